@@ -1,0 +1,1 @@
+"""The data owner: the only part of Pivotlink that sees records or keys."""

@@ -1,0 +1,1 @@
+"""The demo, data generators, scoring and benchmarks."""

@@ -1,0 +1,158 @@
+"""The JSON bodies of the REST interface. Requests refuse unknown keys; replies allow them, so that they can grow."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from protocol.terms import MAX_RECORDS, Terms
+
+MAX_CHUNKS = 100_000
+MAX_PAIRS_PER_PAGE = 50_000
+
+Hex128 = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
+Hex256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+Token = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{32,128}$")]
+
+
+class Role(StrEnum):
+    """The inviter's records are indexed, and the joiner's are streamed through the index."""
+
+    INVITER = "inviter"
+    JOINER = "joiner"
+
+    @property
+    def partner(self) -> "Role":
+        return Role.JOINER if self is Role.INVITER else Role.INVITER
+
+
+class State(StrEnum):
+    """A project moves through these in order, and ends as done or failed."""
+
+    INVITED = "invited"
+    AGREEING = "agreeing"
+    UPLOADING = "uploading"
+    QUEUED = "queued"
+    MATCHING = "matching"
+    DONE = "done"
+    FAILED = "failed"
+
+
+class _Request(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+
+class _Reply(BaseModel):
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
+
+
+class Problem(_Reply):
+    """A refusal, in the form of RFC 9457."""
+
+    title: str
+    status: int
+    code: str
+    detail: str
+
+
+class Created(_Reply):
+    project_id: Hex128
+    token: Token = Field(repr=False, description="The inviter's token.")
+    join_token: Token = Field(repr=False, description="For the other owner. It works once.")
+    invitation_expires_at: datetime
+
+
+class Join(_Request):
+    token: Token | None = Field(
+        None,
+        repr=False,
+        description="A random token that the joiner has made and saved, so that the call is safe to repeat. "
+        "Without it, the linkage unit makes one.",
+    )
+
+
+class Joined(_Reply):
+    token: Token = Field(repr=False)
+    terms: Terms
+
+
+class KeyShare(_Request):
+    """An X25519 public key, and a tag that only a holder of the invitation can make."""
+
+    public_key: Hex256
+    tag: Hex256
+
+
+class Confirmation(_Request):
+    """One tag for each thing that must agree, so that a mismatch can be named."""
+
+    key: Hex256
+    terms: Hex256
+    encoder: Hex256
+
+
+class Handshake(_Reply):
+    """What the other owner has posted so far."""
+
+    key_share: KeyShare | None = None
+    confirmation: Confirmation | None = None
+
+
+class Record(_Request):
+    ref: Hex128 = Field(description="The record's pseudonym.")
+    filter: str = Field(repr=False, description="Base64 of the packed filter; bit 0 is the high bit of byte 0.")
+
+
+class Records(_Request):
+    records: list[Record]
+
+
+class Seal(_Request):
+    """What the owner has sent in all. The chunks are numbered from 0."""
+
+    chunks: int = Field(ge=0, le=MAX_CHUNKS)
+    records: int = Field(ge=0, le=MAX_RECORDS)
+
+
+class Upload(_Reply):
+    """The caller's own upload so far."""
+
+    chunks: list[int]
+    records: int
+    sealed: bool
+
+
+class Outcome(_Reply):
+    """How the pairs were decided. Both owners see the same."""
+
+    threshold: float = Field(description="The threshold that was applied, in the measure of the terms.")
+    basis: Literal["terms", "estimated", "cautious"] = Field(
+        description="`cautious`: the threshold was to be chosen, but there were too few records to estimate from."
+    )
+    false_link_share: float | None = Field(None, description="An estimate, given when the basis is `estimated`.")
+
+
+class Status(_Reply):
+    project_id: Hex128
+    role: Role
+    state: State
+    terms: Terms
+    upload: Upload
+    partner_sealed: bool
+    progress: float = Field(description="The share of the matching that is done, in tenths.")
+    outcome: Outcome | None = None
+    failure: str | None = None
+    expires_at: datetime
+
+
+class Pair(_Reply):
+    ref: Hex128
+    partner_ref: Hex128
+
+
+class PairPage(_Reply):
+    """The caller's matched pairs, sorted by `ref` and then by `partner_ref`."""
+
+    pairs: list[Pair]
+    next_offset: int | None

@@ -1,0 +1,97 @@
+"""A chunk of records on the wire, packed or as JSON. Both forms are held to the terms here."""
+
+import base64
+import struct
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from protocol.errors import Cause, RefusedError
+from protocol.messages import Records
+from protocol.terms import Terms
+
+PACKED_MEDIA_TYPE = "application/octet-stream"
+MAX_CHUNK_BYTES = 8 * 2**20
+REF_BYTES = 16
+
+_MAGIC = b"PVLK"
+_VERSION = 1
+_HEADER = struct.Struct(">4sHH")  # magic, version, filter bits; then each record's ref and filter
+
+
+@dataclass(frozen=True, repr=False)
+class Chunk:
+    """Row i of `refs` is the pseudonym of row i of `filters`."""
+
+    refs: NDArray[np.uint8]
+    filters: NDArray[np.uint8]
+
+    def __len__(self) -> int:
+        return len(self.refs)
+
+
+def pack(chunk: Chunk, terms: Terms) -> bytes:
+    return _HEADER.pack(_MAGIC, _VERSION, terms.filter_bits) + np.hstack([chunk.refs, chunk.filters]).tobytes()
+
+
+def unpack(body: bytes, terms: Terms) -> Chunk:
+    if not body:
+        raise RefusedError(Cause.EMPTY_UPLOAD, "The chunk is empty. Send at least one record.")
+    if len(body) < _HEADER.size or not body.startswith(_MAGIC):
+        raise RefusedError(Cause.INVALID, "A packed chunk starts with PVLK, the version and the filter length.")
+    _, version, bits = _HEADER.unpack_from(body)
+    if version != _VERSION:
+        raise RefusedError(Cause.INVALID, f"The chunk has format version {version}; this release reads {_VERSION}.")
+    if bits != terms.filter_bits:
+        raise RefusedError(
+            Cause.WRONG_FILTER_LENGTH, f"The chunk has filters of {bits} bits, but the terms say {terms.filter_bits}."
+        )
+    return _checked(memoryview(body)[_HEADER.size :], terms)
+
+
+def from_records(message: Records, terms: Terms) -> Chunk:
+    rows = bytearray()
+    for number, record in enumerate(message.records, 1):
+        try:
+            packed = base64.b64decode(record.filter, validate=True)
+        except ValueError:
+            raise RefusedError(Cause.INVALID, f"The filter of record {number} is not base64.") from None
+        if len(packed) != terms.filter_bytes:
+            raise RefusedError(
+                Cause.WRONG_FILTER_LENGTH,
+                f"The filter of record {number} has {len(packed)} bytes, but the terms need {terms.filter_bytes}.",
+            )
+        rows += bytes.fromhex(record.ref) + packed
+    return _checked(memoryview(rows), terms)
+
+
+def _checked(body: memoryview, terms: Terms) -> Chunk:
+    width = REF_BYTES + terms.filter_bytes
+    if not body:
+        raise RefusedError(Cause.EMPTY_UPLOAD, "The chunk holds no records. Send at least one.")
+    if len(body) % width:
+        raise RefusedError(
+            Cause.WRONG_FILTER_LENGTH,
+            f"The chunk is no whole number of records: each is a ref of {REF_BYTES} bytes "
+            f"and a filter of {terms.filter_bytes}.",
+        )
+    rows = np.frombuffer(body, np.uint8).reshape(-1, width)
+    chunk = Chunk(rows[:, :REF_BYTES], rows[:, REF_BYTES:])
+
+    spare_bits = (1 << -terms.filter_bits % 8) - 1
+    if (overlong := np.flatnonzero(chunk.filters[:, -1] & spare_bits)).size:
+        raise RefusedError(
+            Cause.WRONG_FILTER_LENGTH,
+            f"The filter of record {overlong[0] + 1} sets a bit past the agreed {terms.filter_bits}.",
+        )
+    set_bits = np.bitwise_count(chunk.filters).sum(axis=1)
+    if (outside := np.flatnonzero((set_bits < terms.min_set_bits) | (set_bits > terms.max_set_bits))).size:
+        raise RefusedError(
+            Cause.POPCOUNT_OUT_OF_BOUNDS,
+            f"The filter of record {outside[0] + 1} is outside the agreed bounds "
+            f"of {terms.min_set_bits} to {terms.max_set_bits} set bits.",
+        )
+    if len(np.unique(np.ascontiguousarray(chunk.refs).view(f"V{REF_BYTES}"))) < len(chunk):
+        raise RefusedError(Cause.REPEATED_REF, "A ref is repeated within the chunk. Every record needs its own.")
+    return chunk
