@@ -1,0 +1,27 @@
+"""The `linkage-bench` command. Each subcommand imports what it needs when it runs, so a plain install has the demo."""
+
+import typer
+
+from protocol.errors import PivotlinkError
+
+_BENCH_EXTRA = {"faiss", "matplotlib", "scipy", "sklearn"}
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def _about() -> None:
+    """Pivotlink's demo, data generators and benchmarks."""
+
+
+def main() -> None:
+    try:
+        app()
+    except (PivotlinkError, OSError) as error:
+        raise SystemExit(f"Error: {error}") from None
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] not in _BENCH_EXTRA:
+            raise
+        raise SystemExit(
+            f'Error: this command needs {error.name}. In the checkout, run: pip install ".[bench]"'
+        ) from None
