@@ -1,0 +1,98 @@
+"""Invented people, drawn from Faker's name lists with their frequencies."""
+
+from collections.abc import Iterable, Mapping
+from datetime import date
+from importlib import import_module
+from itertools import accumulate
+from random import Random
+
+from protocol.schema import Kind
+
+Person = dict[str, str]
+
+KINDS = {
+    "given_name": Kind.NAME,
+    "surname": Kind.NAME,
+    "sex": Kind.CATEGORY,
+    "birth_date": Kind.DATE,
+    "street": Kind.TEXT,
+    "town": Kind.TEXT,
+    "postcode": Kind.CODE,
+}
+
+_BORN = (date(1925, 1, 1).toordinal(), date(2020, 12, 31).toordinal())
+_RARE_LOCALES = ("en_IE", "en_GB", "de_DE", "es_ES", "fr_FR", "it_IT", "nl_NL", "pl_PL", "sv_SE")
+_COMMON_NAMES = 50
+_TWIN_SHARE = 0.05
+_POSTCODES = 2000
+_STREET_TYPES = {"Street": 35, "Road": 30, "Avenue": 15, "Lane": 8, "Drive": 6, "Close": 4, "Way": 2}
+_TOWN_ENDINGS = ("ton", "ville", "bury", "field", "ford", "port")
+
+
+class _Urn:
+    def __init__(self, weights: Mapping[str, float]) -> None:
+        self._values = list(weights)
+        self._cumulative = list(accumulate(weights.values()))
+
+    def draw(self, rng: Random) -> str:
+        return rng.choices(self._values, cum_weights=self._cumulative)[0]
+
+
+def _faker_names(locale: str, attribute: str) -> Iterable[str]:
+    names: Iterable[str] = getattr(import_module(f"faker.providers.person.{locale}").Provider, attribute)
+    return names
+
+
+def _names(attribute: str, rare_share: float, common_only: bool) -> _Urn:
+    """Faker weights only the commonest American names, so other countries' lists supply the long tail."""
+    common = _faker_names("en_US", attribute)
+    assert isinstance(common, Mapping)
+    if common_only:
+        return _Urn({name: common[name] for name in sorted(common, key=common.__getitem__)[-_COMMON_NAMES:]})
+    rare = sorted({name for locale in _RARE_LOCALES for name in _faker_names(locale, attribute)} - set(common))
+    weight = sum(common.values()) * rare_share / (1 - rare_share) / len(rare)
+    return _Urn({**common, **dict.fromkeys(rare, weight)})
+
+
+class Population:
+    """An endless supply of people. `households` is the chance that one lives with, and is named like, the one before."""
+
+    def __init__(self, rng: Random, *, common_names: bool, households: float) -> None:
+        self._rng = rng
+        self._households = households
+        self._given = {
+            "F": _names("first_names_female", 0.2, common_names),
+            "M": _names("first_names_male", 0.15, common_names),
+        }
+        self._surnames = _names("last_names", 0.5, common_names)
+        self._place_names = _names("last_names", 0.2, common_only=False)
+        self._street_types = _Urn(_STREET_TYPES)
+        towns = [self._place_names.draw(rng) + rng.choice(_TOWN_ENDINGS) for _ in range(_POSTCODES // 10)]
+        self._places = [(rng.choice(towns), f"{code:05}") for code in rng.sample(range(1000, 100_000), _POSTCODES)]
+
+    def draw(self, count: int) -> list[Person]:
+        people: list[Person] = []
+        for _ in range(count):
+            joins = people and self._rng.random() < self._households
+            people.append(self._relative(people[-1]) if joins else self._stranger())
+        return people
+
+    def _stranger(self) -> Person:
+        rng = self._rng
+        sex = rng.choice("FM")
+        town, postcode = rng.choice(self._places)
+        return {
+            "given_name": self._given[sex].draw(rng),
+            "surname": self._surnames.draw(rng),
+            "sex": sex,
+            "birth_date": date.fromordinal(rng.randint(*_BORN)).isoformat(),
+            "street": f"{1 + int(rng.expovariate(1 / 40))} {self._place_names.draw(rng)} {self._street_types.draw(rng)}",
+            "town": town,
+            "postcode": postcode,
+        }
+
+    def _relative(self, person: Person) -> Person:
+        shared = ["surname", "street", "town", "postcode"]
+        if self._rng.random() < _TWIN_SHARE:
+            shared.append("birth_date")
+        return self._stranger() | {field: person[field] for field in shared}
