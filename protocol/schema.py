@@ -1,12 +1,35 @@
 """The schema: which fields the owners link on, and how they are encoded. The linkage unit never sees it."""
 
+import re
 import tomllib
+from collections.abc import Iterator
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from protocol.errors import InputError, describe_faults
+
+MAX_FIELDS = 50
+MAX_PAPER_FIELDS = 10  # at 20 bits a token, more would fill the filter
+
+_PLAIN_WORDS = {
+    ".[key]": "",
+    "Extra inputs are not permitted": "there is no such setting; check its spelling and the table that it is in",
+    "Field required": "this is missing",
+    "Input should be a valid dictionary or instance of FieldSpec": 'write a kind in quotes, such as "name"',
+    "Input should be a valid dictionary or instance of Encoding": "should be a table, [encoding]",
+    "Input should be a valid dictionary": "should be a table, [fields]",
+    "Input should": "should",
+}
 
 
 class Kind(StrEnum):
@@ -23,41 +46,100 @@ class Profile(StrEnum):
     PAPER = "paper"
 
 
+def _as_header(name: str) -> str:
+    """Headers match whatever their case and punctuation, so names that are equal in this form read one column."""
+    return "".join(filter(str.isalnum, name.casefold()))
+
+
+def _usable_name(name: str) -> str:
+    if not (re.fullmatch(r"[\w .-]{1,100}", name) and _as_header(name)):
+        raise ValueError("name a field with up to 100 letters, digits, spaces, dots, hyphens and underscores")
+    if _as_header(name) == "id":
+        raise ValueError(
+            "`id` is each owner's own row ID, which differs between the files. To link on a number that both hold, "
+            "give the field another name, such as national_id, and map its column with --column"
+        )
+    return name
+
+
+def _as_markers(markers: Any) -> list[str]:
+    """TOML reads -99 and 1900-01-01 as a number and a date, but cells are text."""
+    return [str(marker) for marker in (markers if isinstance(markers, list | tuple) else [markers])]
+
+
+_Markers = Annotated[tuple[str, ...], BeforeValidator(_as_markers)]
+
+
 class _Table(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 class FieldSpec(_Table):
     kind: Kind
-    weight: float = Field(1, gt=0, le=100)
-    missing: tuple[str, ...] = ()
+    weight: float = Field(1, ge=0.01, le=100, strict=True)
+    tolerance: float | None = Field(None, gt=0, strict=True)  # numbers this far apart have nothing in common
+    missing: _Markers = ()
 
     @model_validator(mode="before")
     @classmethod
     def _from_bare_kind(cls, value: Any) -> Any:
         return {"kind": value} if isinstance(value, str) else value
 
+    @model_validator(mode="after")
+    def _only_numbers_have_a_tolerance(self) -> Self:
+        if self.tolerance is not None and self.kind is not Kind.NUMBER:
+            raise ValueError('only a field of the kind "number" has a tolerance')
+        return self
+
 
 class Encoding(_Table):
     profile: Profile = Profile.DEFAULT
+    fold: bool = Field(False, strict=True)  # XOR the filter's two halves
+    salt: str | None = None  # the field whose value goes into every hash of its record
 
 
 class Schema(_Table):
     version: Literal[1] = 1
-    missing: tuple[str, ...] = ()
+    missing: _Markers = ()
     encoding: Encoding = Encoding()
-    fields: dict[str, FieldSpec] = Field(min_length=1, max_length=50)
+    fields: dict[Annotated[str, AfterValidator(_usable_name)], FieldSpec]
 
     @property
     def filter_bits(self) -> int:
-        return 1000 if self.encoding.profile is Profile.PAPER else 1024
+        bits = 1000 if self.encoding.profile is Profile.PAPER else 1024
+        return bits // 2 if self.encoding.fold else bits
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        if conflicts := list(self._conflicts()):
+            raise ValueError("; ".join(conflicts))
+        return self
+
+    def _conflicts(self) -> Iterator[str]:
+        if not 1 <= len(self.fields) <= MAX_FIELDS:
+            yield f"fields: list between 1 and {MAX_FIELDS} fields"
+        first: dict[str, str] = {}
+        for name in self.fields:
+            if (other := first.setdefault(_as_header(name), name)) != name:
+                yield f"fields.{name}: this would read the same column as {other}; rename or remove one of them"
+        if self.encoding.salt is not None and self.encoding.salt not in self.fields:
+            yield "encoding.salt: should be the name of one of the fields"
+        if self.encoding.profile is Profile.PAPER:
+            if len(self.fields) > MAX_PAPER_FIELDS:
+                yield f"fields: the paper's profile has room for at most {MAX_PAPER_FIELDS} fields"
+            for name, field in self.fields.items():
+                if field.weight != 1 or field.tolerance is not None:
+                    yield f"fields.{name}: the paper's profile has no weights and no tolerances"
 
 
 def parse_schema(text: str) -> Schema:
-    """Read a schema from TOML, reporting all of its faults together."""
+    """Read a schema from TOML, reporting its faults together."""
     try:
         return Schema.model_validate(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"The schema is not valid TOML: {error}") from None
     except ValidationError as error:
-        raise InputError(f"The schema has faults: {describe_faults(error)}") from None
+        faults = describe_faults(error)
+    for jargon, plain in _PLAIN_WORDS.items():
+        faults = faults.replace(jargon, plain)
+    raise InputError(f"The schema has faults: {faults}")

@@ -55,7 +55,7 @@ def _names(attribute: str, rare_share: float, common_only: bool) -> _Urn:
 
 
 class Population:
-    """An endless supply of people. `households` is the chance that one lives with, and is named like, the one before."""
+    """An endless supply of people. `households` is the chance that one is a relative of the one before."""
 
     def __init__(self, rng: Random, *, common_names: bool, households: float) -> None:
         self._rng = rng
@@ -81,12 +81,13 @@ class Population:
         rng = self._rng
         sex = rng.choice("FM")
         town, postcode = rng.choice(self._places)
+        house_number = 1 + int(rng.expovariate(1 / 40))
         return {
             "given_name": self._given[sex].draw(rng),
             "surname": self._surnames.draw(rng),
             "sex": sex,
             "birth_date": date.fromordinal(rng.randint(*_BORN)).isoformat(),
-            "street": f"{1 + int(rng.expovariate(1 / 40))} {self._place_names.draw(rng)} {self._street_types.draw(rng)}",
+            "street": f"{house_number} {self._place_names.draw(rng)} {self._street_types.draw(rng)}",
             "town": town,
             "postcode": postcode,
         }
