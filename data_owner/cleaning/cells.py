@@ -1,0 +1,92 @@
+"""One cell to one cleaned value, given its field and the habits of its column."""
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from data_owner.cleaning.dates import DateOrder, clean_date, is_possible
+from data_owner.cleaning.numbers import DecimalMark, clean_number
+from data_owner.cleaning.vocabulary import MISSING, MISSING_UNLESS_NAME
+from data_owner.cleaning.words import clean_category, clean_code, clean_name, clean_text, fold, without_zero_fraction
+from protocol.schema import Kind, Schema
+
+# Stands between the cells that are joined into one field, so that each can be missing on its own.
+JOINER = "\x1f"
+
+_SUBSTANCE = re.compile(r"[a-z0-9]")
+_NO_DATE = re.compile(r"[0\W]+|[9\W]{6,}")  # 0000-00-00 and 99/99/9999
+
+
+@dataclass(frozen=True)
+class Habits:
+    """What a cell cannot show alone, and its whole column does."""
+
+    date_order: DateOrder = DateOrder.DMY
+    day_numbers: bool = False
+    decimal_mark: DecimalMark = "."
+    nulls: frozenset[str] = frozenset()
+
+
+class Fault(StrEnum):
+    UNREADABLE = "unreadable"
+    IMPOSSIBLE = "impossible"
+
+
+class Cell(NamedTuple):
+    value: str | None
+    fault: Fault | None = None
+
+
+class CellRule:
+    """Cleans the cells of one field."""
+
+    def __init__(self, schema: Schema, field: str, habits: Habits) -> None:
+        spec = schema.fields[field]
+        self.kind = spec.kind
+        self._habits = habits
+        added = {fold(marker).strip() for marker in (*schema.missing, *spec.missing)}
+        self._markers = MISSING | added | (frozenset() if self.kind is Kind.NAME else MISSING_UNLESS_NAME)
+        # A placeholder such as 1900-01-01 is the same placeholder however the file spells it.
+        self._placeholders = {self._level(marker) for marker in added if self.kind in (Kind.DATE, Kind.NUMBER)} - {""}
+
+    def __call__(self, raw: str) -> Cell:
+        content = self.content(raw)
+        if not content:
+            return Cell(None)
+        value = self._level(content)
+        if value in self._placeholders:
+            return Cell(None)
+        if not value:
+            return Cell(None, Fault.UNREADABLE)
+        return Cell(value, Fault.IMPOSSIBLE if self.kind is Kind.DATE and not is_possible(value) else None)
+
+    def content(self, raw: str) -> str:
+        """The cell without whatever stands for a missing value."""
+        if JOINER in raw:
+            return " ".join(without_zero_fraction(part) for part in map(self.content, raw.split(JOINER)) if part)
+        raw = raw.strip()
+        folded = fold(raw)
+        is_missing = (
+            raw in self._habits.nulls
+            or without_zero_fraction(folded) in self._markers
+            or folded in self._markers
+            or not _SUBSTANCE.search(folded)
+            or (self.kind is Kind.DATE and _NO_DATE.fullmatch(folded))
+        )
+        return "" if is_missing else raw
+
+    def _level(self, content: str) -> str:
+        match self.kind:
+            case Kind.NAME:
+                return clean_name(content)
+            case Kind.TEXT:
+                return clean_text(content)
+            case Kind.CODE:
+                return clean_code(content)
+            case Kind.CATEGORY:
+                return clean_category(content)
+            case Kind.DATE:
+                return clean_date(content, self._habits.date_order, self._habits.day_numbers)
+            case Kind.NUMBER:
+                return clean_number(content, self._habits.decimal_mark)

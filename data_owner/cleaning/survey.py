@@ -1,0 +1,168 @@
+"""A first pass over a file, which decides for each column what its cells cannot show one by one."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import permutations
+
+import polars as pl
+
+from data_owner.cleaning.cells import JOINER, CellRule, Habits
+from data_owner.cleaning.dates import LAST_SHORT_YEAR, YEARS, DateOrder, WrittenDate, is_possible, parse_date
+from data_owner.cleaning.numbers import read_number
+from data_owner.cleaning.vocabulary import EXPORTED_NULLS
+from protocol.errors import InputError
+from protocol.schema import Kind, Schema
+
+CACHED_VALUES = 2**17  # for each field; more than the days of three centuries
+
+_SLIPS = 2  # so many odd cells prove nothing about a column of any length
+_SLIP_SHARE = 0.05
+_NULL_ROWS, _NULL_SHARE = 10, 0.01  # more people than are called Null or Na in any population
+
+
+@dataclass(frozen=True)
+class Survey:
+    rows: int
+    habits: dict[str, Habits]
+    notes: list[str]
+
+
+def survey(batches: Iterable[pl.DataFrame], schema: Schema, date_order: DateOrder | None = None) -> Survey:
+    """Count the signs that cells give of their column's habits. Only counts are kept from batch to batch."""
+    signs: dict[str, Counter[str]] = {field: Counter() for field in schema.fields}
+    readers = {field: _sign_reader(CellRule(schema, field, Habits())) for field in schema.fields}
+    rows = 0
+    for batch in batches:
+        rows += batch.height
+        for field, reader in readers.items():
+            signs[field].update(_exported_nulls(batch[field]))
+            if reader:
+                counts = batch[field].drop_nulls().rename("cell").value_counts()
+                shown = pl.Series("signs", list(map(reader, counts["cell"].to_list())), pl.String)
+                for names, count in counts.group_by(shown).agg(pl.sum("count")).iter_rows():
+                    signs[field].update(dict.fromkeys(names.split(), count))
+
+    elsewhere = {sign for field, spec in schema.fields.items() if spec.kind is not Kind.NAME for sign in signs[field]}
+    habits, notes = {}, list[str]()
+    for field, spec in schema.fields.items():
+        if spec.kind is Kind.DATE:
+            habits[field] = _date_habits(field, signs[field], date_order, notes)
+        elif spec.kind is Kind.NUMBER:
+            habits[field] = _number_habits(field, signs[field], notes)
+        elif spec.kind is Kind.NAME:
+            habits[field] = _name_habits(field, signs[field], elsewhere, rows, notes)
+        else:
+            habits[field] = Habits()
+    return Survey(rows, habits, notes)
+
+
+def _exported_nulls(column: pl.Series) -> list[str]:
+    suspects = column.filter(column.is_in(EXPORTED_NULLS) | column.str.contains(JOINER, literal=True))
+    cells = suspects.str.split(JOINER).explode()
+    return cells.filter(cells.is_in(EXPORTED_NULLS)).to_list()
+
+
+def _sign_reader(rule: CellRule) -> Callable[[str], str] | None:
+    """From a cell to the names of its signs, joined by spaces so that polars can group by them."""
+    read = {Kind.DATE: _date_signs, Kind.NUMBER: _number_signs}.get(rule.kind)
+    if read is None:
+        return None
+
+    @lru_cache(CACHED_VALUES)
+    def reader(raw: str) -> str:
+        content = rule.content(raw)
+        return " ".join(["value", *read(content)]) if content else ""
+
+    return reader
+
+
+def _date_signs(content: str) -> list[str]:
+    match parse_date(content):
+        case WrittenDate() as written:
+            signs = ["short-year"] if written.has_short_year else []
+            if written.order is None:
+                readings = {order: digits for order in DateOrder if is_possible(digits := written.digits(order))}
+                signs += readings
+                for one, other in permutations(DateOrder, 2):
+                    if one in readings and readings[one] != readings.get(other):
+                        signs.append(f"{one}-or-{other}" if other in readings else f"{one}-not-{other}")
+            return signs
+        case int(number):
+            return ["negative" if number < 0 else "year" if number in YEARS else "day-number"]
+        case _:
+            return []
+
+
+def _outweighs(votes: int, against: int) -> bool:
+    return votes > 2 * against and against <= max(_SLIPS, _SLIP_SHARE * votes)
+
+
+def _date_habits(field: str, signs: Counter[str], chosen: DateOrder | None, notes: list[str]) -> Habits:
+    # SAS, Stata and R count days from 1960 or 1970, so that their birth dates run below zero; Excel's never do.
+    day_numbers = signs["day-number"] > signs["year"] and _outweighs(signs["day-number"], signs["negative"])
+    if day_numbers:
+        notes.append(f"{field}: plain numbers are read as Excel's day numbers, which count from 1900.")
+    if signs["short-year"]:
+        notes.append(
+            f"{field}: two-digit years are read as {LAST_SHORT_YEAR - 99} to {LAST_SHORT_YEAR}. "
+            "Export four digits if some lie outside."
+        )
+    return Habits(date_order=chosen or _date_order(field, signs, notes), day_numbers=day_numbers)
+
+
+def _date_order(field: str, signs: Counter[str], notes: list[str]) -> DateOrder:
+    best = max(DateOrder, key=lambda order: signs[order])
+    for rival in DateOrder:
+        votes, against = signs[f"{best}-not-{rival}"], signs[f"{rival}-not-{best}"]
+        either = signs[f"{best}-or-{rival}"]
+        at_stake = votes + against + either
+        is_decided = _outweighs(votes, against)
+        are_strays = at_stake <= max(_SLIPS, signs["value"] / 100) and 2 * at_stake < signs["value"]
+        remedy = f"--date-order {best} or --date-order {rival}"
+        if at_stake and not is_decided and not are_strays:
+            cause = (
+                f"{votes:,} dates are possible only as {best} and {against:,} only as {rival}"
+                if against
+                else f"every date is possible both as {best} and as {rival}"
+            )
+            raise InputError(f"The order of day and month in {field} cannot be decided: {cause}. Pass {remedy}.")
+        if either and (votes <= _SLIPS or not is_decided):
+            notes.append(f"{field}: little shows the order of day and month, so {best} is assumed. Pass {remedy}.")
+    return best
+
+
+def _number_signs(content: str) -> list[str]:
+    with_point, with_comma = read_number(content, "."), read_number(content, ",")
+    if with_point == with_comma:
+        return []
+    if with_point and with_comma:
+        return ["open-comma" if "," in content else "open-point"]
+    return ["point" if with_point else "comma"]
+
+
+def _number_habits(field: str, signs: Counter[str], notes: list[str]) -> Habits:
+    if _outweighs(signs["comma"], signs["point"]):
+        return Habits(decimal_mark=",")
+    if not _outweighs(signs["point"], signs["comma"]):
+        if signs["open-comma"]:
+            raise InputError(
+                f"In {field}, a comma before three digits may mark decimals or thousands, and the column does not "
+                "show which. Export it with a decimal point and without thousands separators."
+            )
+        if signs["open-point"]:
+            notes.append(f"{field}: a point before three digits is read as a decimal point, not as thousands.")
+    return Habits()
+
+
+def _name_habits(field: str, signs: Counter[str], elsewhere: set[str], rows: int, notes: list[str]) -> Habits:
+    """NULL is a name, unless the file also writes it where no name can be, or writes it too often."""
+    nulls = frozenset(
+        word
+        for word in EXPORTED_NULLS
+        if signs[word] and (word in elsewhere or signs[word] >= max(_NULL_ROWS, _NULL_SHARE * rows))
+    )
+    if nulls:
+        notes.append(f"{field}: the word that this file writes for a missing value is not taken for a name.")
+    return Habits(nulls=nulls)

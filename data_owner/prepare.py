@@ -1,0 +1,228 @@
+"""From an owner's file to the IDs and filters that are fit to upload. Plaintext is held one batch at a time."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from data_owner.cleaning import Cleaned, Cleaner, Fault, survey
+from data_owner.cleaning.probes import cleaned_probes
+from data_owner.encoding import Encoder, set_bit_bounds
+from data_owner.reading import RawBatch, ReadOptions, Records, load_clks
+from protocol.errors import InputError
+from protocol.schema import Kind, Schema
+from protocol.terms import Terms
+
+_ROWS_NAMED = 5
+
+
+class Reason(StrEnum):
+    """Why a row is set aside."""
+
+    SHIFTED = "more cells than the header"
+    HEADER = "repeats the header"
+    NO_ID = "no ID"
+    TOO_LITTLE = "too little to link on"
+    TOO_FEW_BITS = "too little to link on: the filter has too few bits set"
+    TOO_MANY_BITS = "too much text: the filter has too many bits set"
+
+
+@dataclass(frozen=True, repr=False)
+class EncodedFile:
+    """`ids[i]` is the ID of `filters[i]`. `set_aside` has the columns row and reason. No note holds a cell value."""
+
+    ids: pl.Series
+    filters: NDArray[np.uint8]
+    set_aside: pl.DataFrame
+    notes: list[str]
+
+
+@dataclass
+class RowTally:
+    """How many rows share some trait, and the first few of them."""
+
+    count: int = 0
+    first: list[int] = field(default_factory=list)
+
+    def add(self, rows: pl.Series) -> None:
+        self.count += len(rows)
+        self.first += rows.head(_ROWS_NAMED - len(self.first)).to_list()
+
+    def __str__(self) -> str:
+        listed = ", ".join(map(str, self.first))
+        more = f" and {self.count - len(self.first):,} more" if self.count > len(self.first) else ""
+        return f"row {listed}" if self.count == 1 else f"rows {listed}{more}"
+
+
+class Preparation:
+    """One file on its way to the encoder. Making it surveys the file; `encode`, called once, reads it again."""
+
+    def __init__(self, path: Path, schema: Schema, options: ReadOptions) -> None:
+        self._path = path
+        self._schema = schema
+        self.records = Records(path, schema, options)
+        self.survey = survey((batch.cells for batch in self.records), schema, options.date_order)
+        if not self.survey.rows:
+            raise InputError(f"{path} has a header but no records. Export it again with its rows.")
+        self.present = Counter[str]()
+        self.faults = {name: {fault: RowTally() for fault in Fault} for name in schema.fields}
+        self._short_rows = RowTally()
+
+    def encode(
+        self,
+        master: bytes,
+        on_progress: Callable[[float], None] | None = None,
+        on_values: Callable[[pl.DataFrame], None] | None = None,
+    ) -> EncodedFile:
+        encoder = Encoder(self._schema, master)
+        bounds = set_bit_bounds(self._schema)
+        filters = np.empty((self.survey.rows, (self._schema.filter_bits + 7) // 8), np.uint8)
+        outcomes, read, kept = [], 0, 0
+        for batch, cleaned in self._cleaned_batches():
+            if (read := read + batch.rows.height) > self.survey.rows:
+                break
+            encoded = encoder.encode(cleaned.values)
+            reasons = self._row_reasons(batch, cleaned.values).fill_null(_popcount_reasons(encoded, *bounds))
+            is_kept = reasons.is_null()
+            encoded = encoded[is_kept.to_numpy()]
+            filters[kept : kept + len(encoded)] = encoded
+            kept += len(encoded)
+            outcomes.append(_outcome(batch, cleaned.values, reasons))
+            self._short_rows.add(batch.rows.filter(is_kept, pl.col("spare") < 0)["row"])
+            if on_values:
+                on_values(cleaned.values)
+            if on_progress:
+                on_progress(read / self.survey.rows)
+        if read != self.survey.rows:
+            raise InputError(f"{self._path} changed while it was being read. Run again once it is complete.")
+
+        rows = pl.concat(outcomes)
+        self._refuse_unreadable_fields()
+        _refuse_repeated_ids(rows)
+        return _encoded_file(self._path, rows, filters[:kept], self._notes())
+
+    def _cleaned_batches(self) -> Iterator[tuple[RawBatch, Cleaned]]:
+        cleaner = Cleaner(self._schema, self.survey.habits)
+        for batch in self.records:
+            if batch.rows.is_empty():
+                continue
+            cleaned = cleaner.clean(batch.cells)
+            for name, tallies in self.faults.items():
+                self.present[name] += cleaned.values[name].count()
+                for fault, tally in tallies.items():
+                    tally.add(batch.rows["row"].filter(cleaned.faults[name] == fault.value))
+            yield batch, cleaned
+
+    def _row_reasons(self, batch: RawBatch, values: pl.DataFrame) -> pl.Series:
+        """One value, or categories alone, would match everybody who shares them."""
+        fields = self._schema.fields
+        telling = [name for name, spec in fields.items() if spec.kind is not Kind.CATEGORY] or list(fields)
+        has_enough = (_filled(values) >= min(2, len(fields))) & (_filled(values[telling]) > 0)
+        first = next(iter(fields))
+        is_header = batch.cells[first].str.starts_with(self.records.headers_of(first)[0])
+        return batch.rows.select(
+            pl.when(pl.col("spare") > 0)
+            .then(_because(Reason.SHIFTED))
+            .when((pl.col("id") == self.records.id_header) & is_header)
+            .then(_because(Reason.HEADER))
+            .when(pl.col("id").is_null())
+            .then(_because(Reason.NO_ID))
+            .when(~has_enough)
+            .then(_because(Reason.TOO_LITTLE))
+        ).to_series()
+
+    def _refuse_unreadable_fields(self) -> None:
+        """A few bad cells are slips. A column of them is the wrong column, or a form that would be misread."""
+        for name, spec in self._schema.fields.items():
+            unreadable = self.faults[name][Fault.UNREADABLE]
+            if unreadable.count > max(self.present[name], _ROWS_NAMED):
+                remedy = _REMEDIES.get(spec.kind, "Export it as text: a spreadsheet has rounded its long numbers")
+                raise InputError(
+                    f"Most values of {name} cannot be read as a {spec.kind} ({unreadable}). {remedy}, "
+                    f"or name another column with --column {name}=HEADER."
+                )
+
+    def _notes(self) -> list[str]:
+        notes = [*self.records.table.notes, *self.survey.notes]
+        for name, faults in self.faults.items():
+            if not self.present[name]:
+                notes.append(f"{name}: no row has a value, which lowers every score. Is it the right column?")
+            if (tally := faults[Fault.UNREADABLE]).count:
+                notes.append(f"{name}: {tally.count:,} unreadable, and taken as missing ({tally}).")
+            if (tally := faults[Fault.IMPOSSIBLE]).count:
+                notes.append(f"{name}: {tally.count:,} impossible, and encoded as written ({tally}).")
+        if self._short_rows.count:
+            notes.append(f"Fewer cells than the header, so the last ones are taken as missing: {self._short_rows}.")
+        return notes
+
+
+_REMEDIES = {Kind.DATE: "Export it as YYYY-MM-DD", Kind.NUMBER: "Export it as plain numbers, without units"}
+
+
+def _because(reason: Reason) -> pl.Expr:
+    return pl.lit(reason.value, pl.Enum(Reason))
+
+
+def _filled(values: pl.DataFrame) -> pl.Series:
+    return values.select(pl.sum_horizontal(pl.all().is_not_null())).to_series()
+
+
+def _outcome(batch: RawBatch, values: pl.DataFrame, reasons: pl.Series) -> pl.DataFrame:
+    """Footers, rules and repeated headers are nobody's record, so their first cells are not IDs."""
+    is_record = (_filled(values) > 0) & reasons.ne_missing(Reason.HEADER.value)
+    return batch.rows.select("row", id=pl.when(is_record).then("id"), reason=reasons)
+
+
+def _popcount_reasons(filters: NDArray[np.uint8], least: int, most: int) -> pl.Series:
+    set_bits = pl.lit(pl.Series(np.bitwise_count(filters).sum(axis=1, dtype=np.uint16)))
+    too_few, too_many = _because(Reason.TOO_FEW_BITS), _because(Reason.TOO_MANY_BITS)
+    return pl.select(pl.when(set_bits < max(least, 1)).then(too_few).when(set_bits > most).then(too_many)).to_series()
+
+
+def _refuse_repeated_ids(rows: pl.DataFrame) -> None:
+    records = rows.drop_nulls("id")
+    if repeats := records.height - records["id"].n_unique():
+        second, repeated = records.filter(~pl.col("id").is_first_distinct()).select("row", "id").row(0)
+        first = records.filter(pl.col("id") == repeated)["row"][0]
+        others = f", and {repeats - 1:,} more rows repeat an ID" if repeats > 1 else ""
+        raise InputError(
+            f"Row {second} has a repeated ID: it is the same as in row {first}{others}. "
+            "Give each row its own ID, or name another column with --id-column."
+        )
+
+
+def _encoded_file(path: Path, rows: pl.DataFrame, filters: NDArray[np.uint8], notes: list[str]) -> EncodedFile:
+    set_aside = rows.drop_nulls("reason").select("row", pl.col("reason").cast(pl.String))
+    if not len(filters):
+        counts = "; ".join(f"{reason} ({count:,})" for reason, count in Counter(set_aside["reason"]).most_common())
+        raise InputError(f"Every row of {path} is set aside: {counts}. Check that it has the agreed content.")
+    return EncodedFile(rows.filter(pl.col("reason").is_null())["id"], filters, set_aside, notes)
+
+
+def encode_file(
+    path: Path, schema: Schema, master: bytes, options: ReadOptions, on_progress: Callable[[float], None] | None = None
+) -> EncodedFile:
+    """Read, clean and encode a table. Rows that are unfit to link are set aside, never dropped in silence."""
+    return Preparation(path, schema, options).encode(master, on_progress)
+
+
+def read_clks(path: Path, terms: Terms) -> EncodedFile:
+    """The file has no IDs, so a filter's ID and row are its position from 0, as anonlink reports it."""
+    filters = load_clks(path, terms)
+    reasons = _popcount_reasons(filters, terms.min_set_bits, terms.max_set_bits)
+    rows = reasons.to_frame("reason").with_row_index("row").with_columns(id=pl.col("row").cast(pl.String))
+    return _encoded_file(path, rows, filters[reasons.is_null().to_numpy()], [])
+
+
+def encoder_digest(schema: Schema, master: bytes) -> bytes:
+    """Equal for two owners only if their releases clean and encode the fixed test records alike."""
+    values = cleaned_probes(schema)
+    filters = Encoder(schema, master).encode(values)
+    return hashlib.sha256(json.dumps(values.rows()).encode() + filters.tobytes()).digest()
