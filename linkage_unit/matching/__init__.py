@@ -1,0 +1,7 @@
+"""Arrays in, arrays out: indexes, kernels, the choice of threshold and one-to-one solving. No HTTP, no storage."""
+
+from linkage_unit.matching.checkpoints import Checkpoints
+from linkage_unit.matching.hits import MAX_PAIRS, TooManyPairsError
+from linkage_unit.matching.linking import Links, link, warm_up
+
+__all__ = ["MAX_PAIRS", "Checkpoints", "Links", "TooManyPairsError", "link", "warm_up"]

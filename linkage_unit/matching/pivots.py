@@ -1,0 +1,58 @@
+"""Choosing far-away pivots, and assigning every record to its nearest (Sehili and Rahm, algorithms 3 and 4)."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linkage_unit.matching.bits import Counts, Words, common_bits, popcounts, sample, take
+from linkage_unit.matching.machine import kernel
+from linkage_unit.matching.threads import each, shares
+
+
+def far_away(words: Words, count: int) -> Words:
+    """Up to `count` records, each with the greatest sum of distances to those before it, and none twice."""
+    chosen = np.empty(min(count, len(words)), np.int64)
+    _choose(words, popcounts(words), np.zeros(len(words), np.int64), chosen)
+    return take(words, chosen)
+
+
+def far_away_in_sample(words: Words, count: int) -> Words:
+    return far_away(sample(words, 3 * count, seed=0), count)
+
+
+@kernel
+def _choose(words: Words, sizes: Counts, sums: NDArray[np.int64], chosen: NDArray[np.int64]) -> None:
+    latest = 0  # the first pivot is the record farthest from this arbitrary one, which adds nothing to the sums
+    for step in range(len(chosen)):
+        best, greatest = 0, -1
+        for row in range(len(words)):
+            if sums[row] >= 0:
+                total = sums[row] + sizes[row] + sizes[latest] - 2 * common_bits(words, row, words, latest)
+                sums[row] = total if step else 0
+                if total > greatest:
+                    best, greatest = row, total
+        chosen[step] = latest = best
+        sums[best] = -1
+
+
+def assign(words: Words, pivots: Words, threads: int) -> tuple[Counts, Counts]:
+    """Each record's nearest pivot and its Hamming distance from it. Pivots are assigned too: they are records."""
+    homes, distances = np.zeros(len(words), np.int32), np.zeros(len(words), np.int32)
+    pivot_sizes = popcounts(pivots)
+
+    def work(part: slice) -> None:
+        _assign(words[part], pivots, pivot_sizes, homes[part], distances[part])
+
+    each(work, shares(len(words), threads), threads)
+    return homes, distances
+
+
+@kernel
+def _assign(words: Words, pivots: Words, pivot_sizes: Counts, homes: Counts, distances: Counts) -> None:
+    for row in range(len(words)):
+        size = common_bits(words, row, words, row)
+        home, least = 0, 1 << 30
+        for pivot in range(len(pivots)):
+            apart = size + pivot_sizes[pivot] - 2 * common_bits(words, row, pivots, pivot)
+            if apart < least:
+                home, least = pivot, apart
+        homes[row], distances[row] = home, least

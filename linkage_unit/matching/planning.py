@@ -1,0 +1,95 @@
+"""Choosing the kernel and the number of pivots from a sample of the work. Any choice gives the same pairs.
+
+Rings with sketches win where the triangle inequality prunes well, which is at high thresholds. Bit-sliced blocks
+slow down gently where it does not. The work of each is counted on a sample and priced in nanoseconds.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linkage_unit.matching.bits import Words, frozen, popcounts, sample
+from linkage_unit.matching.blocks import BlockIndex
+from linkage_unit.matching.hits import HIT, Index
+from linkage_unit.matching.machine import LANES, VECTOR_POPCOUNT
+from linkage_unit.matching.pivots import assign, far_away_in_sample
+from linkage_unit.matching.rings import RingIndex, fold
+from linkage_unit.matching.similarity import Threshold, radii
+
+_SAMPLE_RECORDS = 4096
+_SAMPLE_QUERIES = 48
+_PIVOT_COUNTS = (16, 64, 256, 1024, 4096)
+_SKETCH_WIDTHS = (2, 3, 4, 5, 6, 8, 12)
+_BLOCKS_PER_PIVOT = 12  # with fewer, the last block of each partition wastes too many lanes
+
+# Nanoseconds, measured on one machine with and without AVX-512. Only their proportions matter.
+_COMPARE_WORD = 0.15 if VECTOR_POPCOUNT else 0.25
+_SKETCH_WORD = 0.03 if VECTOR_POPCOUNT else 0.15
+_ENTER_RING = 4.0
+_READ_POSITION = 0.25 if LANES == 512 else 0.4
+_ENTER_BLOCK = 8.0
+
+
+@dataclass(frozen=True)
+class Plan:
+    kernel: Literal["rings", "blocks"]
+    pivots: int
+    sketch_words: int = 0
+
+    def build(self, words: Words, threshold: Threshold, threads: int) -> Index:
+        pivots = far_away_in_sample(words, self.pivots) if self.pivots else _origin(words)
+        if self.kernel == "blocks":
+            return BlockIndex(words, threshold, pivots, threads)
+        return RingIndex(words, threshold, pivots, *assign(words, pivots, threads), self.sketch_words)
+
+
+def choose_plan(words: Words, queries: Words, query_count: int, threshold: Threshold) -> Plan:
+    """The cheapest plan for `query_count` queries, of which `queries` is a random sample."""
+    return min(price_plans(words, queries[:_SAMPLE_QUERIES], query_count, threshold), key=lambda priced: priced[1])[0]
+
+
+def price_plans(words: Words, queries: Words, query_count: int, threshold: Threshold) -> Iterator[tuple[Plan, float]]:
+    """Each plan worth a look, with its expected nanoseconds a query, the index build included."""
+    count, records = len(words), sample(words, _SAMPLE_RECORDS, seed=1)
+    compare = _COMPARE_WORD * words.shape[1]
+    radius = radii(popcounts(queries), threshold.needed(64 * words.shape[1]))[:, None]
+
+    *_, visits, positions = BlockIndex(records, threshold, _origin(words), 1).probe_and_count(queries, np.empty(0, HIT))
+    all_blocks = (visits * _ENTER_BLOCK + positions * _READ_POSITION) / len(queries) * count / len(records)
+    yield Plan("blocks", 0), all_blocks
+
+    def price_sketch(width: int) -> float:
+        ours, theirs = fold(queries, width).T[: len(queries)], fold(records, width).T[: len(records) // 4 + 1]
+        return width * _SKETCH_WORD + 2 * compare * float((_distances(ours, theirs) <= radius).mean())
+
+    sift, width = min((price_sketch(width), width) for width in _SKETCH_WIDTHS)
+    for pivot_count in _PIVOT_COUNTS:
+        assigning = pivot_count * compare * (1 + count / query_count)
+        if 3 * pivot_count > count or 4 * assigning > all_blocks:
+            break
+        pivots = far_away_in_sample(words, pivot_count)
+        homes, distances = assign(records, pivots, 1)
+        gaps = np.abs(_distances(queries, pivots)[:, homes] - distances) - radius
+        in_ring = float((gaps <= 0).mean())
+        yield Plan("rings", pivot_count, width), assigning + pivot_count * _ENTER_RING + in_ring * count * sift
+
+        blocks_per_pivot = count / pivot_count / LANES
+        if blocks_per_pivot >= _BLOCKS_PER_PIVOT:
+            # A block is visited if its nearest edge is in the ring. The blocks of a band, as many as the root of
+            # the partition's, share out some four standard deviations of distance; and a wider band is read longer.
+            in_reach = float((gaps <= 2 * distances.std() / blocks_per_pivot**0.5).mean())
+            yield Plan("blocks", pivot_count), assigning + in_reach * all_blocks * (1 + 0.5 / blocks_per_pivot**0.5)
+
+
+def _origin(words: Words) -> Words:
+    return frozen(np.zeros((1, words.shape[1]), np.uint64))
+
+
+def _distances(rows: Words, columns: Words) -> NDArray[np.int32]:
+    total = np.zeros((len(rows), len(columns)), np.int32)
+    for word in range(rows.shape[1]):
+        total += np.bitwise_count(rows[:, word, None] ^ columns[:, word])
+    return total
