@@ -54,7 +54,7 @@ def choose_plan(words: Words, queries: Words, query_count: int, threshold: Thres
 def price_plans(words: Words, queries: Words, query_count: int, threshold: Threshold) -> Iterator[tuple[Plan, float]]:
     """Each plan worth a look, with its expected nanoseconds a query, the index build included."""
     count, records = len(words), sample(words, _SAMPLE_RECORDS, seed=1)
-    compare = _COMPARE_WORD * words.shape[1]
+    compare: float = _COMPARE_WORD * words.shape[1]
     radius = radii(popcounts(queries), threshold.needed(64 * words.shape[1]))[:, None]
 
     *_, visits, positions = BlockIndex(records, threshold, _origin(words), 1).probe_and_count(queries, np.empty(0, HIT))

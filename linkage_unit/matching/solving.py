@@ -41,8 +41,8 @@ def _chain(words: Words, table: Rows, successors: Rows, is_first: NDArray[np.boo
             mixed = (mixed ^ word) * np.uint64(0x9E3779B97F4A7C15)
             mixed ^= mixed >> np.uint64(32)
         slot = np.int64(mixed) & last_slot
-        while (other := table[slot]) != _NOBODY:
-            differences = np.uint64(0)
+        while table[slot] != _NOBODY:
+            other, differences = table[slot], np.uint64(0)
             for at in range(words.shape[1]):
                 differences |= words[row, at] ^ words[other, at]
             if not differences:
