@@ -22,7 +22,7 @@ _NO_DATE = re.compile(r"[0\W]+|[9\W]{6,}")  # 0000-00-00 and 99/99/9999
 class Habits:
     """What a cell cannot show alone, and its whole column does."""
 
-    date_order: DateOrder = DateOrder.DMY
+    date_order: DateOrder | None = None  # None where every date shows its own
     day_numbers: bool = False
     decimal_mark: DecimalMark = "."
     nulls: frozenset[str] = frozenset()
@@ -45,8 +45,11 @@ class CellRule:
         spec = schema.fields[field]
         self.kind = spec.kind
         self._habits = habits
-        added = {fold(marker).strip() for marker in (*schema.missing, *spec.missing)}
-        self._markers = MISSING | added | (frozenset() if self.kind is Kind.NAME else MISSING_UNLESS_NAME)
+        added = {marker.strip() for marker in (*schema.missing, *spec.missing)}
+        self._exact_markers = habits.nulls | added
+        # A word that is also a name counts only in the very case that was listed: NULL, and not Ms Null.
+        markers = MISSING | MISSING_UNLESS_NAME | set(map(fold, added))
+        self._markers = markers - MISSING_UNLESS_NAME if self.kind is Kind.NAME else markers
         # A placeholder such as 1900-01-01 is the same placeholder however the file spells it.
         self._placeholders = {self._level(marker) for marker in added if self.kind in (Kind.DATE, Kind.NUMBER)} - {""}
 
@@ -68,7 +71,7 @@ class CellRule:
         raw = raw.strip()
         folded = fold(raw)
         is_missing = (
-            raw in self._habits.nulls
+            raw in self._exact_markers
             or without_zero_fraction(folded) in self._markers
             or folded in self._markers
             or not _SUBSTANCE.search(folded)
@@ -87,6 +90,6 @@ class CellRule:
             case Kind.CATEGORY:
                 return clean_category(content)
             case Kind.DATE:
-                return clean_date(content, self._habits.date_order, self._habits.day_numbers)
+                return clean_date(content, self._habits.date_order or DateOrder.DMY, self._habits.day_numbers)
             case Kind.NUMBER:
                 return clean_number(content, self._habits.decimal_mark)

@@ -112,8 +112,10 @@ def _date_habits(field: str, signs: Counter[str], chosen: DateOrder | None, note
     return Habits(date_order=chosen or _date_order(field, signs, notes), day_numbers=day_numbers)
 
 
-def _date_order(field: str, signs: Counter[str], notes: list[str]) -> DateOrder:
+def _date_order(field: str, signs: Counter[str], notes: list[str]) -> DateOrder | None:
     best = max(DateOrder, key=lambda order: signs[order])
+    if not signs[best]:
+        return None
     for rival in DateOrder:
         votes, against = signs[f"{best}-not-{rival}"], signs[f"{rival}-not-{best}"]
         either = signs[f"{best}-or-{rival}"]
@@ -165,4 +167,9 @@ def _name_habits(field: str, signs: Counter[str], elsewhere: set[str], rows: int
     )
     if nulls:
         notes.append(f"{field}: the word that this file writes for a missing value is not taken for a name.")
+    if named := sum(signs[word] for word in EXPORTED_NULLS if word not in nulls):
+        notes.append(
+            f"{field}: a word that databases write for a missing value is taken for a name ({named:,} in all). "
+            "If it is none, list it under `missing` in the schema."
+        )
     return Habits(nulls=nulls)

@@ -22,6 +22,7 @@ ENCODING_NAMES = {
 BOM = "\ufeff"
 
 _SAMPLE_BYTES = 2**16
+_MESS_ALLOWED = 0.5  # the library's default suits prose, and turns down a table of accented names
 _MAX_SCHEMA_CHARACTERS = 2**20
 
 
@@ -44,7 +45,7 @@ def detect_encoding(path: Path) -> str:
             block = file.read(_SAMPLE_BYTES)
         while not block[-2:].isascii() and (rest_of_character := file.read(2)):
             block += rest_of_character
-    match = from_bytes(block or sample, cp_isolation=list(ENCODING_NAMES), preemptive_behaviour=False).best()
+    match = from_bytes(block or sample, cp_isolation=list(ENCODING_NAMES), threshold=_MESS_ALLOWED).best()
     if match is None:
         raise _undecodable(path, "UTF-8, UTF-16 or Windows-1252")
     return match.encoding
@@ -63,7 +64,7 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
 def _undecodable(path: Path, encoding: str) -> InputError:
     return InputError(
         f"{path} is not {encoding} text throughout. Save it as UTF-8 or, for a table, "
-        "name its encoding with --encoding, such as --encoding windows-1251."
+        "name its encoding with --encoding, such as --encoding windows-1252 or windows-1251."
     )
 
 
