@@ -1,108 +1,148 @@
-"""How a cleaned value is cut into tokens. Two values are as similar as the share of tokens that they have in common."""
+"""How cleaned values are cut into tokens. Two values are as similar as the share of tokens that they have in common.
 
+A token is six bytes, held as an integer. A tokeniser takes values of one length, and gives a row of tokens for each,
+in which repeats and zeros do not count.
+"""
+
+import hashlib
 from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
 from functools import partial
 from math import floor
-from operator import add
+
+import numpy as np
+from numpy.typing import NDArray
 
 from protocol.schema import FieldSpec, Kind, Profile
 
-Tokeniser = Callable[[str], set[str]]
+TOKEN_BYTES = 6
+
+Tokens = NDArray[np.uint64]
+Tokeniser = Callable[[list[str]], Tokens]
 
 _TOLERANCE_STEPS = 8
 
 
 def tokeniser(field: FieldSpec, profile: Profile) -> Tokeniser:
     if profile is Profile.PAPER:
-        return placed_digits if field.kind is Kind.DATE else bigrams
+        return _placed_digits if field.kind is Kind.DATE else _bigrams
     if field.tolerance is not None:
-        return partial(measurement_tokens, step=Fraction(str(field.tolerance)) / _TOLERANCE_STEPS)
+        return partial(_measurement_tokens, step=Fraction(str(field.tolerance)) / _TOLERANCE_STEPS)
     return _BY_KIND[field.kind]
 
 
-def bigrams(value: str) -> set[str]:
-    return set(map(add, " " + value, value + " "))
+def digests(texts: list[str]) -> Tokens:
+    """A token for each whole text, however long."""
+    return np.array([_digest(text) for text in texts], np.uint64)
 
 
-def placed_digits(value: str) -> set[str]:
+def _bigrams(values: list[str]) -> Tokens:
+    text = _padded(values)
+    return _pack(text[:, :-1], text[:, 1:])
+
+
+def _placed_digits(values: list[str]) -> Tokens:
     """Unigrams with their places: without them, a date would be a handful of the same ten tokens."""
-    return {f"{place}{digit}" for place, digit in enumerate(value)}
+    return _pack(_characters(["01234567"]), _characters(values))
 
 
-def name_tokens(value: str) -> set[str]:
+def _name_tokens(values: list[str]) -> Tokens:
     """Pairs of letters that are one or two places apart.
 
     Both distances give the same token, so a pair outlives a letter that is dropped, added or moved within it.
     """
-    return bigrams(value).union(map(add, " " + value, value[1:] + " "))
+    text = _padded(values)
+    return np.hstack([_pack(text[:, :-gap], text[:, gap:]) for gap in (1, 2)])
 
 
-def date_tokens(value: str) -> set[str]:
+def _date_tokens(values: list[str]) -> Tokens:
     """Parts of YYYYMMDD in twos, since strangers often share a single part and seldom two.
 
     One wrong digit leaves at least three of the seven, and a swap of day and month changes only the last.
     """
-    decade, unit, month, day = value[2], value[3], value[4:6], value[6:]
-    either_order = month + day if month < day else day + month
-    return {
-        "y" + value[:4],
-        "t" + decade + month,
-        "t" + decade + day,
-        "u" + unit + month,
-        "u" + unit + day,
-        "s" + either_order,
-        "m" + month + day,
-    }
+    digits = _characters(values).T
+    year, decade, unit, month, day = digits[:4], digits[2], digits[3], digits[4:6], digits[6:]
+    return np.column_stack(
+        [
+            _pack(ord("y"), *year),
+            _pack(ord("t"), decade, *month),
+            _pack(ord("t"), decade, *day),
+            _pack(ord("u"), unit, *month),
+            _pack(ord("u"), unit, *day),
+            np.minimum(_pack(ord("s"), *month, *day), _pack(ord("s"), *day, *month)),
+            _pack(ord("m"), *month, *day),
+        ]
+    )
 
 
-def text_tokens(value: str) -> set[str]:
-    """Bigrams, and extra tokens for a word with a digit: a house number is short, but tells neighbours apart."""
-    tokens = bigrams(value)
-    for word in value.split():
-        if not word.isalpha():
-            tokens.update(("#0" + word, "#1" + word, "#2" + word))
-    return tokens
+def _text_tokens(values: list[str]) -> Tokens:
+    """Bigrams, and two more tokens around each digit: a house number is short, but tells neighbours apart."""
+    text = _padded(values)
+    before, middle, after = text[:, :-2], text[:, 1:-1], text[:, 2:]
+    is_digit = (middle >= ord("0")) & (middle <= ord("9"))
+    around = (_pack(before, middle, after) * is_digit)[:, is_digit.any(axis=0)]
+    return np.hstack([_pack(text[:, :-1], text[:, 1:]), around, _pack(around, ord("#")) * (around > 0)])
 
 
-def code_tokens(value: str) -> set[str]:
+def _code_tokens(values: list[str]) -> Tokens:
     """Bigrams and trigrams: with only ten digits, unrelated codes share too many bigrams."""
-    padded = f" {value} "
-    return bigrams(value).union([padded[start : start + 3] for start in range(len(value))])
+    text = _padded(values)
+    return np.hstack([_pack(text[:, :-1], text[:, 1:]), _pack(text[:, :-2], text[:, 1:-1], text[:, 2:])])
 
 
-def category_tokens(value: str) -> set[str]:
-    return {value}
+def _category_tokens(values: list[str]) -> Tokens:
+    return digests(values)[:, None]
 
 
-def number_tokens(value: str) -> set[str]:
+def _number_tokens(values: list[str]) -> Tokens:
     """With no scale given, numbers are near if they differ by a few units, or late in their leading digits."""
-    number = Decimal(value)
-    sign = "-" if number < 0 else "+"
-    tokens = {"=" + value} | _window("n", floor(number), 4)
-    if number:
-        digits = value.replace(".", "").lstrip("-0") + "00"
-        # There are 900 three-digit and 90 two-digit beginnings, so the cells run on from 99 to 100 without a gap.
-        tokens |= _window("f" + sign, 900 * number.adjusted() + int(digits[:3]), 3)
-        tokens |= _window("c" + sign, 90 * number.adjusted() + int(digits[:2]), 2)
-    return tokens
+    rows = []
+    for value in values:
+        number = Decimal(value)
+        sign, leading = ("-" if number < 0 else "+"), value.replace(".", "").lstrip("-0") + "000"
+        # A power of ten has 900 three-digit and 90 two-digit beginnings, so the cells run on from 99 to 100.
+        fine = _window("f" + sign, 900 * number.adjusted() + int(leading[:3]), 3)
+        coarse = _window("c" + sign, 90 * number.adjusted() + int(leading[:2]), 2)
+        rows.append([_digest(value), *_window("n", floor(number), 4), *fine, *coarse])
+    return np.array(rows, np.uint64)
 
 
-def measurement_tokens(value: str, step: Fraction) -> set[str]:
-    return {"=" + value} | _window("n", Fraction(value) // step, _TOLERANCE_STEPS)
+def _measurement_tokens(values: list[str], step: Fraction) -> Tokens:
+    rows = [[_digest(value), *_window("n", Fraction(value) // step, _TOLERANCE_STEPS)] for value in values]
+    return np.array(rows, np.uint64)
 
 
-def _window(label: str, cell: int, width: int) -> set[str]:
+def _window(label: str, cell: int, width: int) -> list[int]:
     """Two windows share one token fewer for each cell between their starts."""
-    return {f"{label}{covered}" for covered in range(cell, cell + width)}
+    return [_digest(f"{label}{covered}") for covered in range(cell, cell + width)]
+
+
+def _digest(text: str) -> int:
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:TOKEN_BYTES])
+
+
+def _characters(values: list[str]) -> Tokens:
+    return np.frombuffer("".join(values).encode(), np.uint8).reshape(len(values), -1).astype(np.uint64)
+
+
+def _padded(values: list[str]) -> Tokens:
+    return np.pad(_characters(values), ((0, 0), (1, 1)), constant_values=ord(" "))
+
+
+def _pack(first: Tokens | int, *others: Tokens | int) -> Tokens:
+    """Characters side by side, the first in the highest place."""
+    token = np.asarray(first, np.uint64)
+    for character in others:
+        token = token << 8 | character
+    return token
 
 
 _BY_KIND: dict[Kind, Tokeniser] = {
-    Kind.NAME: name_tokens,
-    Kind.DATE: date_tokens,
-    Kind.TEXT: text_tokens,
-    Kind.CODE: code_tokens,
-    Kind.CATEGORY: category_tokens,
-    Kind.NUMBER: number_tokens,
+    Kind.NAME: _name_tokens,
+    Kind.DATE: _date_tokens,
+    Kind.TEXT: _text_tokens,
+    Kind.CODE: _code_tokens,
+    Kind.CATEGORY: _category_tokens,
+    Kind.NUMBER: _number_tokens,
 }
