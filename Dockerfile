@@ -1,0 +1,18 @@
+FROM python:3.12-slim AS build
+COPY . /source
+RUN python -m venv /opt/pivotlink && /opt/pivotlink/bin/pip install --no-cache-dir "/source[postgres]"
+
+FROM python:3.12-slim
+COPY --from=build /opt/pivotlink /opt/pivotlink
+# A new volume takes its owner from the folder that it is mounted on.
+RUN useradd --uid 10001 --create-home pivotlink \
+    && install -d -o pivotlink -g pivotlink -m 700 /home/pivotlink/data /home/pivotlink/api-key /home/pivotlink/mailbox
+ENV PATH=/opt/pivotlink/bin:$PATH \
+    PYTHONUNBUFFERED=1 \
+    NUMBA_CACHE_DIR=/home/pivotlink/.cache/numba
+USER 10001:10001
+WORKDIR /home/pivotlink
+EXPOSE 8400
+HEALTHCHECK --interval=10s --start-period=120s \
+    CMD ["python", "-c", "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8400/healthz', timeout=5)"]
+CMD ["linkage-unit", "serve", "--host", "0.0.0.0", "--data-dir", "data"]

@@ -1,0 +1,3 @@
+from data_owner.cli import main
+
+main()

@@ -1,0 +1,51 @@
+"""The `data-owner` command. Standard output carries results alone."""
+
+from importlib import import_module
+from typing import Any
+
+import typer
+from typer.core import TyperGroup
+
+from data_owner.cli.terminal import shown
+from protocol.errors import PivotlinkError
+
+# Each command, and the module here that has its function.
+_COMMANDS = {
+    "schema": "inspect",
+    "check": "inspect",
+    "invite": "project",
+    "join": "project",
+    "link": "link",
+    "status": "project",
+    "delete": "project",
+}
+_SETTINGS: dict[str, Any] = {"add_completion": False, "pretty_exceptions_enable": False}
+
+
+class _LoadedOnDemand(TyperGroup):
+    """The table library is half of the start-up time, and only commands that read a file need it."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in _COMMANDS:
+            return None
+        alone = typer.Typer(**_SETTINGS)
+        alone.command()(getattr(import_module(f"{__name__}.{_COMMANDS[cmd_name]}"), cmd_name))
+        return typer.main.get_command(alone)
+
+
+app = typer.Typer(cls=_LoadedOnDemand, no_args_is_help=True, **_SETTINGS)
+
+
+@app.callback()
+def _about() -> None:
+    """Learn which people you and another organisation both hold, without showing anyone a name."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="data-owner")
+    except (PivotlinkError, OSError) as error:
+        raise SystemExit(shown(f"Error: {error}")) from None

@@ -1,0 +1,47 @@
+"""Standard error, where all but results goes. Whatever is shown passes through `printable`, and is never markup."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from data_owner.reporting import printable
+
+
+def say(text: str) -> None:
+    print(shown(text), file=sys.stderr)  # noqa: T201 - rich replaces sys.stderr to keep its bars whole
+
+
+def shown(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str, float], None]]:
+    """A bar for each step on a terminal; in a log, a line for each quarter."""
+    if not sys.stderr.isatty():
+        yield _progress_lines()
+        return
+
+    from rich.console import Console
+    from rich.progress import Progress, TaskID
+
+    with Progress(console=Console(stderr=True), redirect_stdout=False) as bars:
+        tasks: dict[str, TaskID] = {}
+
+        def update(step: str, share: float) -> None:
+            if step not in tasks:
+                tasks[step] = bars.add_task(step, total=1)
+            bars.update(tasks[step], completed=share)
+
+        yield update
+
+
+def _progress_lines() -> Callable[[str, float], None]:
+    quarters: dict[str, int] = {}
+
+    def update(step: str, share: float) -> None:
+        if (quarter := int(share * 4)) > quarters.get(step, 0):
+            quarters[step] = quarter
+            say(f"{step}: {share:.0%}")
+
+    return update

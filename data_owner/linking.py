@@ -1,0 +1,73 @@
+"""Linking a file: the one call that does an owner's share of the work."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from data_owner.client.transport import RETRY_SECONDS
+from data_owner.home import Home
+from data_owner.reporting import Reporter, ignore
+from data_owner.session import open_session
+from protocol.messages import Outcome
+from protocol.terms import Terms
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """What `link` wrote, and how the pairs were decided."""
+
+    pairs: int
+    records_sent: int
+    set_aside: int
+    terms: Terms
+    outcome: Outcome
+    fingerprint: str | None
+
+
+def link(
+    file: str | os.PathLike[str] | None,
+    *,
+    out: str | os.PathLike[str],
+    home: str | os.PathLike[str],
+    id_column: str = "id",
+    columns: Mapping[str, str | Sequence[str]] | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    date_order: str | None = None,
+    retry_for: float = RETRY_SECONDS,
+    on_note: Callable[[str], None] = ignore,
+    on_progress: Callable[[str, float], None] = ignore,
+) -> Result:
+    """Encode `file`, upload it, wait for the other owner and the linkage unit, and write the matches to `out`.
+
+    Called again after any interruption, it carries on. Once the upload is sealed, `file` may be None.
+    `columns` maps a schema field to the header, or headers, that hold it. `on_progress` gets a step and its share.
+    """
+    # These load the table library, which `status` and `delete` can do without.
+    from data_owner import results, run
+    from data_owner.source import Source, read_options
+
+    own, destination = Home(Path(home)), Path(os.path.realpath(out))
+    source = None
+    if file is not None:
+        source = Source(Path(file), read_options(id_column, columns or {}, encoding, sheet, date_order))
+    results.check_destination(destination, [*own.files, *([source.path] if source else [])])
+
+    with open_session(own, Reporter(on_note, on_progress), retry_for) as session, session.locked():
+        sent = run.send_records(session, source, destination)
+        outcome = run.receive_matches(session)
+        matches = results.read_table(own.matches)
+        if disarmed := results.write_matches(matches, destination):
+            on_note(
+                f"IDs that a spreadsheet would run as a formula: {disarmed:,}. "
+                "Each has an apostrophe put before it in the result."
+            )
+        return Result(
+            pairs=len(matches),
+            records_sent=sent.records,
+            set_aside=sent.set_aside,
+            terms=session.terms,
+            outcome=outcome,
+            fingerprint=session.saved.fingerprint,
+        )

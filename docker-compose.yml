@@ -1,0 +1,88 @@
+# The demo in three containers: `docker compose up`. The inviter prints the findings; Ctrl-C stops the linkage unit.
+#
+# With PostgreSQL in place of SQLite:
+#   PIVOTLINK_DATABASE_URL='postgresql+psycopg://pivotlink@/pivotlink?host=/run/postgresql' \
+#     docker compose --profile postgres up
+name: pivotlink
+
+x-party: &party
+  build: .
+  user: "10001:10001"
+  init: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  # An owner's records, home and keys are here: in its own memory, and new at every start.
+  tmpfs: [/tmp]
+
+services:
+  linkage-unit:
+    <<: *party
+    # A new API key at every start, which only the inviter is handed.
+    command:
+      - sh
+      - -ec
+      - |
+        python -c 'import secrets; print(secrets.token_urlsafe(32))' > api-key/key
+        export PIVOTLINK_API_KEY="$$(cat api-key/key)"
+        exec linkage-unit serve --host 0.0.0.0 --port 8400 --data-dir data
+    environment:
+      - PIVOTLINK_DATABASE_URL
+    ports: ["127.0.0.1:8400:8400"]
+    volumes:
+      - unit-data:/home/pivotlink/data
+      - api-key:/home/pivotlink/api-key
+      - postgres-socket:/run/postgresql
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:8400/healthz', timeout=5)"]
+      interval: 3s
+      start_period: 180s
+    depends_on:
+      postgres: { condition: service_healthy, required: false }
+
+  inviter:
+    <<: *party
+    command: [linkage-bench, demo-inviter, "http://linkage-unit:8400", api-key/key, mailbox]
+    volumes:
+      - api-key:/home/pivotlink/api-key:ro
+      - mailbox:/home/pivotlink/mailbox
+    # Healthy once this run's invitation is in the mailbox, so the joiner never takes the last run's.
+    healthcheck:
+      test: [CMD, test, -e, /tmp/pivotlink-invited]
+      interval: 1s
+      start_period: 120s
+    depends_on:
+      linkage-unit: { condition: service_healthy }
+
+  joiner:
+    <<: *party
+    command: [linkage-bench, demo-joiner, mailbox]
+    volumes:
+      - mailbox:/home/pivotlink/mailbox
+    healthcheck: { disable: true }
+    depends_on:
+      inviter: { condition: service_healthy }
+
+  # It has no network, and so needs no password: only the linkage unit mounts its socket.
+  postgres:
+    profiles: [postgres]
+    image: postgres:17
+    user: postgres
+    network_mode: none
+    environment:
+      POSTGRES_USER: pivotlink
+      POSTGRES_HOST_AUTH_METHOD: trust
+    volumes:
+      - postgres-data:/var/lib/postgresql/data
+      - postgres-socket:/var/run/postgresql
+    healthcheck:
+      # By TCP, which the temporary server of a first start does not answer.
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=pivotlink]
+      interval: 2s
+      start_period: 60s
+
+volumes:
+  unit-data:
+  api-key:
+  mailbox:
+  postgres-data:
+  postgres-socket:

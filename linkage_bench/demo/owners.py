@@ -1,0 +1,37 @@
+"""What each owner does in the demo, in a folder of its own, with the commands that a user would type."""
+
+import textwrap
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from linkage_bench.demo.processes import Child, finish, started
+from linkage_bench.people import write_task
+
+RECORDS = 5_000
+SHARED = 3_000
+MATCHES = "matches.csv"
+
+
+def invent_people(task: Path) -> None:
+    """The seed is fixed, so parties in separate containers invent the same people."""
+    write_task(task, left=RECORDS, right=RECORDS, overlap=SHARED / RECORDS, error_rate=0.15, seed=1)
+
+
+def invite(folder: Path, task: Path, server: str, api_key: str) -> str:
+    arguments = ("--server", server, "--schema", str(task / "schema.toml"), "--home", "home", "--allow-http")
+    with started(folder, "data-owner invite", *arguments, env={"PIVOTLINK_API_KEY": api_key}) as child:
+        finish(child)
+    return child.output.read_text()
+
+
+def join(folder: Path, invitation: str) -> None:
+    with started(folder, "data-owner join", "--home", "home", "--allow-http", stdin=invitation) as child:
+        finish(child)
+
+
+def linking(folder: Path, records: Path) -> AbstractContextManager[Child]:
+    return started(folder, "data-owner link", str(records), "--out", MATCHES, "--home", "home")
+
+
+def transcript(link: Child) -> str:
+    return "\n" + textwrap.indent(link.log.read_text(), "  | ")
