@@ -17,6 +17,8 @@ class Cause(StrEnum):
     """Why the linkage unit refused a request: the `code` of a problem reply."""
 
     BAD_REQUEST = "bad-request"
+    NO_SUCH_ROUTE = "no-such-route"
+    WRONG_METHOD = "wrong-method"
     NO_TOKEN = "no-token"
     WRONG_API_KEY = "wrong-api-key"
     WRONG_PROJECT_OR_TOKEN = "wrong-project-or-token"
@@ -37,6 +39,7 @@ class Cause(StrEnum):
     UNSUPPORTED_MEDIA_TYPE = "unsupported-media-type"
     DISK_FULL = "disk-full"
     UNAVAILABLE = "unavailable"
+    INTERNAL_ERROR = "internal-error"
 
 
 class RefusedError(PivotlinkError):

@@ -1,0 +1,32 @@
+"""The REST interface: the only part of the linkage unit that knows HTTP."""
+
+from typing import NoReturn
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from linkage_unit.api import docs, operations, routes
+from linkage_unit.api.gate import Gate, RateLimit
+from linkage_unit.api.metrics import Metrics
+from linkage_unit.service import Unit
+
+
+def create_app(unit: Unit) -> FastAPI:
+    app = FastAPI(
+        openapi_url=None,  # `docs` serves it, with a page that needs no internet
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        exception_handlers={HTTPException: _leave_to_gate, RequestValidationError: _leave_to_gate},
+    )
+    app.state.unit = unit
+    app.state.metrics = Metrics(unit)
+    for module in (routes, operations, docs):
+        app.include_router(module.router)
+    app.add_middleware(Gate, limit=RateLimit(unit.settings.requests_per_second), metrics=app.state.metrics)
+    return app
+
+
+async def _leave_to_gate(_: Request, error: Exception) -> NoReturn:
+    """FastAPI's own replies are not problem replies, and echo the input."""
+    raise error

@@ -1,0 +1,55 @@
+"""Dependencies that turn a bearer token into a caller. They run before any of the body is read."""
+
+from typing import Annotated
+
+from fastapi import Depends, Path, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from linkage_unit.service import Unit, access, keys
+from protocol.errors import Cause, RefusedError
+
+_Credentials = HTTPAuthorizationCredentials | None
+
+
+def _bearer(name: str, description: str) -> HTTPBearer:
+    return HTTPBearer(scheme_name=name, description=description, auto_error=False)
+
+
+_API_KEY = _bearer("ApiKey", "An API key from the linkage unit's operator.")
+_JOIN_TOKEN = _bearer("JoinToken", "The `join_token` that the inviter was given.")
+_OWNER_TOKEN = _bearer("OwnerToken", "The `token` that the caller was given on creating or joining the project.")
+
+
+async def _unit(request: Request) -> Unit:
+    unit: Unit = request.app.state.unit
+    return unit
+
+
+TheUnit = Annotated[Unit, Depends(_unit)]
+_ProjectId = Annotated[str, Path(description="The project's ID: 32 hexadecimal digits.")]
+
+
+def _token(credentials: _Credentials) -> str:
+    if credentials is None:
+        raise RefusedError(Cause.NO_TOKEN, "The request has no token. Send the header `Authorization: Bearer TOKEN`.")
+    return credentials.credentials
+
+
+def _key_name(unit: TheUnit, credentials: Annotated[_Credentials, Depends(_API_KEY)]) -> str:
+    return keys.identify_key(unit.store, unit.settings.api_key, _token(credentials))
+
+
+def _invited(unit: TheUnit, project_id: _ProjectId, credentials: Annotated[_Credentials, Depends(_JOIN_TOKEN)]) -> str:
+    access.check_join_token(unit.store, project_id, _token(credentials))
+    return project_id
+
+
+def _owner(
+    unit: TheUnit, project_id: _ProjectId, credentials: Annotated[_Credentials, Depends(_OWNER_TOKEN)]
+) -> access.Caller:
+    return access.identify_owner(unit.store, project_id, _token(credentials))
+
+
+KeyName = Annotated[str, Depends(_key_name)]
+InvitedTo = Annotated[str, Depends(_invited)]
+Owner = Annotated[access.Caller, Depends(_owner)]

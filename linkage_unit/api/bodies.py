@@ -1,0 +1,83 @@
+"""Request bodies, read by hand: FastAPI would read a declared one before authenticating, and without a limit."""
+
+import asyncio
+import io
+from collections.abc import Callable
+from typing import IO, Any, TypeVar
+
+from fastapi import Request
+from pydantic import BaseModel, Field, ValidationError
+from starlette.requests import ClientDisconnect
+
+from linkage_unit.api.problems import list_faults
+from protocol.errors import Cause, RefusedError
+from protocol.messages import Record, Records
+from protocol.terms import Terms
+from protocol.wire import MAX_CHUNK_BYTES, PACKED_MEDIA_TYPE, Chunk, from_records, unpack
+
+JSON_MEDIA_TYPE = "application/json"
+MAX_MESSAGE_BYTES = 16 * 2**10
+_SILENCE_SECONDS = 60
+_MOST_FAULTS = 20
+_MOST_JSON_VALUES = MAX_CHUNK_BYTES // 16  # a record is three values in more than 48 bytes
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class _Records(Records):
+    records: list[Record] = Field(fail_fast=True)
+
+
+def documented(model: type[BaseModel], *, required: bool = True, packed: str | None = None) -> dict[str, Any]:
+    """The OpenAPI description of a body that FastAPI does not know of."""
+    content: dict[str, Any] = {JSON_MEDIA_TYPE: {"schema": {"$ref": f"#/components/schemas/{model.__name__}"}}}
+    if packed:
+        content[PACKED_MEDIA_TYPE] = {"schema": {"type": "string", "format": "binary", "description": packed}}
+    return {"requestBody": {"required": required, "content": content}}
+
+
+async def copy_body(request: Request, file: IO[bytes], limit: int) -> None:
+    too_large = RefusedError(Cause.TOO_LARGE, f"The body is larger than this route's limit of {limit:,} bytes.")
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    try:
+        async with asyncio.timeout(_SILENCE_SECONDS) as silence:
+            async for piece in request.stream():
+                if file.tell() + len(piece) > limit:
+                    raise too_large
+                file.write(piece)
+                silence.reschedule(asyncio.get_running_loop().time() + _SILENCE_SECONDS)
+    except (ClientDisconnect, TimeoutError):
+        raise RefusedError(Cause.BAD_REQUEST, "The body broke off. Send the request again.") from None
+    file.seek(0)
+
+
+async def read_message(request: Request, model: type[Model]) -> Model:
+    body = io.BytesIO()
+    await copy_body(request, body, MAX_MESSAGE_BYTES)
+    return _parse(body.read() or b"{}", model)
+
+
+def chunk_reader(request: Request) -> Callable[[bytes, Terms], Chunk]:
+    media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if media_type not in (PACKED_MEDIA_TYPE, JSON_MEDIA_TYPE):
+        raise RefusedError(
+            Cause.UNSUPPORTED_MEDIA_TYPE, f"Send a chunk with Content-Type {PACKED_MEDIA_TYPE} or {JSON_MEDIA_TYPE}."
+        )
+    return unpack if media_type == PACKED_MEDIA_TYPE else _from_json
+
+
+def _from_json(body: bytes, terms: Terms) -> Chunk:
+    # Parsed, a body of millions of tiny values would take many times its size in memory.
+    if sum(map(body.count, (b",", b"[", b"{"))) > _MOST_JSON_VALUES:
+        raise RefusedError(Cause.INVALID, "The body is not a list of records, each with a ref and a filter.")
+    return from_records(_parse(body, _Records) if body else Records(records=[]), terms)
+
+
+def _parse(body: bytes, model: type[Model]) -> Model:
+    try:
+        return model.model_validate_json(body, strict=True)
+    except ValidationError as error:
+        if error.error_count() > _MOST_FAULTS:
+            raise RefusedError(Cause.INVALID, "The body has many unknown keys; /docs lists the known ones.") from None
+        raise RefusedError(Cause.INVALID, list_faults(error.errors(include_input=False))) from None

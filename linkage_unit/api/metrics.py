@@ -1,0 +1,32 @@
+"""Prometheus metrics. An inviter's API key can read them, so none counts records, chunks, bytes or pairs."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+
+from linkage_unit.service import Unit
+from linkage_unit.service.oversight import count_projects
+from protocol.errors import Cause
+
+
+class Metrics:
+    def __init__(self, unit: Unit) -> None:
+        self._unit = unit
+        self._registry = registry = CollectorRegistry()
+        self._requests = Histogram(
+            "pivotlink_request_seconds", "Time to answer, by class of status.", ["status"], registry=registry
+        )
+        self._refusals = Counter("pivotlink_refusals", "Problem replies, by cause.", ["cause"], registry=registry)
+        self._projects = Gauge(
+            "pivotlink_projects", "Projects in the database, by state.", ["state"], registry=registry
+        )
+        compiled = Gauge("pivotlink_kernels_compiled", "1 once this process can match.", registry=registry)
+        compiled.set_function(lambda: unit.worker.compiled)
+
+    def observe(self, status: int, cause: Cause | None, seconds: float) -> None:
+        self._requests.labels(f"{status // 100}xx").observe(seconds)
+        if cause:
+            self._refusals.labels(cause).inc()
+
+    def render(self) -> bytes:
+        for state, count in count_projects(self._unit.store).items():
+            self._projects.labels(state).set(count)
+        return generate_latest(self._registry)

@@ -1,0 +1,94 @@
+"""Every refusal is a problem reply (RFC 9457) that names its cause and repeats none of the request."""
+
+from collections.abc import Iterable, Mapping
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import Response
+from fastapi.exceptions import RequestValidationError
+from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
+from starlette.exceptions import HTTPException
+
+from linkage_unit.logs import log_error
+from linkage_unit.store.disk import is_disk_full
+from protocol.errors import Cause, RefusedError
+from protocol.messages import Problem
+
+PROBLEM_MEDIA_TYPE = "application/problem+json"
+
+STATUS = {
+    Cause.BAD_REQUEST: 400,
+    Cause.NO_TOKEN: 401,
+    Cause.WRONG_API_KEY: 401,
+    Cause.WRONG_PROJECT_OR_TOKEN: 404,
+    Cause.NO_SUCH_ROUTE: 404,
+    Cause.WRONG_METHOD: 405,
+    Cause.INVITATION_USED: 409,
+    Cause.OUT_OF_ORDER: 409,
+    Cause.CONFLICT: 409,
+    Cause.INCOMPLETE_UPLOAD: 409,
+    Cause.TOO_MANY_PROJECTS: 409,
+    Cause.INVITATION_EXPIRED: 410,
+    Cause.TOO_LARGE: 413,
+    Cause.TOO_MANY_RECORDS: 413,
+    Cause.UNSUPPORTED_MEDIA_TYPE: 415,
+    Cause.INVALID: 422,
+    Cause.WRONG_FILTER_LENGTH: 422,
+    Cause.POPCOUNT_OUT_OF_BOUNDS: 422,
+    Cause.EMPTY_UPLOAD: 422,
+    Cause.REPEATED_REF: 422,
+    Cause.TOO_MANY_REQUESTS: 429,
+    Cause.INTERNAL_ERROR: 500,
+    Cause.UNAVAILABLE: 503,
+    Cause.DISK_FULL: 507,
+}
+
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+
+
+class ProblemResponse(Response):
+    media_type = PROBLEM_MEDIA_TYPE
+
+    def __init__(self, cause: Cause, detail: str, headers: Mapping[str, str] | None = None) -> None:
+        self.cause = cause
+        status = STATUS[cause]
+        problem = Problem(title=HTTPStatus(status).phrase, status=status, code=cause, detail=detail)
+        super().__init__(problem.model_dump_json(), status, {**_HEADERS.get(status, {}), **(headers or {})})
+
+
+def explain(error: Exception) -> ProblemResponse:
+    if isinstance(error, RefusedError):
+        return ProblemResponse(Cause(error.code), error.detail)
+    if isinstance(error, RequestValidationError):
+        return ProblemResponse(Cause.INVALID, list_faults(error.errors()))
+    if isinstance(error, HTTPException):
+        if error.status_code == HTTPStatus.METHOD_NOT_ALLOWED:
+            return ProblemResponse(Cause.WRONG_METHOD, "The route does not take this method. See /docs.", error.headers)
+        return ProblemResponse(Cause.NO_SUCH_ROUTE, "There is no such route. Check the server's URL, and see /docs.")
+    if is_disk_full(error):
+        log_error("disk-full", error)
+        return ProblemResponse(
+            Cause.DISK_FULL,
+            "The linkage unit's disk is full. Nothing was lost: tell its operator, and try again when there is room.",
+        )
+    if isinstance(error, OperationalError | PoolTimeoutError | OSError):
+        log_error("storage-unavailable", error)
+        return ProblemResponse(
+            Cause.UNAVAILABLE,
+            "The linkage unit cannot use its database or its disk. Try again, and tell its operator if this lasts.",
+        )
+    log_error("internal-error", error)
+    return ProblemResponse(Cause.INTERNAL_ERROR, "The linkage unit has a fault. Ask its operator to look at the log.")
+
+
+def list_faults(faults: Iterable[Mapping[str, Any]]) -> str:
+    """Each fault with its place. The name of an unknown key is the sender's text, so it is left out too."""
+    lines = []
+    for fault in faults:
+        place, message = fault["loc"], fault["msg"].removeprefix("Value error, ")
+        if fault["type"] == "extra_forbidden":
+            place, message = place[:-1], "There is an unknown key; /docs lists the known ones"
+        if fault["type"] != "default_factory_not_called":  # only a consequence of another fault
+            lines.append(f"{'.'.join(map(str, place)) or 'body'}: {message}")
+    return "; ".join(dict.fromkeys(lines)) + "."

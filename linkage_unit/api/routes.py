@@ -1,0 +1,125 @@
+"""Version 1 of the REST interface. A route's docstring is its description in the OpenAPI file."""
+
+import asyncio
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from pydantic_core import to_json
+
+from linkage_unit.api.auth import InvitedTo, KeyName, Owner, TheUnit
+from linkage_unit.api.bodies import JSON_MEDIA_TYPE, chunk_reader, copy_body, documented, read_message
+from linkage_unit.service import handshake, projects, uploads
+from protocol.messages import (
+    MAX_CHUNKS,
+    MAX_PAIRS_PER_PAGE,
+    Confirmation,
+    Created,
+    Handshake,
+    Join,
+    Joined,
+    KeyShare,
+    PairPage,
+    Records,
+    Seal,
+    Status,
+)
+from protocol.terms import Terms
+from protocol.wire import MAX_CHUNK_BYTES, REF_BYTES
+
+REQUEST_MODELS = (Terms, Join, KeyShare, Confirmation, Records, Seal)
+_PACKED = (
+    "`PVLK`, then the version (1) and the filter length in bits as big-endian 16-bit numbers, "
+    "then each record's 16-byte ref and packed filter."
+)
+
+router = APIRouter(prefix="/v1/projects")
+
+# Bodies wait on disk, and few are in memory at once however many owners upload.
+_chunks_in_memory = asyncio.Semaphore(2)
+
+
+@router.post("", status_code=201, openapi_extra=documented(Terms))
+async def create_project(request: Request, unit: TheUnit, key_name: KeyName) -> Created:
+    """Fixes the terms. Keep `token`, and pass `project_id` and `join_token` to the other owner."""
+    return await run_in_threadpool(projects.create, unit, key_name, await read_message(request, Terms))
+
+
+@router.post("/{project_id}/join", openapi_extra=documented(Join, required=False))
+async def join_project(request: Request, unit: TheUnit, project_id: InvitedTo) -> Joined:
+    """Trades the join token for an owner's token, once. Check the terms in the reply before uploading."""
+    return await run_in_threadpool(projects.join, unit, project_id, await read_message(request, Join))
+
+
+@router.get("/{project_id}")
+def get_status(unit: TheUnit, caller: Owner) -> Status:
+    """The project's state, and what has arrived of the caller's upload."""
+    return projects.status(unit, caller)
+
+
+@router.put("/{project_id}/handshake/key-share", status_code=204, openapi_extra=documented(KeyShare))
+async def put_key_share(request: Request, unit: TheUnit, caller: Owner) -> None:
+    """Leaves the caller's public key for the other owner. It can be repeated, but not replaced."""
+    await run_in_threadpool(handshake.post_key_share, unit, caller, await read_message(request, KeyShare))
+
+
+@router.put("/{project_id}/handshake/confirmation", status_code=204, openapi_extra=documented(Confirmation))
+async def put_confirmation(request: Request, unit: TheUnit, caller: Owner) -> None:
+    """Needs both key shares. It can be repeated, but not replaced. The second confirmation opens the uploads."""
+    await run_in_threadpool(handshake.post_confirmation, unit, caller, await read_message(request, Confirmation))
+
+
+@router.get("/{project_id}/handshake")
+def get_handshake(unit: TheUnit, caller: Owner) -> Handshake:
+    """The other owner's key share and confirmation, as far as they have been posted."""
+    return handshake.partner_messages(unit, caller)
+
+
+@router.put("/{project_id}/chunks/{number}", status_code=204, openapi_extra=documented(Records, packed=_PACKED))
+async def put_chunk(
+    request: Request,
+    unit: TheUnit,
+    caller: Owner,
+    number: Annotated[int, Path(ge=0, lt=MAX_CHUNKS, description="Chunks are numbered from 0, without gaps.")],
+) -> None:
+    """Stores up to 8 MiB of records. Chunks may come in any order, and the same chunk may come again."""
+    read = chunk_reader(request)
+    with unit.store.folder.scratch() as body:
+        await copy_body(request, body, MAX_CHUNK_BYTES)
+        async with _chunks_in_memory:
+            await run_in_threadpool(lambda: uploads.put_chunk(unit, caller, number, read(body.read(), caller.terms)))
+
+
+@router.delete("/{project_id}/chunks", status_code=204)
+def discard_upload(unit: TheUnit, caller: Owner) -> None:
+    """Deletes the caller's chunks, so that it can start again. A sealed upload cannot be discarded."""
+    uploads.discard(unit, caller)
+
+
+@router.post("/{project_id}/seal", openapi_extra=documented(Seal))
+async def seal_upload(request: Request, unit: TheUnit, caller: Owner) -> Status:
+    """Closes the caller's upload for good, and is safe to repeat. The second owner's seal starts the matching."""
+    await run_in_threadpool(uploads.seal, unit, caller, await read_message(request, Seal))
+    return await run_in_threadpool(projects.status, unit, caller)
+
+
+@router.get("/{project_id}/pairs", response_model=PairPage)
+def get_pairs(
+    unit: TheUnit,
+    caller: Owner,
+    offset: Annotated[int, Query(ge=0, description="The `next_offset` of the page before.")] = 0,
+    limit: Annotated[int, Query(ge=1, le=MAX_PAIRS_PER_PAGE, description="Pairs in a page.")] = MAX_PAIRS_PER_PAGE,
+) -> Response:
+    """The caller's matched pairs, once the project is done. `next_offset` is null on the last page."""
+    packed, more = projects.pairs(unit, caller, offset, limit)
+    refs = packed.hex(" ", REF_BYTES).split()
+    # Validating a model for each pair would hold the interpreter, and every other request, several times as long.
+    pairs = [{"ref": ref, "partner_ref": partner} for ref, partner in zip(refs[::2], refs[1::2], strict=True)]
+    page = {"pairs": pairs, "next_offset": offset + limit if more else None}
+    return Response(to_json(page), media_type=JSON_MEDIA_TYPE)
+
+
+@router.delete("/{project_id}", status_code=204)
+def delete_project(unit: TheUnit, caller: Owner) -> None:
+    """Deletes the project for both owners, with its filters and results, and cancels its matching."""
+    projects.delete(unit, caller)

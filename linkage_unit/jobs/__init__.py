@@ -1,0 +1,1 @@
+"""Background work: matching under a lease, and forgetting what has expired."""

@@ -1,0 +1,113 @@
+"""One attempt at a project's matching: from chunks on disk to each owner's sorted pairs."""
+
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linkage_unit.jobs.leases import Lease
+from linkage_unit.logs import log
+from linkage_unit.settings import Settings
+from linkage_unit.store import Store
+from linkage_unit.store.database import chunks_of
+from linkage_unit.store.disk import require_room
+from linkage_unit.store.folder import DamagedUploadError
+from protocol.messages import Outcome, Role
+from protocol.wire import REF_BYTES, Chunk
+
+_PAIRS_PER_BLOCK = 2**18
+
+
+class InterruptedJobError(Exception):
+    """The job was told to stop at the end of its batch."""
+
+
+class Job:
+    """It is also the matcher's store of checkpoints."""
+
+    def __init__(self, store: Store, settings: Settings, lease: Lease) -> None:
+        self.lease = lease
+        self.interrupt = threading.Event()
+        self._store = store
+        self._settings = settings
+
+    def run(self) -> None:
+        from linkage_unit.matching import TooManyPairsError  # the compiler loads in the background
+
+        if not self.lease.decided:
+            log("job-started", project=self.lease.project_id, lease=self.lease.number)
+            try:
+                self.lease.succeed(self._match())
+            except (TooManyPairsError, DamagedUploadError) as error:
+                self.lease.fail(str(error))
+        self.lease.conclude()
+
+    def load(self, name: str) -> NDArray[Any] | None:
+        return self._store.folder.load_checkpoint(self.lease.project_id, name)
+
+    def save(self, name: str, array: NDArray[Any]) -> None:
+        self.lease.renew()
+        if self._store.folder.save_checkpoint(self.lease.project_id, name, array):
+            self.lease.renew(advanced=True)
+
+    def _match(self) -> Outcome:
+        from linkage_unit.matching import link
+
+        left, right = self._gather(Role.INVITER), self._gather(Role.JOINER)
+        links = link(
+            left.filters,
+            right.filters,
+            self.lease.terms,
+            threads=self._settings.threads,
+            max_pairs=self._settings.max_pairs,
+            checkpoints=self,
+            on_progress=self._report,
+        )
+        sides = {Role.INVITER: (left.refs, links.left), Role.JOINER: (right.refs, links.right)}
+        for role in Role:
+            blocks = _sorted_pairs(*sides[role], *sides[role.partner])
+            self._store.folder.write_pairs(self.lease.project_id, role, self.lease.number, blocks)
+        return links.outcome
+
+    def _report(self, share: float) -> None:
+        self.lease.progress = max(self.lease.progress, share)
+        if self.interrupt.is_set():
+            raise InterruptedJobError
+
+    def _gather(self, role: Role) -> Chunk:
+        """An owner's whole upload in chunk order, mapped from disk rather than held in memory."""
+        folder, filter_bytes = self._store.folder, self.lease.terms.filter_bytes
+        with self._store.database.read() as session:
+            chunks = chunks_of(session, self.lease.project_id, role)
+        self.lease.renew()  # the list is complete only if the project was still there
+        records = sum(chunk.records for chunk in chunks)
+        require_room(folder.root, records * (REF_BYTES + filter_bytes))
+        with folder.scratch() as refs, folder.scratch() as filters:
+            for chunk in map(folder.read_chunk, chunks):
+                refs.write(chunk.refs.data)
+                filters.write(chunk.filters.data)
+                self._report(0)
+            refs.flush()
+            filters.flush()
+            return Chunk(
+                np.memmap(refs, np.uint8, "r", shape=(records, REF_BYTES)),
+                np.memmap(filters, np.uint8, "r", shape=(records, filter_bytes)),
+            )
+
+
+def _sorted_pairs(
+    refs: NDArray[np.uint8], rows: NDArray[np.uint32], partner_refs: NDArray[np.uint8], partner_rows: NDArray[np.uint32]
+) -> Iterator[NDArray[np.uint8]]:
+    """Blocks of (ref, partner's ref) in that order, which says nothing of scores or of the partner's rows."""
+    order = np.argsort(_ranks(refs)[rows] << np.uint64(32) | _ranks(partner_refs)[partner_rows])
+    for start in range(0, len(order), _PAIRS_PER_BLOCK):
+        block = order[start : start + _PAIRS_PER_BLOCK]
+        yield np.hstack([refs[rows[block]], partner_refs[partner_rows[block]]])
+
+
+def _ranks(refs: NDArray[np.uint8]) -> NDArray[np.uint64]:
+    ranks = np.empty(len(refs), np.uint64)
+    ranks[np.argsort(refs.view(f"S{REF_BYTES}").ravel(), kind="stable")] = np.arange(len(refs), dtype=np.uint64)
+    return ranks

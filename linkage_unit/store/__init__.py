@@ -1,0 +1,83 @@
+"""A database for state and a data folder for filters and results. Several processes may share the pair."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+from sqlalchemy import URL, select
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.orm import Session
+
+from linkage_unit.store.database import Database, migrate
+from linkage_unit.store.disk import durable_file
+from linkage_unit.store.folder import DataFolder
+from linkage_unit.store.models import Installation
+from protocol.errors import InputError, PivotlinkError
+
+_FOLDER_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Store:
+    database: Database
+    folder: DataFolder
+
+
+class _Label(BaseModel):
+    version: int
+    installation: str
+
+
+@contextmanager
+def open_store(data_dir: Path, database_url: str | None, *, create: bool = True) -> Iterator[Store]:
+    """Opens the store, and brings it up to this release."""
+    label_path = data_dir / "pivotlink.json"
+    label = _read_label(label_path)
+    if label is None and not create:
+        raise InputError(f"{data_dir} is not the data folder of a linkage unit. Name the right one with --data-dir.")
+    database = Database(database_url or URL.create("sqlite", database=str(data_dir.resolve() / "pivotlink.sqlite")))
+    data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with suppress(PermissionError):  # a mounted volume may belong to another user; what is made in it is private
+        data_dir.chmod(0o700)
+    store = Store(database, DataFolder(data_dir))
+    try:
+        with database.write(exclusive=True) as session:
+            migrate(session)
+            _pair_up(session, store.folder, label_path)
+        yield store
+    except DBAPIError as error:
+        reason = str(error.orig).partition("\n")[0]
+        raise PivotlinkError(f"The database cannot be used: {reason}. Check it, and --database-url.") from None
+    finally:
+        database.engine.dispose()
+
+
+def _read_label(path: Path) -> _Label | None:
+    try:
+        label = _Label.model_validate_json(path.read_bytes())
+    except FileNotFoundError:
+        return None
+    except ValidationError:
+        raise InputError(f"{path} is damaged. Restore the data folder from a backup.") from None
+    if label.version > _FOLDER_VERSION:
+        raise InputError(f"{path.parent} was written by a later release of Pivotlink. Upgrade Pivotlink.")
+    return label
+
+
+def _pair_up(session: Session, folder: DataFolder, label_path: Path) -> None:
+    """With the wrong database, the sweep would take every project's files for leftovers."""
+    installation = session.scalar(select(Installation.id))
+    label = _read_label(label_path)  # under the lock: another process may just have written it
+    if installation is None and not folder.project_ids():
+        label = _Label(version=_FOLDER_VERSION, installation=secrets.token_hex(16))
+        session.add(Installation(id=label.installation))
+        with durable_file(label_path) as file:
+            file.write(label.model_dump_json().encode())
+    elif label is None or label.installation != installation:
+        raise InputError(
+            f"The data folder {folder.root} and the database do not belong together. Give the --data-dir and "
+            "--database-url that were used with each other, or a new folder and a new database."
+        )

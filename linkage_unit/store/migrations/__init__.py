@@ -1,0 +1,1 @@
+"""Alembic migrations, the same for SQLite and PostgreSQL. A released one is never edited."""

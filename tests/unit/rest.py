@@ -1,0 +1,145 @@
+"""Owners that speak plain REST, and records whose pairs are known."""
+
+import base64
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+import numpy as np
+
+from protocol.terms import Terms
+from protocol.wire import PACKED_MEDIA_TYPE, Chunk, pack
+from tests.servers import wait_for
+
+TERMS = {"filter_bits": 256, "filters": "external", "threshold": 0.8, "pairs": "all"}
+KEY_SHARE = {"public_key": "1" * 64, "tag": "2" * 64}
+CONFIRMATION = {"key": "3" * 64, "terms": "4" * 64, "encoder": "5" * 64}
+
+# One client for all: making one takes longer than most requests. No connection is kept, since servers get killed.
+http = httpx.Client(timeout=120, trust_env=False, limits=httpx.Limits(max_keepalive_connections=0))
+
+
+def bearer(token):
+    return {"Authorization": f"Bearer {token}"}
+
+
+def refusal(response):
+    """The code of a well-formed problem reply."""
+    assert response.headers.get("content-type") == "application/problem+json", response
+    assert response.json()["status"] == response.status_code >= 400
+    return response.json()["code"]
+
+
+@dataclass
+class Owner:
+    url: str
+    project_id: str
+    token: str
+    terms: Terms
+
+    def call(self, method, path="", headers=None, **options):
+        url = f"{self.url}/v1/projects/{self.project_id}{path}"
+        return http.request(method, url, headers=bearer(self.token) | (headers or {}), **options)
+
+    def status(self):
+        return self.call("GET").raise_for_status().json()
+
+    def put_bytes(self, number, content, media_type=PACKED_MEDIA_TYPE):
+        return self.call("PUT", f"/chunks/{number}", {"Content-Type": media_type}, content=content)
+
+    def put(self, number, chunk):
+        return self.put_bytes(number, pack(chunk, self.terms))
+
+    def seal(self, chunks, records):
+        return self.call("POST", "/seal", json={"chunks": chunks, "records": records})
+
+    def upload(self, records, size=50_000):
+        starts = range(0, len(records), size)
+        for number, start in enumerate(starts):
+            self.put(number, part(records, start, start + size)).raise_for_status()
+        self.seal(len(starts), len(records)).raise_for_status()
+
+    def wait(self, *states):
+        return wait_for(lambda: (status := self.status())["state"] in (states or ("done", "failed")) and status)
+
+    def pairs(self, **query):
+        status = self.wait()
+        assert status["state"] == "done", status["failure"]
+        pairs, offset = [], 0
+        while offset is not None:
+            page = self.call("GET", "/pairs", params={"offset": offset, **query}).raise_for_status().json()
+            pairs += [(pair["ref"], pair["partner_ref"]) for pair in page["pairs"]]
+            offset = page["next_offset"]
+        return pairs
+
+
+def create(server, key=None, **terms):
+    return http.post(f"{server.url}/v1/projects", headers=bearer(key or server.api_key), json=TERMS | terms)
+
+
+def invite(server, **terms):
+    """The inviter, and the holder of the join token."""
+    created = create(server, **terms).raise_for_status().json()
+    agreed = Terms(**TERMS | terms)
+    return [Owner(server.url, created["project_id"], created[name], agreed) for name in ("token", "join_token")]
+
+
+def join(invited):
+    token = invited.call("POST", "/join").raise_for_status().json()["token"]
+    return Owner(invited.url, invited.project_id, token, invited.terms)
+
+
+def project(server, **terms):
+    inviter, invited = invite(server, **terms)
+    return inviter, join(invited)
+
+
+def submit(server, left, right, **terms):
+    inviter, joiner = project(server, **terms)
+    inviter.upload(left)
+    joiner.upload(right)
+    return inviter, joiner
+
+
+def records(count, seed=0, bits=256):
+    random = np.random.default_rng(seed)
+    return Chunk(random.integers(0, 256, (count, 16), np.uint8), random.integers(0, 256, (count, bits // 8), np.uint8))
+
+
+def two_sides(left=60, right=40, seed=0, bits=256):
+    """Random filters, but half of the right side are near copies of the left's first rows, in reverse."""
+    a, b = records(left, 2 * seed, bits), records(right, 2 * seed + 1, bits)
+    b.filters[: right // 2] = a.filters[: right // 2][::-1]
+    b.filters[:, 0] ^= 0b101
+    return a, b
+
+
+def planted_pairs(left, right):
+    """Two random filters are never near Dice 0.8, so these are all the pairs of `two_sides`."""
+    half = len(right) // 2
+    return sorted(zip(hexes(left.refs[:half][::-1]), hexes(right.refs[:half]), strict=True))
+
+
+def part(chunk, start, stop):
+    return Chunk(chunk.refs[start:stop], chunk.filters[start:stop])
+
+
+def hexes(refs):
+    return [ref.tobytes().hex() for ref in refs]
+
+
+def as_json(chunk):
+    filters = [base64.b64encode(row.tobytes()).decode() for row in chunk.filters]
+    return {"records": [{"ref": ref, "filter": text} for ref, text in zip(hexes(chunk.refs), filters, strict=True)]}
+
+
+def stored_bytes(server):
+    """Everything in the data folder, of a server that may be deleting as we read."""
+    content = b""
+    for folder, _, names in os.walk(server.data_dir):
+        for name in names:
+            with suppress(FileNotFoundError):
+                content += Path(folder, name).read_bytes()
+    return content
