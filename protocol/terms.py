@@ -21,7 +21,12 @@ class Pairing(StrEnum):
 
 
 class Method(StrEnum):
+    """`pivot` is the fastest exact search. The paper's other methods find the same pairs."""
+
     PIVOT = "pivot"
+    PIVOT_FULL = "pivot-full"
+    PIVOT_MTREE = "pivot-mtree"
+    MTREE = "mtree"
 
 
 class Origin(StrEnum):

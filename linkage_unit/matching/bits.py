@@ -1,5 +1,7 @@
 """Filters as rows of 64-bit words, the form that every kernel reads."""
 
+from typing import TypeVar
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -20,8 +22,10 @@ Words = NDArray[np.uint64]
 Counts = NDArray[np.int32]
 Rows = NDArray[np.uint32]
 
+_Filters = TypeVar("_Filters", Packed, Words)
 
-def frozen(words: Words) -> Words:
+
+def frozen(words: _Filters) -> _Filters:
     """A read-only view. Numba compiles anew for writable arrays, so every kernel gets filters in this one form."""
     view = np.asarray(words).view()
     view.flags.writeable = False
@@ -35,11 +39,12 @@ def to_words(filters: Packed) -> Words:
     return frozen(np.require(filters, requirements="C").view(np.uint64))
 
 
-def take(words: Words, rows: NDArray[np.integer]) -> Words:
-    return frozen(words.take(rows, axis=0))
+def take(words: _Filters, rows: NDArray[np.integer]) -> _Filters:
+    taken: _Filters = words[rows]
+    return frozen(taken)
 
 
-def sample(words: Words, count: int, seed: int) -> Words:
+def sample(words: _Filters, count: int, seed: int) -> _Filters:
     """Up to `count` rows in random order. The seed is fixed so that a resumed job plans the same work."""
     return take(words, np.random.default_rng(seed).choice(len(words), min(count, len(words)), replace=False))
 

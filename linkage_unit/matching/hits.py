@@ -40,6 +40,10 @@ class Found:
     candidates: int
 
 
+def join(parts: list[Hits]) -> Hits:
+    return np.concatenate([np.empty(0, HIT), *parts])
+
+
 @inlined
 def record(hits: Hits, count: int, left: int, right: int, common: int, total: int) -> int:
     """Add a pair to the `count` found so far. Past the end of `hits` it is only counted."""

@@ -2,23 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from linkage_unit.matching.bits import Packed, Rows, Words, take, to_words
-from linkage_unit.matching.checkpoints import Checkpoints, once
-from linkage_unit.matching.hits import MAX_PAIRS, Hits
+from linkage_unit.matching.hits import MAX_PAIRS
+from linkage_unit.matching.methods import build_index
 from linkage_unit.matching.planning import Plan
-from linkage_unit.matching.search import build_index, join, refuse_flood, search
+from linkage_unit.matching.search import search
 from linkage_unit.matching.similarity import Threshold
 from linkage_unit.matching.solving import group_identical, one_to_one
-from linkage_unit.matching.threads import spans
 from linkage_unit.matching.threshold import choose_cut
+from linkage_unit.matching.work import Checkpoints, Work
 from protocol.messages import Outcome
 from protocol.terms import Measure, Pairing, Terms
-
-_STEP = 16_384  # queries between two checkpoints
 
 
 @dataclass(frozen=True)
@@ -41,28 +38,27 @@ def link(
     on_progress: Callable[[float], None] | None = None,
 ) -> Links:
     """`on_progress` gets the share that is done after every step, and may raise to stop the work."""
+    work = Work(threads, max_pairs, checkpoints, on_progress)
     words = to_words(left)
-    outcome = _decide_threshold(words, right, terms, threads, checkpoints)
+    outcome = _decide_threshold(words, right, terms, work)
     threshold = Threshold(terms.measure, outcome.threshold)
 
     groups = group_identical(words) if terms.pairs is Pairing.ONE_TO_ONE else None
     if groups and len(groups.firsts) < len(words):
         words = take(words, groups.firsts)
-    hits = _search_in_steps(words, right, threshold, threads, max_pairs, checkpoints, on_progress or (lambda _: None))
+    hits = search(build_index(terms.method, words, right, threshold, threads), right, work).hits
 
     left_rows, right_rows = one_to_one(hits, groups, len(right)) if groups else (hits["left"], hits["right"])
     order = np.argsort(left_rows.astype(np.uint64) << 32 | right_rows)
     return Links(left_rows[order], right_rows[order], outcome)
 
 
-def _decide_threshold(
-    words: Words, right: Packed, terms: Terms, threads: int, checkpoints: Checkpoints | None
-) -> Outcome:
+def _decide_threshold(words: Words, right: Packed, terms: Terms, work: Work) -> Outcome:
     if terms.threshold != "auto":
         return Outcome(threshold=terms.threshold, basis="terms")
 
     def choose() -> Packed:
-        cut = choose_cut(words, to_words(right), float(Threshold(terms.measure, terms.floor).dice), threads)
+        cut = choose_cut(words, to_words(right), float(Threshold(terms.measure, terms.floor).dice), work.threads)
         value = cut.dice if terms.measure is Measure.DICE else round(cut.dice / (2 - cut.dice), 4)
         outcome = Outcome(
             threshold=max(value, terms.floor),
@@ -71,35 +67,11 @@ def _decide_threshold(
         )
         return np.frombuffer(outcome.model_dump_json().encode(), np.uint8)
 
-    return Outcome.model_validate_json(once(checkpoints, "threshold", choose).tobytes())
-
-
-def _search_in_steps(
-    words: Words,
-    right: Packed,
-    threshold: Threshold,
-    threads: int,
-    max_pairs: int,
-    checkpoints: Checkpoints | None,
-    on_progress: Callable[[float], None],
-) -> Hits:
-    index = build_index(words, right, threshold, threads)
-    refuse_flood(index, right, max_pairs)
-    parts: list[Hits] = []
-
-    def run(step: slice) -> Hits:
-        hits = search(index, right[step], threads, max_pairs, sum(map(len, parts))).hits
-        hits["right"] += step.start
-        return hits
-
-    for step in spans(len(right), _STEP):
-        parts.append(once(checkpoints, f"hits-{step.start}-{step.stop}", partial(run, step)))
-        on_progress(step.stop / len(right))
-    return join(parts)
+    return Outcome.model_validate_json(work.once("threshold", choose).tobytes())
 
 
 def warm_up() -> None:
-    """Compile every kernel, or load it from the cache, so that no job waits for that."""
+    """Compile the default method's kernels, or load them from the cache, so that no job waits for that."""
     filters = np.random.default_rng(0).integers(256, size=(64, 16), dtype=np.uint8)
     link(filters, filters, Terms(filter_bits=128), threads=1)
-    search(Plan("rings", 2, 1).build(to_words(filters), Threshold(Measure.DICE, 1), 1), filters, 1, MAX_PAIRS)
+    search(Plan("rings", 2, 1).build(to_words(filters), Threshold(Measure.DICE, 1), 1), filters, Work(1))

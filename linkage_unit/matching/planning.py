@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.matching.bits import Words, frozen, popcounts, sample
+from linkage_unit.matching.bits import Packed, Words, frozen, popcounts, sample, to_words
 from linkage_unit.matching.blocks import BlockIndex
 from linkage_unit.matching.hits import HIT, Index
 from linkage_unit.matching.machine import LANES, VECTOR_POPCOUNT
@@ -46,12 +46,16 @@ class Plan:
         return RingIndex(words, threshold, pivots, *assign(words, pivots, threads), self.sketch_words)
 
 
-def choose_plan(words: Words, queries: Words, query_count: int, threshold: Threshold) -> Plan:
-    """The cheapest plan for `query_count` queries, of which `queries` is a random sample."""
-    return min(price_plans(words, queries[:_SAMPLE_QUERIES], query_count, threshold), key=lambda priced: priced[1])[0]
+def choose_plan(words: Words, queries: Packed, threshold: Threshold, pivots: int | None = None) -> Plan:
+    """The cheapest plan, or the cheapest with that number of pivots."""
+    pilot = to_words(sample(queries, _SAMPLE_QUERIES, seed=2))
+    prices = dict(price_plans(words, pilot, len(queries), threshold, pivots))
+    return min((plan for plan in prices if pivots in (None, plan.pivots)), key=prices.__getitem__)
 
 
-def price_plans(words: Words, queries: Words, query_count: int, threshold: Threshold) -> Iterator[tuple[Plan, float]]:
+def price_plans(
+    words: Words, queries: Words, query_count: int, threshold: Threshold, fixed_pivots: int | None = None
+) -> Iterator[tuple[Plan, float]]:
     """Each plan worth a look, with its expected nanoseconds a query, the index build included."""
     count, records = len(words), sample(words, _SAMPLE_RECORDS, seed=1)
     compare: float = _COMPARE_WORD * words.shape[1]
@@ -66,9 +70,9 @@ def price_plans(words: Words, queries: Words, query_count: int, threshold: Thres
         return width * _SKETCH_WORD + 2 * compare * float((_distances(ours, theirs) <= radius).mean())
 
     sift, width = min((price_sketch(width), width) for width in _SKETCH_WIDTHS)
-    for pivot_count in _PIVOT_COUNTS:
+    for pivot_count in [fixed_pivots] if fixed_pivots else _PIVOT_COUNTS:
         assigning = pivot_count * compare * (1 + count / query_count)
-        if 3 * pivot_count > count or 4 * assigning > all_blocks:
+        if not fixed_pivots and (3 * pivot_count > count or 4 * assigning > all_blocks):
             break
         pivots = far_away_in_sample(words, pivot_count)
         homes, distances = assign(records, pivots, 1)

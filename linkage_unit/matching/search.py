@@ -1,59 +1,58 @@
 """Streaming queries through an index, a batch at a time and within the limit on pairs."""
 
+from functools import partial
+
 import numpy as np
 
-from linkage_unit.matching.bits import Packed, Words, to_words
-from linkage_unit.matching.hits import HIT, Found, Hits, Index, TooManyPairsError
-from linkage_unit.matching.planning import choose_plan
-from linkage_unit.matching.similarity import Threshold
+from linkage_unit.matching.bits import Packed, sample, to_words
+from linkage_unit.matching.hits import HIT, Found, Hits, Index, TooManyPairsError, join
 from linkage_unit.matching.threads import each, spans
+from linkage_unit.matching.work import Work
 
+_STEP = 16_384  # queries between two checkpoints
 _BATCH = 2048  # enough queries to pay for fetching the index from memory; few enough to stay in the cache
 _USUAL_ROOM = 2**20
-_PILOT_QUERIES = 256
+_PILOT_PARTS, _PILOT_QUERIES = 8, 64
 
 
-def sample_queries(queries: Packed) -> Words:
-    rows = np.random.default_rng(2).choice(len(queries), min(_PILOT_QUERIES, len(queries)), replace=False)
-    return to_words(queries[rows])
+def search(index: Index, queries: Packed, work: Work) -> Found:
+    """Every pair at or above the index's threshold, in no particular order."""
+    if len(queries) > _BATCH:
+        _refuse_flood(index, queries, work.max_pairs)
+    pair_counts: list[int] = []
+    candidate_counts: list[int] = []
 
-
-def build_index(words: Words, queries: Packed, threshold: Threshold, threads: int) -> Index:
-    """The `pivot` method: the index that suits this work best."""
-    return choose_plan(words, sample_queries(queries), len(queries), threshold).build(words, threshold, threads)
-
-
-def refuse_flood(index: Index, queries: Packed, max_pairs: int) -> None:
-    """Stop before the search if a sample shows that it would pass the limit."""
-    parts = np.array_split(sample_queries(queries), min(16, len(queries)))
-    rates = np.array([index.probe(part, np.empty(0, HIT))[0] / len(part) for part in parts])
-    # Less three standard errors: a few crowded queries in the sample must not refuse work that would fit.
-    if (rates.mean() - 3 * rates.std() / len(rates) ** 0.5) * len(queries) > max_pairs:
-        raise TooManyPairsError(max_pairs)
-
-
-def search(index: Index, queries: Packed, threads: int, max_pairs: int, earlier: int = 0) -> Found:
-    """Every pair at or above the index's threshold, in no particular order. `earlier` pairs count to the limit."""
-    counts = [earlier]
-
-    def work(batch: slice) -> Found:
+    def probe(batch: slice) -> Hits:
         words, hits = to_words(queries[batch]), np.empty(_USUAL_ROOM, HIT)
-        if sum(counts) <= max_pairs:
-            count, candidates = index.probe(words, hits)
-            counts.append(count)
-        if sum(counts) > max_pairs:
-            raise TooManyPairsError(max_pairs)
+        count, candidates = index.probe(words, hits)
+        pair_counts.append(count)
+        candidate_counts.append(candidates)
+        if sum(pair_counts) > work.max_pairs:
+            raise TooManyPairsError(work.max_pairs)
         if count > len(hits):
             index.probe(words, hits := np.empty(count, HIT))
         hits = hits[:count].copy()
         hits["right"] += batch.start
-        return Found(hits, candidates)
+        return hits
 
-    # Batches of one size, as many as keep every thread busy to the end.
-    batches = threads * -(-len(queries) // (threads * _BATCH))
-    found = each(work, spans(len(queries), -(-len(queries) // batches)), threads)
-    return Found(join([part.hits for part in found]), sum(part.candidates for part in found))
+    def run(step: slice) -> Hits:
+        # Batches of one size, as many as keep every thread busy to the end.
+        size = step.stop - step.start
+        batches = work.threads * -(-size // (work.threads * _BATCH))
+        return join(each(probe, spans(step.stop, -(-size // batches), step.start), work.threads))
+
+    parts = []
+    for step in spans(len(queries), _STEP):
+        parts.append(work.once(f"hits-{step.start}-{step.stop}", partial(run, step)))
+        pair_counts[:] = [sum(map(len, parts))]
+        work.report(step.stop / len(queries))
+    return Found(join(parts), sum(candidate_counts))
 
 
-def join(parts: list[Hits]) -> Hits:
-    return np.concatenate([np.empty(0, HIT), *parts])
+def _refuse_flood(index: Index, queries: Packed, max_pairs: int) -> None:
+    """Stop before the search if a sample shows that it would pass the limit."""
+    parts = np.split(to_words(sample(queries, _PILOT_PARTS * _PILOT_QUERIES, seed=2)), _PILOT_PARTS)
+    estimates = (index.probe(part, np.empty(0, HIT))[0] / len(part) * len(queries) for part in parts)
+    # Every part must say so, and by a margin: a few crowded queries must not refuse work that would fit.
+    if all(estimate > 1.25 * max_pairs for estimate in estimates):
+        raise TooManyPairsError(max_pairs)

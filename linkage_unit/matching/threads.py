@@ -13,8 +13,8 @@ def each(work: Callable[[_T], _R], items: Iterable[_T], threads: int) -> list[_R
         return list(pool.map(work, items))
 
 
-def spans(count: int, size: int) -> list[slice]:
-    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+def spans(stop: int, size: int, start: int = 0) -> list[slice]:
+    return [slice(at, min(at + size, stop)) for at in range(start, stop, size)]
 
 
 def shares(count: int, threads: int) -> list[slice]:

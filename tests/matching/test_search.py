@@ -8,13 +8,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from linkage_unit.matching import MAX_PAIRS, TooManyPairsError
+from linkage_unit.matching import TooManyPairsError
 from linkage_unit.matching.bits import to_words
 from linkage_unit.matching.neighbours import nearest
 from linkage_unit.matching.pivots import far_away
 from linkage_unit.matching.planning import Plan
-from linkage_unit.matching.search import build_index, refuse_flood, search
+from linkage_unit.matching.search import search
 from linkage_unit.matching.similarity import Threshold
+from linkage_unit.matching.work import Work
 from protocol.terms import Measure
 from tests.matching.reference import brute_force, families, filter_sets, pairs_of, thresholds
 
@@ -25,7 +26,7 @@ plans = st.one_of(
 
 
 def found_by(plan, left, right, threshold, threads=1):
-    return pairs_of(search(plan.build(to_words(left), threshold, threads), right, threads, MAX_PAIRS).hits)
+    return pairs_of(search(plan.build(to_words(left), threshold, threads), right, Work(threads)).hits)
 
 
 @settings(max_examples=200)
@@ -76,19 +77,24 @@ def test_far_away_pivots_maximise_the_sum_of_distances_and_are_never_chosen_twic
 
 def test_a_batch_with_more_pairs_than_the_usual_room_loses_none():
     same = np.full((1100, 8), 7, np.uint8)
-    hits = search(build_index(to_words(same), same, Threshold(Measure.DICE, 1), 1), same, 1, MAX_PAIRS).hits
+    hits = search(Plan("blocks", 0).build(to_words(same), Threshold(Measure.DICE, 1), 1), same, Work(1)).hits
     assert np.array_equal(np.sort(hits["left"] * 1100 + hits["right"]), np.arange(1100 * 1100))
 
 
-def test_the_limit_on_pairs_is_exact_and_a_flood_is_refused_from_a_sample():
-    same = np.full((300, 8), 7, np.uint8)
-    index = build_index(to_words(same), same, Threshold(Measure.DICE, 1), 1)
-    refuse_flood(index, same, 90_000)
-    assert len(search(index, same, 2, 90_000).hits) == 90_000
+def test_the_limit_on_pairs_is_exact():
+    same = np.full((20_000, 8), 7, np.uint8)
+    index = Plan("blocks", 0).build(to_words(same[:10]), Threshold(Measure.DICE, 1), 1)
+    assert len(search(index, same, Work(2, max_pairs=200_000)).hits) == 200_000
     with pytest.raises(TooManyPairsError, match="Raise the threshold"):
-        refuse_flood(index, same, 89_999)
+        search(index, same, Work(2, max_pairs=199_999))
+
+
+def test_a_flood_is_refused_before_the_first_step():
+    same, shares = np.full((100_000, 8), 7, np.uint8), []
+    index = Plan("blocks", 0).build(to_words(same[:10]), Threshold(Measure.DICE, 1), 1)
     with pytest.raises(TooManyPairsError):
-        search(index, same, 2, 89_999)
+        search(index, same, Work(2, max_pairs=500_000, on_progress=shares.append))
+    assert shares == []
 
 
 def test_the_kernels_are_right_when_compiled_for_a_generic_cpu():
