@@ -2,13 +2,16 @@
 
 import typer
 
-from linkage_bench.cli import demo
+from linkage_bench.cli import demo, search
 from protocol.errors import PivotlinkError
 
 _BENCH_EXTRA = {"faiss", "matplotlib", "scipy", "sklearn"}
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(demo.demo)
+app.command()(search.search)
+app.command()(search.speed)
+app.command()(search.paper)
 app.command(hidden=True)(demo.demo_inviter)
 app.command(hidden=True)(demo.demo_joiner)
 

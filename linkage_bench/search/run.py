@@ -1,0 +1,92 @@
+"""One timed search by any method, through the code that the service runs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linkage_bench.search.multibit import MultibitTree
+from linkage_bench.search.nested_loop import NestedLoop
+from linkage_bench.search.p4join import P4Join
+from linkage_unit.matching.bits import Packed, Words, sample, to_words
+from linkage_unit.matching.hits import Hits, Index, join
+from linkage_unit.matching.methods import Tuning, build_index
+from linkage_unit.matching.search import search
+from linkage_unit.matching.similarity import Threshold
+from linkage_unit.matching.work import Work
+from protocol.errors import InputError
+from protocol.terms import MAX_FILTER_BITS, Method
+
+BASELINES: dict[str, Callable[[Words, Threshold], Index]] = {
+    "multibit": MultibitTree,
+    "p4join": P4Join,
+    "nested-loop": NestedLoop,
+}
+METHODS = [*Method, *BASELINES]
+
+
+@dataclass(frozen=True)
+class Timing:
+    """With a sample of the queries, `hits` are the sample's and `search_seconds` is scaled to all of them."""
+
+    hits: Hits
+    build_seconds: float
+    search_seconds: float
+    candidates_per_query: float
+    sampled: bool
+
+    @property
+    def pairs(self) -> NDArray[np.int64]:
+        keys = np.sort(self.hits["left"].astype(np.int64) << 32 | self.hits["right"])
+        return np.column_stack([keys >> 32, keys & 0xFFFFFFFF])
+
+
+def load_filters(left_path: Path, right_path: Path) -> tuple[Packed, Packed]:
+    left, right = _load(left_path), _load(right_path)
+    if left.shape[1] != right.shape[1]:
+        raise InputError(
+            f"The filters differ in length: {left.shape[1]} bytes in {left_path}, and {right.shape[1]} in {right_path}."
+        )
+    return left, right
+
+
+def _load(path: Path) -> Packed:
+    try:
+        filters: Packed = np.lib.format.open_memmap(path, "r")
+    except ValueError:
+        raise InputError(f"{path} is not a whole .npy file of numbers. Write it with numpy.save.") from None
+    if filters.dtype != np.uint8 or filters.ndim != 2 or not 0 < 8 * filters.shape[1] <= MAX_FILTER_BITS:
+        raise InputError(
+            f"{path} holds {filters.dtype} in the shape {filters.shape}. It must hold uint8, with one packed filter "
+            f"of up to {MAX_FILTER_BITS // 8:,} bytes in each row; see numpy.packbits."
+        )
+    return filters
+
+
+def time_search(
+    method: str,
+    left: Packed,
+    right: Packed,
+    threshold: Threshold,
+    work: Work,
+    tuning: Tuning | None = None,
+    most_queries: int | None = None,
+) -> Timing:
+    if method not in METHODS:
+        raise InputError(f"There is no method {method!r}. Choose from: {', '.join(METHODS)}.")
+    if not len(left) or not len(right):
+        return Timing(join([]), 0, 0, 0, sampled=False)
+    queries = sample(right, most_queries, seed=0) if most_queries and most_queries < len(right) else right
+
+    started = perf_counter()
+    if method in BASELINES:
+        index = BASELINES[method](to_words(left), threshold)
+    else:
+        index = build_index(Method(method), to_words(left), right, threshold, work.threads, tuning)
+    built = perf_counter()
+    found = search(index, queries, work)
+    seconds = (perf_counter() - built) * len(right) / len(queries)
+    return Timing(found.hits, built - started, seconds, found.candidates / len(queries), queries is not right)
