@@ -5,7 +5,6 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from enum import StrEnum
 from pathlib import Path
 
 import numpy as np
@@ -16,22 +15,13 @@ from data_owner.cleaning import Cleaned, Cleaner, Fault, survey
 from data_owner.cleaning.probes import cleaned_probes
 from data_owner.encoding import Encoder, set_bit_bounds
 from data_owner.reading import RawBatch, ReadOptions, Records, load_clks
+from data_owner.screening import judge_filters, judge_rows, refuse_repeated_ids
 from protocol.errors import InputError
 from protocol.schema import Kind, Schema
 from protocol.terms import Terms
 
 _ROWS_NAMED = 5
-
-
-class Reason(StrEnum):
-    """Why a row is set aside."""
-
-    SHIFTED = "more cells than the header"
-    HEADER = "repeats the header"
-    NO_ID = "no ID"
-    TOO_LITTLE = "too little to link on"
-    TOO_FEW_BITS = "too little to link on: the filter has too few bits set"
-    TOO_MANY_BITS = "too much text: the filter has too many bits set"
+_REMEDIES = {Kind.DATE: "Export it as YYYY-MM-DD", Kind.NUMBER: "Export it as plain numbers, without units"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -89,12 +79,12 @@ class Preparation:
             if (read := read + batch.rows.height) > self.survey.rows:
                 break
             encoded = encoder.encode(cleaned.values)
-            reasons = self._row_reasons(batch, cleaned.values).fill_null(_popcount_reasons(encoded, *bounds))
-            is_kept = reasons.is_null()
-            encoded = encoded[is_kept.to_numpy()]
-            filters[kept : kept + len(encoded)] = encoded
-            kept += len(encoded)
-            outcomes.append(_outcome(batch, cleaned.values, reasons))
+            verdicts = judge_rows(batch, cleaned.values, self._schema, self.records)
+            verdicts = verdicts.with_columns(pl.col("reason").fill_null(judge_filters(encoded, *bounds)))
+            is_kept = verdicts["reason"].is_null()
+            start, kept = kept, kept + int(is_kept.sum())
+            filters[start:kept] = encoded.compress(is_kept.to_numpy(), axis=0)
+            outcomes.append(verdicts)
             self._short_rows.add(batch.rows.filter(is_kept, pl.col("spare") < 0)["row"])
             if on_values:
                 on_values(cleaned.values)
@@ -105,7 +95,7 @@ class Preparation:
 
         rows = pl.concat(outcomes)
         self._refuse_unreadable_fields()
-        _refuse_repeated_ids(rows)
+        refuse_repeated_ids(rows)
         return _encoded_file(self._path, rows, filters[:kept], self._notes())
 
     def _cleaned_batches(self) -> Iterator[tuple[RawBatch, Cleaned]]:
@@ -119,24 +109,6 @@ class Preparation:
                 for fault, tally in tallies.items():
                     tally.add(batch.rows["row"].filter(cleaned.faults[name] == fault.value))
             yield batch, cleaned
-
-    def _row_reasons(self, batch: RawBatch, values: pl.DataFrame) -> pl.Series:
-        """One value, or categories alone, would match everybody who shares them."""
-        fields = self._schema.fields
-        telling = [name for name, spec in fields.items() if spec.kind is not Kind.CATEGORY] or list(fields)
-        has_enough = (_filled(values) >= min(2, len(fields))) & (_filled(values[telling]) > 0)
-        first = next(iter(fields))
-        is_header = batch.cells[first].str.starts_with(self.records.headers_of(first)[0])
-        return batch.rows.select(
-            pl.when(pl.col("spare") > 0)
-            .then(_because(Reason.SHIFTED))
-            .when((pl.col("id") == self.records.id_header) & is_header)
-            .then(_because(Reason.HEADER))
-            .when(pl.col("id").is_null())
-            .then(_because(Reason.NO_ID))
-            .when(~has_enough)
-            .then(_because(Reason.TOO_LITTLE))
-        ).to_series()
 
     def _refuse_unreadable_fields(self) -> None:
         """A few bad cells are slips. A column of them is the wrong column, or a form that would be misread."""
@@ -163,41 +135,6 @@ class Preparation:
         return notes
 
 
-_REMEDIES = {Kind.DATE: "Export it as YYYY-MM-DD", Kind.NUMBER: "Export it as plain numbers, without units"}
-
-
-def _because(reason: Reason) -> pl.Expr:
-    return pl.lit(reason.value, pl.Enum(Reason))
-
-
-def _filled(values: pl.DataFrame) -> pl.Series:
-    return values.select(pl.sum_horizontal(pl.all().is_not_null())).to_series()
-
-
-def _outcome(batch: RawBatch, values: pl.DataFrame, reasons: pl.Series) -> pl.DataFrame:
-    """Footers, rules and repeated headers are nobody's record, so their first cells are not IDs."""
-    is_record = (_filled(values) > 0) & reasons.ne_missing(Reason.HEADER.value)
-    return batch.rows.select("row", id=pl.when(is_record).then("id"), reason=reasons)
-
-
-def _popcount_reasons(filters: NDArray[np.uint8], least: int, most: int) -> pl.Series:
-    set_bits = pl.lit(pl.Series(np.bitwise_count(filters).sum(axis=1, dtype=np.uint16)))
-    too_few, too_many = _because(Reason.TOO_FEW_BITS), _because(Reason.TOO_MANY_BITS)
-    return pl.select(pl.when(set_bits < max(least, 1)).then(too_few).when(set_bits > most).then(too_many)).to_series()
-
-
-def _refuse_repeated_ids(rows: pl.DataFrame) -> None:
-    records = rows.drop_nulls("id")
-    if repeats := records.height - records["id"].n_unique():
-        second, repeated = records.filter(~pl.col("id").is_first_distinct()).select("row", "id").row(0)
-        first = records.filter(pl.col("id") == repeated)["row"][0]
-        others = f", and {repeats - 1:,} more rows repeat an ID" if repeats > 1 else ""
-        raise InputError(
-            f"Row {second} has a repeated ID: it is the same as in row {first}{others}. "
-            "Give each row its own ID, or name another column with --id-column."
-        )
-
-
 def _encoded_file(path: Path, rows: pl.DataFrame, filters: NDArray[np.uint8], notes: list[str]) -> EncodedFile:
     set_aside = rows.drop_nulls("reason").select("row", pl.col("reason").cast(pl.String))
     if not len(filters):
@@ -216,7 +153,7 @@ def encode_file(
 def read_clks(path: Path, terms: Terms) -> EncodedFile:
     """The file has no IDs, so a filter's ID and row are its position from 0, as anonlink reports it."""
     filters = load_clks(path, terms)
-    reasons = _popcount_reasons(filters, terms.min_set_bits, terms.max_set_bits)
+    reasons = judge_filters(filters, terms.min_set_bits, terms.max_set_bits)
     rows = reasons.to_frame("reason").with_row_index("row").with_columns(id=pl.col("row").cast(pl.String))
     return _encoded_file(path, rows, filters[reasons.is_null().to_numpy()], [])
 

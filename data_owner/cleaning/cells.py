@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-from data_owner.cleaning.dates import DateOrder, clean_date, is_possible
+import polars as pl
+
+from data_owner.cleaning.dates import ISO_DATE, YEARS, DateOrder, clean_date, is_possible
 from data_owner.cleaning.numbers import DecimalMark, clean_number
 from data_owner.cleaning.vocabulary import MISSING, MISSING_UNLESS_NAME
 from data_owner.cleaning.words import clean_category, clean_code, clean_name, clean_text, fold, without_zero_fraction
@@ -14,6 +16,7 @@ from protocol.schema import Kind, Schema
 # Stands between the cells that are joined into one field, so that each can be missing on its own.
 JOINER = "\x1f"
 
+_PLAIN_WORDS = r"^[A-Za-z0-9]+(?:[ -][A-Za-z0-9]+)*$"
 _SUBSTANCE = re.compile(r"[a-z0-9]")
 _NO_DATE = re.compile(r"[0\W]+|[9\W]{6,}")  # 0000-00-00 and 99/99/9999
 
@@ -63,6 +66,20 @@ class CellRule:
         if not value:
             return Cell(None, Fault.UNREADABLE)
         return Cell(value, Fault.IMPOSSIBLE if self.kind is Kind.DATE and not is_possible(value) else None)
+
+    def shortcut(self, cells: pl.Series) -> pl.Series:
+        """What this rule gives for the plain cells of a column, found all at once. Null for every other cell."""
+        if self.kind is Kind.DATE:
+            values = cells.str.replace_all("-", "", literal=True)
+            year = cells.str.to_date("%Y-%m-%d", strict=False, cache=False).dt.year()
+            is_plain = cells.str.contains(ISO_DATE) & year.is_between(YEARS[0], YEARS[-1])
+            return values.set(~is_plain.fill_null(False) | values.is_in(self._placeholders), None)
+        if self.kind in (Kind.NAME, Kind.CODE, Kind.TEXT):
+            lowered = cells.str.to_lowercase()
+            is_plain = cells.str.contains(_PLAIN_WORDS) & ~lowered.is_in(self._markers | MISSING_UNLESS_NAME)
+            gap = " " if self.kind is Kind.TEXT else ""
+            return lowered.str.replace_many([" ", "-"], [gap, gap]).set(~is_plain.fill_null(False), None)
+        return cells.clear(len(cells))
 
     def content(self, raw: str) -> str:
         """The cell without whatever stands for a missing value."""

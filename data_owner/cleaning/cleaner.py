@@ -1,4 +1,4 @@
-"""Whole columns at a time: each distinct cell is cleaned once."""
+"""Whole columns at a time: plain cells are cleaned together, and each of the others once."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -21,23 +21,31 @@ class Cleaned:
 
 class Cleaner:
     def __init__(self, schema: Schema, habits: dict[str, Habits]) -> None:
-        self._rules = {
-            field: lru_cache(CACHED_VALUES)(CellRule(schema, field, habits[field])) for field in schema.fields
-        }
+        self._columns = {field: _ColumnCleaner(CellRule(schema, field, habits[field])) for field in schema.fields}
 
     def clean(self, raw: pl.DataFrame) -> Cleaned:
         values, faults = {}, {}
-        for field, rule in self._rules.items():
-            column = raw[field].rename("raw")
-            distinct = column.drop_nulls().unique()
-            cells = list(map(rule, distinct.to_list()))
-            lookup = distinct.to_frame().with_columns(
-                value=pl.Series([cell.value for cell in cells], dtype=pl.String),
-                fault=pl.Series([cell.fault for cell in cells], dtype=pl.String),
-            )
-            joined = column.to_frame().join(lookup, on="raw", how="left", maintain_order="left")
-            values[field], faults[field] = joined["value"], joined["fault"]
+        for field, column in self._columns.items():
+            values[field], faults[field] = column.clean(raw[field])
         return Cleaned(pl.DataFrame(values), pl.DataFrame(faults))
+
+
+class _ColumnCleaner:
+    def __init__(self, rule: CellRule) -> None:
+        self._shortcut = rule.shortcut
+        self._rule = lru_cache(CACHED_VALUES)(rule)
+
+    def clean(self, column: pl.Series) -> tuple[pl.Series, pl.Series]:
+        plain = self._shortcut(column)
+        others = column.set(plain.is_not_null(), None).to_frame("raw")
+        distinct = others["raw"].drop_nulls().unique()
+        cells = list(map(self._rule, distinct.to_list()))
+        lookup = distinct.to_frame().with_columns(
+            value=pl.Series([cell.value for cell in cells], dtype=pl.String),
+            fault=pl.Series([cell.fault for cell in cells], dtype=pl.String),
+        )
+        found = others.join(lookup, on="raw", how="left", maintain_order="left")
+        return plain.fill_null(found["value"]), found["fault"]
 
 
 def clean(raw: pl.DataFrame, schema: Schema, date_order: DateOrder | None = None) -> pl.DataFrame:

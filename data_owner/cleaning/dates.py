@@ -8,13 +8,14 @@ from enum import StrEnum
 from data_owner.cleaning.vocabulary import MONTHS
 from data_owner.cleaning.words import fold
 
+ISO_DATE = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}$"
 YEARS = range(1800, 2200)
 LAST_SHORT_YEAR = 2029  # a two-digit year lies in the century that ends here, as in Excel
 
 _TIME = re.compile(
     r"(?:(?<=[0-9])t|[ :_])[0-9]{1,2}:[0-9]{2}.*"  # 24MAR1950:00:00:00, 3/24/1950 1:30 PM
     r"|(?<=[0-9])t[0-9]{2}.*"  # 19500324T0130
-    r"| [0-9]{2}\.[0-9]{2}\.[0-9]{2}(?:\.[0-9]+.*| [ap]m.*)"  # 24-MAR-50 01.30.00.000000 AM
+    r"|(?<=[0-9]) [0-9]{1,2}\.[0-9]{2}\.[0-9]{2}(?![0-9]).*"  # 24-MAR-50 01.30.00.000000 AM
     r"|(?<=-[0-9]{2}-[0-9]{2})(?:z|[+-][0-9]{2}:[0-9]{2})$"  # 1950-03-24+01:00
 )
 _BARE_NUMBER = re.compile(r"(-?[0-9]+)(?:[.,][0-9]+)?")

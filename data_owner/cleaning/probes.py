@@ -25,7 +25,10 @@ PROBES: dict[Kind, list[list[str]]] = {
         ["12/3  King´s Rd.,\nFlat B", "Stoke-on-Trent", f"7.0{JOINER}NULL{JOINER}Mill Lane", *_SCRIPTS],
         _NOTHING,
     ],
-    Kind.CODE: [["007", "sw1a 1aa", "+44 (20) 7946-0000", "4165.0", "4.165E+03", "1.23457E+11", "٤١٦٥"], _NOTHING],
+    Kind.CODE: [
+        ["007", "sw1a 1aa", "+44 (20) 7946-0000", "4165.0", "4,000", "4.165E+03", "1.23457E+11", "٤١٦٥"],
+        _NOTHING,
+    ],
     Kind.CATEGORY: [["06", "6.0", "00", "Group B", *CATEGORY_SYNONYMS], _NOTHING],
     Kind.DATE: [
         [

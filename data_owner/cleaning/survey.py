@@ -9,7 +9,7 @@ from itertools import permutations
 import polars as pl
 
 from data_owner.cleaning.cells import JOINER, CellRule, Habits
-from data_owner.cleaning.dates import LAST_SHORT_YEAR, YEARS, DateOrder, WrittenDate, is_possible, parse_date
+from data_owner.cleaning.dates import ISO_DATE, LAST_SHORT_YEAR, YEARS, DateOrder, WrittenDate, is_possible, parse_date
 from data_owner.cleaning.numbers import read_number
 from data_owner.cleaning.vocabulary import EXPORTED_NULLS
 from protocol.errors import InputError
@@ -39,10 +39,7 @@ def survey(batches: Iterable[pl.DataFrame], schema: Schema, date_order: DateOrde
         for field, reader in readers.items():
             signs[field].update(_exported_nulls(batch[field]))
             if reader:
-                counts = batch[field].drop_nulls().rename("cell").value_counts()
-                shown = pl.Series("signs", list(map(reader, counts["cell"].to_list())), pl.String)
-                for names, count in counts.group_by(shown).agg(pl.sum("count")).iter_rows():
-                    signs[field].update(dict.fromkeys(names.split(), count))
+                signs[field].update(_count_signs(batch[field], reader))
 
     elsewhere = {sign for field, spec in schema.fields.items() if spec.kind is not Kind.NAME for sign in signs[field]}
     habits, notes = {}, list[str]()
@@ -62,6 +59,16 @@ def _exported_nulls(column: pl.Series) -> list[str]:
     suspects = column.filter(column.is_in(EXPORTED_NULLS) | column.str.contains(JOINER, literal=True))
     cells = suspects.str.split(JOINER).explode()
     return cells.filter(cells.is_in(EXPORTED_NULLS)).to_list()
+
+
+def _count_signs(column: pl.Series, reader: Callable[[str], str]) -> Counter[str]:
+    is_iso = column.str.contains(ISO_DATE)  # the commonest form by far, and it has nothing to show
+    signs = Counter(value=int(is_iso.sum()))
+    counts = column.filter(~is_iso).rename("cell").value_counts()
+    shown = pl.Series("signs", list(map(reader, counts["cell"].to_list())), pl.String)
+    for names, count in counts.group_by(shown).agg(pl.sum("count")).iter_rows():
+        signs.update(dict.fromkeys(names.split(), count))
+    return signs
 
 
 def _sign_reader(rule: CellRule) -> Callable[[str], str] | None:

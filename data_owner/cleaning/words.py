@@ -10,7 +10,7 @@ from data_owner.cleaning.vocabulary import CATEGORY_SYNONYMS
 
 _WORD = re.compile(r"[a-z0-9]+")
 _APOSTROPHES = re.compile(r"['`]")
-_ZERO_FRACTION = re.compile(r"([0-9]+)[.,]0+")
+_ZERO_FRACTION = re.compile(r"(?![0-9]{1,3}[.,]000$)([0-9]+)[.,]0+")  # but 4,000 is four thousand
 _SCIENTIFIC = re.compile(r"([0-9](?:[.,][0-9]+)?)e\+([0-9]{1,2})")
 _ROUNDED_FROM_EXPONENT = 11  # Excel saves a number of twelve digits or more as it shows it: 1.23457E+11
 

@@ -11,14 +11,14 @@ from typing import TextIO
 import polars as pl
 
 from data_owner.cleaning import JOINER
-from data_owner.reading.table import HEADER_WITHIN_ROWS, Header, Table, find_header, pick_columns
+from data_owner.reading.table import HEADER_WITHIN_ROWS, Block, Header, Table, find_header, pick_columns
 from data_owner.reading.text import BOM, ENCODING_NAMES, detect_encoding, open_text
 from protocol.errors import InputError
 
 BLOCK_CHARACTERS = 2**22
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
-_SEPARATOR_HINT = re.compile(r'"?sep=(.)"?[,;\s]*\n', re.IGNORECASE)
+_SEPARATOR_HINT = re.compile(r'"?sep=([^"\n ])"?[,;\t ]*\n', re.IGNORECASE)
 _TOP_CHARACTERS = 2**17  # the csv module's limit for one cell
 
 
@@ -42,7 +42,7 @@ def open_delimited(path: Path, encoding: str | None, expected: Collection[str]) 
     separator = max(headers, key=lambda separator: headers[separator].merit)
     header = headers[separator]
 
-    def blocks() -> Iterator[pl.Series]:
+    def blocks() -> Iterator[Block]:
         with open_text(path, encoding) as text:
             text.read(preamble)
             yield from split_rows(text, separator)
@@ -68,17 +68,16 @@ def _lenient(lines: list[str], separator: str) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
-def split_rows(text: TextIO, separator: str, block_characters: int = BLOCK_CHARACTERS) -> Iterator[pl.Series]:
-    """Blocks of rows, each row a list of cells. Where nothing is quoted, a row is a line and polars splits it."""
+def split_rows(text: TextIO, separator: str, block_characters: int = BLOCK_CHARACTERS) -> Iterator[Block]:
+    """Where nothing is quoted, a row is a line, and the csv module is not needed."""
     rows = 0
-    while block := text.read(block_characters) + text.readline():
-        if '"' in block:
-            joined = pl.Series(_unquote(_lines(block), text, separator, rows), dtype=pl.String)
-            cells = joined.str.split(JOINER)
+    while stretch := text.read(block_characters) + text.readline():
+        if '"' in stretch:
+            block = Block(pl.Series(_unquote(_lines(stretch), text, separator, rows)), JOINER)
         else:
-            cells = pl.Series([block.removesuffix("\n")]).str.split("\n").explode().str.split(separator)
-        rows += len(cells)
-        yield cells
+            block = Block(pl.Series([stretch.removesuffix("\n")]).str.split("\n").explode(), separator)
+        rows += len(block.lines)
+        yield block
 
 
 def _unquote(lines: list[str], rest: TextIO, separator: str, rows_before: int) -> list[str]:

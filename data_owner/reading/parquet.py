@@ -18,10 +18,10 @@ def open_parquet(path: Path) -> Table:
         types = list(source.collect_schema().items())
 
     def read(positions: Sequence[int]) -> Iterator[pl.DataFrame]:
-        texts = source.select(tidy(_as_text(pl.nth(at), types[at][1])).alias(str(at)) for at in positions)
+        texts = source.select(_as_text(pl.nth(at), types[at][1]).alias(str(at)) for at in positions)
         with _clear_errors(path):
             for start in range(0, source.select(pl.len()).collect().item(), BATCH_ROWS):
-                batch = texts.slice(start, BATCH_ROWS).collect()
+                batch = pl.DataFrame(map(tidy, texts.slice(start, BATCH_ROWS).collect()))
                 yield batch.with_row_index("row", start + _FIRST_ROW).with_columns(spare=0)
 
     return Table("a Parquet file", [name for name, _ in types], read)
@@ -33,7 +33,7 @@ def _as_text(cell: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     if isinstance(dtype, pl.List) and not dtype.inner.is_nested():
         return cell.cast(pl.List(pl.String)).list.join(" ")
     if dtype.is_nested() or dtype == pl.Duration:
-        return cell.is_null().replace_strict({}, default=None, return_dtype=pl.String)
+        return pl.repeat(None, pl.len(), dtype=pl.String)
     return cell.cast(pl.String)
 
 

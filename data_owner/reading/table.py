@@ -29,6 +29,13 @@ class Table:
     notes: tuple[str, ...] = ()
 
 
+class Block(NamedTuple):
+    """Consecutive rows, each as one string with the separator between its cells."""
+
+    lines: pl.Series
+    separator: str
+
+
 class Header(NamedTuple):
     """A candidate for the header. The better one compares greater."""
 
@@ -57,30 +64,32 @@ def find_header(rows: Sequence[Sequence[str]], expected: Collection[str]) -> Hea
     return max(candidates, key=lambda header: header.merit, default=Header(0, 0, 0, []))
 
 
-def tidy(cell: pl.Expr) -> pl.Expr:
-    """A cell as a spreadsheet shows it: unpadded, `="007"` as 007, and null if blank."""
-    cell = cell.str.strip_chars(PADDING)
-    is_wrapped = cell.str.starts_with('="') & cell.str.ends_with('"')
-    cell = pl.when(is_wrapped).then(cell.str.strip_prefix('="').str.strip_suffix('"')).otherwise(cell)
-    return pl.when(cell != "").then(cell)
+def tidy(cells: pl.Series) -> pl.Series:
+    """Cells as a spreadsheet shows them: unpadded, `="007"` as 007, and null if blank."""
+    cells = cells.str.strip_chars(PADDING)
+    if cells.str.starts_with('="').any():
+        cells = cells.str.replace(r'^="([^"]*)"$', "$1")
+    return cells.set(cells == "", None)
 
 
-def pick_columns(blocks: Iterator[pl.Series], header: Header, positions: Sequence[int]) -> Iterator[pl.DataFrame]:
-    """From blocks of rows, each a list of cells, to a table's batches. Empty rows are counted and passed over."""
-    cells = pl.col("cells")
-    named = max(position for position, name in enumerate(header.cells, 1) if name)
+def pick_columns(blocks: Iterator[Block], header: Header, positions: Sequence[int]) -> Iterator[pl.DataFrame]:
+    """From blocks of rows to a table's batches. Empty rows are counted and passed over."""
     first_row = 1
-    for block in blocks:
-        rows = block.to_frame("cells").with_row_index("row", first_row)
-        first_row += len(block)
-        length = cells.list.len().cast(pl.Int64)
-        is_overlong = (length > len(header.cells)) & _has_content(cells.list.slice(named))
-        yield rows.filter(pl.col("row") > header.position + 1, _has_content(cells)).select(
-            "row",
-            *(tidy(cells.list.get(position, null_on_oob=True)).alias(str(position)) for position in positions),
-            spare=pl.when(is_overlong | (length < named)).then(length - named).otherwise(0),
-        )
+    for lines, separator in blocks:
+        rows = lines.to_frame("line").with_row_index("row", first_row)
+        first_row += len(lines)
+        has_content = pl.col("line").str.strip_chars_start(PADDING + separator) != ""
+        rows = rows.filter(pl.col("row") > header.position + 1, has_content)
+        cells = rows["line"].str.split(separator)
+        columns = {str(position): tidy(cells.list.get(position, null_on_oob=True)) for position in positions}
+        yield pl.DataFrame({"row": rows["row"], "spare": _spare(cells, header), **columns})
 
 
-def _has_content(cells: pl.Expr) -> pl.Expr:
-    return cells.list.join("").str.strip_chars_start(PADDING) != ""
+def _spare(cells: pl.Series, header: Header) -> pl.Series:
+    """Trailing separators add nothing, and nor does a column that has a place in the header but no name."""
+    named = max(position for position, name in enumerate(header.cells, 1) if name)
+    lengths = cells.list.len().cast(pl.Int64)
+    is_overlong = lengths > len(header.cells)
+    if is_overlong.any():
+        is_overlong &= cells.list.slice(named).list.join("").str.strip_chars_start(PADDING) != ""
+    return (lengths - named) * (is_overlong | (lengths < named))

@@ -74,4 +74,5 @@ def load_schema(path: Path) -> Schema:
         content = text.read(_MAX_SCHEMA_CHARACTERS + 1)
     if len(content) > _MAX_SCHEMA_CHARACTERS:
         raise InputError(f"{path} is too large to be a schema. Name the schema.toml, not the file of records.")
-    return parse_schema(content.removeprefix(BOM))
+    # A schema that went by e-mail or through a web page often has no-break spaces, which TOML forbids.
+    return parse_schema(content.removeprefix(BOM).replace("\u00a0", " "))

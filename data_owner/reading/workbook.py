@@ -9,7 +9,7 @@ import polars as pl
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from data_owner.cleaning import JOINER
-from data_owner.reading.table import BATCH_ROWS, HEADER_WITHIN_ROWS, Header, Table, find_header, pick_columns
+from data_owner.reading.table import BATCH_ROWS, HEADER_WITHIN_ROWS, Block, Header, Table, find_header, pick_columns
 from data_owner.reading.text import open_bytes
 from protocol.errors import InputError
 
@@ -25,10 +25,10 @@ def open_workbook(path: Path, sheet_name: str | None, expected: Collection[str])
         ) from None
     sheet, header = _best_sheet(sheets, expected)
 
-    def blocks() -> Iterator[pl.Series]:
+    def blocks() -> Iterator[Block]:
         rows = map(JOINER.join, _rows(sheet))
         while block := list(islice(rows, BATCH_ROWS)):
-            yield pl.Series(block).str.split(JOINER)
+            yield Block(pl.Series(block), JOINER)
 
     return Table(
         f"sheet {sheet.name!r} of a workbook, with the header in row {header.position + 1}",

@@ -1,0 +1,73 @@
+"""Which rows are fit to link. The others are set aside with a reason; a repeated ID stops the run."""
+
+from enum import StrEnum
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from data_owner.reading import RawBatch, Records
+from protocol.errors import InputError
+from protocol.schema import Kind, Schema
+
+_TOTALS = r"(?i)^(?:(?:grand |sub)?totals?|sum|summe|gesamt|totaal|totale):?$"
+
+
+class Reason(StrEnum):
+    HEADER = "repeats the header"
+    TOTALS = "a row of totals"
+    SHIFTED = "more cells than the header"
+    NO_ID = "no ID"
+    TOO_LITTLE = "too little to link on"
+    TOO_FEW_BITS = "too little to link on: the filter has too few bits set"
+    TOO_MANY_BITS = "too much to encode: the filter has too many bits set"
+
+
+def judge_rows(batch: RawBatch, values: pl.DataFrame, schema: Schema, records: Records) -> pl.DataFrame:
+    """The columns `row`, `reason` (null if fit) and `id` (null for a footer or the like, which is nobody's record)."""
+    filled = _count_values(values)
+    # One value, or categories alone, would match everybody who shares them.
+    telling = [name for name, spec in schema.fields.items() if spec.kind is not Kind.CATEGORY] or values.columns
+    has_enough = (filled >= min(2, values.width)) & (_count_values(values[telling]) > 0)
+
+    ids, first = batch.rows["id"], values.columns[0]
+    is_header = (ids == records.id_header) & batch.cells[first].str.starts_with(records.headers_of(first)[0])
+    is_totals = ids.str.contains(_TOTALS)
+    reasons = _first_reason(
+        {
+            Reason.HEADER: is_header,
+            Reason.TOTALS: is_totals,
+            Reason.SHIFTED: batch.rows["spare"] > 0,
+            Reason.NO_ID: ids.is_null(),
+            Reason.TOO_LITTLE: ~has_enough,
+        }
+    )
+    is_nobody = (is_header | is_totals | (filled == 0)).fill_null(False)
+    return pl.DataFrame({"row": batch.rows["row"], "reason": reasons, "id": ids.set(is_nobody, None)})
+
+
+def judge_filters(filters: NDArray[np.uint8], least: int, most: int) -> pl.Series:
+    """A reason for each filter that the linkage unit would refuse, or that could match nothing."""
+    set_bits = pl.Series(np.bitwise_count(filters).sum(axis=1, dtype=np.uint16))
+    return _first_reason({Reason.TOO_FEW_BITS: set_bits < max(least, 1), Reason.TOO_MANY_BITS: set_bits > most})
+
+
+def refuse_repeated_ids(rows: pl.DataFrame) -> None:
+    records = rows.drop_nulls("id")
+    if repeats := records.height - records["id"].n_unique():
+        second, repeated = records.filter(~pl.col("id").is_first_distinct()).select("row", "id").row(0)
+        first = records.filter(pl.col("id") == repeated)["row"][0]
+        others = f" ({repeats:,} rows repeat an ID)" if repeats > 1 else ""
+        raise InputError(
+            f"Row {second} has a repeated ID, the same as in row {first}{others}. "
+            "Give each row its own ID, or name another column with --id-column."
+        )
+
+
+def _count_values(values: pl.DataFrame) -> pl.Series:
+    return values.select(pl.sum_horizontal(pl.all().is_not_null())).to_series()
+
+
+def _first_reason(applies: dict[Reason, pl.Series]) -> pl.Series:
+    choices = (pl.when(rows).then(pl.lit(reason.value, pl.Enum(Reason))) for reason, rows in applies.items())
+    return pl.select(pl.coalesce(choices)).to_series()
