@@ -7,7 +7,7 @@ from data_owner.cleaning.cleaner import clean
 from data_owner.cleaning.vocabulary import CATEGORY_SYNONYMS, MISSING, MISSING_UNLESS_NAME, MONTHS
 from protocol.schema import FieldSpec, Kind, Schema
 
-_MARKERS = ("refused", "1900-01-01", "-99")
+MARKERS = ("refused", "1900-01-01", "-99")
 _NOTHING = ["", ".", " - ", "REFUSED", *sorted(MISSING | MISSING_UNLESS_NAME)]
 _SCRIPTS = [
     *("Strauß", "ŁUKASZ", "Zoë", "Zoe\u0308", "Søren Æbelø", "İpek Işık", "Nguyễn Đức", "Ｊｏ\u200bｈｎ"),
@@ -68,7 +68,7 @@ PROBES: dict[Kind, list[list[str]]] = {
 
 
 def clean_probe(kind: Kind, column: list[str]) -> list[str | None]:
-    schema = Schema(missing=_MARKERS, fields={"probe": FieldSpec(kind=kind)})
+    schema = Schema(missing=MARKERS, fields={"probe": FieldSpec(kind=kind)})
     return clean(pl.DataFrame({"probe": column}), schema)["probe"].to_list()
 
 

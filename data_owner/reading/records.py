@@ -35,7 +35,7 @@ def open_table(path: Path, options: ReadOptions, expected: Collection[str] = ())
         table = open_parquet(path)
     else:
         table = open_delimited(path, options.encoding, keys)
-    if not any(table.headers):
+    if not any(map(header_key, table.headers)):
         raise InputError(f"{path} is empty. It needs a header row, and a row for each person below it.")
     return table
 

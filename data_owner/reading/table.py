@@ -59,8 +59,8 @@ def find_header(rows: Sequence[Sequence[str]], expected: Collection[str]) -> Hea
     candidates = []
     for position, row in enumerate(rows):
         cells = [cell.strip(PADDING) for cell in row]
-        matches = len({key for key in map(header_key, cells) if key in expected})
-        candidates.append(Header(matches, sum(map(bool, cells)), position, cells))
+        keys = [key for key in map(header_key, cells) if key]
+        candidates.append(Header(len(set(keys).intersection(expected)), len(keys), position, cells))
     return max(candidates, key=lambda header: header.merit, default=Header(0, 0, 0, []))
 
 

@@ -45,7 +45,9 @@ def detect_encoding(path: Path) -> str:
             block = file.read(_SAMPLE_BYTES)
         while not block[-2:].isascii() and (rest_of_character := file.read(2)):
             block += rest_of_character
-    match = from_bytes(block or sample, cp_isolation=list(ENCODING_NAMES), threshold=_MESS_ALLOWED).best()
+    # Any bytes pass for UTF-16, but a real table in it has zero bytes in its digits and separators.
+    candidates = [codec for codec, name in ENCODING_NAMES.items() if name != "UTF-16" or b"\0" in sample]
+    match = from_bytes(block or sample, cp_isolation=candidates, threshold=_MESS_ALLOWED).best()
     if match is None:
         raise _undecodable(path, "UTF-8, UTF-16 or Windows-1252")
     return match.encoding
