@@ -2,7 +2,7 @@
 
 import typer
 
-from linkage_bench.cli import demo, search
+from linkage_bench.cli import demo, load, search
 from protocol.errors import PivotlinkError
 
 _BENCH_EXTRA = {"faiss", "matplotlib", "scipy", "sklearn"}
@@ -12,6 +12,7 @@ app.command()(demo.demo)
 app.command()(search.search)
 app.command()(search.speed)
 app.command()(search.paper)
+app.command()(load.load)
 app.command(hidden=True)(demo.demo_inviter)
 app.command(hidden=True)(demo.demo_joiner)
 

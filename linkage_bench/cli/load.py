@@ -1,0 +1,44 @@
+"""`linkage-bench load`."""
+
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+
+from linkage_bench.cli.search import Left, Right
+from protocol.errors import InputError, PivotlinkError
+
+
+def load(
+    left: Left,
+    right: Right,
+    projects: Annotated[int, typer.Option(min=1, max=200, help="Small projects to run at once.")] = 20,
+    upload: Annotated[
+        int, typer.Option(min=16, max=50_000_000, help="Records in the largest upload; each takes 160 bytes of disk.")
+    ] = 8_000_000,
+) -> None:
+    """Start a linkage unit on loopback, and measure it under a big job, many projects and growing uploads."""
+    import numpy as np
+
+    from linkage_bench.load import big_job, correct_projects, running_server, upload_peak
+    from linkage_bench.search.run import load_filters
+
+    if sys.platform != "linux":
+        raise InputError("This benchmark reads the server's memory from /proc. Run it on Linux.")
+    filters = load_filters(left, right)
+    with TemporaryDirectory(prefix="pivotlink-load-") as folder, running_server(Path(folder)) as server:
+        for records in (upload // 16, upload // 4, upload):
+            typer.echo(f"upload of {records:,} records: server peak {upload_peak(server, records):.0f} MB")
+        correct = correct_projects(server, projects)
+        typer.echo(f"projects at once: {correct} of {projects} correct")
+        job = big_job(server, *filters)
+    median, high, worst = np.percentile(job.status_milliseconds, [50, 99, 100])
+    typer.echo(f"big job: {job.pairs:,} pairs in {job.seconds:.1f} s, server peak {job.peak_megabytes:.0f} MB")
+    typer.echo(
+        f"status calls during it: {len(job.status_milliseconds)}, median {median:.0f} ms, "
+        f"99th percentile {high:.0f} ms, slowest {worst:.0f} ms"
+    )
+    if correct < projects:
+        raise PivotlinkError("Some projects got other pairs than brute force finds.")

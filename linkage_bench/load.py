@@ -1,0 +1,187 @@
+"""A bounded load on a linkage unit that the benchmark starts itself, on loopback."""
+
+import json
+import mmap
+import secrets
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from data_owner.client.address import Address
+from data_owner.client.routes import Client, create_project
+from data_owner.client.transport import Transport
+from data_owner.reporting import Reporter
+from linkage_bench.demo.processes import started, wait_until
+from protocol.errors import PivotlinkError
+from protocol.messages import Seal, State
+from protocol.terms import Measure, Origin, Pairing, Terms
+from protocol.wire import MAX_CHUNK_BYTES, REF_BYTES, Chunk, pack
+
+Filters = NDArray[np.uint8]
+
+_FILTER_BYTES = 128
+_SMALL_RECORDS = 2_000
+_POLLERS = 4
+_POLL_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class Server:
+    url: str
+    api_key: str
+    pid: int
+
+
+@contextmanager
+def running_server(folder: Path) -> Iterator[Server]:
+    """With default settings, but for the rate limit: here every owner has the same address."""
+    key = secrets.token_urlsafe(32)
+    flags = ("--port", "0", "--data-dir", "data", "--requests-per-second", "10000")
+    with started(folder, "linkage-unit serve", *flags, env={"PIVOTLINK_API_KEY": key}) as child:
+        wait_until(lambda: "kernels-compiled" in child.log.read_text(), "the linkage unit to start", [child])
+        listening = next(line for line in child.log.read_text().splitlines() if '"listening"' in line)
+        yield Server(json.loads(listening)["url"], key, child.process.pid)
+
+
+def upload_peak(server: Server, records: int) -> float:
+    """The server's peak memory in MB over one upload and its seal. The refs are unordered, which costs it most."""
+    random, size = np.random.default_rng(records), _chunk_records(_FILTER_BYTES)
+    filters = random.integers(256, size=(size, _FILTER_BYTES), dtype=np.uint8)
+    chunks = (
+        Chunk(random.integers(256, size=(count, REF_BYTES), dtype=np.uint8), filters[:count])
+        for count in (min(size, records - start) for start in range(0, records, size))
+    )
+    with _project(server, _FILTER_BYTES) as (inviter, _, terms), _watch_memory(server) as megabytes:
+        _upload(inviter, terms, chunks)
+    return max(megabytes)
+
+
+def correct_projects(server: Server, count: int) -> int:
+    """Runs that many small projects at once, and counts those in which both owners get brute force's pairs."""
+    with ThreadPoolExecutor(count) as pool:
+        return sum(pool.map(partial(_small_project_is_correct, server), range(count)))
+
+
+@dataclass(frozen=True)
+class BigJob:
+    pairs: int
+    seconds: float
+    peak_megabytes: float
+    status_milliseconds: list[float]
+
+
+def big_job(server: Server, left: Filters, right: Filters) -> BigJob:
+    """Status calls are timed from the second seal until the job is done."""
+    with _project(server, left.shape[1]) as (inviter, joiner, terms), _watch_memory(server) as megabytes:
+        _upload(inviter, terms, _numbered(left))
+        _upload(joiner, terms, _numbered(right))
+        start = time.perf_counter()
+        with ThreadPoolExecutor(_POLLERS) as pool:
+            waits = [wait for waits in pool.map(_poll, _POLLERS * [inviter]) for wait in waits]
+        seconds = time.perf_counter() - start
+        pairs = len(_pairs(inviter))
+    return BigJob(pairs, seconds, max(megabytes), waits)
+
+
+def _small_project_is_correct(server: Server, seed: int) -> bool:
+    random = np.random.default_rng(seed)
+    left = random.random((_SMALL_RECORDS, 8 * _FILTER_BYTES), np.float32) < 0.35
+    # From no noise to twice what the threshold allows, so that many pairs lie close to it.
+    noise = np.linspace(0, 0.16, _SMALL_RECORDS)[:, None]
+    right = random.permutation(left) ^ (random.random(left.shape, np.float32) < noise)
+    with _project(server, _FILTER_BYTES) as (inviter, joiner, terms):
+        _upload(inviter, terms, _numbered(np.packbits(left, axis=1)))
+        _upload(joiner, terms, _numbered(np.packbits(right, axis=1)))
+        _poll(inviter)
+        found, mirrored = _pairs(inviter), _pairs(joiner)
+    common = left.astype(np.float32) @ right.T.astype(np.float32)
+    total = np.add.outer(left.sum(axis=1, dtype=np.int16), right.sum(axis=1, dtype=np.int16))
+    expected = [(int(row), int(column)) for row, column in np.argwhere(5 * common >= 4 * (total - common))]
+    return found == expected == sorted((row, column) for column, row in mirrored)
+
+
+@contextmanager
+def _project(server: Server, filter_bytes: int) -> Iterator[tuple[Client, Client, Terms]]:
+    terms = Terms(
+        filter_bits=8 * filter_bytes,
+        max_set_bits=8 * filter_bytes,
+        filters=Origin.EXTERNAL,
+        measure=Measure.JACCARD,
+        threshold=0.8,
+        pairs=Pairing.ALL,
+    )
+    # No retries: they would hide the faults that the benchmark is to find.
+    with closing(Transport(Address(url=server.url, ca=None), Reporter(), retry_for=0)) as transport:
+        created = create_project(transport, server.api_key, terms)
+        inviter = Client(transport, created.project_id, created.token)
+        joiner = Client(transport, created.project_id, secrets.token_urlsafe(32))
+        joiner.join(created.join_token)
+        yield inviter, joiner, terms
+        inviter.delete()
+
+
+def _chunk_records(filter_bytes: int) -> int:
+    return MAX_CHUNK_BYTES // (REF_BYTES + filter_bytes) - 1  # one less leaves room for the header
+
+
+def _numbered(filters: Filters) -> Iterator[Chunk]:
+    """Chunks whose refs are the row numbers."""
+    refs = np.zeros((len(filters), 2), ">u8")
+    refs[:, 1] = np.arange(len(filters))
+    size = _chunk_records(filters.shape[1])
+    for start in range(0, len(filters), size):
+        yield Chunk(refs[start : start + size].view(np.uint8), filters[start : start + size])
+
+
+def _upload(owner: Client, terms: Terms, chunks: Iterable[Chunk]) -> None:
+    sizes: list[int] = []
+    for chunk in chunks:
+        owner.put_chunk(len(sizes), pack(chunk, terms))
+        sizes.append(len(chunk))
+    owner.seal(Seal(chunks=len(sizes), records=sum(sizes)))
+
+
+def _poll(owner: Client) -> list[float]:
+    """Waits for the job, and returns the milliseconds that each status call took."""
+    waits = []
+    while True:
+        start = time.perf_counter()
+        status = owner.status()
+        waits.append(1000 * (time.perf_counter() - start))
+        if status.failure:
+            raise PivotlinkError(status.failure)
+        if status.state is State.DONE:
+            return waits
+        time.sleep(_POLL_SECONDS if status.state is State.MATCHING else 4 * _POLL_SECONDS)
+
+
+def _pairs(owner: Client) -> list[tuple[int, int]]:
+    return [(int(pair.ref, 16), int(pair.partner_ref, 16)) for page in owner.pairs() for pair in page]
+
+
+@contextmanager
+def _watch_memory(server: Server) -> Iterator[list[float]]:
+    """Samples the resident set in MB. The kernel's own high-water mark would include the compiler's peak."""
+    samples: list[float] = []
+    finished = threading.Event()
+
+    def sample() -> None:
+        while not samples or not finished.wait(0.005):
+            pages = int(Path(f"/proc/{server.pid}/statm").read_text().split()[1])
+            samples.append(pages * mmap.PAGESIZE / 1e6)
+
+    with ThreadPoolExecutor(1) as pool:
+        sampling = pool.submit(sample)
+        try:
+            yield samples
+        finally:
+            finished.set()
+        sampling.result()
