@@ -1,21 +1,23 @@
 """A whole linkage under a project's terms: choose the threshold, search, and solve."""
 
+import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Literal
 
 import numpy as np
 
 from linkage_unit.matching.bits import Packed, Rows, Words, take, to_words
 from linkage_unit.matching.hits import MAX_PAIRS
-from linkage_unit.matching.methods import build_index
 from linkage_unit.matching.planning import Plan
 from linkage_unit.matching.search import search
 from linkage_unit.matching.similarity import Threshold
 from linkage_unit.matching.solving import group_identical, one_to_one
-from linkage_unit.matching.threshold import choose_cut
+from linkage_unit.matching.tasks import Approximation, Runner, Task
+from linkage_unit.matching.threshold import Cut, choose_cut
 from linkage_unit.matching.work import Checkpoints, Work
 from protocol.messages import Outcome
-from protocol.terms import Measure, Pairing, Terms
+from protocol.terms import Measure, Method, Pairing, Terms
 
 
 @dataclass(frozen=True)
@@ -36,38 +38,49 @@ def link(
     max_pairs: int = MAX_PAIRS,
     checkpoints: Checkpoints | None = None,
     on_progress: Callable[[float], None] | None = None,
+    runner: Runner = Task.run,
 ) -> Links:
     """`on_progress` gets the share that is done after every step, and may raise to stop the work."""
     work = Work(threads, max_pairs, checkpoints, on_progress)
     words = to_words(left)
-    outcome = _decide_threshold(words, right, terms, work)
-    threshold = Threshold(terms.measure, outcome.threshold)
+    threshold, cut = _decide_threshold(words, right, terms, work)
 
     groups = group_identical(words) if terms.pairs is Pairing.ONE_TO_ONE else None
     if groups and len(groups.firsts) < len(words):
         words = take(words, groups.firsts)
-    hits = search(build_index(terms.method, words, right, threshold, threads), right, work).hits
+    if terms.method is Method.LSH:
+        found, recall = Approximation(words, right, threshold, terms.recall, work).run(runner)
+        outcome = outcome.model_copy(update={"recall": None if recall is None else round(recall, 3)})
+    else:
+        found = runner(Task(threshold, terms.method), words, right, work)
+    hits = found.hits
 
     left_rows, right_rows = one_to_one(hits, groups, len(right)) if groups else (hits["left"], hits["right"])
     order = np.argsort(left_rows.astype(np.uint64) << 32 | right_rows)
-    return Links(left_rows[order], right_rows[order], outcome)
+    return Links(left_rows[order], right_rows[order], _outcome(threshold, cut, len(order)))
 
 
-def _decide_threshold(words: Words, right: Packed, terms: Terms, work: Work) -> Outcome:
+def _decide_threshold(words: Words, right: Packed, terms: Terms, work: Work) -> tuple[Threshold, Cut | None]:
     if terms.threshold != "auto":
-        return Outcome(threshold=terms.threshold, basis="terms")
+        return Threshold(terms.measure, terms.threshold), None
 
     def choose() -> Packed:
-        cut = choose_cut(words, to_words(right), float(Threshold(terms.measure, terms.floor).dice), work.threads)
-        value = cut.dice if terms.measure is Measure.DICE else round(cut.dice / (2 - cut.dice), 4)
-        outcome = Outcome(
-            threshold=max(value, terms.floor),
-            basis="cautious" if cut.false_link_share is None else "estimated",
-            false_link_share=cut.false_link_share,
-        )
-        return np.frombuffer(outcome.model_dump_json().encode(), np.uint8)
+        floor = float(Threshold(terms.measure, terms.floor).dice)
+        cut = choose_cut(words, to_words(right), floor, work.threads, terms.pairs)
+        return np.frombuffer(json.dumps(asdict(cut)).encode(), np.uint8)
 
-    return Outcome.model_validate_json(work.once("threshold", choose).tobytes())
+    cut = Cut(**json.loads(work.once("threshold", choose).tobytes()))
+    # Rounded down, so that the Jaccard threshold keeps a pair that is exactly at the cut.
+    value = cut.dice if terms.measure is Measure.DICE else int(10_000 * cut.dice / (2 - cut.dice)) / 10_000
+    return Threshold(terms.measure, max(value, terms.floor)), cut
+
+
+def _outcome(threshold: Threshold, cut: Cut | None, links: int) -> Outcome:
+    if cut is None:
+        return Outcome(threshold=threshold.value, basis="terms")
+    share = cut.false_link_share(links)
+    basis: Literal["cautious", "estimated"] = "cautious" if share is None else "estimated"
+    return Outcome(threshold=threshold.value, basis=basis, false_link_share=share)
 
 
 def warm_up() -> None:

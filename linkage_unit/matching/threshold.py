@@ -1,17 +1,156 @@
-"""Choosing the threshold from the encodings alone."""
+"""Choosing the threshold from the encodings alone. docs/quality.md gives the method and how well it does.
+
+A sample of the smaller file finds its nearest records in the larger. Decoys, which are neighbours known not to be
+partners, show how many of those are strangers. The cut is where one more link is as likely false as true.
+"""
 
 from dataclasses import dataclass
+from math import ceil
 
-from linkage_unit.matching.bits import Words
+import numpy as np
 
-CAUTIOUS_DICE = 0.8
+from linkage_unit.matching.bits import Words, popcounts, sample
+from linkage_unit.matching.neighbours import nearest
+from linkage_unit.matching.strangers import (
+    TOP,
+    Floats,
+    Levels,
+    Strangers,
+    at_or_above,
+    closeness,
+    from_top,
+    to_levels,
+)
+from protocol.terms import Pairing
+
+_CAUTIOUS_DICE = 0.8
+_CAUTIOUS_CLOSENESS = 0.72  # the same cut, for filters that are fuller than ours
+_FEWEST_RECORDS = 100
+
+_NEIGHBOURS = 16
+_FREE_PAIRS = 400_000_000  # about a second of brute force
+_SAMPLED_SHARE = 0.04
+_SAMPLED_RECORDS = 4000
+
+_SIGMAS = 1
+_DOUBT = 0.5  # decoys can understate chance matches by this much, where the files differ in quality
+_LEAST_IDLE_SHARE = 0.01  # of the queries, so that even at full overlap a lower cut has a price
+_UNSEEN_LINKS = 5  # assumed to be spread evenly below the true links that a sample happens to show
+_MOST_STRANGERS_A_RECORD = 3  # at a lower cut, the search drowns in pairs that cannot be told apart
+_NEGLIGIBLE_LINKS = 0.1
 
 
 @dataclass(frozen=True)
 class Cut:
+    """`false_links` is the number expected at this cut, or None if there were too few records to estimate from."""
+
     dice: float
-    false_link_share: float | None
+    false_links: float | None
+
+    def false_link_share(self, links: int) -> float | None:
+        """Rounded, so that an owner cannot work back from it to the size of the other file."""
+        if self.false_links is None:
+            return None
+        share = min(1, self.false_links / links) if links else 0
+        return round(float(f"{share:.2g}"), 3)
 
 
-def choose_cut(left_words: Words, right_words: Words, floor_dice: float, threads: int) -> Cut:
-    return Cut(max(CAUTIOUS_DICE, floor_dice), None)
+@dataclass(frozen=True)
+class _Forecast:
+    """For each level as the cut: the sampled queries' true and false links, and their matches by chance.
+
+    A chance match is no false link if a better link has taken its record.
+    """
+
+    true: Floats
+    false: Floats
+    by_chance: Floats
+
+
+def choose_cut(
+    left_words: Words, right_words: Words, floor_dice: float, threads: int, pairs: Pairing = Pairing.ONE_TO_ONE
+) -> Cut:
+    """The same filters always give the same cut: a Dice threshold of three decimals, at or above the floor."""
+    small, large = sorted((left_words, right_words), key=len)
+    query_count, decoy_count = _sample_sizes(len(small), len(large))
+    queries, decoys = sample(small, query_count, seed=1), sample(large, decoy_count, seed=2)
+    span = _span(decoys)
+    floor = ceil(round(floor_dice * TOP, 6))
+    cautious = max(floor, round(_CAUTIOUS_DICE * TOP), int(TOP - (1 - _CAUTIOUS_CLOSENESS) * span))
+    if not len(small) or len(large) < _FEWEST_RECORDS:
+        return Cut(cautious / TOP, None)
+
+    def neighbours(words: Words, of: Words) -> Levels:
+        return to_levels(nearest(words, of, _NEIGHBOURS, threads)[1])
+
+    across, in_small = neighbours(large, queries), neighbours(small, queries[:decoy_count])
+    size_ratio = len(small) / len(large)
+    within = np.concatenate([neighbours(large, decoys), _as_if_larger(in_small, size_ratio)])
+    strangers = Strangers.among(within, across, span)
+    if strangers.informative_records < _FEWEST_RECORDS / 2:
+        return Cut(cautious / TOP, None)
+
+    if pairs is Pairing.ALL:
+        forecast = _forecast_all(across, strangers)
+    else:
+        repeated = _repeated_share(in_small, cautious)
+        forecast = _forecast_one_to_one(across[:, 0], strangers, repeated, size_ratio)
+
+    scale = len(small) / len(queries)
+    lowest = max(floor, np.count_nonzero(strangers.mean_count() > _MOST_STRANGERS_A_RECORD))
+    gain = forecast.true - forecast.false - _DOUBT * forecast.by_chance - _SIGMAS * np.sqrt(forecast.by_chance)
+    gain[:lowest] = -np.inf
+    if _shows_overlap(gain, forecast, cautious, len(queries)):
+        level = int(np.argmax(gain - _UNSEEN_LINKS * (1 - 1 / scale) * closeness(span)))
+    else:
+        level = max(cautious, min(TOP, np.count_nonzero(forecast.false * scale > _NEGLIGIBLE_LINKS)))
+    return Cut(level / TOP, float(forecast.false[level] * scale))
+
+
+def _sample_sizes(small: int, large: int) -> tuple[int, int]:
+    """Queries, and decoys from each file. Brute force costs about ten times as much a pair as the search does."""
+    records = max(_FREE_PAIRS // max(1, large), int(_SAMPLED_SHARE * small), min(_SAMPLED_RECORDS, 200 + 4 * small))
+    queries = min(small, records * 2 // 5)
+    return queries, (records - queries) * large // max(1, small + large)
+
+
+def _span(words: Words) -> float:
+    """The levels between equal filters and random ones, whose Dice coefficient is the share of bits that are set."""
+    fill = popcounts(words).sum() / max(1, words.size * 64)
+    return TOP * max(0.1, 1 - float(fill))
+
+
+def _as_if_larger(levels: Levels, size_ratio: float) -> Levels:
+    """In a file n times as large, a record has as many strangers nearby as n records have here."""
+    others = np.where(levels == TOP, 0, levels)
+    groups = np.array_split(others, count) if (count := int(len(levels) * size_ratio)) else []
+    pooled = [np.sort(group, axis=None)[::-1][:_NEIGHBOURS] for group in groups]
+    return np.array(pooled, np.intp).reshape(-1, _NEIGHBOURS)
+
+
+def _repeated_share(levels: Levels, same_person: int) -> float:
+    """The share of records that repeat an earlier one. Of n records of one person, n - 1 do."""
+    copies = np.count_nonzero(levels >= same_person, axis=1)
+    return float(np.mean(1 - 1 / np.maximum(1, copies)))
+
+
+def _forecast_all(across: Levels, strangers: Strangers) -> _Forecast:
+    false = len(across) * strangers.mean_count()
+    return _Forecast(at_or_above(across) - false, false, false)
+
+
+def _forecast_one_to_one(best: Levels, strangers: Strangers, repeated: float, size_ratio: float) -> _Forecast:
+    """Links are made from the top down, and a false one needs two records that no better link has taken."""
+    queries, chance = len(best), strangers.best()
+    # Solves: found = partnered + (queries - partnered) * chance.
+    partnered = np.clip((at_or_above(best) - queries * chance) / np.maximum(1 - chance, 0.1), 0, queries)
+    true = partnered * (1 - max(repeated, _LEAST_IDLE_SHARE))
+    reaching = strangers.best(available=1 - true / queries * size_ratio)
+    false = from_top((queries - true) * -np.diff(reaching, append=0))
+    return _Forecast(true, false, (queries - partnered) * chance)
+
+
+def _shows_overlap(gain: Floats, forecast: _Forecast, cautious: int, queries: int) -> bool:
+    """A few links beyond the noise will do if they are close. Looser ones must be many, since partners never all are."""
+    beyond_noise = gain - (3 - _SIGMAS) * np.sqrt(forecast.by_chance)
+    return bool(beyond_noise[cautious:].max() >= 2 or beyond_noise.max() >= 2 + queries / 100)
