@@ -21,6 +21,7 @@ from protocol.schema import Kind, Schema
 from protocol.terms import Terms
 
 _ROWS_NAMED = 5
+_SLIPS = 5  # so many unreadable cells never stop a run, however short the file
 _REMEDIES = {Kind.DATE: "Export it as YYYY-MM-DD", Kind.NUMBER: "Export it as plain numbers, without units"}
 
 
@@ -114,7 +115,7 @@ class Preparation:
         """A few bad cells are slips. A column of them is the wrong column, or a form that would be misread."""
         for name, spec in self._schema.fields.items():
             unreadable = self.faults[name][Fault.UNREADABLE]
-            if unreadable.count > max(self.present[name], _ROWS_NAMED):
+            if unreadable.count > max(self.present[name], _SLIPS):
                 remedy = _REMEDIES.get(spec.kind, "Export it as text: a spreadsheet has rounded its long numbers")
                 raise InputError(
                     f"Most values of {name} cannot be read as a {spec.kind} ({unreadable}). {remedy}, "
