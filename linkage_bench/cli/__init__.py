@@ -2,13 +2,17 @@
 
 import typer
 
-from linkage_bench.cli import demo, load, search
+from linkage_bench.cli import demo, load, quality, search
 from protocol.errors import PivotlinkError
 
 _BENCH_EXTRA = {"faiss", "matplotlib", "scipy", "sklearn"}
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(demo.demo)
+app.command()(quality.people)
+app.command()(quality.score)
+app.command()(quality.harder)
+app.command()(quality.encode_speed)
 app.command()(search.search)
 app.command()(search.speed)
 app.command()(search.paper)

@@ -10,6 +10,8 @@ from linkage_bench.people.errors import ErrorKind, corrupt
 from linkage_bench.people.population import KINDS, Population
 from protocol.errors import InputError
 
+__all__ = ["DEFAULT_FIELDS", "ErrorKind", "write_task"]
+
 DEFAULT_FIELDS = ("given_name", "surname", "birth_date", "street", "postcode")
 
 

@@ -32,8 +32,7 @@ _FREE_PAIRS = 400_000_000  # about a second of brute force
 _SAMPLED_SHARE = 0.04
 _SAMPLED_RECORDS = 4000
 
-_SIGMAS = 1
-_DOUBT = 0.5  # decoys can understate chance matches by this much, where the files differ in quality
+_DOUBT = 0.4  # decoys can understate chance matches by this much, where the files differ in quality
 _LEAST_IDLE_SHARE = 0.01  # of the queries, so that even at full overlap a lower cut has a price
 _UNSEEN_LINKS = 5  # assumed to be spread evenly below the true links that a sample happens to show
 _MOST_STRANGERS_A_RECORD = 3  # at a lower cut, the search drowns in pairs that cannot be told apart
@@ -98,7 +97,8 @@ def choose_cut(
 
     scale = len(small) / len(queries)
     lowest = max(floor, np.count_nonzero(strangers.mean_count() > _MOST_STRANGERS_A_RECORD))
-    gain = forecast.true - forecast.false - _DOUBT * forecast.by_chance - _SIGMAS * np.sqrt(forecast.by_chance)
+    # Net true links, less what a bias in the decoys or one standard error of luck could account for.
+    gain = forecast.true - forecast.false - _DOUBT * forecast.by_chance - np.sqrt(forecast.by_chance)
     gain[:lowest] = -np.inf
     if _shows_overlap(gain, forecast, cautious, len(queries)):
         level = int(np.argmax(gain - _UNSEEN_LINKS * (1 - 1 / scale) * closeness(span)))
@@ -151,6 +151,6 @@ def _forecast_one_to_one(best: Levels, strangers: Strangers, repeated: float, si
 
 
 def _shows_overlap(gain: Floats, forecast: _Forecast, cautious: int, queries: int) -> bool:
-    """A few links beyond the noise will do if they are close. Looser ones must be many, since partners never all are."""
-    beyond_noise = gain - (3 - _SIGMAS) * np.sqrt(forecast.by_chance)
+    """A few links beyond the noise will do if they are close. Loose ones alone must be many to be believed."""
+    beyond_noise = gain - 2 * np.sqrt(forecast.by_chance)
     return bool(beyond_noise[cautious:].max() >= 2 or beyond_noise.max() >= 2 + queries / 100)

@@ -1,0 +1,90 @@
+"""`linkage-bench people`, `score`, `harder` and `encode-speed`: tasks, and the quality of their links."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+
+from linkage_bench.people import DEFAULT_FIELDS, ErrorKind, write_task
+from protocol.errors import InputError
+
+Keys = Annotated[int, typer.Option(min=1, help="Link each task under this many keys, and show the means.")]
+
+
+def people(
+    out: Annotated[Path, typer.Argument(help="A new or empty folder.")],
+    left: Annotated[int, typer.Option(help="Rows in left.csv.")] = 8000,
+    right: Annotated[int, typer.Option(help="Rows in right.csv.")] = 6000,
+    overlap: Annotated[float, typer.Option(help="The share of the smaller file's people who are in both.")] = 0.6,
+    error_rate: Annotated[float, typer.Option(help="The chance of an error in each field of right.csv.")] = 0.2,
+    error: Annotated[list[ErrorKind] | None, typer.Option(help="Repeat for several.", show_default="all")] = None,
+    field: Annotated[
+        list[str] | None,
+        typer.Option(help="Repeat for several. There are also sex and town.", show_default=", ".join(DEFAULT_FIELDS)),
+    ] = None,
+    missing: Annotated[float, typer.Option(help="The share of blank values in both files.")] = 0,
+    duplicates: Annotated[float, typer.Option(help="The share of each file's rows that repeat a person.")] = 0,
+    households: Annotated[float, typer.Option(help="The chance that a person joins a household.")] = 0,
+    common_names: Annotated[bool, typer.Option("--common-names", help="Only the 50 commonest of each list.")] = False,
+    seed: int = 0,
+) -> None:
+    """Write a task of invented people: left.csv, right.csv, truth.csv and schema.toml."""
+    if out.is_dir() and any(out.iterdir()):
+        raise InputError(f"{out} is not empty. Name a new folder, so that nothing is overwritten.")
+    write_task(
+        out,
+        left=left,
+        right=right,
+        overlap=overlap,
+        error_rate=error_rate,
+        seed=seed,
+        errors=error or tuple(ErrorKind),
+        fields=field or DEFAULT_FIELDS,
+        missing=missing,
+        duplicates=duplicates,
+        households=households,
+        common_names=common_names,
+    )
+
+
+def score(
+    tasks: Annotated[list[Path], typer.Argument(help="Folders with left.csv, right.csv, truth.csv and schema.toml.")],
+    keys: Keys = 1,
+) -> None:
+    """Link each task with default settings and no labels, and score the links against its truth."""
+    from linkage_bench.quality.table import HEADER, row
+
+    typer.echo(HEADER)
+    for task in tasks:
+        typer.echo(row(task.resolve().name, task, keys))
+
+
+def harder(keys: Keys = 1) -> None:
+    """Generate and score the harder tasks: few fields, common names, gaps, duplicates, households, any overlap."""
+    from linkage_bench.quality.harder import HARDER, write_harder
+    from linkage_bench.quality.table import HEADER, row
+
+    typer.echo(HEADER)
+    for name in HARDER:
+        with TemporaryDirectory() as folder:
+            write_harder(Path(folder), name)
+            typer.echo(row(name, Path(folder), keys))
+
+
+def encode_speed(
+    file: Path,
+    schema: Annotated[Path, typer.Option(help="The file's schema.toml.")],
+    clkhash_python: Annotated[Path | None, typer.Option(help="A Python that has clkhash, to compare with.")] = None,
+) -> None:
+    """Time reading, cleaning and encoding a file, beside clkhash on the same cores."""
+    from data_owner.reading import load_schema
+    from linkage_bench.quality.encode_speed import clkhash_rate, pivotlink_rate
+
+    fields = load_schema(schema)
+    ours = pivotlink_rate(file, fields)
+    typer.echo(f"Pivotlink: {ours:,.0f} records a second")
+    if clkhash_python:
+        theirs = clkhash_rate(clkhash_python, file, fields)
+        typer.echo(f"clkhash: {theirs:,.0f} records a second")
+        typer.echo(f"ratio: {ours / theirs:.1f}")

@@ -1,0 +1,1 @@
+"""How good the links are, through the real encoder and matcher, and how fast the encoder is."""
