@@ -46,6 +46,7 @@ def link(
     """
     # These load the table library, which `status` and `delete` can do without.
     from data_owner import results, run
+    from data_owner.home_tables import read_table
     from data_owner.source import Source, read_options
 
     own, destination = Home(Path(home)), Path(os.path.realpath(out))
@@ -57,7 +58,7 @@ def link(
     with open_session(own, Reporter(on_note, on_progress), retry_for) as session, session.locked():
         sent = run.send_records(session, source, destination)
         outcome = run.receive_matches(session)
-        matches = results.read_table(own.matches)
+        matches = read_table(own.matches)
         if disarmed := results.write_matches(matches, destination):
             on_note(
                 f"IDs that a spreadsheet would run as a formula: {disarmed:,}. "

@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from data_owner.errors import MismatchError
+from data_owner.home_tables import read_table, write_table
 from data_owner.private_files import replacing
 from data_owner.session import Session
 from protocol.errors import InputError
@@ -50,16 +51,7 @@ def fetch_matches(session: Session) -> None:
     matches = pairs.join(own, left_on=pl.col("ref").str.decode("hex"), right_on="ref")
     if len(matches) != len(pairs):
         raise MismatchError("The linkage unit returned refs that you never sent. Tell its operator.")
-    with replacing(session.home.matches) as file:
-        matches.select("id", *columns).sort(*columns).write_parquet(file)
-
-
-def read_table(path: Path) -> pl.DataFrame:
-    try:
-        with path.open("rb") as file:  # polars would take brackets in a path for a pattern
-            return pl.read_parquet(file)
-    except (OSError, pl.exceptions.PolarsError):
-        raise InputError(f"{path} is missing or damaged. Restore it from a backup, or start a new project.") from None
+    write_table(matches.select("id", *columns).sort(*columns), session.home.matches)
 
 
 def write_matches(matches: pl.DataFrame, out: Path) -> int:

@@ -44,7 +44,7 @@ def receive_matches(session: Session) -> Outcome:
     """Have the matches in the home, and drop the IDs of the records that did not match."""
     outcome = session.saved.outcome
     if not outcome:
-        outcome = session.wait_for("the result", lambda status: _outcome(session, status))
+        outcome = session.wait_for("both uploads to be sealed and matched", lambda status: _outcome(session, status))
         results.fetch_matches(session)
         session.save(outcome=outcome)
     session.home.refs.unlink(missing_ok=True)

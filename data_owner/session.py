@@ -57,7 +57,7 @@ class Session:
 
     def wait_for(self, what: str, look: Callable[[Status], _Found | None]) -> _Found:
         """Poll until `look` finds something. A project that fails, expires or is deleted ends the wait."""
-        waits = pauses()
+        waits = pauses(growth=1.1)  # so polling adds about a tenth to a wait, at the most
         if not (found := look(self.live_status())):
             self.reporter.note(f"Waiting for {what}. You can stop with Ctrl-C, and run the same command later.")
         while not found:

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from data_owner.home import Sent
+from data_owner.home_tables import write_table
 from data_owner.prepare import EncodedFile
-from data_owner.private_files import replacing
 from data_owner.refs import make_refs
 from data_owner.session import Session
 from protocol.messages import Seal
@@ -27,7 +27,7 @@ class Upload:
         refs = make_refs(encoded.ids, ref_key)
         self._table = pl.DataFrame({"id": encoded.ids, "ref": refs})
         self._refs = refs.bin.reinterpret(dtype=pl.Array(pl.UInt8, REF_BYTES)).to_numpy()
-        order = refs.arg_sort().to_numpy()
+        order = refs.bin.reinterpret(dtype=pl.UInt128, endianness="big").arg_sort().to_numpy()
         rows = CHUNK_BYTES // (REF_BYTES + terms.filter_bytes)
         self._chunk_rows = np.split(order, range(rows, len(order), rows))
         self.seal = Seal(chunks=len(self._chunk_rows), records=len(order))
@@ -46,8 +46,7 @@ class Upload:
             session.reporter.note("The file has changed since part of it was sent, so the upload starts afresh.")
             session.client.discard_chunks()
             held.clear()
-        with replacing(session.home.refs) as file:
-            self._table.write_parquet(file, compression="lz4")
+        write_table(self._table, session.home.refs)
         session.save(sent=sent)
 
         for number in range(self.seal.chunks):

@@ -8,7 +8,7 @@ from data_owner.reporting import printable
 
 
 def say(text: str) -> None:
-    print(shown(text), file=sys.stderr)  # noqa: T201 - rich replaces sys.stderr to keep its bars whole
+    sys.stderr.write(shown(text) + "\n")  # rich stands in for sys.stderr while it draws bars
 
 
 def shown(text: str) -> str:

@@ -1,7 +1,5 @@
 """Terms, states and outcomes, in words for someone who is no cryptographer."""
 
-from datetime import UTC
-
 from data_owner import Project, Result
 from data_owner.reporting import printable
 from protocol.messages import Outcome, State
@@ -24,7 +22,7 @@ def project_table(project: Project) -> str:
         "Records": f"at most {terms.max_records:,} from each owner",
         "Fingerprint": project.fingerprint or no_fingerprint,
         "State": f"{project.state}: {_next_step(project)}",
-        "Expires": f"{project.expires_at.astimezone(UTC):%Y-%m-%d %H:%M} UTC",
+        "Expires": f"{project.expires_at:%Y-%m-%d %H:%M %Z}",
     }
     if project.outcome:
         rows["Decision"] = decision(project.outcome, terms)

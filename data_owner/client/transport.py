@@ -21,12 +21,12 @@ _LASTING_CAUSES = {Cause.TOO_MANY_PROJECTS, Cause.DISK_FULL}
 _TIMEOUT = httpx.Timeout(120, connect=10)  # a seal checks the whole upload before it answers
 
 
-def pauses() -> Iterator[float]:
+def pauses(growth: float) -> Iterator[float]:
     """Seconds between polls or tries: short at first, and with jitter, so that owners do not come back in step."""
     pause = 0.05
     while True:
         yield pause * random.uniform(0.8, 1.2)
-        pause = min(pause * 1.25, 5)
+        pause = min(pause * growth, 5)
 
 
 class _PassingFaultError(Exception):
@@ -53,7 +53,7 @@ class Transport:
 
     def call(self, method: str, path: str, headers: dict[str, str], body: bytes | None = None) -> bytes:
         request = self._http.build_request(method, path, headers=headers, content=body)
-        waits = pauses()
+        waits = pauses(growth=1.5)
         failing_since = None
         while True:
             try:

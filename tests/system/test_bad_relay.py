@@ -1,0 +1,146 @@
+"""A linkage unit, or anything on the way to it, that does not play by the rules. It may stop a run, and no more."""
+
+import json
+import secrets
+
+import pytest
+
+import data_owner.prepare
+from data_owner import MismatchError, ProjectEndedError, RefusedError, UnreachableError
+from data_owner.invitation import parse_invitation
+from data_owner.keys import Exchange
+from protocol.messages import Role
+from tests.system.owners import Owners
+from tests.system.relay import Reply
+
+ESCAPES = "\x1b]0;title\x07\x1b[2J\r\nError: \u202e"
+
+
+def posted(relay, message):
+    """The key shares or confirmations that have passed, in order."""
+    route = f"PUT /handshake/{message.replace('_', '-')}"
+    return [json.loads(request.body) for request in relay.requests if request.route == route]
+
+
+def assert_stops(owner, relay, cause):
+    with pytest.raises(MismatchError, match=cause):
+        owner.link_until_waiting()
+    assert not relay.has_seen_records
+
+
+def test_a_swapped_public_key_stops_both_owners(owners, relay):
+    own = Exchange("0" * 32, Role.JOINER, secrets.token_bytes(32), secrets.token_bytes(32)).share()
+    relay.edit_replies("GET /handshake", lambda reply: reply["key_share"].update(public_key=own.public_key))
+    with pytest.raises(MismatchError, match="key share"):
+        owners.meet()
+    for owner in owners:
+        assert_stops(owner, relay, "key share")
+
+
+@pytest.mark.parametrize(("message", "cause"), [("key_share", "key share"), ("confirmation", "key differs")])
+def test_a_reflected_message_stops_the_run(owners, relay, message, cause):
+    owners.meet()
+    own = 0 if message == "key_share" else -1
+
+    def reflect(reply):
+        reply[message] = posted(relay, message)[own]
+
+    relay.edit_replies("GET /handshake", reflect)
+    assert_stops(owners.inviter, relay, cause)
+
+
+@pytest.mark.parametrize(("message", "cause"), [("key_share", "key share"), ("confirmation", "key differs")])
+def test_a_message_replayed_from_another_project_stops_the_run(owners, relay, server, task, tmp_path, message, cause):
+    Owners(tmp_path / "earlier", task, relay.url, server.api_key).meet()
+    earlier_joiners = posted(relay, message)[-1]
+    owners.meet()
+    relay.edit_replies("GET /handshake", lambda reply: reply.update({message: earlier_joiners}))
+    assert_stops(owners.inviter, relay, cause)
+
+
+def test_an_invitation_with_another_secret_stops_both_owners(owners, relay):
+    altered = parse_invitation(owners.invite()).model_copy(update={"secret": "0" * 64})
+    with pytest.raises(MismatchError, match="key share"):
+        owners.join(altered.to_text())
+    assert_stops(owners.inviter, relay, "key share")
+
+
+def test_an_invitation_with_another_schema_stops_both_owners(owners, relay):
+    invitation = parse_invitation(owners.invite())
+    agreement = json.loads(invitation.agreement)
+    agreement["schema"]["fields"]["surname"]["weight"] = 3
+    owners.join(invitation.model_copy(update={"agreement": json.dumps(agreement)}).to_text())
+    for owner in owners:
+        assert_stops(owner, relay, "terms or schema differ")
+
+
+def test_another_encoder_stops_both_owners(owners, relay, monkeypatch):
+    def as_another_release():
+        monkeypatch.setattr(data_owner.prepare, "encoder_digest", lambda *_: bytes(32))
+
+    as_another_release()
+    owners.meet()
+    monkeypatch.undo()
+    assert_stops(owners.inviter, relay, "encoder differs")
+    assert_stops(owners.joiner, relay, "confirmed earlier")
+    as_another_release()
+    assert_stops(owners.joiner, relay, "encoder differs")
+
+
+@pytest.mark.parametrize("change", [{"threshold": 0.3}, {"pairs": "all"}, {"filters": "external"}])
+def test_other_terms_on_the_server_stop_both_owners(owners, relay, change):
+    invitation = owners.invite()
+    relay.edit_replies("GET /", lambda status: status["terms"].update(change))
+    cause = f"differ from the invitation's in: {next(iter(change))}"
+    with pytest.raises(MismatchError, match=cause):
+        owners.join(invitation)
+    for owner in owners:
+        assert_stops(owner, relay, cause)
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        (lambda page: page["pairs"][0].update(ref="0" * 32), "never sent"),
+        (lambda page: page["pairs"][0].update(ref=page["pairs"][1]["ref"]), "one-to-one"),
+        (lambda page: page.update(next_offset=0), "do not follow on"),
+    ],
+)
+def test_a_result_that_cannot_be_right_is_not_written(owners, relay, edit, cause):
+    owners.meet()
+    owners.inviter.link_until_waiting()
+    relay.edit_replies("GET /pairs", edit)
+    with pytest.raises(MismatchError, match=cause):
+        owners.joiner.link()
+    assert not owners.joiner.out.exists()
+
+
+def test_a_formula_in_place_of_a_ref_is_not_written(owners, relay):
+    owners.meet()
+    owners.inviter.link_until_waiting()
+    relay.edit_replies("GET /pairs", lambda page: page["pairs"][0].update(partner_ref="=1+1"))
+    with pytest.raises(UnreachableError, match="not one that this release understands"):
+        owners.joiner.link()
+    assert not owners.joiner.out.exists()
+
+
+def test_a_lost_upload_ends_the_wait(owners, relay):
+    owners.meet()
+    owners.inviter.link_until_waiting()
+    relay.edit_replies("GET /", lambda status: status["upload"].update(sealed=False))
+    with pytest.raises(ProjectEndedError, match="lost your sealed upload"):
+        owners.inviter.link()
+
+
+def test_the_servers_words_cannot_steer_a_terminal(owners, relay):
+    owners.meet()
+    relay.edit_replies("GET /", lambda status: status.update(state="failed", failure=f"Too many pairs.{ESCAPES}"))
+    with pytest.raises(ProjectEndedError, match="Too many pairs") as failure:
+        owners.inviter.link()
+    assert str(failure.value).isprintable()
+    assert owners.inviter.status().failure.isprintable()
+
+    relay.behaviour = lambda _: Reply.of({"title": "", "status": 400, "code": "invalid", "detail": ESCAPES}, 400)
+    with pytest.raises(RefusedError) as refusal:
+        owners.inviter.status()
+    assert str(refusal.value).isprintable()
