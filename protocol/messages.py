@@ -131,6 +131,9 @@ class Outcome(_Reply):
         description="`cautious`: the threshold was to be chosen, but there were too few records to estimate from."
     )
     false_link_share: float | None = Field(None, description="An estimate, given when the basis is `estimated`.")
+    recall: float | None = Field(
+        None, description="For `lsh`: the share of the exact search's pairs that it found, on a sample that had any."
+    )
 
 
 class Status(_Reply):

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 MIN_FILTER_BITS = 8
 MAX_FILTER_BITS = 16_384
 MAX_RECORDS = 200_000_000
+DEFAULT_RECALL = 0.995
 
 
 class Measure(StrEnum):
@@ -21,12 +22,13 @@ class Pairing(StrEnum):
 
 
 class Method(StrEnum):
-    """`pivot` is the fastest exact search. The paper's other methods find the same pairs."""
+    """`pivot` is the fastest exact search. The paper's other methods find the same pairs, and `lsh` most of them."""
 
     PIVOT = "pivot"
     PIVOT_FULL = "pivot-full"
     PIVOT_MTREE = "pivot-mtree"
     MTREE = "mtree"
+    LSH = "lsh"
 
 
 class Origin(StrEnum):
@@ -67,6 +69,9 @@ class Terms(BaseModel):
     )
     pairs: Pairing = Pairing.ONE_TO_ONE
     method: Method = Method.PIVOT
+    recall: float = Field(
+        DEFAULT_RECALL, ge=0.5, le=0.9999, description="For `lsh`: the share of the exact search's pairs to find."
+    )
     min_set_bits: int = Field(0, ge=0, le=MAX_FILTER_BITS, description="A filter with fewer set bits is refused.")
     max_set_bits: int = Field(
         default_factory=_default_max_set_bits,

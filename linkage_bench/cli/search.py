@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from protocol.errors import InputError
-from protocol.terms import Measure
+from protocol.terms import DEFAULT_RECALL, Measure
 
 _CORES = os.cpu_count() or 1
 
@@ -23,13 +23,14 @@ def search(
     threshold: Annotated[float, typer.Option(help="Above 0, and at most 1.")],
     out: Annotated[Path, typer.Option(help="Where to write the (n, 2) array of left and right row numbers.")],
     method: Annotated[
-        str, typer.Option(help="pivot, pivot-full, pivot-mtree, mtree, multibit, p4join or nested-loop.")
+        str, typer.Option(help="pivot, pivot-full, pivot-mtree, mtree, multibit, p4join, nested-loop or lsh.")
     ] = "pivot",
     measure: Measure = Measure.DICE,
     threads: Threads = _CORES,
     pivots: Annotated[int | None, typer.Option(min=1, help="For pivot and pivot-full; chosen if not given.")] = None,
     capacity: Annotated[int, typer.Option(min=4, help="Entries in a node, for mtree and pivot-mtree.")] = 1000,
     plain: Annotated[bool, typer.Option("--plain", help="Run pivot as published: no sketches or bit slices.")] = False,
+    recall: Annotated[float, typer.Option(min=0.5, max=0.9999, help="The wanted recall of lsh.")] = DEFAULT_RECALL,
 ) -> None:
     """Find every pair at or above a threshold, with the linkage unit's own matching code."""
     import numpy as np
@@ -44,13 +45,15 @@ def search(
     if out.resolve() in (left.resolve(), right.resolve()):
         raise InputError("--out would overwrite an input file. Name another.")
     filters, tuning = load_filters(left, right), Tuning(pivots, capacity, plain)
-    timing = time_search(method, *filters, Threshold(measure, threshold), Work(threads), tuning)
+    timing = time_search(method, *filters, Threshold(measure, threshold), Work(threads), tuning, recall=recall)
     with out.open("wb") as file:
         np.save(file, timing.pairs)
     typer.echo(f"pairs: {len(timing.hits)}")
     typer.echo(f"build time: {timing.build_seconds:.3f} s")
     typer.echo(f"search time: {timing.search_seconds:.3f} s")
     typer.echo(f"candidates per query: {timing.candidates_per_query:.2f}")
+    if timing.recall is not None:
+        typer.echo(f"recall on a fresh sample: {timing.recall:.4f}")
 
 
 def speed(

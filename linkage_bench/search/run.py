@@ -16,9 +16,10 @@ from linkage_unit.matching.hits import Hits, Index, join
 from linkage_unit.matching.methods import Tuning, build_index
 from linkage_unit.matching.search import search
 from linkage_unit.matching.similarity import Threshold
+from linkage_unit.matching.tasks import Approximation
 from linkage_unit.matching.work import Work
 from protocol.errors import InputError
-from protocol.terms import MAX_FILTER_BITS, Method
+from protocol.terms import DEFAULT_RECALL, MAX_FILTER_BITS, Method
 
 BASELINES: dict[str, Callable[[Words, Threshold], Index]] = {
     "multibit": MultibitTree,
@@ -37,6 +38,7 @@ class Timing:
     search_seconds: float
     candidates_per_query: float
     sampled: bool
+    recall: float | None = None
 
     @property
     def pairs(self) -> NDArray[np.int64]:
@@ -74,6 +76,7 @@ def time_search(
     work: Work,
     tuning: Tuning | None = None,
     most_queries: int | None = None,
+    recall: float = DEFAULT_RECALL,
 ) -> Timing:
     if method not in METHODS:
         raise InputError(f"There is no method {method!r}. Choose from: {', '.join(METHODS)}.")
@@ -82,6 +85,13 @@ def time_search(
     queries = sample(right, most_queries, seed=0) if most_queries and most_queries < len(right) else right
 
     started = perf_counter()
+    if method == Method.LSH:
+        approximation = Approximation(to_words(left), right, threshold, recall, work)
+        planned = perf_counter()
+        found, checked = approximation.run()
+        return Timing(
+            found.hits, planned - started, perf_counter() - planned, found.candidates / len(right), False, checked
+        )
     if method in BASELINES:
         index = BASELINES[method](to_words(left), threshold)
     else:

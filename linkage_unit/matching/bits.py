@@ -1,5 +1,6 @@
 """Filters as rows of 64-bit words, the form that every kernel reads."""
 
+import math
 from typing import TypeVar
 
 import numpy as np
@@ -34,9 +35,17 @@ def frozen(words: _Filters) -> _Filters:
 
 def to_words(filters: Packed) -> Words:
     """Pad with zero bits, which change no similarity. Filters that are whole words already are not copied."""
-    if spare := -filters.shape[1] % 8:
-        filters = np.pad(filters, ((0, 0), (0, spare)))
-    return frozen(np.require(filters, requirements="C").view(np.uint64))
+    if filters.shape[1] % 8 == 0 and filters.flags.c_contiguous:
+        return frozen(filters.view(np.uint64))
+    words = aligned_zeros(len(filters), -(-filters.shape[1] // 8))
+    words.view(np.uint8)[:, : filters.shape[1]] = filters
+    return frozen(words)
+
+
+def aligned_zeros(*shape: int) -> Words:
+    """Words that start on a cache line, since a load that straddles two lines costs two."""
+    memory = np.zeros(math.prod(shape) + 8, np.uint64)
+    return memory[-memory.ctypes.data % 64 // 8 :][: math.prod(shape)].reshape(shape)
 
 
 def take(words: _Filters, rows: NDArray[np.integer]) -> _Filters:
@@ -55,9 +64,21 @@ def popcounts(words: Words) -> Counts:
     return counts
 
 
+def bit_frequencies(words: Words) -> NDArray[np.float64]:
+    """For each bit position, the share of these filters that set it."""
+    counts = np.unpackbits(words.view(np.uint8), axis=1, bitorder="little").sum(axis=0, dtype=np.uint32)
+    return np.asarray(counts / len(words))
+
+
 @inlined
 def common_bits(left: Words, i: int, right: Words, j: int) -> int:
     width = left.shape[1]
+    # The usual length is spelled out, so that the compiler makes a copy without loops for it.
+    return _common_bits(left, i, right, j, 16) if width == 16 else _common_bits(left, i, right, j, width)
+
+
+@inlined
+def _common_bits(left: Words, i: int, right: Words, j: int, width: int) -> int:
     total, word = spread(0), 0
     while word + LANE_WORDS <= width:
         total = total + popcount_each(load(left, i * width + word) & load(right, j * width + word))

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from typing import Literal
 
 import numpy as np
 
@@ -50,14 +49,13 @@ def link(
         words = take(words, groups.firsts)
     if terms.method is Method.LSH:
         found, recall = Approximation(words, right, threshold, terms.recall, work).run(runner)
-        outcome = outcome.model_copy(update={"recall": None if recall is None else round(recall, 3)})
     else:
-        found = runner(Task(threshold, terms.method), words, right, work)
+        found, recall = runner(Task(threshold, terms.method), words, right, work), None
     hits = found.hits
 
     left_rows, right_rows = one_to_one(hits, groups, len(right)) if groups else (hits["left"], hits["right"])
     order = np.argsort(left_rows.astype(np.uint64) << 32 | right_rows)
-    return Links(left_rows[order], right_rows[order], _outcome(threshold, cut, len(order)))
+    return Links(left_rows[order], right_rows[order], _outcome(threshold, cut, len(order), recall))
 
 
 def _decide_threshold(words: Words, right: Packed, terms: Terms, work: Work) -> tuple[Threshold, Cut | None]:
@@ -75,12 +73,14 @@ def _decide_threshold(words: Words, right: Packed, terms: Terms, work: Work) -> 
     return Threshold(terms.measure, max(value, terms.floor)), cut
 
 
-def _outcome(threshold: Threshold, cut: Cut | None, links: int) -> Outcome:
-    if cut is None:
-        return Outcome(threshold=threshold.value, basis="terms")
-    share = cut.false_link_share(links)
-    basis: Literal["cautious", "estimated"] = "cautious" if share is None else "estimated"
-    return Outcome(threshold=threshold.value, basis=basis, false_link_share=share)
+def _outcome(threshold: Threshold, cut: Cut | None, links: int, recall: float | None) -> Outcome:
+    share = cut.false_link_share(links) if cut else None
+    return Outcome(
+        threshold=threshold.value,
+        basis="terms" if cut is None else "cautious" if share is None else "estimated",
+        false_link_share=share,
+        recall=None if recall is None else round(recall, 3),
+    )
 
 
 def warm_up() -> None:

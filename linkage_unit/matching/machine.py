@@ -104,6 +104,17 @@ def store(_: Any, words: Any, offset: Any, lanes: Any) -> Any:
 
 
 @_instruction
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start to fetch `array.flat[offset]` into the cache."""
+
+    def emit(context: Any, builder: Any, *call: Any) -> None:
+        address = builder.bitcast(_address(context, builder, *call), cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(3), _INT(1))  # read, keep, data
+
+    return types.void(array, offset), emit
+
+
+@_instruction
 def spread(_: Any, word: Any) -> Any:
     """The same 64 bits in every word."""
 

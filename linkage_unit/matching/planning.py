@@ -11,13 +11,15 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.matching.bits import Packed, Words, frozen, popcounts, sample, to_words
+from linkage_unit.matching.bits import Packed, Words, frozen, popcounts, sample, take, to_words
 from linkage_unit.matching.blocks import BlockIndex
-from linkage_unit.matching.hits import HIT, Index
+from linkage_unit.matching.hits import HIT, Hits, Index
 from linkage_unit.matching.machine import LANES, VECTOR_POPCOUNT
 from linkage_unit.matching.pivots import assign, far_away_in_sample
 from linkage_unit.matching.rings import RingIndex, fold
+from linkage_unit.matching.search import search
 from linkage_unit.matching.similarity import Threshold, radii
+from linkage_unit.matching.work import Work
 
 _SAMPLE_RECORDS = 4096
 _SAMPLE_QUERIES = 48
@@ -51,6 +53,20 @@ def choose_plan(words: Words, queries: Packed, threshold: Threshold, pivots: int
     pilot = to_words(sample(queries, _SAMPLE_QUERIES, seed=2))
     prices = dict(price_plans(words, pilot, len(queries), threshold, pivots))
     return min((plan for plan in prices if pivots in (None, plan.pivots)), key=prices.__getitem__)
+
+
+def lowest_price(words: Words, queries: Words, threshold: Threshold) -> float:
+    pilot = sample(queries, _SAMPLE_QUERIES, seed=2)
+    return min(price for _, price in price_plans(words, pilot, len(queries), threshold))
+
+
+def search_rows(words: Words, queries: Words, rows: NDArray[np.int64], threshold: Threshold, work: Work) -> Hits:
+    """The exact pairs of some of the queries, outside the checkpoints and the progress of the work that needs them."""
+    some = take(queries, rows).view(np.uint8)
+    index = choose_plan(words, some, threshold).build(words, threshold, work.threads)
+    hits = search(index, some, Work(work.threads, work.max_pairs)).hits
+    hits["right"] = rows[hits["right"]]
+    return hits
 
 
 def price_plans(

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from linkage_unit.matching.bits import Packed, sample, to_words
-from linkage_unit.matching.hits import HIT, Found, Hits, Index, TooManyPairsError, join
+from linkage_unit.matching.hits import HIT, Found, Hits, Index, Tally, TooManyPairsError, join
 from linkage_unit.matching.threads import each, spans
 from linkage_unit.matching.work import Work
 
@@ -19,19 +19,10 @@ def search(index: Index, queries: Packed, work: Work) -> Found:
     """Every pair at or above the index's threshold, in no particular order."""
     if len(queries) > _BATCH:
         _refuse_flood(index, queries, work.max_pairs)
-    pair_counts: list[int] = []
-    candidate_counts: list[int] = []
+    tally = Tally(work.max_pairs)
 
     def probe(batch: slice) -> Hits:
-        words, hits = to_words(queries[batch]), np.empty(_USUAL_ROOM, HIT)
-        count, candidates = index.probe(words, hits)
-        pair_counts.append(count)
-        candidate_counts.append(candidates)
-        if sum(pair_counts) > work.max_pairs:
-            raise TooManyPairsError(work.max_pairs)
-        if count > len(hits):
-            index.probe(words, hits := np.empty(count, HIT))
-        hits = hits[:count].copy()
+        hits = tally.collect(partial(index.probe, to_words(queries[batch])), _USUAL_ROOM)
         hits["right"] += batch.start
         return hits
 
@@ -44,9 +35,9 @@ def search(index: Index, queries: Packed, work: Work) -> Found:
     parts = []
     for step in spans(len(queries), _STEP):
         parts.append(work.once(f"hits-{step.start}-{step.stop}", partial(run, step)))
-        pair_counts[:] = [sum(map(len, parts))]
+        tally.resume(sum(map(len, parts)))
         work.report(step.stop / len(queries))
-    return Found(join(parts), sum(candidate_counts))
+    return Found(join(parts), tally.candidates)
 
 
 def _refuse_flood(index: Index, queries: Packed, max_pairs: int) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.matching.bits import Rows, Words
+from linkage_unit.matching.bits import Rows, Words, aligned_zeros, bit_frequencies
 from linkage_unit.matching.machine import LANE_WORDS, LANES, add_bits, all_set, inlined, item, kernel, load, spread
 from linkage_unit.matching.threads import each, shares
 
@@ -20,16 +20,16 @@ NO_ROW = 2**32 - 1  # fills the unused lanes of a block
 
 Offsets = NDArray[np.uint32]
 
+# Each binary digit of each counter value, as a word of all ones or all zeros.
+_DIGITS = -(np.arange(MAX_ALLOWED + 1)[:, None] >> np.arange(10) & 1)
+
 
 def slice_blocks(words: Words, rows: Rows, threads: int) -> Words:
     """For blocks of `rows`, an array [block, bit position, word] that marks the records which LACK that bit.
 
     One more position follows the real ones. Nobody lacks it, so it pads a query's bits to whole rounds.
     """
-    shape = (len(rows), 64 * words.shape[1] + 1, LANE_WORDS)
-    # A load that straddles two cache lines costs two, so start on a line.
-    memory = np.zeros(np.prod(shape) + 8, np.uint64)
-    lacking = memory[-memory.ctypes.data % 64 // 8 :][: np.prod(shape)].reshape(shape)
+    lacking = aligned_zeros(len(rows), 64 * words.shape[1] + 1, LANE_WORDS)
     each(lambda part: _transpose(words, rows[part], lacking[part]), shares(len(rows), threads), threads)
     return lacking
 
@@ -60,8 +60,7 @@ def _transpose(words: Words, rows: Rows, lacking: Words) -> None:
 
 def rarest_first(words: Words) -> Offsets:
     """The bit positions, from the one that fewest of these filters set."""
-    frequency = np.unpackbits(words.view(np.uint8), axis=1, bitorder="little").sum(axis=0, dtype=np.uint32)
-    return np.argsort(frequency, kind="stable").astype(np.uint32)
+    return np.argsort(bit_frequencies(words), kind="stable").astype(np.uint32)
 
 
 def list_bits(queries: Words, rows: NDArray[np.int64], most_bits: int, order: Offsets) -> Offsets:
@@ -82,24 +81,30 @@ def _list_bits(queries: Words, rows: NDArray[np.int64], order: Offsets, offsets:
 
 
 @inlined
-def _add_four(block: Words, offsets: Offsets, at: int, ones: Any, twos: Any) -> tuple[Any, Any, Any]:
-    first, ones = add_bits(ones, load(block, item(offsets, at)), load(block, item(offsets, at + 1)))
-    second, ones = add_bits(ones, load(block, item(offsets, at + 2)), load(block, item(offsets, at + 3)))
-    carry, twos = add_bits(twos, first, second)
-    return carry, ones, twos
+def _add_three(block: Words, offsets: Offsets, at: int) -> Any:
+    a, b, c = item(offsets, at), item(offsets, at + 1), item(offsets, at + 2)
+    return add_bits(load(block, a), load(block, b), load(block, c))
 
 
 @inlined
 def _add_eight(block: Words, offsets: Offsets, at: int, ones: Any, twos: Any, fours: Any) -> tuple[Any, Any, Any, Any]:
-    first, ones, twos = _add_four(block, offsets, at, ones, twos)
-    second, ones, twos = _add_four(block, offsets, at + 4, ones, twos)
-    carry, fours = add_bits(fours, first, second)
+    """Add eight bit positions to three digits, and return the carry with them.
+
+    The digits enter last, so that the next eight need not wait for these.
+    """
+    two_a, one_a = _add_three(block, offsets, at)
+    two_b, one_b = _add_three(block, offsets, at + 3)
+    two_c, one_c = add_bits(one_a, one_b, load(block, item(offsets, at + 6)))
+    two_d, ones = add_bits(ones, one_c, load(block, item(offsets, at + 7)))
+    four_a, two_e = add_bits(two_a, two_b, two_c)
+    four_b, twos = add_bits(twos, two_e, two_d)
+    carry, fours = add_bits(fours, four_a, four_b)
     return carry, ones, twos, fours
 
 
 @inlined
 def _digit(number: int, place: int) -> Any:
-    return spread(-(number >> place & 1))
+    return spread(item(_DIGITS, 10 * number + place))
 
 
 @inlined

@@ -24,11 +24,16 @@ class Work:
     checkpoints: Checkpoints | None = None
     on_progress: Callable[[float], None] | None = None
 
+    def load(self, name: str) -> NDArray[Any] | None:
+        return None if self.checkpoints is None else self.checkpoints.load(name)
+
+    def save(self, name: str, array: NDArray[Any]) -> None:
+        if self.checkpoints is not None:
+            self.checkpoints.save(name, array)
+
     def once(self, name: str, compute: Callable[[], NDArray[Any]]) -> NDArray[Any]:
-        if self.checkpoints is None:
-            return compute()
-        if (array := self.checkpoints.load(name)) is None:
-            self.checkpoints.save(name, array := compute())
+        if (array := self.load(name)) is None:
+            self.save(name, array := compute())
         return array
 
     def report(self, share: float) -> None:

@@ -18,6 +18,7 @@ from protocol.errors import InputError
 from protocol.terms import Measure
 from tests.matching.reference import brute_force, families, filter_sets, pairs_of, thresholds
 
+EXACT = [method for method in METHODS if method != "lsh"]
 tunings = st.builds(Tuning, st.sampled_from([None, 1, 7, 100]), st.sampled_from([4, 9, 1000]), st.booleans())
 
 
@@ -25,11 +26,11 @@ tunings = st.builds(Tuning, st.sampled_from([None, 1, 7, 100]), st.sampled_from(
 @given(filter_sets, thresholds, tunings)
 def test_every_method_finds_the_pairs_of_brute_force(filters, threshold, tuning):
     expected = sorted(brute_force(*filters, threshold))
-    for method in METHODS:
+    for method in EXACT:
         assert pairs_of(time_search(method, *filters, threshold, Work(2), tuning).hits) == expected, method
 
 
-@pytest.mark.parametrize("method", [method for method in METHODS if method != "nested-loop"])
+@pytest.mark.parametrize("method", [method for method in EXACT if method != "nested-loop"])
 def test_every_index_spares_most_comparisons_at_a_high_threshold(method):
     left, right = families(1, 512, (2000, 50), 100, 0.04, fills=[0.35])
     timing = time_search(method, left, right, Threshold(Measure.JACCARD, 0.9), Work(1), Tuning(capacity=50))

@@ -1,0 +1,127 @@
+"""Choosing LSH tables for a wanted recall from one sample of the queries, and checking the recall on another.
+
+Filters that agree on a share p of the usable bits meet in a table of k bits with chance p^k, and are missed by L
+tables with chance (1 - p^k)^L. The exact search of the sample shows which p the matches have.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linkage_unit.matching.bits import Words, bit_frequencies, common_bits, popcounts, sample
+from linkage_unit.matching.buckets import GROUP, Masks, crowd_limit, share_a_table
+from linkage_unit.matching.hits import Hits, TooManyPairsError
+from linkage_unit.matching.machine import kernel
+from linkage_unit.matching.planning import lowest_price, search_rows
+from linkage_unit.matching.similarity import Threshold, farthest
+from linkage_unit.matching.work import Work
+
+_Floats = NDArray[np.float64]
+
+_SAMPLE = 3000  # queries to plan on, and as many again to check on
+_AIM = 0.4  # plan for this share of the misses allowed, since the plan rests on a sample
+_UNSEEN = 3  # matches at the very threshold that a sample may have passed over (the rule of three)
+_MOST_GROUPS = 256
+
+# Nanoseconds, as in `planning`.
+_HASH_RECORD = 6.0
+_COMPARE_CANDIDATE = 25.0
+
+
+@dataclass(frozen=True)
+class Design:
+    key_bits: int
+    groups: int
+    price: float
+
+
+class Pilot:
+    """The exact pairs of two random samples of the queries."""
+
+    def __init__(self, left: Words, right: Words, threshold: Threshold, work: Work) -> None:
+        self._left, self._right, self._threshold = left, right, threshold
+        rows = np.random.default_rng(3).choice(len(right), min(2 * _SAMPLE, len(right)), replace=False)
+        hits = search_rows(left, right, rows, threshold, work)
+        planning = np.isin(hits["right"], rows[::2])
+        self._planning, self._fresh = hits[planning], hits[~planning]
+        self._scale = len(right) / len(rows[::2])
+        if min(len(self._planning), len(self._fresh)) * self._scale > 1.25 * work.max_pairs:
+            raise TooManyPairsError(work.max_pairs)
+        # A bit that is the same in all filters, as padding is, parts no strangers.
+        frequencies = bit_frequencies(sample(left, 4096, seed=0))
+        self._usable = (frequencies > 0) & (frequencies < 1)
+
+    def choose_tables(self, recall: float) -> Masks:
+        """Tables that reach the recall; none at all if the exact search would cost no more."""
+        design = self.design(recall)
+        if design and design.price < lowest_price(self._left, self._right, self._threshold):
+            return self.draw_tables(design, recall)
+        return np.empty((0, self._left.shape[1], GROUP), np.uint64)
+
+    def design(self, recall: float) -> Design | None:
+        """The cheapest key length, and its number of tables. The price is in nanoseconds a query."""
+        left, right, bits = self._left, self._right, int(self._usable.sum())
+        if not bits:
+            return None
+        usable: Words = np.packbits(self._usable, bitorder="little").view(np.uint64)
+        agreement = 1 - np.arange(bits + 1) / bits
+
+        apart = popcounts((left[self._planning["left"]] ^ right[self._planning["right"]]) & usable)
+        queries = sample(right, 256, seed=4)
+        at_threshold = farthest(self._threshold.needed(len(self._usable)))[2 * int(np.median(popcounts(queries)))]
+        worst = np.clip(at_threshold, 0, bits)
+        # The recall must hold over pairs and over queries, or one crowd of equal filters could hide all the misses.
+        crowding = np.bincount(self._planning["right"])[self._planning["right"]]
+        matches = np.array([np.bincount(apart, weights, bits + 1) for weights in (None, 1 / crowding)], float)
+        candidates = np.bincount(apart[crowding <= crowd_limit(left)], None, bits + 1) * self._scale / len(right)
+        matches[:, worst] += _UNSEEN
+        matches /= matches.sum(axis=1, keepdims=True)
+
+        records, strangers = sample(left, 16_384, seed=5), np.zeros(bits + 1)
+        _count_distances(records & usable, queries & usable, strangers)
+        candidates[worst:] += strangers[worst:] * len(left) / len(records) / len(queries)
+
+        designs, groups = [], np.arange(1, _MOST_GROUPS + 1)
+        present = np.flatnonzero(matches[0])
+        for key_bits in range(2, min(64, len(self._places())) + 1, 2):
+            meets = agreement**key_bits
+            missed = matches[:, present] @ (1 - meets[present, None]) ** (GROUP * groups)
+            if (enough := groups[missed.max(axis=0) <= _AIM * (1 - recall)]).size:
+                table = (1 + len(left) / len(right)) * _HASH_RECORD + candidates @ meets * _COMPARE_CANDIDATE
+                designs.append(Design(key_bits, int(enough[0]), GROUP * enough[0] * table))
+        return min(designs, key=lambda design: design.price, default=None)
+
+    def draw_tables(self, design: Design, recall: float) -> Masks:
+        """Draw the tables, and more if these happen to miss too many of the planning sample's pairs."""
+        rng, places = np.random.default_rng(6), self._places()
+        masks = np.zeros((2 * design.groups, self._left.shape[1], GROUP), np.uint64)
+        for group, table in np.ndindex(len(masks), GROUP):
+            chosen = rng.choice(places, design.key_bits, replace=False)
+            # For each chosen place in a word, a random one of the words whose bit at that place is usable.
+            words = (rng.random((masks.shape[1], len(chosen))) + self._usable.reshape(-1, 64)[:, chosen]).argmax(axis=0)
+            np.bitwise_or.at(masks[group, :, table], words, np.uint64(1) << chosen.astype(np.uint64))
+        for groups in range(design.groups, len(masks)):
+            found = share_a_table(self._left, self._right, self._planning, masks[:groups])
+            if np.count_nonzero(~found) <= (1 + _AIM) / 2 * (1 - recall) * len(found):
+                return masks[:groups]
+        return masks
+
+    def recall_of(self, hits: Hits) -> float | None:
+        """The share of the fresh sample's exact pairs that are among `hits`, if it has any."""
+        if not len(self._fresh):
+            return None
+        sampled = np.zeros(len(self._right), np.bool_)
+        sampled[self._fresh["right"]] = True
+        return np.count_nonzero(sampled[hits["right"]]) / len(self._fresh)
+
+    def _places(self) -> NDArray[np.int64]:
+        return np.flatnonzero(self._usable.reshape(-1, 64).any(axis=0))
+
+
+@kernel
+def _count_distances(records: Words, queries: Words, counts: _Floats) -> None:
+    for row in range(len(records)):
+        size = common_bits(records, row, records, row)
+        for q in range(len(queries)):
+            counts[size + common_bits(queries, q, queries, q) - 2 * common_bits(records, row, queries, q)] += 1
