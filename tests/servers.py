@@ -26,7 +26,7 @@ class Server:
         folder.mkdir(parents=True, exist_ok=True)
         self.flags = [str(flag) for flag in flags]
         self.api_key = "an-api-key-for-the-tests"
-        self.data_dir = folder / "data"
+        self.data_dir = Path((env or {}).get("PIVOTLINK_DATA_DIR", folder / "data"))
         self.log = folder / "server.log"
         self.output = folder / "server.out"
         # A short lease, so that a killed server's job is soon taken up again.

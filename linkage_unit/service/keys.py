@@ -31,7 +31,7 @@ def add_key(store: Store, name: str) -> str:
     if not _NAME.fullmatch(name):
         raise InputError("A key's name has 1 to 64 letters, digits or . _ @ - signs, such as cancer-registry.")
     with store.database.write(exclusive=True) as session:
-        if name == _PRESET or session.get(ApiKey, name):
+        if name == _PRESET or session.get(ApiKey, name) is not None:
             raise InputError(f"The name {name} is taken, and stays so for the audit trail. Choose another.")
         return _add(session, "operator", name)
 

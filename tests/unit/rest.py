@@ -9,6 +9,8 @@ from pathlib import Path
 import httpx
 import numpy as np
 
+from linkage_unit.service.oversight import audit_trail
+from linkage_unit.store import open_store
 from protocol.terms import Terms
 from protocol.wire import PACKED_MEDIA_TYPE, Chunk, pack
 from tests.servers import wait_for
@@ -143,3 +145,40 @@ def stored_bytes(server):
             with suppress(FileNotFoundError):
                 content += Path(folder, name).read_bytes()
     return content
+
+
+def project_folder(server, owner):
+    return server.data_dir / "projects" / owner.project_id
+
+
+def actions(server, owner):
+    """The project's audit trail."""
+    with open_store(server.data_dir, server.env.get("PIVOTLINK_DATABASE_URL")) as store:
+        return [entry.action for entry in audit_trail(store, owner.project_id)]
+
+
+class StalledJob:
+    """A submitted job that hangs as on a stalled disk, because a chunk's file has been swapped for a pipe."""
+
+    def __init__(self, server, seed=0):
+        left, right = two_sides(seed=seed)
+        self.expected = planted_pairs(left, right)
+        self.inviter, self.joiner = project(server)
+        self.inviter.upload(left)
+        self._path = project_folder(server, self.inviter) / "work" / "inviter" / "0.chunk"
+        self._content = self._path.read_bytes()
+        self._pipe = server.log.with_name(f"{self.inviter.project_id}.pipe")
+        os.mkfifo(self._pipe)
+        self._path.unlink()
+        self._path.symlink_to(self._pipe)
+        self.joiner.upload(right)
+        self._writer = self._pipe.open("wb")  # returns once the job is reading
+
+    def repair(self):
+        """Later attempts find the file. The present one hangs on."""
+        self._path.unlink()
+        self._path.write_bytes(self._content)
+
+    def release(self):
+        with suppress(BrokenPipeError), self._writer:
+            self._writer.write(self._content)

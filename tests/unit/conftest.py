@@ -1,0 +1,54 @@
+import os
+import secrets
+from contextlib import contextmanager
+
+import pytest
+from sqlalchemy import create_engine, make_url, text
+
+from tests.servers import Server
+
+DATABASES = ["sqlite", "postgresql"]
+
+
+@contextmanager
+def new_database(kind):
+    """The URL of an empty database. SQLite needs none."""
+    if kind == "sqlite":
+        yield None
+        return
+    if not (address := os.environ.get("PIVOTLINK_TEST_POSTGRES_URL")):
+        pytest.skip("no PostgreSQL: set PIVOTLINK_TEST_POSTGRES_URL, or run .ci/run, which starts one")
+    url, name = make_url(address), f"test_{secrets.token_hex(8)}"
+    engine = create_engine(url, isolation_level="AUTOCOMMIT")
+    with engine.connect() as connection:
+        connection.execute(text(f"CREATE DATABASE {name}"))
+        yield url.set(database=name).render_as_string(hide_password=False)
+        connection.execute(text(f"DROP DATABASE {name} WITH (FORCE)"))
+    engine.dispose()
+
+
+@pytest.fixture(params=DATABASES)
+def database_url(request):
+    with new_database(request.param) as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """A server with default settings, which tests share and leave running."""
+    with Server(tmp_path_factory.mktemp("sqlite")) as shared:
+        yield shared
+
+
+@pytest.fixture(scope="session")
+def postgresql_server(tmp_path_factory):
+    with (
+        new_database("postgresql") as url,
+        Server(tmp_path_factory.mktemp("postgresql"), env={"PIVOTLINK_DATABASE_URL": url}) as shared,
+    ):
+        yield shared
+
+
+@pytest.fixture(params=["server", "postgresql_server"], ids=DATABASES)
+def any_server(request):
+    return request.getfixturevalue(request.param)
