@@ -5,25 +5,23 @@ distinct tokens. Only a token that has not been seen lately is hashed; all the r
 """
 
 from collections.abc import Iterator
-from functools import lru_cache
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from data_owner.encoding.positions import BITS, hasher
-from data_owner.encoding.tokens import TOKEN_BYTES, Tokens, digests, tokeniser
+from data_owner.encoding.tokens import Tokens, digests, tokeniser
 from protocol.schema import Kind, Profile, Schema
 
 Filters = NDArray[np.uint8]
 
 _MAX_VALUE_LENGTH = 256
-_CHARACTERS_AT_ONCE = 200_000
-_REMEMBERED_TOKENS = 300_000  # shared among the fields; about 300 bytes each
+_CHARACTERS_AT_ONCE = 100_000
 
 
 class Encoder:
-    """Encodes any number of batches, and keeps no value from one to the next."""
+    """Encodes any number of batches, in bounded memory."""
 
     def __init__(self, schema: Schema, master: bytes) -> None:
         self._schema = schema
@@ -51,8 +49,7 @@ class _FieldEncoder:
     def __init__(self, schema: Schema, name: str, master: bytes) -> None:
         self._bytes = BITS[schema.encoding.profile] // 8
         self._tokenise = tokeniser(schema.fields[name], schema.encoding.profile)
-        self._positions = hasher(schema, name, master)
-        self._mask = lru_cache(_REMEMBERED_TOKENS // len(schema.fields))(self._new_mask)
+        self._hasher = hasher(schema, name, master)
 
     def encode(self, values: pl.Series, salts: Tokens | None) -> Filters:
         values = values.fill_null("")
@@ -69,30 +66,33 @@ class _FieldEncoder:
 
     def _union(self, tokens: Tokens, salts: Tokens) -> Filters:
         tokens.sort(axis=1)
-        counts = np.diff(tokens, axis=1, prepend=np.uint64(0)) != 0  # neither a zero nor a repeat
+        counted = np.diff(tokens, axis=1, prepend=np.uint64(0)) != 0  # neither a zero nor a repeat
         # A token's bits depend on how many tokens its value has, which fits in the two bytes that a token leaves free.
-        keys = ((tokens ^ salts[:, None]) << 16 | counts.sum(axis=1, keepdims=True, dtype=np.uint64)) * counts
+        keys = ((tokens ^ salts[:, None]) << 16 | counted.sum(axis=1, keepdims=True, dtype=np.uint64)) * counted
         distinct, places = _factorise(pl.Series(keys.ravel()))
-        masks = np.frombuffer(b"".join(map(self._mask, distinct.to_list())), np.uint8).reshape(-1, self._bytes)
+        masks = self._masks(distinct.to_numpy())
         filters = np.zeros((len(tokens), self._bytes), np.uint8)
         for column in places.reshape(keys.shape).T:
             filters |= masks.take(column, axis=0)
         return filters
 
-    def _new_mask(self, key: int) -> bytes:
-        token, tokens_in_value = divmod(key, 1 << 16)
-        mask = bytearray(self._bytes)
-        if tokens_in_value:
-            for position in self._positions(token.to_bytes(TOKEN_BYTES), tokens_in_value):
-                mask[position >> 3] |= 0x80 >> (position & 7)
-        return bytes(mask)
+    def _masks(self, keys: Tokens) -> Filters:
+        rows = np.flatnonzero(keys)
+        positions, counts = self._hasher.positions(keys[rows] >> 16, (keys[rows] & 0xFFFF).astype(np.int64))
+        masks = np.zeros(len(keys) * self._bytes, np.uint8)
+        places = np.repeat(rows * self._bytes, counts) + (positions >> 3)
+        np.bitwise_or.at(masks, places, (0x80 >> (positions & 7)).astype(np.uint8))
+        return masks.reshape(-1, self._bytes)
 
 
-def _factorise(series: pl.Series) -> tuple[pl.Series, NDArray[np.uint32]]:
+def _factorise(series: pl.Series) -> tuple[pl.Series, NDArray[np.intp]]:
     """The distinct items, and each item's place among them."""
-    distinct = series.unique()
-    places = pl.int_range(len(distinct), dtype=pl.UInt32, eager=True)
-    return distinct, series.replace_strict(distinct, places, return_dtype=pl.UInt32).to_numpy()
+    numbered = series.to_frame("item").with_row_index("row")
+    firsts = numbered.select(pl.col("row").first().over("item")).to_series().to_numpy()
+    rows = np.flatnonzero(firsts == np.arange(len(firsts)))
+    places = np.empty(len(firsts), np.intp)
+    places[rows] = np.arange(len(rows))
+    return series.gather(rows), places.take(firsts)
 
 
 def _rows_of_like_length(values: pl.Series) -> Iterator[NDArray[np.intp]]:
