@@ -29,8 +29,9 @@ _FEWEST_RECORDS = 100
 
 _NEIGHBOURS = 16
 _FREE_PAIRS = 400_000_000  # about a second of brute force
-_SAMPLED_SHARE = 0.04
-_SAMPLED_RECORDS = 4000
+_SAMPLED_SHARE = 0.02
+_USUAL_SAMPLE = 4000
+_LARGEST_SAMPLE = 40_000
 
 _DOUBT = 0.4  # decoys can understate chance matches by this much, where the files differ in quality
 _LEAST_IDLE_SHARE = 0.01  # of the queries, so that even at full overlap a lower cut has a price
@@ -109,7 +110,8 @@ def choose_cut(
 
 def _sample_sizes(small: int, large: int) -> tuple[int, int]:
     """Queries, and decoys from each file. Brute force costs about ten times as much a pair as the search does."""
-    records = max(_FREE_PAIRS // max(1, large), int(_SAMPLED_SHARE * small), min(_SAMPLED_RECORDS, 200 + 4 * small))
+    affordable = max(int(_SAMPLED_SHARE * small), min(_USUAL_SAMPLE, 200 + 4 * small), _FREE_PAIRS // max(1, large))
+    records = min(affordable, _LARGEST_SAMPLE)
     queries = min(small, records * 2 // 5)
     return queries, (records - queries) * large // max(1, small + large)
 
