@@ -32,7 +32,7 @@ def run_demo(folder: Path, say: Callable[[str], None]) -> str:
         owners.join(joiner, owners.invite(inviter, task, url, api_key))
         say("Each owner encodes its own file, uploads the filters and waits. The inviter is told:")
         with owners.linking(inviter, task / "left.csv") as left, owners.linking(joiner, task / "right.csv") as right:
-            finish(left, right)
+            finish(left, right, watching=[server])
         seconds = time.monotonic() - start
     say(owners.transcript(left))
     return findings(task, inviter / owners.MATCHES, joiner / owners.MATCHES, seconds)

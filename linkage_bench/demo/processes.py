@@ -23,8 +23,11 @@ class Child:
 
     def has_finished(self) -> bool:
         if self.process.poll():
-            raise PivotlinkError(f"`{self.name}` failed:\n{self.log.read_text(errors='replace')}")
+            raise PivotlinkError(f"A part of the demo failed.{self.last_words()}")
         return self.process.returncode == 0
+
+    def last_words(self) -> str:
+        return "\n".join([f"\n\n`{self.name}` said:", *self.log.read_text(errors="replace").splitlines()[-10:]])
 
 
 @contextmanager
@@ -65,9 +68,10 @@ def wait_until(done: Callable[[], bool], what: str, watching: Sequence[Child] = 
         for child in watching:
             child.has_finished()
         if time.monotonic() > deadline:
-            raise PivotlinkError(f"The demo waited {_PATIENCE_SECONDS} seconds for {what}, in vain.")
+            logs = "".join(child.last_words() for child in watching)
+            raise PivotlinkError(f"The demo waited {_PATIENCE_SECONDS} seconds for {what}, in vain.{logs}")
         time.sleep(0.05)
 
 
-def finish(*children: Child) -> None:
-    wait_until(lambda: all(child.has_finished() for child in children), f"`{children[0].name}`", children)
+def finish(*children: Child, watching: Sequence[Child] = ()) -> None:
+    wait_until(lambda: all(child.has_finished() for child in children), f"`{children[0].name}`", [*children, *watching])
