@@ -1,7 +1,7 @@
 """Choosing the threshold from the encodings alone. docs/quality.md gives the method and how well it does.
 
-A sample of the smaller file finds its nearest records in the larger. Decoys, which are neighbours known not to be
-partners, show how many of those are strangers. The cut is where one more link is as likely false as true.
+A sample of the smaller file finds its nearest records in the larger. Decoys, which are records looked up in their own
+file, show how many of those are strangers. The cut is where one more link is as likely false as true.
 """
 
 from dataclasses import dataclass
@@ -37,6 +37,7 @@ _DOUBT = 0.4  # decoys can understate chance matches by this much, where the fil
 _LEAST_IDLE_SHARE = 0.01  # of the queries, so that even at full overlap a lower cut has a price
 _UNSEEN_LINKS = 5  # assumed to be spread evenly below the true links that a sample happens to show
 _MOST_STRANGERS_A_RECORD = 3  # at a lower cut, the search drowns in pairs that cannot be told apart
+_FEW_LINKS = 15
 _NEGLIGIBLE_LINKS = 0.1
 
 
@@ -62,6 +63,7 @@ class _Forecast:
     A chance match is no false link if a better link has taken its record.
     """
 
+    queries: int
     true: Floats
     false: Floats
     by_chance: Floats
@@ -96,16 +98,27 @@ def choose_cut(
         repeated = _repeated_share(in_small, cautious)
         forecast = _forecast_one_to_one(across[:, 0], strangers, repeated, size_ratio)
 
+    lowest = max(floor, int(np.count_nonzero(strangers.mean_count() > _MOST_STRANGERS_A_RECORD)))
     scale = len(small) / len(queries)
-    lowest = max(floor, np.count_nonzero(strangers.mean_count() > _MOST_STRANGERS_A_RECORD))
-    # Net true links, less what a bias in the decoys or one standard error of luck could account for.
-    gain = forecast.true - forecast.false - _DOUBT * forecast.by_chance - np.sqrt(forecast.by_chance)
-    gain[:lowest] = -np.inf
-    if _shows_overlap(gain, forecast, cautious, len(queries)):
-        level = int(np.argmax(gain - _UNSEEN_LINKS * (1 - 1 / scale) * closeness(span)))
-    else:
-        level = max(cautious, min(TOP, np.count_nonzero(forecast.false * scale > _NEGLIGIBLE_LINKS)))
+    level = _best_level(forecast, lowest, cautious, span, scale)
     return Cut(level / TOP, float(forecast.false[level] * scale))
+
+
+def _best_level(forecast: _Forecast, lowest: int, cautious: int, span: float, scale: float) -> int:
+    """`scale` is the number of records that each sampled query stands for."""
+    # Net true links, less what a bias in the decoys or one standard error of luck could account for.
+    luck = np.sqrt(forecast.by_chance)
+    gain = forecast.true - forecast.false - _DOUBT * forecast.by_chance - luck
+    if gain[lowest:].max() * scale < _FEW_LINKS:  # then a loose one is likelier a stranger than one of them
+        lowest = max(lowest, cautious)
+    gain[:lowest] = -np.inf
+
+    # Close links show an overlap if a few stand three standard errors clear. Loose ones alone must be many.
+    certain = gain - 2 * luck
+    if certain[cautious:].max() >= 2 or certain.max() >= 2 + forecast.queries / 100:
+        return int(np.argmax(gain - _UNSEEN_LINKS * (1 - 1 / scale) * closeness(span)))
+    beyond_strangers = int(np.count_nonzero(forecast.false * scale > _NEGLIGIBLE_LINKS))
+    return min(TOP, max(cautious, beyond_strangers))
 
 
 def _sample_sizes(small: int, large: int) -> tuple[int, int]:
@@ -138,7 +151,7 @@ def _repeated_share(levels: Levels, same_person: int) -> float:
 
 def _forecast_all(across: Levels, strangers: Strangers) -> _Forecast:
     false = len(across) * strangers.mean_count()
-    return _Forecast(at_or_above(across) - false, false, false)
+    return _Forecast(len(across), at_or_above(across) - false, false, false)
 
 
 def _forecast_one_to_one(best: Levels, strangers: Strangers, repeated: float, size_ratio: float) -> _Forecast:
@@ -149,10 +162,4 @@ def _forecast_one_to_one(best: Levels, strangers: Strangers, repeated: float, si
     true = partnered * (1 - max(repeated, _LEAST_IDLE_SHARE))
     reaching = strangers.best(available=1 - true / queries * size_ratio)
     false = from_top((queries - true) * -np.diff(reaching, append=0))
-    return _Forecast(true, false, (queries - partnered) * chance)
-
-
-def _shows_overlap(gain: Floats, forecast: _Forecast, cautious: int, queries: int) -> bool:
-    """A few links beyond the noise will do if they are close. Loose ones alone must be many to be believed."""
-    beyond_noise = gain - 2 * np.sqrt(forecast.by_chance)
-    return bool(beyond_noise[cautious:].max() >= 2 or beyond_noise.max() >= 2 + queries / 100)
+    return _Forecast(queries, true, false, (queries - partnered) * chance)
