@@ -10,12 +10,13 @@ from pathlib import Path
 LINKAGE_UNIT = str(Path(sys.executable).with_name("linkage-unit"))
 
 
-def wait_for(condition, seconds=120):
+def wait_for(condition, seconds=120, longest_pause=0.15):
     """Polls until the condition gives something true, and returns that."""
-    deadline = time.monotonic() + seconds
+    start = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.02)
+        waited = time.monotonic() - start
+        assert waited < seconds, "waited in vain"
+        time.sleep(min(0.02 + waited / 5, longest_pause))
     return result
 
 

@@ -1,10 +1,12 @@
 """Runs the service on uvicorn until it is told to stop."""
 
+import logging
 import os
 import signal
 import socket
 import ssl
 from collections.abc import Callable
+from ipaddress import ip_address
 
 import uvicorn
 
@@ -31,6 +33,9 @@ def serve(settings: Settings, store: Store, on_listening: Callable[[], None]) ->
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         url = f"{'https' if settings.tls_cert else 'http'}://{host}:{listener.getsockname()[1]}"
         log("listening", url=url, data_dir=store.folder.root.resolve(), release=RELEASE)
+        if not settings.tls_cert and not ip_address(listener.getsockname()[0]).is_loopback:
+            advice = "Tokens and filters would cross the network in the clear. Use --tls-cert, or a proxy with TLS."
+            log("plain-http", logging.WARNING, advice=advice)
         worker.start()
         server.run([listener])
     idle = worker.stop(_JOB_DRAIN_SECONDS)

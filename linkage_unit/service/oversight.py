@@ -22,7 +22,7 @@ def list_projects(store: Store) -> list[Project]:
 def count_projects(store: Store) -> dict[State, int]:
     with store.database.read() as session:
         counts = session.execute(select(Project.state, func.count()).group_by(Project.state))
-        return dict.fromkeys(State, 0) | {state: count for state, count in counts}  # noqa: C416
+        return dict.fromkeys(State, 0) | dict(counts.all())
 
 
 def audit_trail(store: Store, subject: str | None) -> Iterator[AuditEntry]:

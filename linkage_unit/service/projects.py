@@ -83,7 +83,7 @@ def status(unit: Unit, caller: Caller) -> Status:
             upload = Upload(chunks=list(range(party.sealed_chunks)), records=party.records, sealed=True)
         else:
             query = select(StoredChunk.number, StoredChunk.records).filter_by(project_id=project.id, role=party.role)
-            sizes = {number: records for number, records in session.execute(query)}  # noqa: C416
+            sizes = dict(session.execute(query).all())
             upload = Upload(chunks=sorted(sizes), records=sum(sizes.values()), sealed=False)
         shown = project.verdict in (None, project.state)
         return Status(

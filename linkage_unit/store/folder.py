@@ -121,7 +121,7 @@ class DataFolder:
         doomed = self._projects / new_project_id()
         with suppress(FileNotFoundError):
             folder.rename(doomed)
-            shutil.rmtree(doomed, ignore_errors=True)
+            shutil.rmtree(doomed)
             sync_folder(folder.parent)
 
     def _work(self, project_id: str) -> Path:

@@ -8,6 +8,7 @@ from sqlalchemy import create_engine, make_url, text
 from tests.servers import Server
 
 DATABASES = ["sqlite", "postgresql"]
+FLAGS = ["--lease-seconds=3", "--max-attempts=2", "--invitation-days=2", "--idle-days=3", "--result-days=4"]
 
 
 @contextmanager
@@ -35,8 +36,8 @@ def database_url(request):
 
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
-    """A server with default settings, which tests share and leave running."""
-    with Server(tmp_path_factory.mktemp("sqlite")) as shared:
+    """Starting a server takes seconds, so tests share one for each database, and leave it running."""
+    with Server(tmp_path_factory.mktemp("sqlite"), *FLAGS) as shared:
         yield shared
 
 
@@ -44,7 +45,7 @@ def server(tmp_path_factory):
 def postgresql_server(tmp_path_factory):
     with (
         new_database("postgresql") as url,
-        Server(tmp_path_factory.mktemp("postgresql"), env={"PIVOTLINK_DATABASE_URL": url}) as shared,
+        Server(tmp_path_factory.mktemp("postgresql"), *FLAGS, env={"PIVOTLINK_DATABASE_URL": url}) as shared,
     ):
         yield shared
 

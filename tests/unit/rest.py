@@ -8,9 +8,8 @@ from pathlib import Path
 
 import httpx
 import numpy as np
+from sqlalchemy import NullPool, create_engine, text
 
-from linkage_unit.service.oversight import audit_trail
-from linkage_unit.store import open_store
 from protocol.terms import Terms
 from protocol.wire import PACKED_MEDIA_TYPE, Chunk, pack
 from tests.servers import wait_for
@@ -134,7 +133,7 @@ def hexes(refs):
 
 def as_json(chunk):
     filters = [base64.b64encode(row.tobytes()).decode() for row in chunk.filters]
-    return {"records": [{"ref": ref, "filter": text} for ref, text in zip(hexes(chunk.refs), filters, strict=True)]}
+    return {"records": [{"ref": ref, "filter": bits} for ref, bits in zip(hexes(chunk.refs), filters, strict=True)]}
 
 
 def stored_bytes(server):
@@ -151,10 +150,25 @@ def project_folder(server, owner):
     return server.data_dir / "projects" / owner.project_id
 
 
+def database(server):
+    """An engine that keeps no connection open."""
+    url = server.env.get("PIVOTLINK_DATABASE_URL") or f"sqlite:///{server.data_dir}/pivotlink.sqlite"
+    return create_engine(url, poolclass=NullPool)
+
+
+def sql(server, statement, owner):
+    """Runs a statement in which :id is the owner's project, and returns the first column."""
+    with database(server).begin() as connection:
+        result = connection.execute(text(statement), {"id": owner.project_id})
+        return result.scalars().all() if result.returns_rows else None
+
+
 def actions(server, owner):
-    """The project's audit trail."""
-    with open_store(server.data_dir, server.env.get("PIVOTLINK_DATABASE_URL")) as store:
-        return [entry.action for entry in audit_trail(store, owner.project_id)]
+    return sql(server, "SELECT action FROM audit WHERE subject = :id ORDER BY id", owner)
+
+
+def events(server, name, owner):
+    return [event for event in server.events(name) if event.get("project") == owner.project_id]
 
 
 class StalledJob:

@@ -10,6 +10,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from linkage_unit.service.keys import add_first_key
+from linkage_unit.store import open_store
 from tests.servers import Server
 from tests.unit import rest
 
@@ -90,9 +92,10 @@ def test_a_preset_key_lapses_with_its_variable_and_a_made_key_is_shown_once(tmp_
     server.env["PIVOTLINK_API_KEY"] = None
     with server:
         assert rest.refusal(rest.create(server, "test")) == "wrong-api-key"
-    with server:
         _, key = server.output.read_text().split("PIVOTLINK_API_KEY=")
         assert rest.create(server, key.strip()).status_code == 201
+    with open_store(server.data_dir, None) as store:
+        assert add_first_key(store) is None
     assert key.strip() not in server.log.read_text()
 
 

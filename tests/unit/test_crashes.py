@@ -5,13 +5,13 @@ import resource
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 import httpx
 import pytest
-from sqlalchemy import NullPool, create_engine, text
+from sqlalchemy import text
 from sqlalchemy.exc import OperationalError
 
 from protocol.wire import pack
@@ -23,9 +23,10 @@ EXPECTED = rest.planted_pairs(LEFT, RIGHT)
 
 
 @pytest.fixture
-def victim(tmp_path, database_url):
-    with Server(tmp_path, "--max-attempts", "2", env={"PIVOTLINK_DATABASE_URL": database_url}) as server:
-        yield server
+def victim(any_server):
+    yield any_server
+    if any_server.process.poll() is not None:  # a failed test must not fail the next
+        any_server.start()
 
 
 def every_call(inviter, invited):
@@ -59,34 +60,35 @@ def test_a_kill_in_any_state_loses_nothing(victim):
     states = {inviter.status()["state"] for inviter in [*inviters, stalled.inviter]}
     assert states == {"invited", "agreeing", "uploading", "queued", "matching", "done"}
 
-    victim.kill()
-    stalled.repair()
-    stalled.release()
-    victim.start()
-    for call in remaining:
-        call().raise_for_status()
-    assert [inviter.pairs() for inviter in [*inviters, stalled.inviter]] == 13 * [EXPECTED]
-
-
-def test_kills_amid_an_upload_and_a_long_job_lose_no_chunk_and_no_finished_batch(victim):
-    left, right = rest.two_sides(40_000, 80_000)
-    inviter, joiner = rest.project(victim)
-    acknowledged = []
+    # The kill also falls amid an upload, with several chunks on their way.
+    uploader, _ = rest.project(victim)
+    many, acknowledged = rest.records(40_000), set()
 
     def send(number):
         with suppress(httpx.TransportError):
-            inviter.put(number, rest.part(left, 2000 * number, 2000 * number + 2000)).raise_for_status()
-            acknowledged.append(number)
+            uploader.put(number, rest.part(many, 2000 * number, 2000 * number + 2000)).raise_for_status()
+            acknowledged.add(number)
 
     with ThreadPoolExecutor(4) as pool:
         sending = pool.map(send, range(20))
         wait_for(lambda: acknowledged)
         victim.kill()
         list(sending)
+    stalled.repair()
+    stalled.release()
     victim.start()
-    assert set(acknowledged) <= set(inviter.status()["upload"]["chunks"])
-    inviter.upload(left, size=2000)
-    joiner.upload(right)
+
+    assert acknowledged <= set(uploader.status()["upload"]["chunks"])
+    uploader.upload(many, size=2000)
+    uploader.call("DELETE").raise_for_status()
+    for call in remaining:
+        call().raise_for_status()
+    assert [inviter.pairs() for inviter in [*inviters, stalled.inviter]] == 13 * [EXPECTED]
+
+
+def test_a_long_job_resumes_from_its_last_finished_batch(victim):
+    left, right = rest.two_sides(40_000, 80_000)
+    inviter, _ = rest.submit(victim, left, right)
 
     def batches():
         with suppress(FileNotFoundError):
@@ -94,34 +96,30 @@ def test_kills_amid_an_upload_and_a_long_job_lose_no_chunk_and_no_finished_batch
             return {(path.name, path.stat().st_mtime_ns) for path in files}
         return set()
 
-    wait_for(batches)
+    wait_for(batches, longest_pause=0.01)
     victim.kill()
     finished = batches()
     victim.start()
-    assert finished < wait_for(lambda: len(now := batches()) > len(finished) and now)  # more, and none made again
+    later = wait_for(lambda: len(now := batches()) > len(finished) and now, longest_pause=0.01)
+    assert finished < later  # none was made again
     assert inviter.pairs() == rest.planted_pairs(left, right)
 
 
-def test_a_job_that_keeps_crashing_fails_and_the_others_go_on(victim):
-    broken, joiner = rest.project(victim)
-    broken.upload(LEFT)
-    (rest.project_folder(victim, broken) / "work/inviter/0.chunk").unlink()
-    joiner.upload(RIGHT)
-    assert "crashed 2 times" in broken.wait("failed")["failure"]
-    assert [event["error"] for event in victim.events("job-crashed")] == 2 * ["FileNotFoundError"]
-
-    # This job takes its server down with it, as one that runs out of memory does.
+def test_a_job_that_keeps_crashing_fails_and_the_others_go_first(victim):
+    """Its first attempt takes the server down, as running out of memory does. Its second raises an error."""
     deadly = rest.StalledJob(victim)
     sound, _ = rest.submit(victim, LEFT, RIGHT)
     victim.kill()
     deadly.release()
+    work = rest.project_folder(victim, deadly.inviter) / "work"
+    (work / "inviter/0.chunk").unlink()
     victim.start()
+
+    assert "crashed 2 times" in deadly.inviter.wait()["failure"]
+    assert [event["error"] for event in rest.events(victim, "job-crashed", deadly.inviter)] == ["FileNotFoundError"]
+    assert not work.exists()
     assert sound.pairs() == EXPECTED
-    wait_for(lambda: sum(event["project"] == deadly.inviter.project_id for event in victim.events("job-started")) == 2)
-    victim.kill()
-    victim.start()
-    assert "crashed 2 times" in deadly.inviter.wait("failed")["failure"]
-    assert not list(victim.data_dir.glob("projects/*/work"))
+    assert victim.events("job-started")[-2]["project"] == sound.project_id
 
 
 def test_a_damaged_upload_fails_rather_than_links_wrongly(server):
@@ -134,47 +132,52 @@ def test_a_damaged_upload_fails_rather_than_links_wrongly(server):
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit")
-def test_a_full_disk_is_named_and_corrupts_nothing(victim):
+def test_a_full_disk_is_named_and_corrupts_nothing(victim, request):
     def allow(size):
         resource.prlimit(victim.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
 
-    left, right = rest.two_sides(40_000, 40)
-    inviter, joiner = rest.project(victim)
-    wait_for(lambda: victim.events("kernels-compiled"))
-    allow(2**20)
+    left, right = rest.two_sides(20_000, 40, bits=2048)
+    inviter, joiner = rest.project(victim, filter_bits=2048)
+    rest.submit(victim, LEFT, RIGHT)[0].wait()  # the compiler has written its cache
+    request.addfinalizer(partial(allow, resource.RLIM_INFINITY))
+    allow(2**22)  # the log and the database stay below this
     assert rest.refusal(inviter.put(0, left)) == "disk-full"
     assert inviter.status()["upload"]["chunks"] == []
 
     inviter.upload(left, size=10_000)  # these fit, but the job's file of all the filters does not
     joiner.upload(right)
-    wait_for(lambda: sum("project" in event for event in victim.events("disk-full")) > 2)  # more than --max-attempts
     assert "disk is full" in wait_for(lambda: inviter.status()["failure"])
+    wait_for(lambda: attempts(victim, inviter) == 0)  # waiting for room is no crash
     allow(resource.RLIM_INFINITY)
     assert inviter.pairs() == rest.planted_pairs(left, right)
     assert inviter.status()["failure"] is None
 
 
-def test_sigterm_finishes_requests_and_hands_the_job_back_uncounted(tmp_path, database_url):
-    with Server(tmp_path, "--max-attempts", "1", env={"PIVOTLINK_DATABASE_URL": database_url}) as server:
-        stalled = rest.StalledJob(server)
-        uploader, _ = rest.project(server)
+def attempts(server, owner):
+    return rest.sql(server, "SELECT attempts FROM projects WHERE id = :id", owner)[0]
 
-        def body():
-            content = pack(LEFT, uploader.terms)
-            yield content[:100]
-            uploader.status()  # by now the server has the head of the request
-            server.process.terminate()
-            wait_for(lambda: not accepts_connections(server))
-            yield content[100:]
 
-        assert uploader.put_bytes(0, body()).is_success
-        assert server.process.wait(60) == 0
-        stalled.repair()
-        stalled.release()
-        server.start()
-        assert stalled.inviter.pairs() == EXPECTED
-        assert uploader.status()["upload"]["records"] == len(LEFT)
-        assert server.stop() == 0
+def test_sigterm_finishes_requests_and_hands_the_job_back_uncounted(victim):
+    stalled = rest.StalledJob(victim)
+    uploader, _ = rest.project(victim)
+    assert attempts(victim, stalled.inviter) == 1
+
+    def body():
+        content = pack(LEFT, uploader.terms)
+        yield content[:100]
+        uploader.status()  # by now the server has the head of the request
+        victim.process.terminate()
+        wait_for(lambda: not accepts_connections(victim))
+        yield content[100:]
+
+    assert uploader.put_bytes(0, body()).is_success
+    assert victim.process.wait(60) == 0
+    assert attempts(victim, stalled.inviter) == 0
+    stalled.repair()
+    stalled.release()
+    victim.start()
+    assert stalled.inviter.pairs() == EXPECTED
+    assert uploader.status()["upload"]["records"] == len(LEFT)
 
 
 def accepts_connections(server):
@@ -183,21 +186,13 @@ def accepts_connections(server):
     return False
 
 
-def test_two_servers_share_the_jobs_and_one_that_lost_its_lease_publishes_nothing(tmp_path, database_url):
-    env = {
-        "PIVOTLINK_DATABASE_URL": database_url,
-        "PIVOTLINK_DATA_DIR": tmp_path / "data",
-        "PIVOTLINK_LEASE_SECONDS": 3,
-    }
-    servers = [Server(tmp_path / name, env=env) for name in ("one", "two")]
-    with ExitStack() as stack:
-        with ThreadPoolExecutor(2) as pool:  # both find the store empty, and race to set it up
-            list(pool.map(stack.enter_context, servers))
-        for server in servers:
-            wait_for(partial(server.events, "kernels-compiled"))
+def test_two_servers_share_the_jobs_and_one_that_lost_its_lease_publishes_nothing(tmp_path, victim):
+    with Server(tmp_path, *victim.flags, env=victim.env | {"PIVOTLINK_DATA_DIR": victim.data_dir}) as second:
+        servers = [victim, second]
+        wait_for(lambda: all(rest.http.get(f"{server.url}/readyz").is_success for server in servers))
 
         def runs(server, owner):
-            return sum(event["project"] == owner.project_id for event in server.events("job-started"))
+            return len(rest.events(server, "job-started", owner))
 
         inviters = []
         for _ in range(6):
@@ -215,11 +210,12 @@ def test_two_servers_share_the_jobs_and_one_that_lost_its_lease_publishes_nothin
         stalled.repair()
         freeze_between_transactions(holder)
         watcher = replace(stalled.inviter, url=heir.url)
-        assert watcher.pairs() == EXPECTED
-
-        holder.process.send_signal(signal.SIGCONT)
-        stalled.release()
-        wait_for(lambda: holder.events("job-abandoned"))
+        try:
+            assert watcher.pairs() == EXPECTED
+        finally:
+            holder.process.send_signal(signal.SIGCONT)
+            stalled.release()
+        wait_for(lambda: rest.events(holder, "job-abandoned", watcher))
         assert rest.actions(heir, watcher).count("job-done") == 1
         assert len(list(rest.project_folder(heir, watcher).iterdir())) == 2
         assert watcher.pairs() == EXPECTED
@@ -227,13 +223,13 @@ def test_two_servers_share_the_jobs_and_one_that_lost_its_lease_publishes_nothin
 
 def freeze_between_transactions(server):
     """Frozen inside one, a server would hold the database's lock, and nobody could take its job."""
-    url = server.env["PIVOTLINK_DATABASE_URL"] or f"sqlite:///{server.data_dir}/pivotlink.sqlite?timeout=0"
-    probe = "LOCK TABLE projects NOWAIT" if url.startswith("postgresql") else "BEGIN EXCLUSIVE"
+    engine = rest.database(server)
+    probe = "BEGIN EXCLUSIVE" if engine.name == "sqlite" else "LOCK TABLE projects NOWAIT"
 
     def frozen():
         server.process.send_signal(signal.SIGSTOP)
         os.waitpid(server.process.pid, os.WUNTRACED)
-        with suppress(OperationalError), create_engine(url, poolclass=NullPool).connect() as connection:
+        with suppress(OperationalError), engine.connect() as connection:
             return connection.execute(text(probe))
         server.process.send_signal(signal.SIGCONT)
         return None

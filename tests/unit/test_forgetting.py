@@ -2,10 +2,11 @@
 
 import secrets
 import stat
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.servers import Server, wait_for
+from tests.servers import wait_for
 from tests.unit import rest
 
 
@@ -60,29 +61,33 @@ def test_deleting_cancels_a_running_job(any_server):
     stalled = rest.StalledJob(any_server)
     stalled.joiner.call("DELETE").raise_for_status()
     stalled.release()
-    wait_for(lambda: stalled.joiner.project_id in [event["project"] for event in any_server.events("job-abandoned")])
+    wait_for(lambda: rest.events(any_server, "job-abandoned", stalled.joiner))
     assert not rest.project_folder(any_server, stalled.joiner).exists()
     left, right = marked_sides()
     assert rest.submit(any_server, left, right)[0].pairs() == rest.planted_pairs(left, right)
 
 
-def test_invitations_results_and_abandoned_projects_expire(tmp_path):
-    left, right = marked_sides()
-    instant = 1e-6
-    with Server(tmp_path) as server:
-        (abandoned, _), (finished, joiner), (kept, _) = (rest.project(server) for _ in range(3))
-        abandoned.put(0, rest.part(left, 30, 60)).raise_for_status()
-        finished.upload(rest.part(left, 0, 30))
-    server.flags = ["--invitation-days", str(instant), "--result-days", str(instant)]
-    with server:
-        _, invited = rest.invite(server)
-        joiner.upload(right)
-        wait_for(lambda: finished.call("GET").status_code == 404)
-        assert rest.refusal(invited.call("POST", "/join")) == "invitation-expired"
-    server.flags = ["--idle-days", str(instant)]
-    with server:
-        abandoned.seal(1, 30)  # its last step
-        wait_for(lambda: not traces(server, left.refs, left.filters, right.refs, right.filters))
-        assert rest.refusal(abandoned.call("GET")) == "wrong-project-or-token"
-        assert rest.actions(server, finished)[-2:] == ["job-done", "project-expired"]
-        assert kept.status()["state"] == "uploading"
+def days_until(moment):
+    return round((datetime.fromisoformat(moment) - datetime.now(UTC)) / timedelta(1))
+
+
+def test_an_invitation_expires(server):
+    assert days_until(rest.create(server).json()["invitation_expires_at"]) == 2
+    _, invited = rest.invite(server)
+    rest.sql(server, "UPDATE projects SET invitation_expires_at = 1 WHERE id = :id", invited)
+    assert rest.refusal(invited.call("POST", "/join")) == "invitation-expired"
+
+
+def test_results_and_abandoned_projects_expire(any_server):
+    (left, right), (unsealed, _) = marked_sides(), marked_sides()
+    (abandoned, _), (kept, _) = rest.project(any_server), rest.project(any_server)
+    abandoned.put(0, unsealed).raise_for_status()
+    finished, _ = rest.submit(any_server, left, right)
+    assert (days_until(abandoned.status()["expires_at"]), days_until(finished.wait()["expires_at"])) == (3, 4)
+
+    for owner in (abandoned, finished):
+        rest.sql(any_server, "UPDATE projects SET expires_at = 1 WHERE id = :id", owner)
+        assert rest.refusal(owner.call("GET")) == "wrong-project-or-token"
+    wait_for(lambda: not traces(any_server, left.refs[:20], unsealed.refs, unsealed.filters), longest_pause=1)
+    assert rest.actions(any_server, finished)[-2:] == ["job-done", "project-expired"]
+    assert kept.status()["state"] == "uploading"

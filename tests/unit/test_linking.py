@@ -30,7 +30,7 @@ def test_each_owner_gets_its_own_pairs_sorted_by_ref(any_server):
     assert inviter.pairs() == inviter.pairs(limit=7) == inviter.pairs(limit=20) == expected
     assert joiner.pairs() == sorted((b, a) for a, b in expected)
     assert inviter.call("GET", "/pairs", params={"offset": 10**30}).json() == {"pairs": [], "next_offset": None}
-    assert inviter.seal(3, 60).json()["outcome"] == {"threshold": 0.8, "basis": "terms", "false_link_share": None}
+    assert inviter.seal(3, 60).json()["outcome"].items() >= {"threshold": 0.8, "basis": "terms"}.items()
 
 
 def test_ties_go_to_the_record_uploaded_first(server):

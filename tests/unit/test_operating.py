@@ -79,10 +79,11 @@ def test_the_server_rides_out_a_database_outage(postgresql_server):
     inviter, joiner = rest.project(server)
     url = make_url(server.env["PIVOTLINK_DATABASE_URL"])
     engine = create_engine(url.set(database="postgres"), isolation_level="AUTOCOMMIT", poolclass=NullPool)
+    errors = len(server.events("background-error"))
     with engine.connect() as admin:
         admin.execute(text(f"ALTER DATABASE {url.database} ALLOW_CONNECTIONS false"))
         admin.execute(text(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{url.database}'"))
-        wait_for(lambda: server.events("background-error"))
+        wait_for(lambda: len(server.events("background-error")) > errors)
         replies = [inviter.call("GET"), rest.http.get(f"{server.url}/readyz")]
         admin.execute(text(f"ALTER DATABASE {url.database} ALLOW_CONNECTIONS true"))
     assert [rest.refusal(reply) for reply in replies] == 2 * ["unavailable"]
@@ -90,7 +91,7 @@ def test_the_server_rides_out_a_database_outage(postgresql_server):
     inviter.upload(left)
     joiner.upload(right)
     assert inviter.pairs() == rest.planted_pairs(left, right)
-    assert url.password not in server.log.read_text()
+    assert url.database not in server.log.read_text()  # nor, then, the rest of the URL
 
 
 def test_the_docs_page_lists_every_route_and_loads_nothing(server):

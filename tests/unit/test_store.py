@@ -1,6 +1,9 @@
 """The store and its leases, without a server."""
 
+import sys
 import time
+from contextlib import ExitStack
+from subprocess import PIPE, Popen
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -52,6 +55,19 @@ def state(store):
 def test_the_migrations_make_the_tables_that_the_code_expects(store):
     with store.database.read() as session:
         assert compare_metadata(MigrationContext.configure(session.connection()), Base.metadata) == []
+
+
+def test_two_processes_may_race_to_set_up_an_empty_store(tmp_path, database_url):
+    script = "import sys, pathlib, linkage_unit.store as s; print(flush=True); input()\n"
+    script += "with s.open_store(pathlib.Path(sys.argv[1]), sys.argv[2]): pass"
+    command = [sys.executable, "-c", script, tmp_path, database_url or ""]
+    with ExitStack() as stack:
+        racers = [stack.enter_context(Popen(command, stdin=PIPE, stdout=PIPE, bufsize=0)) for _ in range(2)]
+        for racer in racers:
+            racer.stdout.readline()
+        for racer in racers:
+            racer.stdin.write(b"\n")
+    assert [racer.returncode for racer in racers] == [0, 0]
 
 
 def test_only_the_latest_lease_can_write(store):
