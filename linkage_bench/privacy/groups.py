@@ -54,6 +54,6 @@ def shared_patterns(filters: Packed) -> Groups:
     kept: list[int] = []
     counts = belongs.sum(axis=1)
     for group in np.argsort(-counts, kind="stable"):
-        if not (2 * belongs[np.ix_(kept, np.flatnonzero(belongs[group]))].sum(axis=1) > counts[kept]).any():
+        if not (2 * belongs[:, belongs[group]][kept].sum(axis=1) > counts[kept]).any():
             kept.append(group)
     return Groups([np.flatnonzero(belongs[group]) for group in kept[:_KEPT]], strength[kept[:_KEPT]].astype(float))

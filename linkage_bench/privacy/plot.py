@@ -17,7 +17,7 @@ def write_plot(findings: list[Finding], path: Path) -> None:
             axes.scatter(finding.f1, finding.named, s=60, marker=marker, color=colour, label=finding.encoding)
             axes.scatter(finding.f1, finding.grouped, s=60, marker=marker, facecolor="none", edgecolor=colour)
         axes.axhline(ours[0].named_blindly, color="grey", linestyle=":", label="blind guess")
-        axes.set_ylim(0, 1.15 * max(finding.grouped for finding in findings))
+        axes.set_ylim(0, 1.15 * max(max(finding.named, finding.grouped) for finding in findings))
         axes.margins(x=0.15)
         axes.locator_params("x", nbins=4)
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))

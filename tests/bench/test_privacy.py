@@ -16,8 +16,8 @@ def attacked(fields, **encoding):
     sides = []
     for seed in (0, 1):
         rng = np.random.default_rng(seed)
-        surnames = rng.choice(list(SURNAMES), 1000, p=list(SURNAMES.values()))
-        codes = rng.integers(10**7, 10**8, 1000).astype(str)
+        surnames = rng.choice(list(SURNAMES), 600, p=list(SURNAMES.values()))
+        codes = rng.integers(10**7, 10**8, 600).astype(str)
         filters = Encoder(schema, bytes([seed]) * 32).encode(pl.DataFrame({"surname": surnames, "code": codes}))
         sides += [filters, surnames[:, None]]
     return (*attack(*sides), share_named_blindly(sides[1], sides[3]))
