@@ -78,7 +78,8 @@ class _FieldEncoder:
 
     def _masks(self, keys: Tokens) -> Filters:
         rows = np.flatnonzero(keys)
-        positions, counts = self._hasher.positions(keys[rows] >> 16, (keys[rows] & 0xFFFF).astype(np.int64))
+        tokens, tokens_in_value = np.divmod(keys[rows], 1 << 16)
+        positions, counts = self._hasher.positions(tokens, tokens_in_value.astype(np.int64))
         masks = np.zeros(len(keys) * self._bytes, np.uint8)
         places = np.repeat(rows * self._bytes, counts) + (positions >> 3)
         np.bitwise_or.at(masks, places, (0x80 >> (positions & 7)).astype(np.uint8))

@@ -134,7 +134,7 @@ def _pack(first: Tokens | int, *others: Tokens | int) -> Tokens:
     """Characters side by side, the first in the highest place."""
     token = np.asarray(first, np.uint64)
     for character in others:
-        token = token << 8 | character
+        token = np.bitwise_or(np.left_shift(token, 8), character)
     return token
 
 

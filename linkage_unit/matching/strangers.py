@@ -73,7 +73,7 @@ class Strangers:
     def _per_record(self, weights: Floats) -> Floats:
         """A sample has no stranger above its highest, but the whole file has."""
         seen = at_or_above(self.levels, weights)
-        start = max(0, np.count_nonzero(seen >= _TAIL_FROM) - 1)
+        start = max(0, int(np.count_nonzero(seen >= _TAIL_FROM)) - 1)
         tail = _TAIL_FROM * np.exp(-np.arange(TOP + 1 - start) / (_STRANGERS_THINNING * self.span))
         seen[start:] = np.maximum(seen[start:], tail)
         return np.asarray(seen / self.informative_records)
