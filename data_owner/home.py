@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from filelock import FileLock, Timeout
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
 
 from data_owner.client.address import Address
 from data_owner.invitation import AgreementText, Invitation
@@ -49,6 +49,7 @@ class Saved(BaseModel):
     master: Hex256 | None = Field(None, repr=False)
     ref_key: Hex256 | None = Field(repr=False)
 
+    invitation_expires_at: AwareDatetime | None = Field(None, description="Known to the inviter.")
     introduced: bool = Field(False, description="The linkage unit knows this owner's token and key share.")
     fingerprint: str | None = None
     sent: Sent | None = None

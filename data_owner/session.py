@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from data_owner.client.routes import Client
@@ -45,6 +46,11 @@ class Session:
             raise MismatchError(
                 f"The terms on the linkage unit differ from the invitation's in: {', '.join(changed)}. "
                 "Delete the project with `data-owner delete`, and tell the other owner and the unit's operator."
+            )
+        deadline = self.saved.invitation_expires_at
+        if status.state is State.INVITED and deadline and deadline < datetime.now(UTC):
+            raise ProjectEndedError(
+                "The invitation expired before the other owner joined. Run `data-owner delete`, and invite again."
             )
         return status
 

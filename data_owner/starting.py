@@ -5,6 +5,7 @@ import re
 import secrets
 from collections.abc import Callable
 from contextlib import closing
+from datetime import UTC
 from pathlib import Path
 from typing import Literal
 
@@ -38,6 +39,7 @@ def invite(
     floor: float | None = None,
     pairs: Pairing | str | None = None,
     method: Method | str | None = None,
+    recall: float | None = None,
     max_records: int | None = None,
     ca_file: str | os.PathLike[str] | None = None,
     allow_http: bool = False,
@@ -55,6 +57,7 @@ def invite(
         "floor": floor,
         "pairs": pairs,
         "method": method,
+        "recall": recall,
         "max_records": max_records,
     }
     agreement = _draw_up(schema, external_bits, {term: value for term, value in chosen.items() if value is not None})
@@ -73,7 +76,8 @@ def invite(
                 secret=secrets.token_hex(32),
                 agreement=agreement.model_dump_json(),
             )
-            own.save(_first_state(Role.INVITER, address, drawn, created.token))
+            state = _first_state(Role.INVITER, address, drawn, created.token)
+            own.save(state.model_copy(update={"invitation_expires_at": created.invitation_expires_at.astimezone(UTC)}))
         session = Session(own, transport, reporter)
         saved = session.saved
         is_repeat = (saved.role, saved.address.url, session.agreement) == (Role.INVITER, address.url, agreement)

@@ -36,6 +36,9 @@ def invite(
     ] = "auto",
     pairs: Annotated[Pairing, typer.Option(help="Whether a record may have several partners.")] = Pairing.ONE_TO_ONE,
     method: Annotated[Method, typer.Option(help="How the linkage unit searches.")] = Method.PIVOT,
+    recall: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="For --method lsh: the share of the exact pairs to find.")
+    ] = None,
     floor: Annotated[float | None, typer.Option(metavar="NUMBER", help="The lowest that auto may choose.")] = None,
     max_records: Annotated[int | None, typer.Option(metavar="N", help="The most records an owner may send.")] = None,
     external_bits: Annotated[
@@ -56,6 +59,7 @@ def invite(
         floor=floor,
         pairs=pairs,
         method=method,
+        recall=recall,
         max_records=max_records,
         ca_file=ca_file,
         allow_http=allow_http,

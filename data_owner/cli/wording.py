@@ -4,7 +4,7 @@ from data_owner import Project, Result
 from data_owner.reporting import printable
 from protocol.messages import Outcome, State
 from protocol.schema import Schema
-from protocol.terms import Pairing, Terms
+from protocol.terms import Method, Pairing, Terms
 
 _LINK = "run `data-owner link FILE --out matches.csv`"
 
@@ -18,7 +18,7 @@ def project_table(project: Project) -> str:
         "Fields": _fields(project.schema, terms),
         "Threshold": _threshold(terms),
         "Pairs": "one-to-one" if terms.pairs is Pairing.ONE_TO_ONE else "all: a record may have several partners",
-        "Method": terms.method,
+        "Method": f"lsh: aims to find {terms.recall:.2%} of the pairs" if terms.method is Method.LSH else terms.method,
         "Records": f"at most {terms.max_records:,} from each owner",
         "Fingerprint": project.fingerprint or no_fingerprint,
         "State": f"{project.state}: {_next_step(project)}",
@@ -37,6 +37,12 @@ def summary(result: Result) -> str:
 
 
 def decision(outcome: Outcome, terms: Terms) -> str:
+    if outcome.recall is None:
+        return _cut(outcome, terms)
+    return f"{_cut(outcome, terms)} On a sample, the search found {outcome.recall:.1%} of the exact search's pairs."
+
+
+def _cut(outcome: Outcome, terms: Terms) -> str:
     cut = f"The threshold was {terms.measure.title()} {outcome.threshold:g}"
     if outcome.basis == "terms":
         return f"{cut}, as the terms say."

@@ -69,3 +69,7 @@ def test_a_full_disk_is_named_and_spares_the_old_file(tmp_path):
 )
 def test_the_owner_is_told_the_cut_and_its_basis(basis, share, words):
     assert words in decision(Outcome(threshold=0.75, basis=basis, false_link_share=share), Terms(filter_bits=1024))
+
+
+def test_the_owner_is_told_what_an_inexact_search_found():
+    assert "found 99.2% of" in decision(Outcome(threshold=0.75, basis="terms", recall=0.992), Terms(filter_bits=1024))

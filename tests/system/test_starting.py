@@ -6,7 +6,8 @@ import pytest
 
 import data_owner
 from data_owner import InputError, ProjectEndedError, RefusedError
-from tests.system.owners import TIMEOUT, in_background
+from tests.servers import Server
+from tests.system.owners import TIMEOUT, Owners, in_background
 from tests.system.relay import Reply
 
 
@@ -26,6 +27,7 @@ def test_the_defaults_are_an_automatic_threshold_and_one_to_one(owners):
 
 def test_chosen_terms_reach_the_joiner(owners):
     chosen = {"measure": "jaccard", "threshold": "auto", "floor": 0.6, "pairs": "all", "max_records": 99}
+    chosen |= {"method": "lsh", "recall": 0.9}
     assert owners.meet(**chosen).terms.model_dump(include=set(chosen)) == chosen
 
 
@@ -90,6 +92,19 @@ def test_an_invitation_to_a_deleted_project_is_refused(owners):
     with pytest.raises(ProjectEndedError, match="Ask the other owner for a new one"):
         owners.join(invitation)
     assert owners.meet().fingerprint
+
+
+def test_an_expired_invitation_ends_the_inviters_wait(tmp_path, task):
+    with Server(tmp_path, "--invitation-days", 3 / 86_400) as server:
+        owners = Owners(tmp_path, task, server.url, server.api_key)
+        invitation = owners.invite()
+        for command in (owners.inviter.link, owners.inviter.status, owners.invite):
+            with pytest.raises(ProjectEndedError, match="invitation expired"):
+                command()
+        with pytest.raises(RefusedError, match="expired"):
+            owners.join(invitation)
+        owners.inviter.delete()
+        assert owners.invite() != invitation
 
 
 def test_only_the_owner_can_read_its_home_and_result(owners):
