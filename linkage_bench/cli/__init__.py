@@ -2,7 +2,7 @@
 
 import typer
 
-from linkage_bench.cli import demo, load, privacy, quality, search
+from linkage_bench.cli import demo, load, masking, privacy, quality, reid, search
 from protocol.errors import PivotlinkError
 
 _BENCH_EXTRA = {"faiss", "matplotlib", "scipy", "sklearn"}
@@ -17,6 +17,9 @@ app.command()(search.search)
 app.command()(search.speed)
 app.command()(search.paper)
 app.command()(load.load)
+app.command()(masking.mask)
+app.command()(masking.synthesize)
+app.add_typer(reid.app, name="reid")
 app.command()(privacy.privacy)
 app.command(hidden=True)(demo.demo_inviter)
 app.command(hidden=True)(demo.demo_joiner)

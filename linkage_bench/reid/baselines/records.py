@@ -1,0 +1,104 @@
+"""Linking records that have variables in common. The three classical methods know that every record has a partner."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from scipy.optimize import linear_sum_assignment
+from scipy.special import expit
+from sklearn.cluster import KMeans
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from data_owner.encoding import set_bit_bounds
+from data_owner.prepare import encode_file
+from data_owner.reading import ReadOptions, load_schema
+from linkage_bench.reid.arrays import Floats, Indices, squared_distances, standardise
+from linkage_bench.reid.baselines.pairing import named, read_sides
+from linkage_bench.reid.suite.layout import Pair
+from linkage_unit.matching import link
+from protocol.terms import Terms
+
+_AGREEMENT_CUTS = (0.005, 0.02, 0.08, 0.3)  # a field's grades of agreement: the closest 0.5% of all pairs, and so on
+_EM_ROUNDS = 8
+_RECORDS_A_CLUSTER = 10
+_BENCHMARK_KEY = bytes(32)
+
+
+class _Task:
+    """Each field as points, on the left and on the right: standardised numbers, or the bigrams of text."""
+
+    def __init__(self, folder: Path) -> None:
+        left, right = read_sides(folder)
+        self.ids = left["id"], right["id"]
+        self.fields = [_as_points(left[name], right[name]) for name in left.columns[1:]]
+
+    def whole_records(self) -> tuple[Floats, Floats]:
+        left, right = (np.hstack(side) for side in zip(*self.fields, strict=True))
+        return left, right
+
+
+def _as_points(left: pl.Series, right: pl.Series) -> list[Floats]:
+    if left.dtype.is_float():
+        return [standardise(side.to_numpy()[:, None]).scores for side in (left, right)]
+    texts = [*left.cast(str).fill_null(""), *right.cast(str).fill_null("")]
+    return np.split(TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 2)).fit_transform(texts).toarray(), [len(left)])
+
+
+def by_distance(folder: Path) -> list[Pair]:
+    """The one-to-one assignment with the least sum of squared Euclidean distances."""
+    task = _Task(folder)
+    return named(linear_sum_assignment(squared_distances(*task.whole_records())), *task.ids)
+
+
+def by_probability(folder: Path) -> list[Pair]:
+    """Fellegi and Sunter's weights, with the matches' agreement rates found by EM, then Jaro's assignment.
+
+    The share of matches among all pairs is held at its known value. Left free, EM settles on "similar records".
+    """
+    task = _Task(folder)
+    shape = len(task.ids[0]), len(task.ids[1])
+    grades = [_grades(squared_distances(*sides).ravel()) for sides in task.fields]
+    by_chance = [_rates(field, None) for field in grades]
+    among_matches = [np.full(len(_AGREEMENT_CUTS) + 1, 1 / (len(_AGREEMENT_CUTS) + 1))] * len(grades)
+    for _ in range(_EM_ROUNDS):
+        weights = sum(np.log(m / u)[field] for m, u, field in zip(among_matches, by_chance, grades, strict=True))
+        is_match = expit(weights - np.log(max(shape) - 1))
+        is_match *= min(shape) / is_match.sum()
+        among_matches = [_rates(field, is_match) for field in grades]
+    return named(linear_sum_assignment(np.reshape(weights, shape), maximize=True), *task.ids)
+
+
+def _grades(distances: Floats) -> Indices:
+    return np.searchsorted(np.quantile(distances, _AGREEMENT_CUTS), distances)
+
+
+def _rates(grades: Indices, weights: Floats | None) -> Floats:
+    counts = np.bincount(grades, weights, minlength=len(_AGREEMENT_CUTS) + 1) + 0.5  # no grade is impossible
+    return np.asarray(counts / counts.sum())
+
+
+def by_clusters(folder: Path) -> list[Pair]:
+    """k-means on both files together, then an assignment within each cluster."""
+    task = _Task(folder)
+    left, right = task.whole_records()
+    points = np.vstack([left, right])
+    count = max(1, len(np.unique(points, axis=0)) // (2 * _RECORDS_A_CLUSTER))
+    clusters = KMeans(count, n_init=1, random_state=0).fit_predict(points)
+    pairs = []
+    for cluster in range(count):
+        ours, theirs = (np.flatnonzero(side == cluster) for side in np.split(clusters, [len(left)]))
+        rows, columns = linear_sum_assignment(squared_distances(left[ours], right[theirs]))
+        pairs += named((ours[rows], theirs[columns]), *task.ids)
+    return pairs
+
+
+def by_encoding(folder: Path) -> list[Pair]:
+    """Pivotlink with its defaults: it sees Bloom filters only, and links no pair that it doubts."""
+    schema = load_schema(folder / "schema.toml")
+    left, right = (
+        encode_file(folder / name, schema, _BENCHMARK_KEY, ReadOptions()) for name in ("left.csv", "right.csv")
+    )
+    least, most = set_bit_bounds(schema)
+    terms = Terms(filter_bits=schema.filter_bits, min_set_bits=least, max_set_bits=most)
+    links = link(left.filters, right.filters, terms, threads=1)
+    return named((links.left.astype(np.intp), links.right.astype(np.intp)), left.ids, right.ids)

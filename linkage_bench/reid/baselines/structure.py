@@ -1,0 +1,50 @@
+"""Linking records with no variable in common, on the assumption that both files show one underlying structure."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from linkage_bench.reid.arrays import Floats, Indices, principal_axes, squared_distances, standardise
+from linkage_bench.reid.baselines.pairing import named, read_sides
+from linkage_bench.reid.suite.layout import Pair
+
+_MOST_COMPONENTS = 4
+_ROUNDS = 10
+
+
+def by_structure(folder: Path) -> list[Pair]:
+    """Guess a pairing from the shapes of the two clouds, and refine it. The guess that ends with the best fit wins."""
+    left, right = read_sides(folder)
+    ours, theirs = (standardise(side.drop("id").to_numpy()).scores for side in (left, right))
+    _, partners = min((_refined(ours, theirs, guess) for guess in _guesses(ours, theirs)), key=lambda fit: fit[0])
+    return named((np.arange(len(ours)), partners), left["id"], right["id"])
+
+
+def _guesses(left: Floats, right: Floats) -> Iterator[Indices]:
+    """Records at like places on the first few principal components, once those are turned in a way that both share."""
+    ours, theirs = principal_axes(left)[0], principal_axes(right)[0]
+    yield linear_sum_assignment(squared_distances(ours[:, :1], theirs[:, :1]))[1]
+    yield linear_sum_assignment(squared_distances(ours[:, :1], -theirs[:, :1]))[1]
+    widest = min(ours.shape[1], theirs.shape[1])
+    for count in sorted({*range(2, min(widest, _MOST_COMPONENTS) + 1), widest} - {0, 1}):
+        yield linear_sum_assignment(squared_distances(_turned(ours[:, :count]), _turned(theirs[:, :count])))[1]
+
+
+def _turned(whitened: Floats) -> Floats:
+    """Along the axes of the fourth moments, with each long tail to the right. No rotation of the input changes it."""
+    weighted = whitened * np.linalg.norm(whitened, axis=1, keepdims=True)
+    turned = whitened @ np.linalg.eigh(weighted.T @ weighted).eigenvectors
+    return np.asarray(turned * np.sign((turned**3).sum(axis=0)))
+
+
+def _refined(left: Floats, right: Floats, partners: Indices) -> tuple[float, Indices]:
+    """In turn, predict the right file from the left by regression, and pair each prediction with a record."""
+    solver = np.linalg.pinv(left)
+    for _ in range(_ROUNDS):
+        misfits = squared_distances(left @ (solver @ right[partners]), right)
+        before, (rows, partners) = partners, linear_sum_assignment(misfits)
+        if np.array_equal(before, partners):
+            break
+    return float(misfits[rows, partners].sum()), partners

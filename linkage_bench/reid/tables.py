@@ -1,0 +1,141 @@
+"""A user's table, read whole through the product's reader, and the CSV files that the benchmark writes."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from data_owner.cleaning.numbers import read_number
+from data_owner.private_files import replacing
+from data_owner.reading import ReadOptions, open_table
+from data_owner.reading.table import header_key
+from data_owner.results import _FORMULA_START, _NEEDS_QUOTES
+from protocol.errors import InputError
+
+_SIGNED_NUMBER = r"^[+-][$£€]?[0-9.,' ]*([eE][+-]?[0-9]+)?%?$"  # which no spreadsheet runs
+_TOP_BYTES = 2**14
+_YEAR = re.compile(r"(19|20)[0-9]{2}")
+
+
+@dataclass(frozen=True, repr=False)
+class Sheet:
+    """Text cells, null where blank. Columns go by position, since headers may repeat or be blank."""
+
+    path: Path
+    headers: list[str]
+    columns: list[pl.Series]
+    rows: pl.Series  # as a spreadsheet numbers them
+    notes: list[str]
+
+    def name(self, position: int) -> str:
+        return repr(self.headers[position]) if self.headers[position] else f"column {position + 1}"
+
+    def names(self, positions: Iterable[int]) -> str:
+        return ", ".join(map(self.name, positions))
+
+    def first_row(self, is_wanted: pl.Series) -> int:
+        return int(self.rows.filter(is_wanted)[0])
+
+    def is_id(self, position: int) -> bool:
+        """pandas and R leave the first column, their row labels, without a header."""
+        return header_key(self.headers[position]) == "id" or (position == 0 and not self.headers[0])
+
+    def find(self, names: Iterable[str]) -> list[int]:
+        """A name may list several headers, with commas between them."""
+        found: set[int] = set()
+        for name in names:
+            for part in [name] if self.headed(name) else name.split(","):
+                if not self.headed(part):
+                    everything = self.names(range(len(self.headers)))
+                    raise InputError(f"{self.path} has no column {part!r}. Its columns are {everything}.")
+                found.update(self.headed(part))
+        return sorted(found)
+
+    def headed(self, name: str) -> list[int]:
+        exact = [at for at, header in enumerate(self.headers) if header == name]
+        key = header_key(name)
+        return exact or [at for at, header in enumerate(self.headers) if key and header_key(header) == key]
+
+    def choose(self, columns: Sequence[str], exclude: Sequence[str] = ()) -> list[int]:
+        """The columns named or, if none is, all but the ID; less the excluded and the empty."""
+        named = self.find(columns) or [at for at in range(len(self.headers)) if not self.is_id(at)]
+        excluded = self.find(exclude)
+        chosen = [at for at in named if at not in excluded and self.columns[at].count()]
+        if not chosen:
+            raise InputError(f"{self.path} has no column left to work on. Name some that hold values with --columns.")
+        return chosen
+
+
+def read_sheet(
+    path: Path,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    expected: Sequence[str] = (),
+    *,
+    may_be_empty: bool = False,
+) -> Sheet:
+    options = ReadOptions(encoding=encoding, sheet=sheet)
+    table = open_table(path, options, expected)
+    if _is_record(table.headers):
+        # With no schema to go by, the reader takes the fullest row. Here the header is the row with most words.
+        table = open_table(path, options, _words_at_top(path))
+    if _is_record(table.headers):
+        raise InputError(f"The top row of {path} holds numbers, so it is no header. Give every column a name.")
+    positions = range(len(table.headers))
+    batches = [batch for batch in table.read(positions) if len(batch)]
+    if not batches:
+        if not may_be_empty:
+            raise InputError(f"{path} has a header but no records. Export it again with its rows.")
+        return Sheet(path, table.headers, [pl.Series([], dtype=pl.String) for _ in positions], pl.Series([]), [])
+    cells = pl.concat(batches, rechunk=True)
+    notes = list(table.notes)
+    if len(long := cells.filter(pl.col("spare") > 0)):
+        raise InputError(f"Row {long['row'][0]} of {path} has more cells than the header. Quote or remove them.")
+    if len(short := cells.filter(pl.col("spare") < 0)):
+        notes.append(f"Rows with too few cells end in blanks: {len(short):,}, from row {short['row'][0]}.")
+    return Sheet(path, table.headers, [cells[str(at)] for at in positions], cells["row"], notes)
+
+
+def _is_record(headers: Sequence[str]) -> bool:
+    """A record that passed for the header would be written out unmasked. Years and 0, 1, 2 are fair names."""
+    numbers = [header for header in headers if _is_number(header)]
+    counting = [[str(number + start) for number in range(len(headers))] for start in (0, 1)]
+    are_years = all(map(_YEAR.fullmatch, numbers)) and len(numbers) != 1
+    return not are_years and [header for header in headers if header] not in (
+        counted[: len(numbers)] for counted in counting
+    )
+
+
+def _is_number(cell: str) -> bool:
+    return bool(read_number(cell, ".") or read_number(cell, ","))
+
+
+def _words_at_top(path: Path) -> list[str]:
+    with path.open("rb") as file:
+        top = file.read(_TOP_BYTES).decode(errors="ignore").replace("\0", "")
+    return [cell for cell in re.split(r'[,;|"\t\r\n]', top) if not _is_number(cell)]
+
+
+def write_csv(path: Path, headers: Sequence[str], columns: Sequence[pl.Series]) -> list[str]:
+    """UTF-8 with commas, and every digit of a number. Returns a note if text was kept from running as a formula."""
+    texts = [
+        pl.Series(str(at), [header]).append((column.fill_nan(None) if column.dtype.is_float() else column).cast(str))
+        for at, (header, column) in enumerate(zip(headers, columns, strict=True))
+    ]
+    cells, table = pl.all(), pl.DataFrame(texts)
+    is_formula = cells.str.contains(_FORMULA_START) & ~cells.str.contains(_SIGNED_NUMBER)
+    disarmed = table.select(pl.when(is_formula).then("'" + cells).otherwise(cells).name.keep())
+    quoted = '"' + cells.str.replace_all('"', '""', literal=True) + '"'
+    lines = disarmed.select(pl.when(cells.str.contains(_NEEDS_QUOTES)).then(quoted).otherwise(cells).name.keep())
+    with replacing(path) as file:
+        lines.write_csv(file, include_header=False, quote_style="never")
+    formulas = sum(table.select(is_formula.sum()).row(0))
+    return [f"Cells given an apostrophe, so that no spreadsheet runs them: {formulas:,}."] if formulas else []
+
+
+def make_empty_folder(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} is in use. Name a new or empty folder, so that nothing is overwritten.")
+    folder.mkdir(parents=True, exist_ok=True)
