@@ -6,10 +6,11 @@ import numpy as np
 
 from linkage_unit.matching.bits import Packed, sample, to_words
 from linkage_unit.matching.hits import HIT, Found, Hits, Index, Tally, TooManyPairsError, join
-from linkage_unit.matching.threads import each, spans
+from linkage_unit.matching.threads import each, shares, spans
 from linkage_unit.matching.work import Work
 
-_STEP = 16_384  # queries between two checkpoints
+_STEP = 16_384  # the most queries between two checkpoints
+_FEWEST_STEPS = 10  # owners see progress in tenths, and with fewer steps could tell the number of queries from it
 _BATCH = 2048  # enough queries to pay for fetching the index from memory; few enough to stay in the cache
 _USUAL_ROOM = 2**20
 _PILOT_PARTS, _PILOT_QUERIES = 8, 64
@@ -33,7 +34,8 @@ def search(index: Index, queries: Packed, work: Work) -> Found:
         return join(each(probe, spans(step.stop, -(-size // batches), step.start), work.threads))
 
     parts = []
-    for step in spans(len(queries), _STEP):
+    steps = max(_FEWEST_STEPS, -(-len(queries) // _STEP)) if len(queries) > _BATCH else 1
+    for step in shares(len(queries), steps):
         parts.append(work.once(f"hits-{step.start}-{step.stop}", partial(run, step)))
         tally.resume(sum(map(len, parts)))
         work.report(step.stop / len(queries))

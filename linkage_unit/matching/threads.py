@@ -17,6 +17,6 @@ def spans(stop: int, size: int, start: int = 0) -> list[slice]:
     return [slice(at, min(at + size, stop)) for at in range(start, stop, size)]
 
 
-def shares(count: int, threads: int) -> list[slice]:
-    """One span for each thread."""
-    return spans(count, max(1, -(-count // threads)))
+def shares(count: int, parts: int) -> list[slice]:
+    """At most that many spans, of one size but for the last."""
+    return spans(count, max(1, -(-count // parts)))

@@ -47,7 +47,7 @@ def test_an_interrupted_linkage_resumes_after_its_last_finished_step():
 
     with pytest.raises(InterruptedError):
         links_of(left, right, threshold, "all", checkpoints=saved, on_progress=interrupt)
-    assert len(saved) == 2
+    assert len(saved) == 6
     resumed = links_of(left, right, threshold, "all", checkpoints=saved, on_progress=shares.append)
     assert resumed == links_of(left, right, threshold, "all") != []
     assert shares == sorted(shares)
