@@ -24,6 +24,7 @@ class Settings:
     tls_key: Path | None = None
 
     threads: int = _usable_cores()
+    scheduler: str | None = None
     lease_seconds: float = 10
     max_attempts: int = 5
 

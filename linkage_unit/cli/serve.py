@@ -2,6 +2,8 @@
 
 import logging
 import os
+import re
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -28,6 +30,9 @@ def serve(
     tls_cert: Annotated[Path | None, setting("tls-cert", "A PEM certificate chain: serve HTTPS.", **_PEM)] = None,
     tls_key: Annotated[Path | None, setting("tls-key", "The certificate's PEM key.", **_PEM)] = None,
     threads: Annotated[int, setting("threads", "Threads for matching.", min=1)] = Settings.threads,
+    scheduler: Annotated[
+        str | None, setting("scheduler", "The address of a Dask scheduler: match on its workers.")
+    ] = None,
     lease_seconds: Annotated[
         float, setting("lease-seconds", "A job whose server is silent this long is taken over.", min=0.5)
     ] = Settings.lease_seconds,
@@ -70,6 +75,7 @@ def serve(
         tls_cert=tls_cert,
         tls_key=tls_key,
         threads=threads,
+        scheduler=_checked_scheduler(scheduler),
         lease_seconds=lease_seconds,
         max_attempts=max_attempts,
         max_records=max_records,
@@ -93,6 +99,16 @@ def _preset_key() -> str | None:
         advice = "PIVOTLINK_API_KEY is short enough to guess. For real data, use `linkage-unit keys add`."
         log("weak-api-key", logging.WARNING, advice=advice)
     return key or None
+
+
+def _checked_scheduler(address: str | None) -> str | None:
+    if not address:
+        return None
+    if not find_spec("distributed"):
+        raise InputError('--scheduler needs Dask. In the checkout, run: pip install ".[cluster]"')
+    if not re.fullmatch(r"((tcp|tls)://)?([\w.-]+|\[[0-9a-fA-F:]+\]):[0-9]{1,5}/?", address):
+        raise InputError("--scheduler must be tls://HOST:PORT or tcp://HOST:PORT, as the Dask scheduler prints it.")
+    return address.removesuffix("/")
 
 
 def _show_first_key(settings: Settings, store: Store) -> None:

@@ -53,8 +53,13 @@ class Job:
             self.lease.renew(advanced=True)
 
     def _match(self) -> Outcome:
-        from linkage_unit.matching import link
+        from linkage_unit.matching import Runner, Task, link
 
+        runner: Runner = Task.run
+        if self._settings.scheduler:
+            from linkage_unit.jobs.cluster import Cluster  # Dask is optional
+
+            runner = Cluster(self._settings.scheduler)
         left, right = self._gather(Role.INVITER), self._gather(Role.JOINER)
         links = link(
             left.filters,
@@ -64,6 +69,7 @@ class Job:
             max_pairs=self._settings.max_pairs,
             checkpoints=self,
             on_progress=self._report,
+            runner=runner,
         )
         sides = {Role.INVITER: (left.refs, links.left), Role.JOINER: (right.refs, links.right)}
         for role in Role:

@@ -20,6 +20,10 @@ class LeaseLostError(Exception):
     """The project was deleted, or its job has been handed back or taken over."""
 
 
+class PostponedError(Exception):
+    """The job cannot go on just now, through no fault of its own. The message is for the owners."""
+
+
 class Lease:
     def __init__(self, store: Store, settings: Settings, project: Project) -> None:
         self._store = store

@@ -9,7 +9,7 @@ from sqlalchemy.exc import OperationalError
 
 from linkage_unit.jobs.expiry import sweep
 from linkage_unit.jobs.job import InterruptedJobError, Job
-from linkage_unit.jobs.leases import LeaseLostError, claim
+from linkage_unit.jobs.leases import LeaseLostError, PostponedError, claim
 from linkage_unit.logs import log, log_error
 from linkage_unit.settings import Settings
 from linkage_unit.store import Store
@@ -97,6 +97,9 @@ class Worker:
         except InterruptedJobError:
             lease.hand_back(crashed=False)
             log("job-paused", project=lease.project_id)
+        except PostponedError as error:
+            lease.hand_back(crashed=False, delay=self._settings.lease_seconds, notice=str(error))
+            log("job-postponed", logging.ERROR, project=lease.project_id, reason=str(error))
         except Exception as error:
             if is_disk_full(error):
                 lease.hand_back(crashed=False, delay=self._settings.lease_seconds, notice=_DISK_FULL)

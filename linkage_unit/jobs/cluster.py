@@ -1,0 +1,121 @@
+"""Running a search on an existing Dask cluster, as tiles of a left shard against a right shard.
+
+A tile's filters travel as the argument of its task, not as scattered data. So the scheduler can hand the tile to
+another worker when one dies, and the filters never enter a worker's store, which is all that Dask spills to disk.
+"""
+
+import logging
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from itertools import product
+
+import dask.config
+from distributed import Client, Future, Scheduler, get_worker, wait
+from distributed.client import ClosedClientError
+
+from linkage_unit.jobs.leases import PostponedError
+from linkage_unit.matching.bits import Packed, Words, frozen
+from linkage_unit.matching.hits import Found, Hits, Tally, join
+from linkage_unit.matching.tasks import Task
+from linkage_unit.matching.threads import shares
+from linkage_unit.matching.work import Work
+
+# Records on each side of a tile. An exact tile is the work that a dying worker loses. LSH hashes each record once
+# for every tile that it is in, so its tiles are as large as an ordinary worker's memory allows.
+_EXACT_SHARD = 1_000_000
+_HASHED_SHARD = 5_000_000
+_FEWEST_SHARDS = 3
+_WAIT_FOR_WORKERS = 10  # seconds; the wait for the scheduler is Dask's own setting
+
+
+@dataclass(frozen=True, repr=False)  # Dask logs the arguments of a task that fails
+class Tile:
+    task: Task
+    left: Words
+    right: Packed
+    max_pairs: int
+
+
+def search_tile(tile: Tile) -> Hits:
+    return tile.task.run(frozen(tile.left), tile.right, Work(get_worker().state.nthreads, tile.max_pairs)).hits
+
+
+def keep_no_messages(dask_scheduler: Scheduler) -> None:
+    """A scheduler keeps its latest messages to each worker for debugging, and small tiles would be among them."""
+    dask.config.set({"distributed.admin.low-level-log-length": 0})
+    for stream in dask_scheduler.stream_comms.values():
+        stream.recent_message_log = deque(maxlen=0)
+
+
+@dataclass(frozen=True)
+class Cluster:
+    address: str
+
+    def __call__(self, task: Task, left: Words, right: Packed, work: Work) -> Found:
+        dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"})  # tiles are meant to be large
+        logger = logging.getLogger("distributed")
+        logger.handlers, logger.propagate = [], True  # into the server's structured log
+        parts, tally = [], Tally(work.max_pairs)
+        with ExitStack() as stack:
+            with _cluster_may_be_away():
+                client = stack.enter_context(Client(self.address))  # closing it withdraws the tiles that are still out
+                client.run_on_scheduler(keep_no_messages)
+            for hits in _search_tiles(client, task, left, right, work):
+                parts.append(hits)
+                tally.resume(tally.pairs + len(hits))
+        return Found(join(parts), candidates=0)
+
+
+def _search_tiles(client: Client, task: Task, left: Words, right: Packed, work: Work) -> Iterator[Hits]:
+    size = _EXACT_SHARD if task.masks is None else _HASHED_SHARD
+    tiles = list(product(_shards(len(left), size), _shards(len(right), size)))
+    waiting = []
+    for tile in tiles:
+        if (saved := work.load(_name(*tile))) is None:
+            waiting.append(tile)
+        else:
+            yield saved
+
+    running: dict[Future[Hits], tuple[slice, slice]] = {}
+    while waiting or running:
+        with _cluster_may_be_away():
+            client.wait_for_workers(1, _WAIT_FOR_WORKERS)
+            # One tile a worker, and left shard by left shard: no worker is given more than it is working on.
+            for _ in range(min(len(waiting), len(client.nthreads()) - len(running))):
+                rows, queries = waiting.pop(0)
+                argument = Tile(task, left[rows], right[queries], work.max_pairs)
+                running[client.submit(search_tile, argument, pure=False)] = rows, queries
+            with suppress(TimeoutError):  # in time to notice a cancelled job
+                wait(list(running), timeout=1, return_when="FIRST_COMPLETED")
+            finished = {future: future.result() for future in running if future.done()}
+        for future, found in finished.items():
+            rows, queries = running.pop(future)
+            hits = found.copy()
+            hits["left"] += rows.start
+            hits["right"] += queries.start
+            work.save(_name(rows, queries), hits)
+            yield hits
+        work.report(1 - (len(waiting) + len(running)) / len(tiles))
+
+
+@contextmanager
+def _cluster_may_be_away() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, CancelledError, ClosedClientError) as error:
+        raise PostponedError(
+            "The linkage unit cannot reach its Dask scheduler, or the scheduler has no workers. "
+            "The matching goes on by itself when they are back."
+        ) from error
+
+
+def _shards(count: int, most: int) -> list[slice]:
+    """The same for any cluster, so that saved tiles stay valid when workers come and go."""
+    return shares(count, max(_FEWEST_SHARDS, -(-count // most)))
+
+
+def _name(rows: slice, queries: slice) -> str:
+    return f"tile-{rows.start}-{rows.stop}-{queries.start}-{queries.stop}"
