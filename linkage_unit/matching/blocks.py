@@ -4,30 +4,22 @@ A block holds records of one pivot, with like popcounts and like distances from 
 if the length filter or the triangle inequality rules out all of it; otherwise `slices.rule_out` sifts it.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.typing import NDArray
 
 from linkage_unit.matching.bits import Counts, Rows, Words, common_bits, popcounts, sample
 from linkage_unit.matching.hits import Hits, record
-from linkage_unit.matching.machine import LANE_WORDS, LANES, all_set, inlined, item, kernel, lowest_bit, store
+from linkage_unit.matching.machine import LANE_WORDS, LANES, inlined, item, kernel
 from linkage_unit.matching.pivots import assign
 from linkage_unit.matching.similarity import Threshold, farthest
-from linkage_unit.matching.slices import NO_ROW, Offsets, list_bits, rarest_first, rule_out, slice_blocks
+from linkage_unit.matching.slices import NO_ROW, Offsets, list_bits, list_spared, rarest_first, rule_out, slice_blocks
 
 # A block's pivot, and the ranges of its records' popcounts and distances from that pivot.
 _BOX = np.dtype([(name, np.int32) for name in ("pivot", "smallest", "largest", "nearest", "farthest")])
 Boxes = NDArray[np.void]
 
 
-@dataclass(frozen=True)
-class Layout:
-    rows: Rows  # [block, lane]
-    boxes: Boxes
-
-
-def lay_out(words: Words, pivots: Words, threads: int, lanes: int = LANES) -> Layout:
+def _lay_out(words: Words, pivots: Words, threads: int) -> tuple[Rows, Boxes]:
     """Cut each partition into bands by popcount, and each band into blocks by distance.
 
     Narrow bands let `rule_out` stop sooner, and thin blocks are skipped more often. As many bands as there are
@@ -38,28 +30,32 @@ def lay_out(words: Words, pivots: Words, threads: int, lanes: int = LANES) -> La
     order = np.argsort(homes.astype(np.int64) << 16 | sizes)
     blocks: list[NDArray[np.int64]] = []
     for members in np.split(order, np.flatnonzero(np.diff(homes[order])) + 1):
-        band_size = lanes * max(1, round((len(members) / lanes) ** 0.5))
+        band_size = LANES * max(1, round((len(members) / LANES) ** 0.5))
         for start in range(0, len(members), band_size):
             band = members[start : start + band_size]
             band = band[np.argsort(distances[band])]
-            blocks += (band[at : at + lanes] for at in range(0, len(band), lanes))
+            blocks += (band[at : at + LANES] for at in range(0, len(band), LANES))
 
-    rows, boxes = np.full((len(blocks), lanes), NO_ROW, np.uint32), np.empty(len(blocks), _BOX)
+    rows, boxes = np.full((len(blocks), LANES), NO_ROW, np.uint32), np.empty(len(blocks), _BOX)
     for number, block in enumerate(blocks):
         rows[number, : len(block)] = block
         boxes[number] = homes[block[0]], sizes[block].min(), sizes[block].max(), *distances[block[[0, -1]]]
-    return Layout(rows, boxes)
+    return rows, boxes
+
+
+class Blocks:
+    """`rows[block, lane]` are the records. With the origin as the only pivot, they are sorted by popcount alone."""
+
+    def __init__(self, words: Words, pivots: Words, threads: int) -> None:
+        self.rows, self.boxes = _lay_out(words, pivots, threads)
+        self.lacking = slice_blocks(words, self.rows, threads)
+        self.rarity = rarest_first(sample(words, 2048, seed=0))
 
 
 class BlockIndex:
-    """With the all-zero filter as the only pivot, distance is popcount, and the blocks are sorted by that alone."""
-
     def __init__(self, words: Words, threshold: Threshold, pivots: Words, threads: int) -> None:
-        self._words = words
-        self._pivots = pivots
-        self._layout = lay_out(words, pivots, threads)
-        self._lacking = slice_blocks(words, self._layout.rows, threads)
-        self._order = rarest_first(sample(words, 2048, seed=0))
+        self._words, self._pivots = words, pivots
+        self._blocks = Blocks(words, pivots, threads)
         self._needed = threshold.needed(64 * words.shape[1])
 
     def probe(self, queries: Words, hits: Hits) -> tuple[int, int]:
@@ -71,10 +67,10 @@ class BlockIndex:
         # Queries of like popcount stop after as many rounds, which the CPU then predicts.
         order = np.argsort(sizes)
         return _probe(
-            (self._words, self._pivots, self._lacking, self._layout.rows, self._layout.boxes),
-            (queries, order, sizes[order], list_bits(queries, order, sizes.max(initial=0), self._order)),
+            (self._words, self._pivots, self._blocks.lacking, self._blocks.rows, self._blocks.boxes),
+            (queries, order, sizes[order], list_bits(queries, order, sizes.max(initial=0), self._blocks.rarity)),
             (self._needed, farthest(self._needed)),
-            (np.empty(len(queries), np.int32), np.empty(len(queries), np.int32), np.empty(LANE_WORDS, np.uint64)),
+            (np.empty_like(sizes), np.empty_like(sizes), np.empty(LANE_WORDS, np.uint64), np.empty(LANES, np.uint32)),
             hits,
         )
 
@@ -96,17 +92,17 @@ def _probe(
     index: tuple[Words, Words, Words, Rows, Boxes],
     batch: tuple[Words, NDArray[np.int64], Counts, Offsets],
     tables: tuple[Counts, Counts],
-    scratch: tuple[Counts, Counts, Words],
+    scratch: tuple[Counts, Counts, Words, Rows],
     hits: Hits,
 ) -> tuple[int, int, int, int]:
     words, pivots, lacking, rows, boxes = index
     queries, order, sizes, offsets = batch
     needed, reach = tables
-    distances, visitors, ruled_out = scratch
+    distances, visitors, lanes, spared = scratch
     found = candidates = visits = positions = 0
     # Block by block, so that a block stays in the cache for the whole batch.
     for block in range(len(boxes)):
-        box, planes = boxes[block], lacking[block]
+        box, planes, members = boxes[block], lacking[block], rows[block]
         pivot = box["pivot"]
         if block == 0 or pivot != boxes[block - 1]["pivot"]:
             pivot_size = common_bits(pivots, pivot, pivots, pivot)
@@ -125,19 +121,9 @@ def _probe(
             # The smallest record needs the fewest common bits, so what it may miss bounds the whole block.
             out, read = rule_out(planes, offsets, start, start + size, size - item(needed, size + smallest))
             positions += read
-            if all_set(out):
-                continue
-            store(ruled_out, 0, out)
-            for word in range(LANE_WORDS):
-                spared = ~item(ruled_out, word)
-                while spared:
-                    row = rows[block, 64 * word + lowest_bit(spared)]
-                    if row == NO_ROW:
-                        break
-                    spared &= spared - np.uint64(1)
-                    candidates += 1
-                    common = common_bits(words, row, queries, order[q])
-                    total = size + common_bits(words, row, words, row)
-                    if common >= item(needed, total):
-                        found = record(hits, found, row, order[q], common, total)
+            for at in range(list_spared(out, members, lanes, spared)):
+                row, candidates = spared[at], candidates + 1
+                common, total = common_bits(words, row, queries, order[q]), size + common_bits(words, row, words, row)
+                if common >= item(needed, total):
+                    found = record(hits, found, row, order[q], common, total)
     return found, candidates, visits, positions

@@ -3,9 +3,14 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.matching.bits import Counts, Words, common_bits, popcounts, sample, take
+from linkage_unit.matching.bits import Counts, Words, common_bits, frozen, popcounts, sample, take
 from linkage_unit.matching.machine import kernel
 from linkage_unit.matching.threads import each, shares
+
+
+def origin(words: Words) -> Words:
+    """The all-zero filter as the only pivot: distance from it is popcount, and its rings are the length filter."""
+    return frozen(np.zeros((1, words.shape[1]), np.uint64))
 
 
 def far_away(words: Words, count: int) -> Words:

@@ -11,11 +11,11 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.matching.bits import Packed, Words, frozen, popcounts, sample, take, to_words
+from linkage_unit.matching.bits import Packed, Words, popcounts, sample, take, to_words
 from linkage_unit.matching.blocks import BlockIndex
 from linkage_unit.matching.hits import HIT, Hits, Index
 from linkage_unit.matching.machine import LANES, VECTOR_POPCOUNT
-from linkage_unit.matching.pivots import assign, far_away_in_sample
+from linkage_unit.matching.pivots import assign, far_away_in_sample, origin
 from linkage_unit.matching.rings import RingIndex, fold
 from linkage_unit.matching.search import search
 from linkage_unit.matching.similarity import Threshold, radii
@@ -42,7 +42,7 @@ class Plan:
     sketch_words: int = 0
 
     def build(self, words: Words, threshold: Threshold, threads: int) -> Index:
-        pivots = far_away_in_sample(words, self.pivots) if self.pivots else _origin(words)
+        pivots = far_away_in_sample(words, self.pivots) if self.pivots else origin(words)
         if self.kernel == "blocks":
             return BlockIndex(words, threshold, pivots, threads)
         return RingIndex(words, threshold, pivots, *assign(words, pivots, threads), self.sketch_words)
@@ -77,7 +77,7 @@ def price_plans(
     compare: float = _COMPARE_WORD * words.shape[1]
     radius = radii(popcounts(queries), threshold.needed(64 * words.shape[1]))[:, None]
 
-    *_, visits, positions = BlockIndex(records, threshold, _origin(words), 1).probe_and_count(queries, np.empty(0, HIT))
+    *_, visits, positions = BlockIndex(records, threshold, origin(words), 1).probe_and_count(queries, np.empty(0, HIT))
     all_blocks = (visits * _ENTER_BLOCK + positions * _READ_POSITION) / len(queries) * count / len(records)
     yield Plan("blocks", 0), all_blocks
 
@@ -102,10 +102,6 @@ def price_plans(
             # the partition's, share out some four standard deviations of distance; and a wider band is read longer.
             in_reach = float((gaps <= 2 * distances.std() / blocks_per_pivot**0.5).mean())
             yield Plan("blocks", pivot_count), assigning + in_reach * all_blocks * (1 + 0.5 / blocks_per_pivot**0.5)
-
-
-def _origin(words: Words) -> Words:
-    return frozen(np.zeros((1, words.shape[1]), np.uint64))
 
 
 def _distances(rows: Words, columns: Words) -> NDArray[np.int32]:

@@ -6,19 +6,18 @@ import numpy as np
 
 from linkage_unit.matching.bits import Packed, sample, to_words
 from linkage_unit.matching.hits import HIT, Found, Hits, Index, Tally, TooManyPairsError, join
-from linkage_unit.matching.threads import each, shares, spans
+from linkage_unit.matching.threads import BATCH, batches, each, shares
 from linkage_unit.matching.work import Work
 
 _STEP = 16_384  # the most queries between two checkpoints
 _FEWEST_STEPS = 10  # owners see progress in tenths, and with fewer steps could tell the number of queries from it
-_BATCH = 2048  # enough queries to pay for fetching the index from memory; few enough to stay in the cache
 _USUAL_ROOM = 2**20
 _PILOT_PARTS, _PILOT_QUERIES = 8, 64
 
 
 def search(index: Index, queries: Packed, work: Work) -> Found:
     """Every pair at or above the index's threshold, in no particular order."""
-    if len(queries) > _BATCH:
+    if len(queries) > BATCH:
         _refuse_flood(index, queries, work.max_pairs)
     tally = Tally(work.max_pairs)
 
@@ -28,13 +27,10 @@ def search(index: Index, queries: Packed, work: Work) -> Found:
         return hits
 
     def run(step: slice) -> Hits:
-        # Batches of one size, as many as keep every thread busy to the end.
-        size = step.stop - step.start
-        batches = work.threads * -(-size // (work.threads * _BATCH))
-        return join(each(probe, spans(step.stop, -(-size // batches), step.start), work.threads))
+        return join(each(probe, batches(step, work.threads), work.threads))
 
     parts = []
-    steps = max(_FEWEST_STEPS, -(-len(queries) // _STEP)) if len(queries) > _BATCH else 1
+    steps = max(_FEWEST_STEPS, -(-len(queries) // _STEP)) if len(queries) > BATCH else 1
     for step in shares(len(queries), steps):
         parts.append(work.once(f"hits-{step.start}-{step.stop}", partial(run, step)))
         tally.resume(sum(map(len, parts)))

@@ -11,7 +11,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkage_unit.matching.bits import Rows, Words, aligned_zeros, bit_frequencies
-from linkage_unit.matching.machine import LANE_WORDS, LANES, add_bits, all_set, inlined, item, kernel, load, spread
+from linkage_unit.matching.machine import (
+    LANE_WORDS,
+    LANES,
+    add_bits,
+    all_set,
+    inlined,
+    item,
+    kernel,
+    load,
+    lowest_bit,
+    spread,
+    store,
+)
 from linkage_unit.matching.threads import each, shares
 
 ROUND = 16  # bit positions read between two looks at who is left
@@ -136,3 +148,20 @@ def rule_out(block: Words, offsets: Offsets, start: int, stop: int, allowed: int
         if all_set(out):
             break
     return out, at - start
+
+
+@inlined
+def list_spared(out: Any, members: Rows, lanes: Words, spared: Rows) -> int:
+    """Write the rows of the members that were not ruled out into `spared`, and return how many there are."""
+    if all_set(out):
+        return 0
+    store(lanes, 0, out)
+    count = 0
+    for word in range(LANE_WORDS):
+        left = ~item(lanes, word)
+        while left:
+            row = item(members, 64 * word + lowest_bit(left))
+            spared[np.uint64(count)] = row
+            count += row != NO_ROW
+            left &= left - np.uint64(1)
+    return count

@@ -10,7 +10,7 @@ from math import ceil
 import numpy as np
 
 from linkage_unit.matching.bits import Words, popcounts, sample
-from linkage_unit.matching.neighbours import nearest
+from linkage_unit.matching.neighbours import Neighbours
 from linkage_unit.matching.strangers import (
     TOP,
     Floats,
@@ -28,8 +28,8 @@ _CAUTIOUS_CLOSENESS = 0.72  # the same cut, for filters that are fuller than our
 _FEWEST_RECORDS = 100
 
 _NEIGHBOURS = 16
-_FREE_PAIRS = 400_000_000  # about a second of brute force
-_SAMPLED_SHARE = 0.02
+_FREE_PAIRS = 1_000_000_000  # a fraction of a second
+_SAMPLED_SHARE = 0.2
 _USUAL_SAMPLE = 4000
 _LARGEST_SAMPLE = 40_000
 
@@ -82,12 +82,10 @@ def choose_cut(
     if not len(small) or len(large) < _FEWEST_RECORDS:
         return Cut(cautious / TOP, None)
 
-    def neighbours(words: Words, of: Words) -> Levels:
-        return to_levels(nearest(words, of, _NEIGHBOURS, threads)[1])
-
-    across, in_small = neighbours(large, queries), neighbours(small, queries[:decoy_count])
+    [in_small] = _nearest_levels(small, [queries[:decoy_count]], threads)
+    across, in_large = _nearest_levels(large, [queries, decoys], threads)
     size_ratio = len(small) / len(large)
-    within = np.concatenate([neighbours(large, decoys), _as_if_larger(in_small, size_ratio)])
+    within = np.concatenate([in_large, _as_if_larger(in_small, size_ratio)])
     strangers = Strangers.among(within, across, span)
     if strangers.informative_records < _FEWEST_RECORDS / 2:
         return Cut(cautious / TOP, None)
@@ -102,6 +100,11 @@ def choose_cut(
     scale = len(small) / len(queries)
     level = _best_level(forecast, lowest, cautious, span, scale)
     return Cut(level / TOP, float(forecast.false[level] * scale))
+
+
+def _nearest_levels(words: Words, samples: list[Words], threads: int) -> list[Levels]:
+    neighbours = Neighbours(words, threads)
+    return [to_levels(neighbours.nearest(queries, _NEIGHBOURS)[1]) for queries in samples]
 
 
 def _best_level(forecast: _Forecast, lowest: int, cautious: int, span: float, scale: float) -> int:
@@ -122,7 +125,7 @@ def _best_level(forecast: _Forecast, lowest: int, cautious: int, span: float, sc
 
 
 def _sample_sizes(small: int, large: int) -> tuple[int, int]:
-    """Queries, and decoys from each file. Brute force costs about ten times as much a pair as the search does."""
+    """Queries, and decoys from each file. Their neighbours cost two or three times as much a pair as the search."""
     affordable = max(int(_SAMPLED_SHARE * small), min(_USUAL_SAMPLE, 200 + 4 * small), _FREE_PAIRS // max(1, large))
     records = min(affordable, _LARGEST_SAMPLE)
     queries = min(small, records * 2 // 5)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from linkage_unit.matching import TooManyPairsError
 from linkage_unit.matching.bits import to_words
-from linkage_unit.matching.neighbours import nearest
+from linkage_unit.matching.neighbours import Neighbours
 from linkage_unit.matching.pivots import far_away
 from linkage_unit.matching.planning import Plan
 from linkage_unit.matching.search import search
@@ -56,9 +56,9 @@ class TestEveryPlan:
 
 @given(filter_sets)
 def test_nearest_records_are_those_of_a_full_sort(filters):
-    left, right = filters[0][:300], filters[1][:4]
+    left, right = filters[0], filters[1][:3]
     scores = brute_force(left, right, Threshold(Measure.DICE, 1e-9))
-    rows, dice = nearest(to_words(left), to_words(right), 3, threads=2)
+    rows, dice = Neighbours(to_words(left), threads=2).nearest(to_words(right), 3)
     for query in range(len(right)):
         best = sorted((-score, i) for (i, j), score in scores.items() if j == query)[:3]
         assert rows[query, : len(best)].tolist() == [row for _, row in best]
