@@ -1,6 +1,7 @@
 """Inviting, joining, looking and deleting."""
 
 import stat
+import time
 
 import pytest
 
@@ -101,6 +102,7 @@ def test_an_expired_invitation_ends_the_inviters_wait(tmp_path, task):
         for command in (owners.inviter.link, owners.inviter.status, owners.invite):
             with pytest.raises(ProjectEndedError, match="invitation expired"):
                 command()
+        time.sleep(1)  # the inviter was told the deadline in whole seconds
         with pytest.raises(RefusedError, match="expired"):
             owners.join(invitation)
         owners.inviter.delete()
