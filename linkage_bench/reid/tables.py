@@ -9,9 +9,11 @@ import polars as pl
 
 from data_owner.cleaning.numbers import read_number
 from data_owner.private_files import replacing
-from data_owner.reading import ReadOptions, open_table
-from data_owner.reading.table import header_key
+from data_owner.reading import ReadOptions, Table, open_table
+from data_owner.reading.table import HEADER_WITHIN_ROWS, header_key
+from data_owner.reading.text import open_bytes
 from data_owner.results import _FORMULA_START, _NEEDS_QUOTES
+from data_owner.screening import _TOTALS
 from protocol.errors import InputError
 
 _SIGNED_NUMBER = r"^[+-][$£€]?[0-9.,' ]*([eE][+-]?[0-9]+)?%?$"  # which no spreadsheet runs
@@ -76,13 +78,7 @@ def read_sheet(
     *,
     may_be_empty: bool = False,
 ) -> Sheet:
-    options = ReadOptions(encoding=encoding, sheet=sheet)
-    table = open_table(path, options, expected)
-    if _is_record(table.headers):
-        # With no schema to go by, the reader takes the fullest row. Here the header is the row with most words.
-        table = open_table(path, options, _words_at_top(path))
-    if _is_record(table.headers):
-        raise InputError(f"The top row of {path} holds numbers, so it is no header. Give every column a name.")
+    table = _open(path, ReadOptions(encoding=encoding, sheet=sheet), expected)
     positions = range(len(table.headers))
     batches = [batch for batch in table.read(positions) if len(batch)]
     if not batches:
@@ -93,29 +89,57 @@ def read_sheet(
     notes = list(table.notes)
     if len(long := cells.filter(pl.col("spare") > 0)):
         raise InputError(f"Row {long['row'][0]} of {path} has more cells than the header. Quote or remove them.")
+    is_totals = pl.col("0").str.contains(_TOTALS)
+    if len(totals := cells.filter(is_totals & (is_totals.sum() == 1))):  # in several rows, it is a category
+        raise InputError(f"Row {totals['row'][0]} of {path} holds totals, which would count as a record. Remove it.")
     if len(short := cells.filter(pl.col("spare") < 0)):
+        if len(lone := short.filter(pl.col("spare") == 1 - sum(map(bool, table.headers)))):
+            raise InputError(f"Row {lone['row'][0]} of {path} is a single cell, like a footnote. Remove it.")
         notes.append(f"Rows with too few cells end in blanks: {len(short):,}, from row {short['row'][0]}.")
     return Sheet(path, table.headers, [cells[str(at)] for at in positions], cells["row"], notes)
+
+
+def _open(path: Path, options: ReadOptions, expected: Sequence[str]) -> Table:
+    """With no schema to go by, the reader takes the fullest row for the header, and that may be a record.
+
+    So the first line is preferred if it names the columns of the rows below it, and failing that the row with most
+    words is preferred to one with numbers.
+    """
+    top = _words_by_line(path)
+    table = open_table(path, options, expected or top[0])
+    if not expected and not _heads_its_rows(table):
+        table = open_table(path, options)
+    if _is_record(table.headers):
+        table = open_table(path, options, [word for line in top for word in line])
+    if _is_record(table.headers):
+        raise InputError(f"The top row of {path} holds numbers, so it is no header. Name every column in words.")
+    return table
+
+
+def _heads_its_rows(table: Table) -> bool:
+    named = sum(map(bool, table.headers))
+    spare = next((batch["spare"] for batch in table.read([]) if len(batch)), pl.Series([0]))
+    return named >= max(2, len(table.headers) - 1) and 2 * (spare == 0).sum() > len(spare)
 
 
 def _is_record(headers: Sequence[str]) -> bool:
     """A record that passed for the header would be written out unmasked. Years and 0, 1, 2 are fair names."""
     numbers = [header for header in headers if _is_number(header)]
-    counting = [[str(number + start) for number in range(len(headers))] for start in (0, 1)]
-    are_years = all(map(_YEAR.fullmatch, numbers)) and len(numbers) != 1
-    return not are_years and [header for header in headers if header] not in (
-        counted[: len(numbers)] for counted in counting
-    )
+    are_years = len(numbers) > 1 and all(map(_YEAR.fullmatch, numbers))
+    named = list(filter(None, headers))
+    are_counted = any(named == [str(start + at) for at in range(len(named))] for start in (0, 1))
+    return bool(numbers) and not are_years and not are_counted
 
 
 def _is_number(cell: str) -> bool:
     return bool(read_number(cell, ".") or read_number(cell, ","))
 
 
-def _words_at_top(path: Path) -> list[str]:
-    with path.open("rb") as file:
+def _words_by_line(path: Path) -> list[list[str]]:
+    with open_bytes(path) as file:
         top = file.read(_TOP_BYTES).decode(errors="ignore").replace("\0", "")
-    return [cell for cell in re.split(r'[,;|"\t\r\n]', top) if not _is_number(cell)]
+    lines = re.split(r"[\r\n]", top)[:HEADER_WITHIN_ROWS]
+    return [[cell for cell in re.split(r'[,;|"\t]', line) if not _is_number(cell)] for line in lines]
 
 
 def write_csv(path: Path, headers: Sequence[str], columns: Sequence[pl.Series]) -> list[str]:

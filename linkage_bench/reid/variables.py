@@ -72,9 +72,10 @@ def _numbers(sheet: Sheet, positions: Sequence[int]) -> dict[int, pl.Series]:
     numbers = {}
     for at, best in readings.items():
         reading, *rivals = (best[mark] for mark in sorted(best, key=lambda mark: mark not in shown))
-        if rivals and len(shown) != 1 and not reading.equals(rivals[0]):
+        is_open = rivals and len(shown) != 1 and not reading.equals(rivals[0])
+        if is_open and cells[at].str.contains(",", literal=True).any():
             raise InputError(
-                f"In {sheet.name(at)}, a mark before three digits may stand for decimals or thousands, and the table "
+                f"In {sheet.name(at)}, a comma before three digits may stand for decimals or thousands, and the table "
                 "does not show which. Export it with a decimal point and without thousands separators."
             )
         if (is_unreadable := reading.is_null() & cells[at].is_not_null()).any():

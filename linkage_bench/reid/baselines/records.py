@@ -13,12 +13,18 @@ from data_owner.encoding import set_bit_bounds
 from data_owner.prepare import encode_file
 from data_owner.reading import ReadOptions, load_schema
 from linkage_bench.reid.arrays import Floats, Indices, squared_distances, standardise
-from linkage_bench.reid.baselines.pairing import named, read_sides
-from linkage_bench.reid.suite.layout import Pair
+from linkage_bench.reid.baselines.pairing import named
+from linkage_bench.reid.suite.layout import Pair, read_sides
 from linkage_unit.matching import link
 from protocol.terms import Terms
 
-_AGREEMENT_CUTS = (0.005, 0.02, 0.08, 0.3)  # a field's grades of agreement: the closest 0.5% of all pairs, and so on
+_AGREEMENT_CUTS = (
+    0.005,
+    0.02,
+    0.08,
+    0.3,
+    0.6,
+)  # a field's grades of agreement: the closest 0.5% of all pairs, and so on
 _EM_ROUNDS = 8
 _RECORDS_A_CLUSTER = 10
 _BENCHMARK_KEY = bytes(32)

@@ -7,10 +7,9 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from linkage_bench.reid.arrays import Floats, Indices, principal_axes, squared_distances, standardise
-from linkage_bench.reid.baselines.pairing import named, read_sides
-from linkage_bench.reid.suite.layout import Pair
+from linkage_bench.reid.baselines.pairing import named
+from linkage_bench.reid.suite.layout import Pair, read_sides
 
-_MOST_COMPONENTS = 4
 _ROUNDS = 10
 
 
@@ -23,13 +22,19 @@ def by_structure(folder: Path) -> list[Pair]:
 
 
 def _guesses(left: Floats, right: Floats) -> Iterator[Indices]:
-    """Records at like places on the first few principal components, once those are turned in a way that both share."""
+    """Pair records by traits that two files of one structure would share."""
+    unlike = squared_distances(np.sort(left, axis=0).T, np.sort(right, axis=0).T)
+    for column, likest in enumerate(unlike.argmin(axis=0)):
+        yield _closest(left[:, [likest]], right[:, [column]])
     ours, theirs = principal_axes(left)[0], principal_axes(right)[0]
-    yield linear_sum_assignment(squared_distances(ours[:, :1], theirs[:, :1]))[1]
-    yield linear_sum_assignment(squared_distances(ours[:, :1], -theirs[:, :1]))[1]
-    widest = min(ours.shape[1], theirs.shape[1])
-    for count in sorted({*range(2, min(widest, _MOST_COMPONENTS) + 1), widest} - {0, 1}):
-        yield linear_sum_assignment(squared_distances(_turned(ours[:, :count]), _turned(theirs[:, :count])))[1]
+    for count in range(1, min(ours.shape[1], theirs.shape[1]) + 1):
+        leading = ours[:, :count], theirs[:, :count]
+        yield _closest(*map(_turned, leading))
+        yield _closest(*(np.linalg.norm(side, axis=1, keepdims=True) for side in leading))
+
+
+def _closest(left: Floats, right: Floats) -> Indices:
+    return np.asarray(linear_sum_assignment(squared_distances(left, right))[1])
 
 
 def _turned(whitened: Floats) -> Floats:

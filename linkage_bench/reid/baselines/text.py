@@ -10,8 +10,8 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.naive_bayes import MultinomialNB
 
 from linkage_bench.reid.arrays import Floats
-from linkage_bench.reid.baselines.pairing import named, read_sides
-from linkage_bench.reid.suite.layout import Pair, words_of
+from linkage_bench.reid.baselines.pairing import named
+from linkage_bench.reid.suite.layout import Pair, read_sides, words_of
 
 _NEAR_BEST = 0.6  # of a column's best similarity; a match must reach it on one side or the other
 

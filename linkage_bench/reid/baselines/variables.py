@@ -6,8 +6,8 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from linkage_bench.reid.arrays import Floats, Indices, correlations, squared_distances, standardise
-from linkage_bench.reid.baselines.pairing import named, read_sides
-from linkage_bench.reid.suite.layout import Pair
+from linkage_bench.reid.baselines.pairing import named
+from linkage_bench.reid.suite.layout import Pair, read_sides
 
 _PLACES = np.linspace(0.01, 0.99, 50)
 _STARTS = 30

@@ -6,8 +6,20 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
-from linkage_bench.reid.suite.layout import PAIR_HEADERS, TASKS, TRUTH, Pair, Problem, Task, read_manifest, words_of
-from linkage_bench.reid.tables import Sheet, read_sheet
+import polars as pl
+
+from linkage_bench.reid.suite.layout import (
+    PAIR_HEADERS,
+    TASKS,
+    TRUTH,
+    Pair,
+    Problem,
+    Task,
+    read_manifest,
+    read_sides,
+    words_of,
+)
+from linkage_bench.reid.tables import read_sheet
 from linkage_bench.score import score_pairs
 from protocol.errors import InputError
 
@@ -54,8 +66,7 @@ def above_chance(found: Set[Pair], truth: Set[Pair], left_items: int) -> float:
 
 
 def _grade(suite: Path, task: Task, answer: Path | None) -> Grade:
-    left, right = (read_sheet(suite / TASKS / task.name / name) for name in ("left.csv", "right.csv"))
-    items = _items(task.problem, left, right)
+    items = _items(task.problem, *read_sides(suite / TASKS / task.name, as_text=True))
     truth = _read_pairs(suite / TRUTH / f"{task.name}.csv", items)
     found = _read_pairs(answer, items) if answer else set()
     plain = score_pairs(found, truth)
@@ -72,15 +83,15 @@ def _grade(suite: Path, task: Task, answer: Path | None) -> Grade:
     )
 
 
-def _items(problem: Problem, left: Sheet, right: Sheet) -> tuple[list[str], list[str]]:
+def _items(problem: Problem, left: pl.DataFrame, right: pl.DataFrame) -> tuple[list[str], list[str]]:
     """What each side of a pair may name."""
     match problem:
         case Problem.RECORDS | Problem.DISJOINT:
-            return left.columns[0].to_list(), right.columns[0].to_list()
+            return left["id"].to_list(), right["id"].to_list()
         case Problem.VARIABLES | Problem.SCHEMAS:
-            return left.headers, right.headers
+            return left.columns, right.columns
         case Problem.DECOMPOSITION:
-            return [word for row in zip(*left.columns, strict=True) for word in words_of(*row)], right.headers
+            return [word for row in left.iter_rows() for word in words_of(*row)], right.columns
 
 
 def _read_pairs(path: Path, items: tuple[Collection[str], Collection[str]]) -> set[Pair]:

@@ -4,6 +4,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Literal
 
+import polars as pl
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from protocol.errors import InputError
@@ -49,6 +50,14 @@ def read_manifest(suite: Path) -> Manifest:
             f"{suite} is not a suite that this release can read: {TASKS}/{MANIFEST} is absent, damaged or newer. "
             "Name the folder that `linkage-bench reid suite` wrote."
         ) from None
+
+
+def read_sides(task: Path, *, as_text: bool = False) -> tuple[pl.DataFrame, pl.DataFrame]:
+    left, right = (
+        pl.read_csv(task / name, infer_schema=not as_text, infer_schema_length=None, glob=False)
+        for name in ("left.csv", "right.csv")
+    )
+    return left, right
 
 
 def words_of(row_id: str, citation: str) -> dict[str, str]:

@@ -19,6 +19,7 @@ Synthesizer = Callable[[Floats, int, np.random.Generator], Floats]
 
 _INVENTED_VARIABLES = 12
 _HIDDEN_CAUSES = 3
+_PERSON_FIELDS = ("given_name", "surname")  # with more, every baseline finds everybody at any rate of errors
 
 
 def invent_table(records: int, rng: np.random.Generator) -> Floats:
@@ -39,7 +40,15 @@ def masked_records(masker: Masker, values: Floats, level: float, rng: np.random.
 def people(records: int, error_rate: float, rng: np.random.Generator) -> Puzzle:
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        write_task(folder, left=records, right=records, overlap=1, error_rate=error_rate, seed=int(rng.integers(2**63)))
+        write_task(
+            folder,
+            left=records,
+            right=records,
+            overlap=1,
+            error_rate=error_rate,
+            seed=int(rng.integers(2**63)),
+            fields=_PERSON_FIELDS,
+        )
         left, right, truth = (
             pl.read_csv(folder / f"{name}.csv", infer_schema=False, glob=False) for name in ("left", "right", "truth")
         )

@@ -31,7 +31,9 @@ class Puzzle:
 
 
 def write_pairs(path: Path, pairs: Sequence[Pair]) -> None:
-    write_csv(path, PAIR_HEADERS, [pl.Series([pair[side] for pair in sorted(pairs)], dtype=str) for side in (0, 1)])
+    write_csv(
+        path, PAIR_HEADERS, [pl.Series([pair[side] for pair in sorted(pairs)], dtype=pl.String) for side in (0, 1)]
+    )
 
 
 def labels(prefix: str, count: int) -> list[str]:
