@@ -15,7 +15,7 @@ from data_owner.cleaning import Cleaned, Cleaner, Fault, survey
 from data_owner.cleaning.probes import cleaned_probes
 from data_owner.encoding import Encoder, set_bit_bounds
 from data_owner.reading import RawBatch, ReadOptions, Records, load_clks
-from data_owner.screening import judge_filters, judge_rows, refuse_repeated_ids
+from data_owner.screening import MISPLACED, judge_filters, judge_rows, refuse_repeated_ids
 from protocol.errors import InputError
 from protocol.schema import Kind, Schema
 from protocol.terms import Terms
@@ -65,6 +65,7 @@ class Preparation:
         self.present = Counter[str]()
         self.faults = {name: {fault: RowTally() for fault in Fault} for name in schema.fields}
         self._short_rows = RowTally()
+        self._long_rows = RowTally()
 
     def encode(
         self,
@@ -81,12 +82,14 @@ class Preparation:
                 break
             encoded = encoder.encode(cleaned.values)
             verdicts = judge_rows(batch, cleaned.values, self._schema, self.records)
+            self._count_cells(cleaned, verdicts)
             verdicts = verdicts.with_columns(pl.col("reason").fill_null(judge_filters(encoded, *bounds)))
             is_kept = verdicts["reason"].is_null()
             start, kept = kept, kept + int(is_kept.sum())
             filters[start:kept] = encoded.compress(is_kept.to_numpy(), axis=0)
             outcomes.append(verdicts)
             self._short_rows.add(batch.rows.filter(is_kept, pl.col("spare") < 0)["row"])
+            self._long_rows.add(batch.rows.filter(is_kept, "sticks_out")["row"])
             if on_values:
                 on_values(cleaned.values)
             if on_progress:
@@ -102,14 +105,15 @@ class Preparation:
     def _cleaned_batches(self) -> Iterator[tuple[RawBatch, Cleaned]]:
         cleaner = Cleaner(self._schema, self.survey.habits)
         for batch in self.records:
-            if batch.rows.is_empty():
-                continue
-            cleaned = cleaner.clean(batch.cells)
-            for name, tallies in self.faults.items():
-                self.present[name] += cleaned.values[name].count()
-                for fault, tally in tallies.items():
-                    tally.add(batch.rows["row"].filter(cleaned.faults[name] == fault.value))
-            yield batch, cleaned
+            if not batch.rows.is_empty():
+                yield batch, cleaner.clean(batch.cells)
+
+    def _count_cells(self, cleaned: Cleaned, verdicts: pl.DataFrame) -> None:
+        is_in_place = ~verdicts["reason"].is_in([reason.value for reason in MISPLACED]).fill_null(False)
+        for name, tallies in self.faults.items():
+            self.present[name] += cleaned.values[name].count()
+            for fault, tally in tallies.items():
+                tally.add(verdicts["row"].filter(is_in_place & (cleaned.faults[name] == fault.value)))
 
     def _refuse_unreadable_fields(self) -> None:
         """A few bad cells are slips. A column of them is the wrong column, or a form that would be misread."""
@@ -133,6 +137,11 @@ class Preparation:
                 notes.append(f"{name}: {tally.count:,} impossible, and encoded as written ({tally}).")
         if self._short_rows.count:
             notes.append(f"Fewer cells than the header, so the last ones are taken as missing: {self._short_rows}.")
+        if self._long_rows.count:
+            notes.append(
+                f"More cells than other rows, ending in a blank: {self._long_rows}. "
+                "If an unquoted separator has shifted the values, put its cell in quotation marks."
+            )
         return notes
 
 

@@ -23,12 +23,16 @@ class Reason(StrEnum):
     TOO_MANY_BITS = "too much to encode: the filter has too many bits set"
 
 
+# The cells of such a row are not its fields' values, so they say nothing of how well a column reads.
+MISPLACED = (Reason.HEADER, Reason.TOTALS, Reason.SHIFTED)
+
+
 def judge_rows(batch: RawBatch, values: pl.DataFrame, schema: Schema, records: Records) -> pl.DataFrame:
     """The columns `row`, `reason` (null if fit) and `id` (null for a footer or the like, which is nobody's record)."""
     filled = _count_values(values)
-    # One value, or categories alone, would match everybody who shares them.
+    # One value would match everybody who shares it, and categories add too little: Anna, female.
     telling = [name for name, spec in schema.fields.items() if spec.kind is not Kind.CATEGORY] or values.columns
-    has_enough = (filled >= min(2, values.width)) & (_count_values(values[telling]) > 0)
+    has_enough = (filled >= min(2, values.width)) & (_count_values(values[telling]) >= min(2, len(telling)))
 
     ids, first = batch.rows["id"], values.columns[0]
     is_header = (ids == records.id_header) & batch.cells[first].str.starts_with(records.headers_of(first)[0])

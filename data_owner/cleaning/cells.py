@@ -27,6 +27,7 @@ class Habits:
 
     date_order: DateOrder | None = None  # None where every date shows its own
     day_numbers: bool = False
+    lost_zeros: bool = False  # six-digit dates have been through a column of numbers
     decimal_mark: DecimalMark = "."
     nulls: frozenset[str] = frozenset()
 
@@ -107,6 +108,8 @@ class CellRule:
             case Kind.CATEGORY:
                 return clean_category(content)
             case Kind.DATE:
+                if self._habits.lost_zeros and len(digits := without_zero_fraction(content)) == 5 and digits.isdigit():
+                    content = f"0{digits}"
                 return clean_date(content, self._habits.date_order or DateOrder.DMY, self._habits.day_numbers)
             case Kind.NUMBER:
                 return clean_number(content, self._habits.decimal_mark)

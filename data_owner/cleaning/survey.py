@@ -12,6 +12,7 @@ from data_owner.cleaning.cells import JOINER, CellRule, Habits
 from data_owner.cleaning.dates import ISO_DATE, LAST_SHORT_YEAR, YEARS, DateOrder, WrittenDate, is_possible, parse_date
 from data_owner.cleaning.numbers import read_number
 from data_owner.cleaning.vocabulary import EXPORTED_NULLS
+from data_owner.cleaning.words import without_zero_fraction
 from protocol.errors import InputError
 from protocol.schema import Kind, Schema
 
@@ -20,6 +21,7 @@ CACHED_VALUES = 2**17  # for each field; more than the days of three centuries
 _SLIPS = 2  # so many odd cells prove nothing about a column of any length
 _SLIP_SHARE = 0.05
 _NULL_ROWS, _NULL_SHARE = 10, 0.01  # more people than are called Null or Na in any population
+_GARBLED = "[ÃÄÅ][\x80-\xbf€‚ƒ„…†‡ˆ‰‹Œ˜™›œŸ]"  # UTF-8 that was once read as Windows-1252: MÃ¼ller
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ def survey(batches: Iterable[pl.DataFrame], schema: Schema, date_order: DateOrde
         rows += batch.height
         for field, reader in readers.items():
             signs[field].update(_exported_nulls(batch[field]))
+            signs[field]["garbled"] += int(batch[field].str.contains(_GARBLED).sum())
             if reader:
                 signs[field].update(_count_signs(batch[field], reader))
 
@@ -52,6 +55,11 @@ def survey(batches: Iterable[pl.DataFrame], schema: Schema, date_order: DateOrde
             habits[field] = _name_habits(field, signs[field], elsewhere, rows, notes)
         else:
             habits[field] = Habits()
+        if garbled := signs[field]["garbled"]:
+            notes.append(
+                f"{field}: {garbled:,} with garbled letters, such as Ã¼ for ü, which lowers their scores. The file "
+                "mixes encodings, or was once opened in the wrong one. Export it again as UTF-8."
+            )
     return Survey(rows, habits, notes)
 
 
@@ -92,6 +100,8 @@ def _date_signs(content: str) -> list[str]:
             if written.order is None:
                 readings = {order: digits for order in DateOrder if is_possible(digits := written.digits(order))}
                 signs += readings
+                if readings and written.has_short_year and without_zero_fraction(content).isdigit():
+                    signs.append("six-digits")
                 for one, other in permutations(DateOrder, 2):
                     if one in readings and readings[one] != readings.get(other):
                         signs.append(f"{one}-or-{other}" if other in readings else f"{one}-not-{other}")
@@ -107,8 +117,11 @@ def _outweighs(votes: int, against: int) -> bool:
 
 
 def _date_habits(field: str, signs: Counter[str], chosen: DateOrder | None, notes: list[str]) -> Habits:
+    # Beside 240350, the number 10350 is the first of March, and not a count of days.
+    lost_zeros = signs["six-digits"] > 0 and not _outweighs(signs["day-number"], signs["six-digits"])
     # SAS, Stata and R count days from 1960 or 1970, so that their birth dates run below zero; Excel's never do.
-    day_numbers = signs["day-number"] > signs["year"] and _outweighs(signs["day-number"], signs["negative"])
+    counts_days = signs["day-number"] > signs["year"] and _outweighs(signs["day-number"], signs["negative"])
+    day_numbers = counts_days and not lost_zeros
     if day_numbers:
         notes.append(f"{field}: plain numbers are read as Excel's day numbers, which count from 1900.")
     if signs["short-year"]:
@@ -116,7 +129,7 @@ def _date_habits(field: str, signs: Counter[str], chosen: DateOrder | None, note
             f"{field}: two-digit years are read as {LAST_SHORT_YEAR - 99} to {LAST_SHORT_YEAR}. "
             "Export four digits if some lie outside."
         )
-    return Habits(date_order=chosen or _date_order(field, signs, notes), day_numbers=day_numbers)
+    return Habits(date_order=chosen or _date_order(field, signs, notes), day_numbers=day_numbers, lost_zeros=lost_zeros)
 
 
 def _date_order(field: str, signs: Counter[str], notes: list[str]) -> DateOrder | None:

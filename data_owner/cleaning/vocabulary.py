@@ -18,7 +18,7 @@ _MONTH_NAMES = (
 MONTHS = {name: number for number, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
 
 _CATEGORY_SPELLINGS = {
-    "f": "female woman weiblich femme feminin femenino feminino mujer femmina vrouw",
+    "f": "female woman weiblich w femme feminin femenino feminino mujer femmina vrouw",
     "m": "male man mannlich maennlich homme masculin masculino hombre maschio",
     "y": "yes true",
     "n": "no false",

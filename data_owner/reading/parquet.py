@@ -22,7 +22,7 @@ def open_parquet(path: Path) -> Table:
         with _clear_errors(path):
             for start in range(0, source.select(pl.len()).collect().item(), BATCH_ROWS):
                 batch = pl.DataFrame(map(tidy, texts.slice(start, BATCH_ROWS).collect()))
-                yield batch.with_row_index("row", start + _FIRST_ROW).with_columns(spare=0)
+                yield batch.with_row_index("row", start + _FIRST_ROW).with_columns(spare=0, sticks_out=False)
 
     return Table("a Parquet file", [name for name, _ in types], read)
 

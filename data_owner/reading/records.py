@@ -42,7 +42,7 @@ def open_table(path: Path, options: ReadOptions, expected: Collection[str] = ())
 
 @dataclass(frozen=True, repr=False)
 class RawBatch:
-    """`rows` has the columns `row`, `spare` and `id`; `cells` has a column for each field."""
+    """`rows` has the columns `row`, `spare`, `sticks_out` and `id`; `cells` has a column for each field."""
 
     rows: pl.DataFrame
     cells: pl.DataFrame
@@ -75,7 +75,7 @@ class Records:
     def __iter__(self) -> Iterator[RawBatch]:
         for batch in self.table.read(sorted({self._id}.union(*self._fields.values()))):
             yield RawBatch(
-                batch.select("row", "spare", id=str(self._id)),
+                batch.select("row", "spare", "sticks_out", id=str(self._id)),
                 batch.select(_joined(positions).alias(field) for field, positions in self._fields.items()),
             )
 

@@ -19,8 +19,9 @@ PADDING = " \t\n\r\x00\x1a\u00a0\u2007\u200b\u200c\u200d\u200e\u200f\u202f\u2060
 class Table:
     """`read` takes column positions, and starts from the top each time.
 
-    Its batches have a String column for each position, named by `str(position)`, and two more: `row`, as a
-    spreadsheet numbers it, and `spare`, the cells that the row has beyond the header's (negative if it lacks some).
+    Its batches have a String column for each position, named by `str(position)`, and three more: `row`, as a
+    spreadsheet numbers it; `spare`, the cells that the row has beyond the header's, unless they are all blank (negative
+    if it lacks some); and `sticks_out`, whether it is longer, blanks included, than both the header and most rows.
     """
 
     description: str
@@ -82,7 +83,14 @@ def pick_columns(blocks: Iterator[Block], header: Header, positions: Sequence[in
         rows = rows.filter(pl.col("row") > header.position + 1, has_content)
         cells = rows["line"].str.split(separator)
         columns = {str(position): tidy(cells.list.get(position, null_on_oob=True)) for position in positions}
-        yield pl.DataFrame({"row": rows["row"], "spare": _spare(cells, header), **columns})
+        shape = {"spare": _spare(cells, header), "sticks_out": _sticks_out(cells, header)}
+        yield pl.DataFrame({"row": rows["row"], **shape, **columns})
+
+
+def _sticks_out(cells: pl.Series, header: Header) -> pl.Series:
+    """The only sign of an unquoted separator in a row whose last column is blank."""
+    length = pl.first().list.len()
+    return cells.to_frame().select((length > len(header.cells)) & (length > length.median())).to_series()
 
 
 def _spare(cells: pl.Series, header: Header) -> pl.Series:

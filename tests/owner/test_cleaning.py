@@ -181,3 +181,33 @@ def test_cleaning_a_column_is_cleaning_each_cell_and_gives_canonical_values(cell
             map(CellRule(schema, field, habits), cells)
         )
         assert values.str.contains(FORMS.get(field, r"^[a-z0-9]+$")).all()
+
+
+@pytest.mark.parametrize(
+    "stamp",
+    [
+        "Fri Mar 24 01:30:00 CET 1950",
+        "Fri Mar 24 01:30:00 1950",
+        "1950-03-24-01.30.00.000000",
+        "19500324013000+0100",
+        "19500324013000.000-0500",
+        "19500324 013000",
+    ],
+)
+def test_timestamps_of_java_db2_and_hl7_are_read(stamp):
+    assert cleaned("date", [stamp]) == ["19500324"]
+
+
+def test_six_digit_dates_that_lost_a_zero_are_not_day_numbers():
+    assert cleaned("date", ["240350", "250350.0", "10350", "20350.0"]) == [f"195003{d:02}" for d in (24, 25, 1, 2)]
+    assert cleaned("date", ["18346"] * 9 + ["250350"])[0] == "19500324"
+
+
+def test_german_sex_codes_match_english_ones():
+    assert cleaned("category", ["w", "W", "m"]) == cleaned("category", ["F", "Female", "M"])
+
+
+def test_garbled_letters_are_counted():
+    garbled = [name.encode().decode("cp1252") for name in ("Müller", "Strauß", "Dvořák")]
+    assert "3 with garbled letters" in notes("name", garbled)
+    assert not notes("name", ["JOÃO", "Åsa", "Änne", "IRMÃ"])

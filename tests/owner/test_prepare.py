@@ -46,6 +46,12 @@ def test_categories_alone_are_too_little(tmp_path):
     assert encoded.ids.to_list() == ["2"]
 
 
+def test_one_value_and_a_category_are_too_little_where_the_schema_has_more(tmp_path):
+    schema = Schema(fields={"given_name": "name", "surname": "name", "sex": "category"})
+    encoded = encode(tmp_path, "id,given_name,surname,sex\n1,Anna,,F\n2,Anna,King,\n", schema)
+    assert encoded.ids.to_list() == ["2"]
+
+
 def test_a_filter_outside_the_bounds_is_set_aside(tmp_path):
     schema = Schema(fields={"text": "text"}, encoding={"profile": "paper"})
     long = np.random.default_rng(1).choice(list("abcdefghijklmnopqrstuvwxyz"), 250)
@@ -132,3 +138,16 @@ def test_clks_keep_their_positions_when_some_are_set_aside(tmp_path, encoding):
 def test_a_bad_clks_file_is_refused(tmp_path, content, cause):
     with pytest.raises(InputError, match=cause):
         read_clks(save(tmp_path, content), EXTERNAL)
+
+
+def test_shifted_rows_are_not_blamed_on_a_column(tmp_path):
+    numbered = [[row, f"p{row}", "Ada", "King", "1950-03-24", "4165"] for row in range(10)]
+    with pytest.raises(InputError, match="more cells than the header"):
+        encode(tmp_path, [HEADER, *numbered])
+    assert not any("unreadable" in note for note in encode(tmp_path, [HEADER, *PEOPLE, HEADER]).notes)
+
+
+def test_a_shift_into_a_blank_last_column_is_noted(tmp_path):
+    shifted = ["c", "Ada", "King", "Jr", "1950-03-24", ""]
+    assert "ending in a blank: row 6." in encode(tmp_path, [HEADER, *PEOPLE, shifted]).notes[-1]
+    assert not any("blank" in note for note in encode(tmp_path, [HEADER, *([*row, ""] for row in PEOPLE)]).notes)
