@@ -39,6 +39,8 @@ _UNSEEN_LINKS = 5  # assumed to be spread evenly below the true links that a sam
 _MOST_STRANGERS_A_RECORD = 3  # at a lower cut, the search drowns in pairs that cannot be told apart
 _FEW_LINKS = 15
 _NEGLIGIBLE_LINKS = 0.1
+_FEW_CLOSE = 0.25
+_CLEAR_OF_STRANGERS = 0.05
 
 
 @dataclass(frozen=True)
@@ -119,9 +121,21 @@ def _best_level(forecast: _Forecast, lowest: int, cautious: int, span: float, sc
     # Close links show an overlap if a few stand three standard errors clear. Loose ones alone must be many.
     certain = gain - 2 * luck
     if certain[cautious:].max() >= 2 or certain.max() >= 2 + forecast.queries / 100:
-        return int(np.argmax(gain - _UNSEEN_LINKS * (1 - 1 / scale) * closeness(span)))
+        level = int(np.argmax(gain - _UNSEEN_LINKS * (1 - 1 / scale) * closeness(span)))
+        if not _look_like_relatives(forecast, level, cautious):
+            return level
     beyond_strangers = int(np.count_nonzero(forecast.false * scale > _NEGLIGIBLE_LINKS))
     return min(TOP, max(cautious, beyond_strangers))
+
+
+def _look_like_relatives(forecast: _Forecast, level: int, cautious: int) -> bool:
+    """Relatives who are in different files, such as mothers and children, outscore the decoys as partners do.
+
+    But few of them are close, and the rest shade into the strangers. Partners are either close, or, if a file
+    lacks a field, loose but clear of the strangers.
+    """
+    true, false = forecast.true[level], forecast.false[level]
+    return bool(forecast.true[cautious] < _FEW_CLOSE * true and false > _CLEAR_OF_STRANGERS * (true + false))
 
 
 def _sample_sizes(small: int, large: int) -> tuple[int, int]:

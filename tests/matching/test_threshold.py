@@ -138,3 +138,21 @@ def test_degenerate_files_get_a_usable_cut():
 @pytest.mark.parametrize(("links", "share"), [(0, 0), (5, 1), (100, 0.12), (1000, 0.012), (100_000, 0)])
 def test_the_share_is_rounded(links, share):
     assert Cut(0.8, 12.345).false_link_share(links) == share
+
+
+@pytest.mark.parametrize("rows", [300, 1500])
+def test_relatives_in_the_other_file_are_not_taken_for_an_overlap(task, rows):
+    folder = task(left=rows, right=rows, overlap=0, fields=(*THREE["fields"], "sex", "postcode"))
+    left, right = (pl.read_csv(folder / name, infer_schema=False) for name in ("left.csv", "right.csv"))
+    is_relative = pl.int_range(rows) % 10 == 0
+    shared = (
+        pl.when(is_relative).then(left[name]).otherwise(right[name]).alias(name) for name in ("surname", "postcode")
+    )
+    right.with_columns(shared).write_csv(folder / "right.csv")
+    assert assess(folder, key_number=0).links == 0
+
+
+def test_partners_still_link_when_one_file_lacks_a_field(task):
+    folder = task(**THREE | {"fields": (*THREE["fields"], "street")})
+    pl.read_csv(folder / "right.csv", infer_schema=False).with_columns(street=None).write_csv(folder / "right.csv")
+    assert assess(folder, key_number=0).score.f1 > 0.95
