@@ -7,6 +7,7 @@ from data_owner import handshake, results
 from data_owner.errors import ProjectEndedError
 from data_owner.home import Sent
 from data_owner.prepare import EncodedFile
+from data_owner.screening import count_repeated
 from data_owner.session import Session
 from data_owner.source import Source
 from data_owner.upload import Upload
@@ -89,6 +90,11 @@ def _encode_and_confirm(session: Session, schema: Schema, source: Source, out: P
 def _advise(session: Session, encoded: EncodedFile, out: Path) -> None:
     for note in encoded.notes:
         session.reporter.note(note)
+    if count := count_repeated(encoded.filters):
+        session.reporter.note(
+            f"Records that are equal to another in every field: {count:,}. Linking cannot tell them apart. If they are "
+            "placeholders for unknown people, they will be linked wrongly: `data-owner check` shows frequent values."
+        )
     listing = results.set_aside_path(out)
     results.write_set_aside(encoded.set_aside, listing)
     if count := len(encoded.set_aside):

@@ -10,7 +10,8 @@ from data_owner.reading import RawBatch, Records
 from protocol.errors import InputError
 from protocol.schema import Kind, Schema
 
-_TOTALS = r"(?i)^(?:(?:grand |sub)?totals?|sum|summe|gesamt|totaal|totale):?$"
+_HASHED_AT_ONCE = 20_000
+TOTALS_LABEL = r"(?i)^(?:(?:grand |sub)?totals?|sum|summe|gesamt|totaal|totale):?$"
 
 
 class Reason(StrEnum):
@@ -36,7 +37,7 @@ def judge_rows(batch: RawBatch, values: pl.DataFrame, schema: Schema, records: R
 
     ids, first = batch.rows["id"], values.columns[0]
     is_header = (ids == records.id_header) & batch.cells[first].str.starts_with(records.headers_of(first)[0])
-    is_totals = ids.str.contains(_TOTALS)
+    is_totals = ids.str.contains(TOTALS_LABEL)
     reasons = _first_reason(
         {
             Reason.HEADER: is_header,
@@ -54,6 +55,13 @@ def judge_filters(filters: NDArray[np.uint8], least: int, most: int) -> pl.Serie
     """A reason for each filter that the linkage unit would refuse, or that could match nothing."""
     set_bits = pl.Series(np.bitwise_count(filters).sum(axis=1, dtype=np.uint16))
     return _first_reason({Reason.TOO_FEW_BITS: set_bits < max(least, 1), Reason.TOO_MANY_BITS: set_bits > most})
+
+
+def count_repeated(filters: NDArray[np.uint8]) -> int:
+    """How many records have the same filter as another."""
+    parts = np.array_split(filters, 1 + len(filters) // _HASHED_AT_ONCE)
+    hashes = (pl.Series(part.view(f"V{part.shape[1]}").ravel().tolist(), dtype=pl.Binary).hash() for part in parts)
+    return int(pl.concat(hashes).is_duplicated().sum())
 
 
 def refuse_repeated_ids(rows: pl.DataFrame) -> None:

@@ -27,6 +27,7 @@ class Session:
         self.agreement = Agreement.model_validate_json(self.saved.agreement)
         self.terms = self.agreement.terms
         self.schema = self.agreement.record_schema
+        self._told = ""
 
     @contextmanager
     def locked(self, wait: float = LOCK_SECONDS) -> Iterator[None]:
@@ -59,6 +60,9 @@ class Session:
         if status.state is State.FAILED:
             reason = printable((status.failure or "no reason was given.")[:1000])
             raise ProjectEndedError(f"The linkage unit could not finish the project: {reason}")
+        if status.failure and status.failure != self._told:  # why a queued job is held up
+            self._told = status.failure
+            self.reporter.note(printable(status.failure[:1000]))
         return status
 
     def wait_for(self, what: str, look: Callable[[Status], _Found | None]) -> _Found:

@@ -145,7 +145,7 @@ class Status(_Reply):
     partner_sealed: bool
     progress: float = Field(description="The share of the matching that is done, in tenths.")
     outcome: Outcome | None = None
-    failure: str | None = None
+    failure: str | None = Field(None, description="Why the project failed or, while it is queued, is held up.")
     expires_at: datetime
 
 

@@ -79,7 +79,7 @@ def _next_step(project: Project) -> str:
         case State.AGREEING | State.UPLOADING:
             return f"to send your records, {_LINK}"
         case State.QUEUED:
-            return "both uploads are sealed, and the linkage unit will start on them soon"
+            return project.failure or "both uploads are sealed, and the linkage unit will start on them soon"
         case State.MATCHING:
             return f"{project.progress:.0%} done"
         case State.DONE:

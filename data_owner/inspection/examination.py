@@ -15,6 +15,7 @@ from protocol.schema import Kind, Profile, Schema
 
 # These filters never leave the process, so their key needs no secrecy, and a fixed one gives repeatable figures.
 _KEY = bytes(32)
+_MANY_ROWS = 1_000_000
 _ENOUGH_FIELDS = 3
 _MANY_REPEATS = 0.01
 _OFTEN_MISSING = 0.2
@@ -70,7 +71,7 @@ def examine(path: Path, schema: Schema, options: ReadOptions) -> Examination:
         set_aside=set_aside,
         fields=fields,
         exposure=exposure,
-        notes=encoded.notes,
+        notes=[*encoded.notes, *_advice_on_size(preparation.survey.rows)],
         warnings=list(_warnings(schema, fields, preparation.survey.rows, exposure)),
     )
 
@@ -87,6 +88,14 @@ def _findings(preparation: Preparation, name: str, kind: Kind, counts: ValueCoun
         impossible=faults[Fault.IMPOSSIBLE].count,
         commonest=counts.commonest(),
     )
+
+
+def _advice_on_size(rows: int) -> Iterator[str]:
+    if rows >= _MANY_ROWS:
+        yield (
+            "If the other file is about as large, the exact search can take minutes, and hours at ten times the "
+            "size. `data-owner invite --method lsh` finds 99.5% of its pairs, or the --recall that you give, sooner."
+        )
 
 
 def _warnings(schema: Schema, fields: list[FieldFindings], rows: int, exposure: Exposure) -> Iterator[str]:

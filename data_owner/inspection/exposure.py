@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
+
+from data_owner.screening import count_repeated
 
 _CHUNK_ROWS = 20_000
 
@@ -38,10 +39,8 @@ class Exposure:
 
 def measure_exposure(filters: NDArray[np.uint8], bits: int) -> Exposure:
     fills, bit_counts = np.zeros(bits + 1, np.int64), np.zeros(bits, np.int64)
-    hashes = []
     for start in range(0, len(filters), _CHUNK_ROWS):
         chunk = filters[start : start + _CHUNK_ROWS]
         fills += np.bincount(np.bitwise_count(chunk).sum(axis=1, dtype=np.intp), minlength=bits + 1)
         bit_counts += np.unpackbits(chunk, axis=1, count=bits).sum(axis=0, dtype=np.uint16)
-        hashes.append(pl.Series(chunk.view(f"V{chunk.shape[1]}").ravel().tolist(), dtype=pl.Binary).hash())
-    return Exposure(fills, bit_counts, int(pl.concat(hashes).is_duplicated().sum()))
+    return Exposure(fills, bit_counts, count_repeated(filters))

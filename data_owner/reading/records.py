@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from itertools import combinations
 from pathlib import Path
 
 import polars as pl
@@ -64,6 +65,12 @@ class Records:
         if not ids or lacking:
             raise _missing_columns(path, headers, expected, None if ids else options.id_column, lacking)
         self._id = ids[0]
+        for (one, ours), (other, theirs) in combinations(self._fields.items(), 2):
+            if ours == theirs and schema.fields[one] == schema.fields[other]:
+                raise InputError(
+                    f"{one} and {other} would both be read from the column {headers[ours[0]]!r} of {path}. "
+                    "Give each its own with --column FIELD=HEADER."
+                )
 
     @property
     def id_header(self) -> str:

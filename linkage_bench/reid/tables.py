@@ -12,8 +12,8 @@ from data_owner.private_files import replacing
 from data_owner.reading import ReadOptions, Table, open_table
 from data_owner.reading.table import HEADER_WITHIN_ROWS, header_key
 from data_owner.reading.text import open_bytes
-from data_owner.results import _FORMULA_START, _NEEDS_QUOTES
-from data_owner.screening import _TOTALS
+from data_owner.results import FORMULA_START, NEEDS_QUOTES
+from data_owner.screening import TOTALS_LABEL
 from protocol.errors import InputError
 
 _SIGNED_NUMBER = r"^[+-][$£€]?[0-9.,' ]*([eE][+-]?[0-9]+)?%?$"  # which no spreadsheet runs
@@ -89,7 +89,7 @@ def read_sheet(
     notes = list(table.notes)
     if len(long := cells.filter(pl.col("spare") > 0)):
         raise InputError(f"Row {long['row'][0]} of {path} has more cells than the header. Quote or remove them.")
-    is_totals = pl.col("0").str.contains(_TOTALS)
+    is_totals = pl.col("0").str.contains(TOTALS_LABEL)
     if len(totals := cells.filter(is_totals & (is_totals.sum() == 1))):  # in several rows, it is a category
         raise InputError(f"Row {totals['row'][0]} of {path} holds totals, which would count as a record. Remove it.")
     if len(short := cells.filter(pl.col("spare") < 0)):
@@ -149,10 +149,10 @@ def write_csv(path: Path, headers: Sequence[str], columns: Sequence[pl.Series]) 
         for at, (header, column) in enumerate(zip(headers, columns, strict=True))
     ]
     cells, table = pl.all(), pl.DataFrame(texts)
-    is_formula = cells.str.contains(_FORMULA_START) & ~cells.str.contains(_SIGNED_NUMBER)
+    is_formula = cells.str.contains(FORMULA_START) & ~cells.str.contains(_SIGNED_NUMBER)
     disarmed = table.select(pl.when(is_formula).then("'" + cells).otherwise(cells).name.keep())
     quoted = '"' + cells.str.replace_all('"', '""', literal=True) + '"'
-    lines = disarmed.select(pl.when(cells.str.contains(_NEEDS_QUOTES)).then(quoted).otherwise(cells).name.keep())
+    lines = disarmed.select(pl.when(cells.str.contains(NEEDS_QUOTES)).then(quoted).otherwise(cells).name.keep())
     with replacing(path) as file:
         lines.write_csv(file, include_header=False, quote_style="never")
     formulas = sum(table.select(is_formula.sum()).row(0))

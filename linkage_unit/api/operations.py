@@ -10,6 +10,7 @@ from linkage_unit.service.oversight import require_ready
 router = APIRouter()
 
 
+@router.head("/healthz", include_in_schema=False)
 @router.get("/healthz")
 async def get_health() -> dict[str, str]:
     """The process answers."""

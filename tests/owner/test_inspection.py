@@ -3,6 +3,7 @@ import stat
 from html.parser import HTMLParser
 
 import numpy as np
+import polars as pl
 import pytest
 from typer.testing import CliRunner
 
@@ -176,3 +177,15 @@ def test_the_commands_draft_check_and_write_a_private_page(tmp_path, flawed):
         check(flawed, "--schema", schema, "--column", "surname")
     with pytest.raises(InputError, match="repeated ID"):
         check(save(tmp_path, [HEADER, *CROWD, CROWD[0]]), "--schema", schema)
+
+
+def test_a_file_of_a_million_rows_is_pointed_to_lsh(tmp_path):
+    path, schema = tmp_path / "large.parquet", Schema(fields={"surname": "name"})
+    for rows, pointed in ((1000, False), (1_000_000, True)):
+        pl.select(id=pl.int_range(rows), surname=pl.lit("Okafor")).write_parquet(path)
+        assert ("--method lsh" in as_text(examine(path, schema, ReadOptions()))) is pointed
+
+
+def test_one_column_cannot_stand_for_two_like_fields(tmp_path):
+    with pytest.raises(InputError, match="given_name and surname would both be read from the column 'surname'"):
+        examine(save(tmp_path, [HEADER, *CROWD]), SCHEMA, ReadOptions(columns={"given_name": ["surname"]}))

@@ -144,3 +144,10 @@ def test_the_servers_words_cannot_steer_a_terminal(owners, relay):
     with pytest.raises(RefusedError) as refusal:
         owners.inviter.status()
     assert str(refusal.value).isprintable()
+
+
+def test_a_waiting_owner_is_told_once_why_the_job_is_held_up(owners, relay):
+    owners.meet()
+    relay.edit_replies("GET /", lambda status: status.update(failure="The disk is full."))
+    owners.link()
+    assert owners.inviter.notes.count("The disk is full.") == 1

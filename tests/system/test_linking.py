@@ -222,3 +222,11 @@ def test_clkhash_filters_give_the_pairs_that_anonlink_found(tmp_path, server, re
     assert owners.pairs() == {(str(left), str(right)) for left, right in anonlink[pairs]}
     assert result.fingerprint is None
     assert not any("handshake" in route for route in relay.routes)
+
+
+def test_an_owner_is_told_of_records_that_cannot_be_told_apart(owners):
+    rows = read_rows(owners.inviter.file)
+    write_rows(owners.inviter.file, [*rows, rows[0] | {"id": "again"}])
+    owners.invite()
+    owners.inviter.link_until_waiting()
+    assert owners.inviter.was_told("equal to another in every field: 2.")
