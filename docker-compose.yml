@@ -3,6 +3,9 @@
 # With PostgreSQL in place of SQLite:
 #   PIVOTLINK_DATABASE_URL='postgresql+psycopg://pivotlink@/pivotlink?host=/run/postgresql' \
 #     docker compose --profile postgres up
+#
+# With the matching on a Dask scheduler and two workers:
+#   PIVOTLINK_SCHEDULER=tcp://scheduler:8786 docker compose --profile cluster up
 name: pivotlink
 
 x-party: &party
@@ -17,16 +20,18 @@ x-party: &party
 services:
   linkage-unit:
     <<: *party
-    # A new API key at every start, which only the inviter is handed.
+    # A new API key at every start, which only the inviter is handed. Each database has a data folder of its own.
     command:
       - sh
       - -ec
       - |
         python -c 'import secrets; print(secrets.token_urlsafe(32))' > api-key/key
         export PIVOTLINK_API_KEY="$$(cat api-key/key)"
-        exec linkage-unit serve --host 0.0.0.0 --port 8400 --data-dir data
+        exec linkage-unit serve --host 0.0.0.0 --port 8400 --data-dir "data/unit$${PIVOTLINK_DATABASE_URL:+-postgres}"
     environment:
       - PIVOTLINK_DATABASE_URL
+      - PIVOTLINK_SCHEDULER
+    networks: [default, cluster]
     ports: ["127.0.0.1:8400:8400"]
     volumes:
       - unit-data:/home/pivotlink/data
@@ -79,6 +84,26 @@ services:
       test: [CMD, pg_isready, --host=127.0.0.1, --username=pivotlink]
       interval: 2s
       start_period: 60s
+
+  # Whoever reaches Dask can run code on it, so its network is closed to the owners and to the outside.
+  scheduler:
+    <<: *party
+    profiles: [cluster]
+    command: [dask, scheduler, --host, 0.0.0.0, --port, "8786", --no-dashboard, --dashboard-address, "127.0.0.1:0"]
+    networks: [cluster]
+    healthcheck: { disable: true }
+
+  worker:
+    <<: *party
+    profiles: [cluster]
+    command: [dask, worker, "tcp://scheduler:8786", --no-dashboard, --dashboard-address, "127.0.0.1:0"]
+    networks: [cluster]
+    healthcheck: { disable: true }
+    deploy: { replicas: 2 }
+    depends_on: [scheduler]
+
+networks:
+  cluster: { internal: true }
 
 volumes:
   unit-data:

@@ -39,13 +39,15 @@ def test_the_demo_runs_whatever_the_environment_and_leaves_nothing(tmp_path):
 
 def volumes(service):
     """Volume name -> the folder that it is mounted on."""
-    return dict(volume.split(":")[:2] for volume in SERVICES[service]["volumes"])
+    return dict(volume.split(":")[:2] for volume in SERVICES[service].get("volumes", []))
 
 
 def test_the_containers_share_only_what_they_must():
     unit, inviter, joiner = (volumes(party).keys() for party in PARTIES)
     assert (unit & inviter, unit & joiner, inviter & joiner) == ({"api-key"}, set(), {"mailbox"})
     assert not any(volume.startswith((".", "/")) for service in SERVICES for volume in volumes(service))
+    on_cluster = {name for name, service in SERVICES.items() if "cluster" in service.get("networks", [])}
+    assert on_cluster == {"linkage-unit", "scheduler", "worker"}
     for service in SERVICES.values():
         assert service["user"].partition(":")[0] not in ("0", "root")
         assert all(port.startswith("127.0.0.1:") for port in service.get("ports", []))
