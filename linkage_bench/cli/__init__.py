@@ -2,7 +2,7 @@
 
 import typer
 
-from linkage_bench.cli import demo, load, masking, privacy, quality, reid, search
+from linkage_bench.cli import demo, load, masking, privacy, quality, reid, scale, search
 from protocol.errors import PivotlinkError
 
 _BENCH_EXTRA = {"faiss", "matplotlib", "scipy", "sklearn"}
@@ -16,6 +16,8 @@ app.command()(quality.encode_speed)
 app.command()(search.search)
 app.command()(search.speed)
 app.command()(search.paper)
+app.command()(scale.lsh)
+app.command()(scale.end_to_end)
 app.command()(load.load)
 app.command()(masking.mask)
 app.command()(masking.synthesize)

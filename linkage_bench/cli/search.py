@@ -3,18 +3,29 @@
 import os
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from protocol.errors import InputError
 from protocol.terms import DEFAULT_RECALL, Measure
 
-_CORES = os.cpu_count() or 1
+if TYPE_CHECKING:
+    from linkage_unit.matching.similarity import Threshold
+
+CORES = os.cpu_count() or 1
 
 Left = Annotated[Path, typer.Argument(help="A .npy file of packed filters, as uint8. These are indexed.")]
 Right = Annotated[Path, typer.Argument(help="The same for the queries.")]
 Threads = Annotated[int, typer.Option(min=1, max=1024, show_default="every core")]
+
+
+def checked_threshold(measure: Measure, value: float) -> "Threshold":
+    from linkage_unit.matching.similarity import Threshold
+
+    if not 0 < value <= 1:
+        raise InputError("--threshold must be above 0 and at most 1.")
+    return Threshold(measure, value)
 
 
 def search(
@@ -26,7 +37,7 @@ def search(
         str, typer.Option(help="pivot, pivot-full, pivot-mtree, mtree, multibit, p4join, nested-loop or lsh.")
     ] = "pivot",
     measure: Measure = Measure.DICE,
-    threads: Threads = _CORES,
+    threads: Threads = CORES,
     pivots: Annotated[int | None, typer.Option(min=1, help="For pivot and pivot-full; chosen if not given.")] = None,
     capacity: Annotated[int, typer.Option(min=4, help="Entries in a node, for mtree and pivot-mtree.")] = 1000,
     plain: Annotated[bool, typer.Option("--plain", help="Run pivot as published: no sketches or bit slices.")] = False,
@@ -37,15 +48,12 @@ def search(
 
     from linkage_bench.search.run import load_filters, time_search
     from linkage_unit.matching.methods import Tuning
-    from linkage_unit.matching.similarity import Threshold
     from linkage_unit.matching.work import Work
 
-    if not 0 < threshold <= 1:
-        raise InputError("--threshold must be above 0 and at most 1.")
     if out.resolve() in (left.resolve(), right.resolve()):
         raise InputError("--out would overwrite an input file. Name another.")
     filters, tuning = load_filters(left, right), Tuning(pivots, capacity, plain)
-    timing = time_search(method, *filters, Threshold(measure, threshold), Work(threads), tuning, recall=recall)
+    timing = time_search(method, *filters, checked_threshold(measure, threshold), Work(threads), tuning, recall=recall)
     with out.open("wb") as file:
         np.save(file, timing.pairs)
     typer.echo(f"pairs: {len(timing.hits)}")
@@ -59,7 +67,7 @@ def search(
 def speed(
     left: Left,
     right: Right,
-    threads: Threads = _CORES,
+    threads: Threads = CORES,
     repeats: Annotated[int, typer.Option(min=1, help="Runs of each search; the median counts.")] = 3,
     peer_queries: Annotated[int, typer.Option(min=2, help="The peers are timed on this many queries.")] = 1000,
     anonlink_python: Annotated[Path | None, typer.Option(help="A Python that has anonlink, to time that too.")] = None,
@@ -87,7 +95,7 @@ def speed(
             seconds = time_anonlink(anonlink_python, *filters, threshold, peer_queries)
             cells.append(f"{seconds:.0f} s, {seconds / alone.seconds:.0f}× one thread")
         typer.echo(
-            f"| {threshold.measure.title()} {threshold.value} | {ours.pairs:,} | {ours.seconds:.2f} s "
+            f"| {threshold.measure.title()} {threshold.value} | {len(ours.pairs):,} | {ours.seconds:.2f} s "
             f"| {ours.peak_bytes / 1e6:.0f} MB | {alone.seconds:.2f} s | {' | '.join(cells)} |"
         )
 
@@ -99,7 +107,7 @@ def paper(
     ] = None,
     scale: Annotated[float, typer.Option(min=0.001, max=10, help="Size of generated sets; 1 is the paper's.")] = 1,
     queries: Annotated[int, typer.Option(min=1, help="Slow methods are timed on this many queries.")] = 2000,
-    threads: Threads = _CORES,
+    threads: Threads = CORES,
 ) -> None:
     """Repeat the experiments of Sehili and Rahm (2016): figures 6, 7 and 8."""
     from linkage_bench.search.experiments import generate_workloads, run_experiments

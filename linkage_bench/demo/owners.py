@@ -17,9 +17,9 @@ def invent_people(task: Path) -> None:
     write_task(task, left=RECORDS, right=RECORDS, overlap=SHARED / RECORDS, error_rate=0.15, seed=1)
 
 
-def invite(folder: Path, task: Path, server: str, api_key: str) -> str:
+def invite(folder: Path, task: Path, server: str, api_key: str, *terms: str) -> str:
     arguments = ("--server", server, "--schema", str(task / "schema.toml"), "--home", "home", "--allow-http")
-    with started(folder, "data-owner invite", *arguments, env={"PIVOTLINK_API_KEY": api_key}) as child:
+    with started(folder, "data-owner invite", *arguments, *terms, env={"PIVOTLINK_API_KEY": api_key}) as child:
         finish(child)
     return child.output.read_text()
 

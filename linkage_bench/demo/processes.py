@@ -23,7 +23,7 @@ class Child:
 
     def has_finished(self) -> bool:
         if self.process.poll():
-            raise PivotlinkError(f"A part of the demo failed.{self.last_words()}")
+            raise PivotlinkError(f"A party failed.{self.last_words()}")
         return self.process.returncode == 0
 
     def last_words(self) -> str:

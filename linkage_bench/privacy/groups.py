@@ -52,8 +52,9 @@ def shared_patterns(filters: Packed) -> Groups:
 
     # Many seeds end in the same group.
     kept: list[int] = []
-    counts = belongs.sum(axis=1)
+    shared = belongs.astype(np.float32) @ belongs.T
+    counts = shared.diagonal()
     for group in np.argsort(-counts, kind="stable"):
-        if not (2 * belongs[:, belongs[group]][kept].sum(axis=1) > counts[kept]).any():
+        if not (2 * shared[group, kept] > counts[kept]).any():
             kept.append(group)
     return Groups([np.flatnonzero(belongs[group]) for group in kept[:_KEPT]], strength[kept[:_KEPT]].astype(float))

@@ -11,6 +11,7 @@ from time import perf_counter
 
 import faiss
 import numpy as np
+from numpy.typing import NDArray
 
 from linkage_unit.matching.bits import Packed, popcounts, sample, to_words
 from linkage_unit.matching.similarity import Threshold, radii
@@ -19,6 +20,7 @@ from protocol.errors import PivotlinkError
 _ANONLINK = """
 import sys, time
 import numpy as np
+from numpy.typing import NDArray
 from anonlink.similarities import dice_coefficient_accelerated as compare
 from bitarray import bitarray
 
@@ -38,26 +40,27 @@ print(seconds[1] - seconds[0])
 class ProcessRun:
     seconds: float
     peak_bytes: int
-    pairs: int
+    pairs: NDArray[np.int64]
+    printed: str
 
 
 def run_ours(left: Path, right: Path, method: str, threshold: Threshold, threads: int, repeats: int) -> ProcessRun:
-    """The median of several runs. The kernels should be in numba's cache already."""
+    """The median of several runs, so that a first one which compiles the kernels does not count."""
     with TemporaryDirectory() as folder:
-        out = Path(folder, "pairs.npy")
+        out, printed = Path(folder, "pairs.npy"), Path(folder, "printed.txt")
         command = [sys.executable, "-c", "from linkage_bench.cli import main; main()", "search", str(left), str(right)]
         command += ["--method", method, "--measure", threshold.measure, "--threshold", str(threshold.value)]
         command += ["--threads", str(threads), "--out", str(out)]
         seconds, peak = [], 0
         for _ in range(repeats):
             started = perf_counter()
-            with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+            with printed.open("w") as file, subprocess.Popen(command, stdout=file) as process:
                 _, status, usage = os.wait4(process.pid, 0)
             seconds.append(perf_counter() - started)
             if status:
                 raise PivotlinkError("The search failed; its message is above.")
             peak = max(peak, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
-        return ProcessRun(median(seconds), peak, len(np.load(out, mmap_mode="r")))
+        return ProcessRun(median(seconds), peak, np.load(out), printed.read_text())
 
 
 def typical_radius(queries: Packed, threshold: Threshold) -> int:

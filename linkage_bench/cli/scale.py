@@ -1,0 +1,63 @@
+"""`linkage-bench lsh` and `end-to-end`: the benchmarks of large linkages. They need Linux."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+
+from linkage_bench.cli.search import CORES, Left, Right, Threads, checked_threshold
+from protocol.terms import DEFAULT_RECALL, Measure, Method
+
+
+def lsh(
+    left: Left,
+    right: Right,
+    measure: Measure = Measure.JACCARD,
+    threshold: float = 0.8,
+    threads: Threads = CORES,
+    repeats: Annotated[int, typer.Option(min=1, help="Runs of each search; the median counts.")] = 3,
+    peers: Annotated[bool, typer.Option(help="Also run the exact search, and faiss's multi-hash index.")] = True,
+    peer_queries: Annotated[int, typer.Option(min=1, help="faiss is timed on this many queries.")] = 5000,
+) -> None:
+    """Time the lsh method, as a whole process, against the exact search and faiss."""
+    import numpy as np
+
+    from linkage_bench.search.multihash import time_multihash
+    from linkage_bench.search.run import load_filters
+    from linkage_bench.search.speed import run_ours
+
+    cut, filters = checked_threshold(measure, threshold), load_filters(left, right)
+    hashed = run_ours(left, right, Method.LSH, cut, threads, repeats)
+    typer.echo(f"lsh: {hashed.seconds:.2f} s, {hashed.peak_bytes / 1e6:,.0f} MB\n{hashed.printed}")
+    if not peers:
+        return
+    exact = run_ours(left, right, Method.PIVOT, cut, threads, repeats)
+    found = np.isin(exact.pairs @ [1 << 32, 1], hashed.pairs @ [1 << 32, 1]).sum()
+    typer.echo(f"exact: {exact.seconds:.2f} s, {exact.seconds / hashed.seconds:.1f} times as long")
+    typer.echo(f"lsh found {found:,} of its {len(exact.pairs):,} pairs, and {len(hashed.pairs) - found:,} others")
+    peer = time_multihash(*filters, exact.pairs, cut, DEFAULT_RECALL, threads, peer_queries)
+    typer.echo(
+        f"faiss, {peer.tables} tables of {peer.key_bits} bits: {peer.seconds:,.0f} s, "
+        f"{peer.seconds / hashed.seconds:.0f} times as long, at a recall of {peer.recall:.2%}"
+    )
+
+
+def end_to_end(
+    task: Annotated[Path, typer.Argument(exists=True, help="A folder as `people` writes it.")],
+    method: Method = Method.PIVOT,
+    measure: Measure = Measure.DICE,
+    threshold: Annotated[str, typer.Option(metavar="NUMBER|auto")] = "auto",
+) -> None:
+    """Link a task through a server and two owners, and give each stage's time and peak memory."""
+    from linkage_bench.end_to_end import Stage, run_end_to_end
+
+    def report(stage: Stage) -> None:
+        memory = " | ".join(f"{peak / 1e6:,.0f} MB" for peak in stage.peak_bytes)
+        typer.echo(f"| {stage.name} | {stage.seconds:.1f} s | {memory} |")
+
+    typer.echo("| stage | time | linkage unit | inviter | joiner |\n| --- |" + " ---: |" * 4)
+    terms = "--method", method, "--measure", measure, "--threshold", threshold
+    with TemporaryDirectory(prefix="pivotlink-") as folder:
+        told, score = run_end_to_end(task.resolve(), Path(folder), terms, report)
+    typer.echo(f"\n{told}\nPrecision {score.precision:.4f}, recall {score.recall:.4f}, F1 {score.f1:.4f}.")

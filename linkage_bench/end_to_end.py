@@ -1,0 +1,70 @@
+"""A task folder through the whole service, from CSV files to both results, with each stage's time and memory."""
+
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from linkage_bench.demo import owners
+from linkage_bench.demo.local import local_unit
+from linkage_bench.demo.processes import Child
+from linkage_bench.score import Score
+
+# Each stage ends when both owners have printed this.
+_STAGES = {
+    "read, clean and encode": "Encoding: 100%",
+    "make refs and upload": "Uploading: 100%",
+    "choose the threshold, search and solve": "Matching: 100%",
+    "download and write": "The matches are in",
+}
+
+
+@dataclass(frozen=True)
+class Stage:
+    """`peak_bytes` is the resident memory of the linkage unit, the inviter and the joiner, mapped files included."""
+
+    name: str
+    seconds: float
+    peak_bytes: list[int]
+
+
+def run_end_to_end(
+    task: Path, folder: Path, terms: Sequence[str], report: Callable[[Stage], None]
+) -> tuple[str, Score]:
+    """Returns what the inviter was told of the result, and its score."""
+    unit, inviter, joiner = folders = [folder / name for name in ("unit", "inviter", "joiner")]
+    for each in folders:
+        each.mkdir()
+    with local_unit(unit) as (server, url, api_key):
+        owners.join(joiner, owners.invite(inviter, task, url, api_key, *terms))
+        with owners.linking(inviter, task / "left.csv") as left, owners.linking(joiner, task / "right.csv") as right:
+            for stage in _watch(server, left, right):
+                report(stage)
+
+    ours, theirs = (pl.read_csv(side / owners.MATCHES, infer_schema=False) for side in (inviter, joiner))
+    found = ours.join(theirs, left_on=["ref", "partner_ref"], right_on=["partner_ref", "ref"])
+    truth = pl.read_csv(task / "truth.csv", infer_schema=False, glob=False)
+    correct = found.join(truth, left_on=["id", "id_right"], right_on=["left_id", "right_id"], how="semi")
+    return "\n".join(left.log.read_text().splitlines()[-3:-1]), Score.from_counts(len(correct), len(found), len(truth))
+
+
+def _watch(server: Child, *links: Child) -> Iterator[Stage]:
+    parties = server, *links
+    for name, mark in _STAGES.items():
+        started, peaks = time.monotonic(), [0] * len(parties)
+        while True:
+            peaks = [max(peak, _resident_bytes(party)) for peak, party in zip(peaks, parties, strict=True)]
+            if all(mark in link.log.read_text() for link in links):
+                break
+            time.sleep(0.05)
+        yield Stage(name, time.monotonic() - started, peaks)
+
+
+def _resident_bytes(child: Child) -> int:
+    if child.has_finished():
+        return 0
+    found = re.search(r"VmRSS:\s*(\d+) kB", Path(f"/proc/{child.process.pid}/status").read_text())
+    return 1024 * int(found[1]) if found else 0
