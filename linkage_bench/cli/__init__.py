@@ -1,5 +1,8 @@
 """The `linkage-bench` command. Each subcommand imports what it needs when it runs, so a plain install has the demo."""
 
+import atexit
+import gc
+
 import typer
 
 from linkage_bench.cli import demo, load, masking, privacy, quality, reid, scale, search
@@ -33,6 +36,9 @@ def _about() -> None:
 
 
 def main() -> None:
+    # Numba makes many objects. Scanning them during its import, and again at exit, can take longer than a search.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except (PivotlinkError, OSError) as error:

@@ -12,7 +12,7 @@ from linkage_unit.matching.bits import Counts, Rows, Words, common_bits, frozen,
 from linkage_unit.matching.hits import Hits, record
 from linkage_unit.matching.machine import item, kernel
 from linkage_unit.matching.similarity import Threshold
-from linkage_unit.matching.slices import Offsets, rarest_first
+from linkage_unit.matching.slices import rarest_first
 
 # Filters, their popcounts, their prefixes in ranked order, the rank where each prefix ends, and the bits after it.
 _Side = tuple[Words, Counts, Words, Counts, Counts]
@@ -40,7 +40,7 @@ class P4Join:
 
 
 @kernel
-def _take_prefixes(words: Words, lengths: Counts, ranking: Offsets, prefixes: NDArray[np.uint64], ends: Counts) -> None:
+def _take_prefixes(words: Words, lengths: Counts, ranking: Rows, prefixes: NDArray[np.uint64], ends: Counts) -> None:
     for row in range(len(words)):
         rank = taken = 0
         while taken < lengths[row]:

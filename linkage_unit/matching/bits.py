@@ -49,7 +49,8 @@ def aligned_zeros(*shape: int) -> Words:
 
 
 def take(words: _Filters, rows: NDArray[np.integer]) -> _Filters:
-    taken: _Filters = words[rows]
+    # `take` is faster, but would first copy the whole of an array that is not contiguous.
+    taken: _Filters = words.take(rows, axis=0) if words.flags.c_contiguous else words[rows]
     return frozen(taken)
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkage_unit.matching.bits import Counts, Rows, Words, common_bits, popcounts, sample
-from linkage_unit.matching.hits import Hits, record
-from linkage_unit.matching.machine import LANE_WORDS, LANES, inlined, item, kernel
+from linkage_unit.matching.hits import PENDING, Hits, compare
+from linkage_unit.matching.machine import LANE_WORDS, LANES, inlined, item, kernel, prefetch
 from linkage_unit.matching.pivots import assign
 from linkage_unit.matching.similarity import Threshold, farthest
 from linkage_unit.matching.slices import NO_ROW, Offsets, list_bits, list_spared, rarest_first, rule_out, slice_blocks
@@ -70,7 +70,13 @@ class BlockIndex:
             (self._words, self._pivots, self._blocks.lacking, self._blocks.rows, self._blocks.boxes),
             (queries, order, sizes[order], list_bits(queries, order, sizes.max(initial=0), self._blocks.rarity)),
             (self._needed, farthest(self._needed)),
-            (np.empty_like(sizes), np.empty_like(sizes), np.empty(LANE_WORDS, np.uint64), np.empty(LANES, np.uint32)),
+            (
+                np.empty_like(sizes),
+                np.empty_like(sizes),
+                np.empty(LANE_WORDS, np.uint64),
+                np.empty(LANES, np.uint32),
+                np.empty((PENDING + LANES, 2), np.uint32),
+            ),
             hits,
         )
 
@@ -92,14 +98,14 @@ def _probe(
     index: tuple[Words, Words, Words, Rows, Boxes],
     batch: tuple[Words, NDArray[np.int64], Counts, Offsets],
     tables: tuple[Counts, Counts],
-    scratch: tuple[Counts, Counts, Words, Rows],
+    scratch: tuple[Counts, Counts, Words, Rows, Rows],
     hits: Hits,
 ) -> tuple[int, int, int, int]:
     words, pivots, lacking, rows, boxes = index
     queries, order, sizes, offsets = batch
     needed, reach = tables
-    distances, visitors, lanes, spared = scratch
-    found = candidates = visits = positions = 0
+    distances, visitors, lanes, spared, pending = scratch
+    found = candidates = visits = positions = waiting = 0
     # Block by block, so that a block stays in the cache for the whole batch.
     for block in range(len(boxes)):
         box, planes, members = boxes[block], lacking[block], rows[block]
@@ -114,16 +120,23 @@ def _probe(
             count += _may_match(box, sizes[q], distances[q], needed, reach)  # no branch: it could not be predicted
         visits += count
 
-        smallest = box["smallest"]
+        smallest, following = box["smallest"], min(block + 1, len(boxes) - 1) * planes.size
         for visit in range(count):
             q = visitors[visit]
             size, start = item(sizes, q), q * offsets.shape[1]
+            prefetch(lacking, following + min(8 * visit, planes.size - 1))  # the next block arrives meanwhile
             # The smallest record needs the fewest common bits, so what it may miss bounds the whole block.
             out, read = rule_out(planes, offsets, start, start + size, size - item(needed, size + smallest))
             positions += read
-            for at in range(list_spared(out, members, lanes, spared)):
-                row, candidates = spared[at], candidates + 1
-                common, total = common_bits(words, row, queries, order[q]), size + common_bits(words, row, words, row)
-                if common >= item(needed, total):
-                    found = record(hits, found, row, order[q], common, total)
+            spared_count = list_spared(out, members, lanes, spared)
+            for at in range(spared_count):
+                pending[waiting + at, 0], pending[waiting + at, 1] = spared[at], order[q]
+            waiting += spared_count
+            if waiting >= PENDING:
+                found, candidates, waiting = (
+                    compare(words, queries, pending[:waiting], needed, hits, found),
+                    candidates + waiting,
+                    0,
+                )
+    found, candidates = compare(words, queries, pending[:waiting], needed, hits, found), candidates + waiting
     return found, candidates, visits, positions

@@ -9,8 +9,8 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.matching.bits import Counts, Rows, Words, common_bits
-from linkage_unit.matching.hits import Hits, Tally, record
+from linkage_unit.matching.bits import Counts, Rows, Words
+from linkage_unit.matching.hits import HIT, PENDING, Hits, Tally, compare, record
 from linkage_unit.matching.machine import (
     LANE_WORDS,
     at_most,
@@ -20,7 +20,6 @@ from linkage_unit.matching.machine import (
     load,
     lowest_bit,
     popcount_each,
-    prefetch,
     spread,
     store,
 )
@@ -32,10 +31,11 @@ Masks = NDArray[np.uint64]  # [group, word, table in the group]
 Flags = NDArray[np.bool_]
 _Entries = NDArray[np.uint64]  # a hashed key in the high half, and a row in the low half
 
+_Checks = tuple[Words, Words, Rows, Counts, Masks, int]
+
 _PARTITION = 8192  # left records, few enough for their hash table to stay in the cache
-_SLOTS = 4 * _PARTITION
-_PENDING = 2048  # candidates gathered before they are compared
-_AHEAD = 12  # candidates whose filters are being fetched while one is compared
+_SLOTS = 2 * _PARTITION
+_MARK_WORDS = _PARTITION // 2
 _END = 2**32 - 1
 
 
@@ -52,6 +52,11 @@ class Buckets:
         self._crowd = crowd_limit(left)
         self._keys = [np.empty((GROUP, len(side)), np.uint32) for side in self._sides]
         self.crowded = np.zeros(len(right), np.bool_)
+        self._partners = np.full(len(right), _END, np.uint32)
+
+    def remember(self, hits: Hits) -> None:
+        """A close pair meets in most tables. Knowing one partner of each query spares comparing them again."""
+        self._partners[hits["right"]] = hits["left"]
 
     def join_group(self, group: int, tally: Tally) -> list[Hits]:
         """The matches whose first common table is in this group, so that no pair is found twice."""
@@ -71,11 +76,14 @@ class Buckets:
             for side in (0, 1):
                 _partition(self._keys[side][table], partition_bits, starts[side], entries[side])
             scratch = (
+                np.empty(_MARK_WORDS, np.uint64),
                 np.empty(_SLOTS, np.uint32),
                 np.empty(np.diff(starts[0]).max(), np.uint32),
-                np.empty((_PENDING + self._crowd + 1, 2), np.uint32),
+                np.empty(np.diff(starts[1]).max(), np.uint64),
+                np.empty((PENDING + self._crowd + 1, 2), np.uint32),
+                np.empty(PENDING + self._crowd, HIT),
             )
-            checks = left, right, self._needed, self._masks, GROUP * group + table
+            checks = left, right, self._partners, self._needed, self._masks, GROUP * group + table
             join = partial(_join, entries, starts, scratch, self._crowd, self.crowded, checks)
             parts.append(tally.collect(join, room=len(right)))
         return parts
@@ -148,24 +156,25 @@ def _partition(keys: Rows, bits: int, starts: NDArray[np.int64], entries: _Entri
 def _join(
     entries: tuple[_Entries, _Entries],
     starts: tuple[NDArray[np.int64], NDArray[np.int64]],
-    scratch: tuple[Rows, Rows, Rows],
+    scratch: tuple[Words, Rows, Rows, _Entries, Rows, Hits],
     crowd: int,
     crowded: Flags,
-    checks: tuple[Words, Words, Counts, Masks, int],
+    checks: _Checks,
     hits: Hits,
 ) -> tuple[int, int]:
-    heads, successors, pending = scratch
+    marks, heads, successors, likely, pending, matches = scratch
     half, last_slot = np.uint64(32), np.uint64(_SLOTS - 1)
     found = candidates = waiting = 0
     for partition in range(len(starts[0]) - 1):
         records = entries[0][starts[0][partition] : starts[0][partition + 1]]
+        queries = entries[1][starts[1][partition] : starts[1][partition + 1]]
         for slot in range(_SLOTS):
             heads[slot] = _END
         for at in range(len(records)):
             slot = records[at] >> half & last_slot
             successors[at], heads[slot] = heads[slot], at
 
-        for query in entries[1][starts[1][partition] : starts[1][partition + 1]]:
+        for query in likely[: _screen(records, queries, marks, likely)]:
             link, met = heads[query >> half & last_slot], 0
             while link != _END and met <= crowd:
                 place = np.uint64(waiting + met)
@@ -176,22 +185,37 @@ def _join(
                 crowded[np.uint32(query)] = True
                 continue
             waiting += met
-            if waiting >= _PENDING:
-                found, candidates, waiting = _compare(pending[:waiting], checks, hits, found), candidates + waiting, 0
-    return _compare(pending[:waiting], checks, hits, found), candidates + waiting
+            if waiting >= PENDING:
+                found, compared = _compare(pending[:waiting], matches, checks, hits, found)
+                candidates, waiting = candidates + compared, 0
+    found, compared = _compare(pending[:waiting], matches, checks, hits, found)
+    return found, candidates + compared
 
 
 @kernel
-def _compare(pending: Rows, checks: tuple[Words, Words, Counts, Masks, int], hits: Hits, found: int) -> int:
-    left, right, needed, masks, table = checks
-    width = left.shape[1]
+def _screen(records: _Entries, queries: _Entries, marks: Words, likely: _Entries) -> int:
+    """Keep the queries whose key may be a record's, by a bitmap. Most have none, and this drops them with no branch."""
+    word_of, bit_of, last_word, one = np.uint64(38), np.uint64(32), np.uint64(len(marks) - 1), np.uint64(1)
+    for word in range(len(marks)):
+        marks[word] = 0
+    for entry in records:
+        marks[entry >> word_of & last_word] |= one << (entry >> bit_of & np.uint64(63))
+    count = np.uint64(0)
+    for entry in queries:
+        likely[count] = entry
+        count += marks[entry >> word_of & last_word] >> (entry >> bit_of & np.uint64(63)) & one
+    return int(count)
+
+
+@kernel
+def _compare(pending: Rows, matches: Hits, checks: _Checks, hits: Hits, found: int) -> tuple[int, int]:
+    left, right, partners, needed, masks, table = checks
+    new = np.uint64(0)
     for at in range(len(pending)):
-        ahead = min(at + _AHEAD, len(pending) - 1)
-        for word in range(0, width, 8):
-            prefetch(left, pending[ahead, 0] * width + word)
-            prefetch(right, pending[ahead, 1] * width + word)
-        i, j = pending[at, 0], pending[at, 1]
-        common, total = common_bits(left, i, right, j), common_bits(left, i, left, i) + common_bits(right, j, right, j)
-        if common >= item(needed, total) and _first_table(left, i, right, j, masks) == table:
-            found = record(hits, found, i, j, common, total)
-    return found
+        row, query = pending[at, 0], pending[at, 1]
+        pending[new, 0], pending[new, 1] = row, query
+        new += np.uint64(partners[query] != row)
+    for match in matches[: compare(left, right, pending[:new], needed, matches, 0)]:
+        if _first_table(left, match["left"], right, match["right"], masks) == table:
+            found = record(hits, found, match["left"], match["right"], match["common"], match["total"])
+    return found, int(new)

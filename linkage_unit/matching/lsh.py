@@ -25,8 +25,8 @@ _UNSEEN = 3  # matches at the very threshold that a sample may have passed over 
 _MOST_GROUPS = 256
 
 # Nanoseconds, as in `planning`.
-_HASH_RECORD = 6.0
-_COMPARE_CANDIDATE = 25.0
+_HASH_RECORD = 10.0
+_COMPARE_CANDIDATE = 35.0
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,9 @@ class Pilot:
         # The recall must hold over pairs and over queries, or one crowd of equal filters could hide all the misses.
         crowding = np.bincount(self._planning["right"])[self._planning["right"]]
         matches = np.array([np.bincount(apart, weights, bits + 1) for weights in (None, 1 / crowding)], float)
-        candidates = np.bincount(apart[crowding <= crowd_limit(left)], None, bits + 1) * self._scale / len(right)
+        # A query's one partner is soon remembered, and a crowd is searched apart.
+        compared = (crowding > 1) & (crowding <= crowd_limit(left))
+        candidates = np.bincount(apart[compared], None, bits + 1) * self._scale / len(right)
         matches[:, worst] += _UNSEEN
         matches /= matches.sum(axis=1, keepdims=True)
 

@@ -13,6 +13,7 @@ import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.caching import FunctionCache
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, overload, register_model
 
@@ -30,11 +31,18 @@ _INT = ir.IntType(32)
 _VECTOR = ir.VectorType(_WORD, LANE_WORDS)
 
 
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba's own first imports all of its implementations, which takes longer than many a search."""
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def kernel(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """Compile a function that releases the GIL. It allocates nothing, so arrays need no reference counting."""
     compiled = numba.njit(nogil=True, error_model="numpy", _nrt=False)(function)
     with suppress(RuntimeError):  # nowhere to write a cache, as in a read-only container
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return cast(Callable[_P, _R], compiled)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkage_unit.matching.bits import Counts, Words, common_bits, frozen, popcounts, sample, take
+from linkage_unit.matching.columns import STRIDE, all_distances, fold
 from linkage_unit.matching.machine import kernel
 from linkage_unit.matching.threads import each, shares
 
@@ -42,22 +43,24 @@ def _choose(words: Words, sizes: Counts, sums: NDArray[np.int64], chosen: NDArra
 def assign(words: Words, pivots: Words, threads: int) -> tuple[Counts, Counts]:
     """Each record's nearest pivot and its Hamming distance from it. Pivots are assigned too: they are records."""
     homes, distances = np.zeros(len(words), np.int32), np.zeros(len(words), np.int32)
-    pivot_sizes = popcounts(pivots)
+    columns = fold(pivots, words.shape[1])
 
     def work(part: slice) -> None:
-        _assign(words[part], pivots, pivot_sizes, homes[part], distances[part])
+        _assign(
+            words[part], columns, len(pivots), np.empty(len(pivots) + STRIDE, np.int64), homes[part], distances[part]
+        )
 
     each(work, shares(len(words), threads), threads)
     return homes, distances
 
 
 @kernel
-def _assign(words: Words, pivots: Words, pivot_sizes: Counts, homes: Counts, distances: Counts) -> None:
+def _assign(
+    words: Words, pivots: Words, count: int, apart: NDArray[np.int64], homes: Counts, distances: Counts
+) -> None:
     for row in range(len(words)):
-        size = common_bits(words, row, words, row)
-        home, least = 0, 1 << 30
-        for pivot in range(len(pivots)):
-            apart = size + pivot_sizes[pivot] - 2 * common_bits(words, row, pivots, pivot)
-            if apart < least:
-                home, least = pivot, apart
-        homes[row], distances[row] = home, least
+        all_distances(pivots, count, words, row, apart)
+        least = 1 << 62
+        for pivot in range(count):
+            least = min(least, apart[pivot] << 32 | pivot)
+        homes[row], distances[row] = least & 0xFFFFFFFF, least >> 32

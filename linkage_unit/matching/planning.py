@@ -13,26 +13,29 @@ from numpy.typing import NDArray
 
 from linkage_unit.matching.bits import Packed, Words, popcounts, sample, take, to_words
 from linkage_unit.matching.blocks import BlockIndex
+from linkage_unit.matching.columns import fold
 from linkage_unit.matching.hits import HIT, Hits, Index
 from linkage_unit.matching.machine import LANES, VECTOR_POPCOUNT
 from linkage_unit.matching.pivots import assign, far_away_in_sample, origin
-from linkage_unit.matching.rings import RingIndex, fold
+from linkage_unit.matching.rings import RingIndex
 from linkage_unit.matching.search import search
-from linkage_unit.matching.similarity import Threshold, radii
+from linkage_unit.matching.similarity import Threshold
 from linkage_unit.matching.work import Work
 
 _SAMPLE_RECORDS = 4096
 _SAMPLE_QUERIES = 48
-_PIVOT_COUNTS = (16, 64, 256, 1024, 4096)
-_SKETCH_WIDTHS = (2, 3, 4, 5, 6, 8, 12)
+_PIVOT_COUNTS = (64, 256, 512, 1024, 2048, 4096)
+_SKETCH_WIDTHS = (2, 4, 6, 8, 10, 12, 16)
 _BLOCKS_PER_PIVOT = 12  # with fewer, the last block of each partition wastes too many lanes
 
 # Nanoseconds, measured on one machine with and without AVX-512. Only their proportions matter.
-_COMPARE_WORD = 0.15 if VECTOR_POPCOUNT else 0.25
-_SKETCH_WORD = 0.03 if VECTOR_POPCOUNT else 0.15
-_ENTER_RING = 4.0
-_READ_POSITION = 0.25 if LANES == 512 else 0.4
-_ENTER_BLOCK = 8.0
+_COMPARE_WORD = 0.06 if VECTOR_POPCOUNT else 0.25
+_SKETCH_WORD = 0.045 if VECTOR_POPCOUNT else 0.25
+_SPILLING_BYTES = 100_000  # a partition's sketches slow down as they outgrow the first-level cache
+_VERIFY = 20.0
+_ENTER_RING = 9.0
+_READ_POSITION = 0.7 if LANES == 512 else 0.6
+_ENTER_BLOCK = 20.0
 
 
 @dataclass(frozen=True)
@@ -75,26 +78,31 @@ def price_plans(
     """Each plan worth a look, with its expected nanoseconds a query, the index build included."""
     count, records = len(words), sample(words, _SAMPLE_RECORDS, seed=1)
     compare: float = _COMPARE_WORD * words.shape[1]
-    radius = radii(popcounts(queries), threshold.needed(64 * words.shape[1]))[:, None]
+    record_slack, query_slack = threshold.slack(64 * words.shape[1])
+    allowance = query_slack[popcounts(queries), None] + record_slack[popcounts(records)]
 
     *_, visits, positions = BlockIndex(records, threshold, origin(words), 1).probe_and_count(queries, np.empty(0, HIT))
     all_blocks = (visits * _ENTER_BLOCK + positions * _READ_POSITION) / len(queries) * count / len(records)
     yield Plan("blocks", 0), all_blocks
 
     def price_sketch(width: int) -> float:
-        ours, theirs = fold(queries, width).T[: len(queries)], fold(records, width).T[: len(records) // 4 + 1]
-        return width * _SKETCH_WORD + 2 * compare * float((_distances(ours, theirs) <= radius).mean())
+        apart = _distances(_sketches(queries, width), _sketches(records[:512], width))
+        return width * _SKETCH_WORD + _VERIFY * float((apart <= allowance[:, :512]).mean())
 
+    best = all_blocks
     sift, width = min((price_sketch(width), width) for width in _SKETCH_WIDTHS)
     for pivot_count in [fixed_pivots] if fixed_pivots else _PIVOT_COUNTS:
         assigning = pivot_count * compare * (1 + count / query_count)
-        if not fixed_pivots and (3 * pivot_count > count or 4 * assigning > all_blocks):
+        if not fixed_pivots and (3 * pivot_count > count or 1.5 * (assigning + pivot_count * _ENTER_RING) > best):
             break
         pivots = far_away_in_sample(words, pivot_count)
         homes, distances = assign(records, pivots, 1)
-        gaps = np.abs(_distances(queries, pivots)[:, homes] - distances) - radius
+        gaps = np.abs(_distances(queries, pivots)[:, homes] - distances) - allowance
         in_ring = float((gaps <= 0).mean())
-        yield Plan("rings", pivot_count, width), assigning + pivot_count * _ENTER_RING + in_ring * count * sift
+        spills = 1 + min(0.5, 8 * width * count / pivot_count / _SPILLING_BYTES)
+        rings = assigning + pivot_count * _ENTER_RING + in_ring * count * sift * spills
+        yield Plan("rings", pivot_count, width), rings
+        best = min(best, rings)
 
         blocks_per_pivot = count / pivot_count / LANES
         if blocks_per_pivot >= _BLOCKS_PER_PIVOT:
@@ -102,6 +110,10 @@ def price_plans(
             # the partition's, share out some four standard deviations of distance; and a wider band is read longer.
             in_reach = float((gaps <= 2 * distances.std() / blocks_per_pivot**0.5).mean())
             yield Plan("blocks", pivot_count), assigning + in_reach * all_blocks * (1 + 0.5 / blocks_per_pivot**0.5)
+
+
+def _sketches(words: Words, width: int) -> Words:
+    return fold(words, width).transpose(0, 2, 1).reshape(-1, width)[: len(words)]
 
 
 def _distances(rows: Words, columns: Words) -> NDArray[np.int32]:

@@ -29,6 +29,16 @@ class Threshold:
         top, bottom = (self.dice / 2).as_integer_ratio()
         return np.array([max(1, -(-top * total // bottom)) for total in range(2 * bits + 1)], np.int32)
 
+    def slack(self, bits: int) -> tuple[Counts, Counts]:
+        """Filters x and q that match are at most `first[|x|] + second[|q|]` apart.
+
+        Equation 5 allows a distance of (1 - Dice) for each set bit of either. A distance is whole, so one of the
+        two shares can be rounded down.
+        """
+        top, bottom = (1 - self.dice).as_integer_ratio()
+        up, down = zip(*((-(-top * size // bottom), top * size // bottom) for size in range(bits + 1)), strict=True)
+        return np.array(up, np.int32), np.array(down, np.int32)
+
 
 def farthest(needed: Counts) -> Counts:
     """For each sum of popcounts, the greatest Hamming distance at which a pair of that sum, or less, matches."""

@@ -30,7 +30,7 @@ ROUND = 16  # bit positions read between two looks at who is left
 MAX_ALLOWED = 1023  # the counters have ten bits
 NO_ROW = 2**32 - 1  # fills the unused lanes of a block
 
-Offsets = NDArray[np.uint32]
+Offsets = NDArray[np.uint16] | NDArray[np.uint32]
 
 # Each binary digit of each counter value, as a word of all ones or all zeros.
 _DIGITS = -(np.arange(MAX_ALLOWED + 1)[:, None] >> np.arange(10) & 1)
@@ -70,20 +70,22 @@ def _transpose(words: Words, rows: Rows, lacking: Words) -> None:
                 mask ^= mask << np.uint64(step)
 
 
-def rarest_first(words: Words) -> Offsets:
+def rarest_first(words: Words) -> Rows:
     """The bit positions, from the one that fewest of these filters set."""
     return np.argsort(bit_frequencies(words), kind="stable").astype(np.uint32)
 
 
-def list_bits(queries: Words, rows: NDArray[np.int64], most_bits: int, order: Offsets) -> Offsets:
+def list_bits(queries: Words, rows: NDArray[np.int64], most_bits: int, order: Rows) -> Offsets:
     """For these rows, where in a block their set bits are found, in the given order and padded to whole rounds."""
-    offsets = np.full((len(rows), most_bits + ROUND), len(order) * LANE_WORDS, np.uint32)
+    padding = len(order) * LANE_WORDS
+    narrowest = np.uint16 if padding < 2**16 else np.uint32  # so that a batch's lists fit in the cache
+    offsets: Offsets = np.full((len(rows), most_bits + ROUND), padding, narrowest)
     _list_bits(queries, rows, order, offsets)
     return offsets
 
 
 @kernel
-def _list_bits(queries: Words, rows: NDArray[np.int64], order: Offsets, offsets: Offsets) -> None:
+def _list_bits(queries: Words, rows: NDArray[np.int64], order: Rows, offsets: Offsets) -> None:
     for q in range(len(rows)):
         query, listed, count = queries[rows[q]], offsets[q], np.uint64(0)
         for position in order:
@@ -141,8 +143,9 @@ def rule_out(block: Words, offsets: Offsets, start: int, stop: int, allowed: int
         carry, d5 = d5 & carry, d5 ^ carry
         carry, d6 = d6 & carry, d6 ^ carry
         carry, d7 = d7 & carry, d7 ^ carry
-        carry, d8 = d8 & carry, d8 ^ carry
-        carry, d9 = d9 & carry, d9 ^ carry
+        if allowed >= 256:  # otherwise the top digits are all ones, and would only pass the carry on
+            carry, d8 = d8 & carry, d8 ^ carry
+            carry, d9 = d9 & carry, d9 ^ carry
         out = out | carry
         at += ROUND
         if all_set(out):

@@ -63,6 +63,7 @@ def _search_tables(left: Words, right: Words, threshold: Threshold, masks: Masks
         saved = work.once(f"tables-{group}", partial(run, group))
         buckets.crowded |= saved[: len(right)].view(np.bool_)
         parts.append(saved[len(right) :].copy().view(HIT))
+        buckets.remember(parts[-1])
         tally.resume(sum(map(len, parts)))
         work.report((group + 1) / (len(masks) + 1))
 

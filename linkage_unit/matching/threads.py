@@ -7,7 +7,7 @@ from typing import TypeVar
 _T = TypeVar("_T")
 _R = TypeVar("_R")
 
-BATCH = 2048  # enough queries to pay for fetching an index from memory; few enough to stay in the cache
+BATCH = 3072  # enough queries to pay for fetching an index from memory; few enough to stay in the cache
 
 
 def each(work: Callable[[_T], _R], items: Iterable[_T], threads: int) -> list[_R]:
