@@ -20,6 +20,7 @@ from linkage_unit.matching.machine import (
     load,
     lowest_bit,
     popcount_each,
+    prefetch,
     spread,
     store,
 )
@@ -51,6 +52,11 @@ class Buckets:
         self._sides, self._masks, self._needed, self._threads = (left, right), masks, needed, threads
         self._crowd = crowd_limit(left)
         self._keys = [np.empty((GROUP, len(side)), np.uint32) for side in self._sides]
+        # Each thread's, kept from group to group, since touching fresh memory costs as much as filling it.
+        self._entries = {
+            tables.start: (np.empty(len(left), np.uint64), np.empty(len(right), np.uint64))
+            for tables in shares(GROUP, threads)
+        }
         self.crowded = np.zeros(len(right), np.bool_)
         self._partners = np.full(len(right), _END, np.uint32)
 
@@ -69,7 +75,7 @@ class Buckets:
     def _join_tables(self, group: int, tally: Tally, tables: slice) -> list[Hits]:
         left, right = self._sides
         partition_bits = (len(left) // _PARTITION).bit_length()
-        entries = np.empty(len(left), np.uint64), np.empty(len(right), np.uint64)
+        entries = self._entries[tables.start]
         starts = np.empty(2**partition_bits + 1, np.int64), np.empty(2**partition_bits + 1, np.int64)
         parts = []
         for table in range(tables.start, tables.stop):
@@ -148,8 +154,9 @@ def _partition(keys: Rows, bits: int, starts: NDArray[np.int64], entries: _Entri
         starts[partition] += starts[partition - 1]
     for row in range(len(keys)):
         wide = np.uint64(keys[row])
-        starts[wide >> shift] -= 1
-        entries[np.uint64(starts[wide >> shift])] = wide << np.uint64(32) | np.uint64(row)
+        place = starts[wide >> shift] - 1
+        starts[wide >> shift], entries[np.uint64(place)] = place, wide << np.uint64(32) | np.uint64(row)
+        prefetch(entries, max(place - 8, 0))  # the CPU cannot follow so many streams by itself
 
 
 @kernel
@@ -163,7 +170,7 @@ def _join(
     hits: Hits,
 ) -> tuple[int, int]:
     marks, heads, successors, likely, pending, matches = scratch
-    half, last_slot = np.uint64(32), np.uint64(_SLOTS - 1)
+    partners, half, last_slot = checks[2], np.uint64(32), np.uint64(_SLOTS - 1)
     found = candidates = waiting = 0
     for partition in range(len(starts[0]) - 1):
         records = entries[0][starts[0][partition] : starts[0][partition + 1]]
@@ -175,6 +182,7 @@ def _join(
             successors[at], heads[slot] = heads[slot], at
 
         for query in likely[: _screen(records, queries, marks, likely)]:
+            prefetch(partners, np.uint32(query))
             link, met = heads[query >> half & last_slot], 0
             while link != _END and met <= crowd:
                 place = np.uint64(waiting + met)

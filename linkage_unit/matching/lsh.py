@@ -1,7 +1,8 @@
 """Choosing LSH tables for a wanted recall from one sample of the queries, and checking the recall on another.
 
-Filters that agree on a share p of the usable bits meet in a table of k bits with chance p^k, and are missed by L
-tables with chance (1 - p^k)^L. The exact search of the sample shows which p the matches have.
+Filters that differ in d of the B usable bits meet in a table of k bits with the chance p that k draws miss all d,
+about (1 - d/B)^k, and L tables miss them with chance (1 - p)^L. The exact search of the sample shows which distances
+the matches have, and a sample of all pairs shows how many strangers each key length lets through.
 """
 
 from dataclasses import dataclass
@@ -19,8 +20,8 @@ from linkage_unit.matching.work import Work
 
 _Floats = NDArray[np.float64]
 
-_SAMPLE = 3000  # queries to plan on, and as many again to check on
-_AIM = 0.4  # plan for this share of the misses allowed, since the plan rests on a sample
+_SAMPLE = 2500  # queries to plan on, and as many again to check on
+_AIM = 0.5  # plan for this share of the misses allowed, since the plan rests on a sample
 _UNSEEN = 3  # matches at the very threshold that a sample may have passed over (the rule of three)
 _MOST_GROUPS = 256
 
@@ -65,7 +66,6 @@ class Pilot:
         if not bits:
             return None
         usable: Words = np.packbits(self._usable, bitorder="little").view(np.uint64)
-        agreement = 1 - np.arange(bits + 1) / bits
 
         apart = popcounts((left[self._planning["left"]] ^ right[self._planning["right"]]) & usable)
         queries = sample(right, 256, seed=4)
@@ -86,8 +86,8 @@ class Pilot:
 
         designs, groups = [], np.arange(1, _MOST_GROUPS + 1)
         present = np.flatnonzero(matches[0])
-        for key_bits in range(2, min(64, len(self._places())) + 1, 2):
-            meets = agreement**key_bits
+        for key_bits in range(2, len(self._places()) + 1, 2):
+            meets = (1 - np.arange(bits + 1)[:, None] / (bits - np.arange(key_bits))).clip(0).prod(axis=1)
             missed = matches[:, present] @ (1 - meets[present, None]) ** (GROUP * groups)
             if (enough := groups[missed.max(axis=0) <= _AIM * (1 - recall)]).size:
                 table = (1 + len(left) / len(right)) * _HASH_RECORD + candidates @ meets * _COMPARE_CANDIDATE
@@ -98,11 +98,14 @@ class Pilot:
         """Draw the tables, and more if these happen to miss too many of the planning sample's pairs."""
         rng, places = np.random.default_rng(6), self._places()
         masks = np.zeros((2 * design.groups, self._left.shape[1], GROUP), np.uint64)
+        # Each table takes the bits that have been used least, so that no few differences can spoil many tables.
+        uses = np.where(self._usable, 0, np.inf).reshape(-1, 64)[:, places]
         for group, table in np.ndindex(len(masks), GROUP):
-            chosen = rng.choice(places, design.key_bits, replace=False)
-            # For each chosen place in a word, a random one of the words whose bit at that place is usable.
-            words = (rng.random((masks.shape[1], len(chosen))) + self._usable.reshape(-1, 64)[:, chosen]).argmax(axis=0)
-            np.bitwise_or.at(masks[group, :, table], words, np.uint64(1) << chosen.astype(np.uint64))
+            order = uses + rng.random(uses.shape)
+            chosen = np.argsort(order.min(axis=0))[: design.key_bits]
+            words = order.argmin(axis=0)[chosen]
+            uses[words, chosen] += 1
+            np.bitwise_or.at(masks[group, :, table], words, np.uint64(1) << places[chosen].astype(np.uint64))
         for groups in range(design.groups, len(masks)):
             found = share_a_table(self._left, self._right, self._planning, masks[:groups])
             if np.count_nonzero(~found) <= (1 + _AIM) / 2 * (1 - recall) * len(found):
