@@ -3,6 +3,7 @@
 import os
 from functools import partial
 from pathlib import Path
+from statistics import median
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -87,8 +88,8 @@ def speed(
     for threshold in (Threshold(Measure.JACCARD, 0.8), Threshold(Measure.DICE, 0.8), Threshold(Measure.DICE, 0.7)):
         ours, alone = (run_ours(left, right, "pivot", threshold, count, repeats) for count in (threads, 1))
         peers = [
-            time_faiss(*filters, threshold, threads, peer_queries),
-            time_faiss(padded_left, padded_right, threshold, threads, peer_queries),
+            median(time_faiss(*sides, threshold, threads, peer_queries) for _ in range(repeats))
+            for sides in (filters, (padded_left, padded_right))
         ]
         cells = [f"{seconds:.0f} s, {seconds / ours.seconds:.0f}×" for seconds in peers]
         if anonlink_python:

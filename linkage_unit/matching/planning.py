@@ -34,7 +34,7 @@ _SKETCH_WORD = 0.045 if VECTOR_POPCOUNT else 0.25
 _SPILLING_BYTES = 100_000  # a partition's sketches slow down as they outgrow the first-level cache
 _VERIFY = 20.0
 _ENTER_RING = 9.0
-_READ_POSITION = 0.7 if LANES == 512 else 0.6
+_READ_POSITION = 0.7 if LANES == 512 else 0.85
 _ENTER_BLOCK = 20.0
 
 
@@ -110,6 +110,8 @@ def price_plans(
             # the partition's, share out some four standard deviations of distance; and a wider band is read longer.
             in_reach = float((gaps <= 2 * distances.std() / blocks_per_pivot**0.5).mean())
             yield Plan("blocks", pivot_count), assigning + in_reach * all_blocks * (1 + 0.5 / blocks_per_pivot**0.5)
+        elif pivot_count >= 1024 and rings > 1.5 * best:
+            break  # more pivots would not close that gap
 
 
 def _sketches(words: Words, width: int) -> Words:
