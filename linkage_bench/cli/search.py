@@ -88,8 +88,8 @@ def speed(
     for threshold in (Threshold(Measure.JACCARD, 0.8), Threshold(Measure.DICE, 0.8), Threshold(Measure.DICE, 0.7)):
         ours, alone = (run_ours(left, right, "pivot", threshold, count, repeats) for count in (threads, 1))
         peers = [
-            median(time_faiss(*sides, threshold, threads, peer_queries) for _ in range(repeats))
-            for sides in (filters, (padded_left, padded_right))
+            median(time_faiss(records, queries, threshold, threads, peer_queries) for _ in range(repeats))
+            for records, queries in (filters, (padded_left, padded_right))
         ]
         cells = [f"{seconds:.0f} s, {seconds / ours.seconds:.0f}×" for seconds in peers]
         if anonlink_python:

@@ -42,8 +42,10 @@ class Timing:
 
     @property
     def pairs(self) -> NDArray[np.int64]:
-        keys = np.sort(self.hits["left"].astype(np.int64) << 32 | self.hits["right"])
-        return np.column_stack([keys >> 32, keys & 0xFFFFFFFF])
+        halves = np.empty((len(self.hits), 2), "<u4")  # each row is one number, with the left row in its high half
+        halves[:, 0], halves[:, 1] = self.hits["right"], self.hits["left"]
+        halves.view("<u8").sort(axis=0)
+        return halves[:, ::-1].astype(np.int64)
 
 
 def load_filters(left_path: Path, right_path: Path) -> tuple[Packed, Packed]:

@@ -6,7 +6,12 @@ from numpy.typing import NDArray
 from linkage_unit.matching.bits import Counts, Words, common_bits, frozen, popcounts, sample, take
 from linkage_unit.matching.columns import STRIDE, all_distances, fold
 from linkage_unit.matching.machine import kernel
-from linkage_unit.matching.threads import each, shares
+from linkage_unit.matching.threads import each, spans
+
+_Numbers = NDArray[np.int64]
+
+# Pivots that stay in the first-level cache, and records that stay in the second, while they are compared.
+_TILE, _ROWS = 256, 4096
 
 
 def origin(words: Words) -> Words:
@@ -26,7 +31,7 @@ def far_away_in_sample(words: Words, count: int) -> Words:
 
 
 @kernel
-def _choose(words: Words, sizes: Counts, sums: NDArray[np.int64], chosen: NDArray[np.int64]) -> None:
+def _choose(words: Words, sizes: Counts, sums: _Numbers, chosen: _Numbers) -> None:
     latest = 0  # the first pivot is the record farthest from this arbitrary one, which adds nothing to the sums
     for step in range(len(chosen)):
         best, greatest = 0, -1
@@ -40,27 +45,30 @@ def _choose(words: Words, sizes: Counts, sums: NDArray[np.int64], chosen: NDArra
         sums[best] = -1
 
 
-def assign(words: Words, pivots: Words, threads: int) -> tuple[Counts, Counts]:
-    """Each record's nearest pivot and its Hamming distance from it. Pivots are assigned too: they are records."""
-    homes, distances = np.zeros(len(words), np.int32), np.zeros(len(words), np.int32)
-    columns = fold(pivots, words.shape[1])
+def assign(words: Words, pivots: Words, threads: int, usual: Counts | None = None) -> tuple[Counts, Counts]:
+    """Each record's pivot and its Hamming distance from it. Pivots are assigned too: they are records.
+
+    That is the nearest pivot or, given each pivot's `usual` distance from a record, the most unusually near.
+    """
+    # A distance is ranked in the high half of a number whose low half names the pivot.
+    labels = np.arange(len(pivots)) - (0 if usual is None else usual.astype(np.int64) << 32)
+    tiles = [(fold(pivots[tile], words.shape[1]), labels[tile]) for tile in spans(len(pivots), _TILE)]
+    least = np.full(len(words), 1 << 62)
 
     def work(part: slice) -> None:
-        _assign(
-            words[part], columns, len(pivots), np.empty(len(pivots) + STRIDE, np.int64), homes[part], distances[part]
-        )
+        for columns, tile_labels in tiles:
+            _lower(words[part], columns, tile_labels, np.empty(_TILE + STRIDE, np.int64), least[part])
 
-    each(work, shares(len(words), threads), threads)
-    return homes, distances
+    each(work, spans(len(words), _ROWS), threads)
+    homes = least.astype(np.int32)
+    return homes, (least - labels[homes] >> 32).astype(np.int32)
 
 
 @kernel
-def _assign(
-    words: Words, pivots: Words, count: int, apart: NDArray[np.int64], homes: Counts, distances: Counts
-) -> None:
+def _lower(words: Words, pivots: Words, labels: _Numbers, apart: _Numbers, least: _Numbers) -> None:
     for row in range(len(words)):
-        all_distances(pivots, count, words, row, apart)
-        least = 1 << 62
-        for pivot in range(count):
-            least = min(least, apart[pivot] << 32 | pivot)
-        homes[row], distances[row] = least & 0xFFFFFFFF, least >> 32
+        all_distances(pivots, len(labels), words, row, apart)
+        best = least[row]
+        for pivot in range(len(labels)):
+            best = min(best, (apart[pivot] << 32) + labels[pivot])
+        least[row] = best

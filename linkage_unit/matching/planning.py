@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from linkage_unit.matching.bits import Packed, Words, popcounts, sample, take, to_words
 from linkage_unit.matching.blocks import BlockIndex
+from linkage_unit.matching.centring import RECORDS_PER_PIVOT, ROUNDS, centre
 from linkage_unit.matching.columns import fold
 from linkage_unit.matching.hits import HIT, Hits, Index
 from linkage_unit.matching.machine import LANES, VECTOR_POPCOUNT
@@ -26,6 +27,7 @@ _SAMPLE_RECORDS = 4096
 _SAMPLE_QUERIES = 48
 _PIVOT_COUNTS = (64, 256, 512, 1024, 2048, 4096)
 _SKETCH_WIDTHS = (2, 4, 6, 8, 10, 12, 16)
+_CENTRING_GAIN = 0.25  # standard deviations by which centring moves records out of a query's ring
 _BLOCKS_PER_PIVOT = 12  # with fewer, the last block of each partition wastes too many lanes
 
 # Nanoseconds, measured on one machine with and without AVX-512. Only their proportions matter.
@@ -33,7 +35,7 @@ _COMPARE_WORD = 0.06 if VECTOR_POPCOUNT else 0.25
 _SKETCH_WORD = 0.045 if VECTOR_POPCOUNT else 0.25
 _SPILLING_BYTES = 100_000  # a partition's sketches slow down as they outgrow the first-level cache
 _VERIFY = 20.0
-_ENTER_RING = 9.0
+_ENTER_RING = 12.0
 _READ_POSITION = 0.7 if LANES == 512 else 0.85
 _ENTER_BLOCK = 20.0
 
@@ -48,7 +50,7 @@ class Plan:
         pivots = far_away_in_sample(words, self.pivots) if self.pivots else origin(words)
         if self.kernel == "blocks":
             return BlockIndex(words, threshold, pivots, threads)
-        return RingIndex(words, threshold, pivots, *assign(words, pivots, threads), self.sketch_words)
+        return RingIndex(words, threshold, *centre(words, pivots, threads), self.sketch_words)
 
 
 def choose_plan(words: Words, queries: Packed, threshold: Threshold, pivots: int | None = None) -> Plan:
@@ -98,9 +100,10 @@ def price_plans(
         pivots = far_away_in_sample(words, pivot_count)
         homes, distances = assign(records, pivots, 1)
         gaps = np.abs(_distances(queries, pivots)[:, homes] - distances) - allowance
-        in_ring = float((gaps <= 0).mean())
+        in_ring = float((gaps <= -_CENTRING_GAIN * gaps.std()).mean())
+        centring = pivot_count * compare * ROUNDS * min(count, RECORDS_PER_PIVOT * pivot_count) / query_count
         spills = 1 + min(0.5, 8 * width * count / pivot_count / _SPILLING_BYTES)
-        rings = assigning + pivot_count * _ENTER_RING + in_ring * count * sift * spills
+        rings = assigning + centring + pivot_count * _ENTER_RING + in_ring * count * sift * spills
         yield Plan("rings", pivot_count, width), rings
         best = min(best, rings)
 

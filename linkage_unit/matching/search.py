@@ -1,12 +1,13 @@
 """Streaming queries through an index, a batch at a time and within the limit on pairs."""
 
 from functools import partial
+from itertools import chain, islice
 
 import numpy as np
 
 from linkage_unit.matching.bits import Packed, sample, to_words
 from linkage_unit.matching.hits import HIT, Found, Hits, Index, Tally, TooManyPairsError, join
-from linkage_unit.matching.threads import BATCH, batches, each, shares
+from linkage_unit.matching.threads import BATCH, batches, shares, streamed
 from linkage_unit.matching.work import Work
 
 _STEP = 16_384  # the most queries between two checkpoints
@@ -26,16 +27,19 @@ def search(index: Index, queries: Packed, work: Work) -> Found:
         hits["right"] += batch.start
         return hits
 
-    def run(step: slice) -> Hits:
-        return join(each(probe, batches(step, work.threads), work.threads))
-
-    parts = []
-    steps = max(_FEWEST_STEPS, -(-len(queries) // _STEP)) if len(queries) > BATCH else 1
-    for step in shares(len(queries), steps):
-        parts.append(work.once(f"hits-{step.start}-{step.stop}", partial(run, step)))
-        tally.resume(sum(map(len, parts)))
-        work.report(step.stop / len(queries))
-    return Found(join(parts), tally.candidates)
+    count = max(_FEWEST_STEPS, -(-len(queries) // _STEP)) if len(queries) > BATCH else 1
+    steps = {f"hits-{step.start}-{step.stop}": step for step in shares(len(queries), count)}
+    saved = {name: hits for name in steps if (hits := work.load(name)) is not None}
+    tally.resume(sum(map(len, saved.values())))
+    waiting = {name: batches(step, work.threads) for name, step in steps.items() if name not in saved}
+    # The threads run on into the next step while one is saved.
+    with streamed(probe, chain.from_iterable(waiting.values()), work.threads) as results:
+        for name, step in steps.items():
+            if name in waiting:
+                saved[name] = join(list(islice(results, len(waiting[name]))))
+                work.save(name, saved[name])
+            work.report(step.stop / len(queries))
+    return Found(join(list(saved.values())), tally.candidates)
 
 
 def _refuse_flood(index: Index, queries: Packed, max_pairs: int) -> None:

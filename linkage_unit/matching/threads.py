@@ -1,7 +1,8 @@
 """Kernels release the GIL, so plain threads run them in parallel."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 _T = TypeVar("_T")
@@ -10,9 +11,19 @@ _R = TypeVar("_R")
 BATCH = 3072  # enough queries to pay for fetching an index from memory; few enough to stay in the cache
 
 
+@contextmanager
+def streamed(work: Callable[[_T], _R], items: Iterable[_T], threads: int) -> Iterator[Iterator[_R]]:
+    """The results in order, as they come. Leaving the block drops the items that have not started."""
+    pool = ThreadPoolExecutor(threads, "matching")
+    try:
+        yield pool.map(work, items)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
 def each(work: Callable[[_T], _R], items: Iterable[_T], threads: int) -> list[_R]:
-    with ThreadPoolExecutor(threads, "matching") as pool:
-        return list(pool.map(work, items))
+    with streamed(work, items, threads) as results:
+        return list(results)
 
 
 def spans(stop: int, size: int, start: int = 0) -> list[slice]:
