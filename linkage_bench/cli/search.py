@@ -83,8 +83,9 @@ def speed(
     filters = load_filters(left, right)
     padded_left, padded_right = (to_words(side).view("uint8") for side in filters)
     warm_up()
-    typer.echo("| threshold | pairs | ours | peak memory | ours, one thread | faiss | faiss, whole words | anonlink |")
-    typer.echo("| --- " * 8 + "|")
+    header = "| threshold | pairs | ours | peak memory | ours, one thread | faiss | faiss, whole words |"
+    header += " anonlink |" if anonlink_python else ""
+    typer.echo(f"{header}\n{'| --- ' * (header.count('|') - 1)}|")
     for threshold in (Threshold(Measure.JACCARD, 0.8), Threshold(Measure.DICE, 0.8), Threshold(Measure.DICE, 0.7)):
         ours, alone = (run_ours(left, right, "pivot", threshold, count, repeats) for count in (threads, 1))
         peers = [
