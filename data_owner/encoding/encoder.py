@@ -5,6 +5,7 @@ distinct tokens. Only a token that has not been seen lately is hashed; all the r
 """
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
@@ -32,8 +33,9 @@ class Encoder:
         values = cleaned.select(pl.col(list(self._fields)).cast(pl.String).str.head(_MAX_VALUE_LENGTH))
         salts = self._salts(values)
         filters = np.zeros((len(values), BITS[self._schema.encoding.profile] // 8), np.uint8)
-        for name, field in self._fields.items():
-            filters |= field.encode(values[name], salts)
+        with ThreadPoolExecutor(pl.thread_pool_size()) as pool:  # fields share nothing, and array work frees the GIL
+            for bits in pool.map(lambda name: self._fields[name].encode(values[name], salts), self._fields):
+                filters |= bits
         return _fold(filters) if self._schema.encoding.fold else filters
 
     def _salts(self, values: pl.DataFrame) -> Tokens | None:

@@ -1,5 +1,6 @@
 """`linkage-bench lsh` and `end-to-end`: the benchmarks of large linkages. They need Linux."""
 
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -25,14 +26,15 @@ def lsh(
 
     from linkage_bench.search.multihash import time_multihash
     from linkage_bench.search.run import load_filters
-    from linkage_bench.search.speed import run_ours
+    from linkage_bench.search.speed import middle_runs, run_ours
 
     cut, filters = checked_threshold(measure, threshold), load_filters(left, right)
-    hashed = run_ours(left, right, Method.LSH, cut, threads, repeats)
+    methods = [Method.LSH, Method.PIVOT] if peers else [Method.LSH]
+    hashed, *others = middle_runs([partial(run_ours, left, right, method, cut, threads) for method in methods], repeats)
     typer.echo(f"lsh: {hashed.seconds:.2f} s, {hashed.peak_bytes / 1e6:,.0f} MB\n{hashed.printed}")
     if not peers:
         return
-    exact = run_ours(left, right, Method.PIVOT, cut, threads, repeats)
+    [exact] = others
     found = np.isin(exact.pairs @ [1 << 32, 1], hashed.pairs @ [1 << 32, 1]).sum()
     typer.echo(f"exact: {exact.seconds:.2f} s, {exact.seconds / hashed.seconds:.1f} times as long")
     typer.echo(f"lsh found {found:,} of its {len(exact.pairs):,} pairs, and {len(hashed.pairs) - found:,} others")

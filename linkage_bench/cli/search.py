@@ -75,7 +75,7 @@ def speed(
 ) -> None:
     """Time the default search, as a whole process, against faiss at three thresholds."""
     from linkage_bench.search.run import load_filters
-    from linkage_bench.search.speed import run_ours, time_anonlink, time_faiss
+    from linkage_bench.search.speed import middle_runs, run_ours, time_anonlink, time_faiss
     from linkage_unit.matching import warm_up
     from linkage_unit.matching.bits import to_words
     from linkage_unit.matching.similarity import Threshold
@@ -87,7 +87,9 @@ def speed(
     header += " anonlink |" if anonlink_python else ""
     typer.echo(f"{header}\n{'| --- ' * (header.count('|') - 1)}|")
     for threshold in (Threshold(Measure.JACCARD, 0.8), Threshold(Measure.DICE, 0.8), Threshold(Measure.DICE, 0.7)):
-        ours, alone = (run_ours(left, right, "pivot", threshold, count, repeats) for count in (threads, 1))
+        ours, alone = middle_runs(
+            [partial(run_ours, left, right, "pivot", threshold, n) for n in (threads, 1)], repeats
+        )
         peers = [
             median(time_faiss(records, queries, threshold, threads, peer_queries) for _ in range(repeats))
             for records, queries in (filters, (padded_left, padded_right))

@@ -88,16 +88,16 @@ def time_search(
 
     started = perf_counter()
     if method == Method.LSH:
-        approximation = Approximation(to_words(left), right, threshold, recall, work)
+        approximation = Approximation(to_words(left, work.threads), right, threshold, recall, work)
         planned = perf_counter()
         found, checked = approximation.run()
         return Timing(
             found.hits, planned - started, perf_counter() - planned, found.candidates / len(right), False, checked
         )
     if method in BASELINES:
-        index = BASELINES[method](to_words(left), threshold)
+        index = BASELINES[method](to_words(left, work.threads), threshold)
     else:
-        index = build_index(Method(method), to_words(left), right, threshold, work.threads, tuning)
+        index = build_index(Method(method), to_words(left, work.threads), right, threshold, work.threads, tuning)
     built = perf_counter()
     found = search(index, queries, work)
     seconds = (perf_counter() - built) * len(right) / len(queries)

@@ -3,9 +3,9 @@
 import os
 import subprocess
 import sys
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 from time import perf_counter
 
@@ -44,23 +44,26 @@ class ProcessRun:
     printed: str
 
 
-def run_ours(left: Path, right: Path, method: str, threshold: Threshold, threads: int, repeats: int) -> ProcessRun:
-    """The median of several runs, so that a first one which compiles the kernels does not count."""
+def run_ours(left: Path, right: Path, method: str, threshold: Threshold, threads: int) -> ProcessRun:
     with TemporaryDirectory() as folder:
         out, printed = Path(folder, "pairs.npy"), Path(folder, "printed.txt")
         command = [sys.executable, "-c", "from linkage_bench.cli import main; main()", "search", str(left), str(right)]
         command += ["--method", method, "--measure", threshold.measure, "--threshold", str(threshold.value)]
         command += ["--threads", str(threads), "--out", str(out)]
-        seconds, peak = [], 0
-        for _ in range(repeats):
-            started = perf_counter()
-            with printed.open("w") as file, subprocess.Popen(command, stdout=file) as process:
-                _, status, usage = os.wait4(process.pid, 0)
-            seconds.append(perf_counter() - started)
-            if status:
-                raise PivotlinkError("The search failed; its message is above.")
-            peak = max(peak, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
-        return ProcessRun(median(seconds), peak, np.load(out), printed.read_text())
+        started = perf_counter()
+        with printed.open("w") as file, subprocess.Popen(command, stdout=file) as process:
+            _, status, usage = os.wait4(process.pid, 0)
+        seconds = perf_counter() - started
+        if status:
+            raise PivotlinkError("The search failed; its message is above.")
+        peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        return ProcessRun(seconds, peak, np.load(out), printed.read_text())
+
+
+def middle_runs(runs: Sequence[Callable[[], ProcessRun]], repeats: int) -> list[ProcessRun]:
+    """The median run of each. They take turns, so that a slow spell of the machine falls on all alike."""
+    rounds = [[run() for run in runs] for _ in range(repeats)]
+    return [sorted(turns, key=lambda run: run.seconds)[(repeats - 1) // 2] for turns in zip(*rounds, strict=True)]
 
 
 def typical_radius(queries: Packed, threshold: Threshold) -> int:

@@ -17,6 +17,7 @@ from linkage_unit.matching.machine import (
     popcount_each,
     spread,
 )
+from linkage_unit.matching.threads import each, shares
 
 Packed = NDArray[np.uint8]
 Words = NDArray[np.uint64]
@@ -33,12 +34,13 @@ def frozen(words: _Filters) -> _Filters:
     return view
 
 
-def to_words(filters: Packed) -> Words:
+def to_words(filters: Packed, threads: int = 1) -> Words:
     """Pad with zero bits, which change no similarity. Filters that are whole words already are not copied."""
     if filters.shape[1] % 8 == 0 and filters.flags.c_contiguous:
         return frozen(filters.view(np.uint64))
     words = aligned_zeros(len(filters), -(-filters.shape[1] // 8))
-    words.view(np.uint8)[:, : filters.shape[1]] = filters
+    padded = words.view(np.uint8)[:, : filters.shape[1]]
+    each(lambda part: np.copyto(padded[part], filters[part]), shares(len(filters), threads), threads)
     return frozen(words)
 
 

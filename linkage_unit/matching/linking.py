@@ -41,7 +41,7 @@ def link(
 ) -> Links:
     """`on_progress` gets the share that is done after every step, and may raise to stop the work."""
     work = Work(threads, max_pairs, checkpoints, on_progress)
-    words = to_words(left)
+    words = to_words(left, threads)
     threshold, cut = _decide_threshold(words, right, terms, work)
 
     groups = group_identical(words) if terms.pairs is Pairing.ONE_TO_ONE else None

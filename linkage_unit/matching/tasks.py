@@ -29,7 +29,7 @@ class Task:
     def run(self, left: Words, right: Packed, work: Work) -> Found:
         if self.masks is None:
             return search(build_index(self.method, left, right, self.threshold, work.threads), right, work)
-        return _search_tables(left, to_words(right), self.threshold, self.masks, work)
+        return _search_tables(left, to_words(right, work.threads), self.threshold, self.masks, work)
 
 
 # What runs a task: `Task.run` on this machine, or something that spreads its shards over several.
@@ -40,7 +40,7 @@ class Approximation:
     """The `lsh` method, planned for these filters."""
 
     def __init__(self, left: Words, right: Packed, threshold: Threshold, recall: float, work: Work) -> None:
-        self._left, self._right, self._work = left, to_words(right), work
+        self._left, self._right, self._work = left, to_words(right, work.threads), work
         self._pilot = Pilot(left, self._right, threshold, work)
         masks = work.once("tables", partial(self._pilot.choose_tables, recall))
         self.task = Task(threshold, masks=np.array(masks) if len(masks) else None)

@@ -22,6 +22,8 @@ def streamed(work: Callable[[_T], _R], items: Iterable[_T], threads: int) -> Ite
 
 
 def each(work: Callable[[_T], _R], items: Iterable[_T], threads: int) -> list[_R]:
+    if threads == 1:
+        return list(map(work, items))
     with streamed(work, items, threads) as results:
         return list(results)
 
