@@ -85,6 +85,6 @@ def _outcome(threshold: Threshold, cut: Cut | None, links: int, recall: float | 
 
 def warm_up() -> None:
     """Compile the default method's kernels, or load them from the cache, so that no job waits for that."""
-    filters = np.random.default_rng(0).integers(256, size=(64, 16), dtype=np.uint8)
+    filters = np.random.default_rng(0).integers(256, size=(256, 16), dtype=np.uint8)  # enough to choose a cut
     link(filters, filters, Terms(filter_bits=128), threads=1)
     search(Plan("rings", 2, 1).build(to_words(filters), Threshold(Measure.DICE, 1), 1), filters, Work(1))

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from linkage_unit.matching.bits import Counts, Words, common_bits, popcounts
 from linkage_unit.matching.machine import inlined, kernel
 
-MIN_CAPACITY = 4
 NONE = -1
 
 # An entry is a record if it has no children, and otherwise a routing object: a record that stands for a node.
