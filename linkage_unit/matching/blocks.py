@@ -68,7 +68,7 @@ class BlockIndex:
         order = np.argsort(sizes)
         return _probe(
             (self._words, self._pivots, self._blocks.lacking, self._blocks.rows, self._blocks.boxes),
-            (queries, order, sizes[order], list_bits(queries, order, sizes.max(initial=0), self._blocks.rarity)),
+            (queries, order, sizes[order], list_bits(queries, order, int(sizes.max(initial=0)), self._blocks.rarity)),
             (self._needed, farthest(self._needed)),
             (
                 np.empty_like(sizes),
