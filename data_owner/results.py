@@ -10,13 +10,11 @@ from data_owner.errors import MismatchError
 from data_owner.home_tables import read_table, write_table
 from data_owner.private_files import replacing
 from data_owner.session import Session
+from data_owner.spreadsheet import FORMULA_START, safe_cells
 from protocol.errors import InputError
 from protocol.terms import Pairing
 
-FORMULA_START = r"^\s*[=+\-@]|^[\t\r]"
 _PLAIN_NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)$"
-# Semicolons and tabs are quoted too: they separate cells in some spreadsheets, and so could start a formula.
-NEEDS_QUOTES = r'[",;\t\r\n]'
 
 
 def set_aside_path(out: Path) -> Path:
@@ -58,11 +56,8 @@ def write_matches(matches: pl.DataFrame, out: Path) -> int:
     """Write the result file. Returns how many IDs were given an apostrophe, to keep a spreadsheet from running them."""
     ids = pl.col("id")
     is_formula = ids.str.contains(FORMULA_START) & ~ids.str.strip_chars(" ").str.contains(_PLAIN_NUMBER)
-    disarmed = pl.when(is_formula).then("'" + ids).otherwise(ids).alias("id")
-    quoted = '"' + ids.str.replace_all('"', '""', literal=True) + '"'
-    cells = pl.when(ids.str.contains(NEEDS_QUOTES)).then(quoted).otherwise(ids).alias("id")
     with replacing(out) as file:
-        matches.with_columns(disarmed).with_columns(cells).write_csv(file, quote_style="never")
+        matches.with_columns(safe_cells(ids, is_formula)).write_csv(file, quote_style="never")
     return matches.filter(is_formula)["id"].n_unique()
 
 

@@ -12,8 +12,8 @@ from data_owner.private_files import replacing
 from data_owner.reading import ReadOptions, Table, open_table
 from data_owner.reading.table import HEADER_WITHIN_ROWS, header_key
 from data_owner.reading.text import open_bytes
-from data_owner.results import FORMULA_START, NEEDS_QUOTES
 from data_owner.screening import TOTALS_LABEL
+from data_owner.spreadsheet import FORMULA_START, safe_cells
 from protocol.errors import InputError
 
 _SIGNED_NUMBER = r"^[+-][$£€]?[0-9.,' ]*([eE][+-]?[0-9]+)?%?$"  # which no spreadsheet runs
@@ -150,9 +150,7 @@ def write_csv(path: Path, headers: Sequence[str], columns: Sequence[pl.Series]) 
     ]
     cells, table = pl.all(), pl.DataFrame(texts)
     is_formula = cells.str.contains(FORMULA_START) & ~cells.str.contains(_SIGNED_NUMBER)
-    disarmed = table.select(pl.when(is_formula).then("'" + cells).otherwise(cells).name.keep())
-    quoted = '"' + cells.str.replace_all('"', '""', literal=True) + '"'
-    lines = disarmed.select(pl.when(cells.str.contains(NEEDS_QUOTES)).then(quoted).otherwise(cells).name.keep())
+    lines = table.select(safe_cells(cells, is_formula))
     with replacing(path) as file:
         lines.write_csv(file, include_header=False, quote_style="never")
     formulas = sum(table.select(is_formula.sum()).row(0))
