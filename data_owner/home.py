@@ -10,7 +10,8 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationErro
 
 from data_owner.client.address import Address
 from data_owner.invitation import AgreementText, Invitation
-from data_owner.private_files import draft_of, replacing
+from data_owner.private_files import replacing
+from plumbing.files import draft_of
 from protocol.errors import InputError
 from protocol.messages import Hex128, Hex256, Outcome, Role, Token
 

@@ -81,7 +81,7 @@ def parse_invitation(text: str) -> Invitation:
         return Invitation.model_validate_json(zlib.decompressobj().decompress(compressed, MAX_INVITATION_BYTES))
     except ValidationError as error:
         raise InputError(
-            f"This release cannot use the invitation ({printable(describe_faults(error))[:300]}). "
+            f"This release cannot use the invitation ({printable(describe_faults(error.errors()))[:300]}). "
             "Install the same release of Pivotlink as the other owner."
         ) from None
     except (ValueError, zlib.error):

@@ -152,7 +152,7 @@ def _draw_up(path: str | os.PathLike[str] | None, external_bits: int | None, cho
     try:
         return Agreement(terms=Terms.model_validate(filters | chosen), schema=schema)
     except ValidationError as error:
-        raise InputError(f"The terms have faults: {describe_faults(error)}") from None
+        raise InputError(f"The terms have faults: {describe_faults(error.errors())}") from None
 
 
 def _first_state(role: Role, address: Address, invitation: Invitation, token: str) -> Saved:

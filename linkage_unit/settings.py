@@ -1,16 +1,13 @@
 """What an operator can set. The command line gives each a flag and a PIVOTLINK_ variable."""
 
-import os
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 
+from plumbing.cores import usable_cores
+
 DAY = 86_400
 RELEASE = version("pivotlink")
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclass(frozen=True)
@@ -23,7 +20,7 @@ class Settings:
     tls_cert: Path | None = None
     tls_key: Path | None = None
 
-    threads: int = _usable_cores()
+    threads: int = usable_cores()
     scheduler: str | None = None
     lease_seconds: float = 10
     max_attempts: int = 5

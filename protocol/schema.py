@@ -139,7 +139,7 @@ def parse_schema(text: str) -> Schema:
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"The schema is not valid TOML: {error}") from None
     except ValidationError as error:
-        faults = describe_faults(error)
+        faults = describe_faults(error.errors())
     for jargon, plain in _PLAIN_WORDS.items():
         faults = faults.replace(jargon, plain)
     raise InputError(f"The schema has faults: {faults}")

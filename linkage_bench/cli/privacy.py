@@ -1,10 +1,11 @@
 """`linkage-bench privacy`: our own encodings under a frequency attack."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from plumbing.cores import usable_cores
 
 
 def privacy(
@@ -19,7 +20,7 @@ def privacy(
     out.parent.mkdir(parents=True, exist_ok=True)
     typer.echo("| fields | encoding | named | named blindly | grouped | F1 |\n| --- | --- |" + " ---: |" * 4)
     findings = []
-    for found in study(records, repeats, os.cpu_count() or 1):
+    for found in study(records, repeats, usable_cores()):
         findings.append(found)
         shares = " | ".join(f"{share:.1%}" for share in (found.named, found.named_blindly, found.grouped))
         typer.echo(f"| {found.fields} | {found.encoding} | {shares} | {found.f1:.3f} |")

@@ -1,6 +1,5 @@
 """`linkage-bench search`, `speed` and `paper`: the search methods on packed filters."""
 
-import os
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -8,13 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from plumbing.cores import usable_cores
 from protocol.errors import InputError
 from protocol.terms import DEFAULT_RECALL, Measure
 
 if TYPE_CHECKING:
     from linkage_unit.matching.similarity import Threshold
 
-CORES = os.cpu_count() or 1
+CORES = usable_cores()
 
 Left = Annotated[Path, typer.Argument(help="A .npy file of packed filters, as uint8. These are indexed.")]
 Right = Annotated[Path, typer.Argument(help="The same for the queries.")]

@@ -1,7 +1,6 @@
 """A task folder linked with default settings and no labels, then scored against its truth."""
 
 import hashlib
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,12 +12,13 @@ from data_owner.prepare import EncodedFile, encode_file
 from data_owner.reading import ReadOptions, load_schema
 from linkage_bench.score import Score
 from linkage_unit.matching import Links, link
+from plumbing.cores import usable_cores
 from protocol.errors import InputError
 from protocol.messages import Outcome
 from protocol.terms import Terms
 
 _FILES = ("left.csv", "right.csv", "truth.csv", "schema.toml")
-_THREADS = os.cpu_count() or 1
+_THREADS = usable_cores()
 _BEST_CUT_WITHIN = 0.15  # below the chosen one; a search at the floor can find more pairs than fit in memory
 
 

@@ -9,7 +9,7 @@ from fastapi import Request
 from pydantic import BaseModel, Field, ValidationError
 from starlette.requests import ClientDisconnect
 
-from linkage_unit.api.problems import list_faults
+from linkage_unit.api.problems import invalid
 from protocol.errors import Cause, RefusedError
 from protocol.messages import Record, Records
 from protocol.terms import Terms
@@ -80,4 +80,4 @@ def _parse(body: bytes, model: type[Model]) -> Model:
     except ValidationError as error:
         if error.error_count() > _MOST_FAULTS:
             raise RefusedError(Cause.INVALID, "The body has many unknown keys; /docs lists the known ones.") from None
-        raise RefusedError(Cause.INVALID, list_faults(error.errors(include_input=False))) from None
+        raise invalid(error.errors(include_input=False)) from None

@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 
 from linkage_unit.logs import log_error
 from linkage_unit.store.disk import is_disk_full
-from protocol.errors import Cause, RefusedError
+from protocol.errors import Cause, RefusedError, describe_faults
 from protocol.messages import Problem
 
 PROBLEM_MEDIA_TYPE = "application/problem+json"
@@ -44,6 +44,10 @@ STATUS = {
     Cause.DISK_FULL: 507,
 }
 
+_UNKNOWN_KEY = (
+    "There is an unknown key; /docs lists the known ones. If it belongs to a later release of Pivotlink, "
+    "this linkage unit is too old for it, and its operator must upgrade"
+)
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 
@@ -58,10 +62,11 @@ class ProblemResponse(Response):
 
 
 def explain(error: Exception) -> ProblemResponse:
+    """The problem reply for whatever a route has raised."""
+    if isinstance(error, RequestValidationError):
+        error = invalid(error.errors())
     if isinstance(error, RefusedError):
         return ProblemResponse(Cause(error.code), error.detail)
-    if isinstance(error, RequestValidationError):
-        return ProblemResponse(Cause.INVALID, list_faults(error.errors()))
     if isinstance(error, HTTPException):
         if error.status_code == HTTPStatus.METHOD_NOT_ALLOWED:
             return ProblemResponse(Cause.WRONG_METHOD, "The route does not take this method. See /docs.", error.headers)
@@ -82,13 +87,6 @@ def explain(error: Exception) -> ProblemResponse:
     return ProblemResponse(Cause.INTERNAL_ERROR, "The linkage unit has a fault. Ask its operator to look at the log.")
 
 
-def list_faults(faults: Iterable[Mapping[str, Any]]) -> str:
-    """Each fault with its place. The name of an unknown key is the sender's text, so it is left out too."""
-    lines = []
-    for fault in faults:
-        place, message = fault["loc"], fault["msg"].removeprefix("Value error, ")
-        if fault["type"] == "extra_forbidden":
-            place, message = place[:-1], "There is an unknown key; /docs lists the known ones"
-        if fault["type"] != "default_factory_not_called":  # only a consequence of another fault
-            lines.append(f"{'.'.join(map(str, place)) or 'body'}: {message}")
-    return "; ".join(dict.fromkeys(lines)) + "."
+def invalid(faults: Iterable[Mapping[str, Any]]) -> RefusedError:
+    """The refusal of a body or a parameter that does not fit its model."""
+    return RefusedError(Cause.INVALID, describe_faults(faults, whole="body", unknown_key=_UNKNOWN_KEY) + ".")

@@ -12,9 +12,9 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
 from linkage_unit.store.database import Database, migrate
-from linkage_unit.store.disk import durable_file
 from linkage_unit.store.folder import DataFolder
 from linkage_unit.store.models import Installation
+from plumbing.files import atomic_file
 from protocol.errors import InputError, PivotlinkError
 
 _FOLDER_VERSION = 1
@@ -74,7 +74,7 @@ def _pair_up(session: Session, folder: DataFolder, label_path: Path) -> None:
     if installation is None and not folder.project_ids():
         label = _Label(version=_FOLDER_VERSION, installation=secrets.token_hex(16))
         session.add(Installation(id=label.installation))
-        with durable_file(label_path) as file:
+        with atomic_file(label_path, concurrent=True) as file:
             file.write(label.model_dump_json().encode())
     elif label is None or label.installation != installation:
         raise InputError(

@@ -1,33 +1,17 @@
-"""Files that are whole or absent after a crash, and on disk before anyone is told of them."""
+"""The disk under the data folder: lasting folders, and the room that is left."""
 
 import errno
 import os
 import shutil
 import sqlite3
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
 
 from sqlalchemy.exc import DBAPIError
 
+from plumbing.files import sync_folder
+
 _RESERVE_BYTES = 64 * 2**20
 _POSTGRES_DISK_FULL = "53100"
-
-
-@contextmanager
-def durable_file(path: Path) -> Iterator[IO[bytes]]:
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, suffix=".draft")
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            yield file
-            file.flush()
-            os.fsync(descriptor)
-        Path(draft).replace(path)
-    finally:
-        Path(draft).unlink(missing_ok=True)
-    sync_folder(path.parent)
 
 
 def make_folder(path: Path) -> Path:
@@ -35,15 +19,6 @@ def make_folder(path: Path) -> Path:
     path.mkdir(mode=0o700, exist_ok=True)
     sync_folder(path.parent)
     return path
-
-
-def sync_folder(path: Path) -> None:
-    if os.name == "posix":  # elsewhere a folder cannot be opened
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 def require_room(folder: Path, size: int) -> None:

@@ -23,8 +23,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkage_unit.settings import RELEASE
-from linkage_unit.store.disk import durable_file, make_folder, require_room, sync_folder
+from linkage_unit.store.disk import make_folder, require_room
 from linkage_unit.store.models import StoredChunk
+from plumbing.files import atomic_file, sync_folder
 from protocol.errors import PivotlinkError
 from protocol.messages import Role
 from protocol.wire import REF_BYTES, Chunk
@@ -62,7 +63,7 @@ class DataFolder:
         path = self._chunk(chunk)
         for folder in reversed(path.parents[:4]):
             make_folder(folder)
-        with durable_file(path) as file:
+        with atomic_file(path, concurrent=True) as file:
             file.write(content)
 
     def read_refs(self, chunk: StoredChunk) -> NDArray[np.uint8]:
@@ -93,12 +94,12 @@ class DataFolder:
         make_folder(path.parent)
         content = io.BytesIO()  # given a real file, numpy reports a full disk without its error number
         np.save(content, array, allow_pickle=False)
-        with durable_file(path) as file:
+        with atomic_file(path, concurrent=True) as file:
             file.write(content.getbuffer())
         return new
 
     def write_pairs(self, project_id: str, role: Role, lease: int, blocks: Iterable[NDArray[np.uint8]]) -> None:
-        with durable_file(self._pairs(project_id, role, lease)) as file:
+        with atomic_file(self._pairs(project_id, role, lease)) as file:
             for block in blocks:
                 require_room(self.root, block.nbytes)
                 file.write(block.tobytes())

@@ -27,7 +27,7 @@ def test_any_document_is_refused_or_gives_sound_terms(start, changes):
     try:
         terms = Terms.model_validate_json(json.dumps(start | changes))
     except ValidationError as error:
-        faults = describe_faults(error)
+        faults = describe_faults(error.errors())
     else:
         assert 0 <= terms.min_set_bits <= terms.max_set_bits <= terms.filter_bits <= 8 * terms.filter_bytes
         assert terms.threshold == "auto" or 0 < terms.threshold <= 1

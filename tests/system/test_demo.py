@@ -11,10 +11,10 @@ from pathlib import Path, PurePosixPath
 import pytest
 import yaml
 
+from tests import ROOT
 from tests.servers import wait_for
 from tests.system.owners import finish
 
-ROOT = Path(__file__).parents[2]
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
 PARTIES = ["linkage-unit", "inviter", "joiner"]
 WORKDIR = re.findall(r"^WORKDIR (.+)", (ROOT / "Dockerfile").read_text(), re.MULTILINE)[-1]

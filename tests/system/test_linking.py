@@ -11,6 +11,7 @@ import pytest
 
 from data_owner import InputError, ProjectEndedError
 from protocol.wire import unpack
+from tests import ROOT
 from tests.system.owners import TIMEOUT, Owners, in_background, read_rows, read_truth, write_rows
 
 
@@ -203,7 +204,7 @@ def test_each_secret_is_erased_when_its_step_is_behind(owners):
 
 
 def test_the_python_example_in_the_manual_runs(server, task, tmp_path, monkeypatch):
-    manual = (Path(__file__).parents[2] / "docs/python.md").read_text()
+    manual = (ROOT / "docs/python.md").read_text()
     example = re.search(r"```python\n(.+?)```", manual, re.DOTALL)[1]
     monkeypatch.chdir(shutil.copytree(task, tmp_path / "task"))
     monkeypatch.setenv("PIVOTLINK_API_KEY", server.api_key)

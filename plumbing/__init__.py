@@ -1,0 +1,1 @@
+"""What every party needs from the operating system. It knows nothing of records, keys or projects."""

@@ -1,0 +1,121 @@
+"""Who gets in."""
+
+import datetime
+import ipaddress
+import ssl
+
+import httpx
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from linkage_unit.service.keys import add_first_key
+from linkage_unit.store import open_store
+from tests.linkage_unit import rest
+from tests.servers import Server
+
+OPEN_ROUTES = {"/healthz", "/readyz"}
+
+
+def test_every_route_opens_to_its_own_kind_of_token_alone(any_server):
+    server = any_server
+    inviter, invited = rest.invite(server)
+    other_inviter, other_invited = rest.invite(server)
+    tokens = {
+        "none": None,
+        "made up": "x" * 43,
+        "API key": server.api_key,
+        "join": invited.token,
+        "inviter": inviter.token,
+        "joiner": rest.join(invited).token,
+        "other join": other_invited.token,
+        "other inviter": other_inviter.token,
+        "other joiner": rest.join(other_invited).token,
+    }
+    paths = rest.http.get(f"{server.url}/openapi.json").json()["paths"]
+    routes = [(method.upper(), path) for path in paths.keys() - OPEN_ROUTES for method in paths[path]]
+    assert len(routes) == 12
+
+    def call(method, path, token, project_id=inviter.project_id):
+        url = server.url + path.format(project_id=project_id, number=0)
+        return rest.http.request(method, url, headers=rest.bearer(token) if token else {})
+
+    for method, path in routes:
+        by_key = "{project_id}" not in path
+        allowed = {"API key"} if by_key else {"join"} if path.endswith("/join") else {"inviter", "joiner"}
+        unknown = [call(method, path, inviter.token, project_id) for project_id in ("0" * 32, "%00")]
+        for kind, token in tokens.items():
+            if kind in allowed and (method, path) == ("DELETE", "/v1/projects/{project_id}"):
+                continue  # the tests of forgetting do this
+            response = call(method, path, token)
+            if kind in allowed:
+                assert response.status_code not in (401, 404), (method, path, kind)
+            elif token is None:
+                assert rest.refusal(response) == "no-token"
+            else:
+                assert rest.refusal(response) == ("wrong-api-key" if by_key else "wrong-project-or-token")
+                assert {(r.status_code, r.text) for r in unknown} == {(response.status_code, response.text)}
+
+    everything = rest.stored_bytes(server) + server.log.read_bytes()
+    assert [kind for kind, token in tokens.items() if token and token.encode() in everything] == []
+
+
+def test_an_invitation_works_once_but_the_join_can_be_repeated(server):
+    inviter, invited = rest.invite(server)
+    for taken in (invited.token, inviter.token):
+        assert rest.refusal(invited.call("POST", "/join", json={"token": taken})) == "invalid"
+    for _ in range(2):
+        assert invited.call("POST", "/join", json={"token": "a" * 43}).json()["token"] == "a" * 43
+    assert rest.refusal(invited.call("POST", "/join", json={"token": "b" * 43})) == "invitation-used"
+    assert rest.refusal(invited.call("POST", "/join")) == "invitation-used"
+
+
+def test_keys_are_added_listed_and_revoked_while_the_server_runs(server):
+    key = server.command("keys", "add", "registry").stdout.strip()
+    assert rest.create(server, key).status_code == 201
+    assert server.command("keys", "revoke", "registry").returncode == 0
+    assert rest.refusal(rest.create(server, key)) == "wrong-api-key"
+    name, created, revoked = server.command("keys", "list").stdout.splitlines()[1].split()
+    assert name == "registry"
+    assert created <= revoked
+    assert key.encode() not in rest.stored_bytes(server)
+
+
+def test_a_preset_key_lapses_with_its_variable_and_a_made_key_is_shown_once(tmp_path):
+    server = Server(tmp_path, env={"PIVOTLINK_API_KEY": "test"})
+    with server:
+        assert rest.create(server, "test").status_code == 201
+    assert server.events("weak-api-key")
+    assert server.output.read_text() == ""
+
+    server.env["PIVOTLINK_API_KEY"] = None
+    with server:
+        assert rest.refusal(rest.create(server, "test")) == "wrong-api-key"
+        _, key = server.output.read_text().split("PIVOTLINK_API_KEY=")
+        assert rest.create(server, key.strip()).status_code == 201
+    with open_store(server.data_dir, None) as store:
+        assert add_first_key(store) is None
+    assert key.strip() not in server.log.read_text()
+
+
+def test_the_server_speaks_tls_itself(tmp_path):
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = x509.Name.from_rfc4514_string("CN=linkage unit")
+    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(1)
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), False)
+        .sign(key, hashes.SHA256())
+    )
+    pem = serialization.Encoding.PEM
+    (tmp_path / "cert.pem").write_bytes(certificate.public_bytes(pem))
+    (tmp_path / "key.pem").write_bytes(
+        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    )
+    with Server(tmp_path, "--tls-cert", tmp_path / "cert.pem", "--tls-key", tmp_path / "key.pem") as server:
+        trust = ssl.create_default_context(cafile=tmp_path / "cert.pem")
+        assert server.url.startswith("https://")
+        assert httpx.get(f"{server.url}/healthz", verify=trust, trust_env=False, timeout=60).is_success
+        with pytest.raises(httpx.TransportError):
+            rest.http.get(server.url.replace("https", "http") + "/healthz")

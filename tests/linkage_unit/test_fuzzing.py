@@ -1,0 +1,43 @@
+"""Schemathesis against the OpenAPI file: no server error, and no reply that the file does not describe."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.linkage_unit import rest
+
+CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+
+
+def test_no_request_breaks_the_server_or_its_description(server, tmp_path):
+    """Each route gets a token that opens it, or the requests would go no further than the door."""
+    external, _ = rest.project(server)
+    agreeing, _ = rest.project(server, filters="pivotlink")
+    _, invited = rest.invite(server)
+    doomed, _ = rest.invite(server)
+    done, _ = rest.submit(server, *rest.two_sides())
+    done.wait("done")
+    callers = {
+        "join_project": invited,
+        "get_status|get_pairs": done,
+        "put_key_share|put_confirmation|get_handshake": agreeing,
+        "put_chunk|discard_upload|seal_upload": external,
+        "delete_project": doomed,
+    }
+    config = f'[[operations]]\ninclude-operation-id = ["create_project", "get_metrics"]\n{header(server.api_key)}'
+    for operations, owner in callers.items():
+        config += f"[[operations]]\ninclude-operation-id = {operations.split('|')}\n{header(owner.token)}"
+        config += f'parameters = {{ project_id = "{owner.project_id}" }}\n'
+    (tmp_path / "schemathesis.toml").write_text(config)
+
+    seen = len(server.events("request"))
+    options = f"--checks {CHECKS} --phases coverage,fuzzing --max-examples 10 --seed 1 --no-color"
+    command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json", *options.split()]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=240)
+    assert run.returncode == 0, run.stdout + run.stderr
+    reached = {event["operation"] for event in server.events("request")[seen:] if event["status"] not in (401, 404)}
+    assert reached >= {"create_project", *"|".join(callers).split("|")}
+
+
+def header(token):
+    return f'headers = {{ Authorization = "Bearer {token}" }}\n'
