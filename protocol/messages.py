@@ -134,6 +134,9 @@ class Outcome(_Reply):
     recall: float | None = Field(
         None, description="For `lsh`: the share of the exact search's pairs that it found, on a sample that had any."
     )
+    exact_search: bool = Field(
+        False, description="For `lsh`: the exact search was no slower and ran in its place, so `recall` is 1."
+    )
 
 
 class Status(_Reply):

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 MIN_FILTER_BITS = 8
 MAX_FILTER_BITS = 16_384
 MAX_RECORDS = 200_000_000
+MAX_PAIRS = 50_000_000  # that one run may find, unless its operator allows more; 600 MB while they are held
 DEFAULT_RECALL = 0.995
 
 

@@ -37,6 +37,8 @@ def summary(result: Result) -> str:
 
 
 def decision(outcome: Outcome, terms: Terms) -> str:
+    if outcome.exact_search:
+        return f"{_cut(outcome, terms)} The exact search was run, since it was no slower than lsh here."
     if outcome.recall is None:
         return _cut(outcome, terms)
     return f"{_cut(outcome, terms)} On a sample, the search found {outcome.recall:.1%} of the exact search's pairs."
