@@ -48,7 +48,7 @@ def search(
     import numpy as np
 
     from linkage_bench.search.run import load_filters, time_search
-    from linkage_unit.matching.methods import Tuning
+    from linkage_unit.matching.indexes.methods import Tuning
     from linkage_unit.matching.work import Work
 
     if out.resolve() in (left.resolve(), right.resolve()):
@@ -77,7 +77,7 @@ def speed(
     from linkage_bench.search.run import load_filters
     from linkage_bench.search.speed import middle_runs, run_ours, time_anonlink, time_faiss
     from linkage_unit.matching import warm_up
-    from linkage_unit.matching.bits import to_words
+    from linkage_unit.matching.kernels.bits import to_words
     from linkage_unit.matching.similarity import Threshold
 
     filters = load_filters(left, right)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
 from linkage_bench.privacy.groups import Groups, equal_filters, shared_patterns
-from linkage_unit.matching.bits import Packed
+from linkage_unit.matching.kernels.bits import Packed
 
 Names = NDArray[np.str_]  # [record, name field]
 

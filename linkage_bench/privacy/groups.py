@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.matching.bits import Packed
+from linkage_unit.matching.kernels.bits import Packed
 
 _SEEDS = 800
 _FIRST_MEMBERS = 6

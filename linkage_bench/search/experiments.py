@@ -9,9 +9,9 @@ from data_owner.prepare import encode_file
 from data_owner.reading import ReadOptions
 from linkage_bench.people import write_task
 from linkage_bench.search.run import BASELINES, Timing, time_search
-from linkage_unit.matching.bits import Packed, to_words
-from linkage_unit.matching.methods import Tuning
-from linkage_unit.matching.mtree_build import build_tree
+from linkage_unit.matching.indexes.methods import Tuning
+from linkage_unit.matching.indexes.mtree import build_tree
+from linkage_unit.matching.kernels.bits import Packed, to_words
 from linkage_unit.matching.similarity import Threshold
 from linkage_unit.matching.work import Work
 from protocol.errors import PivotlinkError

@@ -7,9 +7,10 @@ number of bits that they can share. A node splits on the bit that halves its rec
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.matching.bits import Counts, Rows, Words, common_bits, frozen, popcounts, take
-from linkage_unit.matching.hits import Hits, record
-from linkage_unit.matching.machine import item, kernel, lowest_bit
+from linkage_unit.matching.kernels.bits import Counts, Rows, Words, common_bits, frozen, popcounts, take
+from linkage_unit.matching.kernels.compiling import kernel
+from linkage_unit.matching.kernels.hits import Hits, record
+from linkage_unit.matching.kernels.instructions import item, lowest_bit
 from linkage_unit.matching.similarity import Threshold
 
 _LEAF_SIZE = 8

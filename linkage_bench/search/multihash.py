@@ -7,7 +7,7 @@ import faiss
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.matching.bits import Packed, popcounts, to_words
+from linkage_unit.matching.kernels.bits import Packed, popcounts, to_words
 from linkage_unit.matching.similarity import Threshold, radii
 
 

@@ -1,8 +1,9 @@
 """Every query against every record, in tiles that stay in the cache."""
 
-from linkage_unit.matching.bits import Counts, Words, common_bits, popcounts
-from linkage_unit.matching.hits import Hits, record
-from linkage_unit.matching.machine import item, kernel
+from linkage_unit.matching.kernels.bits import Counts, Words, common_bits, popcounts
+from linkage_unit.matching.kernels.compiling import kernel
+from linkage_unit.matching.kernels.hits import Hits, record
+from linkage_unit.matching.kernels.instructions import item
 from linkage_unit.matching.similarity import Threshold
 
 TILE = 128

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkage_bench.search.nested_loop import TILE
-from linkage_unit.matching.bits import Counts, Rows, Words, common_bits, frozen, popcounts, sample, take
-from linkage_unit.matching.hits import Hits, record
-from linkage_unit.matching.machine import item, kernel
+from linkage_unit.matching.kernels.bits import Counts, Rows, Words, common_bits, frozen, popcounts, sample, take
+from linkage_unit.matching.kernels.compiling import kernel
+from linkage_unit.matching.kernels.hits import Hits, record
+from linkage_unit.matching.kernels.instructions import item
+from linkage_unit.matching.kernels.slices import rarest_first
 from linkage_unit.matching.similarity import Threshold
-from linkage_unit.matching.slices import rarest_first
 
 # Filters, their popcounts, their prefixes in ranked order, the rank where each prefix ends, and the bits after it.
 _Side = tuple[Words, Counts, Words, Counts, Counts]

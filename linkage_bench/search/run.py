@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from linkage_bench.search.multibit import MultibitTree
 from linkage_bench.search.nested_loop import NestedLoop
 from linkage_bench.search.p4join import P4Join
-from linkage_unit.matching.bits import Packed, Words, sample, to_words
-from linkage_unit.matching.hits import Hits, Index, join
-from linkage_unit.matching.methods import Tuning, build_index
-from linkage_unit.matching.search import search
+from linkage_unit.matching.candidates import Approximation
+from linkage_unit.matching.indexes.methods import Tuning, build_index
+from linkage_unit.matching.indexes.search import Index, search
+from linkage_unit.matching.kernels.bits import Packed, Words, sample, to_words
+from linkage_unit.matching.kernels.hits import Hits, join
 from linkage_unit.matching.similarity import Threshold
-from linkage_unit.matching.tasks import Approximation
 from linkage_unit.matching.work import Work
 from protocol.errors import InputError
 from protocol.terms import DEFAULT_RECALL, MAX_FILTER_BITS, Method

@@ -17,11 +17,11 @@ from distributed import Client, Future, Scheduler, get_worker, wait
 from distributed.client import ClosedClientError
 
 from linkage_unit.jobs.leases import PostponedError
-from linkage_unit.matching.bits import Packed, Words, frozen
-from linkage_unit.matching.hits import Found, Hits, Tally, join
-from linkage_unit.matching.tasks import Task
+from linkage_unit.matching.candidates import Task
+from linkage_unit.matching.kernels.bits import Packed, Words, frozen
+from linkage_unit.matching.kernels.hits import Hits, join
 from linkage_unit.matching.threads import shares
-from linkage_unit.matching.work import Work
+from linkage_unit.matching.work import Found, Tally, Work
 
 # Records on each side of a tile. An exact tile is the work that a dying worker loses. LSH hashes each record once
 # for every tile that it is in, so its tiles are as large as an ordinary worker's memory allows.

@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from linkage_unit.matching.bits import Counts
+from linkage_unit.matching.kernels.bits import Counts
 from protocol.terms import Measure
 
 

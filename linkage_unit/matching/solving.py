@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.matching.bits import Rows, Words
-from linkage_unit.matching.hits import Hits
-from linkage_unit.matching.machine import kernel
+from linkage_unit.matching.kernels.bits import Rows, Words
+from linkage_unit.matching.kernels.compiling import kernel
+from linkage_unit.matching.kernels.hits import Hits
 
 _NOBODY = 2**32 - 1
 

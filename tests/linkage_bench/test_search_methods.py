@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from linkage_bench.search.experiments import generate_workloads, run_experiments
 from linkage_bench.search.figures import write_figures
 from linkage_bench.search.run import METHODS, load_filters, time_search
-from linkage_unit.matching.bits import to_words
-from linkage_unit.matching.methods import Tuning
-from linkage_unit.matching.mtree_build import build_tree
+from linkage_unit.matching.indexes.methods import Tuning
+from linkage_unit.matching.indexes.mtree import build_tree
+from linkage_unit.matching.kernels.bits import to_words
 from linkage_unit.matching.similarity import Threshold
 from linkage_unit.matching.work import Work
 from protocol.errors import InputError

@@ -7,13 +7,12 @@ import pytest
 
 from linkage_unit.jobs.cluster import Cluster
 from linkage_unit.matching import Task, TooManyPairsError, link
-from linkage_unit.matching.bits import to_words
+from linkage_unit.matching.kernels.bits import to_words
 from linkage_unit.matching.work import Work
 from protocol.terms import Terms
 from tests.linkage_unit.dask_cluster import DaskCluster
-from tests.linkage_unit.matching.reference import families, pairs_of
-from tests.linkage_unit.matching.test_linking import Saved
-from tests.linkage_unit.matching.test_lsh import DICE, tables
+from tests.linkage_unit.matching.lsh.test_lsh import DICE, tables
+from tests.linkage_unit.matching.reference import Saved, families, pairs_of
 from tests.linkage_unit.rest import planted_pairs, submit, two_sides
 from tests.servers import Server, wait_for
 

@@ -31,6 +31,16 @@ def greedy(scores):
     return sorted(links)
 
 
+class Saved(dict):
+    """A store of checkpoints in memory."""
+
+    load = dict.get
+
+    def save(self, name, array):
+        assert name not in self, "a finished step was run again"
+        self[name] = array
+
+
 def pairs_of(hits):
     return sorted(zip(hits["left"].tolist(), hits["right"].tolist(), strict=True))
 

@@ -1,0 +1,134 @@
+"""Choosing the kernel and the number of pivots from a sample of the work. Any choice gives the same pairs.
+
+Rings with sketches win where the triangle inequality prunes well, which is at high thresholds. Bit-sliced blocks
+slow down gently where it does not. The work of each is counted on a sample and priced in nanoseconds.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linkage_unit.matching.indexes.blocks import BlockIndex
+from linkage_unit.matching.indexes.pivots import (
+    RECORDS_PER_PIVOT,
+    ROUNDS,
+    assign,
+    centre,
+    farthest_first_in_sample,
+    origin,
+)
+from linkage_unit.matching.indexes.rings import RingIndex
+from linkage_unit.matching.indexes.search import Index, search
+from linkage_unit.matching.kernels.bits import Packed, Words, popcounts, sample, take, to_words
+from linkage_unit.matching.kernels.columns import fold
+from linkage_unit.matching.kernels.hits import HIT, Hits
+from linkage_unit.matching.kernels.instructions import LANES, VECTOR_POPCOUNT
+from linkage_unit.matching.similarity import Threshold
+from linkage_unit.matching.work import Work
+
+_SAMPLE_RECORDS = 4096
+_SAMPLE_QUERIES = 48
+_PIVOT_COUNTS = (64, 256, 512, 1024, 2048, 4096)
+_SKETCH_WIDTHS = (2, 4, 6, 8, 10, 12, 16)
+_CENTRING_GAIN = 0.25  # standard deviations by which centring moves records out of a query's ring
+_BLOCKS_PER_PIVOT = 12  # with fewer, the last block of each partition wastes too many lanes
+
+# Nanoseconds, measured on one machine with and without AVX-512. Only their proportions matter.
+_COMPARE_WORD = 0.06 if VECTOR_POPCOUNT else 0.25
+_SKETCH_WORD = 0.045 if VECTOR_POPCOUNT else 0.25
+_SPILLING_BYTES = 100_000  # a partition's sketches slow down as they outgrow the first-level cache
+_VERIFY = 20.0
+_ENTER_RING = 12.0
+_READ_POSITION = 0.7 if LANES == 512 else 0.85
+_ENTER_BLOCK = 20.0
+
+
+@dataclass(frozen=True)
+class Plan:
+    kernel: Literal["rings", "blocks"]
+    pivots: int
+    sketch_words: int = 0
+
+    def build(self, words: Words, threshold: Threshold, threads: int) -> Index:
+        pivots = farthest_first_in_sample(words, self.pivots) if self.pivots else origin(words)
+        if self.kernel == "blocks":
+            return BlockIndex(words, threshold, pivots, threads)
+        return RingIndex(words, threshold, *centre(words, pivots, threads), self.sketch_words)
+
+
+def choose_plan(words: Words, queries: Packed, threshold: Threshold, pivots: int | None = None) -> Plan:
+    """The cheapest plan, or the cheapest with that number of pivots."""
+    pilot = to_words(sample(queries, _SAMPLE_QUERIES, seed=2))
+    prices = dict(price_plans(words, pilot, len(queries), threshold, pivots))
+    return min((plan for plan in prices if pivots in (None, plan.pivots)), key=prices.__getitem__)
+
+
+def lowest_price(words: Words, queries: Words, threshold: Threshold) -> float:
+    pilot = sample(queries, _SAMPLE_QUERIES, seed=2)
+    return min(price for _, price in price_plans(words, pilot, len(queries), threshold))
+
+
+def search_rows(words: Words, queries: Words, rows: NDArray[np.int64], threshold: Threshold, work: Work) -> Hits:
+    """The exact pairs of some of the queries, outside the checkpoints and the progress of the work that needs them."""
+    some = take(queries, rows).view(np.uint8)
+    index = choose_plan(words, some, threshold).build(words, threshold, work.threads)
+    hits = search(index, some, Work(work.threads, work.max_pairs)).hits
+    hits["right"] = rows[hits["right"]]
+    return hits
+
+
+def price_plans(
+    words: Words, queries: Words, query_count: int, threshold: Threshold, fixed_pivots: int | None = None
+) -> Iterator[tuple[Plan, float]]:
+    """Each plan worth a look, with its expected nanoseconds a query, the index build included."""
+    count, records = len(words), sample(words, _SAMPLE_RECORDS, seed=1)
+    compare: float = _COMPARE_WORD * words.shape[1]
+    record_slack, query_slack = threshold.slack(64 * words.shape[1])
+    allowance = query_slack[popcounts(queries), None] + record_slack[popcounts(records)]
+
+    *_, visits, positions = BlockIndex(records, threshold, origin(words), 1).probe_and_count(queries, np.empty(0, HIT))
+    all_blocks = (visits * _ENTER_BLOCK + positions * _READ_POSITION) / len(queries) * count / len(records)
+    yield Plan("blocks", 0), all_blocks
+
+    def price_sketch(width: int) -> float:
+        apart = _distances(_sketches(queries, width), _sketches(records[:512], width))
+        return width * _SKETCH_WORD + _VERIFY * float((apart <= allowance[:, :512]).mean())
+
+    best = all_blocks
+    sift, width = min((price_sketch(width), width) for width in _SKETCH_WIDTHS)
+    for pivot_count in [fixed_pivots] if fixed_pivots else _PIVOT_COUNTS:
+        assigning = pivot_count * compare * (1 + count / query_count)
+        if not fixed_pivots and (3 * pivot_count > count or 1.5 * (assigning + pivot_count * _ENTER_RING) > best):
+            break
+        pivots = farthest_first_in_sample(words, pivot_count)
+        partitions, distances = assign(records, pivots, 1)
+        gaps = np.abs(_distances(queries, pivots)[:, partitions] - distances) - allowance
+        in_ring = float((gaps <= -_CENTRING_GAIN * gaps.std()).mean())
+        centring = pivot_count * compare * ROUNDS * min(count, RECORDS_PER_PIVOT * pivot_count) / query_count
+        spills = 1 + min(0.5, 8 * width * count / pivot_count / _SPILLING_BYTES)
+        rings = assigning + centring + pivot_count * _ENTER_RING + in_ring * count * sift * spills
+        yield Plan("rings", pivot_count, width), rings
+        best = min(best, rings)
+
+        blocks_per_pivot = count / pivot_count / LANES
+        if blocks_per_pivot >= _BLOCKS_PER_PIVOT:
+            # A block is visited if its nearest edge is in the ring. The blocks of a band, as many as the root of
+            # the partition's, share out some four standard deviations of distance; and a wider band is read longer.
+            in_reach = float((gaps <= 2 * distances.std() / blocks_per_pivot**0.5).mean())
+            yield Plan("blocks", pivot_count), assigning + in_reach * all_blocks * (1 + 0.5 / blocks_per_pivot**0.5)
+        elif pivot_count >= 1024 and rings > 1.5 * best:
+            break  # more pivots would not close that gap
+
+
+def _sketches(words: Words, width: int) -> Words:
+    return fold(words, width).transpose(0, 2, 1).reshape(-1, width)[: len(words)]
+
+
+def _distances(rows: Words, columns: Words) -> NDArray[np.int32]:
+    total = np.zeros((len(rows), len(columns)), np.int32)
+    for word in range(rows.shape[1]):
+        total += np.bitwise_count(rows[:, word, None] ^ columns[:, word])
+    return total

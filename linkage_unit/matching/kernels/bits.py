@@ -1,0 +1,90 @@
+"""Filters as rows of 64-bit words, the form that every kernel reads."""
+
+import math
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linkage_unit.matching.kernels.compiling import inlined, kernel
+from linkage_unit.matching.kernels.instructions import LANE_WORDS, add_up, item, load, popcount, popcount_each, spread
+from linkage_unit.matching.threads import each, shares
+
+Packed = NDArray[np.uint8]
+Words = NDArray[np.uint64]
+Counts = NDArray[np.int32]
+Rows = NDArray[np.uint32]
+
+_Filters = TypeVar("_Filters", Packed, Words)
+
+
+def frozen(words: _Filters) -> _Filters:
+    """A read-only view. Numba compiles anew for writable arrays, so every kernel gets filters in this one form."""
+    view = np.asarray(words).view()
+    view.flags.writeable = False
+    return view
+
+
+def to_words(filters: Packed, threads: int = 1) -> Words:
+    """Pad with zero bits, which change no similarity. Filters that are whole words already are not copied."""
+    if filters.shape[1] % 8 == 0 and filters.flags.c_contiguous:
+        return frozen(filters.view(np.uint64))
+    words = aligned_zeros(len(filters), -(-filters.shape[1] // 8))
+    padded = words.view(np.uint8)[:, : filters.shape[1]]
+    each(lambda part: np.copyto(padded[part], filters[part]), shares(len(filters), threads), threads)
+    return frozen(words)
+
+
+def aligned_zeros(*shape: int) -> Words:
+    """Words that start on a cache line, since a load that straddles two lines costs two."""
+    memory = np.zeros(math.prod(shape) + 8, np.uint64)
+    return memory[-memory.ctypes.data % 64 // 8 :][: math.prod(shape)].reshape(shape)
+
+
+def take(words: _Filters, rows: NDArray[np.integer]) -> _Filters:
+    # `take` is faster, but would first copy the whole of an array that is not contiguous.
+    taken: _Filters = words.take(rows, axis=0) if words.flags.c_contiguous else words[rows]
+    return frozen(taken)
+
+
+def sample(words: _Filters, count: int, seed: int) -> _Filters:
+    """Up to `count` rows in random order. The seed is fixed so that a resumed job plans the same work."""
+    return take(words, np.random.default_rng(seed).choice(len(words), min(count, len(words)), replace=False))
+
+
+def popcounts(words: Words) -> Counts:
+    counts = np.empty(len(words), np.int32)
+    _count_rows(frozen(words), counts)
+    return counts
+
+
+def bit_frequencies(words: Words) -> NDArray[np.float64]:
+    """For each bit position, the share of these filters that set it."""
+    counts = np.unpackbits(words.view(np.uint8), axis=1, bitorder="little").sum(axis=0, dtype=np.uint32)
+    return np.asarray(counts / len(words))
+
+
+@inlined
+def common_bits(left: Words, i: int, right: Words, j: int) -> int:
+    width = left.shape[1]
+    # The usual length is spelled out, so that the compiler makes a copy without loops for it.
+    return _common_bits(left, i, right, j, 16) if width == 16 else _common_bits(left, i, right, j, width)
+
+
+@inlined
+def _common_bits(left: Words, i: int, right: Words, j: int, width: int) -> int:
+    total, word = spread(0), 0
+    while word + LANE_WORDS <= width:
+        total = total + popcount_each(load(left, i * width + word) & load(right, j * width + word))
+        word += LANE_WORDS
+    count: int = add_up(total)
+    while word < width:
+        count += popcount(item(left, i * width + word) & item(right, j * width + word))
+        word += 1
+    return count
+
+
+@kernel
+def _count_rows(words: Words, counts: Counts) -> None:
+    for row in range(len(words)):
+        counts[row] = common_bits(words, row, words, row)

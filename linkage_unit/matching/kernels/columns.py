@@ -1,0 +1,61 @@
+"""Filters stored as an array [group, word, record], so that a vector holds the same word of a group of records.
+
+The distances from one filter to a whole stride of others then take three instructions a word and a vector, and no
+sum across a vector.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from linkage_unit.matching.kernels.bits import Words, aligned_zeros
+from linkage_unit.matching.kernels.compiling import inlined, kernel
+from linkage_unit.matching.kernels.instructions import LANE_WORDS, item, load, popcount_each, spread, store
+
+STRIDE = 4 * LANE_WORDS  # records in one step
+
+
+def fold(words: Words, width: int) -> Words:
+    """The filters XOR-folded to `width` words, as columns. At their own width they are only transposed."""
+    columns = aligned_zeros((len(words) + 2 * STRIDE) // LANE_WORDS, width, LANE_WORDS)  # a step may pass the end
+    if width:
+        _fold(words, columns)
+    return columns
+
+
+@kernel
+def _fold(words: Words, columns: Words) -> None:
+    for row in range(len(words)):
+        group, target = columns[row // LANE_WORDS], 0
+        for word in words[row]:
+            group[np.uint64(target), row % LANE_WORDS] ^= word
+            target = target + 1 if target + 1 < len(group) else 0
+
+
+@inlined
+def stride_distances(columns: Words, at: int, width: int, words: Words, start: int, step: int) -> tuple[Any, ...]:
+    """From the filter `words.flat[start::step]` to the stride of records that begins the group at `at`."""
+    a = b = c = d = spread(0)
+    group = width * LANE_WORDS
+    for word in range(width):
+        ours, first = spread(item(words, start + word * step)), at * width + word * LANE_WORDS
+        a = a + popcount_each(ours ^ load(columns, first))
+        b = b + popcount_each(ours ^ load(columns, first + group))
+        c = c + popcount_each(ours ^ load(columns, first + 2 * group))
+        d = d + popcount_each(ours ^ load(columns, first + 3 * group))
+    return a, b, c, d
+
+
+@inlined
+def all_distances(columns: Words, count: int, words: Words, row: int, distances: Any) -> None:
+    """From `words[row]` to the first `count` records. `distances` is int64, with a stride to spare."""
+    width = words.shape[1]
+    for at in range(0, count, STRIDE):
+        if width == 16:  # spelled out, as in `common_bits`
+            a, b, c, d = stride_distances(columns, at, 16, words, row * 16, 1)
+        else:
+            a, b, c, d = stride_distances(columns, at, width, words, row * width, 1)
+        store(distances, at, a)
+        store(distances, at + LANE_WORDS, b)
+        store(distances, at + 2 * LANE_WORDS, c)
+        store(distances, at + 3 * LANE_WORDS, d)

@@ -1,0 +1,44 @@
+"""What a search returns, and the one verb that every index has."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linkage_unit.matching.kernels.bits import Counts, Rows, Words, common_bits
+from linkage_unit.matching.kernels.compiling import inlined, kernel
+from linkage_unit.matching.kernels.instructions import item, prefetch
+
+PENDING = 2048  # candidates to gather before `compare`
+_AHEAD = 12
+
+# Dice is 2 * common / total, where total is the sum of the two popcounts.
+HIT = np.dtype([("left", np.uint32), ("right", np.uint32), ("common", np.uint16), ("total", np.uint16)])
+Hits = NDArray[np.void]
+
+
+def join(parts: list[Hits]) -> Hits:
+    return np.concatenate([np.empty(0, HIT), *parts])
+
+
+@inlined
+def record(hits: Hits, count: int, left: int, right: int, common: int, total: int) -> int:
+    """Add a pair to the `count` found so far. Past the end of `hits` it is only counted."""
+    if count < len(hits):
+        hit = hits[count]
+        hit["left"], hit["right"], hit["common"], hit["total"] = left, right, common, total
+    return count + 1
+
+
+@kernel
+def compare(left: Words, right: Words, candidates: Rows, needed: Counts, hits: Hits, count: int) -> int:
+    """Record the matches among pairs of rows. The rows lie anywhere in memory, so they are fetched ahead."""
+    width = left.shape[1]
+    for at in range(len(candidates)):
+        ahead = min(at + _AHEAD, len(candidates) - 1)
+        for word in range(0, width, 8):
+            prefetch(left, candidates[ahead, 0] * width + word)
+            prefetch(right, candidates[ahead, 1] * width + word)
+        i, j = candidates[at, 0], candidates[at, 1]
+        common, total = common_bits(left, i, right, j), common_bits(left, i, left, i) + common_bits(right, j, right, j)
+        if common >= item(needed, total):
+            count = record(hits, count, i, j, common, total)
+    return count

@@ -1,0 +1,179 @@
+"""What the kernels need from the compiler: population counts, and Boolean operations on a whole vector register.
+
+A `Lanes` value holds one bit for each of `LANES` records. It is a plain LLVM vector, which every target can lower,
+so the kernels are right on any CPU and only their speed depends on the vector unit.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, cast
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic, models, overload, register_model
+
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+_AVX512 = "+avx512f" in _FEATURES
+VECTOR_POPCOUNT = "+avx512vpopcntdq" in _FEATURES
+LANE_WORDS = 8 if _AVX512 else 4
+LANES = 64 * LANE_WORDS
+
+_WORD = ir.IntType(64)
+_INT = ir.IntType(32)
+_VECTOR = ir.VectorType(_WORD, LANE_WORDS)
+
+
+def _instruction(typer: Callable[..., Any]) -> Callable[..., Any]:
+    return cast(Callable[..., Any], intrinsic(typer))
+
+
+_LanesType: Any = type("Lanes", (types.Type,), {"__module__": __name__, "__qualname__": "_LanesType"})
+_lanes = _LanesType("Lanes")
+register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """The address of `array.flat[offset]`, where those are the first two arguments."""
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    return builder.gep(data, [context.cast(builder, arguments[1], signature.args[1], types.uint64)])
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+@_instruction
+def popcount(_: Any, word: Any) -> Any:
+    return types.int64(types.uint64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+@_instruction
+def lowest_bit(_: Any, word: Any) -> Any:
+    """The position of the lowest set bit of a word that is not zero."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.true_bit)
+
+    return types.int64(types.uint64), emit
+
+
+@_instruction
+def item(_: Any, array: Any, offset: Any) -> Any:
+    """`array.flat[offset]`, without the test for a negative index that keeps loops from being vectorised."""
+    return array.dtype(array, offset), lambda context, builder, *call: builder.load(_address(context, builder, *call))
+
+
+@_instruction
+def load(_: Any, words: Any, offset: Any) -> Any:
+    """The lanes that start at `words.flat[offset]`."""
+
+    def emit(context: Any, builder: Any, *call: Any) -> Any:
+        return builder.load(builder.bitcast(_address(context, builder, *call), _VECTOR.as_pointer()), align=8)
+
+    return _lanes(words, offset), emit
+
+
+@_instruction
+def store(_: Any, words: Any, offset: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        target = builder.bitcast(_address(context, builder, signature, arguments), _VECTOR.as_pointer())
+        builder.store(arguments[2], target, align=8)
+
+    return types.void(words, offset, _lanes), emit
+
+
+@_instruction
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start to fetch `array.flat[offset]` into the cache."""
+
+    def emit(context: Any, builder: Any, *call: Any) -> None:
+        address = builder.bitcast(_address(context, builder, *call), cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(3), _INT(1))  # read, keep, data
+
+    return types.void(array, offset), emit
+
+
+@_instruction
+def spread(_: Any, word: Any) -> Any:
+    """The same 64 bits in every word."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = builder.insert_element(_VECTOR(None), arguments[0], _INT(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(_INT, LANE_WORDS)(None))
+
+    return _lanes(types.uint64), emit
+
+
+@_instruction
+def all_set(_: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        whole = ir.IntType(LANES)
+        return builder.icmp_unsigned("==", builder.bitcast(arguments[0], whole), whole(-1))
+
+    return types.boolean(_lanes), emit
+
+
+@_instruction
+def add_bits(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """A full adder in every lane: the sum of three bits as (carry, unit)."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        a, b, c = arguments
+        if _AVX512:
+            # Two instructions, given as truth tables; LLVM's own choice is three or four. The carry is
+            # taken from the unit, so that each instruction overwrites a register that is no longer needed.
+            ternary = "llvm.x86.avx512.pternlog.q.512"
+            unit = _call(builder, ternary, _VECTOR, a, b, c, _INT(0x96))  # a ^ b ^ c
+            carry = _call(builder, ternary, _VECTOR, b, c, unit, _INT(0xD4))  # b if b == c, else not unit
+        else:
+            odd = builder.xor(b, c)
+            unit = builder.xor(a, odd)
+            carry = builder.or_(builder.and_(b, c), builder.and_(a, odd))
+        return context.make_tuple(builder, signature.return_type, (carry, unit))
+
+    return types.UniTuple(_lanes, 2)(_lanes, _lanes, _lanes), emit
+
+
+@_instruction
+def popcount_each(_: Any, lanes: Any) -> Any:
+    """Here, in `add_up` and in `at_most`, the vector is `LANE_WORDS` numbers of 64 bits."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _call(builder, f"llvm.ctpop.v{LANE_WORDS}i64", _VECTOR, arguments[0])
+
+    return _lanes(_lanes), emit
+
+
+@_instruction
+def add_up(_: Any, numbers: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _call(builder, f"llvm.vector.reduce.add.v{LANE_WORDS}i64", _WORD, arguments[0])
+
+    return types.int64(_lanes), emit
+
+
+@_instruction
+def at_most(_: Any, numbers: Any, limits: Any) -> Any:
+    """A mask with bit i set if number i is no greater than limit i."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.zext(builder.bitcast(builder.icmp_signed("<=", *arguments), ir.IntType(LANE_WORDS)), _WORD)
+
+    return types.int64(_lanes, _lanes), emit
+
+
+def _define_operator(function: Callable[..., Any], instruction: str) -> None:
+    @_instruction
+    def apply(_: Any, a: Any, b: Any) -> Any:
+        return _lanes(a, b), lambda context, builder, signature, arguments: getattr(builder, instruction)(*arguments)
+
+    overload(function)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == _lanes else None)
+
+
+_define_operator(operator.and_, "and_")
+_define_operator(operator.or_, "or_")
+_define_operator(operator.xor, "xor")
+_define_operator(operator.add, "add")

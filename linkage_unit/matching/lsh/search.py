@@ -1,0 +1,39 @@
+"""Joining the tables a group at a time, with a checkpoint after each group."""
+
+from functools import partial
+
+import numpy as np
+
+from linkage_unit.matching.indexes.planning import search_rows
+from linkage_unit.matching.kernels.bits import Packed, Words
+from linkage_unit.matching.kernels.hits import HIT, join
+from linkage_unit.matching.lsh.buckets import Buckets, Masks, share_a_table
+from linkage_unit.matching.similarity import Threshold
+from linkage_unit.matching.work import Found, Tally, Work
+
+
+def search_tables(left: Words, right: Words, threshold: Threshold, masks: Masks, work: Work) -> Found:
+    buckets = Buckets(left, right, masks, threshold.needed(64 * left.shape[1]), work.threads)
+    tally, parts = Tally(work.max_pairs), []
+
+    def run(group: int) -> Packed:
+        hits = join(buckets.join_group(group, tally))
+        return np.concatenate([buckets.crowded.view(np.uint8), hits.view(np.uint8)])
+
+    for group in range(len(masks)):
+        saved = work.once(f"tables-{group}", partial(run, group))
+        buckets.crowded |= saved[: len(right)].view(np.bool_)
+        parts.append(saved[len(right) :].copy().view(HIT))
+        buckets.remember(parts[-1])
+        tally.resume(sum(map(len, parts)))
+        work.report((group + 1) / (len(masks) + 1))
+
+    hits, crowded = join(parts), buckets.crowded
+    if crowded.any():
+        # Only pairs that share a table are kept, so the result does not depend on which buckets were crowded,
+        # and is the same however the records are sharded.
+        exact = search_rows(left, right, np.flatnonzero(crowded), threshold, work)
+        hits = join([hits[~crowded[hits["right"]]], exact[share_a_table(left, right, exact, masks)]])
+        tally.resume(len(hits))
+    work.report(1)
+    return Found(hits, tally.candidates)

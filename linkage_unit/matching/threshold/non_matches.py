@@ -1,0 +1,122 @@
+"""What strangers score, learnt from a file's neighbours within itself.
+
+A file's records are strangers to each other, with the same common names, households and twins as the strangers
+across two files, and however much the files overlap. Only repeated people spoil that, so they are taken out.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Levels = NDArray[np.intp]
+
+TOP = 1000  # a level is a Dice coefficient in thousandths, rounded down
+
+# Distances on the scale from the Dice of two random filters (0) to equality (1), so that they hold for any fill.
+_SMOOTHING = 0.02
+_NEARLY_EQUAL = 0.85  # hardly any strangers come this close, and most records of one person do
+_SAME_THIN_BELOW = 0.7
+_SAME_THINNING = 0.1  # the distance over which their density falls by a factor of e
+_SAME_MARGIN = 1.5
+_STRANGERS_THINNING = 0.04  # the same for strangers, where it cannot be seen; most files have a steeper tail
+_TAIL_FROM = 3.0  # strangers seen, above which the tail is extrapolated
+
+
+def to_levels(dice: Floats) -> Levels:
+    return (dice * TOP + 1e-9).astype(np.intp)
+
+
+def closeness(span: float) -> Floats:
+    """Each level on the scale from two random filters, at 0, to equal ones, at 1."""
+    return 1 - (TOP - np.arange(TOP + 1)) / span
+
+
+def at_or_above(levels: Levels, weights: Floats | None = None) -> Floats:
+    """For each level, the count or weight of the items that reach it."""
+    return from_top(_at_each(levels, weights))
+
+
+@dataclass(frozen=True)
+class NonMatches:
+    """`levels[i]` are the scores of a sampled record's nearest neighbours, best first, and `chances[i]` the
+    probability that each is another person. `span` is the number of levels between random and equal filters."""
+
+    levels: Levels
+    chances: Floats
+    span: float
+
+    @classmethod
+    def among(cls, levels: Levels, across: Levels, span: float) -> "NonMatches":
+        return cls(levels, _stranger_chances(levels, across, span)[levels], span)
+
+    @property
+    def informative_records(self) -> float:
+        """A record whose neighbours are all repeats of it shows nothing."""
+        return float((1 - np.prod(1 - self.chances, axis=1)).sum())
+
+    def mean_count(self) -> Floats:
+        """For each level, how many strangers a record has at or above it."""
+        return self._per_record(self.chances)
+
+    def best(self, available: Floats | None = None) -> Floats:
+        """For each level, the chance that a record's best stranger reaches it.
+
+        `available` gives for each level the share of the records that no better link has taken.
+        """
+        chances = self.chances if available is None else self.chances * available[self.levels]
+        none_better = np.ones_like(chances)
+        none_better[:, 1:] = np.cumprod(1 - chances[:, :-1], axis=1)
+        return self._per_record(chances * none_better)
+
+    def _per_record(self, weights: Floats) -> Floats:
+        """A sample has no stranger above its highest, but the whole file has."""
+        seen = at_or_above(self.levels, weights)
+        start = max(0, int(np.count_nonzero(seen >= _TAIL_FROM)) - 1)
+        tail = _TAIL_FROM * np.exp(-np.arange(TOP + 1 - start) / (_STRANGERS_THINNING * self.span))
+        seen[start:] = np.maximum(seen[start:], tail)
+        return np.asarray(seen / self.informative_records)
+
+
+def _stranger_chances(levels: Levels, across: Levels, span: float) -> Floats:
+    """For each level, the share of the neighbours there that are other people rather than repeats.
+
+    Neighbours that are too many to be repeats are strangers, so a file keeps its households; so are neighbours across
+    the files that are too many to be partners. The rest count only as far as they continue the falling tail below.
+    """
+    density, unexplained = _densities(levels, span)
+    unexplained = np.maximum(unexplained, _densities(across, span)[1])
+    thinning = np.exp(-1 / (_STRANGERS_THINNING * span))
+    chances, strangers = np.zeros(TOP + 1), 0.0
+    for level in range(TOP):
+        strangers = min(density[level], max(strangers * thinning, unexplained[level]))
+        chances[level] = strangers / density[level] if density[level] else 0
+    return chances
+
+
+def _densities(levels: Levels, span: float) -> tuple[Floats, Floats]:
+    """A record's neighbours at each level, and how many of them cannot be the same person.
+
+    The same person's records are mostly nearly equal, so the nearly equal neighbours bound their number at any level.
+    """
+    counts = _at_each(levels) / len(levels)
+    counts[TOP] = 0  # the record itself and its exact copies, which say nothing of inexact ones
+    nearly_equal = closeness(span) >= _NEARLY_EQUAL
+    most_same = _SAME_MARGIN * counts[nearly_equal].sum() / ((1 - _NEARLY_EQUAL) * span)
+    fading = np.exp(np.minimum(0, closeness(span) - _SAME_THIN_BELOW) / _SAME_THINNING)
+    density = _smooth(counts, _SMOOTHING * span)
+    return density, np.where(nearly_equal, 0, density - most_same * fading)
+
+
+def _at_each(levels: Levels, weights: Floats | None = None) -> Floats:
+    return np.bincount(levels.ravel(), None if weights is None else weights.ravel(), TOP + 1).astype(np.float64)
+
+
+def from_top(values: Floats) -> Floats:
+    return np.cumsum(values[::-1])[::-1]
+
+
+def _smooth(counts: Floats, width: float) -> Floats:
+    bell = np.exp(-0.5 * (np.arange(-TOP // 4, TOP // 4 + 1) / width) ** 2)
+    return np.convolve(counts, bell / bell.sum(), "same")

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+from hypothesis import given
+
+from linkage_unit.matching import TooManyPairsError, link
+from linkage_unit.matching.similarity import Threshold
+from protocol.terms import Measure, Terms
+from tests.linkage_unit.matching.reference import Saved, brute_force, families, filter_sets, greedy, thresholds
+
+
+def links_of(left, right, threshold, pairs="one-to-one", **options):
+    terms = Terms(filter_bits=8 * left.shape[1], measure=threshold.measure, threshold=threshold.value, pairs=pairs)
+    links = link(left, right, terms, threads=2, **options)
+    return list(zip(links.left.tolist(), links.right.tolist(), strict=True))
+
+
+@given(filter_sets, thresholds)
+def test_links_are_those_of_brute_force_and_the_plain_greedy_rule(filters, threshold):
+    scores = brute_force(*filters, threshold)
+    assert links_of(*filters, threshold, "all") == sorted(scores)
+    assert links_of(*filters, threshold) == greedy(scores)
+
+
+def test_thousands_of_identical_filters_link_in_order_without_their_square_of_pairs():
+    same = np.full((20_000, 16), 7, np.uint8)
+    threshold = Threshold(Measure.DICE, 0.8)
+    assert links_of(same, same, threshold, max_pairs=20_000) == [(row, row) for row in range(20_000)]
+    with pytest.raises(TooManyPairsError):
+        links_of(same, same, threshold, "all")
+
+
+def test_an_interrupted_linkage_resumes_after_its_last_finished_step():
+    left, right = families(5, 128, (200, 40_000), 300, 0.05)
+    threshold, saved, shares = Threshold(Measure.DICE, 0.9), Saved(), []
+
+    def interrupt(share):
+        if share > 0.5:
+            raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        links_of(left, right, threshold, "all", checkpoints=saved, on_progress=interrupt)
+    assert len(saved) == 6
+    resumed = links_of(left, right, threshold, "all", checkpoints=saved, on_progress=shares.append)
+    assert resumed == links_of(left, right, threshold, "all") != []
+    assert shares == sorted(shares)
+    assert shares[-1] == 1
