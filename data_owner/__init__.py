@@ -1,9 +1,9 @@
 """The data owner: the only part of Pivotlink that sees records or keys. docs/python.md describes these names."""
 
+from data_owner.api.linking import Result, link
+from data_owner.api.managing import Project, delete, status
+from data_owner.api.starting import invite, join
 from data_owner.errors import MismatchError, ProjectEndedError, UnreachableError
-from data_owner.linking import Result, link
-from data_owner.managing import Project, delete, status
-from data_owner.starting import invite, join
 from protocol.errors import InputError, PivotlinkError, RefusedError
 
 __all__ = [

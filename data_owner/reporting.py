@@ -2,14 +2,30 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Self
+
+
+class Note(str):
+    """A remark that stops nothing. Like an error, it has a `code` and `facts`, from which a face words its advice."""
+
+    cause: str
+    code: str
+    facts: dict[str, object]
+
+    def __new__(cls, cause: str, advice: str = "", /, *, code: str = "note", **facts: object) -> Self:
+        note = super().__new__(cls, f"{cause} {advice}".rstrip())
+        note.cause, note.code, note.facts = cause, code, facts
+        return note
 
 
 def ignore(*_: object) -> None:
-    pass
+    """The callback of a caller who does not want to be told."""
 
 
 @dataclass(frozen=True)
 class Reporter:
+    """A caller's two callbacks. `note` gets each remark, and `progress` a step's name and the share that is done."""
+
     note: Callable[[str], None] = ignore
     progress: Callable[[str, float], None] = ignore
 

@@ -1,1 +1,1 @@
-"""What the parties agree on: schema, terms, messages, wire format and errors. No I/O and no secrets."""
+"""What the parties agree on: schema, terms, messages, wire format, errors and the levelling of text. No secrets."""

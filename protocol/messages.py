@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -24,6 +24,7 @@ class Role(StrEnum):
 
     @property
     def partner(self) -> "Role":
+        """The other owner's role."""
         return Role.JOINER if self is Role.INVITER else Role.INVITER
 
 
@@ -57,6 +58,8 @@ class Problem(_Reply):
 
 
 class Created(_Reply):
+    """A new project, and the two tokens that open it."""
+
     project_id: Hex128
     token: Token = Field(repr=False, description="The inviter's token.")
     join_token: Token = Field(repr=False, description="For the other owner. It works once.")
@@ -64,6 +67,8 @@ class Created(_Reply):
 
 
 class Join(_Request):
+    """Takes the seat that the join token stands for."""
+
     token: Token | None = Field(
         None,
         repr=False,
@@ -73,6 +78,8 @@ class Join(_Request):
 
 
 class Joined(_Reply):
+    """The joiner's token, and the terms to check before any upload."""
+
     token: Token = Field(repr=False)
     terms: Terms
 
@@ -100,11 +107,15 @@ class Handshake(_Reply):
 
 
 class Record(_Request):
+    """One filter under its pseudonym."""
+
     ref: Hex128 = Field(description="The record's pseudonym.")
     filter: str = Field(repr=False, description="Base64 of the packed filter; bit 0 is the high bit of byte 0.")
 
 
 class Records(_Request):
+    """A chunk as JSON."""
+
     records: list[Record]
 
 
@@ -127,8 +138,9 @@ class Outcome(_Reply):
     """How the pairs were decided. Both owners see the same."""
 
     threshold: float = Field(description="The threshold that was applied, in the measure of the terms.")
-    basis: Literal["terms", "estimated", "cautious"] = Field(
-        description="`cautious`: the threshold was to be chosen, but there were too few records to estimate from."
+    basis: str = Field(  # open, so that a reply or a home with a later release's basis can still be read
+        description="`cautious`: the threshold was to be chosen, but there were too few records to estimate from.",
+        json_schema_extra={"enum": ["terms", "estimated", "cautious"]},
     )
     false_link_share: float | None = Field(None, description="An estimate, given when the basis is `estimated`.")
     recall: float | None = Field(
@@ -140,6 +152,8 @@ class Outcome(_Reply):
 
 
 class Status(_Reply):
+    """Where the project stands, as far as the caller may know."""
+
     project_id: Hex128
     role: Role
     state: State
@@ -153,6 +167,8 @@ class Status(_Reply):
 
 
 class Pair(_Reply):
+    """A link between one of the caller's records and one of the other owner's."""
+
     ref: Hex128
     partner_ref: Hex128
 

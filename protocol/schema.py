@@ -13,14 +13,17 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    ValidationInfo,
     model_validator,
 )
 
 from protocol.errors import InputError, describe_faults
+from protocol.text import header_key
 
-MAX_FIELDS = 50
+MAX_FIELDS = 50  # with more, a field's share of the filter would be a handful of bits
 MAX_PAPER_FIELDS = 10  # at 20 bits a token, more would fill the filter
 
+_NEW = object()
 _PLAIN_WORDS = {
     ".[key]": "",
     "Extra inputs are not permitted": "there is no such setting; check its spelling and the table that it is in",
@@ -33,6 +36,8 @@ _PLAIN_WORDS = {
 
 
 class Kind(StrEnum):
+    """What a field holds, which decides how it is cleaned and which errors it tolerates."""
+
     NAME = "name"
     DATE = "date"
     TEXT = "text"
@@ -42,24 +47,26 @@ class Kind(StrEnum):
 
 
 class Profile(StrEnum):
+    """The family of filters: ours, or that of Sehili and Rahm's paper."""
+
     DEFAULT = "default"
     PAPER = "paper"
 
 
-def _as_header(name: str) -> str:
-    """Headers match whatever their case and punctuation, so names that are equal in this form read one column."""
-    return "".join(filter(str.isalnum, name.casefold()))
-
-
-def _usable_name(name: str) -> str:
-    if not (re.fullmatch(r"[\w .-]{1,100}", name) and _as_header(name)):
+def _usable_name(name: str, info: ValidationInfo) -> str:
+    if not re.fullmatch(r"[\w .-]{1,100}", name) or (_is_new(info) and not header_key(name)):
         raise ValueError("name a field with up to 100 letters, digits, spaces, dots, hyphens and underscores")
-    if _as_header(name) == "id":
+    if _is_new(info) and header_key(name) == "id":
         raise ValueError(
             "`id` is each owner's own row ID, which differs between the files. To link on a number that both hold, "
-            "give the field another name, such as national_id, and map its column with --column"
+            "give the field another name, such as national_id, and name its column when you link"
         )
     return name
+
+
+def _is_new(info: ValidationInfo) -> bool:
+    """Whether a user is offering this schema. One that is part of a running project must open as it is."""
+    return info.context is _NEW
 
 
 def _as_markers(markers: Any) -> list[str]:
@@ -75,6 +82,8 @@ class _Table(BaseModel):
 
 
 class FieldSpec(_Table):
+    """One entry under `[fields]`."""
+
     kind: Kind
     weight: float = Field(1, ge=0.01, le=100, strict=True)
     tolerance: float | None = Field(None, gt=0, strict=True)  # numbers this far apart have nothing in common
@@ -93,12 +102,16 @@ class FieldSpec(_Table):
 
 
 class Encoding(_Table):
+    """The table `[encoding]`."""
+
     profile: Profile = Profile.DEFAULT
     fold: bool = Field(False, strict=True)  # XOR the filter's two halves
     salt: str | None = None  # the field whose value goes into every hash of its record
 
 
 class Schema(_Table):
+    """A whole schema. `version` is that of the encoding scheme, and `missing` lists markers of a missing value."""
+
     version: Literal[1] = 1
     missing: _Markers = ()
     encoding: Encoding = Encoding()
@@ -106,22 +119,25 @@ class Schema(_Table):
 
     @property
     def filter_bits(self) -> int:
+        """The length of a filter under this schema."""
         bits = 1000 if self.encoding.profile is Profile.PAPER else 1024
         return bits // 2 if self.encoding.fold else bits
 
     @model_validator(mode="after")
-    def _parts_agree(self) -> Self:
-        if conflicts := list(self._conflicts()):
+    def _parts_agree(self, info: ValidationInfo) -> Self:
+        if conflicts := [*(self._clashing_names() if _is_new(info) else ()), *self._conflicts()]:
             raise ValueError("; ".join(conflicts))
         return self
+
+    def _clashing_names(self) -> Iterator[str]:
+        first: dict[str, str] = {}
+        for name in self.fields:
+            if (other := first.setdefault(header_key(name), name)) != name:
+                yield f"fields.{name}: this would read the same column as {other}; rename or remove one of them"
 
     def _conflicts(self) -> Iterator[str]:
         if not 1 <= len(self.fields) <= MAX_FIELDS:
             yield f"fields: list between 1 and {MAX_FIELDS} fields"
-        first: dict[str, str] = {}
-        for name in self.fields:
-            if (other := first.setdefault(_as_header(name), name)) != name:
-                yield f"fields.{name}: this would read the same column as {other}; rename or remove one of them"
         if self.encoding.salt is not None and self.encoding.salt not in self.fields:
             yield "encoding.salt: should be the name of one of the fields"
         if self.encoding.profile is Profile.PAPER:
@@ -135,11 +151,11 @@ class Schema(_Table):
 def parse_schema(text: str) -> Schema:
     """Read a schema from TOML, reporting its faults together."""
     try:
-        return Schema.model_validate(tomllib.loads(text))
+        return Schema.model_validate(tomllib.loads(text), context=_NEW)
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"The schema is not valid TOML: {error}") from None
+        raise InputError(f"The schema is not valid TOML: {error}", code="schema-not-toml") from None
     except ValidationError as error:
         faults = describe_faults(error.errors())
     for jargon, plain in _PLAIN_WORDS.items():
         faults = faults.replace(jargon, plain)
-    raise InputError(f"The schema has faults: {faults}")
+    raise InputError(f"The schema has faults: {faults}", code="schema-faults", faults=faults)

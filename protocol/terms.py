@@ -3,21 +3,25 @@
 from enum import StrEnum
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 MIN_FILTER_BITS = 8
-MAX_FILTER_BITS = 16_384
+MAX_FILTER_BITS = 16_384  # so that the set bits of a pair can be counted in 16 bits
 MAX_RECORDS = 200_000_000
 MAX_PAIRS = 50_000_000  # that one run may find, unless its operator allows more; 600 MB while they are held
 DEFAULT_RECALL = 0.995
 
 
 class Measure(StrEnum):
+    """How two filters are compared. With c common bits, Dice is 2c / (a + b), and Jaccard c / (a + b - c)."""
+
     DICE = "dice"
     JACCARD = "jaccard"
 
 
 class Pairing(StrEnum):
+    """Whether a record may have one partner, or every partner that reaches the threshold."""
+
     ONE_TO_ONE = "one-to-one"
     ALL = "all"
 
@@ -41,6 +45,7 @@ class Origin(StrEnum):
 
 Similarity = Annotated[float, Field(gt=0, le=1, allow_inf_nan=False)]
 
+# The same similarity in both measures. Unrelated filters that are half full reach it by chance.
 _DEFAULT_FLOOR = {Measure.DICE: 0.5, Measure.JACCARD: 0.33}
 
 
@@ -52,8 +57,20 @@ def _default_max_set_bits(terms: dict[str, Any]) -> int:
     return int(terms.get("filter_bits", 0)) * 4 // 5
 
 
+_RELEASE_1_TERMS = frozenset(
+    {
+        *("version", "filter_bits", "filters", "measure", "threshold", "floor", "pairs", "method", "recall"),
+        *("min_set_bits", "max_set_bits", "max_records"),
+    }
+)
+
+
 class Terms(BaseModel):
-    """What both owners have agreed to let the linkage unit do."""
+    """What both owners have agreed to let the linkage unit do.
+
+    Release 1 refuses a term that it does not know. So a term added since then is left out of every message while it
+    has its default, and its default must mean what release 1 does.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -88,6 +105,19 @@ class Terms(BaseModel):
             raise ValueError("min_set_bits must not exceed max_set_bits, nor max_set_bits exceed filter_bits")
         return self
 
+    @model_serializer(mode="wrap")
+    def _without_unused_terms(self, serialize: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
+        # With a return type, pydantic would describe that in the OpenAPI file, and not the terms.
+        kept = _RELEASE_1_TERMS.union(self.later_terms)
+        return {name: value for name, value in serialize(self).items() if name in kept}
+
+    @property
+    def later_terms(self) -> list[str]:
+        """The terms in use here that release 1 does not know."""
+        fields = type(self).model_fields
+        return [name for name in fields if name not in _RELEASE_1_TERMS and getattr(self, name) != fields[name].default]
+
     @property
     def filter_bytes(self) -> int:
+        """The length of a packed filter."""
         return (self.filter_bits + 7) // 8

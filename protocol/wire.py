@@ -32,10 +32,12 @@ class Chunk:
 
 
 def pack(chunk: Chunk, terms: Terms) -> bytes:
+    """A chunk in the packed form."""
     return _HEADER.pack(_MAGIC, _VERSION, terms.filter_bits) + np.hstack([chunk.refs, chunk.filters]).tobytes()
 
 
 def unpack(body: bytes, terms: Terms) -> Chunk:
+    """The records of a packed chunk. A chunk that breaks the format or the terms is refused."""
     if not body:
         raise RefusedError(Cause.EMPTY_UPLOAD, "The chunk is empty. Send at least one record.")
     if len(body) < _HEADER.size or not body.startswith(_MAGIC):
@@ -51,6 +53,7 @@ def unpack(body: bytes, terms: Terms) -> Chunk:
 
 
 def from_records(message: Records, terms: Terms) -> Chunk:
+    """The records of a JSON chunk, held to the same rules."""
     rows = bytearray()
     for number, record in enumerate(message.records, 1):
         try:

@@ -6,6 +6,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
+from data_owner.advice import COMMAND_LINE
 from data_owner.cli.terminal import shown
 from protocol.errors import PivotlinkError
 
@@ -45,7 +46,9 @@ def _about() -> None:
 
 
 def main() -> None:
+    """Run the command, and end any failure with one line of cause and advice."""
     try:
-        app(prog_name="data-owner")
+        with COMMAND_LINE.advising():
+            app(prog_name="data-owner")
     except (PivotlinkError, OSError) as error:
         raise SystemExit(shown(f"Error: {error}")) from None

@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
-from data_owner.inspection import as_html, as_text, draft_schema, examine
-from data_owner.private_files import replacing
-from data_owner.reading import DateOrder, ReadOptions, load_schema
+from data_owner.advice import COMMAND_LINE
+from data_owner.api import inspecting
+from data_owner.records.inspection import as_text
+from data_owner.records.reading import DateOrder, read_options
 from protocol.errors import InputError
 
 _PANEL = "Reading the file"
@@ -48,21 +49,24 @@ DateOrderOption = Annotated[
 ]
 
 
-def read_options(
-    id_column: str, column: list[str] | None, encoding: str | None, sheet: str | None, date_order: DateOrder | None
-) -> ReadOptions:
+def parse_columns(mappings: list[str] | None) -> dict[str, list[str]]:
+    """Each field's headers, from the values of --column."""
     columns: dict[str, list[str]] = {}
-    for mapping in column or []:
+    for mapping in mappings or []:
         field, _, header = (part.strip() for part in mapping.partition("="))
         if not field or not header:
-            raise InputError(f"--column takes FIELD=HEADER, such as --column surname=LastName, not {mapping!r}.")
+            raise InputError(
+                f"--column takes FIELD=HEADER, such as --column surname=LastName, not {mapping!r}.", code="bad-flag"
+            )
         columns.setdefault(field, []).append(header)
-    return ReadOptions(id_column=id_column, columns=columns, encoding=encoding, sheet=sheet, date_order=date_order)
+    return columns
 
 
 def schema(file: _File, id_column: IdColumn = "id", encoding: TextEncoding = None, sheet: Sheet = None) -> None:
     """Draft a schema.toml from a file, on standard output."""
-    typer.echo(draft_schema(file, ReadOptions(id_column=id_column, encoding=encoding, sheet=sheet)), nl=False)
+    typer.echo(
+        inspecting.draft_schema(file, read_options(id_column, encoding=encoding, sheet=sheet), COMMAND_LINE), nl=False
+    )
 
 
 def check(
@@ -76,11 +80,9 @@ def check(
     date_order: DateOrderOption = None,
 ) -> None:
     """Show what would be encoded, set aside or at risk. Sends nothing."""
-    examination = examine(file, load_schema(schema), read_options(id_column, column, encoding, sheet, date_order))
+    options = read_options(id_column, parse_columns(column), encoding, sheet, date_order)
+    examination = inspecting.check(file, schema, options, COMMAND_LINE)
     typer.echo(as_text(examination))
     if report:
-        if report.exists() and (not report.is_file() or report.samefile(file) or report.samefile(schema)):
-            raise InputError(f"The report must not replace {report}. Give --report another name, such as check.html.")
-        with replacing(report) as page:
-            page.write(as_html(examination).encode())
+        inspecting.write_report(examination, report, schema)
         typer.echo(f"The report is in {report}. It shows values from the file, so keep it to yourself.", err=True)

@@ -7,7 +7,7 @@ import typer
 
 import data_owner
 from data_owner.cli import wording
-from data_owner.cli.inspect import Columns, DateOrderOption, IdColumn, Sheet, TextEncoding, read_options
+from data_owner.cli.inspect import Columns, DateOrderOption, IdColumn, Sheet, TextEncoding, parse_columns
 from data_owner.cli.project import HomeOption
 from data_owner.cli.terminal import progress, say
 from data_owner.client.transport import RETRY_SECONDS
@@ -29,9 +29,18 @@ def link(
     ] = RETRY_SECONDS,
 ) -> None:
     """Encode and upload a file, wait, and write the matches. Run again, it carries on where it stopped."""
-    options = read_options(id_column, column, encoding, sheet, date_order)
     with progress() as on_progress:
         result = data_owner.link(
-            file, out=out, home=home, **vars(options), retry_for=retry_for, on_note=say, on_progress=on_progress
+            file,
+            out=out,
+            home=home,
+            id_column=id_column,
+            columns=parse_columns(column),
+            encoding=encoding,
+            sheet=sheet,
+            date_order=date_order,
+            retry_for=retry_for,
+            on_note=say,
+            on_progress=on_progress,
         )
     say(f"{wording.summary(result)}\nThe matches are in {out}.")

@@ -11,7 +11,7 @@ import typer
 import data_owner
 from data_owner.cli import wording
 from data_owner.cli.terminal import say
-from data_owner.invitation import MAX_INVITATION_BYTES, is_complete
+from data_owner.keys.invitation import MAX_INVITATION_BYTES, is_complete
 from protocol.errors import InputError
 from protocol.terms import Measure, Method, Pairing
 
@@ -95,7 +95,9 @@ def _api_key() -> str:
         return key
     if sys.stdin.isatty() and sys.stderr.isatty():
         return getpass.getpass("The linkage unit's API key: ")
-    raise InputError("Set PIVOTLINK_API_KEY to an API key of the linkage unit. Its operator issues them.")
+    raise InputError(
+        "Set PIVOTLINK_API_KEY to an API key of the linkage unit. Its operator issues them.", code="no-api-key"
+    )
 
 
 def _threshold(text: str) -> float | Literal["auto"]:
@@ -106,7 +108,7 @@ def _threshold(text: str) -> float | Literal["auto"]:
             return number
     except ValueError:
         pass
-    raise InputError("--threshold must be auto, or a number above 0 and at most 1, such as 0.8.")
+    raise InputError("--threshold must be auto, or a number above 0 and at most 1, such as 0.8.", code="bad-flag")
 
 
 def _invitation() -> str:

@@ -4,14 +4,17 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from data_owner.advice import COMMAND_LINE
 from data_owner.reporting import printable
 
 
 def say(text: str) -> None:
-    sys.stderr.write(shown(text) + "\n")  # rich stands in for sys.stderr while it draws bars
+    """Tell the user. A note gets the command line's advice."""
+    sys.stderr.write(shown(COMMAND_LINE.note(text)) + "\n")  # rich stands in for sys.stderr while it draws bars
 
 
 def shown(text: str) -> str:
+    """The text with its line breaks, and with every other control character escaped."""
     return "\n".join(map(printable, text.split("\n")))
 
 

@@ -10,6 +10,7 @@ _LINK = "run `data-owner link FILE --out matches.csv`"
 
 
 def project_table(project: Project) -> str:
+    """What `join` and `status` show."""
     terms = project.terms
     no_fingerprint = "not agreed yet" if project.schema else "none: the key was agreed elsewhere"
     rows = {
@@ -30,6 +31,7 @@ def project_table(project: Project) -> str:
 
 
 def summary(result: Result) -> str:
+    """What `link` says at its end."""
     return (
         f"Records sent: {result.records_sent:,}. Rows set aside: {result.set_aside:,}. "
         f"Matched pairs: {result.pairs:,}.\n{decision(result.outcome, result.terms)}"
@@ -37,20 +39,21 @@ def summary(result: Result) -> str:
 
 
 def decision(outcome: Outcome, terms: Terms) -> str:
+    """Which threshold was applied and why, and how well the search and the links are thought to have done."""
     if outcome.exact_search:
-        return f"{_cut(outcome, terms)} The exact search was run, since it was no slower than lsh here."
+        return f"{_choice(outcome, terms)} The exact search was run, since it was no slower than lsh here."
     if outcome.recall is None:
-        return _cut(outcome, terms)
-    return f"{_cut(outcome, terms)} On a sample, the search found {outcome.recall:.1%} of the exact search's pairs."
+        return _choice(outcome, terms)
+    return f"{_choice(outcome, terms)} On a sample, the search found {outcome.recall:.1%} of the exact search's pairs."
 
 
-def _cut(outcome: Outcome, terms: Terms) -> str:
-    cut = f"The threshold was {terms.measure.title()} {outcome.threshold:g}"
+def _choice(outcome: Outcome, terms: Terms) -> str:
+    threshold = f"The threshold was {terms.measure.title()} {outcome.threshold:g}"
     if outcome.basis == "terms":
-        return f"{cut}, as the terms say."
+        return f"{threshold}, as the terms say."
     if outcome.basis == "cautious":
-        return f"{cut}, a cautious cut: there were too few records to choose one, or to estimate the false links."
-    chosen = f"{cut}, chosen from the data."
+        return f"{threshold}, a cautious cut: there were too few records to choose one, or to estimate the false links."
+    chosen = f"{threshold}, chosen from the data." if outcome.basis == "estimated" else f"{threshold}."
     if outcome.false_link_share is None:
         return chosen
     share = "under 0.1%" if outcome.false_link_share < 0.001 else f"{outcome.false_link_share:.1%}"
@@ -88,3 +91,5 @@ def _next_step(project: Project) -> str:
             return f"to write the result, {_LINK}"
         case State.FAILED:
             return project.failure or "no reason was given"
+        case _:
+            return "a state of a later release of Pivotlink, in which `data-owner link` waits"

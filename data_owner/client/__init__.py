@@ -1,1 +1,1 @@
-"""The owner's only way to the network: `address` is checked, `transport` retries, `routes` names the calls."""
+"""The owner's only way to the network: the `address`, a `transport` that retries, the `routes` and their `replies`."""

@@ -15,6 +15,8 @@ from protocol.errors import InputError
 
 
 class Address(BaseModel):
+    """The linkage unit's URL, and whose certificates to trust there."""
+
     model_config = ConfigDict(frozen=True)
 
     url: str
@@ -30,6 +32,7 @@ class Address(BaseModel):
             return host == "localhost"
 
     def tls_context(self) -> ssl.SSLContext:
+        """Verifies the server against `ca`, or else against the public authorities."""
         return ssl.create_default_context(cadata=self.ca) if self.ca else httpx.create_ssl_context()
 
 
@@ -39,15 +42,16 @@ def checked_address(url: str, ca_file: str | os.PathLike[str] | None, *, allow_h
     address = Address(url=str(parsed).rstrip("/"), ca=_read_certificates(Path(ca_file)) if ca_file else None)
     if parsed.scheme == "http" and not (address.is_loopback or allow_http):
         raise InputError(
-            f"{printable(address.url)} is plain HTTP, so anyone on the way could read tokens and filters. "
-            "Use an https:// URL, or pass --allow-http if you trust the whole network."
+            f"{printable(address.url)} is plain HTTP, so anyone on the way could read tokens and filters.",
+            code="plain-http",
         )
     return address
 
 
 def _parse(url: str) -> httpx.URL:
     advice = InputError(
-        "The linkage unit's URL must look like https://linkage.example.org:8400, with no user name, password or query."
+        "The linkage unit's URL must look like https://linkage.example.org:8400, with no user name, password or query.",
+        code="bad-url",
     )
     try:
         parsed = httpx.URL(url)
@@ -66,7 +70,13 @@ def _read_certificates(path: Path) -> str:
     try:
         certificates = x509.load_pem_x509_certificates(path.read_bytes())
     except OSError as error:
-        raise InputError(f"Cannot read the CA file {path}: {error.strerror}.") from None
+        raise InputError(
+            f"Cannot read the CA file {path}: {error.strerror}.", code="unreadable-file", path=path
+        ) from None
     except ValueError:
-        raise InputError(f"{path} holds no PEM certificate. Ask the linkage unit's operator for its CA file.") from None
+        raise InputError(
+            f"{path} holds no PEM certificate. Ask the linkage unit's operator for its CA file.",
+            code="not-pem",
+            path=path,
+        ) from None
     return "".join(certificate.public_bytes(Encoding.PEM).decode() for certificate in certificates)

@@ -1,12 +1,12 @@
 """The linkage unit's routes as methods. Every one is safe to repeat, so every one is retried."""
 
 from collections.abc import Iterator
-from typing import TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
+from data_owner.client.replies import Status, parse, parse_status
 from data_owner.client.transport import Transport
-from data_owner.errors import MismatchError, ProjectEndedError, UnreachableError
+from data_owner.errors import MismatchError, ProjectEndedError
 from protocol.errors import Cause, RefusedError
 from protocol.messages import (
     MAX_PAIRS_PER_PAGE,
@@ -18,20 +18,28 @@ from protocol.messages import (
     Pair,
     PairPage,
     Seal,
-    Status,
 )
 from protocol.terms import Terms
 
-_Reply = TypeVar("_Reply", bound=BaseModel)
-
 
 def check_health(transport: Transport) -> None:
+    """Fails unless something that answers as a linkage unit does is at the address."""
     transport.call("GET", "/healthz", {})
 
 
 def create_project(transport: Transport, api_key: str, terms: Terms) -> Created:
     """If a reply is lost, the repeat leaves an empty project behind, which expires."""
-    return _parse(Created, _call(transport, "POST", "/v1/projects", api_key, terms))
+    try:
+        return parse(Created, _call(transport, "POST", "/v1/projects", api_key, terms))
+    except RefusedError as refusal:
+        if refusal.code != Cause.INVALID or not terms.later_terms:
+            raise
+        # These terms are sound, so a server that finds them invalid does not know them.
+        raise RefusedError(
+            "unit-too-old",
+            f"The linkage unit runs a release of Pivotlink that is too old for this project's terms "
+            f"({', '.join(terms.later_terms)}). Ask its operator to upgrade it.",
+        ) from None
 
 
 class Client:
@@ -43,41 +51,53 @@ class Client:
         self._token = token
 
     def join(self, join_token: str) -> None:
+        """Trade the join token for this owner's own, which it has drawn and saved."""
         self._call("POST", "/join", Join(token=self._token), token=join_token)
 
     def status(self) -> Status:
-        return _parse(Status, self._call("GET", ""))
+        """Where the project stands."""
+        return parse_status(self._call("GET", ""))
 
     def put_key_share(self, share: KeyShare) -> None:
+        """Leave the key share for the other owner."""
         self._call("PUT", "/handshake/key-share", share)
 
     def put_confirmation(self, confirmation: Confirmation) -> None:
+        """Leave the confirmation for the other owner."""
         self._call("PUT", "/handshake/confirmation", confirmation)
 
     def handshake(self) -> Handshake:
-        return _parse(Handshake, self._call("GET", "/handshake"))
+        """What the other owner has left so far."""
+        return parse(Handshake, self._call("GET", "/handshake"))
 
     def put_chunk(self, number: int, packed: bytes) -> None:
+        """Send one packed chunk."""
         self._call("PUT", f"/chunks/{number}", packed)
 
     def discard_chunks(self) -> None:
+        """Have an unsealed upload forgotten."""
         self._call("DELETE", "/chunks")
 
     def seal(self, seal: Seal) -> None:
+        """Close the upload for good."""
         self._call("POST", "/seal", seal)
 
     def pairs(self) -> Iterator[list[Pair]]:
+        """This owner's pairs, a page at a time."""
         offset = 0
         while True:
-            page = _parse(PairPage, self._call("GET", f"/pairs?offset={offset}&limit={MAX_PAIRS_PER_PAGE}"))
+            page = parse(PairPage, self._call("GET", f"/pairs?offset={offset}&limit={MAX_PAIRS_PER_PAGE}"))
             yield page.pairs
             if page.next_offset is None:
                 return
             offset += len(page.pairs)
             if page.next_offset != offset or not page.pairs:
-                raise MismatchError("The linkage unit's pages of pairs do not follow on. Tell its operator.")
+                raise MismatchError(
+                    "The linkage unit's pages of pairs do not follow on. Tell its operator.", code="broken-pages"
+                )
 
     def delete(self) -> None:
+        """Delete the project, for both owners."""
         self._call("DELETE", "")
 
     def _call(self, method: str, route: str, body: BaseModel | bytes | None = None, token: str | None = None) -> bytes:
@@ -87,8 +107,8 @@ class Client:
             if refusal.code != Cause.WRONG_PROJECT_OR_TOKEN:
                 raise
             raise ProjectEndedError(
-                "The linkage unit no longer has this project: an owner deleted it, or it expired. "
-                "To start again, clear your home with `data-owner delete`, and use a new invitation."
+                "The linkage unit no longer has this project: an owner deleted it, or it expired.",
+                code="project-gone",
             ) from None
 
 
@@ -100,13 +120,3 @@ def _call(transport: Transport, method: str, path: str, token: str, body: BaseMo
     elif body is not None:
         headers["Content-Type"] = "application/octet-stream"
     return transport.call(method, path, headers, body)
-
-
-def _parse(reply: type[_Reply], body: bytes) -> _Reply:
-    try:
-        return reply.model_validate_json(body)
-    except ValidationError:
-        raise UnreachableError(
-            "The server's reply is not one that this release understands. "
-            "Check that the URL is that of a linkage unit, and that your Pivotlink is as new as the server's."
-        ) from None

@@ -14,8 +14,8 @@ from data_owner.reporting import Reporter, printable
 from protocol.errors import Cause, RefusedError
 from protocol.messages import Problem
 
-RETRY_SECONDS = 60.0
-_FIRST_CONTACT_SECONDS = 4.0
+RETRY_SECONDS = 60.0  # outlasts a restart of the server
+_FIRST_CONTACT_SECONDS = 4.0  # about as long as a user waits to hear of a mistyped URL
 _PASSING_STATUSES = {408, 429, 500, 502, 503, 504}
 _LASTING_CAUSES = {Cause.TOO_MANY_PROJECTS, Cause.DISK_FULL}
 _TIMEOUT = httpx.Timeout(120, connect=10)  # a seal checks the whole upload before it answers
@@ -49,9 +49,11 @@ class Transport:
         )
 
     def close(self) -> None:
+        """Let go of the connections."""
         self._http.close()
 
     def call(self, method: str, path: str, headers: dict[str, str], body: bytes | None = None) -> bytes:
+        """The body of a successful reply. A refusal is raised, and a fault that may pass is tried again."""
         request = self._http.build_request(method, path, headers=headers, content=body)
         waits = pauses(growth=1.5)
         failing_since = None
@@ -66,7 +68,9 @@ class Transport:
                 if time_left <= 0:
                     raise UnreachableError(
                         f"Cannot reach the linkage unit at {self._url} ({fault}). Check the URL and that the server "
-                        "is running, then run the same command again: it carries on where it stopped."
+                        "is running, then run the same command again: it carries on where it stopped.",
+                        code="unit-away",
+                        url=self._url,
                     ) from None
                 time.sleep(min(max(next(waits), fault.retry_after), time_left))
 
@@ -94,18 +98,23 @@ class Transport:
             raise RefusedError(printable(problem.code), detail)
         raise UnreachableError(
             f"{self._url} answered with {status}, and not as a linkage unit does. "
-            "Check the URL, and any proxy on the way."
+            "Check the URL, and any proxy on the way.",
+            code="not-a-unit",
+            url=self._url,
+            status=response.status_code,
         )
 
     def _explain(self, error: httpx.RequestError) -> Exception:
         for cause in _causes(error):
             if isinstance(cause, ssl.SSLCertVerificationError):
                 return UnreachableError(
-                    f"The certificate of {self._url} is not trusted ({printable(cause.verify_message)}). If the "
-                    "linkage unit uses a private certificate authority, give `invite` or `join` its --ca-file."
+                    f"The certificate of {self._url} is not trusted ({printable(cause.verify_message)}).",
+                    code="untrusted-certificate",
                 )
             if isinstance(cause, ssl.SSLError) and cause.reason == "WRONG_VERSION_NUMBER":
-                return UnreachableError(f"{self._url} does not speak TLS. Check the URL's scheme and port.")
+                return UnreachableError(
+                    f"{self._url} does not speak TLS. Check the URL's scheme and port.", code="not-tls"
+                )
         return _PassingFaultError(printable(str(error)[:200]).rstrip(".") or type(error).__name__)
 
 

@@ -5,6 +5,7 @@ import gc
 
 import typer
 
+from data_owner.advice import COMMAND_LINE
 from linkage_bench.cli import demo, load, masking, privacy, quality, reid, scale, search
 from protocol.errors import PivotlinkError
 
@@ -40,7 +41,8 @@ def main() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:
-        app()
+        with COMMAND_LINE.advising():  # the files are read as an owner's are
+            app()
     except (PivotlinkError, OSError) as error:
         raise SystemExit(f"Error: {error}") from None
     except ModuleNotFoundError as error:

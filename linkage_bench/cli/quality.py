@@ -78,7 +78,7 @@ def encode_speed(
     clkhash_python: Annotated[Path | None, typer.Option(help="A Python that has clkhash, to compare with.")] = None,
 ) -> None:
     """Time reading, cleaning and encoding a file, beside clkhash on the same cores."""
-    from data_owner.reading import load_schema
+    from data_owner.records.reading import load_schema
     from linkage_bench.quality.encode_speed import clkhash_rate, pivotlink_rate
 
     fields = load_schema(schema)

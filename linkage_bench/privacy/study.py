@@ -10,8 +10,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import polars as pl
 
-from data_owner.cleaning import clean
-from data_owner.encoding import Encoder
+from data_owner.records.schemes import scheme_of
 from linkage_bench.people import DEFAULT_FIELDS, write_task
 from linkage_bench.people.population import KINDS
 from linkage_bench.privacy.attack import attack, share_named_blindly
@@ -58,7 +57,7 @@ class _Trial:
 
     def run(self, schema: Schema, threads: int) -> tuple[float, float, float, float]:
         left, right, public = self._left, self._right, self._public
-        owners, attacker = (Encoder(schema, key) for key in self._keys)
+        owners, attacker = (scheme_of(schema).encoder(schema, key) for key in self._keys)
         filters = owners.encode(left)
         links = link(filters, owners.encode(right), Terms(filter_bits=schema.filter_bits), threads=threads)
         found = set(zip(left["id"].gather(links.left), right["id"].gather(links.right), strict=True))
@@ -82,5 +81,6 @@ def _people(records: int, seed: int) -> tuple[pl.DataFrame, pl.DataFrame, set[tu
         left, right, truth = (
             pl.read_csv(Path(folder, f"{name}.csv"), infer_schema=False) for name in ("left", "right", "truth")
         )
-    left, right = (clean(side, _schema(DEFAULT_FIELDS, {})).with_columns(side["id"]) for side in (left, right))
+    whole = _schema(DEFAULT_FIELDS, {})
+    left, right = (scheme_of(whole).clean(side, whole).with_columns(side["id"]) for side in (left, right))
     return left, right, set(truth.rows())

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from data_owner.encoding import set_bit_bounds
-from data_owner.prepare import EncodedFile, encode_file
-from data_owner.reading import ReadOptions, load_schema
+from data_owner.records.preparation import EncodedFile, encode_file
+from data_owner.records.reading import ReadOptions, load_schema
+from data_owner.records.schemes import scheme_of
 from linkage_bench.score import Score
 from linkage_unit.matching import Links, link
 from plumbing.cores import usable_cores
@@ -42,7 +42,7 @@ def assess(folder: Path, key_number: int) -> Assessment:
     schema = load_schema(folder / "schema.toml")
     master = hashlib.sha256(f"benchmark key {key_number}".encode()).digest()
     left, right = (encode_file(folder / name, schema, master, ReadOptions()) for name in _FILES[:2])
-    least, most = set_bit_bounds(schema)
+    least, most = scheme_of(schema).set_bit_bounds(schema)
     terms = Terms(filter_bits=schema.filter_bits, min_set_bits=least, max_set_bits=most)
 
     chosen = link(left.filters, right.filters, terms, threads=_THREADS)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from data_owner.results import check_destination
+from data_owner.output.result_files import check_destination
 from linkage_bench.reid.arrays import generator
 from linkage_bench.reid.generators.microaggregation import microaggregate, microaggregate_fuzzily
 from linkage_bench.reid.generators.noise import add_correlated_noise, add_noise

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from data_owner.results import check_destination
+from data_owner.output.result_files import check_destination
 from linkage_bench.reid.arrays import generator
 from linkage_bench.reid.generators.synthetic import exact_moments, latin_hypercube
 from linkage_bench.reid.methods import Synthesis, method_named

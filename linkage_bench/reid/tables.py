@@ -7,14 +7,15 @@ from pathlib import Path
 
 import polars as pl
 
-from data_owner.cleaning.numbers import read_number
-from data_owner.private_files import replacing
-from data_owner.reading import ReadOptions, Table, open_table
-from data_owner.reading.table import HEADER_WITHIN_ROWS, header_key
-from data_owner.reading.text import open_bytes
-from data_owner.screening import TOTALS_LABEL
-from data_owner.spreadsheet import FORMULA_START, safe_cells
+from data_owner.output.private_files import replacing
+from data_owner.output.spreadsheet import FORMULA_START, safe_cells
+from data_owner.records.reading import ReadOptions, Table, open_table
+from data_owner.records.reading.table import HEADER_WITHIN_ROWS
+from data_owner.records.reading.text import open_bytes
+from data_owner.records.schemes.v1.cleaning.numbers import read_number
+from data_owner.records.screening import TOTALS_LABEL
 from protocol.errors import InputError
+from protocol.text import header_key
 
 _SIGNED_NUMBER = r"^[+-][$£€]?[0-9.,' ]*([eE][+-]?[0-9]+)?%?$"  # which no spreadsheet runs
 _TOP_BYTES = 2**14

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from data_owner.cleaning.numbers import DecimalMark, read_number
-from data_owner.cleaning.vocabulary import MISSING, MISSING_UNLESS_NAME
+from data_owner.records.schemes.v1.cleaning.numbers import DecimalMark, read_number
+from data_owner.records.schemes.v1.cleaning.vocabulary import MISSING, MISSING_UNLESS_NAME
 from linkage_bench.reid.arrays import Floats
 from linkage_bench.reid.tables import Sheet
 from protocol.errors import InputError

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from data_owner.prepare import encode_file
-from data_owner.reading import ReadOptions
+from data_owner.records.preparation import encode_file
+from data_owner.records.reading import ReadOptions
 from linkage_bench.people import write_task
 from linkage_bench.search.run import BASELINES, Timing, time_search
 from linkage_unit.matching.indexes.methods import Tuning

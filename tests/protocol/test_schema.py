@@ -66,6 +66,8 @@ def test_conflicts_are_reported_together():
         ('encoding = "paper"\n[fields]\na = "name"', "encoding: should be a table"),
         ('version = 2\n[fields]\na = "name"', "version: should be 1"),
         ('[fields]\n"a=b" = "name"', "name a field with"),
+        ('[fields]\n"Íd" = "code"', "own row ID"),
+        ('[fields]\n"Prénom" = "name"\nprenom = "name"', "would read the same column"),
         ('[fields]\n"__" = "name"', "name a field with"),
         ('[fields]\na = { kind = "name", weight = 0 }', "weight: should be greater than or equal to 0.01"),
         ('[fields]\na = { kind = "name", weight = nan }', "weight: should be a finite number"),

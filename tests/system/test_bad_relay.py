@@ -5,10 +5,10 @@ import secrets
 
 import pytest
 
-import data_owner.prepare
 from data_owner import MismatchError, ProjectEndedError, RefusedError, UnreachableError
-from data_owner.invitation import parse_invitation
-from data_owner.keys import Exchange
+from data_owner.keys.exchange import Exchange
+from data_owner.keys.invitation import parse_invitation
+from data_owner.records.schemes import Scheme
 from protocol.messages import Role
 from tests.system.owners import Owners
 from tests.system.relay import Reply
@@ -76,7 +76,7 @@ def test_an_invitation_with_another_schema_stops_both_owners(owners, relay):
 
 def test_another_encoder_stops_both_owners(owners, relay, monkeypatch):
     def as_another_release():
-        monkeypatch.setattr(data_owner.prepare, "encoder_digest", lambda *_: bytes(32))
+        monkeypatch.setattr(Scheme, "digest", lambda *_: bytes(32))
 
     as_another_release()
     owners.meet()

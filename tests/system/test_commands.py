@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from data_owner.invitation import parse_invitation
+from data_owner.keys.invitation import parse_invitation
 from linkage_bench.people import write_task
 from linkage_bench.score import score_pairs
 from tests.servers import Server

@@ -9,9 +9,9 @@ from scipy.special import expit
 from sklearn.cluster import KMeans
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from data_owner.encoding import set_bit_bounds
-from data_owner.prepare import encode_file
-from data_owner.reading import ReadOptions, load_schema
+from data_owner.records.preparation import encode_file
+from data_owner.records.reading import ReadOptions, load_schema
+from data_owner.records.schemes import scheme_of
 from linkage_bench.reid.arrays import Floats, Indices, squared_distances, standardise
 from linkage_bench.reid.baselines.pairing import named
 from linkage_bench.reid.suite.layout import Pair, read_sides
@@ -104,7 +104,7 @@ def by_encoding(folder: Path) -> list[Pair]:
     left, right = (
         encode_file(folder / name, schema, _BENCHMARK_KEY, ReadOptions()) for name in ("left.csv", "right.csv")
     )
-    least, most = set_bit_bounds(schema)
+    least, most = scheme_of(schema).set_bit_bounds(schema)
     terms = Terms(filter_bits=schema.filter_bits, min_set_bits=least, max_set_bits=most)
     links = link(left.filters, right.filters, terms, threads=1)
     return named((links.left.astype(np.intp), links.right.astype(np.intp)), left.ids, right.ids)

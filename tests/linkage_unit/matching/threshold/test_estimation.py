@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from data_owner.prepare import encode_file
-from data_owner.reading import ReadOptions, load_schema
+from data_owner.records.preparation import encode_file
+from data_owner.records.reading import ReadOptions, load_schema
 from linkage_bench.people import write_task
 from linkage_bench.quality.assessment import assess
 from linkage_bench.score import score_pairs

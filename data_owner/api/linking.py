@@ -1,0 +1,78 @@
+"""Linking a file: the one call that does an owner's share of the work."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from data_owner.advice import PYTHON
+from data_owner.client.transport import RETRY_SECONDS
+from data_owner.home.folder import Home
+from data_owner.project.session import open_session
+from data_owner.reporting import Reporter, ignore
+from protocol.messages import Outcome
+from protocol.terms import Terms
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """What `link` wrote, and how the pairs were decided."""
+
+    pairs: int
+    records_sent: int
+    set_aside: int
+    terms: Terms
+    outcome: Outcome
+    fingerprint: str | None
+
+
+@PYTHON.advising()
+def link(
+    file: str | os.PathLike[str] | None,
+    *,
+    out: str | os.PathLike[str],
+    home: str | os.PathLike[str],
+    id_column: str = "id",
+    columns: Mapping[str, str | Sequence[str]] | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    date_order: str | None = None,
+    retry_for: float = RETRY_SECONDS,
+    on_note: Callable[[str], None] = ignore,
+    on_progress: Callable[[str, float], None] = ignore,
+) -> Result:
+    """Encode `file`, upload it, wait for the other owner and the linkage unit, and write the matches to `out`.
+
+    Called again after any interruption, it carries on. Once the upload is sealed, `file` may be None.
+    `columns` maps a schema field to the header, or headers, that hold it. `on_progress` gets a step and its share.
+    """
+    # These load the table library, which `status` and `delete` can do without.
+    from data_owner.home.tables import read_table
+    from data_owner.output import result_files
+    from data_owner.project import steps
+    from data_owner.records.reading import read_options
+    from data_owner.records.source import Source
+
+    own, destination = Home(Path(home)), Path(os.path.realpath(out))
+    source = None
+    if file is not None:
+        source = Source(Path(file), read_options(id_column, columns, encoding, sheet, date_order))
+    result_files.check_destination(destination, [*own.files, *([source.path] if source else [])])
+
+    with open_session(own, Reporter(PYTHON.notes(on_note), on_progress), retry_for) as session, session.locked():
+        sent = steps.send_records(session, source, destination)
+        outcome = steps.receive_matches(session)
+        matches = read_table(own.matches)
+        if disarmed := result_files.write_matches(matches, destination):
+            on_note(
+                f"IDs that a spreadsheet would run as a formula: {disarmed:,}. "
+                "Each has an apostrophe put before it in the result."
+            )
+        return Result(
+            pairs=len(matches),
+            records_sent=sent.records,
+            set_aside=sent.set_aside,
+            terms=session.terms,
+            outcome=outcome,
+            fingerprint=session.saved.fingerprint,
+        )

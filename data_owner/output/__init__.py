@@ -1,0 +1,1 @@
+"""The files that an owner is left with: private, whole, and safe to open in a spreadsheet."""

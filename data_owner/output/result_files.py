@@ -1,0 +1,53 @@
+"""The result of `link`, and the list of the rows that were set aside."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import polars as pl
+
+from data_owner.output.private_files import replacing
+from data_owner.output.spreadsheet import FORMULA_START, safe_cells
+from protocol.errors import InputError
+
+_PLAIN_NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)$"
+
+
+def set_aside_path(out: Path) -> Path:
+    """Where the rows that are set aside are listed, beside the result."""
+    return out.with_name(f"{out.stem}.set-aside.csv")
+
+
+def check_destination(out: Path, precious: Iterable[Path]) -> None:
+    """Find out before any waiting that the result could not be written, or would overwrite something needed."""
+    if out.exists() and not out.is_file():
+        raise InputError(f"The result needs an ordinary file, and {out} is not one.", code="out-not-a-file", path=out)
+    if not out.parent.is_dir():
+        raise InputError(f"The folder {out.parent} does not exist.", code="out-folder-missing", path=out)
+    if not os.access(out.parent, os.W_OK):
+        raise InputError(f"You may not write in {out.parent}.", code="out-not-writable", path=out)
+    for kept in precious:
+        if any(_is_same(kept, written) for written in (out, set_aside_path(out))):
+            raise InputError(f"Writing the result would overwrite {kept}.", code="out-would-overwrite", path=kept)
+
+
+def write_matches(matches: pl.DataFrame, out: Path) -> int:
+    """Write the result file. Returns how many IDs were given an apostrophe, to keep a spreadsheet from running them."""
+    ids = pl.col("id")
+    is_formula = ids.str.contains(FORMULA_START) & ~ids.str.strip_chars(" ").str.contains(_PLAIN_NUMBER)
+    with replacing(out) as file:
+        matches.with_columns(safe_cells(ids, is_formula)).write_csv(file, quote_style="never")
+    return matches.filter(is_formula)["id"].n_unique()
+
+
+def write_set_aside(rows: pl.DataFrame, path: Path) -> None:
+    """List row numbers and reasons, and no cell."""
+    if rows.is_empty():
+        path.unlink(missing_ok=True)  # a list from an earlier, uncorrected file would mislead
+        return
+    with replacing(path) as file:
+        rows.write_csv(file)
+
+
+def _is_same(one: Path, other: Path) -> bool:
+    return one.samefile(other) if one.exists() and other.exists() else one.resolve() == other.resolve()

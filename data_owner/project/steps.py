@@ -1,0 +1,126 @@
+"""The steps of `link`, from wherever it last stopped: encode, confirm, upload, seal, wait, download."""
+
+import secrets
+from functools import partial
+from pathlib import Path
+
+from data_owner.client.replies import Status
+from data_owner.errors import ProjectEndedError
+from data_owner.home.state import Sent, Stage
+from data_owner.output.result_files import set_aside_path, write_set_aside
+from data_owner.project import handshake, results
+from data_owner.project.session import Session
+from data_owner.project.submission import Submission
+from data_owner.records.preparation import EncodedFile
+from data_owner.records.screening import count_repeated
+from data_owner.records.source import Source
+from data_owner.reporting import Note
+from protocol.errors import InputError
+from protocol.messages import Outcome, State
+from protocol.schema import Schema
+
+_JOIN = "the other owner to join"
+
+
+def send_records(session: Session, source: Source | None, out: Path) -> Sent:
+    """Bring this owner's upload to its seal, and drop the keys that made it."""
+    digest = source.digest() if source else ""
+    if not session.saved.has_reached(Stage.SEALED):
+        handshake.introduce(session)
+        if not session.live_status().upload.sealed:
+            if not source:
+                raise InputError("Your records have not been sent yet.", code="no-file")
+            _upload(session, source, digest, out)
+        session.enter(Stage.SEALED, sealed=True)
+    if not session.saved.sent:
+        raise InputError(
+            f"This project's upload was sealed from another copy of {session.home.folder}.", code="sealed-elsewhere"
+        )
+    if source and session.saved.sent.source_digest != digest:
+        raise InputError(
+            f"This project's one upload is already sealed, and {source.path} is a different file, has changed, or is "
+            "read with other options.",
+            code="already-sealed",
+            path=source.path,
+        )
+    return session.saved.sent
+
+
+def receive_matches(session: Session) -> Outcome:
+    """Have the matches in the home, and drop the IDs of the records that did not match."""
+    outcome = session.saved.outcome
+    if not outcome:
+        outcome = session.wait_for("both uploads to be sealed and matched", lambda status: _outcome(session, status))
+        results.fetch_matches(session)
+        session.enter(Stage.DONE, outcome=outcome)
+    session.home.refs.unlink(missing_ok=True)
+    return outcome
+
+
+def _upload(session: Session, source: Source, digest: str, out: Path) -> None:
+    if session.schema:
+        encoded = _encode_and_confirm(session, session.schema, source, out)
+    else:
+        encoded = _encode(session, source, b"", "Reading")
+        _advise(session, encoded, out)
+        session.wait_for(_JOIN, lambda status: status.state is not State.INVITED)
+    assert session.saved.ref_key  # dropped only at the seal
+    submission = Submission(encoded, bytes.fromhex(session.saved.ref_key), session.terms)
+    submission.send(session, digest)
+    if source.digest() != digest:
+        raise InputError(
+            f"{source.path} changed while it was being read and sent, so the upload was not sealed. "
+            "When the file is final, run the same command again.",
+            code="file-changed",
+            path=source.path,
+        )
+    session.client.seal(submission.seal)
+
+
+def _encode_and_confirm(session: Session, schema: Schema, source: Source, out: Path) -> EncodedFile:
+    master = handshake.agree(session)
+    is_early = master is None
+    if master is None:
+        # The other owner may be days away. A pass under a throw-away key finds the file's faults now.
+        _advise(session, _encode(session, source, secrets.token_bytes(32), "Checking"), out)
+        master = session.wait_for(_JOIN, lambda _: handshake.agree(session))
+    session.reporter.note(f"Key fingerprint: {session.saved.fingerprint} (the other owner must see the same)")
+    encoded = _encode(session, source, master, "Encoding")
+    if is_early:
+        write_set_aside(encoded.set_aside, set_aside_path(out))
+    else:
+        _advise(session, encoded, out)
+    handshake.verify(session, handshake.confirm(session, schema, master))
+    return encoded
+
+
+def _encode(session: Session, source: Source, master: bytes, step: str) -> EncodedFile:
+    return source.encode(session.schema, session.terms, master, partial(session.reporter.progress, step))
+
+
+def _advise(session: Session, encoded: EncodedFile, out: Path) -> None:
+    for note in encoded.notes:
+        session.reporter.note(note)
+    if count := count_repeated(encoded.filters):
+        session.reporter.note(
+            Note(
+                f"Records that are equal to another in every field: {count:,}. Linking cannot tell them apart.",
+                code="equal-records",
+                count=count,
+            )
+        )
+    listing = set_aside_path(out)
+    write_set_aside(encoded.set_aside, listing)
+    if count := len(encoded.set_aside):
+        session.reporter.note(f"Rows set aside, and not linked: {count:,}. Their numbers and reasons are in {listing}.")
+
+
+def _outcome(session: Session, status: Status) -> Outcome | None:
+    if not status.upload.sealed:
+        raise ProjectEndedError(
+            "The linkage unit has lost your sealed upload, perhaps because it was restored from a backup.",
+            code="upload-lost",
+        )
+    if status.state in (State.MATCHING, State.DONE):
+        session.reporter.progress("Matching", 1 if status.state is State.DONE else status.progress)
+    return status.outcome if status.state is State.DONE else None

@@ -1,0 +1,127 @@
+"""What a header says that its column holds, in the languages that health records most often come in."""
+
+import re
+from dataclasses import dataclass
+
+from data_owner.records.schemes.v1.cleaning.words import words
+from protocol.schema import Kind
+
+_WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|(?<=[A-Za-z])(?=[0-9])")
+
+
+@dataclass(frozen=True)
+class Topic:
+    """A topic has a kind, or a reason for being left out.
+
+    Any run of a header's words may spell one of `anywhere`; only the whole header may spell one of `alone`.
+    """
+
+    anywhere: str
+    alone: str = ""
+    kind: Kind | None = None
+    weight: float = 1
+    why_not: str = ""
+
+    @property
+    def keys(self) -> list[str]:
+        """Every header key that stands for this topic."""
+        return [*self.anywhere.split(), *self.alone.split()]
+
+
+ROW_ID = Topic(
+    "id uid uuid guid key mrn rownum rownumber recordno recordnumber patientno patientnumber hospitalno "
+    "hospitalnumber caseno casenumber patientid patid personid recid recordid rowid subjid usubjid pid patnr "
+    "patientennummer fallnummer lfdnr identifier identifiant identificador",
+    "no nr num number nummer numero row index ref reference record unnamed0",
+    why_not="your own IDs, which the partner does not hold",
+)
+
+# The first that fits wins, so the narrower topics come first.
+TOPICS = (
+    Topic(
+        "ssn socialsecurity socsec nhs nhsno nhsnumber chinumber medicare nationalid nationalinsurance nino passport "
+        "bsn cpr personnummer fodselsnummer pesel dni nif cpf codicefiscale nir ahv versichertennummer kvnr snils",
+        kind=Kind.CODE,
+    ),
+    ROW_ID,
+    Topic(
+        "doctor physician gp consultant clinician surgeon provider practice hospital clinic ward facility department "
+        "nextofkin kin emergency guardian spouse employer insurer user username file arzt klinik medecin",
+        why_not="it is about someone or something other than the person",
+    ),
+    Topic(
+        "diagnosis diagnose diagnostic icd tumour tumor morphology histology stage grade procedure treatment drug "
+        "medication result test status outcome note notes comment comments remark remarks bemerkung description "
+        "score amount cost price salary income weight height bmi age alter edad eta leeftijd",
+        why_not="it changes, or each organisation records it in its own way",
+    ),
+    Topic(
+        "salutation honorific prefix suffix anrede country nationality language ethnicity race religion marital",
+        "title titel state county region province land bundesland pays pais",
+        why_not="too many people share each value",
+    ),
+    Topic(
+        "birthplace placeofbirth birthcity birthtown cityofbirth geburtsort lieudenaissance lieunaissance "
+        "lugardenacimiento luogodinascita geboorteplaats",
+        kind=Kind.TEXT,
+    ),
+    Topic(
+        "birthyear yearofbirth yob dobyear dobyy dobyyyy byear geburtsjahr anneedenaissance anneenaissance "
+        "anodenacimiento annodinascita geboortejaar",
+        kind=Kind.CODE,
+    ),
+    Topic(
+        "birthmonth monthofbirth dobmonth dobmon dobmm bmonth geburtsmonat dayofbirth dobday dobdd", kind=Kind.CATEGORY
+    ),
+    Topic(
+        "dob birthdate birthday dateofbirth born bday bdate birthdt brthdtc geburtsdatum geburtstag gebdatum gebdat "
+        "geboren naissance datenaissance ddn nacimiento fechanacimiento fechanac nascimento nascita geboortedatum "
+        "fodelsedatum fodselsdato dataurodzenia datarozhdeniya imerominiagennisis chushengriqi shengri",
+        "birth",
+        kind=Kind.DATE,
+    ),
+    Topic(
+        "date datum fecha dt time timestamp admission admitted discharge discharged death died dod visit created "
+        "updated modified",
+        why_not="the date of an event, which the partner is unlikely to hold",
+    ),
+    Topic("middle middlename initial initials mname", "mi", kind=Kind.NAME, weight=0.3),
+    Topic("sex gender geschlecht sexe sexo sesso geslacht kjonn plec xingbie", "kon pol fylo", kind=Kind.CATEGORY),
+    Topic(
+        "postcode postalcode postal zip zipcode plz postleitzahl codepostal codigopostal postnummer postnr "
+        "kodpocztowy indeks phone telephone tel mobile telefon telefonnummer telefono telefone telefoon",
+        "cp cap cep pcode",
+        kind=Kind.CODE,
+    ),
+    Topic("housenumber houseno streetnumber streetno hausnummer hausnr huisnummer", kind=Kind.CODE, weight=0.5),
+    Topic(
+        "address addr street strasse adresse anschrift rue direccion calle domicilio endereco morada indirizzo "
+        "adres straat ulica suburb city town locality wohnort ville commune ciudad localidad municipio cidade citta "
+        "comune woonplaats plaats gorod dizhi email",
+        "ort stadt via",
+        kind=Kind.TEXT,
+    ),
+    Topic(
+        "name names surname forename forenames firstname lastname givenname familyname fullname maidenname fname "
+        "lname sname vorname nachname familienname geburtsname nom prenom prenoms nombre apellido apellidos nome "
+        "cognome sobrenome apelido naam voornaam achternaam fornamn efternamn fornavn efternavn etternavn imie "
+        "nazwisko imya familiya otchestvo fio onoma eponymo xingming",
+        "first last given family xing ming",
+        kind=Kind.NAME,
+    ),
+)
+
+
+def topic_of(header: str) -> Topic | None:
+    """What this header says that its column holds, if it is a familiar one."""
+    parts = header_words(header)
+    runs = {"".join(parts[start:end]) for end in range(len(parts) + 1) for start in range(end)}
+    for topic in TOPICS:
+        if runs.intersection(topic.anywhere.split()) or "".join(parts) in topic.alone.split():
+            return topic
+    return None
+
+
+def header_words(header: str) -> list[str]:
+    """BirthDate, birth_date and Birth Date have the same words."""
+    return words(_WORD_BREAK.sub(" ", header))

@@ -1,0 +1,179 @@
+"""From an owner's file to the IDs and filters that are fit to upload. Plaintext is held one batch at a time."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from data_owner.records.reading import MappedTable, RawBatch, ReadOptions, load_clks
+from data_owner.records.schemes import Cleaned, Fault, scheme_of
+from data_owner.records.screening import MISPLACED, judge_filters, judge_rows, refuse_repeated_ids
+from protocol.errors import InputError
+from protocol.schema import Kind, Schema
+from protocol.terms import Terms
+
+_ROWS_NAMED = 5
+_SLIPS = 5  # so many unreadable cells never stop a run, however short the file
+_REMEDIES = {Kind.DATE: "Export it as YYYY-MM-DD", Kind.NUMBER: "Export it as plain numbers, without units"}
+
+
+@dataclass(frozen=True, repr=False)
+class EncodedFile:
+    """`ids[i]` is the ID of `filters[i]`. `set_aside` has the columns row and reason. No note holds a cell value."""
+
+    ids: pl.Series
+    filters: NDArray[np.uint8]
+    set_aside: pl.DataFrame
+    notes: list[str]
+
+
+@dataclass
+class RowTally:
+    """How many rows share some trait, and the first few of them."""
+
+    count: int = 0
+    first: list[int] = field(default_factory=list)
+
+    def add(self, rows: pl.Series) -> None:
+        """Count these row numbers too."""
+        self.count += len(rows)
+        self.first += rows.head(_ROWS_NAMED - len(self.first)).to_list()
+
+    def __str__(self) -> str:
+        listed = ", ".join(map(str, self.first))
+        more = f" and {self.count - len(self.first):,} more" if self.count > len(self.first) else ""
+        return f"row {listed}" if self.count == 1 else f"rows {listed}{more}"
+
+
+class Preparation:
+    """One file on its way to the encoder. Making it surveys the file; `encode`, called once, reads it again."""
+
+    def __init__(self, path: Path, schema: Schema, options: ReadOptions) -> None:
+        self._path = path
+        self._schema = schema
+        self._scheme = scheme_of(schema)
+        self.columns = MappedTable(path, schema, options)
+        self.survey = self._scheme.survey((batch.cells for batch in self.columns), schema, options)
+        if not self.survey.rows:
+            raise InputError(
+                f"{path} has a header but no records. Export it again with its rows.", code="no-records", path=path
+            )
+        self.present = Counter[str]()
+        self.faults = {name: {fault: RowTally() for fault in Fault} for name in schema.fields}
+        self._short_rows = RowTally()
+        self._long_rows = RowTally()
+
+    def encode(
+        self,
+        master: bytes,
+        on_progress: Callable[[float], None] | None = None,
+        on_values: Callable[[pl.DataFrame], None] | None = None,
+    ) -> EncodedFile:
+        """The filters under this key. `on_progress` gets the share that is read, and `on_values` each cleaned batch."""
+        encoder = self._scheme.encoder(self._schema, master)
+        bounds = self._scheme.set_bit_bounds(self._schema)
+        filters = np.empty((self.survey.rows, (self._schema.filter_bits + 7) // 8), np.uint8)
+        outcomes, read, kept = [], 0, 0
+        for batch, cleaned in self._cleaned_batches():
+            if (read := read + batch.rows.height) > self.survey.rows:
+                break
+            encoded = encoder.encode(cleaned.values)
+            has_enough = self._scheme.has_enough(cleaned.values, self._schema)
+            verdicts = judge_rows(batch, cleaned.values, has_enough, self.columns)
+            self._count_cells(cleaned, verdicts)
+            verdicts = verdicts.with_columns(pl.col("reason").fill_null(judge_filters(encoded, *bounds)))
+            is_kept = verdicts["reason"].is_null()
+            start, kept = kept, kept + int(is_kept.sum())
+            filters[start:kept] = encoded.compress(is_kept.to_numpy(), axis=0)
+            outcomes.append(verdicts)
+            self._short_rows.add(batch.rows.filter(is_kept, pl.col("spare") < 0)["row"])
+            self._long_rows.add(batch.rows.filter(is_kept, "sticks_out")["row"])
+            if on_values:
+                on_values(cleaned.values)
+            if on_progress:
+                on_progress(read / self.survey.rows)
+        if read != self.survey.rows:
+            raise InputError(
+                f"{self._path} changed while it was being read. Run again once it is complete.",
+                code="file-changed",
+                path=self._path,
+            )
+
+        rows = pl.concat(outcomes)
+        self._refuse_unreadable_fields()
+        refuse_repeated_ids(rows)
+        return _encoded_file(self._path, rows, filters[:kept], self._notes())
+
+    def _cleaned_batches(self) -> Iterator[tuple[RawBatch, Cleaned]]:
+        for batch in self.columns:
+            if not batch.rows.is_empty():
+                yield batch, self.survey.clean(batch.cells)
+
+    def _count_cells(self, cleaned: Cleaned, verdicts: pl.DataFrame) -> None:
+        is_in_place = ~verdicts["reason"].is_in([reason.value for reason in MISPLACED]).fill_null(False)
+        for name, tallies in self.faults.items():
+            self.present[name] += cleaned.values[name].count()
+            for fault, tally in tallies.items():
+                tally.add(verdicts["row"].filter(is_in_place & (cleaned.faults[name] == fault.value)))
+
+    def _refuse_unreadable_fields(self) -> None:
+        """A few bad cells are slips. A column of them is the wrong column, or a form that would be misread."""
+        for name, spec in self._schema.fields.items():
+            unreadable = self.faults[name][Fault.UNREADABLE]
+            if unreadable.count > max(self.present[name], _SLIPS):
+                remedy = _REMEDIES.get(spec.kind, "Export it as text: a spreadsheet has rounded its long numbers")
+                raise InputError(
+                    f"Most values of {name} cannot be read as a {spec.kind} ({unreadable}). {remedy}.",
+                    code="unreadable-field",
+                    field=name,
+                    rows=unreadable.first,
+                )
+
+    def _notes(self) -> list[str]:
+        notes = [*self.columns.table.notes, *self.survey.notes]
+        for name, faults in self.faults.items():
+            if not self.present[name]:
+                notes.append(f"{name}: no row has a value, which lowers every score. Is it the right column?")
+            if (tally := faults[Fault.UNREADABLE]).count:
+                notes.append(f"{name}: {tally.count:,} unreadable, and taken as missing ({tally}).")
+            if (tally := faults[Fault.IMPOSSIBLE]).count:
+                notes.append(f"{name}: {tally.count:,} impossible, and encoded as written ({tally}).")
+        if self._short_rows.count:
+            notes.append(f"Fewer cells than the header, so the last ones are taken as missing: {self._short_rows}.")
+        if self._long_rows.count:
+            notes.append(
+                f"More cells than other rows, ending in a blank: {self._long_rows}. "
+                "If an unquoted separator has shifted the values, put its cell in quotation marks."
+            )
+        return notes
+
+
+def _encoded_file(path: Path, rows: pl.DataFrame, filters: NDArray[np.uint8], notes: list[str]) -> EncodedFile:
+    set_aside = rows.drop_nulls("reason").select("row", pl.col("reason").cast(pl.String))
+    if not len(filters):
+        counts = "; ".join(f"{reason} ({count:,})" for reason, count in Counter(set_aside["reason"]).most_common())
+        raise InputError(
+            f"Every row of {path} is set aside: {counts}. Check that it has the agreed content.",
+            code="all-set-aside",
+            path=path,
+        )
+    return EncodedFile(rows.filter(pl.col("reason").is_null())["id"], filters, set_aside, notes)
+
+
+def encode_file(
+    path: Path, schema: Schema, master: bytes, options: ReadOptions, on_progress: Callable[[float], None] | None = None
+) -> EncodedFile:
+    """Read, clean and encode a table. Rows that are unfit to link are set aside, never dropped in silence."""
+    return Preparation(path, schema, options).encode(master, on_progress)
+
+
+def read_clks(path: Path, terms: Terms) -> EncodedFile:
+    """The file has no IDs, so a filter's ID and row are its position from 0, as anonlink reports it."""
+    filters = load_clks(path, terms)
+    reasons = judge_filters(filters, terms.min_set_bits, terms.max_set_bits)
+    rows = reasons.to_frame("reason").with_row_index("row").with_columns(id=pl.col("row").cast(pl.String))
+    return _encoded_file(path, rows, filters[reasons.is_null().to_numpy()], [])

@@ -1,0 +1,20 @@
+"""Owners' files as they really are saved: delimited text, workbooks, Parquet, schemas and clkhash's filters."""
+
+from data_owner.records.reading.clks import load_clks
+from data_owner.records.reading.columns import MappedTable, RawBatch, open_table
+from data_owner.records.reading.options import DateOrder, ReadOptions, read_options
+from data_owner.records.reading.table import JOINER, Table
+from data_owner.records.reading.text import load_schema
+
+__all__ = [
+    "JOINER",
+    "DateOrder",
+    "MappedTable",
+    "RawBatch",
+    "ReadOptions",
+    "Table",
+    "load_clks",
+    "load_schema",
+    "open_table",
+    "read_options",
+]

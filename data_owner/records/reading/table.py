@@ -1,0 +1,102 @@
+"""A table of text cells, whatever the file's format, and the search for its header among titles and notes."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import polars as pl
+
+from protocol.text import header_key
+
+HEADER_WITHIN_ROWS = 100  # far more than the titles and notes above any real header
+BATCH_ROWS = 100_000  # some tens of megabytes of text
+
+# Stands between the cells that are joined into one field, so that each can be missing on its own.
+JOINER = "\x1f"
+
+# White space, and what exports leave around a value unseen: NUL, end-of-file mark, zero-width spaces, BOM.
+PADDING = " \t\n\r\x00\x1a\u00a0\u2007\u200b\u200c\u200d\u200e\u200f\u202f\u2060\u3000\ufeff"
+
+
+@dataclass(frozen=True, repr=False)
+class Table:
+    """`read` takes column positions, and starts from the top each time.
+
+    Its batches have a String column for each position, named by `str(position)`, and three more: `row`, as a
+    spreadsheet numbers it; `spare`, the cells that the row has beyond the header's, unless they are all blank (negative
+    if it lacks some); and `sticks_out`, whether it is longer, blanks included, than both the header and most rows.
+    """
+
+    description: str
+    headers: list[str]
+    read: Callable[[Sequence[int]], Iterator[pl.DataFrame]]
+    notes: tuple[str, ...] = ()
+
+
+class Block(NamedTuple):
+    """Consecutive rows, each as one string with the separator between its cells."""
+
+    lines: pl.Series
+    separator: str
+
+
+class Header(NamedTuple):
+    """A candidate for the header. The better one compares greater."""
+
+    matches: int
+    filled: int
+    position: int
+    cells: list[str]
+
+    @property
+    def merit(self) -> tuple[int, int]:
+        """How many expected headers it has, and then how many cells."""
+        return self.matches, self.filled
+
+
+def find_header(rows: Sequence[Sequence[str]], expected: Collection[str]) -> Header:
+    """The first of the rows with most of the expected header keys or, where none has any, with most cells."""
+    candidates = []
+    for position, row in enumerate(rows):
+        cells = [cell.strip(PADDING) for cell in row]
+        keys = [key for key in map(header_key, cells) if key]
+        candidates.append(Header(len(set(keys).intersection(expected)), len(keys), position, cells))
+    return max(candidates, key=lambda header: header.merit, default=Header(0, 0, 0, []))
+
+
+def tidy(cells: pl.Series) -> pl.Series:
+    """Cells as a spreadsheet shows them: unpadded, `="007"` as 007, and null if blank."""
+    cells = cells.str.strip_chars(PADDING)
+    if cells.str.starts_with('="').any():
+        cells = cells.str.replace(r'^="([^"]*)"$', "$1")
+    return cells.set(cells == "", None)
+
+
+def pick_columns(blocks: Iterator[Block], header: Header, positions: Sequence[int]) -> Iterator[pl.DataFrame]:
+    """From blocks of rows to a table's batches. Empty rows are counted and passed over."""
+    first_row = 1
+    for lines, separator in blocks:
+        rows = lines.to_frame("line").with_row_index("row", first_row)
+        first_row += len(lines)
+        has_content = pl.col("line").str.strip_chars_start(PADDING + separator) != ""
+        rows = rows.filter(pl.col("row") > header.position + 1, has_content)
+        cells = rows["line"].str.split(separator)
+        columns = {str(position): tidy(cells.list.get(position, null_on_oob=True)) for position in positions}
+        shape = {"spare": _spare(cells, header), "sticks_out": _sticks_out(cells, header)}
+        yield pl.DataFrame({"row": rows["row"], **shape, **columns})
+
+
+def _sticks_out(cells: pl.Series, header: Header) -> pl.Series:
+    """The only sign of an unquoted separator in a row whose last column is blank."""
+    length = pl.first().list.len()
+    return cells.to_frame().select((length > len(header.cells)) & (length > length.median())).to_series()
+
+
+def _spare(cells: pl.Series, header: Header) -> pl.Series:
+    """Trailing separators add nothing, and nor does a column that has a place in the header but no name."""
+    named = max(position for position, name in enumerate(header.cells, 1) if name)
+    lengths = cells.list.len().cast(pl.Int64)
+    is_overlong = lengths > len(header.cells)
+    if is_overlong.any():
+        is_overlong &= cells.list.slice(named).list.join("").str.strip_chars_start(PADDING) != ""
+    return (lengths - named) * (is_overlong | (lengths < named))

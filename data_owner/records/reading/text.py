@@ -1,0 +1,90 @@
+"""Opening an owner's files, as bytes or as text."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, TextIO
+
+from charset_normalizer import from_bytes
+
+from protocol.errors import InputError
+from protocol.schema import Schema, parse_schema
+
+ENCODING_NAMES = {
+    "ascii": "UTF-8",
+    "utf_8": "UTF-8",
+    "utf_16": "UTF-16",
+    "utf_16_le": "UTF-16",
+    "utf_16_be": "UTF-16",
+    "cp1252": "Windows-1252",
+}
+BOM = "\ufeff"
+
+_SAMPLE_BYTES = 2**16
+_MESS_ALLOWED = 0.5  # the library's default suits prose, and turns down a table of accented names
+_MAX_SCHEMA_CHARACTERS = 2**20
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[BinaryIO]:
+    """An ordinary file, with the operating system's refusals put in words."""
+    try:
+        if path.exists() and not path.is_file():
+            raise InputError(
+                f"{path} is a folder or a pipe. Name a file, since it is read more than once.",
+                code="not-a-file",
+                path=path,
+            )
+        with path.open("rb") as file:
+            yield file
+    except OSError as error:
+        raise InputError(
+            f"{path} cannot be read: {error.strerror}. Check its name and permissions.",
+            code="unreadable-file",
+            path=path,
+        ) from None
+
+
+def detect_encoding(path: Path) -> str:
+    """Plain ASCII says nothing about an encoding, so the sample is the first stretch that holds anything else."""
+    with open_bytes(path) as file:
+        sample = block = file.read(_SAMPLE_BYTES)
+        while block and block.isascii():
+            block = file.read(_SAMPLE_BYTES)
+        while not block[-2:].isascii() and (rest_of_character := file.read(2)):
+            block += rest_of_character
+    # Any bytes pass for UTF-16, but a real table in it has zero bytes in its digits and separators.
+    candidates = [codec for codec, name in ENCODING_NAMES.items() if name != "UTF-16" or b"\0" in sample]
+    match = from_bytes(block or sample, cp_isolation=candidates, threshold=_MESS_ALLOWED).best()
+    if match is None:
+        raise _undecodable(path, "UTF-8, UTF-16 or Windows-1252")
+    return match.encoding
+
+
+@contextmanager
+def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
+    """Every line end arrives as a line feed."""
+    try:
+        with open_bytes(path) as file, io.TextIOWrapper(file, encoding) as text:
+            yield text
+    except UnicodeError:
+        raise _undecodable(path, ENCODING_NAMES.get(encoding, encoding)) from None
+
+
+def _undecodable(path: Path, encoding: str) -> InputError:
+    return InputError(f"{path} is not {encoding} text throughout.", code="undecodable", path=path, encoding=encoding)
+
+
+def load_schema(path: Path) -> Schema:
+    """Read a schema.toml, however an editor has saved it."""
+    with open_text(path, detect_encoding(path)) as text:
+        content = text.read(_MAX_SCHEMA_CHARACTERS + 1)
+    if len(content) > _MAX_SCHEMA_CHARACTERS:
+        raise InputError(
+            f"{path} is too large to be a schema. Name the schema.toml, not the file of records.",
+            code="schema-too-large",
+            path=path,
+        )
+    # A schema that went by e-mail or through a web page often has no-break spaces, which TOML forbids.
+    return parse_schema(content.removeprefix(BOM).replace("\u00a0", " "))

@@ -1,0 +1,76 @@
+"""What an encoding scheme is made of."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Protocol
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from data_owner.records.reading import DateOrder, ReadOptions
+from protocol.schema import Schema
+
+Filters = NDArray[np.uint8]
+
+
+class Fault(StrEnum):
+    """What can be wrong with a cell that is not missing."""
+
+    UNREADABLE = "unreadable"
+    IMPOSSIBLE = "impossible"
+
+
+@dataclass(frozen=True, repr=False)
+class Cleaned:
+    """Two frames of one shape, with a column for each field: the values, and each cell's `Fault` or null."""
+
+    values: pl.DataFrame
+    faults: pl.DataFrame
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What a first pass over one file has shown, and the way to `clean` each batch of it that follows from that."""
+
+    rows: int
+    notes: list[str]
+    date_orders: dict[str, DateOrder | None]
+    clean: Callable[[pl.DataFrame], Cleaned]
+
+
+class Encoder(Protocol):
+    """Holds one project's keys for one schema."""
+
+    def encode(self, cleaned: pl.DataFrame) -> Filters:
+        """One packed filter for each row. `cleaned` has a text column for each field, with null for missing."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scheme:
+    """Everything that decides which bits a cell sets. Once released, a scheme never changes.
+
+    `survey` takes a file's batches of raw cells, with a String column for each field. `has_enough` says for each row
+    of cleaned values whether it can identify a person. `set_bit_bounds` gives the fewest and the most bits that a
+    filter may have set. `probes` gives fixed records that have been through every cleaning rule.
+    """
+
+    version: int
+    survey: Callable[[Iterable[pl.DataFrame], Schema, ReadOptions], Survey]
+    has_enough: Callable[[pl.DataFrame, Schema], pl.Series]
+    encoder: Callable[[Schema, bytes], Encoder]
+    set_bit_bounds: Callable[[Schema], tuple[int, int]]
+    probes: Callable[[Schema], pl.DataFrame]
+
+    def clean(self, raw: pl.DataFrame, schema: Schema) -> pl.DataFrame:
+        """The cleaned values of a whole table that is already in memory."""
+        return self.survey([raw], schema, ReadOptions()).clean(raw).values
+
+    def digest(self, schema: Schema, master: bytes) -> bytes:
+        """Equal for two owners only if their releases clean and encode the probes alike."""
+        values = self.probes(schema)
+        filters = self.encoder(schema, master).encode(values)
+        return hashlib.sha256(json.dumps(values.rows()).encode() + filters.tobytes()).digest()

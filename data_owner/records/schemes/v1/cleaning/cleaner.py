@@ -1,0 +1,51 @@
+"""Whole columns at a time: plain cells are cleaned together, and each of the others once."""
+
+from functools import lru_cache
+
+import polars as pl
+
+from data_owner.records.reading import DateOrder
+from data_owner.records.schemes.scheme import Cleaned
+from data_owner.records.schemes.v1.cleaning.cells import CellRule, Conventions
+from data_owner.records.schemes.v1.cleaning.survey import CACHED_VALUES, find_conventions
+from protocol.schema import Schema
+
+
+class Cleaner:
+    """Cleans any number of batches of one file, given its columns' conventions."""
+
+    def __init__(self, schema: Schema, conventions: dict[str, Conventions]) -> None:
+        self._columns = {field: ColumnCleaner(CellRule(schema, field, conventions[field])) for field in schema.fields}
+
+    def clean(self, raw: pl.DataFrame) -> Cleaned:
+        """`raw` has a String column for each field."""
+        values, faults = {}, {}
+        for field, column in self._columns.items():
+            values[field], faults[field] = column.clean(raw[field])
+        return Cleaned(pl.DataFrame(values), pl.DataFrame(faults))
+
+
+class ColumnCleaner:
+    """Applies one rule to columns, and remembers the cells that it has met lately."""
+
+    def __init__(self, rule: CellRule) -> None:
+        self._shortcut = rule.shortcut
+        self._rule = lru_cache(CACHED_VALUES)(rule)
+
+    def clean(self, column: pl.Series) -> tuple[pl.Series, pl.Series]:
+        """The values, and each cell's fault."""
+        plain = self._shortcut(column)
+        others = column.set(plain.is_not_null(), None).to_frame("raw")
+        distinct = others["raw"].drop_nulls().unique()
+        cells = list(map(self._rule, distinct.to_list()))
+        lookup = distinct.to_frame().with_columns(
+            value=pl.Series([cell.value for cell in cells], dtype=pl.String),
+            fault=pl.Series([cell.fault for cell in cells], dtype=pl.String),
+        )
+        found = others.join(lookup, on="raw", how="left", maintain_order="left")
+        return plain.fill_null(found["value"]), found["fault"]
+
+
+def clean(raw: pl.DataFrame, schema: Schema, date_order: DateOrder | None = None) -> pl.DataFrame:
+    """Clean a whole table that is already in memory, with a String column for each field. Null means missing."""
+    return Cleaner(schema, find_conventions([raw], schema, date_order).conventions).clean(raw).values

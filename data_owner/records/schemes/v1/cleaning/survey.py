@@ -1,0 +1,214 @@
+"""A first pass over a file, which decides for each column what its cells cannot show one by one."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from itertools import permutations
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from data_owner.records.reading import JOINER, DateOrder
+from data_owner.records.schemes.v1.cleaning.cells import CellRule, Conventions
+from data_owner.records.schemes.v1.cleaning.dates import (
+    ISO_DATE,
+    LAST_SHORT_YEAR,
+    YEARS,
+    WrittenDate,
+    is_possible,
+    parse_date,
+)
+from data_owner.records.schemes.v1.cleaning.numbers import read_number
+from data_owner.records.schemes.v1.cleaning.vocabulary import EXPORTED_NULLS
+from data_owner.records.schemes.v1.cleaning.words import without_zero_fraction
+from data_owner.reporting import Note
+from protocol.errors import InputError
+from protocol.schema import Kind, Schema
+
+CACHED_VALUES = 2**17  # for each field; more than the days of three centuries
+
+_SLIPS = 2  # so many odd cells prove nothing about a column of any length
+_SLIP_SHARE = 0.05  # nor does this share, which is more than typing errors make
+_NULL_ROWS, _NULL_SHARE = 10, 0.01  # more people than are called Null or Na in any population
+_GARBLED = "[ÃÄÅ][\x80-\xbf€‚ƒ„…†‡ˆ‰‹Œ˜™›œŸ]"  # UTF-8 that was once read as Windows-1252: MÃ¼ller
+
+
+class Findings(NamedTuple):
+    """The number of rows, the conventions of each field's column, and what the owner should be told of them."""
+
+    rows: int
+    conventions: dict[str, Conventions]
+    notes: list[str]
+
+
+def find_conventions(batches: Iterable[pl.DataFrame], schema: Schema, date_order: DateOrder | None = None) -> Findings:
+    """Count the signs that cells give of their column's conventions. Only counts are kept from batch to batch."""
+    signs: dict[str, Counter[str]] = {field: Counter() for field in schema.fields}
+    readers = {field: _sign_reader(CellRule(schema, field, Conventions())) for field in schema.fields}
+    rows = 0
+    for batch in batches:
+        rows += batch.height
+        for field, reader in readers.items():
+            signs[field].update(_exported_nulls(batch[field]))
+            signs[field]["garbled"] += int(batch[field].str.contains(_GARBLED).sum())
+            if reader:
+                signs[field].update(_count_signs(batch[field], reader))
+
+    elsewhere = {sign for field, spec in schema.fields.items() if spec.kind is not Kind.NAME for sign in signs[field]}
+    conventions, notes = {}, list[str]()
+    for field, spec in schema.fields.items():
+        if spec.kind is Kind.DATE:
+            conventions[field] = _date_conventions(field, signs[field], date_order, notes)
+        elif spec.kind is Kind.NUMBER:
+            conventions[field] = _number_conventions(field, signs[field], notes)
+        elif spec.kind is Kind.NAME:
+            conventions[field] = _name_conventions(field, signs[field], elsewhere, rows, notes)
+        else:
+            conventions[field] = Conventions()
+        if garbled := signs[field]["garbled"]:
+            notes.append(
+                f"{field}: {garbled:,} with garbled letters, such as Ã¼ for ü, which lowers their scores. The file "
+                "mixes encodings, or was once opened in the wrong one. Export it again as UTF-8."
+            )
+    return Findings(rows, conventions, notes)
+
+
+def _exported_nulls(column: pl.Series) -> list[str]:
+    suspects = column.filter(column.is_in(EXPORTED_NULLS) | column.str.contains(JOINER, literal=True))
+    cells = suspects.str.split(JOINER).explode()
+    return cells.filter(cells.is_in(EXPORTED_NULLS)).to_list()
+
+
+def _count_signs(column: pl.Series, reader: Callable[[str], str]) -> Counter[str]:
+    is_iso = column.str.contains(ISO_DATE)  # the commonest form by far, and it has nothing to show
+    signs = Counter(value=int(is_iso.sum()))
+    counts = column.filter(~is_iso).rename("cell").value_counts()
+    shown = pl.Series("signs", list(map(reader, counts["cell"].to_list())), pl.String)
+    for names, count in counts.group_by(shown).agg(pl.sum("count")).iter_rows():
+        signs.update(dict.fromkeys(names.split(), count))
+    return signs
+
+
+def _sign_reader(rule: CellRule) -> Callable[[str], str] | None:
+    """From a cell to the names of its signs, joined by spaces so that polars can group by them."""
+    read = {Kind.DATE: _date_signs, Kind.NUMBER: _number_signs}.get(rule.kind)
+    if read is None:
+        return None
+
+    @lru_cache(CACHED_VALUES)
+    def reader(raw: str) -> str:
+        content = rule.content(raw)
+        return " ".join(["value", *read(content)]) if content else ""
+
+    return reader
+
+
+def _date_signs(content: str) -> list[str]:
+    match parse_date(content):
+        case WrittenDate() as written:
+            signs = ["short-year"] if written.has_short_year else []
+            if written.order is None:
+                readings = {order: digits for order in DateOrder if is_possible(digits := written.digits(order))}
+                signs += readings
+                if readings and written.has_short_year and without_zero_fraction(content).isdigit():
+                    signs.append("six-digits")
+                for one, other in permutations(DateOrder, 2):
+                    if one in readings and readings[one] != readings.get(other):
+                        signs.append(f"{one}-or-{other}" if other in readings else f"{one}-not-{other}")
+            return signs
+        case int(number):
+            return ["negative" if number < 0 else "year" if number in YEARS else "day-number"]
+        case _:
+            return []
+
+
+def _outweighs(votes: int, against: int) -> bool:
+    return votes > 2 * against and against <= max(_SLIPS, _SLIP_SHARE * votes)
+
+
+def _date_conventions(field: str, signs: Counter[str], chosen: DateOrder | None, notes: list[str]) -> Conventions:
+    # Beside 240350, the number 10350 is the first of March, and not a count of days.
+    lost_zeros = signs["six-digits"] > 0 and not _outweighs(signs["day-number"], signs["six-digits"])
+    # SAS, Stata and R count days from 1960 or 1970, so that their birth dates run below zero; Excel's never do.
+    counts_days = signs["day-number"] > signs["year"] and _outweighs(signs["day-number"], signs["negative"])
+    day_numbers = counts_days and not lost_zeros
+    if day_numbers:
+        notes.append(f"{field}: plain numbers are read as Excel's day numbers, which count from 1900.")
+    if signs["short-year"]:
+        notes.append(
+            f"{field}: two-digit years are read as {LAST_SHORT_YEAR - 99} to {LAST_SHORT_YEAR}. "
+            "Export four digits if some lie outside."
+        )
+    return Conventions(
+        date_order=chosen or _date_order(field, signs, notes), day_numbers=day_numbers, lost_zeros=lost_zeros
+    )
+
+
+def _date_order(field: str, signs: Counter[str], notes: list[str]) -> DateOrder | None:
+    best = max(DateOrder, key=lambda order: signs[order])
+    if not signs[best]:
+        return None
+    for rival in DateOrder:
+        votes, against = signs[f"{best}-not-{rival}"], signs[f"{rival}-not-{best}"]
+        either = signs[f"{best}-or-{rival}"]
+        at_stake = votes + against + either
+        is_decided = _outweighs(votes, against)
+        are_strays = at_stake <= max(_SLIPS, signs["value"] / 100) and 2 * at_stake < signs["value"]
+        facts: dict[str, Any] = {"field": field, "best": best, "rival": rival}
+        if at_stake and not is_decided and not are_strays:
+            cause = (
+                f"{votes:,} dates are possible only as {best} and {against:,} only as {rival}"
+                if against
+                else f"every date is possible both as {best} and as {rival}"
+            )
+            raise InputError(
+                f"The order of day and month in {field} cannot be decided: {cause}.",
+                code="date-order-undecided",
+                **facts,
+            )
+        if either and (votes <= _SLIPS or not is_decided):
+            cause = f"{field}: little shows the order of day and month, so {best} is assumed."
+            notes.append(Note(cause, code="date-order-assumed", **facts))
+    return best
+
+
+def _number_signs(content: str) -> list[str]:
+    with_point, with_comma = read_number(content, "."), read_number(content, ",")
+    if with_point == with_comma:
+        return []
+    if with_point and with_comma:
+        return ["open-comma" if "," in content else "open-point"]
+    return ["point" if with_point else "comma"]
+
+
+def _number_conventions(field: str, signs: Counter[str], notes: list[str]) -> Conventions:
+    if _outweighs(signs["comma"], signs["point"]):
+        return Conventions(decimal_mark=",")
+    if not _outweighs(signs["point"], signs["comma"]):
+        if signs["open-comma"]:
+            raise InputError(
+                f"In {field}, a comma before three digits may mark decimals or thousands, and the column does not "
+                "show which. Export it with a decimal point and without thousands separators.",
+                code="decimal-mark-undecided",
+                field=field,
+            )
+        if signs["open-point"]:
+            notes.append(f"{field}: a point before three digits is read as a decimal point, not as thousands.")
+    return Conventions()
+
+
+def _name_conventions(field: str, signs: Counter[str], elsewhere: set[str], rows: int, notes: list[str]) -> Conventions:
+    """NULL is a name, unless the file also writes it where no name can be, or writes it too often."""
+    nulls = frozenset(
+        word
+        for word in EXPORTED_NULLS
+        if signs[word] and (word in elsewhere or signs[word] >= max(_NULL_ROWS, _NULL_SHARE * rows))
+    )
+    if nulls:
+        notes.append(f"{field}: the word that this file writes for a missing value is not taken for a name.")
+    if named := sum(signs[word] for word in EXPORTED_NULLS if word not in nulls):
+        notes.append(
+            f"{field}: a word that databases write for a missing value is taken for a name ({named:,} in all). "
+            "If it is none, list it under `missing` in the schema."
+        )
+    return Conventions(nulls=nulls)

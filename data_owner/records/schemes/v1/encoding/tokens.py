@@ -1,0 +1,149 @@
+"""How cleaned values are cut into tokens. Two values are as similar as the share of tokens that they have in common.
+
+A token is six bytes, held as an integer. A tokeniser takes values of one length, and gives a row of tokens for each,
+in which repeats and zeros do not count.
+"""
+
+import hashlib
+from collections.abc import Callable
+from decimal import Decimal
+from fractions import Fraction
+from functools import partial
+from math import floor
+
+import numpy as np
+from numpy.typing import NDArray
+
+from protocol.schema import FieldSpec, Kind, Profile
+
+TOKEN_BYTES = 6
+
+Tokens = NDArray[np.uint64]
+Tokeniser = Callable[[list[str]], Tokens]
+
+_TOLERANCE_STEPS = 8  # so similarity falls in eighths between equal numbers and those a tolerance apart
+
+
+def tokeniser(field: FieldSpec, profile: Profile) -> Tokeniser:
+    """The way in which this field's values are cut into tokens."""
+    if profile is Profile.PAPER:
+        return _placed_digits if field.kind is Kind.DATE else _bigrams
+    if field.tolerance is not None:
+        return partial(_measurement_tokens, step=Fraction(str(field.tolerance)) / _TOLERANCE_STEPS)
+    return _BY_KIND[field.kind]
+
+
+def digests(texts: list[str]) -> Tokens:
+    """A token for each whole text, however long."""
+    return np.array([_digest(text) for text in texts], np.uint64)
+
+
+def _bigrams(values: list[str]) -> Tokens:
+    text = _padded(values)
+    return _pack(text[:, :-1], text[:, 1:])
+
+
+def _placed_digits(values: list[str]) -> Tokens:
+    """Unigrams with their places: without them, a date would be a handful of the same ten tokens."""
+    return _pack(_characters(["01234567"]), _characters(values))
+
+
+def _name_tokens(values: list[str]) -> Tokens:
+    """Pairs of letters that are one or two places apart.
+
+    Both distances give the same token, so a pair outlives a letter that is dropped, added or moved within it.
+    """
+    text = _padded(values)
+    return np.hstack([_pack(text[:, :-gap], text[:, gap:]) for gap in (1, 2)])
+
+
+def _date_tokens(values: list[str]) -> Tokens:
+    """Parts of YYYYMMDD in twos, since strangers often share a single part and seldom two.
+
+    One wrong digit leaves at least three of the seven, and a swap of day and month changes only the last.
+    """
+    digits = _characters(values).T
+    year, decade, unit, month, day = digits[:4], digits[2], digits[3], digits[4:6], digits[6:]
+    return np.column_stack(
+        [
+            _pack(ord("y"), *year),
+            _pack(ord("t"), decade, *month),
+            _pack(ord("t"), decade, *day),
+            _pack(ord("u"), unit, *month),
+            _pack(ord("u"), unit, *day),
+            np.minimum(_pack(ord("s"), *month, *day), _pack(ord("s"), *day, *month)),
+            _pack(ord("m"), *month, *day),
+        ]
+    )
+
+
+def _text_tokens(values: list[str]) -> Tokens:
+    """Bigrams, and two more tokens around each digit: a house number is short, but tells neighbours apart."""
+    text = _padded(values)
+    before, middle, after = text[:, :-2], text[:, 1:-1], text[:, 2:]
+    is_digit = (middle >= ord("0")) & (middle <= ord("9"))
+    around = (_pack(before, middle, after) * is_digit)[:, is_digit.any(axis=0)]
+    return np.hstack([_pack(text[:, :-1], text[:, 1:]), around, _pack(around, ord("#")) * (around > 0)])
+
+
+def _code_tokens(values: list[str]) -> Tokens:
+    """Bigrams and trigrams: with only ten digits, unrelated codes share too many bigrams."""
+    text = _padded(values)
+    return np.hstack([_pack(text[:, :-1], text[:, 1:]), _pack(text[:, :-2], text[:, 1:-1], text[:, 2:])])
+
+
+def _category_tokens(values: list[str]) -> Tokens:
+    return digests(values)[:, None]
+
+
+def _number_tokens(values: list[str]) -> Tokens:
+    """With no scale given, numbers are near if they differ by a few units, or late in their leading digits."""
+    rows = []
+    for value in values:
+        number = Decimal(value)
+        sign, leading = ("-" if number < 0 else "+"), value.replace(".", "").lstrip("-0") + "000"
+        # A power of ten has 900 three-digit and 90 two-digit beginnings, so the cells run on from 99 to 100.
+        fine = _window("f" + sign, 900 * number.adjusted() + int(leading[:3]), 3)
+        coarse = _window("c" + sign, 90 * number.adjusted() + int(leading[:2]), 2)
+        rows.append([_digest(value), *_window("n", floor(number), 4), *fine, *coarse])
+    return np.array(rows, np.uint64)
+
+
+def _measurement_tokens(values: list[str], step: Fraction) -> Tokens:
+    rows = [[_digest(value), *_window("n", Fraction(value) // step, _TOLERANCE_STEPS)] for value in values]
+    return np.array(rows, np.uint64)
+
+
+def _window(label: str, cell: int, width: int) -> list[int]:
+    """Two windows share one token fewer for each cell between their starts."""
+    return [_digest(f"{label}{covered}") for covered in range(cell, cell + width)]
+
+
+def _digest(text: str) -> int:
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:TOKEN_BYTES])
+
+
+def _characters(values: list[str]) -> Tokens:
+    return np.frombuffer("".join(values).encode(), np.uint8).reshape(len(values), -1).astype(np.uint64)
+
+
+def _padded(values: list[str]) -> Tokens:
+    return np.pad(_characters(values), ((0, 0), (1, 1)), constant_values=ord(" "))
+
+
+def _pack(first: Tokens | int, *others: Tokens | int) -> Tokens:
+    """Characters side by side, the first in the highest place."""
+    token = np.asarray(first, np.uint64)
+    for character in others:
+        token = np.bitwise_or(np.left_shift(token, 8), character)
+    return token
+
+
+_BY_KIND: dict[Kind, Tokeniser] = {
+    Kind.NAME: _name_tokens,
+    Kind.DATE: _date_tokens,
+    Kind.TEXT: _text_tokens,
+    Kind.CODE: _code_tokens,
+    Kind.CATEGORY: _category_tokens,
+    Kind.NUMBER: _number_tokens,
+}

@@ -1,0 +1,81 @@
+"""Which rows are fit to link. The others are set aside with a reason; a repeated ID stops the run."""
+
+from enum import StrEnum
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from data_owner.records.reading import MappedTable, RawBatch
+from protocol.errors import InputError
+
+_HASHED_AT_ONCE = 20_000
+TOTALS_LABEL = r"(?i)^(?:(?:grand |sub)?totals?|sum|summe|gesamt|totaal|totale):?$"
+
+
+class Reason(StrEnum):
+    """Why a row is set aside, as the owner reads it."""
+
+    HEADER = "repeats the header"
+    TOTALS = "a row of totals"
+    SHIFTED = "more cells than the header"
+    NO_ID = "no ID"
+    TOO_LITTLE = "too little to link on"
+    TOO_FEW_BITS = "too little to link on: the filter has too few bits set"
+    TOO_MANY_BITS = "too much to encode: the filter has too many bits set"
+
+
+# The cells of such a row are not its fields' values, so they say nothing of how well a column reads.
+MISPLACED = (Reason.HEADER, Reason.TOTALS, Reason.SHIFTED)
+
+
+def judge_rows(batch: RawBatch, values: pl.DataFrame, has_enough: pl.Series, table: MappedTable) -> pl.DataFrame:
+    """The columns `row`, `reason` (null if fit) and `id` (null for a footer or the like, which is nobody's record)."""
+    ids, first = batch.rows["id"], values.columns[0]
+    is_header = (ids == table.id_header) & batch.cells[first].str.starts_with(table.headers_of(first)[0])
+    is_totals = ids.str.contains(TOTALS_LABEL)
+    reasons = _first_reason(
+        {
+            Reason.HEADER: is_header,
+            Reason.TOTALS: is_totals,
+            Reason.SHIFTED: batch.rows["spare"] > 0,
+            Reason.NO_ID: ids.is_null(),
+            Reason.TOO_LITTLE: ~has_enough,
+        }
+    )
+    is_empty = values.select(pl.all_horizontal(pl.all().is_null())).to_series()
+    is_nobody = (is_header | is_totals | is_empty).fill_null(False)
+    return pl.DataFrame({"row": batch.rows["row"], "reason": reasons, "id": ids.set(is_nobody, None)})
+
+
+def judge_filters(filters: NDArray[np.uint8], least: int, most: int) -> pl.Series:
+    """A reason for each filter that the linkage unit would refuse, or that could match nothing."""
+    set_bits = pl.Series(np.bitwise_count(filters).sum(axis=1, dtype=np.uint16))
+    return _first_reason({Reason.TOO_FEW_BITS: set_bits < max(least, 1), Reason.TOO_MANY_BITS: set_bits > most})
+
+
+def count_repeated(filters: NDArray[np.uint8]) -> int:
+    """How many records have the same filter as another."""
+    parts = np.array_split(filters, 1 + len(filters) // _HASHED_AT_ONCE)
+    hashes = (pl.Series(part.view(f"V{part.shape[1]}").ravel().tolist(), dtype=pl.Binary).hash() for part in parts)
+    return int(pl.concat(hashes).is_duplicated().sum())
+
+
+def refuse_repeated_ids(rows: pl.DataFrame) -> None:
+    """Two rows under one ID would share a ref, and the result could not say which was meant."""
+    records = rows.drop_nulls("id")
+    if repeats := records.height - records["id"].n_unique():
+        second, repeated = records.filter(~pl.col("id").is_first_distinct()).select("row", "id").row(0)
+        first = records.filter(pl.col("id") == repeated)["row"][0]
+        others = f" ({repeats:,} rows repeat an ID)" if repeats > 1 else ""
+        raise InputError(
+            f"Row {second} has a repeated ID, the same as in row {first}{others}.",
+            code="repeated-id",
+            rows=(first, second),
+            repeats=repeats,
+        )
+
+
+def _first_reason(applies: dict[Reason, pl.Series]) -> pl.Series:
+    choices = (pl.when(rows).then(pl.lit(reason.value, pl.Enum(Reason))) for reason, rows in applies.items())
+    return pl.select(pl.coalesce(choices)).to_series()

@@ -1,0 +1,58 @@
+"""The file that an owner links, and how it is read."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from data_owner.records.preparation import EncodedFile, encode_file, read_clks
+from data_owner.records.reading import ReadOptions
+from protocol.errors import InputError
+from protocol.schema import Schema
+from protocol.terms import Terms
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file of records or, in a project without a schema, of filters that were made elsewhere."""
+
+    path: Path
+    options: ReadOptions
+
+    def digest(self) -> str:
+        """Changes with the file's bytes and with the options, but not with its name or date."""
+        if self.path.exists() and not self.path.is_file():
+            raise InputError(
+                f"{self.path} is not an ordinary file. Save the records to a file, and give its path.",
+                code="not-a-file",
+                path=self.path,
+            )
+        try:
+            with self.path.open("rb") as file:
+                digest = hashlib.file_digest(file, "sha256")
+        except OSError as error:
+            raise InputError(
+                f"Cannot read {self.path}: {error.strerror}.", code="unreadable-file", path=self.path
+            ) from None
+        # Options that are not given are left out, so that a release with more of them computes the same.
+        given = {name: value for name, value in vars(self.options).items() if value}
+        digest.update(json.dumps(given, sort_keys=True).encode())
+        return digest.hexdigest()
+
+    def encode(
+        self, schema: Schema | None, terms: Terms, master: bytes, on_progress: Callable[[float], None]
+    ) -> EncodedFile:
+        """The file's IDs and filters, which must be no more than the terms allow."""
+        if schema:
+            encoded = encode_file(self.path, schema, master, self.options, on_progress)
+        else:
+            encoded = read_clks(self.path, terms)
+        if len(encoded.ids) > terms.max_records:
+            raise InputError(
+                f"{self.path} has {len(encoded.ids):,} records, but the terms allow {terms.max_records:,}.",
+                code="over-max-records",
+                records=len(encoded.ids),
+                limit=terms.max_records,
+            )
+        return encoded

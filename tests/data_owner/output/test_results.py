@@ -1,0 +1,76 @@
+import csv
+import errno
+import re
+
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from data_owner import PivotlinkError
+from data_owner.cli.wording import decision
+from data_owner.output.private_files import replacing
+from data_owner.output.result_files import write_matches
+from plumbing.files import draft_of
+from protocol.messages import Outcome
+from protocol.terms import Terms
+
+
+def written(ids, folder):
+    out = folder / "matches.csv"
+    disarmed = write_matches(pl.DataFrame({"id": ids, "ref": "a" * 32, "partner_ref": "b" * 32}), out)
+    with out.open(encoding="utf-8", newline="") as file:
+        return [row["id"] for row in csv.DictReader(file)], disarmed
+
+
+def test_ids_that_are_no_formulas_are_written_as_given(tmp_path):
+    ids = ["007", "-5", "+49", "-1.50", "a,b", 'a"b', "a\nb", " padded ", "'quoted", "a=b", "Øre 李", "null"]
+    assert written(ids, tmp_path) == (ids, 0)
+
+
+def test_formulas_get_an_apostrophe_and_are_counted(tmp_path):
+    ids = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t5", "\r=1", " =1", "-5\n=1", '=HYPERLINK("x","y")', "-"]
+    assert written(ids, tmp_path) == ([f"'{each}" for each in ids], len(ids))
+
+
+def test_no_separator_can_split_a_formula_off_an_id(tmp_path):
+    written(["a;=1+1", "a\t=1+1"], tmp_path)
+    assert re.findall(r'^"(.*)",', (tmp_path / "matches.csv").read_text(), re.MULTILINE) == ["a;=1+1", "a\t=1+1"]
+
+
+@given(ids=st.lists(st.text("a1.=+-@,;\"' \t\r\né", min_size=1), min_size=1))
+def test_any_id_comes_back_and_none_is_a_formula(tmp_path_factory, ids):
+    for given_id, cell in zip(ids, written(ids, tmp_path_factory.getbasetemp())[0], strict=True):
+        assert cell in (given_id, f"'{given_id}")
+        assert cell[0] not in "=+-@\t\r" or re.fullmatch(r"[+-][1.]+ *", cell)
+
+
+def test_a_full_disk_is_named_and_spares_the_old_file(tmp_path):
+    def fill_the_disk():
+        with replacing(path) as file:
+            file.write(b"half of the new")
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    path = tmp_path / "matches.csv"
+    path.write_text("old")
+    draft_of(path).write_text("left by a killed process")
+    with pytest.raises(PivotlinkError, match=r"matches\.csv: No space left"):
+        fill_the_disk()
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize(
+    ("basis", "share", "words"),
+    [
+        ("terms", None, "Dice 0.75, as the terms say"),
+        ("cautious", None, "too few records"),
+        ("estimated", 0.0123, "false links: 1.2%"),
+        ("estimated", 0.0, "false links: under 0.1%"),
+    ],
+)
+def test_the_owner_is_told_the_cut_and_its_basis(basis, share, words):
+    assert words in decision(Outcome(threshold=0.75, basis=basis, false_link_share=share), Terms(filter_bits=1024))
+
+
+def test_the_owner_is_told_what_an_inexact_search_found():
+    assert "found 99.2% of" in decision(Outcome(threshold=0.75, basis="terms", recall=0.992), Terms(filter_bits=1024))

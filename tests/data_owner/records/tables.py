@@ -1,0 +1,58 @@
+"""A small table of invented people, and ways to save and encode it."""
+
+import csv
+import io
+
+import openpyxl
+
+from data_owner.records.preparation import encode_file
+from data_owner.records.reading import ReadOptions
+from protocol.schema import Schema
+
+MASTER = bytes(range(32))
+SCHEMA = Schema(fields={"given_name": "name", "surname": "name", "birth_date": "date", "postcode": "code"})
+HEADER = ["id", "given_name", "surname", "birth_date", "postcode"]
+PEOPLE = [
+    ["007", "Anne-Marie", "Strauß", "1950-03-24", "4165"],
+    ["7", "Zoë", "O'Brien", "1988-11-02", "2072"],
+    ["a b", "Na", "Null", "2001-01-13", ""],
+    ["=1+1", "José", "Núñez, Jr", "1962-07-04", "3127"],
+]
+
+
+def as_csv(rows, **dialect):
+    text = io.StringIO()
+    csv.writer(text, **{"lineterminator": "\n", **dialect}).writerows(rows)
+    return text.getvalue()
+
+
+def as_xlsx(**sheets):
+    workbook = openpyxl.Workbook()
+    workbook.remove(workbook.active)
+    for name, rows in sheets.items():
+        sheet = workbook.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+        for cells in sheet.iter_rows():
+            for cell in cells:
+                if cell.data_type == "f":
+                    cell.data_type = "s"
+    content = io.BytesIO()
+    workbook.save(content)
+    return content.getvalue()
+
+
+def save(folder, content, name="people"):
+    """`content` is rows, text or bytes. The name has no extension, since only the content may decide the format."""
+    content = as_csv(content) if isinstance(content, list) else content
+    path = folder / name
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def encode(folder, content, schema=SCHEMA, **options):
+    return encode_file(save(folder, content), schema, MASTER, ReadOptions(**options))
+
+
+def records(encoded):
+    return dict(zip(encoded.ids, map(bytes, encoded.filters), strict=True))

@@ -1,0 +1,192 @@
+"""A file as it is really saved gives the clean file's filters, or a message that names the cause."""
+
+import csv
+import gzip
+import io
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from data_owner.advice import COMMAND_LINE
+from data_owner.records.reading import MappedTable, ReadOptions, load_schema
+from data_owner.records.reading.delimited import split_rows
+from protocol.errors import InputError
+from tests.data_owner.records.tables import HEADER, PEOPLE, SCHEMA, as_csv, as_xlsx, encode, records, save
+
+TABLE = [HEADER, *PEOPLE]
+CLEAN = as_csv(TABLE)
+
+
+def as_parquet(**typed):
+    content = io.BytesIO()
+    pl.DataFrame(PEOPLE, HEADER, orient="row").with_columns(**typed).write_parquet(content)
+    return content.getvalue()
+
+
+def typed_rows():
+    return [HEADER, *([*row[:3], date.fromisoformat(row[3]), float(row[4]) if row[4] else None] for row in PEOPLE)]
+
+
+BIRTHS = pl.col("birth_date").str.to_datetime()
+SPELLINGS = {
+    "semicolons": as_csv(TABLE, delimiter=";"),
+    "tabs": as_csv(TABLE, delimiter="\t"),
+    "bars": as_csv(TABLE, delimiter="|"),
+    "separator line": "\ufeffsep=~\r\n" + as_csv(TABLE, delimiter="~"),
+    "crlf": as_csv(TABLE, lineterminator="\r\n"),
+    "cr": as_csv(TABLE, lineterminator="\r"),
+    "no final line end": CLEAN.rstrip(),
+    "end-of-file mark": CLEAN + "\x1a",
+    "quoted after a bom": as_csv(TABLE, quoting=csv.QUOTE_ALL).encode("utf-8-sig"),
+    "spaces around quotes": as_csv(TABLE, quoting=csv.QUOTE_ALL).replace('","', '" , "'),
+    "utf-16": CLEAN.encode("utf-16"),
+    "utf-16 without a bom": CLEAN.encode("utf-16-be"),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "windows-1252 that shows late": as_csv([[*HEADER, "notes"], [""] * 5 + [" " * 100_000], *PEOPLE]).encode("cp1252"),
+    "titles": "Registry export, March; all ids\n\n# Source: surname index\n" + CLEAN,
+    "empty rows": CLEAN.replace("\n", "\n\n,,,,\n \n"),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separators below the header": as_csv([HEADER, *([*row, "", ""] for row in PEOPLE)]),
+    "trailing cells left off": CLEAN.replace(",\n", "\n"),
+    "other headers": as_csv([[" ID", "Given Name", "SURNAME\u00a0", "BirthDate", "post-code"], *PEOPLE]),
+    "other order": as_csv([row[::-1] for row in TABLE]),
+    "unused columns alike": as_csv([[*HEADER, "x", "x"], *([*row, "1\n2", '"'] for row in PEOPLE)]),
+    "unseen padding": as_csv([[f"\u200b{cell}\u00a0" for cell in row] for row in TABLE]),
+    "text formulas": CLEAN.replace("007", '="007"').replace("4165", '"=""4165"""'),
+    "line break in a cell": CLEAN.replace("Anne-Marie", '"Anne\r\nMarie"'),
+    "text after a quotation": CLEAN.replace("Anne-Marie", '"Anne" Marie'),
+    "database nulls": CLEAN.replace(",\n", ",\\N\n"),
+    "xlsx": as_xlsx(People=TABLE),
+    "typed xlsx": as_xlsx(People=typed_rows()),
+    "later sheet": as_xlsx(Empty=[], Notes=[["id", "meaning"]], People=[["Title"], [], *([None, *r] for r in TABLE)]),
+    "parquet": as_parquet(),
+    "typed parquet": as_parquet(
+        birth_date=BIRTHS.dt.date(),
+        postcode=pl.Series([4165.0, 2072.0, float("nan"), 3127.0]),
+        surname=pl.col("surname").cast(pl.Categorical),
+        given_name=pl.col("given_name").str.split("-"),
+        unused=pl.struct("id"),
+    ),
+    "zoned parquet": as_parquet(
+        birth_date=BIRTHS.dt.replace_time_zone("Australia/Sydney"),
+        postcode=pl.Series([Decimal("4165.00"), Decimal("2072.00"), None, Decimal("3127.00")]),
+        surname=pl.col("surname").cast(pl.Binary),
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def expected(tmp_path_factory):
+    return records(encode(tmp_path_factory.mktemp("clean"), CLEAN))
+
+
+def test_ids_come_back_as_given(expected):
+    assert list(expected) == ["007", "7", "a b", "=1+1"]
+    assert len(set(expected.values())) == 4
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_every_spelling_gives_the_same_filters(tmp_path, expected, spelling):
+    encoded = encode(tmp_path, SPELLINGS[spelling])
+    assert records(encoded) == expected
+    assert encoded.set_aside.is_empty()
+
+
+@pytest.mark.parametrize("columns", [["First", "Second"], ["first+second"]])
+def test_columns_are_mapped_and_joined(tmp_path, expected, columns):
+    rows = [["Key", "First", "Second", "Family + Name", "Y", "M", "D", "postcode"]]
+    for key, given_name, surname, born, postcode in PEOPLE:
+        first, _, second = given_name.partition("-")
+        rows.append([key, first, second or "N/A", surname, *born.split("-"), postcode])
+    mapping = {"Given Name": columns, "surname": ["Family + Name"], "birth_date": ["Y+M+D"]}
+    assert records(encode(tmp_path, rows, id_column="key", columns=mapping)) == expected
+
+
+def test_options_override(tmp_path, expected):
+    assert records(encode(tmp_path, CLEAN.encode("cp850"), encoding="cp850")) == expected
+    assert records(encode(tmp_path, as_xlsx(Old=TABLE[:2], New=TABLE), sheet="new")) == expected
+
+
+def test_a_guessed_legacy_encoding_is_mentioned(tmp_path):
+    assert "--encoding" in COMMAND_LINE.note(encode(tmp_path, CLEAN.encode("cp1252")).notes[0])
+
+
+def test_whole_numbers_in_typed_cells_are_ids_without_a_fraction(tmp_path):
+    workbook = as_xlsx(People=[HEADER, [123456789012345, "Ada", "King", datetime(1950, 3, 24, 9), 1]])
+    assert encode(tmp_path, workbook).ids.to_list() == ["123456789012345"]
+    parquet = as_parquet(id=pl.Series([1.0, 2.0, 30.0, 4.5]), birth_date=datetime(1950, 3, 24, tzinfo=UTC))
+    assert encode(tmp_path, parquet).ids.to_list() == ["1", "2", "30", "4.5"]
+
+
+LAID_OUT = [[], [], ["", "Title"], ["", *HEADER], ["", "1", "Two\nlines"], [], ["", "2", "Ada"]]
+
+
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        (as_csv(LAID_OUT), [5, 7]),
+        ("sep=,\n" + as_csv(LAID_OUT), [5, 7]),
+        (as_xlsx(People=[[cell or None for cell in row] for row in LAID_OUT]), [5, 7]),
+        (as_parquet(), [2, 3, 4, 5]),
+    ],
+    ids=["csv", "separator line", "xlsx", "parquet"],
+)
+def test_rows_are_numbered_as_a_spreadsheet_shows_them(tmp_path, content, rows):
+    batches = MappedTable(save(tmp_path, content), SCHEMA, ReadOptions())
+    assert [row for batch in batches for row in batch.rows["row"]] == rows
+
+
+REFUSALS = {
+    "empty": ("", {}, "is empty"),
+    "blank": ("\ufeff\r\n,,\n", {}, "is empty"),
+    "empty workbook": (as_xlsx(People=[]), {}, "is empty"),
+    "header alone": ([HEADER], {}, "no records"),
+    "no header": (PEOPLE, {}, "Add a header row"),
+    "no id": ([row[1:] for row in TABLE], {}, "--id-column"),
+    "near header": (CLEAN.replace("surname", "surnames"), {}, '--column "surname=surnames"'),
+    "header twice": ([[*row, row[2]] for row in TABLE], {}, "Columns 3 and 6 are both headed 'surname'"),
+    "unknown field": (CLEAN, {"columns": {"town": ["x"]}}, "schema does not have"),
+    "open quote": (CLEAN.replace("Zoë", '"Zoë'), {}, "Row 3 opens a quotation mark"),
+    "cut short": (CLEAN[:-20], {}, "Row 5 opens a quotation mark"),
+    "wrong encoding": (CLEAN.encode("cp1252"), {"encoding": "utf-8"}, "--encoding"),
+    "mixed encodings": (CLEAN.encode() + b"\n" * 200_000 + b"9,Zo\xeb,,,\n", {}, "not UTF-8 text throughout"),
+    "unknown encoding": (CLEAN, {"encoding": "klingon"}, "no text encoding called klingon"),
+    "gzip": (gzip.compress(CLEAN.encode(), mtime=0), {}, "Unpack"),
+    "two sheets": (as_xlsx(Old=TABLE, New=TABLE), {}, "'Old', 'New'. Choose one with --sheet"),
+    "unknown sheet": (as_xlsx(People=TABLE), {"sheet": "Folk"}, "one of: 'People'"),
+    "damaged workbook": (as_xlsx(People=TABLE)[:900], {}, "damaged"),
+    "damaged parquet": (as_parquet()[:300], {}, "damaged"),
+}
+
+
+@pytest.mark.parametrize("fault", REFUSALS)
+def test_a_refusal_names_the_cause_and_no_cell(tmp_path, fault):
+    content, options, cause = REFUSALS[fault]
+    with pytest.raises(InputError) as refusal, COMMAND_LINE.advising():
+        encode(tmp_path, content, **options)
+    assert cause in str(refusal.value)
+    assert not any(cell in str(refusal.value) for row in PEOPLE for cell in row[1:4] if len(cell) > 2)
+
+
+@pytest.mark.parametrize(("name", "cause"), [("absent.csv", "No such file"), (".", "is a folder")])
+def test_what_is_no_file_is_refused(tmp_path, name, cause):
+    with pytest.raises(InputError, match=cause):
+        MappedTable(tmp_path / name, SCHEMA, ReadOptions())
+
+
+@settings(max_examples=60)
+@given(st.lists(st.lists(st.text('ab,"\né', max_size=3), min_size=2, max_size=3), max_size=8), st.integers(1, 30))
+def test_blocks_of_any_size_give_back_the_rows_that_were_written(rows, size):
+    blocks = split_rows(io.StringIO(as_csv(rows)), ",", size)
+    assert [line.split(separator) for lines, separator in blocks for line in lines] == rows
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_schema_opens_however_it_was_saved(tmp_path, encoding):
+    text = 'missing = ["non déclaré"]\r\n[fields]\r\nsurname\u00a0= "name"\r\n'
+    schema = load_schema(save(tmp_path, text.encode(encoding)))
+    assert (schema.missing, list(schema.fields)) == (("non déclaré",), ["surname"])
