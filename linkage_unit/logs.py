@@ -10,14 +10,17 @@ _logger = logging.getLogger("linkage_unit")
 
 
 def log(event: str, level: int = logging.INFO, **fields: object) -> None:
+    """Logs an event by its name. No field may hold a token, ref, filter or text from a request."""
     _logger.log(level, event, extra={"fields": fields})
 
 
 def log_error(event: str, error: BaseException, **fields: object) -> None:
+    """Logs an event at the level `error`, with the exception's type and stack but not its message."""
     _logger.error(event, exc_info=error, extra={"fields": fields})
 
 
 def configure_logs(level: str) -> None:
+    """Sends the unit's events from `level` up, and other libraries' warnings, to standard error."""
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonLines())
     logging.basicConfig(level=logging.WARNING, handlers=[handler])

@@ -13,6 +13,7 @@ from linkage_unit.service import Unit
 
 
 def create_app(unit: Unit) -> FastAPI:
+    """The ASGI application with every route, behind the gate."""
     app = FastAPI(
         openapi_url=None,  # `docs` serves it, with a page that needs no internet
         redirect_slashes=False,

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Depends, Path, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from linkage_unit.service import Unit, access, keys
+from linkage_unit.service import Unit, access, api_keys
 from protocol.errors import Cause, RefusedError
 
 _Credentials = HTTPAuthorizationCredentials | None
@@ -36,12 +36,13 @@ def _token(credentials: _Credentials) -> str:
 
 
 def _key_name(unit: TheUnit, credentials: Annotated[_Credentials, Depends(_API_KEY)]) -> str:
-    return keys.identify_key(unit.store, unit.settings.api_key, _token(credentials))
+    return api_keys.identify_key(unit.store, unit.settings.preset_api_key, _token(credentials))
 
 
-def _invited(unit: TheUnit, project_id: _ProjectId, credentials: Annotated[_Credentials, Depends(_JOIN_TOKEN)]) -> str:
-    access.check_join_token(unit.store, project_id, _token(credentials))
-    return project_id
+def _invitee(
+    unit: TheUnit, project_id: _ProjectId, credentials: Annotated[_Credentials, Depends(_JOIN_TOKEN)]
+) -> access.Caller:
+    return access.identify_invitee(unit.store, project_id, _token(credentials))
 
 
 def _owner(
@@ -51,5 +52,5 @@ def _owner(
 
 
 KeyName = Annotated[str, Depends(_key_name)]
-InvitedTo = Annotated[str, Depends(_invited)]
+Invitee = Annotated[access.Caller, Depends(_invitee)]
 Owner = Annotated[access.Caller, Depends(_owner)]

@@ -16,9 +16,9 @@ from protocol.terms import Terms
 from protocol.wire import MAX_CHUNK_BYTES, PACKED_MEDIA_TYPE, Chunk, from_records, unpack
 
 JSON_MEDIA_TYPE = "application/json"
-MAX_MESSAGE_BYTES = 16 * 2**10
-_SILENCE_SECONDS = 60
-_MOST_FAULTS = 20
+MAX_MESSAGE_BYTES = 16 * 2**10  # the largest message, the terms, takes well under 1 KiB
+_SILENCE_SECONDS = 60  # what common proxies allow between two pieces of a body
+_MOST_FAULTS = 20  # more than any message has fields, so only unknown keys can pass it
 _MOST_JSON_VALUES = MAX_CHUNK_BYTES // 16  # a record is three values in more than 48 bytes
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -37,6 +37,7 @@ def documented(model: type[BaseModel], *, required: bool = True, packed: str | N
 
 
 async def copy_body(request: Request, file: IO[bytes], limit: int) -> None:
+    """Streams the request's body into `file`, and rewinds that. A body of more than `limit` bytes is refused."""
     too_large = RefusedError(Cause.TOO_LARGE, f"The body is larger than this route's limit of {limit:,} bytes.")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
@@ -53,12 +54,14 @@ async def copy_body(request: Request, file: IO[bytes], limit: int) -> None:
 
 
 async def read_message(request: Request, model: type[Model]) -> Model:
+    """The request's small JSON body as a `model`. An empty body counts as `{}`."""
     body = io.BytesIO()
     await copy_body(request, body, MAX_MESSAGE_BYTES)
     return _parse(body.read() or b"{}", model)
 
 
 def chunk_reader(request: Request) -> Callable[[bytes, Terms], Chunk]:
+    """The function that parses and checks a chunk in the request's media type."""
     media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     if media_type not in (PACKED_MEDIA_TYPE, JSON_MEDIA_TYPE):
         raise RefusedError(

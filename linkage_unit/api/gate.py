@@ -16,13 +16,14 @@ from protocol.errors import Cause
 from protocol.wire import MAX_CHUNK_BYTES
 
 _PROBES = ("/healthz", "/readyz")
-_BURST_SECONDS = 10
+_BURST_SECONDS = 10  # an upload comes as a burst of chunks after a silence, and should not be slowed
+_ADDRESSES = 10_000  # a few megabytes; an address that is forgotten only gets a full bucket again
 
 
 class RateLimit:
     """A token bucket for each of the addresses seen last."""
 
-    def __init__(self, per_second: float, addresses: int = 10_000) -> None:
+    def __init__(self, per_second: float, addresses: int = _ADDRESSES) -> None:
         self._rate = per_second
         self._burst = max(per_second * _BURST_SECONDS, 1)
         self._addresses = addresses
@@ -39,6 +40,8 @@ class RateLimit:
 
 
 class Gate:
+    """ASGI middleware that limits the rate, turns any error into a problem reply, and logs and counts the request."""
+
     def __init__(self, app: ASGIApp, limit: RateLimit, metrics: Metrics) -> None:
         self._app = app
         self._limit = limit

@@ -8,6 +8,8 @@ from protocol.errors import Cause
 
 
 class Metrics:
+    """The metrics of one server process."""
+
     def __init__(self, unit: Unit) -> None:
         self._unit = unit
         self._registry = registry = CollectorRegistry()
@@ -22,11 +24,13 @@ class Metrics:
         compiled.set_function(lambda: unit.worker.compiled)
 
     def observe(self, status: int, cause: Cause | None, seconds: float) -> None:
+        """Counts an answered request and, if it was refused, its cause."""
         self._requests.labels(f"{status // 100}xx").observe(seconds)
         if cause:
             self._refusals.labels(cause).inc()
 
     def render(self) -> bytes:
+        """The metrics in Prometheus's text format, with the projects counted afresh."""
         for state, count in count_projects(self._unit.store).items():
             self._projects.labels(state).set(count)
         return generate_latest(self._registry)

@@ -52,6 +52,8 @@ _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 
 class ProblemResponse(Response):
+    """A refusal as an HTTP reply, with the status and the headers that go with its cause."""
+
     media_type = PROBLEM_MEDIA_TYPE
 
     def __init__(self, cause: Cause, detail: str, headers: Mapping[str, str] | None = None) -> None:

@@ -7,9 +7,9 @@ from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic_core import to_json
 
-from linkage_unit.api.auth import InvitedTo, KeyName, Owner, TheUnit
+from linkage_unit.api.auth import Invitee, KeyName, Owner, TheUnit
 from linkage_unit.api.bodies import JSON_MEDIA_TYPE, chunk_reader, copy_body, documented, read_message
-from linkage_unit.service import handshake, projects, uploads
+from linkage_unit.service import handshake, projects, submissions
 from protocol.messages import (
     MAX_CHUNKS,
     MAX_PAIRS_PER_PAGE,
@@ -35,7 +35,7 @@ _PACKED = (
 
 router = APIRouter(prefix="/v1/projects")
 
-# Bodies wait on disk, and few are in memory at once however many owners upload.
+# Bodies wait on disk, and few are in memory at once however many owners upload: one is checked as another is written.
 _chunks_in_memory = asyncio.Semaphore(2)
 
 
@@ -46,9 +46,9 @@ async def create_project(request: Request, unit: TheUnit, key_name: KeyName) -> 
 
 
 @router.post("/{project_id}/join", openapi_extra=documented(Join, required=False))
-async def join_project(request: Request, unit: TheUnit, project_id: InvitedTo) -> Joined:
+async def join_project(request: Request, unit: TheUnit, invitee: Invitee) -> Joined:
     """Trades the join token for an owner's token, once. Check the terms in the reply before uploading."""
-    return await run_in_threadpool(projects.join, unit, project_id, await read_message(request, Join))
+    return await run_in_threadpool(projects.join, unit, invitee, await read_message(request, Join))
 
 
 @router.get("/{project_id}")
@@ -87,19 +87,21 @@ async def put_chunk(
     with unit.store.folder.scratch() as body:
         await copy_body(request, body, MAX_CHUNK_BYTES)
         async with _chunks_in_memory:
-            await run_in_threadpool(lambda: uploads.put_chunk(unit, caller, number, read(body.read(), caller.terms)))
+            await run_in_threadpool(
+                lambda: submissions.put_chunk(unit, caller, number, read(body.read(), caller.terms))
+            )
 
 
 @router.delete("/{project_id}/chunks", status_code=204)
 def discard_upload(unit: TheUnit, caller: Owner) -> None:
     """Deletes the caller's chunks, so that it can start again. A sealed upload cannot be discarded."""
-    uploads.discard(unit, caller)
+    submissions.discard(unit, caller)
 
 
 @router.post("/{project_id}/seal", openapi_extra=documented(Seal))
 async def seal_upload(request: Request, unit: TheUnit, caller: Owner) -> Status:
     """Closes the caller's upload for good, and is safe to repeat. The second owner's seal starts the matching."""
-    await run_in_threadpool(uploads.seal, unit, caller, await read_message(request, Seal))
+    await run_in_threadpool(submissions.seal, unit, caller, await read_message(request, Seal))
     return await run_in_threadpool(projects.status, unit, caller)
 
 

@@ -1,6 +1,5 @@
 """Runs the service on uvicorn until it is told to stop."""
 
-import logging
 import os
 import signal
 import socket
@@ -21,9 +20,16 @@ from protocol.errors import InputError
 # Together they stay under the ten seconds that Docker allows between SIGTERM and SIGKILL.
 _REQUEST_DRAIN_SECONDS = 5
 _JOB_DRAIN_SECONDS = 3
+_KEEP_ALIVE_SECONDS = 30  # longer than an owner's pause between two polls, so that it keeps its connection
 
 
-def serve(settings: Settings, store: Store, on_listening: Callable[[], None]) -> None:
+def serve(
+    settings: Settings, store: Store, *, on_listening: Callable[[], None], on_exposed: Callable[[], None]
+) -> None:
+    """Answers requests and matches until SIGINT or SIGTERM.
+
+    `on_listening` is called once the port is bound, and `on_exposed` if other machines can reach it without TLS.
+    """
     worker = Worker(store, settings)
     server = uvicorn.Server(_configure(Unit(settings, store, worker)))
     with _listen(settings.host, settings.port) as listener:
@@ -34,8 +40,7 @@ def serve(settings: Settings, store: Store, on_listening: Callable[[], None]) ->
         url = f"{'https' if settings.tls_cert else 'http'}://{host}:{listener.getsockname()[1]}"
         log("listening", url=url, data_dir=store.folder.root.resolve(), release=RELEASE)
         if not settings.tls_cert and not ip_address(listener.getsockname()[0]).is_loopback:
-            advice = "Tokens and filters would cross the network in the clear. Use --tls-cert, or a proxy with TLS."
-            log("plain-http", logging.WARNING, advice=advice)
+            on_exposed()
         worker.start()
         server.run([listener])
     idle = worker.stop(_JOB_DRAIN_SECONDS)
@@ -46,8 +51,6 @@ def serve(settings: Settings, store: Store, on_listening: Callable[[], None]) ->
 
 def _configure(unit: Unit) -> uvicorn.Config:
     settings = unit.settings
-    if settings.tls_key and not settings.tls_cert:
-        raise InputError("--tls-key needs --tls-cert.")
     config = uvicorn.Config(
         create_app(unit),
         lifespan="off",
@@ -55,7 +58,7 @@ def _configure(unit: Unit) -> uvicorn.Config:
         log_config=None,
         access_log=False,
         server_header=False,
-        timeout_keep_alive=30,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=_REQUEST_DRAIN_SECONDS,
         ssl_certfile=settings.tls_cert,
         ssl_keyfile=settings.tls_key,
@@ -64,7 +67,10 @@ def _configure(unit: Unit) -> uvicorn.Config:
         config.load()
     except ssl.SSLError:
         raise InputError(
-            "--tls-cert and --tls-key must name a PEM certificate and its own unencrypted PEM key."
+            "The TLS certificate or its key cannot be used.",
+            code="unusable-tls-files",
+            certificate=settings.tls_cert,
+            key=settings.tls_key,
         ) from None
     return config
 
@@ -73,7 +79,9 @@ def _listen(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
-        raise InputError(f"Cannot listen: {error.strerror}. Choose another --host or --port.") from None
+        raise InputError(
+            f"Cannot listen: {error.strerror}.", code="cannot-listen", host=host, port=port, reason=error.strerror
+        ) from None
     # Connections inherit this. Without it, each reply's body would wait 40 ms for its header to be acknowledged.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

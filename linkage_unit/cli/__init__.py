@@ -5,6 +5,7 @@ import os
 import typer
 
 from linkage_unit.cli import admin
+from linkage_unit.cli.advice import advise
 from linkage_unit.cli.serve import serve
 from protocol.errors import PivotlinkError
 
@@ -21,8 +22,11 @@ app.command()(admin.audit)
 
 
 def main() -> None:
+    """Runs the command. Files that it makes are private, and an error ends it with one line and the advice for it."""
     os.umask(0o077)
     try:
         app()
     except (PivotlinkError, OSError) as error:
+        if isinstance(error, PivotlinkError):
+            advise(error)
         raise SystemExit(f"Error: {error}") from None

@@ -6,11 +6,12 @@ from sqlalchemy import select
 
 from linkage_unit.logs import log
 from linkage_unit.store import Store
-from linkage_unit.store.database import audit, lock_project
+from linkage_unit.store.database import audit, delete_project, lock_project
 from linkage_unit.store.models import Project
 
 
 def sweep(store: Store) -> None:
+    """Deletes the projects that have expired, and then every project's folder that has no row."""
     with store.database.read() as session:
         overdue = list(session.scalars(select(Project.id).where(Project.expires_at <= time.time())))
     for project_id in overdue:
@@ -18,7 +19,7 @@ def sweep(store: Store) -> None:
             project = lock_project(session, project_id)
             if project is None or not project.expired:
                 continue
-            session.delete(project)
+            delete_project(session, project_id)
             audit(session, "server", "project-expired", project_id)
         log("project-expired", project=project_id)
 

@@ -1,4 +1,4 @@
-"""One attempt at a project's matching: from chunks on disk to each owner's sorted pairs."""
+"""One attempt at a run: from chunks on disk to each party's sorted pairs."""
 
 import threading
 from collections.abc import Iterator
@@ -14,10 +14,11 @@ from linkage_unit.store import Store
 from linkage_unit.store.database import chunks_of
 from linkage_unit.store.disk import require_room
 from linkage_unit.store.folder import DamagedUploadError
-from protocol.messages import Outcome, Role
+from linkage_unit.store.models import Submission
+from protocol.messages import Outcome
 from protocol.wire import REF_BYTES, Chunk
 
-_PAIRS_PER_BLOCK = 2**18
+_PAIRS_PER_BLOCK = 2**18  # 8 MiB of a result in memory at a time
 
 
 class InterruptedJobError(Exception):
@@ -25,7 +26,10 @@ class InterruptedJobError(Exception):
 
 
 class Job:
-    """It is also the matcher's store of checkpoints."""
+    """One attempt at the run that `lease` is for. Setting `interrupt` stops it at the end of its batch.
+
+    It is also the matcher's store of checkpoints, through `load` and `save`.
+    """
 
     def __init__(self, store: Store, settings: Settings, lease: Lease) -> None:
         self.lease = lease
@@ -33,7 +37,8 @@ class Job:
         self._store = store
         self._settings = settings
 
-    def run(self) -> None:
+    def perform(self) -> None:
+        """Matches, unless an earlier attempt has reached a verdict, and then ends the run."""
         from linkage_unit.matching import TooManyPairsError  # the compiler loads in the background
 
         if not self.lease.decided:
@@ -45,11 +50,13 @@ class Job:
         self.lease.conclude()
 
     def load(self, name: str) -> NDArray[Any] | None:
-        return self._store.folder.load_checkpoint(self.lease.project_id, name)
+        """The checkpoint of that name, if an attempt at this run has saved it."""
+        return self._store.folder.load_checkpoint(self.lease.run, name)
 
     def save(self, name: str, array: NDArray[Any]) -> None:
+        """Keeps a checkpoint, if the lease is still held. A new one counts as progress."""
         self.lease.renew()
-        if self._store.folder.save_checkpoint(self.lease.project_id, name, array):
+        if self._store.folder.save_checkpoint(self.lease.run, name, array):
             self.lease.renew(advanced=True)
 
     def _match(self) -> Outcome:
@@ -60,7 +67,7 @@ class Job:
             from linkage_unit.jobs.cluster import Cluster  # Dask is optional
 
             runner = Cluster(self._settings.scheduler)
-        left, right = self._gather(Role.INVITER), self._gather(Role.JOINER)
+        left, right = map(self._gather, self.lease.submissions)
         links = link(
             left.filters,
             right.filters,
@@ -71,10 +78,10 @@ class Job:
             on_progress=self._report,
             runner=runner,
         )
-        sides = {Role.INVITER: (left.refs, links.left), Role.JOINER: (right.refs, links.right)}
-        for role in Role:
-            blocks = _sorted_pairs(*sides[role], *sides[role.partner])
-            self._store.folder.write_pairs(self.lease.project_id, role, self.lease.number, blocks)
+        sides = [(left.refs, links.left), (right.refs, links.right)]
+        for submission, own, partners in zip(self.lease.submissions, sides, sides[::-1], strict=True):
+            blocks = _sorted_pairs(*own, *partners)
+            self._store.folder.write_pairs(self.lease.run, submission.position, self.lease.number, blocks)
         return links.outcome
 
     def _report(self, share: float) -> None:
@@ -82,11 +89,11 @@ class Job:
         if self.interrupt.is_set():
             raise InterruptedJobError
 
-    def _gather(self, role: Role) -> Chunk:
-        """An owner's whole upload in chunk order, mapped from disk rather than held in memory."""
+    def _gather(self, submission: Submission) -> Chunk:
+        """A whole submission in chunk order, mapped from disk rather than held in memory."""
         folder, filter_bytes = self._store.folder, self.lease.terms.filter_bytes
         with self._store.database.read() as session:
-            chunks = chunks_of(session, self.lease.project_id, role)
+            chunks = chunks_of(session, submission)
         self.lease.renew()  # the list is complete only if the project was still there
         records = sum(chunk.records for chunk in chunks)
         require_room(folder.root, records * (REF_BYTES + filter_bytes))

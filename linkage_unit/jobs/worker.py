@@ -15,14 +15,16 @@ from linkage_unit.settings import Settings
 from linkage_unit.store import Store
 from linkage_unit.store.disk import is_disk_full
 
-_POLL_SECONDS = 0.5
-_SWEEP_SECONDS = 2
-_RETRY_SECONDS = 1
-_BEATS_PER_LEASE = 10
+_POLL_SECONDS = 0.5  # the longest that a run queued by another process waits for this idle one; a poll is one read
+_SWEEP_SECONDS = 2  # an expired project is refused at once, and this is how long its files may outlast that
+_RETRY_SECONDS = 1  # so that a lasting fault neither spins nor floods the log
+_HEARTBEATS_PER_LEASE = 10  # several in a row may be late, on a busy disk, before the run is taken over
 _DISK_FULL = "The linkage unit's disk is full. Tell its operator; the matching carries on when there is room."
 
 
 class Worker:
+    """Claims runs one at a time and matches them, and sweeps away what has expired, from `start` until `stop`."""
+
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store = store
         self._settings = settings
@@ -30,22 +32,24 @@ class Worker:
         self._compiled = threading.Event()
         self._stopping = threading.Event()
         self._wake = threading.Event()
-        self._matcher = threading.Thread(target=self._repeat, args=(self._match, 0), daemon=True)
+        self._matcher = threading.Thread(target=self._loop, args=(self._match, 0), daemon=True)
 
     @property
     def compiled(self) -> bool:
+        """Whether the kernels are ready. No run is claimed before then."""
         return self._compiled.is_set()
 
     def start(self) -> None:
+        """Starts the threads, and returns at once."""
         self._matcher.start()
         for chore, pause in (
-            (self._beat, self._settings.lease_seconds / _BEATS_PER_LEASE),
+            (self._heartbeat, self._settings.lease_seconds / _HEARTBEATS_PER_LEASE),
             (lambda: sweep(self._store), _SWEEP_SECONDS),
         ):
-            threading.Thread(target=self._repeat, args=(chore, pause), daemon=True).start()
+            threading.Thread(target=self._loop, args=(chore, pause), daemon=True).start()
 
     def wake(self) -> None:
-        """Spares a newly queued job the wait for the next poll."""
+        """Spares a newly queued run the wait for the next poll."""
         self._wake.set()
 
     def stop(self, patience: float) -> bool:
@@ -61,7 +65,7 @@ class Worker:
                 job.lease.hand_back(crashed=False)
         return not self._matcher.is_alive()
 
-    def _repeat(self, chore: Callable[[], None], pause: float) -> None:
+    def _loop(self, chore: Callable[[], None], pause: float) -> None:
         while not self._stopping.is_set():
             try:
                 chore()
@@ -91,7 +95,7 @@ class Worker:
     def _attempt(self, job: Job) -> None:
         lease = job.lease
         try:
-            job.run()
+            job.perform()
         except LeaseLostError:
             raise
         except InterruptedJobError:
@@ -109,7 +113,7 @@ class Worker:
                 lease.hand_back(crashed=not isinstance(error, OperationalError), delay=_RETRY_SECONDS)
                 log_error("job-crashed", error, project=lease.project_id)
 
-    def _beat(self) -> None:
+    def _heartbeat(self) -> None:
         if job := self._job:
             try:
                 job.lease.renew()

@@ -9,6 +9,8 @@ from linkage_unit.store import Store
 
 @dataclass(frozen=True)
 class Unit:
+    """One running linkage unit: what every call of the service needs."""
+
     settings: Settings
     store: Store
     worker: Worker

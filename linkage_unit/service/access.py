@@ -3,7 +3,7 @@
 import hashlib
 import hmac
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -12,36 +12,37 @@ from sqlalchemy.orm import Session
 from linkage_unit.store import Store
 from linkage_unit.store.database import lock_project
 from linkage_unit.store.folder import PROJECT_ID
-from linkage_unit.store.models import Project
+from linkage_unit.store.models import Party, Project
 from protocol.errors import Cause, RefusedError
-from protocol.messages import Role
 from protocol.terms import Terms
 
 
 @dataclass(frozen=True)
 class Caller:
-    """An owner who has shown its token."""
+    """Someone who has shown a token for the seat at `position` in a project."""
 
     project_id: str
-    role: Role
+    position: int
     terms: Terms
 
 
 def new_token() -> str:
-    """The prefix keeps it from starting with a dash, which commands take for an option."""
+    """A new token or API key. The prefix keeps it from starting with a dash, which commands take for an option."""
     return "pl_" + secrets.token_urlsafe(32)
 
 
 def digest(token: str) -> bytes:
-    """A token is 256 random bits, so a slow hash would add nothing."""
+    """What is stored in place of a token. A token is 256 random bits, so a slow hash would add nothing."""
     return hashlib.sha256(token.encode()).digest()
 
 
-def matches(token: str, expected: bytes) -> bool:
-    return hmac.compare_digest(digest(token), expected)
+def is_token_of(token: str, expected: bytes | None) -> bool:
+    """Whether the token has the `expected` digest, compared in constant time. No token has a digest of None."""
+    return expected is not None and hmac.compare_digest(digest(token), expected)
 
 
 def no_access() -> RefusedError:
+    """The one refusal that does not tell whether the project exists."""
     return RefusedError(
         Cause.WRONG_PROJECT_OR_TOKEN,
         "The token is wrong, or there is no such project: it may have expired, or an owner may have deleted it.",
@@ -49,21 +50,18 @@ def no_access() -> RefusedError:
 
 
 def identify_owner(store: Store, project_id: str, token: str) -> Caller:
-    with reading(store, project_id) as (_, project):
-        for role, party in project.parties.items():
-            if matches(token, party.token_digest):
-                return Caller(project_id, role, Terms.model_validate_json(project.terms))
-    raise no_access()
+    """The party of the project whose own token this is."""
+    return _identify(store, project_id, token, lambda party: party.token_digest)
 
 
-def check_join_token(store: Store, project_id: str, token: str) -> None:
-    with reading(store, project_id) as (_, project):
-        if not matches(token, project.join_digest):
-            raise no_access()
+def identify_invitee(store: Store, project_id: str, join_token: str) -> Caller:
+    """The seat in the project that this join token invites to, whether or not the invitation can still be used."""
+    return _identify(store, project_id, join_token, lambda party: party.join_digest)
 
 
 @contextmanager
 def reading(store: Store, project_id: str) -> Iterator[tuple[Session, Project]]:
+    """A transaction that reads a project, which must exist and not have expired."""
     if not PROJECT_ID.fullmatch(project_id):
         raise no_access()
     with store.database.read() as session:
@@ -72,11 +70,20 @@ def reading(store: Store, project_id: str) -> Iterator[tuple[Session, Project]]:
 
 @contextmanager
 def changing(store: Store, project_id: str) -> Iterator[tuple[Session, Project]]:
+    """A transaction that holds the lock of a project, which must exist and not have expired."""
     with store.database.write() as session:
         yield session, _live(lock_project(session, project_id))
 
 
+def _identify(store: Store, project_id: str, token: str, digest_of: Callable[[Party], bytes | None]) -> Caller:
+    with reading(store, project_id) as (_, project):
+        for party in project.parties:
+            if is_token_of(token, digest_of(party)):
+                return Caller(project_id, party.position, Terms.model_validate_json(project.terms))
+    raise no_access()
+
+
 def _live(project: Project | None) -> Project:
-    if project is None or project.expired or not project.parties:  # a delete can fall between the two statements
+    if project is None or project.expired:
         raise no_access()
     return project

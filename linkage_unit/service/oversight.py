@@ -1,32 +1,39 @@
 """What the operator may see: states, sizes and the audit trail."""
 
+from collections import Counter
 from collections.abc import Iterator
 
-from sqlalchemy import func, select
+from sqlalchemy import select
+from sqlalchemy.orm import selectinload
 
-from linkage_unit.service import Unit
+from linkage_unit.service import Unit, v1
 from linkage_unit.store import Store
 from linkage_unit.store.disk import require_room
-from linkage_unit.store.models import AuditEntry, Installation, Project
+from linkage_unit.store.models import AuditEntry, Installation, Project, Run
 from protocol.errors import Cause, RefusedError
 from protocol.messages import State
 
-_ENTRIES_PER_READ = 1_000
+_ENTRIES_PER_READ = 1_000  # few enough that a read keeps SQLite's writers waiting only for milliseconds
 
 
 def list_projects(store: Store) -> list[Project]:
+    """Every project with its parties, submissions and runs, oldest first."""
+    query = select(Project).options(selectinload(Project.parties), selectinload(Project.runs))
     with store.database.read() as session:
-        return list(session.scalars(select(Project).order_by(Project.created_at)))
+        return list(session.scalars(query.order_by(Project.created_at)))
 
 
 def count_projects(store: Store) -> dict[State, int]:
+    """How many projects are in each of the states that owners see."""
+    latest_run = select(Run.state).where(Run.project_id == Project.id).order_by(Run.number.desc()).limit(1)
     with store.database.read() as session:
-        counts = session.execute(select(Project.state, func.count()).group_by(Project.state))
-        return dict.fromkeys(State, 0) | dict(counts.all())
+        states = session.execute(select(Project.state, latest_run.scalar_subquery()))
+        counts = Counter(v1.combined_state(project, run) for project, run in states)
+    return {state: counts[state] for state in State}
 
 
 def audit_trail(store: Store, subject: str | None) -> Iterator[AuditEntry]:
-    """Read in pages, so that a slow reader of the output holds no lock."""
+    """The entries, or those about one subject, oldest first. They are read in pages: a slow reader holds no lock."""
     query = select(AuditEntry).order_by(AuditEntry.id).limit(_ENTRIES_PER_READ)
     if subject:
         query = query.filter_by(subject=subject)
@@ -41,6 +48,7 @@ def audit_trail(store: Store, subject: str | None) -> Iterator[AuditEntry]:
 
 
 def require_ready(unit: Unit) -> None:
+    """Raises an error unless the database answers, the disk has room and the kernels are compiled."""
     with unit.store.database.read() as session:
         session.scalar(select(Installation.id))
     require_room(unit.store.folder.root, 0)

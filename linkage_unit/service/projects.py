@@ -1,38 +1,40 @@
 """A project's life: created, joined, watched, collected and deleted."""
 
-import math
 import time
-from datetime import UTC, datetime
 
 from sqlalchemy import func, select
 
-from linkage_unit.service import Unit
-from linkage_unit.service.access import Caller, changing, digest, matches, new_token, no_access, reading
+from linkage_unit.service import Unit, v1
+from linkage_unit.service.access import Caller, changing, digest, is_token_of, new_token, no_access, reading
 from linkage_unit.settings import DAY
-from linkage_unit.store.database import audit
+from linkage_unit.store.database import audit, delete_project
 from linkage_unit.store.folder import new_project_id
-from linkage_unit.store.models import ENDED, Party, Project, StoredChunk
+from linkage_unit.store.models import Party, Project, Submission
+from linkage_unit.store.states import PartyState, ProjectState, RunState, SubmissionState
 from protocol.errors import Cause, RefusedError
-from protocol.messages import Created, Join, Joined, Outcome, Role, State, Status, Upload
+from protocol.messages import Created, Join, Joined, Status
 from protocol.terms import Origin, Terms
 
 
 def create(unit: Unit, key_name: str, terms: Terms) -> Created:
+    """Makes a project with the caller in its first seat, and an invitation to its second."""
     settings, token, join_token = unit.settings, new_token(), new_token()
     now = time.time()
+    deadline = now + min(settings.invitation_days, settings.idle_days) * DAY
     project = Project(
         id=new_project_id(),
         key_name=key_name,
         terms=terms.model_dump_json(),
-        state=State.INVITED,
-        join_digest=digest(join_token),
-        invitation_expires_at=now + min(settings.invitation_days, settings.idle_days) * DAY,
+        state=ProjectState.INVITING,
         expires_at=now + settings.idle_days * DAY,
-        parties={Role.INVITER: Party(role=Role.INVITER, token_digest=digest(token))},
+        parties=[
+            _seat(0, PartyState.JOINED, token_digest=digest(token)),
+            _seat(1, PartyState.INVITED, join_digest=digest(join_token), invitation_expires_at=deadline),
+        ],
     )
-    open_projects = select(func.count()).where(Project.key_name == key_name, Project.state.not_in(ENDED))
+    unfinished = select(func.count()).where(Project.key_name == key_name, Project.state != ProjectState.CLOSED)
     with unit.store.database.write(exclusive=True) as session:
-        if session.scalars(open_projects).one() >= settings.max_open_projects:
+        if session.scalars(unfinished).one() >= settings.max_open_projects:
             raise RefusedError(
                 Cause.TOO_MANY_PROJECTS,
                 f"This API key has reached its limit of {settings.max_open_projects} unfinished projects. "
@@ -40,93 +42,77 @@ def create(unit: Unit, key_name: str, terms: Terms) -> Created:
             )
         session.add(project)
         audit(session, f"key:{key_name}", "project-created", project.id)
-    return Created(
-        project_id=project.id,
-        token=token,
-        join_token=join_token,
-        invitation_expires_at=_moment(project.invitation_expires_at),
-    )
+    return Created(project_id=project.id, token=token, join_token=join_token, invitation_expires_at=v1.moment(deadline))
 
 
-def join(unit: Unit, project_id: str, message: Join) -> Joined:
+def join(unit: Unit, invitee: Caller, message: Join) -> Joined:
+    """Gives a seat to the holder of its invitation. The call can be repeated, but only with the same new token."""
     token = message.token or new_token()
-    with changing(unit.store, project_id) as (session, project):
-        terms = Terms.model_validate_json(project.terms)
-        if joiner := project.parties.get(Role.JOINER):
-            if not matches(token, joiner.token_digest):
+    with changing(unit.store, invitee.project_id) as (session, project):
+        party = project.parties[invitee.position]
+        if party.joined:
+            if not is_token_of(token, party.token_digest):
                 raise RefusedError(
                     Cause.INVITATION_USED,
                     "The invitation has been used. If that was not you, ask the inviter to delete the project "
                     "and invite you again.",
                 )
-        elif project.invitation_expires_at <= time.time():
+        elif party.invitation_expires_at is None or party.invitation_expires_at <= time.time():
             raise RefusedError(Cause.INVITATION_EXPIRED, "The invitation has expired. Ask the inviter for a new one.")
-        elif digest(token) in (project.join_digest, project.parties[Role.INVITER].token_digest):
+        elif any(digest(token) in (seat.join_digest, seat.token_digest) for seat in project.parties):
             raise RefusedError(Cause.INVALID, "The joiner's token must be a new one. Draw it at random.")
         else:
-            project.parties[Role.JOINER] = Party(role=Role.JOINER, token_digest=digest(token))
-            advance(unit, project, State.UPLOADING if terms.filters is Origin.EXTERNAL else State.AGREEING)
-            audit(session, Role.JOINER, "joined", project_id)
-    return Joined(token=token, terms=terms)
+            party.state = PartyState.JOINED
+            party.token_digest = digest(token)
+            if all(seat.joined for seat in project.parties):
+                project.state = ProjectState.OPEN if invitee.terms.filters is Origin.EXTERNAL else ProjectState.AGREEING
+            put_off_expiry(unit, project)
+            audit(session, party.name, "joined", project.id)
+    return Joined(token=token, terms=invitee.terms)
 
 
-def advance(unit: Unit, project: Project, state: State) -> None:
-    """A chunk does not put off the expiry: the partner sees that time, and could count the chunks by it."""
-    project.state = state
+def put_off_expiry(unit: Unit, project: Project) -> None:
+    """Restarts the idle time. Never do so for a chunk: the partner sees that time, and could count the chunks by it."""
     project.expires_at = time.time() + unit.settings.idle_days * DAY
 
 
 def status(unit: Unit, caller: Caller) -> Status:
+    """The project's state, and what has arrived of the caller's submission."""
     with reading(unit.store, caller.project_id) as (session, project):
-        party, partner = project.parties[caller.role], project.parties.get(caller.role.partner)
-        if party.sealed_chunks is not None:
-            upload = Upload(chunks=list(range(party.sealed_chunks)), records=party.records, sealed=True)
-        else:
-            query = select(StoredChunk.number, StoredChunk.records).filter_by(project_id=project.id, role=party.role)
-            sizes = dict(session.execute(query).all())
-            upload = Upload(chunks=sorted(sizes), records=sum(sizes.values()), sealed=False)
-        shown = project.verdict in (None, project.state)
-        return Status(
-            project_id=project.id,
-            role=caller.role,
-            state=project.state,
-            terms=caller.terms,
-            upload=upload,
-            partner_sealed=partner is not None and partner.sealed,
-            progress=math.floor(project.progress * 10) / 10,
-            outcome=Outcome.model_validate_json(project.outcome) if shown and project.outcome else None,
-            failure=project.failure if shown else None,
-            expires_at=_moment(project.expires_at),
-        )
+        return v1.status_of(session, project, caller.position, caller.terms)
 
 
 def pairs(unit: Unit, caller: Caller, offset: int, limit: int) -> tuple[bytes, bool]:
-    """A page of packed pairs, and whether more follow."""
+    """A page of the caller's packed pairs, and whether more follow."""
     with reading(unit.store, caller.project_id) as (_, project):
-        if project.state is State.FAILED:
-            raise RefusedError(Cause.OUT_OF_ORDER, f"There are no pairs, because the run failed. {project.failure}")
-        if project.state is not State.DONE or project.result_lease is None:
+        run = project.latest_run
+        if run and run.state is RunState.FAILED:
+            raise RefusedError(Cause.OUT_OF_ORDER, f"There are no pairs, because the run failed. {run.failure}")
+        if run is None or run.state is not RunState.DONE:
             raise RefusedError(
-                Cause.OUT_OF_ORDER, f"There are no pairs yet: the project is {project.state}. Wait until it is done."
+                Cause.OUT_OF_ORDER,
+                f"There are no pairs yet: the project is {v1.state_of(project)}. Wait until it is done.",
             )
-        lease, first_time = project.result_lease, not project.parties[caller.role].downloaded
+        first_time = not project.parties[caller.position].downloaded
     if first_time:
         with changing(unit.store, caller.project_id) as (session, project):
-            project.parties[caller.role].downloaded = True
-            audit(session, caller.role, "pairs-downloaded", project.id)
+            party = project.parties[caller.position]
+            party.downloaded = True
+            audit(session, party.name, "pairs-downloaded", project.id)
     try:
-        return unit.store.folder.read_pairs(caller.project_id, caller.role, lease, offset, limit)
+        return unit.store.folder.read_pairs(run, caller.position, offset, limit)
     except FileNotFoundError:  # deleted since
         raise no_access() from None
 
 
 def delete(unit: Unit, caller: Caller) -> None:
-    """A running job finds its lease gone, and stops."""
+    """Deletes the project for every party, rows first and files next. A running job finds its lease gone, and stops."""
     with changing(unit.store, caller.project_id) as (session, project):
-        session.delete(project)
-        audit(session, caller.role, "project-deleted", project.id)
+        audit(session, project.parties[caller.position].name, "project-deleted", project.id)
+        delete_project(session, project.id)
     unit.store.folder.remove_project(caller.project_id)
 
 
-def _moment(seconds: float) -> datetime:
-    return datetime.fromtimestamp(int(seconds), UTC)
+def _seat(position: int, state: PartyState, **credentials: bytes | float) -> Party:
+    first = Submission(number=1, state=SubmissionState.OPEN)
+    return Party(position=position, name=v1.ROLES[position].value, state=state, submissions=[first], **credentials)

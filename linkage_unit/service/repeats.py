@@ -13,13 +13,14 @@ from protocol.wire import REF_BYTES
 Refs = NDArray[np.uint8]
 
 
-def span(refs: Refs) -> tuple[int, int]:
-    """The least and greatest of the refs' first 56 bits."""
-    leads = np.ascontiguousarray(refs[:, :8]).view(">u8") >> 8
-    return int(leads.min()), int(leads.max())
+def prefix_range(refs: Refs) -> tuple[int, int]:
+    """The least and greatest of the refs' first 56 bits, which fit a database's signed 64-bit integer."""
+    prefixes = np.ascontiguousarray(refs[:, :8]).view(">u8") >> 8
+    return int(prefixes.min()), int(prefixes.max())
 
 
 def has_repeat(refs: Refs) -> bool:
+    """Whether any two of the refs, one a row, are equal."""
     # Sorting whole refs is slow, so only those whose hashes collide are sorted.
     hashes = _hash(refs, _new_salt())
     ordered = np.sort(hashes)
@@ -27,15 +28,15 @@ def has_repeat(refs: Refs) -> bool:
     return len(np.unique(suspects.view(f"V{REF_BYTES}"))) < len(suspects)
 
 
-def has_repeat_on_disk(batches: Iterable[Refs], buckets: int, scratch: Callable[[], IO[bytes]]) -> bool:
-    """Deals the refs into files by their hashes, so that equal refs meet in one file."""
+def has_repeat_on_disk(batches: Iterable[Refs], partitions: int, scratch: Callable[[], IO[bytes]]) -> bool:
+    """The same for refs too many to hold: they are partitioned into files by hash, so that equal ones meet in one."""
     salt = _new_salt()
     with ExitStack() as stack:
-        files = [stack.enter_context(scratch()) for _ in range(buckets)]
+        files = [stack.enter_context(scratch()) for _ in range(partitions)]
         for refs in batches:
-            homes = ((_hash(refs, salt) >> 32) * buckets >> 32).astype(np.intp)
-            ends = np.cumsum(np.bincount(homes, minlength=buckets))
-            for file, part in zip(files, np.split(refs[np.argsort(homes)], ends[:-1]), strict=True):
+            partition_of = ((_hash(refs, salt) >> 32) * partitions >> 32).astype(np.intp)
+            ends = np.cumsum(np.bincount(partition_of, minlength=partitions))
+            for file, part in zip(files, np.split(refs[np.argsort(partition_of)], ends[:-1]), strict=True):
                 file.write(part.tobytes())
         for file in files:
             file.seek(0)
@@ -49,7 +50,7 @@ def _new_salt() -> NDArray[np.uint64]:
 
 
 def _hash(refs: Refs, salt: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """Multiply-shift with random factors: no choice of refs can crowd one bucket."""
+    """Multiply-shift with random factors: no choice of refs can crowd one partition."""
     words = np.ascontiguousarray(refs).view(np.uint32)
     hashes = np.zeros(len(refs), np.uint64)
     for column, factor in zip(words.T, salt, strict=True):

@@ -22,6 +22,8 @@ _FOLDER_VERSION = 1
 
 @dataclass(frozen=True)
 class Store:
+    """All that a linkage unit keeps: a database, and the data folder that belongs to it."""
+
     database: Database
     folder: DataFolder
 
@@ -33,11 +35,17 @@ class _Label(BaseModel):
 
 @contextmanager
 def open_store(data_dir: Path, database_url: str | None, *, create: bool = True) -> Iterator[Store]:
-    """Opens the store, and brings it up to this release."""
+    """Opens the store, and migrates it to this release in one transaction.
+
+    Without a `database_url`, the database is an SQLite file in the data folder. A folder that holds no store yet gets
+    one if `create` is true, and is refused otherwise.
+    """
     label_path = data_dir / "pivotlink.json"
     label = _read_label(label_path)
     if label is None and not create:
-        raise InputError(f"{data_dir} is not the data folder of a linkage unit. Name the right one with --data-dir.")
+        raise InputError(
+            f"{data_dir} is not the data folder of a linkage unit.", code="not-a-data-folder", path=data_dir
+        )
     database = Database(database_url or URL.create("sqlite", database=str(data_dir.resolve() / "pivotlink.sqlite")))
     data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     with suppress(PermissionError):  # a mounted volume may belong to another user; what is made in it is private
@@ -46,11 +54,13 @@ def open_store(data_dir: Path, database_url: str | None, *, create: bool = True)
     try:
         with database.write(exclusive=True) as session:
             migrate(session)
-            _pair_up(session, store.folder, label_path)
+            _tie_together(session, store.folder, label_path)
         yield store
     except DBAPIError as error:
         reason = str(error.orig).partition("\n")[0]
-        raise PivotlinkError(f"The database cannot be used: {reason}. Check it, and --database-url.") from None
+        raise PivotlinkError(
+            f"The database cannot be used: {reason}.", code="unusable-database", reason=reason
+        ) from None
     finally:
         database.engine.dispose()
 
@@ -61,13 +71,15 @@ def _read_label(path: Path) -> _Label | None:
     except FileNotFoundError:
         return None
     except ValidationError:
-        raise InputError(f"{path} is damaged. Restore the data folder from a backup.") from None
+        raise InputError(f"{path} is damaged.", code="damaged-folder-label", path=path) from None
     if label.version > _FOLDER_VERSION:
-        raise InputError(f"{path.parent} was written by a later release of Pivotlink. Upgrade Pivotlink.")
+        raise InputError(
+            f"{path.parent} was written by a later release of Pivotlink.", code="later-data-folder", path=path.parent
+        )
     return label
 
 
-def _pair_up(session: Session, folder: DataFolder, label_path: Path) -> None:
+def _tie_together(session: Session, folder: DataFolder, label_path: Path) -> None:
     """With the wrong database, the sweep would take every project's files for leftovers."""
     installation = session.scalar(select(Installation.id))
     label = _read_label(label_path)  # under the lock: another process may just have written it
@@ -78,6 +90,7 @@ def _pair_up(session: Session, folder: DataFolder, label_path: Path) -> None:
             file.write(label.model_dump_json().encode())
     elif label is None or label.installation != installation:
         raise InputError(
-            f"The data folder {folder.root} and the database do not belong together. Give the --data-dir and "
-            "--database-url that were used with each other, or a new folder and a new database."
+            f"The data folder {folder.root} and the database do not belong together.",
+            code="mismatched-store",
+            path=folder.root,
         )

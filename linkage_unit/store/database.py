@@ -9,20 +9,21 @@ from pathlib import Path
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import URL, Engine, create_engine, event, make_url, select, text
+from sqlalchemy import URL, Engine, create_engine, delete, event, make_url, select, text
 from sqlalchemy.exc import ArgumentError
 from sqlalchemy.orm import Session
 
-from linkage_unit.store.models import AuditEntry, Project, StoredChunk
+from linkage_unit.store.models import AuditEntry, Project, StoredChunk, Submission
 from protocol.errors import InputError
-from protocol.messages import Role
 
-_LOCK_WAIT_SECONDS = 30
+_LOCK_WAIT_SECONDS = 30  # far longer than any transaction: a wait this long means that its holder is stuck
 _ADVISORY_LOCK = int.from_bytes(b"PVLK")
-_URL_FORMS = "sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE"
+_CONNECT_SECONDS = "10"  # a request gets its 503 well before its sender gives up
 
 
 class Database:
+    """Connections to an SQLite file or a PostgreSQL database, used through `read` and `write`."""
+
     def __init__(self, url: str | URL) -> None:
         self.engine = _engine(url)
         self._sqlite = self.engine.dialect.name == "sqlite"
@@ -31,9 +32,9 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[Session]:
+        """A transaction that sees the whole database as it was at one moment, however many statements it takes."""
         with Session(self.engine) as session:
-            if self._sqlite:
-                session.execute(text("BEGIN"))
+            session.execute(text("BEGIN" if self._sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"))
             yield session
 
     @contextmanager
@@ -50,28 +51,39 @@ class Database:
 
 
 def migrate(session: Session) -> None:
+    """Applies the migrations that the database lacks, within the session's transaction."""
     config = Config(attributes={"connection": session.connection()})
     config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
     try:
         command.upgrade(config, "head")
     except CommandError:
         raise InputError(
-            "The database was written by a later release of Pivotlink, or by another program. "
-            "Upgrade Pivotlink, or name another database."
+            "The database was written by a later release of Pivotlink, or by another program.", code="later-database"
         ) from None
 
 
 def lock_project(session: Session, project_id: str) -> Project | None:
+    """The project, if it exists, locked against every other writer until the transaction ends."""
     return session.get(Project, project_id, with_for_update=True)
 
 
-def chunks_of(session: Session, project_id: str, role: Role) -> list[StoredChunk]:
-    query = select(StoredChunk).filter_by(project_id=project_id, role=role).order_by(StoredChunk.number)
-    return list(session.scalars(query))
+def delete_project(session: Session, project_id: str) -> None:
+    """Deletes a project's row, and with it every row below it. Its files are the caller's to remove afterwards."""
+    session.execute(delete(Project).filter_by(id=project_id))
+
+
+def chunks_of(session: Session, submission: Submission) -> list[StoredChunk]:
+    """The chunks of a submission that have arrived, in the order of their numbers."""
+    return list(session.scalars(select(StoredChunk).filter_by(**submission.chunk_key).order_by(StoredChunk.number)))
+
+
+def delete_chunks(session: Session, submission: Submission) -> None:
+    """Deletes the rows of a submission's chunks, and leaves their files to the caller."""
+    session.execute(delete(StoredChunk).filter_by(**submission.chunk_key))
 
 
 def audit(session: Session, actor: str, action: str, subject: str) -> None:
-    """The entry is committed with the act that it records, or not at all."""
+    """Adds to the audit trail. The entry is committed with the act that it records, or not at all."""
     session.add(AuditEntry(actor=actor, action=action, subject=subject))
 
 
@@ -79,18 +91,18 @@ def _engine(address: str | URL) -> Engine:
     try:
         url = make_url(address)
     except (ArgumentError, ValueError):
-        raise InputError(f"The database URL cannot be read. Write {_URL_FORMS}.") from None
+        raise InputError("The database URL cannot be read.", code="unreadable-database-url") from None
     if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
         engine = create_engine(url, hide_parameters=True, max_overflow=-1, connect_args={"timeout": _LOCK_WAIT_SECONDS})
         event.listen(engine, "connect", _set_up_sqlite)
         return engine
     if url.get_backend_name() not in ("postgres", "postgresql"):
-        raise InputError(f"The database must be an SQLite file or PostgreSQL. Write {_URL_FORMS}.")
-    url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": "10", **url.query})
+        raise InputError("The database must be an SQLite file or PostgreSQL.", code="unsupported-database")
+    url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": _CONNECT_SECONDS, **url.query})
     try:
         return create_engine(url, hide_parameters=True, pool_pre_ping=True)
     except ImportError:
-        raise InputError('PostgreSQL needs its driver. In the checkout, run: pip install ".[postgres]"') from None
+        raise InputError("PostgreSQL needs its driver.", code="no-postgresql-driver") from None
 
 
 def _set_up_sqlite(connection: sqlite3.Connection, _: object) -> None:

@@ -1,11 +1,13 @@
 """The data folder, version 1.
 
-    pivotlink.json                        the version, and the database that the folder belongs to
-    projects/ID/work/ROLE/NUMBER.chunk    a chunk's refs, then its filters
-    projects/ID/work/checkpoints-RELEASE/ a job's finished batches
-    projects/ID/ROLE-LEASE.pairs          an owner's result: 32 bytes a pair, sorted
+    pivotlink.json                                   the version, and the database that the folder belongs to
+    projects/ID/work/SUBMISSION/NUMBER.chunk         a chunk's refs, then its filters
+    projects/ID/work/checkpoints-run-NUMBER-RELEASE/ a run's finished batches
+    projects/ID/RESULT-LEASE.pairs                   a party's result: 32 bytes a pair, sorted
 
-`work` is removed when the run ends.
+SUBMISSION is `party-POSITION-submission-NUMBER`, and RESULT is `party-POSITION-run-NUMBER`. But the first of each is
+just `inviter` for position 0 and `joiner` for position 1, which is where release 1 has them. No path holds a party's
+own name. `work` is removed when the project closes, and with it any checkpoints that another release left there.
 """
 
 import hashlib
@@ -24,14 +26,15 @@ from numpy.typing import NDArray
 
 from linkage_unit.settings import RELEASE
 from linkage_unit.store.disk import make_folder, require_room
-from linkage_unit.store.models import StoredChunk
+from linkage_unit.store.models import Run, StoredChunk, Submission
 from plumbing.files import atomic_file, sync_folder
 from protocol.errors import PivotlinkError
-from protocol.messages import Role
 from protocol.wire import REF_BYTES, Chunk
 
 PAIR_BYTES = 2 * REF_BYTES
 PROJECT_ID = re.compile(r"[0-9a-f]{32}")
+
+_FIRST_NAMES = ("inviter", "joiner")
 
 
 class DamagedUploadError(PivotlinkError):
@@ -39,14 +42,18 @@ class DamagedUploadError(PivotlinkError):
 
 
 def new_project_id() -> str:
+    """128 random bits as hex, so that no project's ID can be guessed from another's."""
     return secrets.token_hex(16)
 
 
 def chunk_content(chunk: Chunk) -> bytes:
+    """The bytes of a chunk's file. They are the same whether the chunk came packed or as JSON."""
     return chunk.refs.tobytes() + chunk.filters.tobytes()
 
 
 class DataFolder:
+    """The files of every project. A write is whole and on disk when it returns, or leaves nothing under its name."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
         self._projects = root / "projects"
@@ -56,9 +63,11 @@ class DataFolder:
         return tempfile.TemporaryFile(dir=self.root)
 
     def project_ids(self) -> list[str]:
+        """The projects that have a folder, whether or not the database still knows them."""
         return [path.name for path in self._projects.glob("*") if PROJECT_ID.fullmatch(path.name)]
 
     def write_chunk(self, chunk: StoredChunk, content: bytes) -> None:
+        """Stores what `chunk_content` gave. The caller holds the project's lock, and adds the row afterwards."""
         require_room(self.root, len(content))
         path = self._chunk(chunk)
         for folder in reversed(path.parents[:4]):
@@ -67,29 +76,35 @@ class DataFolder:
             file.write(content)
 
     def read_refs(self, chunk: StoredChunk) -> NDArray[np.uint8]:
+        """A chunk's refs alone, one a row, without reading the rest of the file or checking its digest."""
         return np.fromfile(self._chunk(chunk), np.uint8, chunk.records * REF_BYTES).reshape(-1, REF_BYTES)
 
     def read_chunk(self, chunk: StoredChunk) -> Chunk:
+        """A chunk's refs and filters. Raises `DamagedUploadError` if the file does not fit its digest."""
         content = self._chunk(chunk).read_bytes()
         if hashlib.sha256(content).digest() != chunk.digest:
             raise DamagedUploadError(
-                "An upload was damaged on the linkage unit's disk. Tell its operator, and start a new project."
+                "An upload was damaged on the linkage unit's disk. Tell its operator, and start a new project.",
+                code="damaged-upload",
             )
         refs, filters = np.split(np.frombuffer(content, np.uint8), [chunk.records * REF_BYTES])
         return Chunk(refs.reshape(chunk.records, -1), filters.reshape(chunk.records, -1))
 
-    def prune_chunks(self, project_id: str, role: Role, keep: Collection[StoredChunk]) -> None:
-        for path in set((self._work(project_id) / role).glob("*")) - {self._chunk(chunk) for chunk in keep}:
+    def prune_chunks(self, submission: Submission, keep: Collection[StoredChunk]) -> None:
+        """Removes every file of a submission but those of the chunks to `keep`."""
+        folder = self._submission(submission.project_id, submission.position, submission.number)
+        for path in set(folder.glob("*")) - {self._chunk(chunk) for chunk in keep}:
             path.unlink()
 
-    def load_checkpoint(self, project_id: str, name: str) -> NDArray[Any] | None:
-        path = self._checkpoint(project_id, name)
+    def load_checkpoint(self, run: Run, name: str) -> NDArray[Any] | None:
+        """What this release saved for the run under that name, if anything."""
+        path = self._checkpoint(run, name)
         return np.load(path) if path.exists() else None
 
-    def save_checkpoint(self, project_id: str, name: str, array: NDArray[Any]) -> bool:
-        """Returns whether the checkpoint is a new one."""
+    def save_checkpoint(self, run: Run, name: str, array: NDArray[Any]) -> bool:
+        """Keeps a finished batch for the run's later attempts. Returns whether the checkpoint is a new one."""
         require_room(self.root, array.nbytes)
-        path = self._checkpoint(project_id, name)
+        path = self._checkpoint(run, name)
         new = not path.exists()
         make_folder(path.parent)
         content = io.BytesIO()  # given a real file, numpy reports a full disk without its error number
@@ -98,23 +113,27 @@ class DataFolder:
             file.write(content.getbuffer())
         return new
 
-    def write_pairs(self, project_id: str, role: Role, lease: int, blocks: Iterable[NDArray[np.uint8]]) -> None:
-        with atomic_file(self._pairs(project_id, role, lease)) as file:
+    def write_pairs(self, run: Run, position: int, lease: int, blocks: Iterable[NDArray[np.uint8]]) -> None:
+        """Stores a party's result. The name holds the lease, so that a server that has lost it overwrites nothing."""
+        with atomic_file(self._pairs(run, position, lease)) as file:
             for block in blocks:
                 require_room(self.root, block.nbytes)
                 file.write(block.tobytes())
 
-    def read_pairs(self, project_id: str, role: Role, lease: int, offset: int, limit: int) -> tuple[bytes, bool]:
-        """A page of pairs, and whether more follow."""
-        with self._pairs(project_id, role, lease).open("rb") as file:
+    def read_pairs(self, run: Run, position: int, offset: int, limit: int) -> tuple[bytes, bool]:
+        """A page of a party's result from a run that is done, and whether more pairs follow."""
+        assert run.result_lease is not None
+        with self._pairs(run, position, run.result_lease).open("rb") as file:
             size = file.seek(0, io.SEEK_END)
             file.seek(min(offset * PAIR_BYTES, size))
             return file.read(limit * PAIR_BYTES), file.tell() < size
 
     def remove_work(self, project_id: str) -> None:
+        """Removes a project's chunks and checkpoints, and leaves its results."""
         self._remove(self._work(project_id))
 
     def remove_project(self, project_id: str) -> None:
+        """Removes all of a project's files."""
         self._remove(self._projects / project_id)
 
     def _remove(self, folder: Path) -> None:
@@ -128,12 +147,21 @@ class DataFolder:
     def _work(self, project_id: str) -> Path:
         return self._projects / project_id / "work"
 
+    def _submission(self, project_id: str, position: int, number: int) -> Path:
+        return self._work(project_id) / _name(position, "submission", number)
+
     def _chunk(self, chunk: StoredChunk) -> Path:
-        return self._work(chunk.project_id) / chunk.role / f"{chunk.number}.chunk"
+        return self._submission(chunk.project_id, chunk.position, chunk.submission) / f"{chunk.number}.chunk"
 
-    def _checkpoint(self, project_id: str, name: str) -> Path:
-        # Another release may cut its batches differently, so it starts the job afresh.
-        return self._work(project_id) / f"checkpoints-{RELEASE}" / f"{name}.npy"
+    def _checkpoint(self, run: Run, name: str) -> Path:
+        # Another release may cut its batches differently, so it starts the run afresh.
+        return self._work(run.project_id) / f"checkpoints-run-{run.number}-{RELEASE}" / f"{name}.npy"
 
-    def _pairs(self, project_id: str, role: Role, lease: int) -> Path:
-        return self._projects / project_id / f"{role}-{lease}.pairs"
+    def _pairs(self, run: Run, position: int, lease: int) -> Path:
+        return self._projects / run.project_id / f"{_name(position, 'run', run.number)}-{lease}.pairs"
+
+
+def _name(position: int, kind: str, number: int) -> str:
+    if number == 1 and position < len(_FIRST_NAMES):
+        return _FIRST_NAMES[position]
+    return f"party-{position}-{kind}-{number}"

@@ -1,24 +1,52 @@
-"""The tables. They hold no filter, no whole ref and no token; times are seconds since the epoch."""
+"""The tables. They hold no filter, no whole ref and no token; times are seconds since the epoch.
 
+A project has parties and runs. A party has submissions, a submission has chunks, and a run covers submissions. The
+database deletes them all with their project.
+"""
+
+import enum
 import time
-from enum import StrEnum
 
-from sqlalchemy import BigInteger, Double, Enum, ForeignKey, Integer, LargeBinary, String, Text
-from sqlalchemy.orm import DeclarativeBase, Mapped, attribute_keyed_dict, mapped_column, relationship
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Double,
+    Enum,
+    ForeignKey,
+    ForeignKeyConstraint,
+    Integer,
+    LargeBinary,
+    String,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship, validates
 
-from protocol.messages import Role, State
-
-ENDED = (State.DONE, State.FAILED)
+from linkage_unit.store.states import PartyState, ProjectState, RunState, SubmissionState, Verdict, require_transition
 
 
 class Base(DeclarativeBase):
+    """What all the tables share: their column types, and the check of every change of state."""
+
     type_annotation_map = {  # noqa: RUF012
         int: BigInteger,
         float: Double,
         str: Text,
         bytes: LargeBinary,
-        StrEnum: Enum(StrEnum, native_enum=False, length=16, values_callable=lambda kind: [str(m) for m in kind]),
+        enum.Enum: Enum(enum.Enum, native_enum=False, length=16, values_callable=lambda kind: [m.value for m in kind]),
     }
+
+    @validates("state", "verdict")
+    def _follow_the_transitions(self, column: str, new: enum.Enum) -> enum.Enum:
+        require_transition(getattr(self, column), new)
+        return new
+
+
+def _part_of(table: str, **columns: str) -> ForeignKeyConstraint:
+    """A row belongs to one of `table` in the same project, and goes with it. `columns` maps ours to that table's."""
+    columns = {"project_id": "project_id", **columns}
+    return ForeignKeyConstraint(list(columns), [f"{table}.{name}" for name in columns.values()], ondelete="CASCADE")
 
 
 class Installation(Base):
@@ -30,6 +58,8 @@ class Installation(Base):
 
 
 class ApiKey(Base):
+    """A key that lets its holder create projects. A revoked one keeps its row, so that its name is never reused."""
+
     __tablename__ = "api_keys"
 
     name: Mapped[str] = mapped_column(String(64), primary_key=True)
@@ -39,72 +69,142 @@ class ApiKey(Base):
 
 
 class Project(Base):
-    """Whoever changes a project, its parties, its chunks or its uploaded files holds this row's lock."""
+    """A linkage under fixed terms. Whoever changes it, a row below it or its uploaded files holds this row's lock."""
 
     __tablename__ = "projects"
 
     id: Mapped[str] = mapped_column(String(32), primary_key=True)
-    key_name: Mapped[str] = mapped_column(String(64))
+    key_name: Mapped[str] = mapped_column(String(64))  # of the API key that created it
     terms: Mapped[str]
-    state: Mapped[State] = mapped_column(index=True)
-    join_digest: Mapped[bytes]
+    state: Mapped[ProjectState]
     created_at: Mapped[float] = mapped_column(default=time.time)
-    invitation_expires_at: Mapped[float]
     expires_at: Mapped[float]
 
-    # The job. `lease` rises whenever the job changes hands, and fences off every earlier holder.
-    lease: Mapped[int] = mapped_column(default=0)
-    claimable_at: Mapped[float | None]
-    attempts: Mapped[int] = mapped_column(default=0)
-    progress: Mapped[float] = mapped_column(default=0)
+    # Never loaded by a join: under PostgreSQL, only a later statement sees all that the lock's last holder wrote.
+    parties: Mapped[list["Party"]] = relationship(order_by="Party.position")
+    runs: Mapped[list["Run"]] = relationship(order_by="Run.number")
 
-    # The verdict is recorded first, and becomes the state once the filters are gone.
-    verdict: Mapped[State | None]
-    result_lease: Mapped[int | None]
-    outcome: Mapped[str | None]
-    failure: Mapped[str | None]
-
-    # Loaded by a second statement, so that under PostgreSQL it sees all that the lock's last holder wrote.
-    parties: Mapped[dict[Role, "Party"]] = relationship(
-        collection_class=attribute_keyed_dict("role"), cascade="all, delete-orphan", lazy="selectin"
-    )
+    @property
+    def latest_run(self) -> "Run | None":
+        return self.runs[-1] if self.runs else None
 
     @property
     def expired(self) -> bool:
-        return self.expires_at <= time.time() and self.state is not State.MATCHING
+        """A project does not expire in the middle of its matching."""
+        return self.expires_at <= time.time() and all(run.state is not RunState.MATCHING for run in self.runs)
 
 
 class Party(Base):
+    """An owner's seat in a project. Positions count from 0, which is the inviter's, and index `Project.parties`."""
+
     __tablename__ = "parties"
+    __table_args__ = (UniqueConstraint("project_id", "name"),)
 
     project_id: Mapped[str] = mapped_column(ForeignKey("projects.id", ondelete="CASCADE"), primary_key=True)
-    role: Mapped[Role] = mapped_column(primary_key=True)
-    token_digest: Mapped[bytes]
+    position: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    state: Mapped[PartyState]
+
+    # The seat's invitation. The inviter needs none.
+    join_digest: Mapped[bytes | None]
+    invitation_expires_at: Mapped[float | None]
+
+    token_digest: Mapped[bytes | None]  # once the party has joined
     key_share: Mapped[str | None]
     confirmation: Mapped[str | None]
+    downloaded: Mapped[bool] = mapped_column(default=False)  # the audit trail has only the first download
+
+    submissions: Mapped[list["Submission"]] = relationship(order_by="Submission.number", lazy="joined")
+
+    @property
+    def joined(self) -> bool:
+        return self.state is not PartyState.INVITED
+
+    @property
+    def latest_submission(self) -> "Submission":
+        """A seat is made with its first submission, so there always is one."""
+        return self.submissions[-1]
+
+
+class Submission(Base):
+    """A set of records that a party sends in chunks, and then seals. Each party's are numbered from 1."""
+
+    __tablename__ = "submissions"
+    __table_args__ = (_part_of("parties", position="position"),)
+
+    project_id: Mapped[str] = mapped_column(String(32), primary_key=True)
+    position: Mapped[int] = mapped_column(primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    state: Mapped[SubmissionState]
     records: Mapped[int] = mapped_column(default=0)
-    sealed_chunks: Mapped[int | None]
-    downloaded: Mapped[bool] = mapped_column(default=False)
+    sealed_chunks: Mapped[int | None]  # how many chunks the seal counted
 
     @property
     def sealed(self) -> bool:
-        return self.sealed_chunks is not None
+        return self.state is not SubmissionState.OPEN
+
+    @property
+    def chunk_key(self) -> dict[str, str | int]:
+        """The columns, with their values, that make a `StoredChunk` one of this submission's."""
+        return {"project_id": self.project_id, "position": self.position, "submission": self.number}
 
 
 class StoredChunk(Base):
-    """A chunk exists once this row does; its file is on disk before then."""
+    """What is known of a chunk's file. A chunk exists once this row does; its file is on disk before then."""
 
     __tablename__ = "chunks"
+    __table_args__ = (_part_of("submissions", position="position", submission="number"),)
 
-    project_id: Mapped[str] = mapped_column(ForeignKey("projects.id", ondelete="CASCADE"), primary_key=True)
-    role: Mapped[Role] = mapped_column(primary_key=True)
+    project_id: Mapped[str] = mapped_column(String(32), primary_key=True)
+    position: Mapped[int] = mapped_column(primary_key=True)
+    submission: Mapped[int] = mapped_column(primary_key=True)
     number: Mapped[int] = mapped_column(primary_key=True)
     records: Mapped[int]
     digest: Mapped[bytes]
-    # The span of the refs' leading bits: chunks whose spans are apart share no ref.
+    # The range of the refs' prefixes: chunks whose ranges are apart share no ref.
     low: Mapped[int]
     high: Mapped[int]
     compared: Mapped[bool]  # with every earlier chunk that could share a ref
+
+
+_RUN_SUBMISSIONS = Table(
+    "run_submissions",
+    Base.metadata,
+    Column("project_id", String(32), primary_key=True),
+    Column("run", BigInteger, primary_key=True),
+    Column("position", BigInteger, primary_key=True),
+    Column("submission", BigInteger, primary_key=True),
+    _part_of("runs", run="number"),
+    _part_of("submissions", position="position", submission="number"),
+)
+
+
+class Run(Base):
+    """One matching of sealed submissions, however many attempts it takes. Each project's are numbered from 1."""
+
+    __tablename__ = "runs"
+
+    project_id: Mapped[str] = mapped_column(ForeignKey("projects.id", ondelete="CASCADE"), primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    state: Mapped[RunState] = mapped_column(index=True)
+
+    lease: Mapped[int] = mapped_column(default=0)  # rises whenever the run changes hands, and voids every earlier one
+    claimable_at: Mapped[float | None]
+    attempts: Mapped[int] = mapped_column(default=0)  # since the last new checkpoint
+    progress: Mapped[float] = mapped_column(default=0)
+
+    verdict: Mapped[Verdict]
+    result_lease: Mapped[int | None]  # the lease whose result files count
+    outcome: Mapped[str | None]
+    failure: Mapped[str | None]  # why it failed or, while it has no verdict, why it is held up
+
+    submissions: Mapped[list[Submission]] = relationship(
+        secondary=_RUN_SUBMISSIONS, order_by=(Submission.position, Submission.number)
+    )
+
+    @property
+    def ended(self) -> bool:
+        return self.state in (RunState.DONE, RunState.FAILED)
 
 
 class AuditEntry(Base):
@@ -116,4 +216,4 @@ class AuditEntry(Base):
     at: Mapped[float] = mapped_column(default=time.time)
     actor: Mapped[str]
     action: Mapped[str]
-    subject: Mapped[str] = mapped_column(index=True)  # a project's ID or a key's name
+    subject: Mapped[str] = mapped_column(index=True)  # a project's ID or an API key's name

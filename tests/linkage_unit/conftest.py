@@ -5,6 +5,8 @@ from contextlib import contextmanager
 import pytest
 from sqlalchemy import create_engine, make_url, text
 
+from linkage_unit.store import open_store
+from tests.linkage_unit.store import rows
 from tests.servers import Server
 
 DATABASES = ["sqlite", "postgresql"]
@@ -53,3 +55,13 @@ def postgresql_server(tmp_path_factory):
 @pytest.fixture(params=["server", "postgresql_server"], ids=DATABASES)
 def any_server(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def store(tmp_path, database_url):
+    """A store with no server, and with one queued project."""
+    with open_store(tmp_path, database_url) as opened:
+        with opened.database.write() as session:
+            session.add(rows.queued_project())
+        (tmp_path / "projects" / rows.ID / "work").mkdir(parents=True)
+        yield opened

@@ -1,4 +1,4 @@
-"""Alembic's entry point. `Database.migrate` supplies a connection whose transaction holds the migration lock."""
+"""Alembic's entry point. `database.migrate` supplies a connection whose transaction holds the migration lock."""
 
 from alembic import context
 

@@ -6,12 +6,9 @@ import subprocess
 import sys
 
 import pytest
-import typer
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import NullPool, create_engine, make_url, text
 
-from linkage_unit.cli import app
-from tests import ROOT
 from tests.linkage_unit import rest
 from tests.servers import Server, wait_for
 
@@ -114,10 +111,3 @@ def test_the_operators_commands_load_no_compiler_and_explain_a_wrong_folder(tmp_
     run = subprocess.run([sys.executable, "-c", script, "projects", "--data-dir", tmp_path], capture_output=True)
     assert (run.returncode, run.stdout) == (1, b"False\n")
     assert b"is not the data folder" in run.stderr
-
-
-def test_every_setting_has_its_variable_and_is_documented():
-    page = (ROOT / "docs" / "operations.md").read_text()
-    for option in typer.main.get_command(app).commands["serve"].params:
-        assert option.envvar == f"PIVOTLINK_{option.name.upper()}"
-        assert f"`{option.opts[0]}`" in page

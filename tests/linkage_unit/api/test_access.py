@@ -10,7 +10,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from linkage_unit.service.keys import add_first_key
+from linkage_unit.service.api_keys import add_first_key
 from linkage_unit.store import open_store
 from tests.linkage_unit import rest
 from tests.servers import Server

@@ -74,7 +74,7 @@ def days_until(moment):
 def test_an_invitation_expires(server):
     assert days_until(rest.create(server).json()["invitation_expires_at"]) == 2
     _, invited = rest.invite(server)
-    rest.sql(server, "UPDATE projects SET invitation_expires_at = 1 WHERE id = :id", invited)
+    rest.sql(server, "UPDATE parties SET invitation_expires_at = 1 WHERE project_id = :id", invited)
     assert rest.refusal(invited.call("POST", "/join")) == "invitation-expired"
 
 

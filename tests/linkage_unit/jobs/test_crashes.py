@@ -154,7 +154,7 @@ def test_a_full_disk_is_named_and_corrupts_nothing(victim, request):
 
 
 def attempts(server, owner):
-    return rest.sql(server, "SELECT attempts FROM projects WHERE id = :id", owner)[0]
+    return rest.sql(server, "SELECT attempts FROM runs WHERE project_id = :id", owner)[0]
 
 
 def test_sigterm_finishes_requests_and_hands_the_job_back_uncounted(victim):

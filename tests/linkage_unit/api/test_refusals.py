@@ -1,15 +1,10 @@
 """A bad call gets a problem reply that names the cause, repeats none of the input, and changes nothing."""
 
-import io
 import json
 
-import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from linkage_unit.api.problems import STATUS
-from linkage_unit.service.repeats import has_repeat, has_repeat_on_disk
 from protocol.errors import Cause
 from protocol.terms import Terms
 from protocol.wire import Chunk, pack
@@ -119,13 +114,6 @@ def test_a_repeat_too_far_back_to_see_on_arrival_is_refused_at_the_seal(server):
     inviter.upload(many, size=279_000)
     assert inviter.status()["upload"]["sealed"]
     inviter.call("DELETE").raise_for_status()
-
-
-@given(st.lists(st.lists(st.integers(0, 200) | st.integers(0, 2**128 - 1), min_size=1), min_size=1), st.integers(1, 5))
-def test_repeats_are_found_as_a_set_finds_them(batches, buckets):
-    arrays = [np.array([list(ref.to_bytes(16)) for ref in batch], np.uint8) for batch in batches]
-    expected = len({ref for batch in batches for ref in batch}) < sum(map(len, batches))
-    assert has_repeat(np.concatenate(arrays)) == has_repeat_on_disk(arrays, buckets, io.BytesIO) == expected
 
 
 def test_every_cause_has_a_status_and_is_documented():

@@ -1,0 +1,70 @@
+"""A project as `/v1` shows it: two parties with a role each, one submission each, one run, and one state for it all.
+
+The store knows neither `Role` nor `State`. This is the only place where they are derived from what it holds.
+"""
+
+import math
+from datetime import UTC, datetime
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from linkage_unit.store.models import Party, Project, StoredChunk, Submission
+from linkage_unit.store.states import ProjectState, RunState, Verdict
+from protocol.messages import Outcome, Role, State, Status, Upload
+from protocol.terms import Terms
+
+ROLES = (Role.INVITER, Role.JOINER)  # by position; a party of such a project has its role for a name
+
+_BEFORE_THE_RUN = {
+    ProjectState.INVITING: State.INVITED,
+    ProjectState.AGREEING: State.AGREEING,
+    ProjectState.OPEN: State.UPLOADING,
+}
+
+
+def combined_state(project: ProjectState, run: RunState | None) -> State:
+    """The state that owners and operators see: the project's own until it has a run, and from then on the run's."""
+    return _BEFORE_THE_RUN[project] if run is None else State(run.value)
+
+
+def state_of(project: Project) -> State:
+    """The `combined_state` of a project and its latest run."""
+    return combined_state(project.state, run.state if (run := project.latest_run) else None)
+
+
+def partner_of(project: Project, position: int) -> Party:
+    """The seat of the other of the two parties, which may not have joined yet."""
+    (partner,) = (party for party in project.parties if party.position != position)
+    return partner
+
+
+def status_of(session: Session, project: Project, position: int, terms: Terms) -> Status:
+    """All that the party at `position` may know of the project. Of its partner, that is only whether it has sealed."""
+    run = project.latest_run
+    shown = run if run and (run.ended or run.verdict is Verdict.PENDING) else None  # no verdict while filters remain
+    return Status(
+        project_id=project.id,
+        role=ROLES[position],
+        state=state_of(project),
+        terms=terms,
+        upload=_upload_of(session, project.parties[position].latest_submission),
+        partner_sealed=partner_of(project, position).latest_submission.sealed,
+        progress=math.floor(run.progress * 10) / 10 if run else 0,  # finer steps would hint at the partner's size
+        outcome=Outcome.model_validate_json(shown.outcome) if shown and shown.outcome else None,
+        failure=shown.failure if shown else None,
+        expires_at=moment(project.expires_at),
+    )
+
+
+def moment(seconds: float) -> datetime:
+    """A stored time as replies give it: in UTC, and in whole seconds."""
+    return datetime.fromtimestamp(int(seconds), UTC)
+
+
+def _upload_of(session: Session, submission: Submission) -> Upload:
+    if submission.sealed_chunks is not None:  # the chunks' rows are gone once the run has ended
+        numbers = list(range(submission.sealed_chunks))
+    else:
+        numbers = sorted(session.scalars(select(StoredChunk.number).filter_by(**submission.chunk_key)))
+    return Upload(chunks=numbers, records=submission.records, sealed=submission.sealed)

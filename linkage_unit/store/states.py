@@ -1,0 +1,93 @@
+"""The states of a project, a party, a submission and a run, and the one table of the transitions between them.
+
+The models hold every assignment of a state against the table, so a change that it does not list cannot be stored.
+Deleting a project is no transition: it removes the rows, whatever their states.
+"""
+
+from enum import Enum
+
+from protocol.errors import PivotlinkError
+
+
+class ProjectState(Enum):
+    """What a project is waiting for. An open one takes submissions and runs, and a closed one only gives results."""
+
+    INVITING = "inviting"
+    AGREEING = "agreeing"
+    OPEN = "open"
+    CLOSED = "closed"
+
+
+class PartyState(Enum):
+    """How far a party has come in taking its seat, and in agreeing on a key with the others."""
+
+    INVITED = "invited"
+    JOINED = "joined"
+    KEY_SHARED = "key-shared"
+    CONFIRMED = "confirmed"
+
+
+class SubmissionState(Enum):
+    """An open submission takes chunks, a sealed one is fixed, and of an erased one only the counts are left."""
+
+    OPEN = "open"
+    SEALED = "sealed"
+    ERASED = "erased"
+
+
+class RunState(Enum):
+    """A run is matching while a server holds its lease, and queued while none does."""
+
+    QUEUED = "queued"
+    MATCHING = "matching"
+    DONE = "done"
+    FAILED = "failed"
+
+
+class Verdict(Enum):
+    """How a run will end. It is recorded first, and becomes the run's state only once the filters are gone."""
+
+    PENDING = "pending"
+    DONE = "done"
+    FAILED = "failed"
+
+
+# From which state (None for a new row), to which, and when.
+TRANSITIONS: dict[tuple[Enum | None, Enum], str] = {
+    (None, ProjectState.INVITING): "the inviter creates the project",
+    (ProjectState.INVITING, ProjectState.AGREEING): "the last party joins",
+    (ProjectState.INVITING, ProjectState.OPEN): "the last party joins, and the filters are external",
+    (ProjectState.AGREEING, ProjectState.OPEN): "the last party confirms the key",
+    (ProjectState.OPEN, ProjectState.CLOSED): "its run ends",
+    #
+    (None, PartyState.JOINED): "the inviter creates the project",
+    (None, PartyState.INVITED): "the inviter creates the project, with a seat for another party",
+    (PartyState.INVITED, PartyState.JOINED): "the party uses its invitation",
+    (PartyState.JOINED, PartyState.KEY_SHARED): "the party posts its key share",
+    (PartyState.KEY_SHARED, PartyState.CONFIRMED): "the party posts its confirmation",
+    #
+    (None, SubmissionState.OPEN): "the party's seat is made",
+    (SubmissionState.OPEN, SubmissionState.SEALED): "the party seals it",
+    (SubmissionState.SEALED, SubmissionState.ERASED): "the run that covers it ends",
+    #
+    (None, RunState.QUEUED): "the last party seals its submission",
+    (RunState.QUEUED, RunState.MATCHING): "a server claims the run",
+    (RunState.MATCHING, RunState.MATCHING): "a server takes it over, because its lease has run out",
+    (RunState.MATCHING, RunState.QUEUED): "its server hands it back",
+    (RunState.MATCHING, RunState.DONE): "the verdict is done, and the filters are gone",
+    (RunState.MATCHING, RunState.FAILED): "the verdict is failed, and the filters are gone",
+    #
+    (None, Verdict.PENDING): "the run is queued",
+    (Verdict.PENDING, Verdict.DONE): "every party's result is on disk",
+    (Verdict.PENDING, Verdict.FAILED): "the pairs are too many, an upload is damaged, or the run keeps crashing",
+}
+
+
+class TransitionError(PivotlinkError):
+    """A fault in the linkage unit: a party's call out of order is refused, with its cause, before it comes to this."""
+
+
+def require_transition(old: Enum | None, new: Enum) -> None:
+    """Raises `TransitionError` unless the table lists the change from `old` to `new`."""
+    if (old, new) not in TRANSITIONS:
+        raise TransitionError(f"No transition leads from {old} to {new}.", code="unlisted-transition", old=old, new=new)
