@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 import data_owner
-from tests.releases.owners import assert_attributes, link_both, linked_ids, old_client, read_rows
+from tests.releases.owners import link_both, linked_ids, old_client, read_rows
 from tests.servers import wait_for
 
 # Release 1's client refuses any other key in these objects, and any other word in these places.
@@ -48,15 +48,22 @@ def link_a_file_to_itself(inviter, joiner, server, schema, file, folder):
     return joined
 
 
-def test_old_and_new_owners_invite_each_other_and_encode_alike_under_every_schema(release, old, server, tmp_path):
-    file = release / "inputs/left.csv"
+def test_a_new_owner_joins_an_old_inviter(release, old, server, tmp_path):
+    inputs = release / "inputs"
+    link_a_file_to_itself(old, data_owner, server, inputs / "schemas/tuned.toml", inputs / "left.csv", tmp_path)
+
+
+def test_an_old_owner_joins_a_new_inviter_under_every_schema(release, old, server, tmp_path):
     for schema in (release / "inputs/schemas").iterdir():
         # The line that keeps a new project to the encoding that an old partner knows.
-        pinned = tmp_path / schema.name
+        pinned, folder = tmp_path / schema.name, tmp_path / schema.stem
         pinned.write_text("version = 1\n" + schema.read_text())
-        seen_today = link_a_file_to_itself(old, data_owner, server, schema, file, tmp_path / schema.stem / "old")
-        seen_then = link_a_file_to_itself(data_owner, old, server, pinned, file, tmp_path / schema.stem / "new")
-        assert_attributes(seen_today, {name: seen_then[name] for name in ("schema", "terms")})
+        joined = link_a_file_to_itself(data_owner, old, server, pinned, release / "inputs/left.csv", folder)
+
+        # Both followed today's reading of the schema, which must also be the old client's own.
+        old.invite(server.url, home=folder / "own", api_key=server.api_key, schema=schema, threshold=1)
+        own = old.status(home=folder / "own")
+        assert (joined["schema"], joined["terms"]) == (own["schema"], own["terms"])
 
 
 def test_the_recorded_requests_get_replies_that_the_old_client_can_read(release, server):
