@@ -9,8 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from linkage_bench.demo import owners
-from linkage_bench.demo.local import local_unit
-from linkage_bench.demo.processes import Child
+from linkage_bench.processes import Child, local_unit
 from linkage_bench.score import Score
 
 # Each stage ends when both owners have printed this.
@@ -34,14 +33,14 @@ class Stage:
 def run_end_to_end(
     task: Path, folder: Path, terms: Sequence[str], report: Callable[[Stage], None]
 ) -> tuple[str, Score]:
-    """Returns what the inviter was told of the result, and its score."""
+    """Link a task folder under these flags of `invite`. Returns what the inviter was told, and the links' score."""
     unit, inviter, joiner = folders = [folder / name for name in ("unit", "inviter", "joiner")]
     for each in folders:
         each.mkdir()
-    with local_unit(unit) as (server, url, api_key):
-        owners.join(joiner, owners.invite(inviter, task, url, api_key, *terms))
+    with local_unit(unit) as server:
+        owners.join(joiner, owners.invite(inviter, task, server.url, server.api_key, *terms))
         with owners.linking(inviter, task / "left.csv") as left, owners.linking(joiner, task / "right.csv") as right:
-            for stage in _watch(server, left, right):
+            for stage in _watch(server.child, left, right):
                 report(stage)
 
     ours, theirs = (pl.read_csv(side / owners.MATCHES, infer_schema=False) for side in (inviter, joiner))

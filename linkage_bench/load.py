@@ -1,6 +1,5 @@
 """A bounded load on a linkage unit that the benchmark starts itself, on loopback."""
 
-import json
 import mmap
 import secrets
 import threading
@@ -19,7 +18,7 @@ from data_owner.client.address import Address
 from data_owner.client.routes import Client, create_project
 from data_owner.client.transport import Transport
 from data_owner.reporting import Reporter
-from linkage_bench.demo.processes import started, wait_until
+from linkage_bench.processes import LocalUnit
 from protocol.errors import PivotlinkError
 from protocol.messages import Seal, State
 from protocol.terms import Measure, Origin, Pairing, Terms
@@ -27,31 +26,15 @@ from protocol.wire import MAX_CHUNK_BYTES, REF_BYTES, Chunk, pack
 
 Filters = NDArray[np.uint8]
 
-_FILTER_BYTES = 128
-_SMALL_RECORDS = 2_000
-_POLLERS = 4
-_POLL_SECONDS = 0.05
+# The server has default settings, but for the rate limit: here every owner has the same address.
+SERVER_FLAGS = ("--requests-per-second", "10000")
+
+_FILTER_BYTES = 128  # the default encoding's
+_SMALL_RECORDS = 2_000  # a side, few enough to check each project by brute force
+_POLLERS, _POLL_SECONDS = 4, 0.05  # up to 80 status calls a second, so that a short job has a 99th percentile
 
 
-@dataclass(frozen=True)
-class Server:
-    url: str
-    api_key: str
-    pid: int
-
-
-@contextmanager
-def running_server(folder: Path) -> Iterator[Server]:
-    """With default settings, but for the rate limit: here every owner has the same address."""
-    key = secrets.token_urlsafe(32)
-    flags = ("--port", "0", "--data-dir", "data", "--requests-per-second", "10000")
-    with started(folder, "linkage-unit serve", *flags, env={"PIVOTLINK_API_KEY": key}) as child:
-        wait_until(lambda: "kernels-compiled" in child.log.read_text(), "the linkage unit to start", [child])
-        listening = next(line for line in child.log.read_text().splitlines() if '"listening"' in line)
-        yield Server(json.loads(listening)["url"], key, child.process.pid)
-
-
-def upload_peak(server: Server, records: int) -> float:
+def upload_peak(server: LocalUnit, records: int) -> float:
     """The server's peak memory in MB over one upload and its seal. The refs are unordered, which costs it most."""
     random, size = np.random.default_rng(records), _chunk_records(_FILTER_BYTES)
     filters = random.integers(256, size=(size, _FILTER_BYTES), dtype=np.uint8)
@@ -64,7 +47,7 @@ def upload_peak(server: Server, records: int) -> float:
     return max(megabytes)
 
 
-def correct_projects(server: Server, count: int) -> int:
+def correct_projects(server: LocalUnit, count: int) -> int:
     """Runs that many small projects at once, and counts those in which both owners get brute force's pairs."""
     with ThreadPoolExecutor(count) as pool:
         return sum(pool.map(partial(_small_project_is_correct, server), range(count)))
@@ -72,14 +55,16 @@ def correct_projects(server: Server, count: int) -> int:
 
 @dataclass(frozen=True)
 class BigJob:
+    """What one large linkage found and cost, and how long each status call took meanwhile."""
+
     pairs: int
     seconds: float
     peak_megabytes: float
     status_milliseconds: list[float]
 
 
-def big_job(server: Server, left: Filters, right: Filters) -> BigJob:
-    """Status calls are timed from the second seal until the job is done."""
+def big_job(server: LocalUnit, left: Filters, right: Filters) -> BigJob:
+    """Link two sets of filters through the server. Status calls are timed from the second seal until it is done."""
     with _project(server, left.shape[1]) as (inviter, joiner, terms), _watch_memory(server) as megabytes:
         _upload(inviter, terms, _numbered(left))
         _upload(joiner, terms, _numbered(right))
@@ -91,7 +76,7 @@ def big_job(server: Server, left: Filters, right: Filters) -> BigJob:
     return BigJob(pairs, seconds, max(megabytes), waits)
 
 
-def _small_project_is_correct(server: Server, seed: int) -> bool:
+def _small_project_is_correct(server: LocalUnit, seed: int) -> bool:
     random = np.random.default_rng(seed)
     left = random.random((_SMALL_RECORDS, 8 * _FILTER_BYTES), np.float32) < 0.35
     # From no noise to twice what the threshold allows, so that many pairs lie close to it.
@@ -109,7 +94,7 @@ def _small_project_is_correct(server: Server, seed: int) -> bool:
 
 
 @contextmanager
-def _project(server: Server, filter_bytes: int) -> Iterator[tuple[Client, Client, Terms]]:
+def _project(server: LocalUnit, filter_bytes: int) -> Iterator[tuple[Client, Client, Terms]]:
     terms = Terms(
         filter_bits=8 * filter_bytes,
         max_set_bits=8 * filter_bytes,
@@ -168,14 +153,14 @@ def _pairs(owner: Client) -> list[tuple[int, int]]:
 
 
 @contextmanager
-def _watch_memory(server: Server) -> Iterator[list[float]]:
+def _watch_memory(server: LocalUnit) -> Iterator[list[float]]:
     """Samples the resident set in MB. The kernel's own high-water mark would include the compiler's peak."""
     samples: list[float] = []
     finished = threading.Event()
 
     def sample() -> None:
         while not samples or not finished.wait(0.005):
-            pages = int(Path(f"/proc/{server.pid}/statm").read_text().split()[1])
+            pages = int(Path(f"/proc/{server.child.process.pid}/statm").read_text().split()[1])
             samples.append(pages * mmap.PAGESIZE / 1e6)
 
     with ThreadPoolExecutor(1) as pool:

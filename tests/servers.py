@@ -1,11 +1,14 @@
-"""A real `linkage-unit serve` process on loopback."""
+"""A real `linkage-unit serve` process on loopback, by its installed command.
 
-import json
-import os
+Unlike the benchmark's `local_unit`, it does not wait for the kernels, and can be killed and started again.
+"""
+
 import subprocess
 import sys
 import time
 from pathlib import Path
+
+from linkage_bench.processes import clean_environment, logged_events
 
 LINKAGE_UNIT = str(Path(sys.executable).with_name("linkage-unit"))
 
@@ -63,8 +66,7 @@ class Server:
         self.process.wait()
 
     def events(self, name):
-        lines = self.log.read_text().split("\n")[:-1]
-        return [json.loads(line) for line in lines if f'"event": "{name}"' in line]
+        return logged_events(self.log, name)
 
     def command(self, *arguments):
         """Runs another `linkage-unit` command on this server's store."""
@@ -73,8 +75,7 @@ class Server:
         )
 
     def _environment(self):
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith("PIVOTLINK_")}
-        merged = {**inherited, "PIVOTLINK_DATA_DIR": self.data_dir, **self.env}
+        merged = {**clean_environment(), "PIVOTLINK_DATA_DIR": self.data_dir, **self.env}
         return {name: str(value) for name, value in merged.items() if value is not None}
 
     def __enter__(self):

@@ -22,13 +22,14 @@ def load(
     """Start a linkage unit on loopback, and measure it under a big job, many projects and growing uploads."""
     import numpy as np
 
-    from linkage_bench.load import big_job, correct_projects, running_server, upload_peak
+    from linkage_bench.load import SERVER_FLAGS, big_job, correct_projects, upload_peak
+    from linkage_bench.processes import local_unit
     from linkage_bench.search.run import load_filters
 
     if sys.platform != "linux":
         raise InputError("This benchmark reads the server's memory from /proc. Run it on Linux.")
     filters = load_filters(left, right)
-    with TemporaryDirectory(prefix="pivotlink-load-") as folder, running_server(Path(folder)) as server:
+    with TemporaryDirectory(prefix="pivotlink-load-") as folder, local_unit(Path(folder), *SERVER_FLAGS) as server:
         for records in (upload // 16, upload // 4, upload):
             typer.echo(f"upload of {records:,} records: server peak {upload_peak(server, records):.0f} MB")
         correct = correct_projects(server, projects)

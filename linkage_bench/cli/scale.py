@@ -28,9 +28,11 @@ def lsh(
     from linkage_bench.search.run import load_filters
     from linkage_bench.search.speed import middle_runs, run_ours
 
-    cut, filters = checked_threshold(measure, threshold), load_filters(left, right)
+    checked, filters = checked_threshold(measure, threshold), load_filters(left, right)
     methods = [Method.LSH, Method.PIVOT] if peers else [Method.LSH]
-    hashed, *others = middle_runs([partial(run_ours, left, right, method, cut, threads) for method in methods], repeats)
+    hashed, *others = middle_runs(
+        [partial(run_ours, left, right, method, checked, threads) for method in methods], repeats
+    )
     typer.echo(f"lsh: {hashed.seconds:.2f} s, {hashed.peak_bytes / 1e6:,.0f} MB\n{hashed.printed}")
     if not peers:
         return
@@ -38,7 +40,7 @@ def lsh(
     found = np.isin(exact.pairs @ [1 << 32, 1], hashed.pairs @ [1 << 32, 1]).sum()
     typer.echo(f"exact: {exact.seconds:.2f} s, {exact.seconds / hashed.seconds:.1f} times as long")
     typer.echo(f"lsh found {found:,} of its {len(exact.pairs):,} pairs, and {len(hashed.pairs) - found:,} others")
-    peer = time_multihash(*filters, exact.pairs, cut, DEFAULT_RECALL, threads, peer_queries)
+    peer = time_multihash(*filters, exact.pairs, checked, DEFAULT_RECALL, threads, peer_queries)
     typer.echo(
         f"faiss, {peer.tables} tables of {peer.key_bits} bits: {peer.seconds:,.0f} s, "
         f"{peer.seconds / hashed.seconds:.0f} times as long, at a recall of {peer.recall:.2%}"

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from linkage_bench.demo import owners
 from linkage_bench.demo.findings import findings
-from linkage_bench.demo.processes import finish, wait_until
+from linkage_bench.processes import finish, wait_until
 
 _INVITATION = "invitation.txt"
 
 
 def play_inviter(folder: Path, mailbox: Path, server: str, api_key: str, say: Callable[[str], None]) -> str:
+    """Invite, link the left file, and wait for the joiner's matches. Returns the findings."""
     reply = mailbox / owners.MATCHES
     reply.unlink(missing_ok=True)  # from the last `docker compose up`
     owners.invent_people(folder)
@@ -28,6 +29,7 @@ def play_inviter(folder: Path, mailbox: Path, server: str, api_key: str, say: Ca
 
 
 def play_joiner(folder: Path, mailbox: Path, say: Callable[[str], None]) -> None:
+    """Join with the invitation in the mailbox, link the right file, and leave the matches there."""
     owners.invent_people(folder)
     invitation = mailbox / _INVITATION
     owners.join(folder, invitation.read_text())

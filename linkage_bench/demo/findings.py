@@ -10,6 +10,7 @@ _FILES = ("left.csv", "right.csv")
 
 
 def findings(task: Path, left_matches: Path, right_matches: Path, seconds: float) -> str:
+    """A few of the links, side by side, and the precision and recall of all of them, as text."""
     right_ids = {row["ref"]: row["id"] for row in _rows(right_matches)}
     found = {(row["id"], right_ids[row["partner_ref"]]) for row in _rows(left_matches)}
     truth = {(row["left_id"], row["right_id"]) for row in _rows(task / "truth.csv")}

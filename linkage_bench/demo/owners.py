@@ -4,8 +4,8 @@ import textwrap
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from linkage_bench.demo.processes import Child, finish, started
 from linkage_bench.people import write_task
+from linkage_bench.processes import Child, finish, started
 
 RECORDS = 5_000
 SHARED = 3_000
@@ -18,6 +18,7 @@ def invent_people(task: Path) -> None:
 
 
 def invite(folder: Path, task: Path, server: str, api_key: str, *terms: str) -> str:
+    """Start a project on the task's schema, with `terms` as further flags. Returns the invitation."""
     arguments = ("--server", server, "--schema", str(task / "schema.toml"), "--home", "home", "--allow-http")
     with started(folder, "data-owner invite", *arguments, *terms, env={"PIVOTLINK_API_KEY": api_key}) as child:
         finish(child)
@@ -25,13 +26,16 @@ def invite(folder: Path, task: Path, server: str, api_key: str, *terms: str) -> 
 
 
 def join(folder: Path, invitation: str) -> None:
+    """Take the second seat of the project that the invitation is for."""
     with started(folder, "data-owner join", "--home", "home", "--allow-http", stdin=invitation) as child:
         finish(child)
 
 
 def linking(folder: Path, records: Path) -> AbstractContextManager[Child]:
+    """`data-owner link` on this file, running for the length of a block. It writes `MATCHES` in the folder."""
     return started(folder, "data-owner link", str(records), "--out", MATCHES, "--home", "home")
 
 
 def transcript(link: Child) -> str:
+    """What that command told its owner, set off as a quotation."""
     return "\n" + textwrap.indent(link.log.read_text(), "  | ")

@@ -74,10 +74,10 @@ class Population:
         people: list[Person] = []
         for _ in range(count):
             joins = people and self._rng.random() < self._households
-            people.append(self._relative(people[-1]) if joins else self._stranger())
+            people.append(self._relative(people[-1]) if joins else self._unrelated())
         return people
 
-    def _stranger(self) -> Person:
+    def _unrelated(self) -> Person:
         rng = self._rng
         sex = rng.choice("FM")
         town, postcode = rng.choice(self._places)
@@ -96,4 +96,4 @@ class Population:
         shared = ["surname", "street", "town", "postcode"]
         if self._rng.random() < _TWIN_SHARE:
             shared.append("birth_date")
-        return self._stranger() | {field: person[field] for field in shared}
+        return self._unrelated() | {field: person[field] for field in shared}

@@ -19,18 +19,18 @@ from protocol.terms import Terms
 
 _FILES = ("left.csv", "right.csv", "truth.csv", "schema.toml")
 _THREADS = usable_cores()
-_BEST_CUT_WITHIN = 0.15  # below the chosen one; a search at the floor can find more pairs than fit in memory
+_BEST_WITHIN = 0.15  # below the chosen one; a search at the floor can find more pairs than fit in memory
 
 
 @dataclass(frozen=True)
 class Assessment:
-    """`best_cut` is the threshold that the truth would have chosen."""
+    """`best_threshold` is the threshold that the truth would have chosen."""
 
     outcome: Outcome
     links: int
     true_pairs: int
     score: Score
-    best_cut: float
+    best_threshold: float
     best_f1: float
 
 
@@ -50,11 +50,11 @@ def assess(folder: Path, key_number: int) -> Assessment:
     judged = _judge(chosen, left, right, truth)
     score = Score.from_counts(int(judged["correct"].sum()), len(judged), true_pairs)
 
-    # Links are made from the top down, so those of any higher cut are the first of these.
-    lower = max(terms.floor, round(chosen.outcome.threshold - _BEST_CUT_WITHIN, 3))
+    # Links are made from the top down, so those of any higher threshold are the first of these.
+    lower = max(terms.floor, round(chosen.outcome.threshold - _BEST_WITHIN, 3))
     wider = link(left.filters, right.filters, terms.model_copy(update={"threshold": lower}), threads=_THREADS)
-    best_cut, best_f1 = _best_cut(_judge(wider, left, right, truth), true_pairs)
-    return Assessment(chosen.outcome, len(judged), true_pairs, score, best_cut, best_f1)
+    best_threshold, best_f1 = _best_threshold(_judge(wider, left, right, truth), true_pairs)
+    return Assessment(chosen.outcome, len(judged), true_pairs, score, best_threshold, best_f1)
 
 
 def _read_truth(path: Path) -> pl.DataFrame:
@@ -81,8 +81,8 @@ def _judge(links: Links, left: EncodedFile, right: EncodedFile, truth: pl.DataFr
     return judged.select("dice", pl.col("correct").fill_null(False))
 
 
-def _best_cut(judged: pl.DataFrame, true_pairs: int) -> tuple[float, float]:
+def _best_threshold(judged: pl.DataFrame, true_pairs: int) -> tuple[float, float]:
     levels = judged.group_by("dice").agg(pl.col("correct").sum(), found=pl.len()).sort("dice", descending=True)
-    cuts = levels.select("dice", pl.col("correct", "found").cum_sum()).rows() or [(1.0, 0, 0)]
-    f1, cut = max((Score.from_counts(correct, found, true_pairs).f1, dice) for dice, correct, found in cuts)
-    return cut, f1
+    choices = levels.select("dice", pl.col("correct", "found").cum_sum()).rows() or [(1.0, 0, 0)]
+    f1, best = max((Score.from_counts(correct, found, true_pairs).f1, dice) for dice, correct, found in choices)
+    return best, f1

@@ -55,6 +55,7 @@ def generate_workloads(scale: float) -> list[Workload]:
 
 
 def run_experiments(workloads: list[Workload], threads: int, queries: int, announce: Callable[[str], None]) -> Results:
+    """Time every method for figures 6 to 8, the slow ones on that many queries, and check that all agree."""
     results, work = Results(), Work(threads)
     left, right = workloads[0]
     for method in (*BASELINES, Method.MTREE, Method.PIVOT):  # compiling is no part of any time

@@ -13,10 +13,12 @@ from linkage_unit.matching.kernels.hits import Hits, record
 from linkage_unit.matching.kernels.instructions import item, lowest_bit
 from linkage_unit.matching.similarity import Threshold
 
-_LEAF_SIZE = 8
+_LEAF_SIZE = 8  # passing a node costs two comparisons, so splitting fewer records saves little
 
 
 class MultibitTree:
+    """An `Index` of multibit trees, one of the paper's baselines."""
+
     def __init__(self, words: Words, threshold: Threshold) -> None:
         sizes = popcounts(words)
         rows = np.argsort(sizes, kind="stable").astype(np.uint32)

@@ -13,6 +13,8 @@ from linkage_unit.matching.similarity import Threshold, radii
 
 @dataclass(frozen=True)
 class MultiHashRun:
+    """How faiss was set, how long it took, and the share of the exact pairs that it found."""
+
     tables: int
     key_bits: int
     seconds: float

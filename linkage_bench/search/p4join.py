@@ -7,7 +7,6 @@ still match anything, so two filters that match share a bit of their prefixes.
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_bench.search.nested_loop import TILE
 from linkage_unit.matching.kernels.bits import Counts, Rows, Words, common_bits, frozen, popcounts, sample, take
 from linkage_unit.matching.kernels.compiling import kernel
 from linkage_unit.matching.kernels.hits import Hits, record
@@ -15,11 +14,15 @@ from linkage_unit.matching.kernels.instructions import item
 from linkage_unit.matching.kernels.slices import rarest_first
 from linkage_unit.matching.similarity import Threshold
 
+_TILE = 128  # records that stay in the first-level cache, and that the length filter passes or skips together
+
 # Filters, their popcounts, their prefixes in ranked order, the rank where each prefix ends, and the bits after it.
 _Side = tuple[Words, Counts, Words, Counts, Counts]
 
 
 class P4Join:
+    """An `Index` that compares a pair only if it passes P4Join's filters, one of the paper's baselines."""
+
     def __init__(self, words: Words, threshold: Threshold) -> None:
         self._needed = threshold.needed(64 * words.shape[1])
         self._ranking = rarest_first(sample(words, 20_000, seed=0))
@@ -57,8 +60,8 @@ def _probe(records: _Side, rows: Rows, batch: _Side, needed: Counts, hits: Hits)
     words, sizes, prefixes, ends, rests = records
     queries, query_sizes, query_prefixes, query_ends, query_rests = batch
     found = candidates = 0
-    for start in range(0, len(words), TILE):
-        stop = min(start + TILE, len(words))
+    for start in range(0, len(words), _TILE):
+        stop = min(start + _TILE, len(words))
         for q in range(len(queries)):
             # Length filter, for the whole tile: a pair shares at most the smaller popcount.
             size = query_sizes[q]

@@ -49,6 +49,7 @@ class Timing:
 
 
 def load_filters(left_path: Path, right_path: Path) -> tuple[Packed, Packed]:
+    """Two .npy files of packed filters of one length, mapped from disk."""
     left, right = _load(left_path), _load(right_path)
     if left.shape[1] != right.shape[1]:
         raise InputError(
@@ -80,6 +81,7 @@ def time_search(
     most_queries: int | None = None,
     recall: float = DEFAULT_RECALL,
 ) -> Timing:
+    """Build one of `METHODS` over `left` and search it for `right`, or for a sample of `most_queries` of them."""
     if method not in METHODS:
         raise InputError(f"There is no method {method!r}. Choose from: {', '.join(METHODS)}.")
     if not len(left) or not len(right):
@@ -92,7 +94,7 @@ def time_search(
         planned = perf_counter()
         found, checked = approximation.run()
         return Timing(
-            found.hits, planned - started, perf_counter() - planned, found.candidates / len(right), False, checked
+            found.hits, planned - started, perf_counter() - planned, found.comparisons / len(right), False, checked
         )
     if method in BASELINES:
         index = BASELINES[method](to_words(left, work.threads), threshold)
@@ -101,4 +103,4 @@ def time_search(
     built = perf_counter()
     found = search(index, queries, work)
     seconds = (perf_counter() - built) * len(right) / len(queries)
-    return Timing(found.hits, built - started, seconds, found.candidates / len(queries), queries is not right)
+    return Timing(found.hits, built - started, seconds, found.comparisons / len(queries), queries is not right)

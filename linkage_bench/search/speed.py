@@ -38,6 +38,8 @@ print(seconds[1] - seconds[0])
 
 @dataclass(frozen=True)
 class ProcessRun:
+    """One run of `linkage-bench search`: its time and peak memory, its pairs, and what it printed."""
+
     seconds: float
     peak_bytes: int
     pairs: NDArray[np.int64]
@@ -45,6 +47,7 @@ class ProcessRun:
 
 
 def run_ours(left: Path, right: Path, method: str, threshold: Threshold, threads: int) -> ProcessRun:
+    """Run `linkage-bench search` on two .npy files, as a process of its own."""
     with TemporaryDirectory() as folder:
         out, printed = Path(folder, "pairs.npy"), Path(folder, "printed.txt")
         command = [sys.executable, "-c", "from linkage_bench.cli import main; main()", "search", str(left), str(right)]

@@ -24,15 +24,17 @@ from linkage_unit.matching.threads import shares
 from linkage_unit.matching.work import Found, Tally, Work
 
 # Records on each side of a tile. An exact tile is the work that a dying worker loses. LSH hashes each record once
-# for every tile that it is in, so its tiles are as large as an ordinary worker's memory allows.
+# for every tile that it is in, so its tiles are as large as an ordinary worker's memory allows: 1.3 GB of filters.
 _EXACT_SHARD = 1_000_000
 _HASHED_SHARD = 5_000_000
-_FEWEST_SHARDS = 3
+_FEWEST_SHARDS = 3  # so that even a small search has nine tiles to share out
 _WAIT_FOR_WORKERS = 10  # seconds; the wait for the scheduler is Dask's own setting
 
 
 @dataclass(frozen=True, repr=False)  # Dask logs the arguments of a task that fails
 class Tile:
+    """One worker's piece of a search: a shard of the left filters against a shard of the right."""
+
     task: Task
     left: Words
     right: Packed
@@ -40,6 +42,7 @@ class Tile:
 
 
 def search_tile(tile: Tile) -> Hits:
+    """Runs on a worker, with all its threads. The rows of the hits count from the start of each shard."""
     return tile.task.run(frozen(tile.left), tile.right, Work(get_worker().state.nthreads, tile.max_pairs)).hits
 
 
@@ -52,6 +55,8 @@ def keep_no_messages(dask_scheduler: Scheduler) -> None:
 
 @dataclass(frozen=True)
 class Cluster:
+    """A `Runner` that spreads a search over the workers of the Dask scheduler at this address."""
+
     address: str
 
     def __call__(self, task: Task, left: Words, right: Packed, work: Work) -> Found:
@@ -66,7 +71,7 @@ class Cluster:
             for hits in _search_tiles(client, task, left, right, work):
                 parts.append(hits)
                 tally.resume(tally.pairs + len(hits))
-        return Found(join(parts), candidates=0)
+        return Found(join(parts), comparisons=0)
 
 
 def _search_tiles(client: Client, task: Task, left: Words, right: Packed, work: Work) -> Iterator[Hits]:

@@ -1,4 +1,4 @@
-"""Arrays in, arrays out: indexes, kernels, the choice of threshold and one-to-one solving. No HTTP, no storage."""
+"""From two owners' filters to their links. Arrays in, arrays out: no HTTP, and no storage. Start at `pipeline.py`."""
 
 from linkage_unit.matching.candidates import Runner, Task
 from linkage_unit.matching.pipeline import Links, link, warm_up

@@ -1,26 +1,35 @@
-"""A whole linkage under a project's terms: choose the threshold, search, and solve."""
+"""A whole linkage under a project's terms, in four steps over `ScoredPairs`.
 
-import json
+1. `find_candidates` searches for the pairs of filters that are similar enough to matter.
+2. `score` turns pairs of filters into pairs of the records that they stand for.
+3. `decide` keeps the pairs that are matches.
+4. `solve` chooses the links among the matches.
+
+The threshold is chosen before all four, from samples, because the search can only skip what lies below a known one.
+"""
+
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 
-from linkage_unit.matching.candidates import Approximation, Runner, Task
+from linkage_unit.matching.candidates import Runner, Task, find_candidates
 from linkage_unit.matching.indexes.planning import Plan
 from linkage_unit.matching.indexes.search import search
-from linkage_unit.matching.kernels.bits import Packed, Rows, Words, take, to_words
+from linkage_unit.matching.kernels.bits import Packed, Rows, to_words
+from linkage_unit.matching.pairs import Groups
+from linkage_unit.matching.scoring import score
 from linkage_unit.matching.similarity import Threshold
-from linkage_unit.matching.solving import group_identical, one_to_one
-from linkage_unit.matching.threshold.estimation import Estimate, estimate_threshold
+from linkage_unit.matching.solving import solve
+from linkage_unit.matching.threshold import choose_threshold, decide
 from linkage_unit.matching.work import Checkpoints, Work
 from protocol.messages import Outcome
-from protocol.terms import MAX_PAIRS, Measure, Method, Pairing, Terms
+from protocol.terms import MAX_PAIRS, Measure, Pairing, Terms
 
 
 @dataclass(frozen=True)
 class Links:
-    """Row numbers of the linked pairs, sorted by left row and then by right."""
+    """Row numbers of the linked pairs, sorted by left row and then by right, and what the owners are told of them."""
 
     left: Rows
     right: Rows
@@ -37,53 +46,39 @@ def link(
     checkpoints: Checkpoints | None = None,
     on_progress: Callable[[float], None] | None = None,
     runner: Runner = Task.run,
+    scope: str = "link",
 ) -> Links:
-    """`on_progress` gets the share that is done after every step, and may raise to stop the work."""
-    work = Work(threads, max_pairs, checkpoints, on_progress)
+    """Link two arrays of filters, one record a row. The same filters and terms always give the same links.
+
+    A call with the `checkpoints` and the `scope` of an interrupted one goes on from there, so linkages of other
+    filters or terms that share the store must each have a scope of their own. `on_progress` gets the share that is
+    done, and may raise to stop the work. `runner` says where the search runs. If more than `max_pairs` pairs reach the
+    threshold, `TooManyPairsError` is raised.
+    """
+    work = Work(threads, max_pairs, checkpoints, on_progress).scope(scope)
     words = to_words(left, threads)
-    threshold, cut = _decide_threshold(words, right, terms, work)
+    choice = choose_threshold(words, right, terms, work.scope("threshold", stop=0))
+    # When every pair is wanted, searching identical filters once would save no pairs.
+    groups = Groups.of_identical(words) if terms.pairs is Pairing.ONE_TO_ONE else Groups.of_one(len(words))
+    words = groups.distinct(words)
 
-    groups = group_identical(words) if terms.pairs is Pairing.ONE_TO_ONE else None
-    if groups and len(groups.firsts) < len(words):
-        words = take(words, groups.firsts)
-    if terms.method is Method.LSH:
-        found, recall = Approximation(words, right, threshold, terms.recall, work).run(runner)
-    else:
-        found, recall = runner(Task(threshold, terms.method), words, right, work), None
-    hits = found.hits
+    candidates = find_candidates(words, right, choice.threshold, terms, work.scope("candidates"), runner)
+    scored = score(candidates.pairs, groups)
+    matches = decide(scored, choice.threshold)
+    left_rows, right_rows = solve(matches, groups, terms.pairs)
 
-    left_rows, right_rows = one_to_one(hits, groups, len(right)) if groups else (hits["left"], hits["right"])
-    order = np.argsort(left_rows.astype(np.uint64) << 32 | right_rows)
-    return Links(left_rows[order], right_rows[order], _outcome(threshold, cut, len(order), recall))
-
-
-def _decide_threshold(words: Words, right: Packed, terms: Terms, work: Work) -> tuple[Threshold, Estimate | None]:
-    if terms.threshold != "auto":
-        return Threshold(terms.measure, terms.threshold), None
-
-    def choose() -> Packed:
-        floor = float(Threshold(terms.measure, terms.floor).dice)
-        cut = estimate_threshold(words, to_words(right), floor, work.threads, terms.pairs)
-        return np.frombuffer(json.dumps(asdict(cut)).encode(), np.uint8)
-
-    cut = Estimate(**json.loads(work.once("threshold", choose).tobytes()))
-    # Rounded down, so that the Jaccard threshold keeps a pair that is exactly at the cut.
-    value = cut.dice if terms.measure is Measure.DICE else int(10_000 * cut.dice / (2 - cut.dice)) / 10_000
-    return Threshold(terms.measure, max(value, terms.floor)), cut
-
-
-def _outcome(threshold: Threshold, cut: Estimate | None, links: int, recall: float | None) -> Outcome:
-    share = cut.false_link_share(links) if cut else None
-    return Outcome(
-        threshold=threshold.value,
-        basis="terms" if cut is None else "cautious" if share is None else "estimated",
-        false_link_share=share,
-        recall=None if recall is None else round(recall, 3),
+    outcome = Outcome(
+        threshold=choice.threshold.value,
+        basis=choice.basis,
+        false_link_share=choice.false_link_share(len(left_rows)),
+        recall=None if candidates.recall is None else round(candidates.recall, 3),
+        exact_search=candidates.exact_search,
     )
+    return Links(left_rows, right_rows, outcome)
 
 
 def warm_up() -> None:
     """Compile the default method's kernels, or load them from the cache, so that no job waits for that."""
-    filters = np.random.default_rng(0).integers(256, size=(256, 16), dtype=np.uint8)  # enough to choose a cut
+    filters = np.random.default_rng(0).integers(256, size=(256, 16), dtype=np.uint8)  # enough to estimate a threshold
     link(filters, filters, Terms(filter_bits=128), threads=1)
     search(Plan("rings", 2, 1).build(to_words(filters), Threshold(Measure.DICE, 1), 1), filters, Work(1))

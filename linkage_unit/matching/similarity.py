@@ -11,12 +11,14 @@ from protocol.terms import Measure
 
 @dataclass(frozen=True)
 class Threshold:
+    """The least similarity of a match: Dice, 2|q∧x| / (|q| + |x|), or Jaccard, |q∧x| / |q∨x|, for filters q and x."""
+
     measure: Measure
     value: float
 
     @property
     def dice(self) -> Fraction:
-        """The same cut as a Dice coefficient. The value counts as the decimal that was written, not as a float."""
+        """The same threshold as a Dice coefficient. The value counts as the decimal written, not as a float."""
         value = Fraction(str(self.value))
         return value if self.measure is Measure.DICE else 2 * value / (1 + value)
 

@@ -1,65 +1,41 @@
-"""Greedy one-to-one matching: the most similar pair first, and in a tie the earlier left row, then the earlier right.
+"""Step 4, solving: which of the matches become links.
 
-Identical left filters are searched once, as a group, so that thousands of them on both sides do not make millions
-of pairs. The links are those of the plain greedy rule on the ungrouped rows.
+One-to-one solving is greedy: the most similar pair first, and in a tie the earlier left row, then the earlier right.
 """
-
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.matching.kernels.bits import Rows, Words
+from linkage_unit.matching.kernels.bits import NO_ROW, Rows
 from linkage_unit.matching.kernels.compiling import kernel
 from linkage_unit.matching.kernels.hits import Hits
-
-_NOBODY = 2**32 - 1
-
-
-@dataclass(frozen=True)
-class Groups:
-    """Identical filters. `firsts` has each group's first row, and `successors` the next row of a row's group."""
-
-    firsts: Rows
-    successors: Rows
+from linkage_unit.matching.pairs import Groups, ScoredPairs
+from protocol.terms import Pairing
 
 
-def group_identical(words: Words) -> Groups:
-    successors = np.full(len(words), _NOBODY, np.uint32)
-    is_first = np.ones(len(words), np.bool_)
-    _chain(words, np.full(1 << (2 * len(words)).bit_length(), _NOBODY, np.uint32), successors, is_first)
-    return Groups(np.flatnonzero(is_first).astype(np.uint32), successors)
+def solve(matches: ScoredPairs, groups: Groups, pairing: Pairing) -> tuple[Rows, Rows]:
+    """The left and right rows of the links, sorted by left row and then by right.
+
+    A match's left row stands for its whole group, and one-to-one links are those that the greedy rule would make with
+    every member spelled out. `Pairing.ALL` makes a link of each match, and needs groups of one.
+    """
+    if pairing is Pairing.ONE_TO_ONE:
+        left, right = _one_to_one(matches, groups)
+    elif groups.are_single:
+        left, right = matches.hits["left"], matches.hits["right"]
+    else:
+        raise ValueError("All pairs cannot be listed from grouped records.")
+    order = np.argsort(left.astype(np.uint64) << 32 | right)
+    return left[order], right[order]
 
 
-@kernel
-def _chain(words: Words, table: Rows, successors: Rows, is_first: NDArray[np.bool_]) -> None:
-    """`table` is a hash table, less than half full, of the earliest row seen so far with each filter."""
-    last_slot = len(table) - 1
-    for row in range(len(words) - 1, -1, -1):
-        mixed = np.uint64(0)
-        for word in words[row]:
-            mixed = (mixed ^ word) * np.uint64(0x9E3779B97F4A7C15)
-            mixed ^= mixed >> np.uint64(32)
-        slot = np.int64(mixed) & last_slot
-        while table[slot] != _NOBODY:
-            other, differences = table[slot], np.uint64(0)
-            for at in range(words.shape[1]):
-                differences |= words[row, at] ^ words[other, at]
-            if not differences:
-                successors[row], is_first[other] = other, False
-                break
-            slot = (slot + 1) & last_slot
-        table[slot] = row
-
-
-def one_to_one(hits: Hits, groups: Groups, right_count: int) -> tuple[Rows, Rows]:
-    """The left and right rows of the links, from hits whose left side is a group's number."""
-    # Equal fractions give equal floats, and fractions of numbers this small that differ give different ones.
-    scores = hits["common"] / hits["total"]
+def _one_to_one(matches: ScoredPairs, groups: Groups) -> tuple[Rows, Rows]:
+    hits, scores = matches.hits, matches.dice
     order = np.lexsort((hits["right"], -scores))
-    partners = np.full(right_count, _NOBODY, np.uint32)
-    _greedy(hits, scores, order, groups.firsts.copy(), groups.successors, partners)
-    right = np.flatnonzero(partners != _NOBODY).astype(np.uint32)
+    free = np.arange(len(groups.successors), dtype=np.uint32)  # at a group's first row, its earliest unlinked one
+    partners = np.full(int(hits["right"].max(initial=0)) + 1, NO_ROW, np.uint32)
+    _greedy(hits, scores, order, free, groups.successors, partners)
+    right = np.flatnonzero(partners != NO_ROW).astype(np.uint32)
     return partners[right], right
 
 
@@ -80,6 +56,6 @@ def _greedy(
             if free[hits[order[at]]["left"]] < free[best]:
                 best = hits[order[at]]["left"]
             at += 1
-        if partners[right] == _NOBODY and free[best] != _NOBODY:
+        if partners[right] == NO_ROW and free[best] != NO_ROW:
             partners[right] = free[best]
             free[best] = successors[free[best]]

@@ -8,7 +8,9 @@ from typing import TypeVar
 _T = TypeVar("_T")
 _R = TypeVar("_R")
 
-BATCH = 3072  # enough queries to pay for fetching an index from memory; few enough to stay in the cache
+# Enough queries to pay for fetching an index from memory, and few enough to stay in the second-level cache: 384 KB
+# of 1,024-bit filters.
+BATCH = 3072
 
 
 @contextmanager
@@ -22,6 +24,7 @@ def streamed(work: Callable[[_T], _R], items: Iterable[_T], threads: int) -> Ite
 
 
 def each(work: Callable[[_T], _R], items: Iterable[_T], threads: int) -> list[_R]:
+    """`work` on every item, on that many threads, with the results in the items' order."""
     if threads == 1:
         return list(map(work, items))
     with streamed(work, items, threads) as results:
@@ -29,6 +32,7 @@ def each(work: Callable[[_T], _R], items: Iterable[_T], threads: int) -> list[_R
 
 
 def spans(stop: int, size: int, start: int = 0) -> list[slice]:
+    """The range from `start` to `stop` in slices of that size, but for a shorter last one."""
     return [slice(at, min(at + size, stop)) for at in range(start, stop, size)]
 
 

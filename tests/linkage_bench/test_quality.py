@@ -29,7 +29,7 @@ def test_a_small_task_is_scored_as_worked_out_on_paper(tmp_path):
     (tmp_path / "truth.csv").write_text("left_id,right_id\n1,01\n2,01\n3,02\n")
     result = assess(tmp_path, key_number=0)
     assert (result.links, result.true_pairs, result.score) == (2, 2, Score(0.5, 0.5, 0.5))
-    assert (result.best_cut, result.best_f1) == (1, 2 / 3)
+    assert (result.best_threshold, result.best_f1) == (1, 2 / 3)
 
 
 def test_generated_people_are_scored_from_the_command_line(tmp_path):

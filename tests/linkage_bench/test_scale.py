@@ -1,3 +1,4 @@
+import re
 import sys
 
 import numpy as np
@@ -10,15 +11,29 @@ from linkage_unit.matching.similarity import Threshold
 from protocol.terms import Measure
 from tests.linkage_unit.matching.reference import brute_force, families
 
+needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="memory is read from /proc")
 
-@pytest.mark.skipif(sys.platform != "linux", reason="memory is read from /proc")
-def test_a_task_goes_through_the_service_with_lsh_and_every_stage_is_measured(tmp_path):
-    write_task(tmp_path / "task", left=400, right=300, overlap=0.5, error_rate=0.1, seed=1)
-    stages = []
-    told, score = run_end_to_end(tmp_path / "task", tmp_path, ["--method", "lsh"], stages.append)
-    assert score.f1 > 0.97
-    assert "100.0% of the exact search's pairs" in told
+
+@needs_proc
+def test_lsh_reaches_its_tables_and_the_owner_is_told_the_recall_that_it_had(tmp_path):
+    """The exact search is priced at five times the tables here, and finds over 99% of the true pairs."""
+    write_task(tmp_path / "task", left=5000, right=5000, overlap=0.8, error_rate=0.1, seed=1)
+    terms, stages = ["--method", "lsh", "--recall", "0.8", "--threshold", "0.8"], []
+    told, score = run_end_to_end(tmp_path / "task", tmp_path, terms, stages.append)
+    assert score.precision > 0.99
+    assert 0.8 <= score.recall < 0.97  # the tables missed some pairs, and no more than they may
+    measured = float(re.search(r"the search found ([\d.]+)% of the exact search's pairs", told)[1]) / 100
+    assert measured == pytest.approx(score.recall, abs=0.03)  # the key is random, and the sample's error about 0.005
     assert [stage.peak_bytes[0] > 50e6 for stage in stages] == [True] * 4
+
+
+@needs_proc
+def test_the_owner_is_told_when_the_exact_search_ran_in_place_of_lsh(tmp_path):
+    write_task(tmp_path / "task", left=400, right=300, overlap=0.5, error_rate=0.1, seed=1)
+    told, score = run_end_to_end(tmp_path / "task", tmp_path, ["--method", "lsh"], lambda _: None)
+    assert score.f1 > 0.97
+    assert "The exact search was run, since it was no slower than lsh here." in told
+    assert "sample" not in told
 
 
 def test_faiss_is_set_to_the_longest_key_that_reaches_the_recall():

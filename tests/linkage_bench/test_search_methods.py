@@ -31,7 +31,7 @@ def test_every_method_finds_the_pairs_of_brute_force(filters, threshold, tuning)
 
 
 @pytest.mark.parametrize("method", [method for method in EXACT if method != "nested-loop"])
-def test_every_index_spares_most_comparisons_at_a_high_threshold(method):
+def test_every_index_saves_most_comparisons_at_a_high_threshold(method):
     left, right = families(1, 512, (2000, 50), 100, 0.04, fills=[0.35])
     timing = time_search(method, left, right, Threshold(Measure.JACCARD, 0.9), Work(1), Tuning(capacity=50))
     assert len(timing.hits) / len(right) <= timing.candidates_per_query < len(left) / 4

@@ -37,21 +37,29 @@ def tiles_on_each_node(client):
 
 
 @pytest.mark.parametrize("hashed", [False, True], ids=["exact", "lsh"])
-def test_the_pairs_equal_the_single_machines(cluster, hashed):
+def test_the_pairs_equal_those_of_one_process(cluster, hashed):
     left, right = LEFT.copy(), RIGHT.copy()
-    left[::30] = right[::30] = left[0]  # a crowded bucket on one machine, but not in any one shard
+    left[::30] = right[::30] = left[0]  # a crowded bucket in the whole file, but not in any one shard
     task, saved = Task(DICE, masks=tables(left, right, DICE, 40, 1) if hashed else None), Saved()
     alone = pairs_of(task.run(to_words(left), right, Work(1)).hits)
     assert pairs_of(Cluster(cluster.address)(task, to_words(left), right, Work(1, checkpoints=saved)).hits) == alone
     assert len(alone) > 9000
-    assert {name.rsplit("-", 2)[0] for name in saved} == {"tile-0-1000", "tile-1000-2000", "tile-2000-3000"}
+    assert {name.rsplit("-", 3)[0] for name in saved} == {"tile-0-1000", "tile-1000-2000", "tile-2000-3000"}
+
+
+def test_two_searches_keep_their_tiles_apart_in_one_store(cluster):
+    work = Work(1, checkpoints=Saved())
+    for name, right in {"first": RIGHT, "second": RIGHT[::-1].copy()}.items():
+        found = Cluster(cluster.address)(Task(DICE), to_words(LEFT), right, work.scope(name))
+        assert pairs_of(found.hits) == pairs_of(Task(DICE).run(to_words(LEFT), right, Work(1)).hits)
 
 
 def test_the_limit_on_pairs_holds_in_a_tile_and_over_all(cluster):
     terms = Terms(filter_bits=256, threshold=0.88, pairs="all")
     for limit in (10, len(link(LEFT, RIGHT, terms, threads=1).left) - 1):
-        with pytest.raises(TooManyPairsError, match=f"{limit:,} pairs"):
+        with pytest.raises(TooManyPairsError, match=f"{limit:,} pairs") as raised:
             link(LEFT, RIGHT, terms, threads=1, max_pairs=limit, runner=Cluster(cluster.address))
+        assert (raised.value.code, raised.value.facts) == ("too-many-pairs", {"max_pairs": limit})
     assert "array(" not in (cluster.folder / "dask.log").read_text()
 
 

@@ -8,12 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkage_unit.matching.indexes.pivots import assign
-from linkage_unit.matching.kernels.bits import Counts, Rows, Words, common_bits, popcounts, sample
+from linkage_unit.matching.kernels.bits import NO_ROW, Counts, Rows, Words, common_bits, popcounts, sample
 from linkage_unit.matching.kernels.compiling import inlined, kernel
 from linkage_unit.matching.kernels.hits import PENDING, Hits, compare
 from linkage_unit.matching.kernels.instructions import LANE_WORDS, LANES, item, prefetch
 from linkage_unit.matching.kernels.slices import (
-    NO_ROW,
     Offsets,
     list_bits,
     list_survivors,
@@ -29,7 +28,7 @@ Boxes = NDArray[np.void]
 
 
 def _lay_out(words: Words, pivots: Words, threads: int) -> tuple[Rows, Boxes]:
-    """Estimate each partition into bands by popcount, and each band into blocks by distance.
+    """Split each partition into bands by popcount, and each band into blocks by distance.
 
     Narrow bands let `rule_out` stop sooner, and thin blocks are skipped more often. As many bands as there are
     blocks in a band did the least work of the shapes that were measured.
@@ -53,25 +52,32 @@ def _lay_out(words: Words, pivots: Words, threads: int) -> tuple[Rows, Boxes]:
 
 
 class Blocks:
-    """`rows[block, lane]` are the records. With the origin as the only pivot, they are sorted by popcount alone."""
+    """Filters laid out in bit-sliced blocks. With the origin as the only pivot, they are sorted by popcount alone.
+
+    `rows[block, lane]` are the records, `boxes` the bounds of each block, `lacking` the slices, and `rarity` the bit
+    positions from rare to common.
+    """
 
     def __init__(self, words: Words, pivots: Words, threads: int) -> None:
         self.rows, self.boxes = _lay_out(words, pivots, threads)
         self.lacking = slice_blocks(words, self.rows, threads)
-        self.rarity = rarest_first(sample(words, 2048, seed=0))
+        self.rarity = rarest_first(sample(words, 2048, seed=0))  # each bit's frequency to about 1%
 
 
 class BlockIndex:
+    """An `Index` of bit-sliced blocks, which is the quickest at low thresholds."""
+
     def __init__(self, words: Words, threshold: Threshold, pivots: Words, threads: int) -> None:
         self._words, self._pivots = words, pivots
         self._blocks = Blocks(words, pivots, threads)
         self._needed = threshold.needed(64 * words.shape[1])
 
     def probe(self, queries: Words, hits: Hits) -> tuple[int, int]:
+        """As `Index.probe`."""
         return self.probe_and_count(queries, hits)[:2]
 
     def probe_and_count(self, queries: Words, hits: Hits) -> tuple[int, int, int, int]:
-        """(pairs, candidates compared, blocks visited, bit positions read)"""
+        """Probe, and count the work: (pairs, candidates compared, blocks visited, bit positions read)."""
         sizes = popcounts(queries)
         # Queries of like popcount stop after as many rounds, which the CPU then predicts.
         order = np.argsort(sizes)
@@ -113,7 +119,7 @@ def _probe(
     words, pivots, lacking, rows, boxes = index
     queries, order, sizes, offsets = batch
     needed, reach = tables
-    distances, visitors, lanes, spared, pending = scratch
+    distances, visitors, lanes, survivors, pending = scratch
     found = candidates = visits = positions = waiting = 0
     # Block by block, so that a block stays in the cache for the whole batch.
     for block in range(len(boxes)):
@@ -137,9 +143,9 @@ def _probe(
             # The smallest record needs the fewest common bits, so what it may miss bounds the whole block.
             out, read = rule_out(planes, offsets, start, start + size, size - item(needed, size + smallest))
             positions += read
-            survivor_count = list_survivors(out, members, lanes, spared)
+            survivor_count = list_survivors(out, members, lanes, survivors)
             for at in range(survivor_count):
-                pending[waiting + at, 0], pending[waiting + at, 1] = spared[at], order[q]
+                pending[waiting + at, 0], pending[waiting + at, 1] = survivors[at], order[q]
             waiting += survivor_count
             if waiting >= PENDING:
                 found, candidates, waiting = (

@@ -18,14 +18,15 @@ from protocol.terms import Method
 class Tuning:
     """Settings for experiments. A project uses the defaults."""
 
-    pivots: int | None = None
-    capacity: int = 1000
+    pivots: int | None = None  # their number, in place of the one that would be chosen
+    capacity: int = 1000  # entries in an M-tree's node; the quickest in figure 7 of docs/performance.md
     plain: bool = False  # `pivot` as published, without sketches or bit slices; the other methods always are
 
 
 def build_index(
     method: Method, words: Words, queries: Packed, threshold: Threshold, threads: int, tuning: Tuning | None = None
 ) -> Index:
+    """The index of an exact method over `words`. `pivot` looks at a sample of the queries to choose its plan."""
     tuning = tuning or Tuning()
     if method is Method.PIVOT and not tuning.plain:
         plan = choose_plan(words, queries, threshold, tuning.pivots)

@@ -24,13 +24,14 @@ Entries = NDArray[np.void]
 
 @dataclass(frozen=True)
 class Tree:
-    """Entry 0 routes to the root."""
+    """An M-tree as one array of entries, of which entry 0 routes to the root. `height` is its number of levels."""
 
     entries: Entries
     height: int
 
     @property
     def records(self) -> Entries:
+        """The entries that are records, in the order of their rows."""
         return self.entries.compress(self.entries["children"] == 0)
 
     @property
@@ -40,6 +41,7 @@ class Tree:
 
 
 def build_tree(words: Words, capacity: int) -> Tree:
+    """An M-tree of these filters, with at most `capacity` entries in a node."""
     sizes = popcounts(words)
     entries = np.zeros(2, ENTRY)
     entries[0] = 0, 0, 0, NONE, NONE, NONE, 0
@@ -130,6 +132,8 @@ def _insert(
 
 
 class MTreeIndex:
+    """An `Index` that walks a whole batch of queries down an M-tree together."""
+
     def __init__(self, words: Words, threshold: Threshold, tree: Tree) -> None:
         # A node's entries, and their filters, become neighbours in memory. The root's entry stays the first.
         order = np.lexsort((tree.entries["to_parent"], tree.entries["parent"]))
@@ -141,6 +145,7 @@ class MTreeIndex:
         self._needed = threshold.needed(64 * words.shape[1])
 
     def probe(self, queries: Words, hits: Hits) -> tuple[int, int]:
+        """As `Index.probe`."""
         sizes = popcounts(queries)
         return _probe(
             (self._entries, self._words, self._sizes),

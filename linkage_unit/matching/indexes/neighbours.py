@@ -20,6 +20,8 @@ Scores = NDArray[np.float64]
 
 
 class Neighbours:
+    """An index of these filters that finds the nearest to a query, however far away they are."""
+
     def __init__(self, words: Words, threads: int) -> None:
         self._words, self._threads = frozen(words), threads
         self._blocks = Blocks(self._words, origin(words), threads)
@@ -70,7 +72,7 @@ def _scan(
 ) -> None:
     words, lacking, members, boxes, shuffled = index
     queries, order, sizes, offsets = batch
-    lanes, spared = scratch
+    lanes, survivors = scratch
     for block in shuffled:
         planes, smallest = lacking[block], boxes[block]["smallest"]
         for at, q in enumerate(order):
@@ -78,6 +80,6 @@ def _scan(
             needed = max(1, math.ceil(dice[q, -1] * (size + smallest) / 2 - 1e-6))  # rounding must not lose a tie
             if needed <= size:
                 out, _ = rule_out(planes, offsets, start, start + size, size - needed)
-                for row in spared[: list_survivors(out, members[block], lanes, spared)]:
+                for row in survivors[: list_survivors(out, members[block], lanes, survivors)]:
                     total = size + common_bits(words, row, words, row)
                     _rank(rows[q], dice[q], row, 2 * common_bits(words, row, queries, q) / total)

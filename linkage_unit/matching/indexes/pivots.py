@@ -1,4 +1,8 @@
-"""Choosing far-away pivots, and assigning every record to its nearest (Sehili and Rahm, algorithms 3 and 4)."""
+"""Choosing pivots, assigning every record to one (Sehili and Rahm, algorithms 3 and 4), and centring them.
+
+A pivot is a filter that distances are measured from, and its partition is the records that are assigned to it. Any
+filter is a valid pivot, so no choice here can lose a pair.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,18 +18,20 @@ from linkage_unit.matching.kernels.bits import (
     take,
     to_words,
 )
-from linkage_unit.matching.kernels.columns import STRIDE, all_distances, fold
+from linkage_unit.matching.kernels.columns import STRIDE, all_distances, to_columns
 from linkage_unit.matching.kernels.compiling import kernel
 from linkage_unit.matching.threads import each, spans
 
 _Numbers = NDArray[np.int64]
 
-# Pivots that stay in the first-level cache, and records that stay in the second, while they are compared.
+# Pivots that stay in the first-level cache, and records that stay in the second, while they are compared:
+# 32 KB and 512 KB of 1,024-bit filters.
 _TILE, _ROWS = 256, 4096
 
-ROUNDS = 3
+# Centring. These were found by trial, on the workloads of docs/performance.md, and leave a quarter fewer candidates.
+ROUNDS = 3  # of assigning a sample and moving the pivots, as in k-means
 RECORDS_PER_PIVOT = 48  # in each round's sample
-_MARGIN = 0.1  # of the way from a bit's overall frequency to 1
+_MARGIN = 0.1  # a pivot gets a bit that its records have more often than all do, by this much of the way to always
 
 
 def origin(words: Words) -> Words:
@@ -34,13 +40,17 @@ def origin(words: Words) -> Words:
 
 
 def farthest_first(words: Words, count: int) -> Words:
-    """Up to `count` records, each with the greatest sum of distances to those before it, and none twice."""
+    """Up to `count` records, each with the greatest sum of distances to those before it, and none twice.
+
+    Sehili and Rahm go by the sum, where the textbook's farthest-first traversal goes by the least distance.
+    """
     chosen = np.empty(min(count, len(words)), np.int64)
     _choose(words, popcounts(words), np.zeros(len(words), np.int64), chosen)
     return take(words, chosen)
 
 
 def farthest_first_in_sample(words: Words, count: int) -> Words:
+    """As `farthest_first`, among three records for each pivot, so that the cost does not grow with the file."""
     return farthest_first(sample(words, 3 * count, seed=0), count)
 
 
@@ -66,7 +76,7 @@ def assign(words: Words, pivots: Words, threads: int, usual: Counts | None = Non
     """
     # A distance is ranked in the high half of a number whose low half names the pivot.
     labels = np.arange(len(pivots)) - (0 if usual is None else usual.astype(np.int64) << 32)
-    tiles = [(fold(pivots[tile], words.shape[1]), labels[tile]) for tile in spans(len(pivots), _TILE)]
+    tiles = [(to_columns(pivots[tile], words.shape[1]), labels[tile]) for tile in spans(len(pivots), _TILE)]
     least = np.full(len(words), 1 << 62)
 
     def work(part: slice) -> None:
@@ -89,7 +99,11 @@ def _lower(words: Words, pivots: Words, labels: _Numbers, apart: _Numbers, least
 
 
 def centre(words: Words, pivots: Words, threads: int) -> tuple[Words, Counts, Counts]:
-    """The moved pivots, each record's pivot, and its distance from it."""
+    """Move pivots to the centres of their partitions. Returns them, each record's pivot, and its distance from it.
+
+    A ring is thin when a pivot is much nearer to its own records than to a usual query. So a pivot should have the bits
+    that its records have more often than others do, and none of the accidental bits of any one record.
+    """
     frequencies = bit_frequencies(sample(words, 4096, seed=0)).astype(np.float32)
     notable = frequencies + _MARGIN * (1 - frequencies)
 

@@ -23,36 +23,42 @@ from linkage_unit.matching.indexes.pivots import (
 from linkage_unit.matching.indexes.rings import RingIndex
 from linkage_unit.matching.indexes.search import Index, search
 from linkage_unit.matching.kernels.bits import Packed, Words, popcounts, sample, take, to_words
-from linkage_unit.matching.kernels.columns import fold
+from linkage_unit.matching.kernels.columns import to_columns
 from linkage_unit.matching.kernels.hits import HIT, Hits
 from linkage_unit.matching.kernels.instructions import LANES, VECTOR_POPCOUNT
 from linkage_unit.matching.similarity import Threshold
 from linkage_unit.matching.work import Work
 
+# The sample is some 200,000 pairs: few enough to price every plan in a small part of a search's time.
 _SAMPLE_RECORDS = 4096
 _SAMPLE_QUERIES = 48
-_PIVOT_COUNTS = (64, 256, 512, 1024, 2048, 4096)
-_SKETCH_WIDTHS = (2, 4, 6, 8, 10, 12, 16)
-_CENTRING_GAIN = 0.25  # standard deviations by which centring moves records out of a query's ring
-_BLOCKS_PER_PIVOT = 12  # with fewer, the last block of each partition wastes too many lanes
+_PIVOT_COUNTS = (64, 256, 512, 1024, 2048, 4096)  # time changes slowly with the count, so doubling is fine enough
+_SKETCH_WIDTHS = (2, 4, 6, 8, 10, 12, 16)  # in words, up to the whole of a 1,024-bit filter
+_BLOCKS_PER_PIVOT = 12  # a partition's last block is half empty on average, which then wastes at most 4% of the lanes
 
-# Nanoseconds, measured on one machine with and without AVX-512. Only their proportions matter.
-_COMPARE_WORD = 0.06 if VECTOR_POPCOUNT else 0.25
-_SKETCH_WORD = 0.045 if VECTOR_POPCOUNT else 0.25
-_SPILLING_BYTES = 100_000  # a partition's sketches slow down as they outgrow the first-level cache
-_VERIFY = 20.0
-_ENTER_RING = 12.0
-_READ_POSITION = 0.7 if LANES == 512 else 0.85
-_ENTER_BLOCK = 20.0
+# The rest, and the factors in `price_plans`, were fitted by trial to the workloads and the CPU of docs/performance.md,
+# with and without AVX-512. A wrong one costs time and no pairs.
+_CENTRING_GAIN = 0.25  # standard deviations by which centring moves records out of a query's ring
+_SPILLING_BYTES = 100_000  # sketches slow down as a partition's outgrow the cache: by a half, at half of this size
+# Nanoseconds, of which only the proportions matter.
+_COMPARE_WORD = 0.06 if VECTOR_POPCOUNT else 0.25  # one word of a filter against a pivot's
+_SKETCH_WORD = 0.045 if VECTOR_POPCOUNT else 0.25  # one word of a sketch against a query's
+_VERIFY = 20.0  # a full comparison of a record that its sketch let through
+_ENTER_RING = 12.0  # finding a query's ring around one pivot
+_READ_POSITION = 0.7 if LANES == 512 else 0.85  # one bit position of a block
+_ENTER_BLOCK = 20.0  # setting up a query's counters for a block
 
 
 @dataclass(frozen=True)
 class Plan:
+    """One way to run the `pivot` method: the kind of index, its number of pivots, and for rings the sketches' width."""
+
     kernel: Literal["rings", "blocks"]
     pivots: int
     sketch_words: int = 0
 
     def build(self, words: Words, threshold: Threshold, threads: int) -> Index:
+        """This plan's index over `words`."""
         pivots = farthest_first_in_sample(words, self.pivots) if self.pivots else origin(words)
         if self.kernel == "blocks":
             return BlockIndex(words, threshold, pivots, threads)
@@ -67,6 +73,7 @@ def choose_plan(words: Words, queries: Packed, threshold: Threshold, pivots: int
 
 
 def lowest_price(words: Words, queries: Words, threshold: Threshold) -> float:
+    """The nanoseconds a query that the exact search is expected to take, for comparison with LSH."""
     pilot = sample(queries, _SAMPLE_QUERIES, seed=2)
     return min(price for _, price in price_plans(words, pilot, len(queries), threshold))
 
@@ -124,7 +131,7 @@ def price_plans(
 
 
 def _sketches(words: Words, width: int) -> Words:
-    return fold(words, width).transpose(0, 2, 1).reshape(-1, width)[: len(words)]
+    return to_columns(words, width).transpose(0, 2, 1).reshape(-1, width)[: len(words)]
 
 
 def _distances(rows: Words, columns: Words) -> NDArray[np.int32]:

@@ -1,4 +1,4 @@
-"""The pivot index of Sehili and Rahm (algorithm 5), with two additions that spare most of its comparisons.
+"""The pivot index of Sehili and Rahm (algorithm 5), with two additions that save most of its comparisons.
 
 By the triangle inequality, a match x of the query q has |d(p, x) - d(p, q)| <= rad(q) for any pivot p. A pivot's
 records are sorted by their distance from it, so its candidates are one contiguous ring; the paper's test of
@@ -7,15 +7,15 @@ overlapping radii is the case of an empty ring.
 Slack. rad(q) allows for the largest record that could match. The true allowance is slack(x) + slack(q), so a match
 has d(p, x) + slack(x) >= d(p, q) - slack(q). Sorted by the left side, the ring is still contiguous, and far thinner.
 
-Sketches. A sketch is a filter XOR-folded to a few words. Differing bits can cancel in a fold but never appear, so a
-record whose sketch is farther from the query's than their allowance is no match.
+Sketches. A sketch is a filter's words XORed together into a few. Differing bits can cancel there but never appear, so
+a record whose sketch is farther from the query's than their allowance is no match.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
 from linkage_unit.matching.kernels.bits import Counts, Rows, Words, aligned_zeros, common_bits, popcounts, take
-from linkage_unit.matching.kernels.columns import STRIDE, all_distances, fold, stride_distances
+from linkage_unit.matching.kernels.columns import STRIDE, all_distances, stride_distances, to_columns
 from linkage_unit.matching.kernels.compiling import inlined, kernel
 from linkage_unit.matching.kernels.hits import Hits, record
 from linkage_unit.matching.kernels.instructions import LANE_WORDS, at_most, item, load, lowest_bit, spread
@@ -26,7 +26,10 @@ _Side = tuple[Words, Counts, Words, Words]
 
 
 class RingIndex:
-    """With no sketch words, this is the paper's algorithm: all the slack is the query's, as rad(q)."""
+    """An `Index` of records sorted by their distance from a pivot. `partitions` has the number of each one's pivot.
+
+    With no sketch words, this is the paper's algorithm: all the slack is the query's, as rad(q).
+    """
 
     def __init__(
         self,
@@ -55,17 +58,18 @@ class RingIndex:
         self._records = self._side(take(words, self._rows), record_slack)
 
     def _side(self, words: Words, slack_by_size: Counts) -> _Side:
-        sizes, sketches = popcounts(words), fold(words, self._sketch_words)
+        sizes, sketches = popcounts(words), to_columns(words, self._sketch_words)
         slack = aligned_zeros(len(sketches) * LANE_WORDS)
         slack[: len(words)] = np.maximum(slack_by_size, 0)[sizes]
         return words, sizes, sketches, slack
 
     def probe(self, queries: Words, hits: Hits) -> tuple[int, int]:
+        """As `Index.probe`."""
         return _probe(
             (self._pivots, self._rings, self._most_slack),
             (self._records, self._rows, self._needed),
             self._side(queries, self._query_slack),
-            fold(queries, queries.shape[1]),
+            to_columns(queries, queries.shape[1]),
             (np.empty(len(queries) + STRIDE, np.int64), np.empty((len(queries), 3), np.int64)),
             hits,
         )

@@ -11,10 +11,10 @@ from linkage_unit.matching.kernels.hits import HIT, Hits, join
 from linkage_unit.matching.threads import BATCH, batches, shares, streamed
 from linkage_unit.matching.work import Found, Tally, TooManyPairsError, Work
 
-_STEP = 16_384  # the most queries between two checkpoints
+_STEP = 16_384  # the most queries between two checkpoints: seconds of work against a million records
 _FEWEST_STEPS = 10  # owners see progress in tenths, and with fewer steps could tell the number of queries from it
-_USUAL_ROOM = 2**20
-_PILOT_PARTS, _PILOT_QUERIES = 8, 64
+_USUAL_ROOM = 2**20  # pairs of one batch, or 12 MB; a batch with over 340 a query is probed twice
+_PILOT_PARTS, _PILOT_QUERIES = 8, 64  # separate samples that must all foresee too many pairs; a sixth of a batch in all
 
 
 class Index(Protocol):
@@ -47,7 +47,7 @@ def search(index: Index, queries: Packed, work: Work) -> Found:
                 saved[name] = join(list(islice(results, len(waiting[name]))))
                 work.save(name, saved[name])
             work.report(step.stop / len(queries))
-    return Found(join(list(saved.values())), tally.candidates)
+    return Found(join(list(saved.values())), tally.comparisons)
 
 
 def _refuse_flood(index: Index, queries: Packed, max_pairs: int) -> None:

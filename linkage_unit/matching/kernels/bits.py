@@ -10,10 +10,12 @@ from linkage_unit.matching.kernels.compiling import inlined, kernel
 from linkage_unit.matching.kernels.instructions import LANE_WORDS, add_up, item, load, popcount, popcount_each, spread
 from linkage_unit.matching.threads import each, shares
 
-Packed = NDArray[np.uint8]
-Words = NDArray[np.uint64]
-Counts = NDArray[np.int32]
-Rows = NDArray[np.uint32]
+Packed = NDArray[np.uint8]  # [record, byte]: filters as they are uploaded
+Words = NDArray[np.uint64]  # [record, word]: the same, padded to whole words
+Counts = NDArray[np.int32]  # numbers of bits, such as popcounts and distances
+Rows = NDArray[np.uint32]  # row numbers
+
+NO_ROW = 2**32 - 1  # in `Rows`, where there is none
 
 _Filters = TypeVar("_Filters", Packed, Words)
 
@@ -26,7 +28,7 @@ def frozen(words: _Filters) -> _Filters:
 
 
 def to_words(filters: Packed, threads: int = 1) -> Words:
-    """Pad with zero bits, which change no similarity. Filters that are whole words already are not copied."""
+    """Filters padded with zero bits, which change no similarity. Those that are whole words are not copied."""
     if filters.shape[1] % 8 == 0 and filters.flags.c_contiguous:
         return frozen(filters.view(np.uint64))
     words = aligned_zeros(len(filters), -(-filters.shape[1] // 8))
@@ -42,6 +44,7 @@ def aligned_zeros(*shape: int) -> Words:
 
 
 def take(words: _Filters, rows: NDArray[np.integer]) -> _Filters:
+    """These rows of the filters, as a read-only copy."""
     # `take` is faster, but would first copy the whole of an array that is not contiguous.
     taken: _Filters = words.take(rows, axis=0) if words.flags.c_contiguous else words[rows]
     return frozen(taken)
@@ -53,6 +56,7 @@ def sample(words: _Filters, count: int, seed: int) -> _Filters:
 
 
 def popcounts(words: Words) -> Counts:
+    """Each filter's popcount: the number of its bits that are set."""
     counts = np.empty(len(words), np.int32)
     _count_rows(frozen(words), counts)
     return counts
@@ -66,6 +70,7 @@ def bit_frequencies(words: Words) -> NDArray[np.float64]:
 
 @inlined
 def common_bits(left: Words, i: int, right: Words, j: int) -> int:
+    """The number of bits that are set in both `left[i]` and `right[j]`."""
     width = left.shape[1]
     # The usual length is spelled out, so that the compiler makes a copy without loops for it.
     return _common_bits(left, i, right, j, 16) if width == 16 else _common_bits(left, i, right, j, width)

@@ -12,19 +12,20 @@ from linkage_unit.matching.kernels.bits import Words, aligned_zeros
 from linkage_unit.matching.kernels.compiling import inlined, kernel
 from linkage_unit.matching.kernels.instructions import LANE_WORDS, item, load, popcount_each, spread, store
 
-STRIDE = 4 * LANE_WORDS  # records in one step
+STRIDE = 4 * LANE_WORDS  # records in one step: four vectors, whose sums need not wait for each other
 
 
-def fold(words: Words, width: int) -> Words:
-    """The filters XOR-folded to `width` words, as columns. At their own width they are only transposed."""
+def to_columns(words: Words, width: int) -> Words:
+    """The filters as columns of `width` words. Narrower than their own, each is a sketch: word i is XORed into word
+    i mod `width`."""
     columns = aligned_zeros((len(words) + 2 * STRIDE) // LANE_WORDS, width, LANE_WORDS)  # a step may pass the end
     if width:
-        _fold(words, columns)
+        _xor_into_columns(words, columns)
     return columns
 
 
 @kernel
-def _fold(words: Words, columns: Words) -> None:
+def _xor_into_columns(words: Words, columns: Words) -> None:
     for row in range(len(words)):
         group, target = columns[row // LANE_WORDS], 0
         for word in words[row]:

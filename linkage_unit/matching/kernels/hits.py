@@ -1,4 +1,4 @@
-"""What a search returns, and the one verb that every index has."""
+"""Hits: the pairs of filters that a kernel has found to reach the threshold, and how kernels write them down."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,15 +7,16 @@ from linkage_unit.matching.kernels.bits import Counts, Rows, Words, common_bits
 from linkage_unit.matching.kernels.compiling import inlined, kernel
 from linkage_unit.matching.kernels.instructions import item, prefetch
 
-PENDING = 2048  # candidates to gather before `compare`
-_AHEAD = 12
+PENDING = 2048  # candidates to gather before `compare`: a long run to fetch ahead in, and only 16 KB
+_AHEAD = 12  # candidates between fetching a pair and comparing it, about the wait for main memory; found by trial
 
-# Dice is 2 * common / total, where total is the sum of the two popcounts.
+# Two row numbers and their score. Dice is 2 * common / total, where total is the sum of the two popcounts.
 HIT = np.dtype([("left", np.uint32), ("right", np.uint32), ("common", np.uint16), ("total", np.uint16)])
 Hits = NDArray[np.void]
 
 
 def join(parts: list[Hits]) -> Hits:
+    """The hits of all the parts in one array, which is empty if there are none."""
     return np.concatenate([np.empty(0, HIT), *parts])
 
 

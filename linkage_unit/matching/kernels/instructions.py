@@ -1,4 +1,4 @@
-"""What the kernels need from the compiler: population counts, and Boolean operations on a whole vector register.
+"""The CPU instructions that kernels use: popcounts, and Boolean operations on a whole vector register.
 
 A `Lanes` value holds one bit for each of `LANES` records. It is a plain LLVM vector, which every target can lower,
 so the kernels are right on any CPU and only their speed depends on the vector unit.
@@ -17,7 +17,7 @@ from numba.extending import intrinsic, models, overload, register_model
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 _AVX512 = "+avx512f" in _FEATURES
 VECTOR_POPCOUNT = "+avx512vpopcntdq" in _FEATURES
-LANE_WORDS = 8 if _AVX512 else 4
+LANE_WORDS = 8 if _AVX512 else 4  # the 64-bit words of a vector register
 LANES = 64 * LANE_WORDS
 
 _WORD = ir.IntType(64)
@@ -47,6 +47,7 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
 
 @_instruction
 def popcount(_: Any, word: Any) -> Any:
+    """The number of set bits in a word."""
     return types.int64(types.uint64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
 
 
@@ -78,6 +79,8 @@ def load(_: Any, words: Any, offset: Any) -> Any:
 
 @_instruction
 def store(_: Any, words: Any, offset: Any, lanes: Any) -> Any:
+    """Write the lanes to the words that start at `words.flat[offset]`."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         target = builder.bitcast(_address(context, builder, signature, arguments), _VECTOR.as_pointer())
         builder.store(arguments[2], target, align=8)
@@ -109,6 +112,8 @@ def spread(_: Any, word: Any) -> Any:
 
 @_instruction
 def all_set(_: Any, lanes: Any) -> Any:
+    """Whether every lane's bit is set."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         whole = ir.IntType(LANES)
         return builder.icmp_unsigned("==", builder.bitcast(arguments[0], whole), whole(-1))
@@ -139,7 +144,7 @@ def add_bits(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 @_instruction
 def popcount_each(_: Any, lanes: Any) -> Any:
-    """Here, in `add_up` and in `at_most`, the vector is `LANE_WORDS` numbers of 64 bits."""
+    """The popcount of each word. Here, in `add_up` and in `at_most`, the vector is `LANE_WORDS` numbers of 64 bits."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return _call(builder, f"llvm.ctpop.v{LANE_WORDS}i64", _VECTOR, arguments[0])
@@ -149,6 +154,8 @@ def popcount_each(_: Any, lanes: Any) -> Any:
 
 @_instruction
 def add_up(_: Any, numbers: Any) -> Any:
+    """The sum of the vector's numbers."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return _call(builder, f"llvm.vector.reduce.add.v{LANE_WORDS}i64", _WORD, arguments[0])
 

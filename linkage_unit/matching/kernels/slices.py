@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.matching.kernels.bits import Rows, Words, aligned_zeros, bit_frequencies
+from linkage_unit.matching.kernels.bits import NO_ROW, Rows, Words, aligned_zeros, bit_frequencies
 from linkage_unit.matching.kernels.compiling import inlined, kernel
 from linkage_unit.matching.kernels.instructions import (
     LANE_WORDS,
@@ -25,9 +25,8 @@ from linkage_unit.matching.kernels.instructions import (
 )
 from linkage_unit.matching.threads import each, shares
 
-ROUND = 16  # bit positions read between two looks at who is left
+ROUND = 16  # bit positions read between two looks at who is left: what two `_add_eight`s take
 MAX_ALLOWED = 1023  # the counters have ten bits
-NO_ROW = 2**32 - 1  # fills the unused lanes of a block
 
 Offsets = NDArray[np.uint16] | NDArray[np.uint32]
 
@@ -38,7 +37,8 @@ _DIGITS = -(np.arange(MAX_ALLOWED + 1)[:, None] >> np.arange(10) & 1)
 def slice_blocks(words: Words, rows: Rows, threads: int) -> Words:
     """For blocks of `rows`, an array [block, bit position, word] that marks the records which LACK that bit.
 
-    One more position follows the real ones. Nobody lacks it, so it pads a query's bits to whole rounds.
+    One more position follows the real ones. Nobody lacks it, so it pads a query's bits to whole rounds. A lane
+    that has no record is `NO_ROW` in `rows`.
     """
     lacking = aligned_zeros(len(rows), 64 * words.shape[1] + 1, LANE_WORDS)
     each(lambda part: _transpose(words, rows[part], lacking[part]), shares(len(rows), threads), threads)
@@ -153,8 +153,8 @@ def rule_out(block: Words, offsets: Offsets, start: int, stop: int, allowed: int
 
 
 @inlined
-def list_survivors(out: Any, members: Rows, lanes: Words, spared: Rows) -> int:
-    """Write the rows of the members that were not ruled out into `spared`, and return how many there are."""
+def list_survivors(out: Any, members: Rows, lanes: Words, survivors: Rows) -> int:
+    """Write the rows of the members that were not ruled out into `survivors`, and return how many there are."""
     if all_set(out):
         return 0
     store(lanes, 0, out)
@@ -163,7 +163,7 @@ def list_survivors(out: Any, members: Rows, lanes: Words, spared: Rows) -> int:
         left = ~item(lanes, word)
         while left:
             row = item(members, 64 * word + lowest_bit(left))
-            spared[np.uint64(count)] = row
+            survivors[np.uint64(count)] = row
             count += row != NO_ROW
             left &= left - np.uint64(1)
     return count

@@ -1,7 +1,7 @@
 """Hamming LSH: finding the matches that agree on all the sampled bits of at least one table.
 
-A table is a mask of bit positions, no two at the same place in a word, so XOR-folding the masked words gives a
-filter's key. Tables are joined one after another and never stored, so memory does not grow with their number.
+A table is a mask of bit positions, no two at the same place in a word, so the XOR of the masked words is a filter's
+key. Tables are joined one after another and never stored, so memory does not grow with their number.
 """
 
 from functools import partial
@@ -26,7 +26,7 @@ from linkage_unit.matching.kernels.instructions import (
 from linkage_unit.matching.threads import each, shares
 from linkage_unit.matching.work import Tally
 
-GROUP = 8  # tables whose keys are made in one pass over the filters
+GROUP = 8  # tables whose keys are made in one pass over the filters: a word of each fills a 512-bit vector
 
 Masks = NDArray[np.uint64]  # [group, word, table in the group]
 Flags = NDArray[np.bool_]
@@ -35,18 +35,25 @@ _Entries = NDArray[np.uint64]  # a hashed key in the high half, and a row in the
 _Checks = tuple[Words, Words, Rows, Counts, Masks, int]
 
 _PARTITION = 8192  # left records, few enough for their hash table to stay in the cache
-_SLOTS = 2 * _PARTITION
-_MARK_WORDS = _PARTITION // 2
-_END = 2**32 - 1
+_SLOTS = 2 * _PARTITION  # so that the hash table, of 64 KB, is at most about half full
+_MARK_WORDS = _PARTITION // 2  # 32 bits a record, so `_screen` passes about 3% of the queries that meet none
+_END = 2**32 - 1  # of a chain in the hash table
 
 
 def crowd_limit(left: Words) -> int:
-    """A query that meets more records than this in its buckets is cheaper to search exactly."""
+    """A query that meets more records than this in a bucket is cheaper to search exactly.
+
+    A crowd is met again in table after table, while the exact search's cost grows with the file. The two numbers were
+    found by trial.
+    """
     return max(64, len(left) // 5000)
 
 
 class Buckets:
-    """A query that meets a crowd in a bucket is not compared with it, but marked in `crowded`."""
+    """The join of two sets of filters on their keys in each table. A bucket is the records that share a key.
+
+    A query that meets a crowd in a bucket is not compared with it, but marked in `crowded`.
+    """
 
     def __init__(self, left: Words, right: Words, masks: Masks, needed: Counts, threads: int) -> None:
         self._sides, self._masks, self._needed, self._threads = (left, right), masks, needed, threads
@@ -61,7 +68,7 @@ class Buckets:
         self._partners = np.full(len(right), _END, np.uint32)
 
     def remember(self, hits: Hits) -> None:
-        """A close pair meets in most tables. Knowing one partner of each query spares comparing them again."""
+        """A close pair meets in most tables. Knowing one partner of each query saves comparing them again."""
         self._partners[hits["right"]] = hits["left"]
 
     def join_group(self, group: int, tally: Tally) -> list[Hits]:
@@ -129,16 +136,16 @@ def _make_keys_of(words: Words, masks: Masks, keys: Rows, part: slice) -> None:
 
 
 @kernel
-def _make_keys(words: Words, start: int, stop: int, masks: Masks, folded: NDArray[np.uint64], keys: Rows) -> None:
+def _make_keys(words: Words, start: int, stop: int, masks: Masks, raw_keys: NDArray[np.uint64], keys: Rows) -> None:
     width = words.shape[1]
     for row in range(start, stop):
         for first in range(0, GROUP, LANE_WORDS):
             sampled = spread(0)
             for word in range(width):
                 sampled = sampled ^ load(masks, word * GROUP + first) & spread(item(words, row * width + word))
-            store(folded, first, sampled)
+            store(raw_keys, first, sampled)
         for table in range(GROUP):
-            mixed = (folded[table] ^ folded[table] >> np.uint64(29)) * np.uint64(0x9E3779B97F4A7C15)
+            mixed = (raw_keys[table] ^ raw_keys[table] >> np.uint64(29)) * np.uint64(0x9E3779B97F4A7C15)
             keys[table, np.uint64(row)] = mixed >> np.uint64(32)
 
 

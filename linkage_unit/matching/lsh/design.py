@@ -2,7 +2,7 @@
 
 Filters that differ in d of the B usable bits meet in a table of k bits with the chance p that k draws miss all d,
 about (1 - d/B)^k, and L tables miss them with chance (1 - p)^L. The exact search of the sample shows which distances
-the matches have, and a sample of all pairs shows how many strangers each key length lets through.
+the matches have, and a sample of all pairs shows how many non-matches each key length lets through.
 """
 
 from dataclasses import dataclass
@@ -20,25 +20,27 @@ from linkage_unit.matching.work import TooManyPairsError, Work
 
 _Floats = NDArray[np.float64]
 
-_SAMPLE = 2500  # queries to plan on, and as many again to check on
+_SAMPLE = 2500  # queries to plan on, and as many to check on: at a pair each, 0.5% of misses is 12 pairs
 _AIM = 0.5  # plan for this share of the misses allowed, since the plan rests on a sample
 _UNSEEN = 3  # matches at the very threshold that a sample may have passed over (the rule of three)
-_MOST_GROUPS = 256
+_MOST_GROUPS = 256  # 2,048 tables, or 40 µs a query in hashing alone; it bounds the designs that are priced
 
-# Nanoseconds, as in `planning`.
-_HASH_RECORD = 10.0
-_COMPARE_CANDIDATE = 35.0
+# Nanoseconds, fitted by trial like those of `indexes/planning.py`, which they are compared with.
+_HASH_RECORD = 10.0  # making, sorting and joining one record's key in one table
+_COMPARE_CANDIDATE = 35.0  # fetching and comparing two filters that share a key
 
 
 @dataclass(frozen=True)
 class Design:
+    """Tables with keys of `key_bits` bits, in that many groups of `GROUP`, at `price` nanoseconds a query."""
+
     key_bits: int
     groups: int
     price: float
 
 
 class Pilot:
-    """The exact pairs of two random samples of the queries."""
+    """The exact pairs of two random samples of the queries: one to design the tables on, and one to check them."""
 
     def __init__(self, left: Words, right: Words, threshold: Threshold, work: Work) -> None:
         self._left, self._right, self._threshold = left, right, threshold
@@ -47,9 +49,9 @@ class Pilot:
         planning = np.isin(hits["right"], rows[::2])
         self._planning, self._fresh = hits[planning], hits[~planning]
         self._scale = len(right) / len(rows[::2])
-        if min(len(self._planning), len(self._fresh)) * self._scale > 1.25 * work.max_pairs:
+        if min(len(self._planning), len(self._fresh)) * self._scale > 1.25 * work.max_pairs:  # a margin for luck
             raise TooManyPairsError(work.max_pairs)
-        # A bit that is the same in all filters, as padding is, parts no strangers.
+        # A bit that is the same in all filters, as padding is, parts no non-matches.
         frequencies = bit_frequencies(sample(left, 4096, seed=0))
         self._usable = (frequencies > 0) & (frequencies < 1)
 
@@ -80,9 +82,9 @@ class Pilot:
         matches[:, worst] += _UNSEEN
         matches /= matches.sum(axis=1, keepdims=True)
 
-        records, strangers = sample(left, 16_384, seed=5), np.zeros(bits + 1)
-        _count_distances(records & usable, queries & usable, strangers)
-        candidates[worst:] += strangers[worst:] * len(left) / len(records) / len(queries)
+        records, non_matches = sample(left, 16_384, seed=5), np.zeros(bits + 1)
+        _count_distances(records & usable, queries & usable, non_matches)
+        candidates[worst:] += non_matches[worst:] * len(left) / len(records) / len(queries)
 
         designs, groups = [], np.arange(1, _MOST_GROUPS + 1)
         present = np.flatnonzero(matches[0])

@@ -13,6 +13,7 @@ from linkage_unit.matching.work import Found, Tally, Work
 
 
 def search_tables(left: Words, right: Words, threshold: Threshold, masks: Masks, work: Work) -> Found:
+    """The pairs at or above the threshold that share at least one of these tables, each once."""
     buckets = Buckets(left, right, masks, threshold.needed(64 * left.shape[1]), work.threads)
     tally, parts = Tally(work.max_pairs), []
 
@@ -36,4 +37,4 @@ def search_tables(left: Words, right: Words, threshold: Threshold, masks: Masks,
         hits = join([hits[~crowded[hits["right"]]], exact[share_a_table(left, right, exact, masks)]])
         tally.resume(len(hits))
     work.report(1)
-    return Found(hits, tally.candidates)
+    return Found(hits, tally.comparisons)

@@ -1,1 +1,5 @@
-"""Deciding which pairs are matches: the threshold, given in the terms or estimated from the filters."""
+"""Step 3, deciding which pairs are matches: the threshold, given in the terms or estimated from the filters."""
+
+from linkage_unit.matching.threshold.deciding import Choice, choose_threshold, decide
+
+__all__ = ["Choice", "choose_threshold", "decide"]

@@ -1,7 +1,8 @@
-"""What strangers score, learnt from a file's neighbours within itself.
+"""What non-matches score, learnt from a file's neighbours within itself.
 
-A file's records are strangers to each other, with the same common names, households and twins as the strangers
-across two files, and however much the files overlap. Only repeated people spoil that, so they are taken out.
+A non-match is a pair of records of two different people. The pairs within a file are non-matches, with the same common
+names, households and twins as those across two files, however much the files overlap. Only repeated people spoil that,
+so they are taken out.
 """
 
 from dataclasses import dataclass
@@ -14,17 +15,19 @@ Levels = NDArray[np.intp]
 
 TOP = 1000  # a level is a Dice coefficient in thousandths, rounded down
 
-# Distances on the scale from the Dice of two random filters (0) to equality (1), so that they hold for any fill.
-_SMOOTHING = 0.02
-_NEARLY_EQUAL = 0.85  # hardly any strangers come this close, and most records of one person do
-_SAME_THIN_BELOW = 0.7
-_SAME_THINNING = 0.1  # the distance over which their density falls by a factor of e
-_SAME_MARGIN = 1.5
-_STRANGERS_THINNING = 0.04  # the same for strangers, where it cannot be seen; most files have a steeper tail
-_TAIL_FROM = 3.0  # strangers seen, above which the tail is extrapolated
+# These describe the shape of the scores, and were found by trial on the generated and public tasks of docs/quality.md.
+# The first five are on the scale of `closeness`, so that they hold however full the filters are.
+_SMOOTHING = 0.02  # the standard deviation of the bell that smooths the counts: about 15 levels for our filters
+_NEARLY_EQUAL = 0.85  # hardly any non-matches come this close, and most records of one person do
+_SAME_THIN_BELOW = 0.7  # records of one person may be as dense down to here as among the nearly equal,
+_SAME_THINNING = 0.1  # and below it their density falls by a factor of e over this distance
+_NON_MATCH_THINNING = 0.04  # the same for non-matches going up, where none is seen; most files have a steeper tail
+_SAME_MARGIN = 1.5  # a factor on that bound, so that repeats are seldom taken for non-matches
+_TAIL_FROM = 3.0  # above the level that only this many sampled non-matches reach, the tail is extrapolated
 
 
 def to_levels(dice: Floats) -> Levels:
+    """Dice coefficients as levels: 0.8125 is 812. A rounding error does not push a whole level down."""
     return (dice * TOP + 1e-9).astype(np.intp)
 
 
@@ -40,8 +43,11 @@ def at_or_above(levels: Levels, weights: Floats | None = None) -> Floats:
 
 @dataclass(frozen=True)
 class NonMatches:
-    """`levels[i]` are the scores of a sampled record's nearest neighbours, best first, and `chances[i]` the
-    probability that each is another person. `span` is the number of levels between random and equal filters."""
+    """The scores that records reach with other people.
+
+    `levels[i]` are the scores of a sampled record's nearest neighbours, best first, and `chances[i]` the probability
+    that each is another person. `span` is the number of levels between random and equal filters.
+    """
 
     levels: Levels
     chances: Floats
@@ -49,19 +55,20 @@ class NonMatches:
 
     @classmethod
     def among(cls, levels: Levels, across: Levels, span: float) -> "NonMatches":
-        return cls(levels, _stranger_chances(levels, across, span)[levels], span)
+        """From the levels of sampled records' neighbours within their own file, and of others' `across` the files."""
+        return cls(levels, _non_match_chances(levels, across, span)[levels], span)
 
     @property
     def informative_records(self) -> float:
-        """A record whose neighbours are all repeats of it shows nothing."""
+        """How many sampled records have a non-match among their neighbours. One with only repeats shows nothing."""
         return float((1 - np.prod(1 - self.chances, axis=1)).sum())
 
     def mean_count(self) -> Floats:
-        """For each level, how many strangers a record has at or above it."""
+        """For each level, how many non-matches a record has at or above it."""
         return self._per_record(self.chances)
 
     def best(self, available: Floats | None = None) -> Floats:
-        """For each level, the chance that a record's best stranger reaches it.
+        """For each level, the chance that a record's best non-match reaches it.
 
         `available` gives for each level the share of the records that no better link has taken.
         """
@@ -71,27 +78,27 @@ class NonMatches:
         return self._per_record(chances * none_better)
 
     def _per_record(self, weights: Floats) -> Floats:
-        """A sample has no stranger above its highest, but the whole file has."""
+        """A sample has no non-match above its highest, but the whole file has."""
         seen = at_or_above(self.levels, weights)
         start = max(0, int(np.count_nonzero(seen >= _TAIL_FROM)) - 1)
-        tail = _TAIL_FROM * np.exp(-np.arange(TOP + 1 - start) / (_STRANGERS_THINNING * self.span))
+        tail = _TAIL_FROM * np.exp(-np.arange(TOP + 1 - start) / (_NON_MATCH_THINNING * self.span))
         seen[start:] = np.maximum(seen[start:], tail)
         return np.asarray(seen / self.informative_records)
 
 
-def _stranger_chances(levels: Levels, across: Levels, span: float) -> Floats:
+def _non_match_chances(levels: Levels, across: Levels, span: float) -> Floats:
     """For each level, the share of the neighbours there that are other people rather than repeats.
 
-    Neighbours that are too many to be repeats are strangers, so a file keeps its households; so are neighbours across
-    the files that are too many to be partners. The rest count only as far as they continue the falling tail below.
+    Neighbours that are too many to be repeats are non-matches, so a file keeps its households. So are neighbours
+    across the files that are too many to be partners. The rest count only as far as they continue the tail below them.
     """
     density, unexplained = _densities(levels, span)
     unexplained = np.maximum(unexplained, _densities(across, span)[1])
-    thinning = np.exp(-1 / (_STRANGERS_THINNING * span))
-    chances, strangers = np.zeros(TOP + 1), 0.0
+    thinning = np.exp(-1 / (_NON_MATCH_THINNING * span))
+    chances, non_matches = np.zeros(TOP + 1), 0.0
     for level in range(TOP):
-        strangers = min(density[level], max(strangers * thinning, unexplained[level]))
-        chances[level] = strangers / density[level] if density[level] else 0
+        non_matches = min(density[level], max(non_matches * thinning, unexplained[level]))
+        chances[level] = non_matches / density[level] if density[level] else 0
     return chances
 
 
@@ -114,6 +121,7 @@ def _at_each(levels: Levels, weights: Floats | None = None) -> Floats:
 
 
 def from_top(values: Floats) -> Floats:
+    """For each level, the sum of the values at it and above."""
     return np.cumsum(values[::-1])[::-1]
 
 

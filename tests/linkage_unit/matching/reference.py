@@ -15,10 +15,10 @@ def brute_force(left, right, threshold):
     common = (a @ b.T).astype(int)
     total = a.sum(axis=1).astype(int)[:, None] + b.sum(axis=1).astype(int)
     top, bottom = (2 * common, total) if threshold.measure is Measure.DICE else (common, total - common)
-    cut = Fraction(str(threshold.value))
+    least = Fraction(str(threshold.value))
     near = np.argwhere((common > 0) & (top >= (threshold.value - 1e-6) * bottom)).tolist()
     scores = {(i, j): Fraction(int(top[i, j]), int(bottom[i, j])) for i, j in near}
-    return {pair: score for pair, score in scores.items() if score >= cut}
+    return {pair: score for pair, score in scores.items() if score >= least}
 
 
 def greedy(scores):

@@ -44,3 +44,22 @@ def test_an_interrupted_linkage_resumes_after_its_last_finished_step():
     assert resumed == links_of(left, right, threshold, "all") != []
     assert shares == sorted(shares)
     assert shares[-1] == 1
+
+
+@pytest.mark.parametrize("threshold", ["auto", 0.9])
+def test_two_linkages_share_a_store_without_reading_each_others_checkpoints(threshold):
+    terms, saved = Terms(filter_bits=256, threshold=threshold), Saved()
+    files = {"A": families(1, 256, (300, 200), 400, 0.02, [0.3]), "a": families(2, 256, (300, 200), 400, 0.1, [0.5])}
+    alone = {scope: link(*filters, terms, threads=1) for scope, filters in files.items()}
+    assert not np.array_equal(alone["A"].right, alone["a"].right)
+    for scope in 2 * [*files]:  # the second round only reads
+        shared = link(*files[scope], terms, threads=1, checkpoints=saved, scope=scope)
+        assert np.array_equal([shared.left, shared.right], [alone[scope].left, alone[scope].right])
+        assert shared.outcome == alone[scope].outcome
+
+
+@pytest.mark.parametrize(("method", "recall", "exact_search"), [("lsh", 1, True), ("pivot", None, False)])
+def test_the_outcome_says_when_the_exact_search_ran_in_place_of_lsh(method, recall, exact_search):
+    filters = families(1, 256, (50, 50), 50, 0.05)
+    outcome = link(*filters, Terms(filter_bits=256, threshold=0.8, method=method), threads=1).outcome
+    assert (outcome.recall, outcome.exact_search) == (recall, exact_search)

@@ -64,6 +64,7 @@ def test_the_wanted_recall_is_reached_and_reported(wanted):
         *population(), Terms(filter_bits=256, threshold=0.88, pairs="all", method="lsh", recall=wanted), threads=2
     )
     pairs = set(zip(links.left.tolist(), links.right.tolist(), strict=True))
+    assert not links.outcome.exact_search
     assert len(pairs) == len(links.left)
     assert pairs < exact_pairs()
     assert len(pairs) / len(exact_pairs()) >= wanted
@@ -78,6 +79,15 @@ def test_it_works_one_to_one_under_the_automatic_threshold():
     assert len(set(hashed.left)) == len(set(hashed.right)) == len(hashed.left) >= 0.995 * len(exact.left) > 60_000
 
 
+def test_two_linkages_keep_their_tables_apart_in_one_store():
+    terms, saved = Terms(filter_bits=256, threshold=0.88, method="lsh", recall=0.8), Saved()
+    left, right = population()
+    first = link(left, right, terms, threads=2, checkpoints=saved, scope="first")
+    second = link(right, left, terms, threads=2, checkpoints=saved, scope="second")
+    assert not first.outcome.exact_search
+    assert np.array_equal(second.right, link(right, left, terms, threads=2).right)
+
+
 def test_a_crowd_of_equal_filters_does_not_hide_the_misses_of_the_rest():
     left, right = (side.copy() for side in population())
     left[:3000] = right[:600] = left[0]
@@ -88,7 +98,7 @@ def test_a_crowd_of_equal_filters_does_not_hide_the_misses_of_the_rest():
     crowd = (found.hits["left"] < 3000) & (found.hits["right"] < 600)
     assert crowd.sum() == 3000 * 600
     assert len(others.intersection(pairs_of(found.hits[~crowd]))) >= 0.99 * len(others)
-    assert found.candidates < 3000 * 600  # the crowd was not compared once for each table
+    assert found.comparisons < 3000 * 600  # the crowd was not compared once for each table
 
 
 def test_it_resumes_with_its_saved_tables_and_keeps_to_the_limit_on_pairs():

@@ -55,7 +55,7 @@ def random_filters(count, fill, seed):
     ],
     ids=str,
 )
-def test_the_cut_is_near_the_best_and_its_estimate_near_the_truth(task, options):
+def test_the_threshold_is_near_the_best_and_its_estimate_near_the_truth(task, options):
     result = assess(task(**options), key_number=0)
     assert result.outcome.basis == "estimated"
     assert result.score.f1 > max(0.95, result.best_f1 - 0.01)
@@ -86,7 +86,7 @@ def test_a_few_obvious_matches_are_linked(task, rows, shared):
     assert result.outcome.basis == ("cautious" if rows < 100 else "estimated")
 
 
-def test_all_pairs_are_cut_and_estimated_as_all_pairs(task):
+def test_all_pairs_are_decided_and_estimated_as_all_pairs(task):
     folder = task(duplicates=0.2, overlap=1, **THREE)
     left, right = encoded(folder)
     links = link(left.filters, right.filters, Terms(filter_bits=1024, pairs="all"), threads=2)
@@ -107,19 +107,21 @@ def test_the_reported_threshold_gives_the_same_pairs_again(task, measure):
 
 def test_the_choice_repeats_and_keeps_to_the_floor(task):
     left, right = (to_words(file.filters) for file in encoded(task()))
-    cut = estimate_threshold(left, right, 0.5, threads=1)
-    assert cut == estimate_threshold(left, right, 0.5, threads=2) == estimate_threshold(right, left, 0.5, threads=2)
-    assert cut.dice == round(cut.dice, 3) < 0.8
+    estimate = estimate_threshold(left, right, 0.5, threads=1)
+    assert (
+        estimate == estimate_threshold(left, right, 0.5, threads=2) == estimate_threshold(right, left, 0.5, threads=2)
+    )
+    assert estimate.dice == round(estimate.dice, 3) < 0.8
     assert [estimate_threshold(left, right, floor, threads=2).dice >= floor for floor in (0.8505, 1)] == [True, True]
 
 
-def test_the_cautious_cut_rises_for_full_filters():
+def test_the_cautious_threshold_rises_for_full_filters():
     sparse, full = (to_words(random_filters(30, fill, seed=1)) for fill in (0.27, 0.7))
     assert estimate_threshold(sparse, sparse, 0.5, threads=1) == Estimate(0.8, None)
     assert estimate_threshold(full, full, 0.5, threads=1).dice > 0.9
 
 
-def test_degenerate_files_get_a_usable_cut():
+def test_degenerate_files_get_a_usable_threshold():
     files = [
         np.zeros((0, 128), np.uint8),
         np.zeros((200, 128), np.uint8),
@@ -130,9 +132,9 @@ def test_degenerate_files_get_a_usable_cut():
         random_filters(200, 0.3, seed=4),
     ]
     for left, right, pairs in itertools.product(files, files, Pairing):
-        cut = estimate_threshold(to_words(left), to_words(right), 0.5, 1, pairs)
-        assert 0.5 <= cut.dice <= 1
-        assert cut.false_links is None or 0 <= cut.false_links < np.inf
+        estimate = estimate_threshold(to_words(left), to_words(right), 0.5, 1, pairs)
+        assert 0.5 <= estimate.dice <= 1
+        assert estimate.false_links is None or 0 <= estimate.false_links < np.inf
 
 
 @pytest.mark.parametrize(("links", "share"), [(0, 0), (5, 1), (100, 0.12), (1000, 0.012), (100_000, 0)])

@@ -1,0 +1,36 @@
+import pickle
+import re
+
+import numpy as np
+
+from linkage_unit.matching.work import TooManyPairsError, Work
+from tests.linkage_unit.matching.reference import Saved
+
+
+def test_every_scope_has_its_own_checkpoints_under_names_that_any_file_system_takes():
+    paths = [("nul",), ("con", "x"), ("a", "b"), ("A", "b"), ("a-b",), ("a/b",), ("a", "", "b"), ("..", "c:\\*?. ")]
+    paths += [("Hôpital",), ("Hápital",), ("病院",), ("",), ("a" + 300 * "x",), ("b" + 300 * "x",)]
+    saved = Saved()
+    for number, (*scopes, name) in enumerate(paths):
+        work = Work(1, checkpoints=saved)
+        for scope in scopes:
+            work = work.scope(scope)
+        work.save(name, np.array(number))
+        assert work.load(name) == number
+    assert len(saved) == len(paths)
+    assert all(re.fullmatch(r"([a-z0-9-]{1,48}-)?[0-9a-f]{16}", name) for name in saved)
+
+
+def test_a_scopes_progress_is_its_share_of_the_whole():
+    shares = []
+    second_half = Work(1, on_progress=shares.append).scope("second half", 0.5, 1)
+    for share in (0, 0.5, 1):
+        second_half.scope("third quarter", stop=0.5).report(share)
+    second_half.report(1)
+    assert shares == [0.5, 0.625, 0.75, 1]
+
+
+def test_too_many_pairs_survives_pickling():
+    error = pickle.loads(pickle.dumps(TooManyPairsError(1000)))
+    assert (type(error), error.code, error.facts) == (TooManyPairsError, "too-many-pairs", {"max_pairs": 1000})
+    assert str(error).startswith("More than 1,000 pairs")
