@@ -5,7 +5,6 @@ import gc
 
 import typer
 
-from data_owner.advice import COMMAND_LINE
 from linkage_bench.cli import demo, load, masking, privacy, quality, reid, scale, search
 from protocol.errors import PivotlinkError
 
@@ -41,9 +40,13 @@ def main() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:
-        with COMMAND_LINE.advising():  # the files are read as an owner's are
-            app()
-    except (PivotlinkError, OSError) as error:
+        app()
+    except PivotlinkError as error:
+        # Files are read as an owner's are. The owner's package is loaded only now, or it would slow a timed search.
+        from data_owner.advice import COMMAND_LINE
+
+        raise SystemExit(f"Error: {error} {COMMAND_LINE.advice(error.code, error.facts)}".rstrip()) from None
+    except OSError as error:
         raise SystemExit(f"Error: {error}") from None
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] not in _BENCH_EXTRA:

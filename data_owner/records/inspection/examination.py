@@ -106,7 +106,7 @@ def _warnings(schema: Schema, fields: list[FieldFindings], rows: int, exposure: 
     if telling < _ENOUGH_FIELDS:
         yield (
             f"The schema has too few fields that tell people apart: {telling}, where it should have "
-            f"{_ENOUGH_FIELDS} or more. Strangers will be linked, and common values can be recognised by how often "
+            f"{_ENOUGH_FIELDS} or more. Different people will be linked, and common values can be recognised by how often "
             "their filters occur. Add fields that both owners hold."
         )
     if schema.encoding.profile is Profile.PAPER:
@@ -122,5 +122,5 @@ def _warnings(schema: Schema, fields: list[FieldFindings], rows: int, exposure: 
         if any(frequent.is_suspicious for frequent in field.commonest):
             yield (
                 f"{field.name} has suspiciously frequent values. If they are placeholders, list them under `missing` "
-                "in the schema, or they will make strangers look alike."
+                "in the schema, or they will make different people look alike."
             )

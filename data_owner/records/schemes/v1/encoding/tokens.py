@@ -58,7 +58,7 @@ def _name_tokens(values: list[str]) -> Tokens:
 
 
 def _date_tokens(values: list[str]) -> Tokens:
-    """Parts of YYYYMMDD in twos, since strangers often share a single part and seldom two.
+    """Parts of YYYYMMDD in twos, since different people often share a single part and seldom two.
 
     One wrong digit leaves at least three of the seven, and a swap of day and month changes only the last.
     """
