@@ -106,8 +106,8 @@ def _warnings(schema: Schema, fields: list[FieldFindings], rows: int, exposure: 
     if telling < _ENOUGH_FIELDS:
         yield (
             f"The schema has too few fields that tell people apart: {telling}, where it should have "
-            f"{_ENOUGH_FIELDS} or more. Different people will be linked, and common values can be recognised by how often "
-            "their filters occur. Add fields that both owners hold."
+            f"{_ENOUGH_FIELDS} or more. Different people will be linked, and common values can be recognised by "
+            "how often their filters occur. Add fields that both owners hold."
         )
     if schema.encoding.profile is Profile.PAPER:
         yield "The paper's profile uses double hashing, which has known attacks. Use it only to reproduce the paper."
