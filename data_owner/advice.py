@@ -92,7 +92,7 @@ class Face:
         """The note with this face's advice, in place of any other's."""
         if not isinstance(note, Note):
             return note
-        return Note(note.cause, self.advice(note.code, note.facts), code=note.code, **note.facts)
+        return type(note)(note.cause, self.advice(note.code, note.facts), code=note.code, **note.facts)
 
     def notes(self, on_note: Callable[[str], None]) -> Callable[[str], None]:
         """A callback that passes each note on with its advice."""

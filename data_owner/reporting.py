@@ -18,6 +18,10 @@ class Note(str):
         return note
 
 
+class Caution(Note):
+    """A warning that links will suffer. A clean file gives none."""
+
+
 def ignore(*_: object) -> None:
     """The callback of a caller who does not want to be told."""
 

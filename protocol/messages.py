@@ -134,6 +134,22 @@ class Upload(_Reply):
     sealed: bool
 
 
+class Caveat(StrEnum):
+    """Why the estimated share of false links may be too low."""
+
+    EQUAL_RECORDS = "equal-records"  # many links are of records that others in their own file equal
+    THIN_RECORDS = "thin-records"  # many links are of records with most of their values missing
+    FEW_FIELDS = "few-fields"  # different people are often equal in everything that is encoded
+    RELATIVES = "relatives"  # many pairs score as relatives do, and some of those may be among the links
+
+
+class Grade(StrEnum):
+    """How much evidence a link has."""
+
+    SURE = "sure"
+    DOUBTFUL = "doubtful"
+
+
 class Outcome(_Reply):
     """How the pairs were decided. Both owners see the same."""
 
@@ -142,7 +158,13 @@ class Outcome(_Reply):
         description="`cautious`: the threshold was to be chosen, but there were too few records to estimate from.",
         json_schema_extra={"enum": ["terms", "estimated", "cautious"]},
     )
-    false_link_share: float | None = Field(None, description="An estimate, given when the basis is `estimated`.")
+    false_link_share: float | None = Field(
+        None, description="An estimate, given when the basis is `estimated` and there are links."
+    )
+    caveats: tuple[str, ...] = Field(
+        (),
+        description="Why the estimate may be too low: " + ", ".join(f"`{caveat}`" for caveat in Caveat) + ".",
+    )
     recall: float | None = Field(
         None, description="For `lsh`: the share of the exact search's pairs that it found, on a sample that had any."
     )

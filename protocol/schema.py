@@ -112,7 +112,7 @@ class Encoding(_Table):
 class Schema(_Table):
     """A whole schema. `version` is that of the encoding scheme, and `missing` lists markers of a missing value."""
 
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     missing: _Markers = ()
     encoding: Encoding = Encoding()
     fields: dict[Annotated[str, AfterValidator(_usable_name)], FieldSpec]
@@ -122,6 +122,13 @@ class Schema(_Table):
         """The length of a filter under this schema."""
         bits = 1000 if self.encoding.profile is Profile.PAPER else 1024
         return bits // 2 if self.encoding.fold else bits
+
+    @model_validator(mode="before")
+    @classmethod
+    def _the_papers_profile_is_encoding_1(cls, value: Any) -> Any:
+        encoding = value.get("encoding") if isinstance(value, dict) else None
+        profile = encoding.get("profile") if isinstance(encoding, dict) else getattr(encoding, "profile", None)
+        return {"version": 1, **value} if profile == Profile.PAPER else value
 
     @model_validator(mode="after")
     def _parts_agree(self, info: ValidationInfo) -> Self:
@@ -141,6 +148,8 @@ class Schema(_Table):
         if self.encoding.salt is not None and self.encoding.salt not in self.fields:
             yield "encoding.salt: should be the name of one of the fields"
         if self.encoding.profile is Profile.PAPER:
+            if self.version != 1:
+                yield "version: the paper's profile belongs to version 1"
             if len(self.fields) > MAX_PAPER_FIELDS:
                 yield f"fields: the paper's profile has room for at most {MAX_PAPER_FIELDS} fields"
             for name, field in self.fields.items():

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler
 MIN_FILTER_BITS = 8
 MAX_FILTER_BITS = 16_384  # so that the set bits of a pair can be counted in 16 bits
 MAX_RECORDS = 200_000_000
+MAX_VARIANTS = 16  # each is one more filter that an owner can probe the other's file with
 MAX_PAIRS = 50_000_000  # that one run may find, unless its operator allows more; 600 MB while they are held
 DEFAULT_RECALL = 0.995
 
@@ -65,6 +66,18 @@ _RELEASE_1_TERMS = frozenset(
 )
 
 
+class Calibration(BaseModel):
+    """Three figures about the encoding, with which the linkage unit can weigh a pair without knowing its fields."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    complete_bits: int = Field(ge=1, le=MAX_FILTER_BITS, description="The set bits of a record with no value missing.")
+    household_share: float = Field(ge=0, le=1, description="The share of a record that its household has in common.")
+    personal_share: float = Field(
+        ge=0, le=1, description="The share in which twins differ, or a parent and a child of one name, if that is less."
+    )
+
+
 class Terms(BaseModel):
     """What both owners have agreed to let the linkage unit do.
 
@@ -98,11 +111,20 @@ class Terms(BaseModel):
         description="A filter with more set bits is refused. By default four fifths of its length.",
     )
     max_records: int = Field(50_000_000, ge=1, le=MAX_RECORDS, description="The most records that an owner may send.")
+    max_variants: int = Field(
+        1, ge=1, le=MAX_VARIANTS, description="The most filters under one ref: the names and addresses of one person."
+    )
+    grades: bool = Field(False, description="Each link comes with a grade, `sure` or `doubtful`.")
+    calibration: Calibration | None = Field(
+        None, description="With it, an automatic threshold applies to a score that allows for blanks and common values."
+    )
 
     @model_validator(mode="after")
     def _bounds_are_ordered(self) -> Self:
         if not self.min_set_bits <= self.max_set_bits <= self.filter_bits:
             raise ValueError("min_set_bits must not exceed max_set_bits, nor max_set_bits exceed filter_bits")
+        if self.calibration and self.calibration.complete_bits >= self.filter_bits:
+            raise ValueError("calibration.complete_bits must be less than filter_bits")
         return self
 
     @model_serializer(mode="wrap")

@@ -33,10 +33,15 @@ def link(
     out: str | os.PathLike[str],
     home: str | os.PathLike[str],
     id_column: str = "id",
+    person_column: str | None = None,
     columns: Mapping[str, str | Sequence[str]] | None = None,
+    recode: Mapping[str, Mapping[object, object]] | Sequence[str] | None = None,
+    without: str | Sequence[str] | None = None,
+    accept: str | Sequence[str] | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
     date_order: str | None = None,
+    day_numbers: str | None = None,
     retry_for: float = RETRY_SECONDS,
     on_note: Callable[[str], None] = ignore,
     on_progress: Callable[[str, float], None] = ignore,
@@ -56,7 +61,19 @@ def link(
     own, destination = Home(Path(home)), Path(os.path.realpath(out))
     source = None
     if file is not None:
-        source = Source(Path(file), read_options(id_column, columns, encoding, sheet, date_order))
+        options = read_options(
+            id_column=id_column,
+            person_column=person_column,
+            columns=columns,
+            recode=recode,
+            without=without,
+            accept=accept,
+            encoding=encoding,
+            sheet=sheet,
+            date_order=date_order,
+            day_numbers=day_numbers,
+        )
+        source = Source(Path(file), options)
     result_files.check_destination(destination, [*own.files, *([source.path] if source else [])])
 
     with open_session(own, Reporter(PYTHON.notes(on_note), on_progress), retry_for) as session, session.locked():

@@ -151,8 +151,7 @@ def _draw_up(path: str | os.PathLike[str] | None, external_bits: int | None, cho
         from data_owner.records.schemes import scheme_of
 
         schema = load_schema(Path(path))
-        fewest, most = scheme_of(schema).set_bit_bounds(schema)
-        filters = {"filter_bits": schema.filter_bits, "min_set_bits": fewest, "max_set_bits": most}
+        filters = scheme_of(schema).terms(schema)
     elif external_bits is not None and path is None:
         filters = {"filter_bits": external_bits, "filters": Origin.EXTERNAL}
     else:

@@ -7,23 +7,21 @@ import typer
 
 import data_owner
 from data_owner.cli import wording
-from data_owner.cli.inspect import Columns, DateOrderOption, IdColumn, Sheet, TextEncoding, parse_columns
 from data_owner.cli.project import HomeOption
+from data_owner.cli.reading import reads_a_file
 from data_owner.cli.terminal import progress, say
 from data_owner.client.transport import RETRY_SECONDS
+from data_owner.records.reading import Reading
 
 
+@reads_a_file
 def link(
+    reading: Reading,
     out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the matches, as CSV.")],
     home: HomeOption,
     file: Annotated[
         Path | None, typer.Argument(metavar="FILE", help="Your records. Once they are sent, it may be left out.")
     ] = None,
-    id_column: IdColumn = "id",
-    column: Columns = None,
-    encoding: TextEncoding = None,
-    sheet: Sheet = None,
-    date_order: DateOrderOption = None,
     retry_for: Annotated[
         float, typer.Option(metavar="SECONDS", min=0, help="How long to keep trying when the linkage unit is away.")
     ] = RETRY_SECONDS,
@@ -34,11 +32,7 @@ def link(
             file,
             out=out,
             home=home,
-            id_column=id_column,
-            columns=parse_columns(column),
-            encoding=encoding,
-            sheet=sheet,
-            date_order=date_order,
+            **reading,
             retry_for=retry_for,
             on_note=say,
             on_progress=on_progress,

@@ -2,16 +2,18 @@
 
 from data_owner.records.reading.clks import load_clks
 from data_owner.records.reading.columns import MappedTable, RawBatch, open_table
-from data_owner.records.reading.options import DateOrder, ReadOptions, read_options
+from data_owner.records.reading.options import DateOrder, DayNumbers, Reading, ReadOptions, read_options
 from data_owner.records.reading.table import JOINER, Table
 from data_owner.records.reading.text import load_schema
 
 __all__ = [
     "JOINER",
     "DateOrder",
+    "DayNumbers",
     "MappedTable",
     "RawBatch",
     "ReadOptions",
+    "Reading",
     "Table",
     "load_clks",
     "load_schema",

@@ -1,10 +1,14 @@
 """What an owner can say about a file where the file does not show it."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import TypedDict, TypeVar, Unpack
 
 from protocol.errors import InputError
+
+_Choice = TypeVar("_Choice", bound=StrEnum)
 
 
 class DateOrder(StrEnum):
@@ -15,11 +19,36 @@ class DateOrder(StrEnum):
     YMD = "ymd"
 
 
+class DayNumbers(StrEnum):
+    """Which day a column of day numbers counts from. SAS and Stata count from 1960, and R and Unix from 1970."""
+
+    EXCEL = "excel"
+    SAS = "sas"
+    UNIX = "unix"
+
+
+class Reading(TypedDict, total=False):
+    """The reading options in the loose forms that users give them in. docs/python.md describes each."""
+
+    id_column: str
+    person_column: str | None
+    columns: Mapping[str, str | Sequence[str]] | None
+    recode: Mapping[str, Mapping[object, object]] | Sequence[str] | None
+    without: str | Sequence[str] | None
+    accept: str | Sequence[str] | None
+    encoding: str | None
+    sheet: str | None
+    date_order: str | None
+    day_numbers: str | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
     """How to read a file. Whatever is left out is taken from the file itself.
 
-    `columns` maps a field of the schema to the headers of the columns that are joined into it.
+    `columns` maps a field of the schema to the headers of the columns that are joined into it. `recode` maps a
+    field to its values and what to read in their place. `without` lists the fields that the file lacks, and `accept`
+    those that are taken as they are though they look wrong.
     """
 
     id_column: str = "id"
@@ -27,26 +56,51 @@ class ReadOptions:
     encoding: str | None = None
     sheet: str | None = None
     date_order: DateOrder | None = None
+    day_numbers: DayNumbers | None = None
+    person_column: str | None = None
+    recode: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    without: Sequence[str] = ()
+    accept: Sequence[str] = ()
 
 
-def read_options(
-    id_column: str = "id",
-    columns: Mapping[str, str | Sequence[str]] | None = None,
-    encoding: str | None = None,
-    sheet: str | None = None,
-    date_order: str | None = None,
-) -> ReadOptions:
+def read_options(**reading: Unpack[Reading]) -> ReadOptions:
     """The options from the loose forms that users give them in."""
-    if date_order is not None and date_order not in list(DateOrder):
-        raise InputError(f"The date order must be one of: {', '.join(DateOrder)}.", code="bad-date-order")
+    if unknown := reading.keys() - Reading.__annotations__.keys():
+        raise TypeError(f"There is no argument {min(unknown)!r}.")
     return ReadOptions(
-        id_column=id_column,
-        columns={name: _as_list(headers) for name, headers in (columns or {}).items()},
-        encoding=encoding,
-        sheet=sheet,
-        date_order=DateOrder(date_order) if date_order else None,
+        id_column=reading.get("id_column", "id"),
+        columns={name: _as_list(headers) for name, headers in (reading.get("columns") or {}).items()},
+        encoding=reading.get("encoding"),
+        sheet=reading.get("sheet"),
+        date_order=_one_of(DateOrder, reading.get("date_order"), "The date order"),
+        day_numbers=_one_of(DayNumbers, reading.get("day_numbers"), "The kind of day numbers"),
+        person_column=reading.get("person_column"),
+        recode=_recodings(reading.get("recode") or {}),
+        without=_as_list(reading.get("without") or ()),
+        accept=_as_list(reading.get("accept") or ()),
     )
 
 
 def _as_list(names: str | Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
+
+
+def _one_of(choices: type[_Choice], given: str | None, what: str) -> _Choice | None:
+    if given is not None and given not in list(choices):
+        raise InputError(f"{what} must be one of: {', '.join(choices)}.", code="bad-choice")
+    return None if given is None else choices(given)
+
+
+def _recodings(given: Mapping[str, Mapping[object, object]] | Sequence[str]) -> dict[str, dict[str, str]]:
+    if isinstance(given, Mapping):
+        return {
+            name: {str(old): "" if new is None else str(new) for old, new in values.items()}
+            for name, values in given.items()
+        }
+    recodings: dict[str, dict[str, str]] = {}
+    for text in _as_list(given):
+        if not (parts := re.fullmatch(r"([^:]+):([^=]+)=(.*)", text)):
+            raise InputError("A recoding is written FIELD:FROM=TO, such as sex:1=M.", code="bad-recoding")
+        name, old, new = map(str.strip, parts.groups())
+        recodings.setdefault(name, {})[old] = new
+    return recodings

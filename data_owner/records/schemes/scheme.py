@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import polars as pl
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from data_owner.records.reading import DateOrder, ReadOptions
 from protocol.schema import Schema
+from protocol.terms import Calibration
 
 Filters = NDArray[np.uint8]
 
@@ -42,6 +43,17 @@ class Survey:
     clean: Callable[[pl.DataFrame], Cleaned]
 
 
+class ShortForms(NamedTuple):
+    """More records for some rows of a batch: `values[i]` is another form of the row at the place `rows[i]`."""
+
+    rows: pl.Series
+    values: pl.DataFrame
+
+
+def _no_short_forms(values: pl.DataFrame, _: Schema) -> ShortForms:
+    return ShortForms(pl.Series(dtype=pl.UInt32), values.clear())
+
+
 class Encoder(Protocol):
     """Holds one project's keys for one schema."""
 
@@ -55,7 +67,8 @@ class Scheme:
 
     `survey` takes a file's batches of raw cells, with a String column for each field. `has_enough` says for each row
     of cleaned values whether it can identify a person. `set_bit_bounds` gives the fewest and the most bits that a
-    filter may have set. `probes` gives fixed records that have been through every cleaning rule.
+    filter may have set. `probes` gives fixed records that have been through every cleaning rule. `short_forms` gives
+    further variants of cleaned rows. `max_variants` and `calibration` are a new project's terms of those names.
     """
 
     version: int
@@ -64,6 +77,20 @@ class Scheme:
     encoder: Callable[[Schema, bytes], Encoder]
     set_bit_bounds: Callable[[Schema], tuple[int, int]]
     probes: Callable[[Schema], pl.DataFrame]
+    short_forms: Callable[[pl.DataFrame, Schema], ShortForms] = _no_short_forms
+    calibration: Callable[[Schema], Calibration | None] = lambda _: None
+    max_variants: int = 1
+
+    def terms(self, schema: Schema) -> dict[str, object]:
+        """The terms of a project that follow from its schema."""
+        fewest, most = self.set_bit_bounds(schema)
+        return {
+            "filter_bits": schema.filter_bits,
+            "min_set_bits": fewest,
+            "max_set_bits": most,
+            "max_variants": self.max_variants,
+            "calibration": self.calibration(schema),
+        }
 
     def clean(self, raw: pl.DataFrame, schema: Schema) -> pl.DataFrame:
         """The cleaned values of a whole table that is already in memory."""
@@ -72,5 +99,6 @@ class Scheme:
     def digest(self, schema: Schema, master: bytes) -> bytes:
         """Equal for two owners only if their releases clean and encode the probes alike."""
         values = self.probes(schema)
+        values = pl.concat([values, self.short_forms(values, schema).values])
         filters = self.encoder(schema, master).encode(values)
         return hashlib.sha256(json.dumps(values.rows()).encode() + filters.tobytes()).digest()

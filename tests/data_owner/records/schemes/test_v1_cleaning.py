@@ -21,12 +21,12 @@ VECTORS = json.loads((ROOT / "docs/vectors/cleaning.json").read_text("utf-8"))
 
 
 def cleaned(kind, cells, missing=(), order=None):
-    schema = Schema(missing=missing, fields={"field": kind})
+    schema = Schema(version=1, missing=missing, fields={"field": kind})
     return clean(pl.DataFrame({"field": cells}, {"field": pl.String}), schema, order)["field"].to_list()
 
 
 def notes(kind, cells):
-    found = find_conventions([pl.DataFrame({"field": cells})], Schema(fields={"field": kind}))
+    found = find_conventions([pl.DataFrame({"field": cells})], Schema(version=1, fields={"field": kind}))
     return " ".join(map(COMMAND_LINE.note, found.notes))
 
 
@@ -86,7 +86,11 @@ def test_people_named_null_are_people():
 
 def test_null_is_no_name_where_the_file_or_the_schema_shows_that():
     raw = pl.DataFrame({"surname": ["NULL", "Null", "NA"], "born": ["1950-03-24", "NULL", None]})
-    assert clean(raw, Schema(fields={"surname": "name", "born": "date"}))["surname"].to_list() == [None, "null", "na"]
+    assert clean(raw, Schema(version=1, fields={"surname": "name", "born": "date"}))["surname"].to_list() == [
+        None,
+        "null",
+        "na",
+    ]
     assert cleaned("name", ["Na", *["NA"] * 10])[:2] == ["na", None]
     assert cleaned("name", ["NA"] * 10 + ["Kim"] * 2000)[0] == "na"
     assert cleaned("name", ["NULL", "Null"], missing=["NULL"]) == [None, "null"]
@@ -119,7 +123,7 @@ def test_day_numbers_are_excels_only_where_the_column_fits():
 
 def test_one_date_in_a_late_batch_decides_the_order():
     batches = [pl.DataFrame({"born": ["03/04/1950"] * 500}), pl.DataFrame({"born": ["03/24/1950"]})]
-    found = find_conventions(batches, Schema(fields={"born": "date"}))
+    found = find_conventions(batches, Schema(version=1, fields={"born": "date"}))
     assert found.conventions["born"].date_order is DateOrder.MDY
     assert "--date-order" in COMMAND_LINE.note(found.notes[0])
 
@@ -174,7 +178,7 @@ FORMS = {
 @settings(max_examples=40)
 @given(st.lists(CELLS, min_size=10, max_size=30))
 def test_cleaning_a_column_is_cleaning_each_cell_and_gives_canonical_values(cells):
-    schema = Schema(missing=["gone-away", "1900-01-01"], fields={kind.value: kind for kind in Kind})
+    schema = Schema(version=1, missing=["gone-away", "1900-01-01"], fields={kind.value: kind for kind in Kind})
     conventions = Conventions(day_numbers=True, nulls=frozenset({"NA"}))
     columns = Cleaner(schema, dict.fromkeys(schema.fields, conventions)).clean(
         pl.DataFrame(dict.fromkeys(schema.fields, cells))

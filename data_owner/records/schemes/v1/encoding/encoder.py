@@ -6,18 +6,26 @@ distinct tokens. Only a token that has not been seen lately is hashed; all the r
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from data_owner.records.schemes.scheme import Filters
-from data_owner.records.schemes.v1.encoding.positions import BITS, hasher
-from data_owner.records.schemes.v1.encoding.tokens import Tokens, digests, tokeniser
+from data_owner.records.schemes.v1.encoding.positions import BITS, Hasher, hasher
+from data_owner.records.schemes.v1.encoding.tokens import Tokeniser, Tokens, digests, tokeniser
 from protocol.schema import Kind, Profile, Schema
 
 _MAX_VALUE_LENGTH = 256  # longer than any name or address, and it bounds the work on a stray note
 _CHARACTERS_AT_ONCE = 100_000  # their tokens and masks stay within some megabytes
+
+
+class Part(NamedTuple):
+    """A value that is taken from the cleaned records, and what sets its bits."""
+
+    value: pl.Expr
+    encoder: "FieldEncoder"
 
 
 class Encoder:
@@ -25,15 +33,24 @@ class Encoder:
 
     def __init__(self, schema: Schema, master: bytes) -> None:
         self._schema = schema
-        self._fields = {name: _FieldEncoder(schema, name, master) for name in schema.fields}
+        self._all_parts = list(self._parts(schema, master))
+
+    def _parts(self, schema: Schema, master: bytes) -> Iterator[Part]:
+        for name, spec in schema.fields.items():
+            tokenise = tokeniser(spec, schema.encoding.profile)
+            yield Part(pl.col(name), FieldEncoder(schema, tokenise, hasher(schema, name, master)))
 
     def encode(self, cleaned: pl.DataFrame) -> Filters:
         """One packed filter for each row. `cleaned` has a text column for each field, with null for missing."""
-        values = cleaned.select(pl.col(list(self._fields)).cast(pl.String).str.head(_MAX_VALUE_LENGTH))
+        values = cleaned.select(pl.col(list(self._schema.fields)).cast(pl.String).str.head(_MAX_VALUE_LENGTH))
         salts = self._salts(values)
         filters = np.zeros((len(values), BITS[self._schema.encoding.profile] // 8), np.uint8)
+
+        def encode_part(part: Part) -> Filters:
+            return part.encoder.encode(values.select(part.value).to_series(), salts)
+
         with ThreadPoolExecutor(pl.thread_pool_size()) as pool:  # fields share nothing, and array work frees the GIL
-            for bits in pool.map(lambda name: self._fields[name].encode(values[name], salts), self._fields):
+            for bits in pool.map(encode_part, self._all_parts):
                 filters |= bits
         return _fold(filters) if self._schema.encoding.fold else filters
 
@@ -46,13 +63,16 @@ class Encoder:
         return digests(distinct.to_list())[places]
 
 
-class _FieldEncoder:
-    def __init__(self, schema: Schema, name: str, master: bytes) -> None:
+class FieldEncoder:
+    """Cuts one field's values into tokens, and sets the bits that the hasher gives for each."""
+
+    def __init__(self, schema: Schema, tokenise: Tokeniser, hasher: Hasher) -> None:
         self._bytes = BITS[schema.encoding.profile] // 8
-        self._tokenise = tokeniser(schema.fields[name], schema.encoding.profile)
-        self._hasher = hasher(schema, name, master)
+        self._tokenise = tokenise
+        self._hasher = hasher
 
     def encode(self, values: pl.Series, salts: Tokens | None) -> Filters:
+        """The bits of each value, which are none for a null."""
         values = values.fill_null("")
         if salts is not None:  # equal values no longer give equal bits
             return self._encode_each(values, salts)

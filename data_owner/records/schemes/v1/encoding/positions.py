@@ -26,7 +26,7 @@ _EVIDENCE = {Kind.NAME: 10, Kind.DATE: 11, Kind.TEXT: 8, Kind.CODE: 8, Kind.CATE
 _ONE = 1 << 16  # budgets are fixed-point numbers, so that every language rounds them alike
 _WORDS_PER_BLOCK = 16
 _PAPER_HASHES = 20
-_REMEMBERED_HASHES = 300_000  # shared among the fields; about 250 bytes each
+REMEMBERED_HASHES = 300_000  # shared among the fields; about 250 bytes each
 
 
 class Hasher(Protocol):
@@ -38,24 +38,32 @@ class Hasher(Protocol):
 
 def hasher(schema: Schema, name: str, master: bytes) -> Hasher:
     """The hashing of one field, under keys that expand from the owners' master key."""
-    remembered = _REMEMBERED_HASHES // len(schema.fields)
+    remembered = REMEMBERED_HASHES // len(schema.fields)
     if schema.encoding.profile is Profile.PAPER:
         return _DoubleHashing(_key(master, f"sha1/{name}"), _key(master, f"md5/{name}"), remembered)
-    # Names share a key, so that a given name and a surname in each other's columns set the same bits.
-    key = _key(master, "names" if schema.fields[name].kind is Kind.NAME else f"field/{name}")
-    return _IndependentDraws(key, _budget(schema, name), remembered)
+    return IndependentDraws(field_key(master, schema, name), budget(_share(schema, name)), remembered)
+
+
+def field_key(master: bytes, schema: Schema, name: str) -> bytes:
+    """Names share a key, so that a given name and a surname in each other's columns set the same bits."""
+    return _key(master, "names" if schema.fields[name].kind is Kind.NAME else f"field/{name}")
+
+
+def budget(share: Fraction) -> int:
+    """That share of a complete record's draws, as a fixed-point number."""
+    return floor(_ONE * _DRAWS * share)
 
 
 def _key(master: bytes, label: str) -> bytes:
     return HKDFExpand(SHA256(), 32, f"pivotlink/1/encoding/{label}".encode()).derive(master)
 
 
-def _budget(schema: Schema, name: str) -> int:
+def _share(schema: Schema, name: str) -> Fraction:
     evidence = {other: _EVIDENCE[field.kind] * Fraction(str(field.weight)) for other, field in schema.fields.items()}
-    return floor(_ONE * _DRAWS * evidence[name] / sum(evidence.values()))
+    return evidence[name] / sum(evidence.values())
 
 
-class _IndependentDraws:
+class IndependentDraws:
     """A token takes the start of its own stream of positions, as long as its even share of the budget.
 
     The stream's first word rounds the share up or down. Shares are thus right on average even where a long value

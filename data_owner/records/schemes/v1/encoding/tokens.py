@@ -39,13 +39,13 @@ def digests(texts: list[str]) -> Tokens:
 
 
 def _bigrams(values: list[str]) -> Tokens:
-    text = _padded(values)
-    return _pack(text[:, :-1], text[:, 1:])
+    text = padded(values)
+    return pack(text[:, :-1], text[:, 1:])
 
 
 def _placed_digits(values: list[str]) -> Tokens:
     """Unigrams with their places: without them, a date would be a handful of the same ten tokens."""
-    return _pack(_characters(["01234567"]), _characters(values))
+    return pack(characters(["01234567"]), characters(values))
 
 
 def _name_tokens(values: list[str]) -> Tokens:
@@ -53,8 +53,8 @@ def _name_tokens(values: list[str]) -> Tokens:
 
     Both distances give the same token, so a pair outlives a letter that is dropped, added or moved within it.
     """
-    text = _padded(values)
-    return np.hstack([_pack(text[:, :-gap], text[:, gap:]) for gap in (1, 2)])
+    text = padded(values)
+    return np.hstack([pack(text[:, :-gap], text[:, gap:]) for gap in (1, 2)])
 
 
 def _date_tokens(values: list[str]) -> Tokens:
@@ -62,34 +62,34 @@ def _date_tokens(values: list[str]) -> Tokens:
 
     One wrong digit leaves at least three of the seven, and a swap of day and month changes only the last.
     """
-    digits = _characters(values).T
+    digits = characters(values).T
     year, decade, unit, month, day = digits[:4], digits[2], digits[3], digits[4:6], digits[6:]
     return np.column_stack(
         [
-            _pack(ord("y"), *year),
-            _pack(ord("t"), decade, *month),
-            _pack(ord("t"), decade, *day),
-            _pack(ord("u"), unit, *month),
-            _pack(ord("u"), unit, *day),
-            np.minimum(_pack(ord("s"), *month, *day), _pack(ord("s"), *day, *month)),
-            _pack(ord("m"), *month, *day),
+            pack(ord("y"), *year),
+            pack(ord("t"), decade, *month),
+            pack(ord("t"), decade, *day),
+            pack(ord("u"), unit, *month),
+            pack(ord("u"), unit, *day),
+            np.minimum(pack(ord("s"), *month, *day), pack(ord("s"), *day, *month)),
+            pack(ord("m"), *month, *day),
         ]
     )
 
 
 def _text_tokens(values: list[str]) -> Tokens:
     """Bigrams, and two more tokens around each digit: a house number is short, but tells neighbours apart."""
-    text = _padded(values)
+    text = padded(values)
     before, middle, after = text[:, :-2], text[:, 1:-1], text[:, 2:]
     is_digit = (middle >= ord("0")) & (middle <= ord("9"))
-    around = (_pack(before, middle, after) * is_digit)[:, is_digit.any(axis=0)]
-    return np.hstack([_pack(text[:, :-1], text[:, 1:]), around, _pack(around, ord("#")) * (around > 0)])
+    around = (pack(before, middle, after) * is_digit)[:, is_digit.any(axis=0)]
+    return np.hstack([pack(text[:, :-1], text[:, 1:]), around, pack(around, ord("#")) * (around > 0)])
 
 
 def _code_tokens(values: list[str]) -> Tokens:
     """Bigrams and trigrams: with only ten digits, unrelated codes share too many bigrams."""
-    text = _padded(values)
-    return np.hstack([_pack(text[:, :-1], text[:, 1:]), _pack(text[:, :-2], text[:, 1:-1], text[:, 2:])])
+    text = padded(values)
+    return np.hstack([pack(text[:, :-1], text[:, 1:]), pack(text[:, :-2], text[:, 1:-1], text[:, 2:])])
 
 
 def _category_tokens(values: list[str]) -> Tokens:
@@ -123,15 +123,17 @@ def _digest(text: str) -> int:
     return int.from_bytes(hashlib.sha256(text.encode()).digest()[:TOKEN_BYTES])
 
 
-def _characters(values: list[str]) -> Tokens:
+def characters(values: list[str]) -> Tokens:
+    """Values of one length as a matrix of their bytes."""
     return np.frombuffer("".join(values).encode(), np.uint8).reshape(len(values), -1).astype(np.uint64)
 
 
-def _padded(values: list[str]) -> Tokens:
-    return np.pad(_characters(values), ((0, 0), (1, 1)), constant_values=ord(" "))
+def padded(values: list[str]) -> Tokens:
+    """The same, with a space at each end."""
+    return np.pad(characters(values), ((0, 0), (1, 1)), constant_values=ord(" "))
 
 
-def _pack(first: Tokens | int, *others: Tokens | int) -> Tokens:
+def pack(first: Tokens | int, *others: Tokens | int) -> Tokens:
     """Characters side by side, the first in the highest place."""
     token = np.asarray(first, np.uint64)
     for character in others:

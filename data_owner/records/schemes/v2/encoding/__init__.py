@@ -1,0 +1,1 @@
+"""Cleaned records to keyed Bloom filters: each field's `shares`, the `short_forms` of names, and the `encoder`."""
