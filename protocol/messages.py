@@ -8,8 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from protocol.terms import MAX_RECORDS, Terms
 
-MAX_CHUNKS = 100_000
-MAX_PAIRS_PER_PAGE = 50_000
+MAX_CHUNKS = 100_000  # far more than the largest upload needs, and few enough to list in a status
+MAX_PAIRS_PER_PAGE = 50_000  # about 4 MB of JSON
 
 Hex128 = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
 Hex256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]

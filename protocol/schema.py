@@ -53,20 +53,19 @@ class Profile(StrEnum):
     PAPER = "paper"
 
 
+BITS = {Profile.DEFAULT: 1024, Profile.PAPER: 1000}  # before any folding
+
+
 def _usable_name(name: str, info: ValidationInfo) -> str:
-    if not re.fullmatch(r"[\w .-]{1,100}", name) or (_is_new(info) and not header_key(name)):
+    if not re.fullmatch(r"[\w .-]{1,100}", name) or not any(map(str.isalnum, name)):
         raise ValueError("name a field with up to 100 letters, digits, spaces, dots, hyphens and underscores")
-    if _is_new(info) and header_key(name) == "id":
+    # Only a schema that a user offers is refused. One that is part of a running project must open as it is.
+    if info.context is _NEW and header_key(name) == "id":
         raise ValueError(
             "`id` is each owner's own row ID, which differs between the files. To link on a number that both hold, "
             "give the field another name, such as national_id, and name its column when you link"
         )
     return name
-
-
-def _is_new(info: ValidationInfo) -> bool:
-    """Whether a user is offering this schema. One that is part of a running project must open as it is."""
-    return info.context is _NEW
 
 
 def _as_markers(markers: Any) -> list[str]:
@@ -120,7 +119,7 @@ class Schema(_Table):
     @property
     def filter_bits(self) -> int:
         """The length of a filter under this schema."""
-        bits = 1000 if self.encoding.profile is Profile.PAPER else 1024
+        bits = BITS[self.encoding.profile]
         return bits // 2 if self.encoding.fold else bits
 
     @model_validator(mode="before")
@@ -131,14 +130,15 @@ class Schema(_Table):
         return {"version": 1, **value} if profile == Profile.PAPER else value
 
     @model_validator(mode="after")
-    def _parts_agree(self, info: ValidationInfo) -> Self:
-        if conflicts := [*(self._clashing_names() if _is_new(info) else ()), *self._conflicts()]:
+    def _parts_agree(self) -> Self:
+        if conflicts := [*self._clashing_names(), *self._conflicts()]:
             raise ValueError("; ".join(conflicts))
         return self
 
     def _clashing_names(self) -> Iterator[str]:
         first: dict[str, str] = {}
-        for name in self.fields:
+        # Names in other scripts can be spelt alike in ASCII and still be two headers, such as 姓 and 性.
+        for name in filter(str.isascii, self.fields):
             if (other := first.setdefault(header_key(name), name)) != name:
                 yield f"fields.{name}: this would read the same column as {other}; rename or remove one of them"
 

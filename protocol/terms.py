@@ -7,10 +7,10 @@ from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler
 
 MIN_FILTER_BITS = 8
 MAX_FILTER_BITS = 16_384  # so that the set bits of a pair can be counted in 16 bits
-MAX_RECORDS = 200_000_000
+MAX_RECORDS = 200_000_000  # so that all their variants can be numbered in 32 bits
 MAX_VARIANTS = 16  # each is one more filter that an owner can probe the other's file with
 MAX_PAIRS = 50_000_000  # that one run may find, unless its operator allows more; 600 MB while they are held
-DEFAULT_RECALL = 0.995
+DEFAULT_RECALL = 0.995  # so lsh loses fewer true links than errors in the files usually do
 
 
 class Measure(StrEnum):
@@ -136,8 +136,12 @@ class Terms(BaseModel):
     @property
     def later_terms(self) -> list[str]:
         """The terms in use here that release 1 does not know."""
-        fields = type(self).model_fields
-        return [name for name in fields if name not in _RELEASE_1_TERMS and getattr(self, name) != fields[name].default]
+        later = {name: field for name, field in type(self).model_fields.items() if name not in _RELEASE_1_TERMS}
+        return [
+            name
+            for name, field in later.items()
+            if getattr(self, name) != field.get_default(call_default_factory=True, validated_data=vars(self))
+        ]
 
     @property
     def filter_bytes(self) -> int:

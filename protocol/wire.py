@@ -12,7 +12,7 @@ from protocol.messages import Records
 from protocol.terms import Terms
 
 PACKED_MEDIA_TYPE = "application/octet-stream"
-MAX_CHUNK_BYTES = 8 * 2**20
+MAX_CHUNK_BYTES = 8 * 2**20  # the server holds a few at once, and a proxy must allow bodies of this size
 REF_BYTES = 16
 
 _MAGIC = b"PVLK"

@@ -46,6 +46,8 @@ def parse_status(body: bytes) -> Status:
         Terms.model_validate(parse(_HasTerms, body).terms)
     except ValidationError as error:
         names = printable(", ".join(dict.fromkeys(str(name) for fault in error.errors() for name in fault["loc"][:1])))
+        if not names:  # each term is known, but they contradict each other
+            raise MismatchError("The terms on the linkage unit are not sound.", code="terms-differ") from None
         raise MismatchError(
             f"The project has terms that your release of Pivotlink is too old to understand ({names[:200]}). Upgrade "
             "Pivotlink. If the invitation had no such terms, the linkage unit has changed them: do not go on.",

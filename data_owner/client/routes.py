@@ -32,13 +32,13 @@ def create_project(transport: Transport, api_key: str, terms: Terms) -> Created:
     try:
         return parse(Created, _call(transport, "POST", "/v1/projects", api_key, terms))
     except RefusedError as refusal:
-        if refusal.code != Cause.INVALID or not terms.later_terms:
+        if refusal.code != Cause.INVALID:
             raise
         # These terms are sound, so a server that finds them invalid does not know them.
         raise RefusedError(
             "unit-too-old",
-            f"The linkage unit runs a release of Pivotlink that is too old for this project's terms "
-            f"({', '.join(terms.later_terms)}). Ask its operator to upgrade it.",
+            f"The linkage unit runs a release of Pivotlink that is too old for this project's terms"
+            f"{f' ({named})' if (named := ', '.join(terms.later_terms)) else ''}. Ask its operator to upgrade it.",
         ) from None
 
 

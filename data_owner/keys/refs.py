@@ -6,7 +6,7 @@ from cryptography.hazmat.primitives.hmac import HMAC
 
 from protocol.wire import REF_BYTES
 
-_BATCH_ROWS = 1 << 16
+_BATCH_ROWS = 1 << 16  # so many IDs are Python objects at a time
 
 
 def make_refs(ids: pl.Series, ref_key: bytes) -> pl.Series:

@@ -63,7 +63,7 @@ def _upload(session: Session, source: Source, digest: str, out: Path) -> None:
     else:
         encoded = _encode(session, source, b"", "Reading")
         _advise(session, encoded, out)
-        session.wait_for(_JOIN, lambda status: status.state is not State.INVITED)
+        session.wait_for(_JOIN, lambda status: status.state is State.UPLOADING)
     assert session.saved.ref_key  # dropped only at the seal
     submission = Submission(encoded, bytes.fromhex(session.saved.ref_key), session.terms)
     submission.send(session, digest)

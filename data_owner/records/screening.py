@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from data_owner.records.reading import MappedTable, RawBatch
 from protocol.errors import InputError
 
-_HASHED_AT_ONCE = 20_000
+_HASHED_AT_ONCE = 20_000  # so many filters are Python objects at a time
 TOTALS_LABEL = r"(?i)^(?:(?:grand |sub)?totals?|sum|summe|gesamt|totaal|totale):?$"
 
 

@@ -68,7 +68,6 @@ def test_conflicts_are_reported_together():
         ('version = 2\nencoding.profile = "paper"\n[fields]\na = "name"', "belongs to version 1"),
         ('[fields]\n"a=b" = "name"', "name a field with"),
         ('[fields]\n"Íd" = "code"', "own row ID"),
-        ('[fields]\n"Prénom" = "name"\nprenom = "name"', "would read the same column"),
         ('[fields]\n"__" = "name"', "name a field with"),
         ('[fields]\na = { kind = "name", weight = 0 }', "weight: should be greater than or equal to 0.01"),
         ('[fields]\na = { kind = "name", weight = nan }', "weight: should be a finite number"),

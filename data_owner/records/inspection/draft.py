@@ -17,8 +17,8 @@ from protocol.errors import InputError
 from protocol.schema import MAX_FIELDS, Kind
 from protocol.text import header_key, to_ascii
 
-_SAMPLE_ROWS = 2_000
-_ENOUGH_FIELDS = 3
+_SAMPLE_ROWS = 2_000  # enough to tell a column's kind, and few enough to judge cell by cell
+_ENOUGH_FIELDS = 3  # two names and a birth date; with that many, no guessed column is needed
 _ENOUGH_ROWS = 20  # to say that a column's values are few, or all different
 _MAX_NAME_LENGTH = 100
 

@@ -44,8 +44,13 @@ def _render(template: str, examination: Examination, **extras: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(n="{:,}".format, percent="{:.1%}".format, printable=lambda text: printable(str(text)))
+    environment.filters.update(n="{:,}".format, percent="{:.1%}".format, printable=_one_line)
     return environment.get_template(template).render(vars(examination), caveat=_CAVEAT, **extras)
+
+
+def _one_line(text: object) -> str:
+    """A header may be wrapped, or have no-break spaces, and is none the worse for it."""
+    return printable(" ".join(str(text).split()))
 
 
 def _field_rows(examination: Examination) -> list[Sequence[str]]:
@@ -53,7 +58,7 @@ def _field_rows(examination: Examination) -> list[Sequence[str]]:
     for field in examination.fields:
         kind = f"{field.kind} ({field.date_order})" if field.date_order else field.kind
         counts = (f"{count:,}" for count in (field.missing, field.unreadable, field.impossible))
-        rows.append((field.name, kind, printable(" + ".join(field.headers)), *counts))
+        rows.append((field.name, kind, _one_line(" + ".join(field.headers)), *counts))
     return rows
 
 

@@ -69,7 +69,7 @@ class MappedTable:
             raise _missing_columns(path, headers, expected, None if ids else options.id_column, lacking)
         self._id = ids[0]
         for (one, ours), (other, theirs) in combinations(self._fields.items(), 2):
-            if ours == theirs and schema.fields[one] == schema.fields[other]:
+            if ours == theirs and (schema.fields[one] == schema.fields[other] or header_key(one) == header_key(other)):
                 raise InputError(
                     f"{one} and {other} would both be read from the column {headers[ours[0]]!r} of {path}.",
                     code="column-read-twice",

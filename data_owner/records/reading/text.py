@@ -21,9 +21,9 @@ ENCODING_NAMES = {
 }
 BOM = "\ufeff"
 
-_SAMPLE_BYTES = 2**16
+_SAMPLE_BYTES = 2**16  # hundreds of rows, and few enough bytes for the library to judge at once
 _MESS_ALLOWED = 0.5  # the library's default suits prose, and turns down a table of accented names
-_MAX_SCHEMA_CHARACTERS = 2**20
+_MAX_SCHEMA_CHARACTERS = 2**20  # a thousand times a usual schema
 
 
 @contextmanager

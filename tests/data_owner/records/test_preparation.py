@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from data_owner.records.preparation import Preparation, encode_file, read_clks
-from data_owner.records.reading import ReadOptions
+from data_owner.records.reading import MappedTable, ReadOptions
 from data_owner.records.reading.delimited import BLOCK_CHARACTERS
 from data_owner.records.schemes import v1
 from protocol.errors import InputError
-from protocol.schema import Kind, Schema
+from protocol.schema import Kind, Schema, parse_schema
 from protocol.terms import Terms
 from tests.data_owner.records.tables import HEADER, MASTER, PEOPLE, SCHEMA, as_csv, encode, records, save
 
@@ -160,3 +160,11 @@ def test_a_running_projects_field_never_reads_the_row_ids(tmp_path):
     with pytest.raises(InputError, match="your own row IDs"):
         encode_file(path, schema, MASTER, ReadOptions())
     assert len(encode_file(path, schema, MASTER, ReadOptions(columns={"Íd": ["NHS"]})).ids) == 1
+
+
+def test_fields_that_are_spelt_alike_in_ascii_need_a_column_each(tmp_path):
+    schema = parse_schema('[fields]\n"姓" = "name"\n"名" = "name"\n"性" = "category"')
+    columns = MappedTable(save(tmp_path, [["id", "性", "名", "姓"], ["7", "F", "芳", "王"]]), schema, ReadOptions())
+    assert next(iter(columns)).cells.row(0) == ("王", "芳", "F")
+    with pytest.raises(InputError, match="both be read"):
+        MappedTable(save(tmp_path, [["id", "名", "姓"], ["7", "芳", "王"]]), schema, ReadOptions())

@@ -13,9 +13,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from data_owner.records.schemes.scheme import Filters
-from data_owner.records.schemes.v1.encoding.positions import BITS, Hasher, hasher
+from data_owner.records.schemes.v1.encoding.positions import Hasher, hasher
 from data_owner.records.schemes.v1.encoding.tokens import Tokeniser, Tokens, digests, tokeniser
-from protocol.schema import Kind, Profile, Schema
+from protocol.schema import BITS, Kind, Profile, Schema
 
 _MAX_VALUE_LENGTH = 256  # longer than any name or address, and it bounds the work on a stray note
 _CHARACTERS_AT_ONCE = 100_000  # their tokens and masks stay within some megabytes

@@ -13,9 +13,7 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDFExpand
 from numpy.typing import NDArray
 
 from data_owner.records.schemes.v1.encoding.tokens import TOKEN_BYTES, Tokens
-from protocol.schema import Kind, Profile, Schema
-
-BITS = {Profile.DEFAULT: 1024, Profile.PAPER: 1000}
+from protocol.schema import BITS, Kind, Profile, Schema
 
 Numbers = NDArray[np.int64]
 
