@@ -62,7 +62,7 @@ def _usable_name(name: str, info: ValidationInfo) -> str:
     # Only a schema that a user offers is refused. One that is part of a running project must open as it is.
     if info.context is _NEW and header_key(name) == "id":
         raise ValueError(
-            "`id` is each owner's own row ID, which differs between the files. To link on a number that both hold, "
+            "`id` is each owner's own row ID, however it is spelt. To link on a number that both hold, "
             "give the field another name, such as national_id, and name its column when you link"
         )
     return name

@@ -1,9 +1,19 @@
 """The terms of a project: fixed before any upload, and all that the linkage unit knows of the encoding."""
 
+from collections.abc import Callable
 from enum import StrEnum
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
 MIN_FILTER_BITS = 8
 MAX_FILTER_BITS = 16_384  # so that the set bits of a pair can be counted in 16 bits
@@ -118,6 +128,14 @@ class Terms(BaseModel):
     calibration: Calibration | None = Field(
         None, description="With it, an automatic threshold applies to a score that allows for blanks and common values."
     )
+
+    @field_validator("threshold", mode="wrap")
+    @classmethod
+    def _one_fault_for_both_forms(cls, value: Any, validate: Callable[[Any], Any]) -> Any:
+        try:
+            return validate(value)
+        except ValidationError:
+            raise ValueError("should be auto, or a number above 0 and at most 1") from None
 
     @model_validator(mode="after")
     def _bounds_are_ordered(self) -> Self:

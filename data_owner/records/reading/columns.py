@@ -164,8 +164,9 @@ def _missing_columns(
         suggestion = by_key[near[0]] if near and len(names) == 1 else "HEADER"
         cause = f"It has no column {' + '.join(map(repr, names))}."
         parts.append(Note(cause, code="no-field-column", field=field, suggestion=suggestion))
+    parts.append(Note(f"Its headers are {', '.join(map(repr, by_key.values()))}."))
     return InputError(
-        f"{path} lacks a column. Its headers are {', '.join(map(repr, by_key.values()))}.",
+        f"{path} lacks a column.",
         code="missing-columns",
         path=path,
         parts=parts,
