@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from enum import StrEnum
 from typing import Annotated, Any, Literal, Self
 
@@ -157,10 +157,10 @@ class Schema(_Table):
                     yield f"fields.{name}: the paper's profile has no weights and no tolerances"
 
 
-def parse_schema(text: str) -> Schema:
-    """Read a schema from TOML, reporting its faults together."""
+def parse_schema(text: str | Mapping[str, Any]) -> Schema:
+    """Read a schema from TOML, or from a dict with the same tables, reporting its faults together."""
     try:
-        return Schema.model_validate(tomllib.loads(text), context=_NEW)
+        return Schema.model_validate(tomllib.loads(text) if isinstance(text, str) else dict(text), context=_NEW)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"The schema is not valid TOML: {error}", code="schema-not-toml") from None
     except ValidationError as error:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from data_owner.advice import PYTHON
 from data_owner.client.transport import RETRY_SECONDS
@@ -12,6 +13,9 @@ from data_owner.project.session import open_session
 from data_owner.reporting import Reporter, ignore
 from protocol.messages import Outcome
 from protocol.terms import Terms
+
+if TYPE_CHECKING:
+    from data_owner.records.reading import Records
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +32,7 @@ class Result:
 
 @PYTHON.advising()
 def link(
-    file: str | os.PathLike[str] | None,
+    file: "Records | None",
     *,
     out: str | os.PathLike[str],
     home: str | os.PathLike[str],
@@ -55,7 +59,7 @@ def link(
     from data_owner.home.tables import read_table
     from data_owner.output import result_files
     from data_owner.project import steps
-    from data_owner.records.reading import read_options
+    from data_owner.records.reading import as_input, read_options
     from data_owner.records.source import Source
 
     own, destination = Home(Path(home)), Path(os.path.realpath(out))
@@ -73,8 +77,8 @@ def link(
             date_order=date_order,
             day_numbers=day_numbers,
         )
-        source = Source(Path(file), options)
-    result_files.check_destination(destination, [*own.files, *([source.path] if source else [])])
+        source = Source(as_input(file), options)
+    result_files.check_destination(destination, [*own.files, *(source.files if source else [])])
 
     with open_session(own, Reporter(PYTHON.notes(on_note), on_progress), retry_for) as session, session.locked():
         sent = steps.send_records(session, source, destination)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import closing
 from datetime import UTC
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import ValidationError
 
@@ -28,6 +28,9 @@ from protocol.messages import Role
 from protocol.schema import Schema
 from protocol.terms import Measure, Method, Origin, Pairing, Terms
 
+if TYPE_CHECKING:
+    from data_owner.records.reading import SchemaSource
+
 
 @PYTHON.advising()
 def invite(
@@ -35,7 +38,7 @@ def invite(
     *,
     home: str | os.PathLike[str],
     api_key: str,
-    schema: str | os.PathLike[str] | None = None,
+    schema: "SchemaSource | None" = None,
     external_bits: int | None = None,
     measure: Measure | str | None = None,
     threshold: float | Literal["auto"] | None = None,
@@ -50,8 +53,8 @@ def invite(
 ) -> str:
     """Create a project, and return the invitation for the other owner.
 
-    Give `schema`, the path of a schema file, or `external_bits`, the length of filters made elsewhere. A term left
-    as None takes its default. Called again with the same arguments, it returns the same invitation.
+    Give `schema`, a schema file's path or a dict, or `external_bits`, the length of filters made elsewhere. A term
+    left as None takes its default. Called again with the same arguments, it returns the same invitation.
     """
     address = checked_address(server, ca_file, allow_http=allow_http)
     chosen = {
@@ -142,17 +145,17 @@ def _take_seat(session: Session) -> None:
         raise
 
 
-def _draw_up(path: str | os.PathLike[str] | None, external_bits: int | None, chosen: dict[str, object]) -> Agreement:
+def _draw_up(given: "SchemaSource | None", external_bits: int | None, chosen: dict[str, object]) -> Agreement:
     schema: Schema | None = None
     filters: dict[str, object]
-    if path is not None and external_bits is None:
+    if given is not None and external_bits is None:
         # These load the table library, which `status` and `delete` can do without.
         from data_owner.records.reading import load_schema
         from data_owner.records.schemes import scheme_of
 
-        schema = load_schema(Path(path))
+        schema = load_schema(given)
         filters = scheme_of(schema).terms(schema)
-    elif external_bits is not None and path is None:
+    elif external_bits is not None and given is None:
         filters = {"filter_bits": external_bits, "filters": Origin.EXTERNAL}
     else:
         raise InputError("A project needs a schema or a filter length, and not both.", code="schema-or-bits")

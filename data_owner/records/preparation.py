@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from data_owner.records.reading import MappedTable, RawBatch, ReadOptions, load_clks
+from data_owner.records.reading import Input, MappedTable, RawBatch, ReadOptions, load_clks
 from data_owner.records.schemes import Cleaned, Fault, scheme_of
 from data_owner.records.screening import MISPLACED, judge_filters, judge_rows, refuse_repeated_ids
 from protocol.errors import InputError
@@ -52,7 +52,7 @@ class RowTally:
 class Preparation:
     """One file on its way to the encoder. Making it surveys the file; `encode`, called once, reads it again."""
 
-    def __init__(self, path: Path, schema: Schema, options: ReadOptions) -> None:
+    def __init__(self, path: Input, schema: Schema, options: ReadOptions) -> None:
         self._path = path
         self._schema = schema
         self._scheme = scheme_of(schema)
@@ -134,9 +134,9 @@ class Preparation:
                 )
 
     def _notes(self) -> list[str]:
-        notes = [*self.columns.table.notes, *self.survey.notes]
+        notes = [*self.columns.notes, *self.survey.notes]
         for name, faults in self.faults.items():
-            if not self.present[name]:
+            if not self.present[name] and name not in self.columns.without:
                 notes.append(f"{name}: no row has a value, which lowers every score. Is it the right column?")
             if (tally := faults[Fault.UNREADABLE]).count:
                 notes.append(f"{name}: {tally.count:,} unreadable, and taken as missing ({tally}).")
@@ -152,7 +152,7 @@ class Preparation:
         return notes
 
 
-def _encoded_file(path: Path, rows: pl.DataFrame, filters: NDArray[np.uint8], notes: list[str]) -> EncodedFile:
+def _encoded_file(path: Input, rows: pl.DataFrame, filters: NDArray[np.uint8], notes: list[str]) -> EncodedFile:
     set_aside = rows.drop_nulls("reason").select("row", pl.col("reason").cast(pl.String))
     if not len(filters):
         counts = "; ".join(f"{reason} ({count:,})" for reason, count in Counter(set_aside["reason"]).most_common())
@@ -165,7 +165,7 @@ def _encoded_file(path: Path, rows: pl.DataFrame, filters: NDArray[np.uint8], no
 
 
 def encode_file(
-    path: Path, schema: Schema, master: bytes, options: ReadOptions, on_progress: Callable[[float], None] | None = None
+    path: Input, schema: Schema, master: bytes, options: ReadOptions, on_progress: Callable[[float], None] | None = None
 ) -> EncodedFile:
     """Read, clean and encode a table. Rows that are unfit to link are set aside, never dropped in silence."""
     return Preparation(path, schema, options).encode(master, on_progress)

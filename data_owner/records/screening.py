@@ -31,7 +31,7 @@ MISPLACED = (Reason.HEADER, Reason.TOTALS, Reason.SHIFTED)
 
 def judge_rows(batch: RawBatch, values: pl.DataFrame, has_enough: pl.Series, table: MappedTable) -> pl.DataFrame:
     """The columns `row`, `reason` (null if fit) and `id` (null for a footer or the like, which is nobody's record)."""
-    ids, first = batch.rows["id"], values.columns[0]
+    ids, first = batch.rows["id"], next(filter(table.headers_of, values.columns))
     is_header = (ids == table.id_header) & batch.cells[first].str.starts_with(table.headers_of(first)[0])
     is_totals = ids.str.contains(TOTALS_LABEL)
     reasons = _first_reason(

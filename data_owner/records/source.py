@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from data_owner.records.preparation import EncodedFile, encode_file, read_clks
-from data_owner.records.reading import ReadOptions
+from data_owner.records.reading import Frame, Input, ReadOptions
 from protocol.errors import InputError
 from protocol.schema import Schema
 from protocol.terms import Terms
@@ -15,26 +15,36 @@ from protocol.terms import Terms
 
 @dataclass(frozen=True)
 class Source:
-    """A file of records or, in a project without a schema, of filters that were made elsewhere."""
+    """A file or frame of records or, in a project without a schema, of filters that were made elsewhere."""
 
-    path: Path
+    path: Input
     options: ReadOptions
+
+    @property
+    def files(self) -> list[Path]:
+        """What a result must not be written over."""
+        return [self.path] if isinstance(self.path, Path) else []
 
     def digest(self) -> str:
         """Changes with the file's bytes and with the options, but not with its name or date."""
-        if self.path.exists() and not self.path.is_file():
+        if isinstance(self.path, Frame):
+            digest = hashlib.sha256()
+            for part in self.path.content():
+                digest.update(part)
+        elif self.path.exists() and not self.path.is_file():
             raise InputError(
                 f"{self.path} is not an ordinary file. Save the records to a file, and give its path.",
                 code="not-a-file",
                 path=self.path,
             )
-        try:
-            with self.path.open("rb") as file:
-                digest = hashlib.file_digest(file, "sha256")
-        except OSError as error:
-            raise InputError(
-                f"Cannot read {self.path}: {error.strerror}.", code="unreadable-file", path=self.path
-            ) from None
+        else:
+            try:
+                with self.path.open("rb") as file:
+                    digest = hashlib.file_digest(file, "sha256")
+            except OSError as error:
+                raise InputError(
+                    f"Cannot read {self.path}: {error.strerror}.", code="unreadable-file", path=self.path
+                ) from None
         # Options that are not given are left out, so that a release with more of them computes the same.
         given = {name: value for name, value in vars(self.options).items() if value}
         digest.update(json.dumps(given, sort_keys=True).encode())
@@ -46,6 +56,11 @@ class Source:
         """The file's IDs and filters, which must be no more than the terms allow."""
         if schema:
             encoded = encode_file(self.path, schema, master, self.options, on_progress)
+        elif isinstance(self.path, Frame):
+            raise InputError(
+                "This project takes filters made elsewhere, not records. Give the path of clkhash's JSON file.",
+                code="frame-for-filters",
+            )
         else:
             encoded = read_clks(self.path, terms)
         if len(encoded.ids) > terms.max_records:

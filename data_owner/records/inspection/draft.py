@@ -4,12 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import polars as pl
 
 from data_owner.records.inspection.topics import ROW_ID, TOPICS, Topic, header_words, topic_of
-from data_owner.records.reading import DateOrder, ReadOptions, Table, open_table
+from data_owner.records.reading import DateOrder, Input, ReadOptions, Table, open_table
 from data_owner.records.schemes.v1.cleaning.dates import WrittenDate, is_possible, parse_date
 from data_owner.records.schemes.v1.cleaning.vocabulary import MISSING, MISSING_UNLESS_NAME
 from data_owner.reporting import Note
@@ -44,7 +43,7 @@ class _Column:
         return f"{self.name} = {spec}" + ("  # guessed from its values" if self.is_guess else "")
 
 
-def draft_schema(path: Path, options: ReadOptions, advise: Callable[[str], str]) -> str:
+def draft_schema(path: Input, options: ReadOptions, advise: Callable[[str], str]) -> str:
     """The text of a schema.toml that reads the file as it stands. `advise` completes the notes in its comments."""
     table, sample = _open(path, options)
     keys = Counter(map(header_key, sample))
@@ -72,7 +71,7 @@ def draft_schema(path: Path, options: ReadOptions, advise: Callable[[str], str])
     return "\n".join(lines) + "\n"
 
 
-def _open(path: Path, options: ReadOptions) -> tuple[Table, dict[str, list[str]]]:
+def _open(path: Input, options: ReadOptions) -> tuple[Table, dict[str, list[str]]]:
     expected = [options.id_column, *(key for topic in TOPICS if topic.kind or topic is ROW_ID for key in topic.keys)]
     table = open_table(path, options, expected)
     # One familiar word may be somebody's surname.

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import polars as pl
 
 from data_owner.records.inspection.exposure import Exposure, measure_exposure
 from data_owner.records.inspection.frequent import Frequent, ValueCounts
 from data_owner.records.preparation import Preparation, RowTally
-from data_owner.records.reading import ReadOptions
+from data_owner.records.reading import Input, ReadOptions
 from data_owner.records.schemes import Fault
 from data_owner.reporting import Note
 from protocol.schema import Kind, Profile, Schema
@@ -40,7 +39,7 @@ class FieldFindings:
 class Examination:
     """The commonest values are plaintext, for the owner's eyes only. Notes and warnings hold none."""
 
-    path: Path
+    path: Input
     format: str
     id_header: str
     rows: int
@@ -51,7 +50,7 @@ class Examination:
     warnings: list[str]
 
 
-def examine(path: Path, schema: Schema, options: ReadOptions) -> Examination:
+def examine(path: Input, schema: Schema, options: ReadOptions) -> Examination:
     """Raises whatever linking the file would raise."""
     counts = {name: ValueCounts(spec.kind) for name, spec in schema.fields.items()}
 

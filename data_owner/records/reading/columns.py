@@ -10,6 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from data_owner.records.reading.delimited import open_delimited
+from data_owner.records.reading.frames import Frame, Input
 from data_owner.records.reading.options import ReadOptions
 from data_owner.records.reading.parquet import open_parquet
 from data_owner.records.reading.table import HEADER_WITHIN_ROWS, JOINER, Table
@@ -24,19 +25,10 @@ _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _HEADER_LIST = re.compile(r"[+,]")
 
 
-def open_table(path: Path, options: ReadOptions, expected: Collection[str] = ()) -> Table:
+def open_table(path: Input, options: ReadOptions, expected: Collection[str] = ()) -> Table:
     """The content shows the format, whatever the file is called. `expected` headers help to find the header row."""
     keys = set(map(header_key, expected)) - {""}
-    with open_bytes(path) as file:
-        signature = file.read(4)
-    if signature.startswith(b"\x1f\x8b"):
-        raise InputError(f"{path} is compressed with gzip. Unpack it first.", code="gzip", path=path)
-    if signature in _WORKBOOK_SIGNATURES:
-        table = open_workbook(path, options.sheet, keys)
-    elif signature == b"PAR1":
-        table = open_parquet(path)
-    else:
-        table = open_delimited(path, options.encoding, keys)
+    table = path.table() if isinstance(path, Frame) else _open_file(path, options, keys)
     if not any(map(header_key, table.headers)):
         raise InputError(
             f"{path} is empty. It needs a header row, and a row for each person below it.", code="empty-file", path=path
@@ -44,9 +36,24 @@ def open_table(path: Path, options: ReadOptions, expected: Collection[str] = ())
     return table
 
 
+def _open_file(path: Path, options: ReadOptions, keys: Collection[str]) -> Table:
+    with open_bytes(path) as file:
+        signature = file.read(4)
+    if signature.startswith(b"\x1f\x8b"):
+        raise InputError(f"{path} is compressed with gzip. Unpack it first.", code="gzip", path=path)
+    if signature in _WORKBOOK_SIGNATURES:
+        return open_workbook(path, options.sheet, keys)
+    if signature == b"PAR1":
+        return open_parquet(path)
+    return open_delimited(path, options.encoding, keys)
+
+
 @dataclass(frozen=True, repr=False)
 class RawBatch:
-    """`rows` has the columns `row`, `spare`, `sticks_out` and `id`; `cells` has a column for each field."""
+    """`rows` has the columns `row`, `spare`, `sticks_out`, `id` and, with a person column, `person`.
+
+    `cells` has a column for each field of the schema, which is all null for a field that the file lacks.
+    """
 
     rows: pl.DataFrame
     cells: pl.DataFrame
@@ -55,9 +62,16 @@ class RawBatch:
 class MappedTable:
     """A table whose columns have been matched to a schema. It can be iterated any number of times."""
 
-    def __init__(self, path: Path, schema: Schema, options: ReadOptions) -> None:
+    def __init__(self, path: Input, schema: Schema, options: ReadOptions) -> None:
         wanted = _wanted_headers(schema, options)
-        names = [options.id_column, *(name for names in wanted.values() for name in names)]
+        self._names = list(schema.fields)
+        self.without = [field for field in schema.fields if header_key(field) in map(header_key, options.without)]
+        wanted = {field: names for field, names in wanted.items() if field not in self.without}
+        names = [
+            options.id_column,
+            *filter(None, [options.person_column]),
+            *(name for names in wanted.values() for name in names),
+        ]
         expected = [*names, *(part for name in names for part in _HEADER_LIST.split(name))]
         self.table = open_table(path, options, expected)
         headers = self.table.headers
@@ -67,7 +81,11 @@ class MappedTable:
         lacking = {field: names for field, names in wanted.items() if not self._fields[field]}
         if not ids or lacking:
             raise _missing_columns(path, headers, expected, None if ids else options.id_column, lacking)
-        self._id = ids[0]
+        self._ids = {"id": ids[0]}
+        if options.person_column:
+            if not (people := _positions(options.person_column, headers)):
+                raise InputError(f"{path} has no column {options.person_column!r}.", code="no-person-column")
+            self._ids["person"] = people[0]
         for (one, ours), (other, theirs) in combinations(self._fields.items(), 2):
             if ours == theirs and (schema.fields[one] == schema.fields[other] or header_key(one) == header_key(other)):
                 raise InputError(
@@ -75,7 +93,7 @@ class MappedTable:
                     code="column-read-twice",
                     fields=(one, other),
                 )
-        for field in schema.fields:
+        for field in wanted:
             # A new schema cannot have such a name, but a project that began under release 1 can: Íd, say.
             if header_key(field) == "id" and wanted[field] == [field] and self._fields[field] == ids:
                 raise InputError(
@@ -85,21 +103,29 @@ class MappedTable:
     @property
     def id_header(self) -> str:
         """The header of the column of IDs, as the file spells it."""
-        return self.table.headers[self._id]
+        return self.table.headers[self._ids["id"]]
+
+    @property
+    def notes(self) -> list[str]:
+        """Remarks on how the table was read. They are complete once it has been read to its end."""
+        return list(self.table.notes)
 
     def headers_of(self, field: str) -> list[str]:
-        """The headers of the columns that are joined into this field."""
-        return [self.table.headers[position] for position in self._fields[field]]
+        """The headers of the columns that are joined into this field: none, if the file lacks it."""
+        return [self.table.headers[position] for position in self._fields.get(field, [])]
 
     def __iter__(self) -> Iterator[RawBatch]:
-        for batch in self.table.read(sorted({self._id}.union(*self._fields.values()))):
+        ids = self._ids.values()
+        for batch in self.table.read(sorted(set(ids).union(*self._fields.values())), ids):
             yield RawBatch(
-                batch.select("row", "spare", "sticks_out", id=str(self._id)),
-                batch.select(_joined(positions).alias(field) for field, positions in self._fields.items()),
+                batch.select("row", "spare", "sticks_out", **{name: str(at) for name, at in self._ids.items()}),
+                batch.select(_joined(self._fields.get(field, [])).alias(field) for field in self._names),
             )
 
 
 def _joined(positions: list[int]) -> pl.Expr:
+    if not positions:
+        return pl.repeat(None, pl.len(), dtype=pl.String)
     columns = [pl.col(str(position)) for position in positions]
     return columns[0] if len(columns) == 1 else pl.concat_str(columns, separator=JOINER, ignore_nulls=True)
 
@@ -147,7 +173,7 @@ def _all_positions(names: Sequence[str], headers: list[str]) -> list[int]:
 
 
 def _missing_columns(
-    path: Path, headers: list[str], expected: list[str], id_column: str | None, lacking: dict[str, Sequence[str]]
+    path: Input, headers: list[str], expected: list[str], id_column: str | None, lacking: dict[str, Sequence[str]]
 ) -> InputError:
     by_key = {header_key(header): header for header in headers if header}
     if not by_key.keys() & set(map(header_key, expected)):

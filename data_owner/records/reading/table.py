@@ -1,8 +1,8 @@
 """A table of text cells, whatever the file's format, and the search for its header among titles and notes."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
 
 import polars as pl
 
@@ -10,12 +10,17 @@ from protocol.text import header_key
 
 HEADER_WITHIN_ROWS = 100  # far more than the titles and notes above any real header
 BATCH_ROWS = 100_000  # some tens of megabytes of text
+EXACT_BELOW = 2**53  # from here on, a 64-bit float cannot hold every whole number
 
 # Stands between the cells that are joined into one field, so that each can be missing on its own.
 JOINER = "\x1f"
 
 # White space, and what exports leave around a value unseen: NUL, end-of-file mark, zero-width spaces, BOM.
 PADDING = " \t\n\r\x00\x1a\u00a0\u2007\u200b\u200c\u200d\u200e\u200f\u202f\u2060\u3000\ufeff"
+
+
+class _Read(Protocol):
+    def __call__(self, positions: Sequence[int], ids: Collection[int] = (), /) -> Iterator[pl.DataFrame]: ...
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,12 +30,16 @@ class Table:
     Its batches have a String column for each position, named by `str(position)`, and three more: `row`, as a
     spreadsheet numbers it; `spare`, the cells that the row has beyond the header's, unless they are all blank (negative
     if it lacks some); and `sticks_out`, whether it is longer, blanks included, than both the header and most rows.
+
+    A second argument says which of the positions hold IDs, whose numbers are written with all their digits. `read` adds
+    such a position to `inexact` when it meets a number that is too long for the type that it is stored in.
     """
 
     description: str
     headers: list[str]
-    read: Callable[[Sequence[int]], Iterator[pl.DataFrame]]
+    read: _Read
     notes: tuple[str, ...] = ()
+    inexact: set[int] = field(default_factory=set)
 
 
 class Block(NamedTuple):

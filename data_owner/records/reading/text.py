@@ -1,15 +1,18 @@
 """Opening an owner's files, as bytes or as text."""
 
 import io
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, TextIO
+from typing import Any, BinaryIO, TextIO
 
 from charset_normalizer import from_bytes
 
 from protocol.errors import InputError
 from protocol.schema import Schema, parse_schema
+
+SchemaSource = str | os.PathLike[str] | Mapping[str, Any] | Schema
 
 ENCODING_NAMES = {
     "ascii": "UTF-8",
@@ -76,8 +79,13 @@ def _undecodable(path: Path, encoding: str) -> InputError:
     return InputError(f"{path} is not {encoding} text throughout.", code="undecodable", path=path, encoding=encoding)
 
 
-def load_schema(path: Path) -> Schema:
-    """Read a schema.toml, however an editor has saved it."""
+def load_schema(schema: SchemaSource) -> Schema:
+    """The schema in a schema.toml, however an editor has saved it, or in a dict with the same tables."""
+    if isinstance(schema, Schema):
+        return schema
+    if isinstance(schema, Mapping):
+        return parse_schema(schema)
+    path = Path(schema)
     with open_text(path, detect_encoding(path)) as text:
         content = text.read(_MAX_SCHEMA_CHARACTERS + 1)
     if len(content) > _MAX_SCHEMA_CHARACTERS:

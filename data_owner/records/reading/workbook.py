@@ -1,7 +1,8 @@
 """Excel and OpenDocument workbooks. The library holds one sheet in memory, which the formats cap at a million rows."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from datetime import date
+from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 
 from data_owner.records.reading.table import (
     BATCH_ROWS,
+    EXACT_BELOW,
     HEADER_WITHIN_ROWS,
     JOINER,
     Block,
@@ -19,6 +21,7 @@ from data_owner.records.reading.table import (
     pick_columns,
 )
 from data_owner.records.reading.text import open_bytes
+from data_owner.reporting import ignore
 from protocol.errors import InputError
 
 
@@ -36,15 +39,18 @@ def open_workbook(path: Path, sheet_name: str | None, expected: Collection[str])
         ) from None
     sheet, header = _best_sheet(sheets, expected)
 
-    def blocks() -> Iterator[Block]:
-        rows = map(JOINER.join, _rows(sheet))
+    inexact: set[int] = set()
+
+    def blocks(ids: Collection[int]) -> Iterator[Block]:
+        rows = map(JOINER.join, _rows(sheet, ids, inexact.add))
         while block := list(islice(rows, BATCH_ROWS)):
             yield Block(pl.Series(block), JOINER)
 
     return Table(
         f"sheet {sheet.name!r} of a workbook, with the header in row {header.position + 1}",
         header.cells,
-        lambda positions: pick_columns(blocks(), header, positions),
+        lambda positions, ids=(): pick_columns(blocks(ids), header, positions),
+        inexact=inexact,
     )
 
 
@@ -72,10 +78,18 @@ def _best_sheet(sheets: list[CalamineSheet], expected: Collection[str]) -> tuple
     return sheet, header
 
 
-def _rows(sheet: CalamineSheet) -> Iterator[list[str]]:
+def _rows(
+    sheet: CalamineSheet, ids: Collection[int] = (), on_inexact: Callable[[int], None] = ignore
+) -> Iterator[list[str]]:
     if sheet.start is not None:
         for row in sheet.iter_rows():
-            yield [cell if isinstance(cell, str) else _as_text(cell) for cell in row]
+            texts = [cell if isinstance(cell, str) else _as_text(cell) for cell in row]
+            for position in ids:
+                if isinstance(number := row[position], float) and number.is_integer():
+                    texts[position] = str(int(Decimal(repr(number))))
+                    if abs(number) >= EXACT_BELOW:
+                        on_inexact(position)
+            yield texts
 
 
 def _as_text(cell: object) -> str:
