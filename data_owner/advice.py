@@ -30,7 +30,10 @@ ADVICE: dict[str, str] = {
     "date-order-undecided": "Pass [date_order={best}] or [date_order={rival}].",
     "date-order-assumed": "Pass [date_order={best}] or [date_order={rival}].",
     "unreadable-field": "Or name another column with [column={field}=HEADER].",
-    "repeated-id": "Give each row its own ID, or name another column with [id_column].",
+    "repeated-id": "Give each row its own ID, or name another column with [id_column]. "
+    "If rows with one ID are one person, name the ID column as [person_column] too.",
+    "not-a-person-column": "Name a column with one value for each person, such as a patient number, or leave out "
+    "[person_column].",
     "equal-records": "If they are placeholders for unknown people, they will be linked wrongly: <check> shows frequent "
     "values.",
     "large-file": "<invite> with [method=lsh] finds 99.5% of its pairs, or the [recall] that you give, sooner.",

@@ -19,21 +19,26 @@ CHUNK_BYTES = MAX_CHUNK_BYTES // 2
 
 
 class Submission:
-    """One file's filters under their refs, ready to send.
+    """One file's filters under their people's refs, ready to send.
 
-    The order of refs says nothing of the file's order. Chunks are gathered on demand, so filters are held once.
+    The order of refs says nothing of the file's order. A person's variants follow each other in one chunk. Chunks are
+    gathered on demand, so filters are held once.
     """
 
     def __init__(self, encoded: EncodedFile, ref_key: bytes, terms: Terms) -> None:
         self._encoded = encoded
         self._terms = terms
-        refs = make_refs(encoded.ids, ref_key)
-        self._table = pl.DataFrame({"id": encoded.ids, "ref": refs})
+        refs = make_refs(encoded.labels, ref_key)
+        self._table = pl.DataFrame({"id": encoded.ids, "ref": refs.gather(encoded.row_people)})
         self._refs = refs.bin.reinterpret(dtype=pl.Array(pl.UInt8, REF_BYTES)).to_numpy()
-        order = refs.bin.reinterpret(dtype=pl.UInt128, endianness="big").arg_sort().to_numpy()
+        numbers = refs.bin.reinterpret(dtype=pl.UInt128, endianness="big").gather(encoded.people)
+        order = numbers.to_frame().select(pl.arg_sort_by("ref", maintain_order=True)).to_series().to_numpy()
+        # Each cut moves back to the first variant of its person, which leaves the chunk well within the limit.
         rows = CHUNK_BYTES // (REF_BYTES + terms.filter_bytes)
-        self._chunk_rows = np.split(order, range(rows, len(order), rows))
-        self.seal = Seal(chunks=len(self._chunk_rows), records=len(order))
+        cuts = np.arange(rows, len(order), rows)
+        cuts -= order[cuts] - np.searchsorted(encoded.people, encoded.people[order[cuts]])
+        self._chunk_rows = np.split(order, cuts)
+        self.seal = Seal(chunks=len(self._chunk_rows), records=len(refs))
 
     def send(self, session: Session, source_digest: str) -> None:
         """Send the chunks that the linkage unit lacks. The home learns of them first, so a crash loses nothing."""
@@ -59,11 +64,11 @@ class Submission:
 
     def _chunk(self, number: int) -> bytes:
         rows = self._chunk_rows[number]
-        return pack(Chunk(self._refs[rows], self._encoded.filters[rows]), self._terms)
+        return pack(Chunk(self._refs[self._encoded.people[rows]], self._encoded.filters[rows]), self._terms)
 
     def _digest(self) -> str:
         # The chunk size is part of it, should a later release resume this upload with another.
         digest = hashlib.sha256(CHUNK_BYTES.to_bytes(8))
-        for array in (self._refs, self._encoded.filters):
+        for array in (self._refs[self._encoded.people], self._encoded.filters):
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()

@@ -9,9 +9,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from data_owner.records.people.grouping import People, group_rows
+from data_owner.records.people.strangers import sketch
+from data_owner.records.people.variants import choose_variants
 from data_owner.records.reading import Input, MappedTable, RawBatch, ReadOptions, load_clks
-from data_owner.records.schemes import Cleaned, Fault, scheme_of
-from data_owner.records.screening import MISPLACED, judge_filters, judge_rows, refuse_repeated_ids
+from data_owner.records.schemes import Cleaned, Fault, Filters, scheme_of
+from data_owner.records.screening import MISPLACED, judge_filters, judge_rows
+from data_owner.reporting import Caution, Note
 from protocol.errors import InputError
 from protocol.schema import Kind, Schema
 from protocol.terms import Terms
@@ -23,12 +27,21 @@ _REMEDIES = {Kind.DATE: "Export it as YYYY-MM-DD", Kind.NUMBER: "Export it as pl
 
 @dataclass(frozen=True, repr=False)
 class EncodedFile:
-    """`ids[i]` is the ID of `filters[i]`. `set_aside` has the columns row and reason. No note holds a cell value."""
+    """A file's people, numbered from 0, and their variants.
+
+    `row_people[i]` is the person of `ids[i]`, and the IDs are distinct. `people[i]` is the person of `filters[i]`, and
+    never decreases. `labels[p]` is what the ref of person p is made from. `rows` counts the rows that were read, and
+    `set_aside` has the columns row and reason. No note holds a cell value.
+    """
 
     ids: pl.Series
     filters: NDArray[np.uint8]
     set_aside: pl.DataFrame
     notes: list[str]
+    people: NDArray[np.uint32]
+    row_people: NDArray[np.uint32]
+    labels: pl.Series
+    rows: int
 
 
 @dataclass
@@ -72,12 +85,18 @@ class Preparation:
         master: bytes,
         on_progress: Callable[[float], None] | None = None,
         on_values: Callable[[pl.DataFrame], None] | None = None,
+        max_variants: int | None = None,
     ) -> EncodedFile:
-        """The filters under this key. `on_progress` gets the share that is read, and `on_values` each cleaned batch."""
+        """The filters under this key. `on_progress` gets the share that is read, and `on_values` each cleaned batch.
+
+        A person has at most `max_variants` filters, which is by default what the scheme gives a new project.
+        """
+        most = max_variants or self._scheme.max_variants
         encoder = self._scheme.encoder(self._schema, master)
         bounds = self._scheme.set_bit_bounds(self._schema)
         filters = np.empty((self.survey.rows, (self._schema.filter_bits + 7) // 8), np.uint8)
         outcomes, read, kept = [], 0, 0
+        short_filters, short_sources = [], []  # each short form, and the place in `filters` of its row
         for batch, cleaned in self._cleaned_batches():
             if (read := read + batch.rows.height) > self.survey.rows:
                 break
@@ -89,6 +108,15 @@ class Preparation:
             is_kept = verdicts["reason"].is_null()
             start, kept = kept, kept + int(is_kept.sum())
             filters[start:kept] = encoded.compress(is_kept.to_numpy(), axis=0)
+            if most > 1:
+                places, forms = self._scheme.short_forms(cleaned.values.filter(is_kept), self._schema)
+                if len(places):
+                    encoded = encoder.encode(forms)
+                    is_fit = judge_filters(encoded, *bounds).is_null().to_numpy()
+                    short_filters.append(encoded[is_fit])
+                    short_sources.append(start + places.to_numpy()[is_fit])
+            if "person" in batch.rows.columns:
+                verdicts = verdicts.with_columns(batch.rows["person"], *sketch(batch, cleaned.values, self._schema))
             outcomes.append(verdicts)
             self._short_rows.add(batch.rows.filter(is_kept, pl.col("spare") < 0)["row"])
             self._long_rows.add(batch.rows.filter(is_kept, "sticks_out")["row"])
@@ -105,8 +133,17 @@ class Preparation:
 
         rows = pl.concat(outcomes)
         self._refuse_unreadable_fields()
-        refuse_repeated_ids(rows)
-        return _encoded_file(self._path, rows, filters[:kept], self._notes())
+        people = _people_of(self._path, rows)
+        # Resized in place, so that the filters are not held twice.
+        filters.resize((kept + sum(map(len, short_filters)), filters.shape[1]), refcheck=False)
+        np.concatenate([filters[:0], *short_filters], out=filters[kept:])
+        owners = people.of_rows(rows["reason"].is_null())
+        owners = np.concatenate([owners, *(owners[sources] for sources in short_sources)])
+        chosen, crowded = choose_variants(filters, owners, kept, most)
+        if not np.array_equal(chosen, np.arange(len(filters))):
+            filters = filters[chosen]
+        notes = [*self._notes(), *_notes_on_people(people, crowded if most == 1 else 0)]
+        return _encoded_file(people, filters, owners[chosen], notes)
 
     def _cleaned_batches(self) -> Iterator[tuple[RawBatch, Cleaned]]:
         for batch in self.columns:
@@ -152,23 +189,63 @@ class Preparation:
         return notes
 
 
-def _encoded_file(path: Input, rows: pl.DataFrame, filters: NDArray[np.uint8], notes: list[str]) -> EncodedFile:
-    set_aside = rows.drop_nulls("reason").select("row", pl.col("reason").cast(pl.String))
-    if not len(filters):
-        counts = "; ".join(f"{reason} ({count:,})" for reason, count in Counter(set_aside["reason"]).most_common())
+def _people_of(path: Input, rows: pl.DataFrame) -> People:
+    people = group_rows(rows)
+    if people.labels.is_empty():
+        reasons = Counter(people.rows["reason"]).most_common()
+        counts = "; ".join(f"{reason} ({count:,})" for reason, count in reasons)
         raise InputError(
             f"Every row of {path} is set aside: {counts}. Check that it has the agreed content.",
             code="all-set-aside",
             path=path,
         )
-    return EncodedFile(rows.filter(pl.col("reason").is_null())["id"], filters, set_aside, notes)
+    return people
+
+
+def _notes_on_people(people: People, with_one_of_several: int) -> Iterator[str]:
+    if count := len(people.separated):
+        tally = RowTally()
+        tally.add(people.separated)
+        yield Caution(
+            f"Rows whose person value is a placeholder, or is shared with somebody plainly different: {count:,} "
+            f"({tally}). Each is taken as a person of its own, or set aside if its ID is shared too. "
+            "Correct those values, or leave them blank.",
+            code="not-one-person",
+        )
+    if with_one_of_several:
+        yield Note(
+            f"People whose rows differ: {with_one_of_several:,}. This project takes one variant of a person, as "
+            "encoding 1 does, so only the commonest complete row is sent. Former names and addresses do not count.",
+            code="one-variant",
+        )
+
+
+def _encoded_file(people: People, filters: Filters, owners: NDArray[np.int64], notes: list[str]) -> EncodedFile:
+    kept = people.rows.drop_nulls("person")
+    if kept.height > len(people.labels):  # only the rows of one person can share an ID
+        kept = kept.unique("id", keep="first", maintain_order=True)
+    return EncodedFile(
+        ids=kept["id"],
+        filters=filters,
+        set_aside=people.rows.drop_nulls("reason").select("row", pl.col("reason").cast(pl.String)),
+        notes=notes,
+        people=owners.astype(np.uint32),
+        row_people=kept["person"].cast(pl.UInt32).to_numpy(),
+        labels=people.labels,
+        rows=people.rows.height,
+    )
 
 
 def encode_file(
-    path: Input, schema: Schema, master: bytes, options: ReadOptions, on_progress: Callable[[float], None] | None = None
+    path: Input,
+    schema: Schema,
+    master: bytes,
+    options: ReadOptions,
+    on_progress: Callable[[float], None] | None = None,
+    max_variants: int | None = None,
 ) -> EncodedFile:
     """Read, clean and encode a table. Rows that are unfit to link are set aside, never dropped in silence."""
-    return Preparation(path, schema, options).encode(master, on_progress)
+    return Preparation(path, schema, options).encode(master, on_progress, max_variants=max_variants)
 
 
 def read_clks(path: Path, terms: Terms) -> EncodedFile:
@@ -176,4 +253,5 @@ def read_clks(path: Path, terms: Terms) -> EncodedFile:
     filters = load_clks(path, terms)
     reasons = judge_filters(filters, terms.min_set_bits, terms.max_set_bits)
     rows = reasons.to_frame("reason").with_row_index("row").with_columns(id=pl.col("row").cast(pl.String))
-    return _encoded_file(path, rows, filters[reasons.is_null().to_numpy()], [])
+    people = _people_of(path, rows)
+    return _encoded_file(people, filters[reasons.is_null().to_numpy()], np.arange(len(people.labels)), [])

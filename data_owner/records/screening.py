@@ -23,10 +23,13 @@ class Reason(StrEnum):
     TOO_LITTLE = "too little to link on"
     TOO_FEW_BITS = "too little to link on: the filter has too few bits set"
     TOO_MANY_BITS = "too much to encode: the filter has too many bits set"
+    SHARED_ID = "an ID that plainly different people share"
 
 
 # The cells of such a row are not its fields' values, so they say nothing of how well a column reads.
 MISPLACED = (Reason.HEADER, Reason.TOTALS, Reason.SHIFTED)
+# Such a row is somebody's record, but gives no filter.
+UNENCODABLE = (Reason.TOO_LITTLE, Reason.TOO_FEW_BITS, Reason.TOO_MANY_BITS)
 
 
 def judge_rows(batch: RawBatch, values: pl.DataFrame, has_enough: pl.Series, table: MappedTable) -> pl.DataFrame:
@@ -44,6 +47,8 @@ def judge_rows(batch: RawBatch, values: pl.DataFrame, has_enough: pl.Series, tab
         }
     )
     is_empty = values.select(pl.all_horizontal(pl.all().is_null())).to_series()
+    if "person" in batch.rows.columns:
+        is_empty &= batch.rows["person"].is_null()
     is_nobody = (is_header | is_totals | is_empty).fill_null(False)
     return pl.DataFrame({"row": batch.rows["row"], "reason": reasons, "id": ids.set(is_nobody, None)})
 
@@ -62,7 +67,7 @@ def count_repeated(filters: NDArray[np.uint8]) -> int:
 
 
 def refuse_repeated_ids(rows: pl.DataFrame) -> None:
-    """Two rows under one ID would share a ref, and the result could not say which was meant."""
+    """Of two people under one ID, the result could not say which was meant."""
     records = rows.drop_nulls("id")
     if repeats := records.height - records["id"].n_unique():
         second, repeated = records.filter(~pl.col("id").is_first_distinct()).select("row", "id").row(0)

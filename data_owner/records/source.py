@@ -53,9 +53,9 @@ class Source:
     def encode(
         self, schema: Schema | None, terms: Terms, master: bytes, on_progress: Callable[[float], None]
     ) -> EncodedFile:
-        """The file's IDs and filters, which must be no more than the terms allow."""
+        """The file's people and their filters, which must be no more than the terms allow."""
         if schema:
-            encoded = encode_file(self.path, schema, master, self.options, on_progress)
+            encoded = encode_file(self.path, schema, master, self.options, on_progress, 1)
         elif isinstance(self.path, Frame):
             raise InputError(
                 "This project takes filters made elsewhere, not records. Give the path of clkhash's JSON file.",
@@ -63,11 +63,11 @@ class Source:
             )
         else:
             encoded = read_clks(self.path, terms)
-        if len(encoded.ids) > terms.max_records:
+        if len(encoded.labels) > terms.max_records:
             raise InputError(
-                f"{self.path} has {len(encoded.ids):,} records, but the terms allow {terms.max_records:,}.",
+                f"{self.path} has {len(encoded.labels):,} people, but the terms allow {terms.max_records:,}.",
                 code="over-max-records",
-                records=len(encoded.ids),
+                records=len(encoded.labels),
                 limit=terms.max_records,
             )
         return encoded

@@ -41,7 +41,7 @@ def assess(folder: Path, key_number: int) -> Assessment:
     truth = _read_truth(folder / "truth.csv")
     schema = load_schema(folder / "schema.toml")
     master = hashlib.sha256(f"benchmark key {key_number}".encode()).digest()
-    left, right = (encode_file(folder / name, schema, master, ReadOptions()) for name in _FILES[:2])
+    left, right = (encode_file(folder / name, schema, master, ReadOptions(), max_variants=1) for name in _FILES[:2])
     least, most = scheme_of(schema).set_bit_bounds(schema)
     terms = Terms(filter_bits=schema.filter_bits, min_set_bits=least, max_set_bits=most)
 

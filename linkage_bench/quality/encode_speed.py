@@ -28,7 +28,7 @@ with open(sys.argv[1], encoding="utf-8") as file:
 def pivotlink_rate(path: Path, schema: Schema) -> float:
     start = perf_counter()
     encoded = encode_file(path, schema, os.urandom(32), ReadOptions())
-    return (len(encoded.filters) + len(encoded.set_aside)) / (perf_counter() - start)
+    return encoded.rows / (perf_counter() - start)
 
 
 def clkhash_rate(python: Path, path: Path, schema: Schema) -> float:

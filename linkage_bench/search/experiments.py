@@ -48,7 +48,8 @@ def generate_workloads(scale: float) -> list[Workload]:
             folder = Path(name)
             write_task(folder, left=4 * fifth, right=fifth, overlap=1, error_rate=0.2, seed=size, fields=list(_FIELDS))
             left, right = (
-                encode_file(folder / f"{side}.csv", schema, bytes(32), ReadOptions()) for side in ("left", "right")
+                encode_file(folder / f"{side}.csv", schema, bytes(32), ReadOptions(), max_variants=1)
+                for side in ("left", "right")
             )
         workloads.append((left.filters, right.filters))
     return workloads

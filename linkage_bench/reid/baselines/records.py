@@ -102,7 +102,8 @@ def by_encoding(folder: Path) -> list[Pair]:
     """Pivotlink with its defaults: it sees Bloom filters only, and links no pair that it doubts."""
     schema = load_schema(folder / "schema.toml")
     left, right = (
-        encode_file(folder / name, schema, _BENCHMARK_KEY, ReadOptions()) for name in ("left.csv", "right.csv")
+        encode_file(folder / name, schema, _BENCHMARK_KEY, ReadOptions(), max_variants=1)
+        for name in ("left.csv", "right.csv")
     )
     least, most = scheme_of(schema).set_bit_bounds(schema)
     terms = Terms(filter_bits=schema.filter_bits, min_set_bits=least, max_set_bits=most)

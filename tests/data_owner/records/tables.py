@@ -55,4 +55,6 @@ def encode(folder, content, schema=SCHEMA, **options):
 
 
 def records(encoded):
-    return dict(zip(encoded.ids, map(bytes, encoded.filters), strict=True))
+    """Each ID's variants, joined."""
+    rows = zip(encoded.ids, encoded.row_people, strict=True)
+    return {row_id: encoded.filters[encoded.people == person].tobytes() for row_id, person in rows}

@@ -30,7 +30,10 @@ def task(tmp_path):
 
 def encoded(folder):
     schema = load_schema(folder / "schema.toml")
-    return [encode_file(folder / name, schema, bytes(32), ReadOptions()) for name in ("left.csv", "right.csv")]
+    return [
+        encode_file(folder / name, schema, bytes(32), ReadOptions(), max_variants=1)
+        for name in ("left.csv", "right.csv")
+    ]
 
 
 def random_filters(count, fill, seed):
