@@ -140,6 +140,7 @@ class Caveat(StrEnum):
     EQUAL_RECORDS = "equal-records"  # many links are of records that others in their own file equal
     THIN_RECORDS = "thin-records"  # many links are of records with most of their values missing
     FEW_FIELDS = "few-fields"  # different people are often equal in everything that is encoded
+    CROWDS = "crowds"  # records that are like very many others were left unlinked, to keep within the limit on pairs
     RELATIVES = "relatives"  # many pairs score as relatives do, and some of those may be among the links
 
 

@@ -1,20 +1,23 @@
 """Step 1, finding candidates: the pairs of filters that reach a threshold, by the exact search or by LSH."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from linkage_unit.matching.indexes.methods import build_index
 from linkage_unit.matching.indexes.search import search
-from linkage_unit.matching.kernels.bits import Packed, Words, to_words
+from linkage_unit.matching.kernels.bits import Packed, Words, take, to_words
+from linkage_unit.matching.kernels.hits import join
 from linkage_unit.matching.lsh.buckets import Masks
 from linkage_unit.matching.lsh.design import Pilot
 from linkage_unit.matching.lsh.search import search_tables
+from linkage_unit.matching.overflow import fewer_queries
 from linkage_unit.matching.pairs import ScoredPairs
 from linkage_unit.matching.similarity import Threshold
-from linkage_unit.matching.work import Found, Work
+from linkage_unit.matching.work import Found, TooManyPairsError, Work
 from protocol.terms import Method, Terms
 
 
@@ -58,17 +61,36 @@ class Approximation:
 @dataclass(frozen=True)
 class Candidates:
     """What a search found. For `lsh`, `recall` is as `Approximation.run` gives it, and `exact_search` says that the
-    exact search ran in its place."""
+    exact search ran in its place. `left_out` says that records were left out, to keep within the limit on pairs."""
 
     pairs: ScoredPairs
     recall: float | None = None
     exact_search: bool = False
+    left_out: bool = False
 
 
 def find_candidates(
     left: Words, right: Packed, threshold: Threshold, terms: Terms, work: Work, runner: Runner = Task.run
 ) -> Candidates:
-    """The pairs of filters at or above the threshold, by the method in the terms. Only `lsh` may miss some."""
+    """The pairs of filters at or above the threshold, by the method in the terms. Only `lsh` may miss some.
+
+    Past the limit on pairs, a threshold that the terms give fails, and an automatic one leaves out crowded records.
+    """
+    if terms.threshold != "auto":
+        return _search(left, right, threshold, terms, work, runner)
+    work = replace(work, max_pairs=max(work.max_pairs, len(right)))  # a pair for each record takes less than its filter
+    with suppress(TooManyPairsError):
+        return _search(left, right, threshold, terms, work, runner)
+    for attempt, rows in enumerate(fewer_queries(left, to_words(right), threshold, work)):
+        with suppress(TooManyPairsError):
+            if len(rows):
+                found = _search(left, take(right, rows), threshold, terms, work.scope(f"fewer-{attempt}"), runner)
+                found.pairs.hits["right"] = rows[found.pairs.hits["right"]]
+                return replace(found, left_out=True)
+    return Candidates(ScoredPairs(join([]), threshold), left_out=True)
+
+
+def _search(left: Words, right: Packed, threshold: Threshold, terms: Terms, work: Work, runner: Runner) -> Candidates:
     if terms.method is not Method.LSH:
         return Candidates(ScoredPairs(runner(Task(threshold, terms.method), left, right, work).hits, threshold))
     approximation = Approximation(left, right, threshold, terms.recall, work)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.matching.kernels.bits import NO_ROW, Rows, Words, take
+from linkage_unit.matching.kernels.bits import NO_ROW, Rows, Words
 from linkage_unit.matching.kernels.compiling import kernel
 from linkage_unit.matching.kernels.hits import Hits
 from linkage_unit.matching.similarity import Threshold
@@ -14,14 +14,14 @@ from linkage_unit.matching.similarity import Threshold
 
 @dataclass(frozen=True)
 class ScoredPairs:
-    """Pairs of a left and a right number, in no particular order, that all reach `threshold`.
+    """Pairs of a left and a right number, in no particular order, that all reach `threshold` if it is given.
 
-    The numbers are of filters until `score`, and of records after it. Each of the `hits` keeps its score as a fraction
+    The numbers are of filters until `score`, and of people after it. Each of the `hits` keeps its score as a fraction
     of whole numbers, so that ties and thresholds are exact.
     """
 
     hits: Hits
-    threshold: Threshold
+    threshold: Threshold | None
 
     @property
     def dice(self) -> NDArray[np.float64]:
@@ -60,9 +60,15 @@ class Groups:
         """Whether no two records share a group, so that a group's number is its row."""
         return len(self.firsts) == len(self.successors)
 
-    def distinct(self, words: Words) -> Words:
-        """Each group's filter, from the filters of all the records."""
-        return words if self.are_single else take(words, self.firsts)
+    @property
+    def first_of_each(self) -> Rows:
+        """For every row, the first row of its group."""
+        firsts = np.arange(len(self.successors), dtype=np.uint32)
+        followed = np.flatnonzero(self.successors != NO_ROW)
+        firsts[self.successors[followed]] = followed
+        while len(followed) and not np.array_equal(earlier := firsts[firsts], firsts):  # each round doubles the reach
+            firsts = earlier
+        return firsts
 
 
 @kernel

@@ -1,39 +1,48 @@
 """A whole linkage under a project's terms, in four steps over `ScoredPairs`.
 
 1. `find_candidates` searches for the pairs of filters that are similar enough to matter.
-2. `score` turns pairs of filters into pairs of the records that they stand for.
+2. `score` turns pairs of filters into scored pairs of people.
 3. `decide` keeps the pairs that are matches.
 4. `solve` chooses the links among the matches.
 
 The threshold is chosen before all four, from samples, because the search can only skip what lies below a known one.
+After them, `judge` says how far the links can be trusted.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from linkage_unit.matching.candidates import Runner, Task, find_candidates
+from linkage_unit.matching.evidence import Scorer
 from linkage_unit.matching.indexes.planning import Plan
 from linkage_unit.matching.indexes.search import search
+from linkage_unit.matching.judging import judge
 from linkage_unit.matching.kernels.bits import Packed, Rows, to_words
 from linkage_unit.matching.pairs import Groups
+from linkage_unit.matching.people import Numbers, People
 from linkage_unit.matching.scoring import score
 from linkage_unit.matching.similarity import Threshold
 from linkage_unit.matching.solving import solve
-from linkage_unit.matching.threshold import choose_threshold, decide
+from linkage_unit.matching.threshold import Choice, decide
 from linkage_unit.matching.work import Checkpoints, Work
-from protocol.messages import Outcome
+from protocol.messages import Caveat, Outcome
 from protocol.terms import MAX_PAIRS, Measure, Pairing, Terms
 
 
 @dataclass(frozen=True)
 class Links:
-    """Row numbers of the linked pairs, sorted by left row and then by right, and what the owners are told of them."""
+    """The linked people, sorted by the left and then by the right, and what the owners are told of them.
+
+    `sure` is each link's grade, if the terms ask for grades.
+    """
 
     left: Rows
     right: Rows
     outcome: Outcome
+    sure: NDArray[np.bool_] | None = None
 
 
 def link(
@@ -42,39 +51,51 @@ def link(
     terms: Terms,
     *,
     threads: int,
+    people: tuple[Numbers | None, Numbers | None] = (None, None),
     max_pairs: int = MAX_PAIRS,
     checkpoints: Checkpoints | None = None,
     on_progress: Callable[[float], None] | None = None,
     runner: Runner = Task.run,
     scope: str = "link",
 ) -> Links:
-    """Link two arrays of filters, one record a row. The same filters and terms always give the same links.
+    """Link two arrays of filters. The same filters and terms always give the same links.
+
+    `people` gives each filter's person on either side, counting up from 0. Without it, each filter is a person.
 
     A call with the `checkpoints` and the `scope` of an interrupted one goes on from there, so linkages of other
     filters or terms that share the store must each have a scope of their own. `on_progress` gets the share that is
-    done, and may raise to stop the work. `runner` says where the search runs. If more than `max_pairs` pairs reach the
-    threshold, `TooManyPairsError` is raised.
+    done, and may raise to stop the work. `runner` says where the search runs. If more than `max_pairs` pairs reach a
+    threshold that the terms give, `TooManyPairsError` is raised.
     """
     work = Work(threads, max_pairs, checkpoints, on_progress).scope(scope)
-    words = to_words(left, threads)
-    choice = choose_threshold(words, right, terms, work.scope("threshold", stop=0))
-    # When every pair is wanted, searching identical filters once would save no pairs.
-    groups = Groups.of_identical(words) if terms.pairs is Pairing.ONE_TO_ONE else Groups.of_one(len(words))
-    words = groups.distinct(words)
+    ours, theirs = (
+        People.of(to_words(side, threads), owners) for side, owners in zip((left, right), people, strict=True)
+    )
+    scorer = Scorer(ours, theirs, terms, threads)
+    choice = Choice(ours, theirs, scorer, terms, work.scope("threshold", stop=0))
+    # When every pair is wanted, searching equal people once would save no pairs.
+    groups = ours.equals if terms.pairs is Pairing.ONE_TO_ONE else Groups.of_one(len(ours))
+    searched, _ = ours.variants(groups.firsts)
 
-    candidates = find_candidates(words, right, choice.threshold, terms, work.scope("candidates"), runner)
-    scored = score(candidates.pairs, groups)
+    queries = theirs.words.view(np.uint8)
+    candidates = find_candidates(
+        ours.words_of(searched), queries, choice.for_search, terms, work.scope("candidates"), runner
+    )
+    candidates.pairs.hits["left"] = searched[candidates.pairs.hits["left"]]
+    scored = score(candidates.pairs, ours, theirs, scorer)
     matches = decide(scored, choice.threshold)
-    left_rows, right_rows = solve(matches, groups, terms.pairs)
+    links = solve(matches, groups, terms.pairs)
 
+    judgement = judge(ours, theirs, links, choice, scorer, terms)
     outcome = Outcome(
         threshold=choice.threshold.value,
         basis=choice.basis,
-        false_link_share=choice.false_link_share(len(left_rows)),
+        false_link_share=judgement.false_link_share,
+        caveats=(*judgement.caveats, *([Caveat.CROWDS] if candidates.left_out else [])),
         recall=None if candidates.recall is None else round(candidates.recall, 3),
         exact_search=candidates.exact_search,
     )
-    return Links(left_rows, right_rows, outcome)
+    return Links(*links, outcome, judgement.sure)
 
 
 def warm_up() -> None:

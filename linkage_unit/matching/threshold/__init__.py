@@ -1,5 +1,5 @@
 """Step 3, deciding which pairs are matches: the threshold, given in the terms or estimated from the filters."""
 
-from linkage_unit.matching.threshold.deciding import Choice, choose_threshold, decide
+from linkage_unit.matching.threshold.deciding import Choice, decide
 
-__all__ = ["Choice", "choose_threshold", "decide"]
+__all__ = ["Choice", "decide"]

@@ -9,8 +9,8 @@ from math import ceil
 
 import numpy as np
 
-from linkage_unit.matching.indexes.neighbours import Neighbours
-from linkage_unit.matching.kernels.bits import Words, popcounts, sample
+from linkage_unit.matching.evidence import Scorer
+from linkage_unit.matching.similarity import Threshold
 from linkage_unit.matching.threshold.non_matches import (
     TOP,
     Floats,
@@ -19,9 +19,11 @@ from linkage_unit.matching.threshold.non_matches import (
     at_or_above,
     closeness,
     from_top,
-    to_levels,
+    span_of,
 )
-from protocol.terms import Pairing
+from linkage_unit.matching.threshold.repeats import Repeats
+from linkage_unit.matching.threshold.sampling import NEIGHBOURS, Neighbourhood, sample_people
+from protocol.terms import Pairing, Terms
 
 # "By trial" here means on the generated and public tasks of docs/quality.md. No theory gives those values.
 
@@ -31,7 +33,6 @@ _CAUTIOUS_CLOSENESS = 0.72  # the same for fuller filters: with 29% of the bits 
 _FEWEST_RECORDS = 100  # in the larger file; fewer show too few close non-matches to learn from. By trial
 
 # The sizes of the samples, which trade the estimate's precision against its share of the job's time.
-_NEIGHBOURS = 16  # kept for each sampled record; a record with more copies than that shows no non-match
 _FREE_PAIRS = 1_000_000_000  # of a sampled record and another, which take a fraction of a second in all
 _SAMPLED_SHARE = 0.2  # of the smaller file; at two or three times the search's cost a pair, it adds about a half
 _USUAL_SAMPLE = 4000  # of which 1,600 are queries, so that an overlap of 1% still shows 16 partners
@@ -46,21 +47,29 @@ _FEW_LINKS = 15  # with fewer net true links in the whole files, the threshold s
 _NEGLIGIBLE_LINKS = 0.1  # with no sign of an overlap, the threshold rises until only this many false links are expected
 _FEW_CLOSE = 0.25  # links look like relatives if less than this share of the true ones are close,
 _CLEAR_OF_NON_MATCHES = 0.05  # and more than this share of all are expected to be false
+_MANY_CLOSE = 0.05  # the fields are few if a record has so many close non-matches
+
+# Relatives who are in different files. Their scores spread this far to either side of what a household shares,
+_RELATIVES_SPREAD = 55
+_RELATIVES_EXCESS = 1.5  # and they show as this many times more links there than in as many levels above
+
+_CLEAR = 0.02  # a level is clear of non-matches if they are less than this share of the links just above it
+_JUST_ABOVE = 50  # levels
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A Dice threshold, and the number of false links expected at it: None if there were too few records to tell."""
+    """A threshold, and the number of false links expected at it: None if there were too few records to tell.
+
+    Links from `clear_of_non_matches` up are seldom false. `relatives` is the number of pairs that were left out because
+    they score as relatives do, and `few_fields` says that most records have close non-matches.
+    """
 
     dice: float
     false_links: float | None
-
-    def false_link_share(self, links: int) -> float | None:
-        """The false share of that many links, rounded so that an owner cannot work back to the other file's size."""
-        if self.false_links is None:
-            return None
-        share = min(1, self.false_links / links) if links else 0
-        return round(float(f"{share:.2g}"), 3)
+    clear_of_non_matches: float = 0
+    relatives: float = 0
+    few_fields: bool = False
 
 
 @dataclass(frozen=True)
@@ -76,42 +85,81 @@ class _Forecast:
     by_chance: Floats
 
 
-def estimate_threshold(
-    left_words: Words, right_words: Words, floor_dice: float, threads: int, pairs: Pairing = Pairing.ONE_TO_ONE
-) -> Estimate:
-    """A Dice threshold of three decimals, at or above the floor. The same filters always give the same one."""
-    small, large = sorted((left_words, right_words), key=len)
-    query_count, decoy_count = _sample_sizes(len(small), len(large))
-    queries, decoys = sample(small, query_count, seed=1), sample(large, decoy_count, seed=2)
-    span = _span(decoys)
-    floor = ceil(round(floor_dice * TOP, 6))
+def estimate_threshold(sides: tuple[Repeats, Repeats], scorer: Scorer, terms: Terms, threads: int) -> Estimate:
+    """A threshold of three decimals on Dice's scale, at or above the floor. The same filters always give the same."""
+    small, large = sorted(sides, key=lambda side: len(side.distinct))
+    sizes = len(small.distinct), len(large.distinct)
+    query_count, decoy_count = _sample_sizes(*sizes)
+    queries, decoys = sample_people(small, query_count, seed=1), sample_people(large, decoy_count, seed=2)
+    span = span_of(large.people.words)
+    floor = ceil(Threshold(terms.measure, terms.floor).dice * TOP)
     cautious = max(floor, round(_CAUTIOUS_DICE * TOP), int(TOP - (1 - _CAUTIOUS_CLOSENESS) * span))
-    if not len(small) or len(large) < _FEWEST_RECORDS:
+    if not sizes[0]:
         return Estimate(cautious / TOP, None)
 
-    [in_small] = _nearest_levels(small, [queries[:decoy_count]], threads)
-    across, in_large = _nearest_levels(large, [queries, decoys], threads)
-    size_ratio = len(small) / len(large)
+    in_small = Neighbourhood(small, scorer, threads).levels(small.people, queries[:decoy_count])
+    neighbourhood = Neighbourhood(large, scorer, threads)
+    across, in_large = neighbourhood.levels(small.people, queries), neighbourhood.levels(large.people, decoys)
+    size_ratio = sizes[0] / sizes[1]
     within = np.concatenate([in_large, _as_if_larger(in_small, size_ratio)])
-    non_matches = NonMatches.among(within, across, span)
-    if non_matches.informative_records < _FEWEST_RECORDS / 2:
+    non_matches = NonMatches.among(within, across, span, max(side.repeated_share for side in sides))
+    if sizes[1] < _FEWEST_RECORDS or non_matches.informative_records < _FEWEST_RECORDS / 2:
         return Estimate(cautious / TOP, None)
 
-    if pairs is Pairing.ALL:
+    if terms.pairs is Pairing.ALL:
         forecast = _forecast_all(across, non_matches)
     else:
-        repeated = _repeated_share(in_small, cautious)
-        forecast = _forecast_one_to_one(across[:, 0], non_matches, repeated, size_ratio)
+        forecast = _forecast_one_to_one(across[:, 0], non_matches, _repeated_share(in_small, cautious), size_ratio)
 
-    lowest = max(floor, int(np.count_nonzero(non_matches.mean_count() > _MOST_NON_MATCHES_A_RECORD)))
-    scale = len(small) / len(queries)
+    close_non_matches = non_matches.mean_count()
+    lowest = max(floor, int(np.count_nonzero(close_non_matches > _MOST_NON_MATCHES_A_RECORD)))
+    scale = sizes[0] / len(queries)
     level = _best_level(forecast, lowest, cautious, span, scale)
-    return Estimate(level / TOP, float(forecast.false[level] * scale))
+    relatives = 0.0
+    if terms.calibration and scorer.adjusted:
+        household = round(TOP * float(scorer.scale.dice(terms.calibration.household_share)))
+        level, relatives = _above_relatives(forecast, level, household, cautious)
+    return Estimate(
+        level / TOP,
+        float(forecast.false[level] * scale * _links_a_pair(sides, terms.pairs)),
+        _clear_level(forecast, level) / TOP,
+        relatives * scale,
+        few_fields=bool(close_non_matches[cautious] > _MANY_CLOSE),
+    )
 
 
-def _nearest_levels(words: Words, samples: list[Words], threads: int) -> list[Levels]:
-    neighbours = Neighbours(words, threads)
-    return [to_levels(neighbours.nearest(queries, _NEIGHBOURS)[1]) for queries in samples]
+def _above_relatives(forecast: _Forecast, level: int, household: int, cautious: int) -> tuple[int, float]:
+    """The level, raised if it would link relatives, and how many of the sampled queries have one.
+
+    Where each file has one member of a household, the decoys show no relatives. But they all score about what a
+    household shares, while partners with errors grow fewer the lower they score.
+    """
+    low, high = max(household - _RELATIVES_SPREAD, 0), household + _RELATIVES_SPREAD
+    if not level < high <= cautious:  # further up, a household shares so much that partners score the same
+        return level, 0
+    there = forecast.true[max(low, level)] - forecast.true[high]
+    above = max(0, forecast.true[high] - forecast.true[min(2 * high - low, TOP)])
+    if there <= _RELATIVES_EXCESS * above + 3 * np.sqrt(above + 1):
+        return level, 0
+    return high, float(there - above)
+
+
+def _clear_level(forecast: _Forecast, level: int) -> int:
+    """The lowest level, from the threshold up, that is clear of non-matches."""
+    ahead = np.minimum(np.arange(TOP + 1) + _JUST_ABOVE, TOP)
+    false, true = forecast.false - forecast.false[ahead], forecast.true - forecast.true[ahead]
+    return level + int(np.argmax((false <= _CLEAR * np.maximum(true + false, 1))[level:]))
+
+
+def _links_a_pair(sides: tuple[Repeats, Repeats], pairing: Pairing) -> float:
+    """How many links one false pair of groups of repeats makes, on average."""
+    left, right = (side.sizes[side.distinct] for side in sides)
+    if pairing is Pairing.ALL:
+        return float(left.mean() * right.mean())
+    at_least = [
+        from_top(np.bincount(sizes) / len(sizes))[1 : min(left.max(), right.max()) + 1] for sizes in (left, right)
+    ]
+    return float(np.dot(*at_least))  # the mean of the lesser size
 
 
 def _best_level(forecast: _Forecast, lowest: int, cautious: int, span: float, scale: float) -> int:
@@ -151,18 +199,12 @@ def _sample_sizes(small: int, large: int) -> tuple[int, int]:
     return queries, (records - queries) * large // max(1, small + large)
 
 
-def _span(words: Words) -> float:
-    """The levels between equal filters and random ones, whose Dice coefficient is the share of bits that are set."""
-    fill = popcounts(words).sum() / max(1, words.size * 64)
-    return TOP * max(0.1, 1 - float(fill))
-
-
 def _as_if_larger(levels: Levels, size_ratio: float) -> Levels:
     """In a file n times as large, a record has as many non-matches nearby as n records have here."""
     others = np.where(levels == TOP, 0, levels)
     groups = np.array_split(others, count) if (count := int(len(levels) * size_ratio)) else []
-    pooled = [np.sort(group, axis=None)[::-1][:_NEIGHBOURS] for group in groups]
-    return np.array(pooled, np.intp).reshape(-1, _NEIGHBOURS)
+    pooled = [np.sort(group, axis=None)[::-1][:NEIGHBOURS] for group in groups]
+    return np.array(pooled, np.intp).reshape(-1, NEIGHBOURS)
 
 
 def _repeated_share(levels: Levels, same_person: int) -> float:

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from linkage_unit.matching.kernels.bits import Words, popcounts, sample
+
 Floats = NDArray[np.float64]
 Levels = NDArray[np.intp]
 
@@ -23,12 +25,19 @@ _SAME_THIN_BELOW = 0.7  # records of one person may be as dense down to here as 
 _SAME_THINNING = 0.1  # and below it their density falls by a factor of e over this distance
 _NON_MATCH_THINNING = 0.04  # the same for non-matches going up, where none is seen; most files have a steeper tail
 _SAME_MARGIN = 1.5  # a factor on that bound, so that repeats are seldom taken for non-matches
+_CHANGED = 0.15  # of the people with equal records are taken to have one that differs too, which counts towards it
 _TAIL_FROM = 3.0  # above the level that only this many sampled non-matches reach, the tail is extrapolated
 
 
 def to_levels(dice: Floats) -> Levels:
     """Dice coefficients as levels: 0.8125 is 812. A rounding error does not push a whole level down."""
     return (dice * TOP + 1e-9).astype(np.intp)
+
+
+def span_of(words: Words) -> float:
+    """The levels between equal filters and random ones, whose Dice coefficient is the share of bits that are set."""
+    some = sample(words, 4096, seed=2)
+    return TOP * max(0.1, 1 - float(popcounts(some).sum() / max(1, some.size * 64)))
 
 
 def closeness(span: float) -> Floats:
@@ -54,9 +63,12 @@ class NonMatches:
     span: float
 
     @classmethod
-    def among(cls, levels: Levels, across: Levels, span: float) -> "NonMatches":
-        """From the levels of sampled records' neighbours within their own file, and of others' `across` the files."""
-        return cls(levels, _non_match_chances(levels, across, span)[levels], span)
+    def among(cls, levels: Levels, across: Levels, span: float, repeated: float) -> "NonMatches":
+        """From the levels of sampled records' neighbours within their own file, and of others' `across` the files.
+
+        `repeated` is the share of those records that stand for a group of repeats.
+        """
+        return cls(levels, _non_match_chances(levels, across, span, repeated)[levels], span)
 
     @property
     def informative_records(self) -> float:
@@ -86,14 +98,14 @@ class NonMatches:
         return np.asarray(seen / self.informative_records)
 
 
-def _non_match_chances(levels: Levels, across: Levels, span: float) -> Floats:
+def _non_match_chances(levels: Levels, across: Levels, span: float, repeated: float) -> Floats:
     """For each level, the share of the neighbours there that are other people rather than repeats.
 
     Neighbours that are too many to be repeats are non-matches, so a file keeps its households. So are neighbours
     across the files that are too many to be partners. The rest count only as far as they continue the tail below them.
     """
-    density, unexplained = _densities(levels, span)
-    unexplained = np.maximum(unexplained, _densities(across, span)[1])
+    density, unexplained = _densities(levels, span, repeated)
+    unexplained = np.maximum(unexplained, _densities(across, span, repeated)[1])
     thinning = np.exp(-1 / (_NON_MATCH_THINNING * span))
     chances, non_matches = np.zeros(TOP + 1), 0.0
     for level in range(TOP):
@@ -102,7 +114,7 @@ def _non_match_chances(levels: Levels, across: Levels, span: float) -> Floats:
     return chances
 
 
-def _densities(levels: Levels, span: float) -> tuple[Floats, Floats]:
+def _densities(levels: Levels, span: float, repeated: float) -> tuple[Floats, Floats]:
     """A record's neighbours at each level, and how many of them cannot be the same person.
 
     The same person's records are mostly nearly equal, so the nearly equal neighbours bound their number at any level.
@@ -110,7 +122,7 @@ def _densities(levels: Levels, span: float) -> tuple[Floats, Floats]:
     counts = _at_each(levels) / len(levels)
     counts[TOP] = 0  # the record itself and its exact copies, which say nothing of inexact ones
     nearly_equal = closeness(span) >= _NEARLY_EQUAL
-    most_same = _SAME_MARGIN * counts[nearly_equal].sum() / ((1 - _NEARLY_EQUAL) * span)
+    most_same = _SAME_MARGIN * (counts[nearly_equal].sum() + _CHANGED * repeated) / ((1 - _NEARLY_EQUAL) * span)
     fading = np.exp(np.minimum(0, closeness(span) - _SAME_THIN_BELOW) / _SAME_THINNING)
     density = _smooth(counts, _SMOOTHING * span)
     return density, np.where(nearly_equal, 0, density - most_same * fading)

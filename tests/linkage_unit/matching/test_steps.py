@@ -1,5 +1,7 @@
 """Each of the four steps alone."""
 
+from linkage_unit.matching.evidence import Scorer
+from linkage_unit.matching.people import People
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -39,11 +41,17 @@ def test_candidates_carry_their_exact_scores():
     assert found == {pair: float(dice) for pair, dice in brute_force(*filters, threshold).items()} != {}
 
 
-def test_scoring_names_each_group_by_its_first_row():
-    groups, of_filters = groups_of(b"AABAC"), scored((0, 7, 9, 20), (1, 7, 8, 20), (2, 3, 7, 20))
-    assert groups.successors.tolist() == [1, 3, NO_ROW, NO_ROW, NO_ROW]
-    assert score(of_filters, groups).hits.tolist() == [(0, 7, 9, 20), (2, 7, 8, 20), (4, 3, 7, 20)]
-    assert of_filters.hits["left"].tolist() == [0, 1, 2]
+def test_scoring_gives_two_people_the_score_of_their_best_variants():
+    left, right = (People.of(to_words(np.ones((3, 8), np.uint8)), np.array(owners)) for owners in ([0, 0, 1], [0, 1, 1]))
+    of_filters = scored((0, 1, 7, 20), (1, 2, 9, 20), (0, 2, 8, 20), (2, 0, 6, 20))
+    scorer = Scorer(left, right, Terms(filter_bits=64), threads=1)
+    assert score(of_filters, left, right, scorer).hits.tolist() == [(0, 1, 9, 20), (1, 0, 6, 20)]
+
+
+def test_equal_filters_are_chained_from_their_first_row():
+    groups = groups_of(b"AABACAA")
+    assert groups.successors.tolist() == [1, 3, NO_ROW, 5, NO_ROW, 6, NO_ROW]
+    assert groups.first_of_each.tolist() == [0, 0, 2, 0, 4, 0, 0]
 
 
 @settings(max_examples=40)

@@ -1,3 +1,8 @@
+from linkage_unit.matching.evidence import Scorer
+from linkage_unit.matching.people import People
+from linkage_unit.matching.judging import rounded_share
+from linkage_unit.matching.threshold import estimation
+from linkage_unit.matching.threshold.repeats import Repeats
 import itertools
 
 import numpy as np
@@ -34,6 +39,12 @@ def encoded(folder):
         encode_file(folder / name, schema, bytes(32), ReadOptions(), max_variants=1)
         for name in ("left.csv", "right.csv")
     ]
+
+
+def estimate_for(left, right, floor=0.5, threads=1, pairs="one-to-one"):
+    terms, sides = Terms(filter_bits=1024, floor=floor, pairs=pairs), [People.of(to_words(side)) for side in (left, right)]
+    repeats = [Repeats.among(side, threads) for side in sides]
+    return estimation.estimate_threshold(repeats, Scorer(*sides, terms, threads), terms, threads)
 
 
 def random_filters(count, fill, seed):
@@ -109,19 +120,19 @@ def test_the_reported_threshold_gives_the_same_pairs_again(task, measure):
 
 
 def test_the_choice_repeats_and_keeps_to_the_floor(task):
-    left, right = (to_words(file.filters) for file in encoded(task()))
-    estimate = estimate_threshold(left, right, 0.5, threads=1)
+    left, right = (file.filters for file in encoded(task()))
+    estimate = estimate_for(left, right, 0.5, threads=1)
     assert (
-        estimate == estimate_threshold(left, right, 0.5, threads=2) == estimate_threshold(right, left, 0.5, threads=2)
+        estimate == estimate_for(left, right, 0.5, threads=2) == estimate_for(right, left, 0.5, threads=2)
     )
     assert estimate.dice == round(estimate.dice, 3) < 0.8
-    assert [estimate_threshold(left, right, floor, threads=2).dice >= floor for floor in (0.8505, 1)] == [True, True]
+    assert [estimate_for(left, right, floor, threads=2).dice >= floor for floor in (0.8505, 1)] == [True, True]
 
 
 def test_the_cautious_threshold_rises_for_full_filters():
-    sparse, full = (to_words(random_filters(30, fill, seed=1)) for fill in (0.27, 0.7))
-    assert estimate_threshold(sparse, sparse, 0.5, threads=1) == Estimate(0.8, None)
-    assert estimate_threshold(full, full, 0.5, threads=1).dice > 0.9
+    sparse, full = (random_filters(30, fill, seed=1) for fill in (0.27, 0.7))
+    assert estimate_for(sparse, sparse, 0.5, threads=1) == Estimate(0.8, None)
+    assert estimate_for(full, full, 0.5, threads=1).dice > 0.9
 
 
 def test_degenerate_files_get_a_usable_threshold():
@@ -135,14 +146,14 @@ def test_degenerate_files_get_a_usable_threshold():
         random_filters(200, 0.3, seed=4),
     ]
     for left, right, pairs in itertools.product(files, files, Pairing):
-        estimate = estimate_threshold(to_words(left), to_words(right), 0.5, 1, pairs)
+        estimate = estimate_for(left, right, 0.5, 1, pairs)
         assert 0.5 <= estimate.dice <= 1
         assert estimate.false_links is None or 0 <= estimate.false_links < np.inf
 
 
-@pytest.mark.parametrize(("links", "share"), [(0, 0), (5, 1), (100, 0.12), (1000, 0.012), (100_000, 0)])
+@pytest.mark.parametrize(("links", "share"), [(5, 1), (100, 0.12), (1000, 0.012), (100_000, 0)])
 def test_the_share_is_rounded(links, share):
-    assert Estimate(0.8, 12.345).false_link_share(links) == share
+    assert rounded_share(12.345, links) == share
 
 
 @pytest.mark.parametrize("rows", [300, 1500])

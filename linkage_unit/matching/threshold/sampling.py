@@ -1,0 +1,54 @@
+"""The scores of sampled people with their nearest neighbours, in the other file and in their own."""
+
+import numpy as np
+
+from linkage_unit.matching.evidence import Scorer
+from linkage_unit.matching.indexes.neighbours import Neighbours
+from linkage_unit.matching.kernels.bits import take
+from linkage_unit.matching.people import Numbers, People, best_of_each
+from linkage_unit.matching.threshold.non_matches import TOP, Levels, to_levels
+from linkage_unit.matching.threshold.repeats import Repeats
+
+NEIGHBOURS = 16  # kept for each sampled person
+_ADJUSTED = (
+    8  # of its filters' neighbours get their adjusted scores; the others are too far down to bear on a threshold
+)
+
+
+def sample_people(side: Repeats, count: int, seed: int) -> Numbers:
+    """Up to `count` people who do not repeat one another, in random order."""
+    return side.distinct[np.random.default_rng(seed).choice(len(side.distinct), min(count, len(side.distinct)), False)]
+
+
+class Neighbourhood:
+    """One file's people, each group of repeats once, among whom others can be looked up."""
+
+    def __init__(self, side: Repeats, scorer: Scorer, threads: int) -> None:
+        self._people, self._scorer = side.people, scorer
+        self._rows, _ = side.people.variants(side.distinct)
+        self._index = Neighbours(side.people.words_of(self._rows), threads)
+
+    def levels(self, file: People, sampled: Numbers) -> Levels:
+        """For each sampled person of `file`, the levels of its nearest people here, best first.
+
+        Two people score what their best pair of variants does. A person who finds itself is at the top level.
+        """
+        rows, places = file.variants(sampled)
+        found_at, scores = self._index.nearest(take(file.words, rows), NEIGHBOURS)
+        nearest, is_found = self._rows[found_at], scores > 0
+        if self._scorer.adjusted:
+            adjusted = self._scorer(file, rows.repeat(_ADJUSTED), self._people, nearest[:, :_ADJUSTED].ravel())
+            scores[:, :_ADJUSTED] = adjusted.reshape(-1, _ADJUSTED)
+            scores[:, _ADJUSTED:] = np.minimum(scores[:, _ADJUSTED:], scores[:, :_ADJUSTED].min(axis=1, keepdims=True))
+        found, places = self._people.owners[nearest], np.broadcast_to(places[:, None], nearest.shape)
+        if file is self._people:
+            scores[found == sampled[places]] = 1
+        found, places, levels = found[is_found], places[is_found], to_levels(scores[is_found])
+
+        best = best_of_each(places << 32 | found, levels)
+        best = best[np.lexsort((TOP - levels[best], places[best]))]
+        places, levels = places[best], levels[best]
+        ranks = np.arange(len(places)) - np.searchsorted(places, places)
+        table = np.zeros((len(sampled), NEIGHBOURS), np.intp)
+        table[places[ranks < NEIGHBOURS], ranks[ranks < NEIGHBOURS]] = levels[ranks < NEIGHBOURS]
+        return table
