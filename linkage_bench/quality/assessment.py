@@ -11,11 +11,20 @@ from data_owner.records.preparation import EncodedFile, encode_file
 from data_owner.records.reading import ReadOptions, load_schema
 from data_owner.records.schemes import scheme_of
 from linkage_bench.score import Score
-from linkage_unit.matching import Links, link
+from linkage_unit.matching import link
+from linkage_unit.matching.candidates import find_candidates
+from linkage_unit.matching.evidence import Floats, Scorer
+from linkage_unit.matching.kernels.bits import Rows, to_words
+from linkage_unit.matching.pairs import Groups
+from linkage_unit.matching.people import People
+from linkage_unit.matching.scoring import score
+from linkage_unit.matching.similarity import Threshold
+from linkage_unit.matching.solving import solve
+from linkage_unit.matching.work import Work
 from plumbing.cores import usable_cores
 from protocol.errors import InputError
 from protocol.messages import Outcome
-from protocol.terms import Terms
+from protocol.terms import Measure, Terms
 
 _FILES = ("left.csv", "right.csv", "truth.csv", "schema.toml")
 _THREADS = usable_cores()
@@ -41,20 +50,29 @@ def assess(folder: Path, key_number: int) -> Assessment:
     truth = _read_truth(folder / "truth.csv")
     schema = load_schema(folder / "schema.toml")
     master = hashlib.sha256(f"benchmark key {key_number}".encode()).digest()
-    left, right = (encode_file(folder / name, schema, master, ReadOptions(), max_variants=1) for name in _FILES[:2])
-    least, most = scheme_of(schema).set_bit_bounds(schema)
-    terms = Terms(filter_bits=schema.filter_bits, min_set_bits=least, max_set_bits=most)
+    left, right = (encode_file(folder / name, schema, master, ReadOptions()) for name in _FILES[:2])
+    terms = Terms.model_validate(scheme_of(schema).terms(schema))
 
-    chosen = link(left.filters, right.filters, terms, threads=_THREADS)
+    chosen = link(left.filters, right.filters, terms, threads=_THREADS, people=(left.people, right.people))
     true_pairs = _most_one_to_one(truth)
-    judged = _judge(chosen, left, right, truth)
-    score = Score.from_counts(int(judged["correct"].sum()), len(judged), true_pairs)
+    judged = _judge(chosen.left, chosen.right, left, right, truth)
+    found = Score.from_counts(int(judged["correct"].sum()), len(judged), true_pairs)
 
-    # Links are made from the top down, so those of any higher threshold are the first of these.
     lower = max(terms.floor, round(chosen.outcome.threshold - _BEST_WITHIN, 3))
-    wider = link(left.filters, right.filters, terms.model_copy(update={"threshold": lower}), threads=_THREADS)
-    best_threshold, best_f1 = _best_threshold(_judge(wider, left, right, truth), true_pairs)
-    return Assessment(chosen.outcome, len(judged), true_pairs, score, best_threshold, best_f1)
+    ours, theirs, scores = _scored_links(left, right, terms, lower)
+    judged_wider = _judge(ours, theirs, left, right, truth).with_columns(dice=scores)
+    return Assessment(chosen.outcome, len(judged), true_pairs, found, *_best_threshold(judged_wider, true_pairs))
+
+
+def _scored_links(left: EncodedFile, right: EncodedFile, terms: Terms, lowest: float) -> tuple[Rows, Rows, Floats]:
+    """The links from this Dice coefficient up, and their scores. Those of a higher threshold are the best of them."""
+    ours, theirs = (People.of(to_words(side.filters), side.people) for side in (left, right))
+    found = find_candidates(ours.words, right.filters, Threshold(Measure.DICE, lowest), terms, Work(_THREADS)).pairs
+    scored = score(found, ours, theirs, Scorer(ours, theirs, terms, _THREADS))
+    links = solve(scored, Groups.of_one(len(ours)), terms.pairs)
+    pairs = pl.DataFrame({"left": scored.hits["left"], "right": scored.hits["right"], "score": scored.dice})
+    linked = pl.DataFrame({"left": links[0], "right": links[1]}).join(pairs, ["left", "right"], maintain_order="left")
+    return *links, linked["score"].to_numpy()
 
 
 def _read_truth(path: Path) -> pl.DataFrame:
@@ -71,14 +89,15 @@ def _most_one_to_one(truth: pl.DataFrame) -> int:
     return int(linkable["count"].sum())
 
 
-def _judge(links: Links, left: EncodedFile, right: EncodedFile, truth: pl.DataFrame) -> pl.DataFrame:
-    ours, theirs = left.filters[links.left], right.filters[links.right]
-    common, total = (np.bitwise_count(bits).sum(axis=1) for bits in (ours & theirs, np.hstack([ours, theirs])))
-    pairs = pl.DataFrame(
-        {"left_id": left.ids.gather(links.left), "right_id": right.ids.gather(links.right), "dice": 2 * common / total}
-    )
-    judged = pairs.join(truth.with_columns(correct=True), on=["left_id", "right_id"], how="left")
-    return judged.select("dice", pl.col("correct").fill_null(False))
+def _judge(ours: Rows, theirs: Rows, left: EncodedFile, right: EncodedFile, truth: pl.DataFrame) -> pl.DataFrame:
+    pairs = pl.DataFrame({"left_id": ids_of(left, ours), "right_id": ids_of(right, theirs)})
+    judged = pairs.join(truth.with_columns(correct=True), ["left_id", "right_id"], "left", maintain_order="left")
+    return judged.select(pl.col("correct").fill_null(False))
+
+
+def ids_of(file: EncodedFile, people: Rows) -> pl.Series:
+    """The IDs of these people, in a file that has one row for each."""
+    return file.ids.gather(np.argsort(file.row_people)[people])
 
 
 def _best_threshold(judged: pl.DataFrame, true_pairs: int) -> tuple[float, float]:

@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from data_owner.records.schemes.v1.encoding import Encoder
+from data_owner.records.schemes.v2.encoding.encoder import Encoder
 from linkage_bench.privacy.attack import attack, share_named_blindly
 from linkage_bench.privacy.plot import write_plot
 from linkage_bench.privacy.study import study

@@ -12,6 +12,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from data_owner.records.preparation import encode_file
 from data_owner.records.reading import ReadOptions, load_schema
 from data_owner.records.schemes import scheme_of
+from linkage_bench.quality.assessment import ids_of
 from linkage_bench.reid.arrays import Floats, Indices, squared_distances, standardise
 from linkage_bench.reid.baselines.pairing import named
 from linkage_bench.reid.suite.layout import Pair, read_sides
@@ -102,10 +103,8 @@ def by_encoding(folder: Path) -> list[Pair]:
     """Pivotlink with its defaults: it sees Bloom filters only, and links no pair that it doubts."""
     schema = load_schema(folder / "schema.toml")
     left, right = (
-        encode_file(folder / name, schema, _BENCHMARK_KEY, ReadOptions(), max_variants=1)
-        for name in ("left.csv", "right.csv")
+        encode_file(folder / name, schema, _BENCHMARK_KEY, ReadOptions()) for name in ("left.csv", "right.csv")
     )
-    least, most = scheme_of(schema).set_bit_bounds(schema)
-    terms = Terms(filter_bits=schema.filter_bits, min_set_bits=least, max_set_bits=most)
-    links = link(left.filters, right.filters, terms, threads=1)
-    return named((links.left.astype(np.intp), links.right.astype(np.intp)), left.ids, right.ids)
+    terms = Terms.model_validate(scheme_of(schema).terms(schema))
+    links = link(left.filters, right.filters, terms, threads=1, people=(left.people, right.people))
+    return list(zip(ids_of(left, links.left), ids_of(right, links.right), strict=True))

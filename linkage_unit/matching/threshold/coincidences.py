@@ -5,8 +5,8 @@ fall differently. A value that many people share is as common in the other file,
 the other file only as often as anyone is.
 """
 
-from math import sqrt
 from dataclasses import dataclass
+from math import sqrt
 
 import numpy as np
 from numpy.typing import NDArray
@@ -86,9 +86,7 @@ def _false_links(groups: tuple[NDArray[np.intp], ...], linked: tuple[NDArray[np.
     is_single = (linked[0] == 1) & (linked[1] == 1)
     singles = int(is_single.sum())
     # Two people who share a value fall one in each file twice as often as both in one.
-    doubles = [
-        int(np.sum(sizes == 2) - np.sum(own == 2)) for sizes, own in zip(groups, linked, strict=True)
-    ]
+    doubles = [int(np.sum(sizes == 2) - np.sum(own == 2)) for sizes, own in zip(groups, linked, strict=True)]
     false_singles = min(singles, 2 * sqrt(max(0, doubles[0]) * max(0, doubles[1])))
     # The single records show how many people have a partner at all.
     partnered = (singles - false_singles) / max(1, min(int(np.sum(sizes == 1)) for sizes in groups))

@@ -1,15 +1,15 @@
 """Each of the four steps alone."""
 
-from linkage_unit.matching.evidence import Scorer
-from linkage_unit.matching.people import People
 import numpy as np
 import pytest
 from hypothesis import given, settings
 
 from linkage_unit.matching.candidates import find_candidates
+from linkage_unit.matching.evidence import Scorer
 from linkage_unit.matching.kernels.bits import NO_ROW, to_words
 from linkage_unit.matching.kernels.hits import HIT
 from linkage_unit.matching.pairs import Groups, ScoredPairs
+from linkage_unit.matching.people import People
 from linkage_unit.matching.scoring import score
 from linkage_unit.matching.similarity import Threshold
 from linkage_unit.matching.solving import solve
@@ -42,7 +42,9 @@ def test_candidates_carry_their_exact_scores():
 
 
 def test_scoring_gives_two_people_the_score_of_their_best_variants():
-    left, right = (People.of(to_words(np.ones((3, 8), np.uint8)), np.array(owners)) for owners in ([0, 0, 1], [0, 1, 1]))
+    left, right = (
+        People.of(to_words(np.ones((3, 8), np.uint8)), np.array(owners)) for owners in ([0, 0, 1], [0, 1, 1])
+    )
     of_filters = scored((0, 1, 7, 20), (1, 2, 9, 20), (0, 2, 8, 20), (2, 0, 6, 20))
     scorer = Scorer(left, right, Terms(filter_bits=64), threads=1)
     assert score(of_filters, left, right, scorer).hits.tolist() == [(0, 1, 9, 20), (1, 0, 6, 20)]

@@ -1,8 +1,3 @@
-from linkage_unit.matching.evidence import Scorer
-from linkage_unit.matching.people import People
-from linkage_unit.matching.judging import rounded_share
-from linkage_unit.matching.threshold import estimation
-from linkage_unit.matching.threshold.repeats import Repeats
 import itertools
 
 import numpy as np
@@ -15,8 +10,13 @@ from linkage_bench.people import write_task
 from linkage_bench.quality.assessment import assess
 from linkage_bench.score import score_pairs
 from linkage_unit.matching import link
+from linkage_unit.matching.evidence import Scorer
+from linkage_unit.matching.judging import rounded_share
 from linkage_unit.matching.kernels.bits import to_words
-from linkage_unit.matching.threshold.estimation import Estimate, estimate_threshold
+from linkage_unit.matching.people import People
+from linkage_unit.matching.threshold import estimation
+from linkage_unit.matching.threshold.estimation import Estimate
+from linkage_unit.matching.threshold.repeats import Repeats
 from protocol.terms import Pairing, Terms
 
 THREE = {"fields": ("given_name", "surname", "birth_date")}
@@ -42,7 +42,10 @@ def encoded(folder):
 
 
 def estimate_for(left, right, floor=0.5, threads=1, pairs="one-to-one"):
-    terms, sides = Terms(filter_bits=1024, floor=floor, pairs=pairs), [People.of(to_words(side)) for side in (left, right)]
+    terms, sides = (
+        Terms(filter_bits=1024, floor=floor, pairs=pairs),
+        [People.of(to_words(side)) for side in (left, right)],
+    )
     repeats = [Repeats.among(side, threads) for side in sides]
     return estimation.estimate_threshold(repeats, Scorer(*sides, terms, threads), terms, threads)
 
@@ -122,9 +125,7 @@ def test_the_reported_threshold_gives_the_same_pairs_again(task, measure):
 def test_the_choice_repeats_and_keeps_to_the_floor(task):
     left, right = (file.filters for file in encoded(task()))
     estimate = estimate_for(left, right, 0.5, threads=1)
-    assert (
-        estimate == estimate_for(left, right, 0.5, threads=2) == estimate_for(right, left, 0.5, threads=2)
-    )
+    assert estimate == estimate_for(left, right, 0.5, threads=2) == estimate_for(right, left, 0.5, threads=2)
     assert estimate.dice == round(estimate.dice, 3) < 0.8
     assert [estimate_for(left, right, floor, threads=2).dice >= floor for floor in (0.8505, 1)] == [True, True]
 
