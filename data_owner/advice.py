@@ -29,6 +29,18 @@ ADVICE: dict[str, str] = {
     "several-sheets": "Choose one with [sheet].",
     "date-order-undecided": "Pass [date_order={best}] or [date_order={rival}].",
     "date-order-assumed": "Pass [date_order={best}] or [date_order={rival}].",
+    "six-digits-undecided": "If they are whole dates, pass [date_order=ymd], [date_order=dmy] or [date_order=mdy]. "
+    "If they are months, export them as YYYY-MM.",
+    "day-numbers-undecided": "Pass [day_numbers=excel], [day_numbers=sas] or [day_numbers=unix], whichever gives the "
+    "right years, or export the dates as YYYY-MM-DD.",
+    "day-numbers-assumed": "If the years are wrong, pass [day_numbers].",
+    "late-timestamps": "Export the local dates without a time. If the days are right as written, pass "
+    "[accept={field}].",
+    "impossible-dates": "Export it as YYYY-MM-DD, or name another column with [column={field}=HEADER].",
+    "impossible-in-order": "Pass another [date_order], or export it as YYYY-MM-DD.",
+    "frequent-values": "To keep what is real, pass [accept={field}].",
+    "other-script": "If the other file has the same script, pass [accept={field}]. If not, link on a column in Latin "
+    "letters with [column={field}=HEADER].",
     "unreadable-field": "Or name another column with [column={field}=HEADER].",
     "repeated-id": "Give each row its own ID, or name another column with [id_column]. "
     "If rows with one ID are one person, name the ID column as [person_column] too.",

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple, Protocol
@@ -33,14 +33,19 @@ class Cleaned:
     faults: pl.DataFrame
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Survey:
-    """What a first pass over one file has shown, and the way to `clean` each batch of it that follows from that."""
+    """What a first pass over one file has shown, and the way to `clean` each batch of it that follows from that.
+
+    `conventions` is all that `clean` knows of the whole file: a record of plain data for each field. It may hold
+    cell values, so it is as private as the file.
+    """
 
     rows: int
     notes: list[str]
     date_orders: dict[str, DateOrder | None]
     clean: Callable[[pl.DataFrame], Cleaned]
+    conventions: Mapping[str, object]
 
 
 class ShortForms(NamedTuple):

@@ -16,7 +16,7 @@ from protocol.schema import Kind, Schema
 def _survey(batches: Iterable[pl.DataFrame], schema: Schema, options: ReadOptions) -> Survey:
     rows, conventions, notes = find_conventions(batches, schema, options.date_order)
     date_orders = {field: found.date_order for field, found in conventions.items()}
-    return Survey(rows, notes, date_orders, Cleaner(schema, conventions).clean)
+    return Survey(rows, notes, date_orders, Cleaner(schema, conventions).clean, conventions)
 
 
 def _has_enough(values: pl.DataFrame, schema: Schema) -> pl.Series:

@@ -43,8 +43,16 @@ class Findings(NamedTuple):
 
 def find_conventions(batches: Iterable[pl.DataFrame], schema: Schema, date_order: DateOrder | None = None) -> Findings:
     """Count the signs that cells give of their column's conventions. Only counts are kept from batch to batch."""
+    rows, signs = count_signs(batches, schema, date_signs)
+    return decide(schema, rows, signs, lambda field, notes: _date_conventions(field, signs[field], date_order, notes))
+
+
+def count_signs(
+    batches: Iterable[pl.DataFrame], schema: Schema, read_date: Callable[[str], list[str]]
+) -> tuple[int, dict[str, Counter[str]]]:
+    """The number of rows, and how many cells of each field give each sign. `read_date` names a date's signs."""
     signs: dict[str, Counter[str]] = {field: Counter() for field in schema.fields}
-    readers = {field: _sign_reader(CellRule(schema, field, Conventions())) for field in schema.fields}
+    readers = {field: _sign_reader(CellRule(schema, field, Conventions()), read_date) for field in schema.fields}
     rows = 0
     for batch in batches:
         rows += batch.height
@@ -53,12 +61,18 @@ def find_conventions(batches: Iterable[pl.DataFrame], schema: Schema, date_order
             signs[field]["garbled"] += int(batch[field].str.contains(_GARBLED).sum())
             if reader:
                 signs[field].update(_count_signs(batch[field], reader))
+    return rows, signs
 
+
+def decide(
+    schema: Schema, rows: int, signs: dict[str, Counter[str]], decide_dates: Callable[[str, list[str]], Conventions]
+) -> Findings:
+    """From the signs to the conventions. `decide_dates` takes a date field, and the notes to add to."""
     elsewhere = {sign for field, spec in schema.fields.items() if spec.kind is not Kind.NAME for sign in signs[field]}
     conventions, notes = {}, list[str]()
     for field, spec in schema.fields.items():
         if spec.kind is Kind.DATE:
-            conventions[field] = _date_conventions(field, signs[field], date_order, notes)
+            conventions[field] = decide_dates(field, notes)
         elif spec.kind is Kind.NUMBER:
             conventions[field] = _number_conventions(field, signs[field], notes)
         elif spec.kind is Kind.NAME:
@@ -89,9 +103,9 @@ def _count_signs(column: pl.Series, reader: Callable[[str], str]) -> Counter[str
     return signs
 
 
-def _sign_reader(rule: CellRule) -> Callable[[str], str] | None:
+def _sign_reader(rule: CellRule, read_date: Callable[[str], list[str]]) -> Callable[[str], str] | None:
     """From a cell to the names of its signs, joined by spaces so that polars can group by them."""
-    read = {Kind.DATE: _date_signs, Kind.NUMBER: _number_signs}.get(rule.kind)
+    read = {Kind.DATE: read_date, Kind.NUMBER: _number_signs}.get(rule.kind)
     if read is None:
         return None
 
@@ -103,7 +117,8 @@ def _sign_reader(rule: CellRule) -> Callable[[str], str] | None:
     return reader
 
 
-def _date_signs(content: str) -> list[str]:
+def date_signs(content: str) -> list[str]:
+    """What one date shows of its column: the orders that it is possible in, or the kind of number that it is."""
     match parse_date(content):
         case WrittenDate() as written:
             signs = ["short-year"] if written.has_short_year else []
@@ -122,29 +137,33 @@ def _date_signs(content: str) -> list[str]:
             return []
 
 
-def _outweighs(votes: int, against: int) -> bool:
+def outweighs(votes: int, against: int) -> bool:
+    """Whether the cells against are few enough to be slips."""
     return votes > 2 * against and against <= max(_SLIPS, _SLIP_SHARE * votes)
 
 
 def _date_conventions(field: str, signs: Counter[str], chosen: DateOrder | None, notes: list[str]) -> Conventions:
     # Beside 240350, the number 10350 is the first of March, and not a count of days.
-    lost_zeros = signs["six-digits"] > 0 and not _outweighs(signs["day-number"], signs["six-digits"])
+    lost_zeros = signs["six-digits"] > 0 and not outweighs(signs["day-number"], signs["six-digits"])
     # SAS, Stata and R count days from 1960 or 1970, so that their birth dates run below zero; Excel's never do.
-    counts_days = signs["day-number"] > signs["year"] and _outweighs(signs["day-number"], signs["negative"])
+    counts_days = signs["day-number"] > signs["year"] and outweighs(signs["day-number"], signs["negative"])
     day_numbers = counts_days and not lost_zeros
     if day_numbers:
         notes.append(f"{field}: plain numbers are read as Excel's day numbers, which count from 1900.")
+    return Conventions(
+        date_order=date_order_of(field, signs, chosen, notes), day_numbers=day_numbers, lost_zeros=lost_zeros
+    )
+
+
+def date_order_of(field: str, signs: Counter[str], chosen: DateOrder | None, notes: list[str]) -> DateOrder | None:
+    """The order that the owner chose, or else the one that the column shows. None where no date needs one."""
     if signs["short-year"]:
         notes.append(
             f"{field}: two-digit years are read as {LAST_SHORT_YEAR - 99} to {LAST_SHORT_YEAR}. "
             "Export four digits if some lie outside."
         )
-    return Conventions(
-        date_order=chosen or _date_order(field, signs, notes), day_numbers=day_numbers, lost_zeros=lost_zeros
-    )
-
-
-def _date_order(field: str, signs: Counter[str], notes: list[str]) -> DateOrder | None:
+    if chosen:
+        return chosen
     best = max(DateOrder, key=lambda order: signs[order])
     if not signs[best]:
         return None
@@ -152,7 +171,7 @@ def _date_order(field: str, signs: Counter[str], notes: list[str]) -> DateOrder 
         votes, against = signs[f"{best}-not-{rival}"], signs[f"{rival}-not-{best}"]
         either = signs[f"{best}-or-{rival}"]
         at_stake = votes + against + either
-        is_decided = _outweighs(votes, against)
+        is_decided = outweighs(votes, against)
         are_strays = at_stake <= max(_SLIPS, signs["value"] / 100) and 2 * at_stake < signs["value"]
         facts: dict[str, Any] = {"field": field, "best": best, "rival": rival}
         if at_stake and not is_decided and not are_strays:
@@ -182,9 +201,9 @@ def _number_signs(content: str) -> list[str]:
 
 
 def _number_conventions(field: str, signs: Counter[str], notes: list[str]) -> Conventions:
-    if _outweighs(signs["comma"], signs["point"]):
+    if outweighs(signs["comma"], signs["point"]):
         return Conventions(decimal_mark=",")
-    if not _outweighs(signs["point"], signs["comma"]):
+    if not outweighs(signs["point"], signs["comma"]):
         if signs["open-comma"]:
             raise InputError(
                 f"In {field}, a comma before three digits may mark decimals or thousands, and the column does not "

@@ -1,0 +1,158 @@
+"""Cleaned values that stand for nobody become missing. Most show it alone; John Doe is judged by his row."""
+
+from collections.abc import Iterable, Mapping
+
+import polars as pl
+
+from data_owner.records.schemes.v2.attributes import Attribute, attributes_of
+from data_owner.records.schemes.v2.cleaning import vocabulary as words
+from protocol.schema import Kind, Schema
+
+
+def _any(entries: Iterable[str]) -> str:
+    return f"(?:{'|'.join(sorted(entries, key=len, reverse=True))})"
+
+
+_UNKNOWN_CODE = _any(entry.replace(" ", "") for entry in words.UNKNOWN)
+_NO_CODE = rf"{_UNKNOWN_CODE}|x{{3,}}|0{{3,}}"
+# Shorter runs of one digit are real postcodes and serial numbers.
+_NO_NUMBER = rf"{_NO_CODE}|{_any(f'{digit}{{7,}}' for digit in range(1, 10))}|0?1234567890?|9876543210?"
+_BY_ATTRIBUTE = {
+    Attribute.POSTCODE: rf"{_NO_CODE}|0|9{{4,}}|zz99.*|nfa|not known",
+    Attribute.PHONE: rf"{_NO_NUMBER}|0|[0-9]{{1,4}}(?:0{{8,}}|9{{8,}})",
+    Attribute.SEX: rf"{_UNKNOWN_CODE}|u|9",
+    Attribute.BIRTH_YEAR: rf"{_UNKNOWN_CODE}|0{{4}}|9999",
+    Attribute.BIRTH_MONTH: rf"{_UNKNOWN_CODE}|0+|99",
+    Attribute.BIRTH_DAY: rf"{_UNKNOWN_CODE}|0+|99",
+}
+_BY_KIND = {
+    Kind.DATE: rf"{_any(words.NO_DATES)}|(?:0000|9999).*",
+    Kind.CODE: _NO_NUMBER,
+    Kind.TEXT: rf"(?:{_any(words.UNKNOWN + words.NO_ADDRESSES)}(?: |$))+|(?:.* )?no fixed (?:abode|address)(?: .*)?"
+    r"|(?:unknown|test) (?:address|street)|test|x{3,}|0+|(?:no ?e?mail|none|unknown|test) .*\b(?:com|org|net)",
+}
+
+_NO_NAME = rf"\b(?:{_any(words.UNKNOWN + words.NO_NAMES)}|x{{2,}}|z{{3,}}[a-z]*)\b"
+_NEWBORN = rf"\b{_any(words.NEWBORNS)}\b"
+_MAYBE_NEWBORN = rf"^{_any(words.MAYBE_NEWBORNS)}(?: [a-z0-9])?\b"  # Baby, or Baby A
+_WORD = _any(words.DESCRIPTIONS)
+_FILLER = rf"(?:{_WORD}|{_NO_NAME}|{_any(words.LINKING_WORDS)}|[0-9]+)"
+# Test Patient, Lady of the House and Unknown Male, but not the surname Test or the given name Man In.
+_DESCRIPTION = (
+    rf"^(?:{_FILLER} )*(?:{_NO_NAME}[0-9]*|{_WORD} (?:{_FILLER} )*(?:{_WORD}|of|the)|{_WORD} ?[0-9]+"
+    rf"|(?:of|the) {_WORD})(?: {_FILLER})*$"
+)
+_STOCK_NAME = "^{}$".format(
+    _any(form for name in words.STOCK_NAMES for form in (name, " ".join(reversed(name.split(" ", 1)))))
+)
+_SUSPECT = rf"{_NO_NAME}|{_NEWBORN}|\b{_WORD}[0-9]*\b|\b{_any(name.split()[-1] for name in words.STOCK_NAMES)}\b"
+_NAMED_BABY_BEFORE = "2000"  # one who was born earlier and is still registered as Baby is called that
+
+
+def whole_name(schema: Schema) -> pl.Expr:
+    """A row's given names, surnames and full names as one text, in that order. Empty if it has none."""
+    names = _fields(schema, Attribute.GIVEN_NAME, Attribute.SURNAME, Attribute.FULL_NAME)
+    return pl.concat_str(pl.lit(None, pl.String), *names, separator=" ", ignore_nulls=True)
+
+
+def without_known(values: pl.DataFrame, schema: Schema) -> pl.DataFrame:
+    """The values without the placeholders that are the same in every file."""
+    attributes = attributes_of(schema)
+    patterns = {
+        name: _BY_ATTRIBUTE.get(attributes[name], _BY_KIND.get(spec.kind)) for name, spec in schema.fields.items()
+    }
+    values = values.with_columns(
+        _unless(name, pl.col(name).str.contains(f"^(?:{pattern})$")) for name, pattern in patterns.items() if pattern
+    )
+    parts = [_fields(schema, part) for part in (Attribute.BIRTH_YEAR, Attribute.BIRTH_MONTH, Attribute.BIRTH_DAY)]
+    if all(parts):
+        year, month, day = (pl.col(names[0]) for names in parts)
+        is_no_date = (year + month.str.zfill(2) + day.str.zfill(2)).is_in(words.NO_DATES)
+        values = values.with_columns(_unless(names[0], is_no_date) for names in parts)
+
+    # Few rows have a suspect word, so only those go through the many rules for names.
+    names = [name for name, spec in schema.fields.items() if spec.kind is Kind.NAME]
+    is_suspect = pl.any_horizontal(pl.lit(False), *(pl.col(name).str.contains(_SUSPECT) for name in names))
+    if (rows := values.select(pl.arg_where(is_suspect)).to_series()).is_empty():
+        return values
+    judged = _without_false_names(values[rows], schema)
+    return pl.DataFrame(column.clone().scatter(rows, judged[column.name]) for column in values)
+
+
+def without_frequent(values: pl.DataFrame, schema: Schema, frequent: Mapping[str, frozenset[str]]) -> pl.DataFrame:
+    """The values without those that too many people of this file share."""
+    return values.with_columns(
+        _unless(name, (whole_name(schema) if schema.fields[name].kind is Kind.NAME else pl.col(name)).is_in(shared))
+        for name, shared in frequent.items()
+        if shared
+    )
+
+
+def _without_false_names(values: pl.DataFrame, schema: Schema) -> pl.DataFrame:
+    dates = _fields(schema, Attribute.BIRTH_DATE)
+    is_full, can_be_traced = _fullness(schema)
+    is_recent = _either(pl.col(name) >= _NAMED_BABY_BEFORE for name in dates + _fields(schema, Attribute.BIRTH_YEAR))
+
+    def is_newborn(name: str, ending: str) -> pl.Expr:
+        may_be = pl.col(name).str.contains(_MAYBE_NEWBORN + ending)
+        return pl.col(name).str.contains(_NEWBORN) | (may_be & (is_recent | ~is_full))
+
+    newborns = {name: is_newborn(name, "$") for name in _fields(schema, Attribute.GIVEN_NAME)}
+    newborns |= {name: is_newborn(name, "") for name in _fields(schema, Attribute.FULL_NAME)}
+    whole = whole_name(schema)
+    is_nobody = whole.str.contains(_DESCRIPTION) | (whole.str.contains(rf"{_STOCK_NAME}|^{_WORD}$|^test ") & ~is_full)
+
+    changes = []
+    for name, attribute in attributes_of(schema).items():
+        if schema.fields[name].kind is Kind.NAME:
+            value = pl.col(name).str.replace_all(_NO_NAME, "")
+            if attribute is Attribute.FULL_NAME:  # of Baby Boy Hurley, and of Baby of Ann Hurley, the surname is left
+                last = value.str.replace_all(_NEWBORN, "").str.extract(r"([a-z0-9]+) *$")
+                value = pl.when(newborns[name]).then(last).otherwise(value)
+            else:
+                value = pl.when(~_either([newborns.get(name, pl.col(name).str.contains(_NEWBORN))])).then(value)
+            value = value.str.replace_all(" +", " ").str.strip_chars().replace("", None)
+            changes.append(
+                pl.when(~_either([is_nobody, pl.col(name).str.contains(_DESCRIPTION)])).then(value).alias(name)
+            )
+    # The unnamed babies of a file were born within weeks of each other, so the date does not tell them apart.
+    is_any_baby = _either(newborns.values()) & ~can_be_traced
+    births = _fields(schema, Attribute.BIRTH_DATE, Attribute.BIRTH_YEAR, Attribute.BIRTH_MONTH, Attribute.BIRTH_DAY)
+    return values.with_columns(*changes, *(_unless(name, is_any_baby) for name in births))
+
+
+def _fullness(schema: Schema) -> tuple[pl.Expr, pl.Expr]:
+    """Whether a row is a full record, and whether it has an address or a number to trace a person by.
+
+    A full record has two of an exact birth date, an address and a number, or the only one that the schema has. An
+    unidentified patient's birth date is an estimate: a year, or 1 January.
+    """
+    exact = [~pl.col(name).str.contains("(?:00|0101)$") for name in _fields(schema, Attribute.BIRTH_DATE)]
+    for day in _fields(schema, Attribute.BIRTH_DAY):
+        exact += [
+            pl.concat_str(day, month).str.contains("^0?10?1$").not_()
+            for month in _fields(schema, Attribute.BIRTH_MONTH)
+        ]
+    codes = [
+        name for name in _fields(schema, Attribute.PHONE, Attribute.OTHER) if schema.fields[name].kind is Kind.CODE
+    ]
+    addresses, postcodes, numbers = (
+        [pl.col(name).is_not_null() for name in names]
+        for names in (_fields(schema, Attribute.ADDRESS), _fields(schema, Attribute.POSTCODE), codes)
+    )
+    evidence = [_either(group) for group in (exact, addresses or postcodes, numbers) if group]
+    is_full = pl.sum_horizontal(evidence) >= min(2, len(evidence)) if evidence else pl.lit(False)
+    return is_full, _either(addresses + numbers)
+
+
+def _fields(schema: Schema, *wanted: Attribute) -> list[str]:
+    attributes = attributes_of(schema)
+    return [name for attribute in wanted for name in schema.fields if attributes[name] is attribute]
+
+
+def _either(conditions: Iterable[pl.Expr]) -> pl.Expr:
+    return pl.any_horizontal(pl.lit(False), *conditions).fill_null(False)
+
+
+def _unless(name: str, is_placeholder: pl.Expr) -> pl.Expr:
+    return pl.when(is_placeholder).then(None).otherwise(pl.col(name)).alias(name)

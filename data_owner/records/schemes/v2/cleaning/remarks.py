@@ -1,0 +1,76 @@
+"""What a sample of a file shows that cleaning cannot mend, and the owner should know."""
+
+from collections.abc import Collection, Iterator
+
+import polars as pl
+
+from data_owner.records.schemes.v2.attributes import Attribute, attributes_of
+from data_owner.records.schemes.v2.cleaning.frequent import count_people
+from data_owner.reporting import Caution, Note
+from protocol.schema import Kind, Schema
+
+_NEW_YEAR_SHARE = 0.02  # seven times one day's share of births
+_NEW_YEAR_PEOPLE = 10  # fewer can be chance in a small file
+_FEW_ROWS, _FEW_SHARE = 5, 0.01
+
+# Letter by letter these lose their vowels (محمد is `mhmd`), or follow a system that people do not use for their own
+# names (김 is `gim`). Cyrillic, Greek, Armenian, Georgian and kana come out near their usual spellings.
+_SCRIPTS = {
+    "Arabic script": ["Arabic"],
+    "Hebrew script": ["Hebrew"],
+    "Chinese characters or kanji, which are read as Mandarin": ["Han"],
+    "Hangul": ["Hangul"],
+    "a script of South Asia": [
+        *("Devanagari", "Bengali", "Gurmukhi", "Gujarati", "Oriya", "Tamil", "Telugu", "Kannada", "Malayalam"),
+        *("Sinhala", "Thaana", "Tibetan"),
+    ],
+    "a script of South-East Asia": ["Thai", "Lao", "Khmer", "Myanmar"],
+    "Ethiopic or Syriac script": ["Ethiopic", "Syriac"],
+}
+
+
+def on_scripts(raw: pl.DataFrame, schema: Schema, accepted: Collection[str]) -> Iterator[Note]:
+    """A remark for each name or text field that is written in a script that will not match its Latin spelling."""
+    for field, spec in schema.fields.items():
+        if spec.kind not in (Kind.NAME, Kind.TEXT):
+            continue
+        cells = raw[field].filter(raw[field].str.contains(r"[^\x00-\u052f]"))
+        patterns = {name: "|".join(rf"\p{{{script}}}" for script in scripts) for name, scripts in _SCRIPTS.items()}
+        if not (count := int(cells.str.contains("|".join(patterns.values())).sum())):
+            continue
+        script = max(patterns, key=lambda name: cells.str.contains(patterns[name]).sum())
+        share = count / raw[field].count()
+        are_few = share < _FEW_SHARE or (count <= _FEW_ROWS and share < 0.5)
+        cause = (
+            f"{field}: {'a few' if are_few else f'{share:.0%} of the'} values are in {script}. They will match the "
+            "same script, but often not their usual spelling in Latin letters."
+        )
+        if are_few or field in accepted:
+            yield Note(cause, code="some-other-script", field=field)
+        else:
+            yield Caution(cause, code="other-script", field=field)
+
+
+def on_new_year(values: pl.DataFrame, schema: Schema) -> Iterator[Note]:
+    """A warning for each birth date that is 1 January too often, as registers write a birthday that is not known."""
+    attributes = attributes_of(schema)
+    dates = [[name] for name in schema.fields if attributes[name] is Attribute.BIRTH_DATE]
+    parts = {attributes[name]: name for name in schema.fields}
+    if Attribute.BIRTH_MONTH in parts and Attribute.BIRTH_DAY in parts:
+        dates.append([parts[Attribute.BIRTH_DAY], parts[Attribute.BIRTH_MONTH]])
+    for fields in dates:
+        known = values.drop_nulls(fields)
+        birthday = pl.concat_str(pl.col(fields).str.zfill(2)).str.tail(4)
+        on_the_day, next_day = (
+            known.filter(birthday == day) for day in ("0101", "0102" if len(fields) == 1 else "0201")
+        )
+        # A cohort that was born around New Year has as many on 2 January.
+        fewest = max(_NEW_YEAR_PEOPLE, _NEW_YEAR_SHARE * known.height, 2 * next_day.height)
+        if on_the_day.height >= fewest and count_people(on_the_day, schema, fields) >= fewest:
+            yield Caution(
+                f"{fields[0]}: {on_the_day.height / known.height:.0%} of the birthdays are 1 January, which usually "
+                "means that the day is not known. Namesakes among those people may be linked wrongly, unless other "
+                "fields tell them apart.",
+                code="january-first",
+                field=fields[0],
+            )
