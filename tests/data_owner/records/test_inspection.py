@@ -91,7 +91,7 @@ def test_drafts_of_the_public_tasks_are_their_schemas(shared, task):
 def flawed(tmp_path):
     rows = [list(row) for row in CROWD]
     for row in rows[:8]:
-        row[3] = "01/01/1900"
+        row[3] = "02/02/1902"
     for row in rows[8:16]:
         row[2] = "Xhfiller"
     rows[16][1], rows[17][3], rows[18][3], rows[19][0] = "N/A", "1950-02-31", "soon", ""
@@ -107,10 +107,10 @@ def test_an_examination_counts_by_field_and_finds_placeholders(flawed):
         (0, 0, 0),
     ]
     suspicious = [(value.value, value.rows) for f in found.fields for value in f.commonest if value.is_suspicious]
-    assert suspicious == [("xhfiller", 8), ("1900-01-01", 8)]
+    assert suspicious == [("xhfiller", 8), ("1902-02-02", 8)]
     assert (found.rows, found.exposure.records, found.exposure.repeated) == (50, 49, 2)
-    assert not re.search("xhfiller|1900", " ".join(found.notes + found.warnings))
-    assert "birth_date: 1900-01-01 in 8 rows (16.0%)" in as_text(found)
+    assert not re.search("xhfiller|1902.?02", " ".join(found.notes + found.warnings))
+    assert "birth_date: 1902-02-02 in 8 rows (16.0%)" in as_text(found)
 
 
 def test_too_few_fields_are_warned_of_and_nothing_is_called_safe(tmp_path):

@@ -65,6 +65,7 @@ def test_bad_dates_are_counted_and_an_impossible_one_still_helps(tmp_path):
     dates = ["1950-02-21", "1950-02-31", "someday", ""]
     encoded = encode(tmp_path, [HEADER, *([str(at), "Ada", "King", born, ""] for at, born in enumerate(dates))])
     assert encoded.notes == [
+        "birth_date: the years run from 1950 to 1950.",
         "birth_date: 1 unreadable, and taken as missing (row 4).",
         "birth_date: 1 impossible, and encoded as written (row 3).",
         "postcode: no row has a value, which lowers every score. Is it the right column?",
@@ -79,7 +80,7 @@ def test_bad_dates_are_counted_and_an_impossible_one_still_helps(tmp_path):
     [
         ([*PEOPLE, [" 7", "Ada", "King", "", ""]], "Row 6 has a repeated ID, the same as in row 3"),
         ([["", *row[1:]] for row in PEOPLE], r"Every row .* is set aside: no ID \(4\)"),
-        ([[str(at), "Ada", "King", "1950", ""] for at in range(9)], "Most values of birth_date cannot be read"),
+        ([[str(at), "Ada", "King", "spring", ""] for at in range(9)], "Most values of birth_date cannot be read"),
         ([[str(at), "Ada", "King", "", "4.47946E+11"] for at in range(9)], "spreadsheet has rounded"),
     ],
 )

@@ -54,6 +54,8 @@ def style_of(field: str, signs: Counter[str], sample: pl.Series, options: ReadOp
     layout = _month_layout(field, signs, cells, options, notes)
     for other in MONTH_LAYOUTS.keys() - {layout}:
         signs = signs + Counter({sign.split(":")[1]: n for sign, n in signs.items() if sign.startswith(f"{other}:")})
+    if layout:  # the few other six-digit values are mistyped months
+        del signs["short-year"], signs["six-digits"]
     # Beside 240350, the number 10350 is the first of March, and not a count of days.
     lost_zeros = signs["six-digits"] > 0 and not v1.outweighs(signs["day-number"], signs["six-digits"])
     return DateStyle(
@@ -76,7 +78,8 @@ def review_dates(field: str, values: pl.Series, faults: pl.Series, style: DateSt
         raise InputError(f"{cause}.", code="impossible-dates", field=field)
     if len(possible):
         first, last = _span(possible.str.head(4).cast(pl.Int32))
-        cause = f"{field}: the years run from {first} to {last}, leaving out the earliest and latest {_TAIL:.0%}."
+        tails = f", but for the earliest and the latest {_TAIL:.0%}" if _TAIL * len(possible) >= 1 else ""
+        cause = f"{field}: the years run from {first} to {last}{tails}."
         yield Note(cause, code="span-of-years", field=field, first=first, last=last)
 
 

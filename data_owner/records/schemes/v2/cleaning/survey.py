@@ -18,6 +18,7 @@ from data_owner.records.schemes.v2.cleaning.placeholders import without_frequent
 from data_owner.records.schemes.v2.cleaning.remarks import on_new_year, on_scripts
 from data_owner.reporting import Note
 from protocol.schema import Kind, Schema
+from protocol.text import header_key
 
 SAMPLED_ROWS = 50_000  # half a batch; enough to see a value that one person in 5,000 has
 _HASH = "#"  # no field can have this name
@@ -76,6 +77,8 @@ class Cleaner:
 
 def survey(batches: Iterable[pl.DataFrame], schema: Schema, options: ReadOptions) -> Survey:
     """Reads the batches once, and keeps only counts and a sample. Raises where a column would be misread."""
+    accepted = set(map(header_key, options.accept))
+    options = replace(options, accept=[field for field in schema.fields if header_key(field) in accepted])
     sample = Sample(schema)
     rows, signs = v1.count_signs(sample.watch(batches), schema, date_signs)
     styles: dict[str, DateStyle] = {}
