@@ -18,8 +18,16 @@ from protocol.errors import PivotlinkError, RefusedError
 ADVICE: dict[str, str] = {
     # Files
     "no-header": "Add a header row, or name the file's own headers with [id_column=HEADER] and [column=FIELD=HEADER].",
-    "no-id-column": "Name one with [id_column=HEADER].",
-    "no-field-column": "Name one with [column={field}={suggestion}].",
+    "no-id-column": "Name one with [id_column={suggestion}].",
+    "no-id-column-but-people": "If rows with the same {suggestion} are one person, pass [id_column={suggestion}] "
+    "[person_column={suggestion}].",
+    "no-person-column": "Name one with [person_column={suggestion}].",
+    "no-name-columns": "To split its full names, pass [column={columns}].",
+    "no-such-column": "Name one with [column={field}=HEADER] or, if the file lacks it, pass [without={field}].",
+    "unknown-field-in-option": "The fields are: {fields}.",
+    "column-and-without": "Leave out either that [column] or [without={field}].",
+    "nothing-to-link-on": "Leave out [without], and name those fields' columns with [column=FIELD=HEADER].",
+    "no-field-column": "Name one with [column={field}={suggestion}]. If the file lacks it, pass [without={field}].",
     "unknown-field": "Write [column=FIELD=HEADER], where FIELD is one of: {fields}.",
     "column-read-twice": "Give each its own with [column=FIELD=HEADER].",
     "field-is-row-id": "Name its own column with [column={field}=HEADER].",
@@ -125,6 +133,8 @@ class Face:
 
 
 def _flag(name: str, value: str) -> str:
+    if "\n" in value:  # one value a line, for a flag that is repeated
+        return " ".join(_flag(name, line) for line in value.split("\n"))
     # Double quotes are the only ones that every shell takes, Windows's included.
     shown = value if re.fullmatch(r"[\w.-]*(=HEADER)?", value) else f'"{value}"'
     return f"--{name.replace('_', '-')} {shown}".rstrip()
@@ -133,8 +143,8 @@ def _flag(name: str, value: str) -> str:
 def _argument(name: str, value: str) -> str:
     """The flag follows, because the manual describes each option under that name."""
     if name == "column":
-        field, _, header = value.partition("=")
-        argument = f"columns={json.dumps({field: header}, ensure_ascii=False)}"
+        columns = dict(line.partition("=")[::2] for line in value.split("\n"))
+        argument = f"columns={json.dumps(columns, ensure_ascii=False)}" if value else "`columns`"
     else:
         argument = f"{name}={json.dumps(value, ensure_ascii=False)}" if value else f"`{name}`"
     return f"{argument} ({_flag(name, value)})"

@@ -9,10 +9,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from data_owner.records.mapping import MappedTable
 from data_owner.records.people.grouping import People, group_rows
 from data_owner.records.people.strangers import sketch
 from data_owner.records.people.variants import choose_variants
-from data_owner.records.reading import Input, MappedTable, RawBatch, ReadOptions, load_clks
+from data_owner.records.reading import Input, RawBatch, ReadOptions, load_clks
 from data_owner.records.schemes import Cleaned, Fault, Filters, scheme_of
 from data_owner.records.screening import MISPLACED, judge_filters, judge_rows
 from data_owner.reporting import Caution, Note

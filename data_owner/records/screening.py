@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from data_owner.records.reading import MappedTable, RawBatch
+from data_owner.records.mapping import MappedTable
+from data_owner.records.reading import RawBatch
 from protocol.errors import InputError
 
 _HASHED_AT_ONCE = 20_000  # so many filters are Python objects at a time

@@ -60,8 +60,9 @@ def test_every_piece_of_advice_has_a_cause_that_gives_its_facts():
 
 def test_each_face_words_the_advice_and_a_header_stays_text():
     note = Note("It has no column.", code="no-field-column", field="surname", suggestion="Last {name} <link>")
-    assert (
-        COMMAND_LINE.note(PYTHON.note(note)) == 'It has no column. Name one with --column "surname=Last {name} <link>".'
+    assert COMMAND_LINE.note(PYTHON.note(note)) == (
+        'It has no column. Name one with --column "surname=Last {name} <link>". '
+        "If the file lacks it, pass --without surname."
     )
     assert 'Name one with columns={"surname": "Last {name} <link>"}' in PYTHON.note(note)
 
@@ -77,7 +78,7 @@ def test_an_error_from_python_has_its_code_facts_and_advice(tmp_path):
     [
         data_owner.RefusedError("conflict", "It was sent before."),
         data_owner.InputError(
-            "It lacks a column.", code="missing-columns", parts=[Note("No ID.", code="no-id-column")]
+            "It lacks a column.", code="missing-columns", parts=[Note("No ID.", code="no-id-column", suggestion="MRN")]
         ),
         *(kind("Why.", code="no-project", home="a") for kind in (HomeBusyError, data_owner.MismatchError)),
         *(kind("Why.") for kind in (data_owner.UnreachableError, data_owner.ProjectEndedError)),

@@ -1,10 +1,10 @@
-"""Owners' files as they really are saved: delimited text, workbooks, Parquet, schemas and clkhash's filters."""
+"""Owners' tables as they really are saved, in files of any format or in data frames; also schemas and filters."""
 
 from data_owner.records.reading.clks import load_clks
-from data_owner.records.reading.columns import MappedTable, RawBatch, open_table
+from data_owner.records.reading.formats import open_table
 from data_owner.records.reading.frames import Frame, Input, Records, as_input
 from data_owner.records.reading.options import DateOrder, DayNumbers, Reading, ReadOptions, read_options
-from data_owner.records.reading.table import JOINER, Table
+from data_owner.records.reading.table import JOINER, RawBatch, Table
 from data_owner.records.reading.text import SchemaSource, load_schema
 
 __all__ = [
@@ -13,7 +13,6 @@ __all__ = [
     "DayNumbers",
     "Frame",
     "Input",
-    "MappedTable",
     "RawBatch",
     "ReadOptions",
     "Reading",

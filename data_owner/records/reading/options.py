@@ -93,6 +93,8 @@ def _one_of(choices: type[_Choice], given: str | None, what: str) -> _Choice | N
 
 def _recodings(given: Mapping[str, Mapping[object, object]] | Sequence[str]) -> dict[str, dict[str, str]]:
     if isinstance(given, Mapping):
+        if not all(isinstance(values, Mapping) for values in given.values()):
+            raise InputError('Give each field\'s recodings as a dict, such as {"sex": {1: "M"}}.', code="bad-recoding")
         return {
             name: {str(old): "" if new is None else str(new) for old, new in values.items()}
             for name, values in given.items()
@@ -102,5 +104,6 @@ def _recodings(given: Mapping[str, Mapping[object, object]] | Sequence[str]) -> 
         if not (parts := re.fullmatch(r"([^:]+):([^=]+)=(.*)", text)):
             raise InputError("A recoding is written FIELD:FROM=TO, such as sex:1=M.", code="bad-recoding")
         name, old, new = map(str.strip, parts.groups())
-        recodings.setdefault(name, {})[old] = new
+        if recodings.setdefault(name, {}).setdefault(old, new) != new:
+            raise InputError(f"One value of {name} is recoded in two ways.", code="recoded-twice", field=name)
     return recodings

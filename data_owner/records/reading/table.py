@@ -33,6 +33,7 @@ class Table:
 
     A second argument says which of the positions hold IDs, whose numbers are written with all their digits. `read` adds
     such a position to `inexact` when it meets a number that is too long for the type that it is stored in.
+    `labels` has the value labels of each position that has some. They are read in place of the codes, except in IDs.
     """
 
     description: str
@@ -40,6 +41,19 @@ class Table:
     read: _Read
     notes: tuple[str, ...] = ()
     inexact: set[int] = field(default_factory=set)
+    labels: dict[int, dict[str, str]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, repr=False)
+class RawBatch:
+    """Some rows of a table whose columns have been matched to a schema.
+
+    `rows` has the columns `row`, `spare`, `sticks_out`, `id` and, with a person column, `person`. `cells` has a column
+    for each field of the schema, which is all null for a field that the file lacks.
+    """
+
+    rows: pl.DataFrame
+    cells: pl.DataFrame
 
 
 class Block(NamedTuple):

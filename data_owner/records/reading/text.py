@@ -1,11 +1,13 @@
 """Opening an owner's files, as bytes or as text."""
 
+import gzip
 import io
 import os
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, TextIO
+from typing import Any, BinaryIO, TextIO, cast
 
 from charset_normalizer import from_bytes
 
@@ -49,9 +51,29 @@ def open_bytes(path: Path) -> Iterator[BinaryIO]:
         ) from None
 
 
+def is_gzipped(path: Path) -> bool:
+    """Whether the file starts as gzip's do."""
+    with open_bytes(path) as file:
+        return file.read(2) == b"\x1f\x8b"
+
+
+@contextmanager
+def open_unpacked(path: Path) -> Iterator[BinaryIO]:
+    """The file's bytes. Those of a gzipped file are unpacked in memory, as they are read."""
+    with open_bytes(path) as file:
+        try:
+            yield cast(BinaryIO, gzip.GzipFile(fileobj=file)) if is_gzipped(path) else file
+        except (EOFError, gzip.BadGzipFile, zlib.error):
+            raise InputError(
+                f"{path} is a gzip file that is cut short or damaged. Copy or export it again.",
+                code="damaged-gzip",
+                path=path,
+            ) from None
+
+
 def detect_encoding(path: Path) -> str:
     """Plain ASCII says nothing about an encoding, so the sample is the first stretch that holds anything else."""
-    with open_bytes(path) as file:
+    with open_unpacked(path) as file:
         sample = block = file.read(_SAMPLE_BYTES)
         while block and block.isascii():
             block = file.read(_SAMPLE_BYTES)
@@ -69,7 +91,7 @@ def detect_encoding(path: Path) -> str:
 def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
     """Every line end arrives as a line feed."""
     try:
-        with open_bytes(path) as file, io.TextIOWrapper(file, encoding) as text:
+        with open_unpacked(path) as file, io.TextIOWrapper(file, encoding) as text:
             yield text
     except UnicodeError:
         raise _undecodable(path, ENCODING_NAMES.get(encoding, encoding)) from None

@@ -4,8 +4,9 @@ import json
 import numpy as np
 import pytest
 
+from data_owner.records.mapping import MappedTable
 from data_owner.records.preparation import Preparation, encode_file, read_clks
-from data_owner.records.reading import MappedTable, ReadOptions
+from data_owner.records.reading import ReadOptions
 from data_owner.records.reading.delimited import BLOCK_CHARACTERS
 from data_owner.records.schemes import v1
 from protocol.errors import InputError

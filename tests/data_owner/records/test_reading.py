@@ -12,7 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from data_owner.advice import COMMAND_LINE
-from data_owner.records.reading import MappedTable, ReadOptions, load_schema
+from data_owner.records.mapping import MappedTable
+from data_owner.records.reading import ReadOptions, load_schema
 from data_owner.records.reading.delimited import split_rows
 from protocol.errors import InputError
 from tests.data_owner.records.tables import HEADER, PEOPLE, SCHEMA, as_csv, as_xlsx, encode, records, save
@@ -60,6 +61,9 @@ SPELLINGS = {
     "line break in a cell": CLEAN.replace("Anne-Marie", '"Anne\r\nMarie"'),
     "text after a quotation": CLEAN.replace("Anne-Marie", '"Anne" Marie'),
     "database nulls": CLEAN.replace(",\n", ",\\N\n"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "gzipped utf-16": gzip.compress(CLEAN.encode("utf-16")),
+    "gzipped windows-1252 in two members": b"".join(gzip.compress(p.encode("cp1252")) for p in CLEAN.partition("Zo")),
     "xlsx": as_xlsx(People=TABLE),
     "typed xlsx": as_xlsx(People=typed_rows()),
     "later sheet": as_xlsx(Empty=[], Notes=[["id", "meaning"]], People=[["Title"], [], *([None, *r] for r in TABLE)]),
@@ -155,7 +159,10 @@ REFUSALS = {
     "wrong encoding": (CLEAN.encode("cp1252"), {"encoding": "utf-8"}, "--encoding"),
     "mixed encodings": (CLEAN.encode() + b"\n" * 200_000 + b"9,Zo\xeb,,,\n", {}, "not UTF-8 text throughout"),
     "unknown encoding": (CLEAN, {"encoding": "klingon"}, "no text encoding called klingon"),
-    "gzip": (gzip.compress(CLEAN.encode(), mtime=0), {}, "Unpack"),
+    "gzipped workbook": (gzip.compress(as_xlsx(People=TABLE)), {}, "Unpack"),
+    "gzip cut short": (gzip.compress(CLEAN.encode())[:-30], {}, "cut short"),
+    "gzip cut short far down": (gzip.compress((CLEAN + "\n" * 300_000).encode())[:-8], {}, "cut short"),
+    "gzip with a wrong checksum": (gzip.compress(CLEAN.encode())[:-8] + bytes(8), {}, "damaged"),
     "two sheets": (as_xlsx(Old=TABLE, New=TABLE), {}, "'Old', 'New'. Choose one with --sheet"),
     "unknown sheet": (as_xlsx(People=TABLE), {"sheet": "Folk"}, "one of: 'People'"),
     "damaged workbook": (as_xlsx(People=TABLE)[:900], {}, "damaged"),
