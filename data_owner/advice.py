@@ -78,6 +78,7 @@ ADVICE: dict[str, str] = {
     "untrusted-certificate": "If the linkage unit uses a private certificate authority, give <invite> or <join> its "
     "[ca_file].",
     # Linking
+    "person-for-filters": "Leave out [person_column].",
     "no-file": "Give <link> the file to link.",
     "over-max-records": "Link fewer, or start a new project with a higher [max_records].",
     "already-sealed": "For the result of what was sent, run <link> without a file. "

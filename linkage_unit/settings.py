@@ -47,7 +47,7 @@ class Settings:
     max_attempts: Annotated[int, About("A job fails after this many crashes without progress.", min=1)] = 5
 
     # The limits lie far above ordinary use. They keep one owner's mistake from taking the server from the others.
-    max_records: Annotated[int, About("Records in one owner's upload.", min=1, max=MAX_RECORDS)] = 50_000_000
+    max_records: Annotated[int, About("Filters in one upload, variants included.", min=1, max=MAX_RECORDS)] = 50_000_000
     max_pairs: Annotated[int, About("Similar pairs that one job may find.", min=1)] = MAX_PAIRS
     max_open_projects: Annotated[int, About("Unfinished projects for each API key.", min=1)] = 1_000
     requests_per_second: Annotated[float, About("From one address; ten seconds' worth may come at once.", min=0.1)] = (

@@ -109,7 +109,7 @@ class Handshake(_Reply):
 class Record(_Request):
     """One filter under its pseudonym."""
 
-    ref: Hex128 = Field(description="The record's pseudonym.")
+    ref: Hex128 = Field(description="A person's pseudonym. Up to `max_variants` consecutive records may share it.")
     filter: str = Field(repr=False, description="Base64 of the packed filter; bit 0 is the high bit of byte 0.")
 
 
@@ -123,14 +123,14 @@ class Seal(_Request):
     """What the owner has sent in all. The chunks are numbered from 0."""
 
     chunks: int = Field(ge=0, le=MAX_CHUNKS)
-    records: int = Field(ge=0, le=MAX_RECORDS)
+    records: int = Field(ge=0, le=MAX_RECORDS, description="Distinct refs: a person's variants count once.")
 
 
 class Upload(_Reply):
     """The caller's own upload so far."""
 
     chunks: list[int]
-    records: int
+    records: int = Field(description="Distinct refs: a person's variants count once.")
     sealed: bool
 
 
@@ -190,10 +190,13 @@ class Status(_Reply):
 
 
 class Pair(_Reply):
-    """A link between one of the caller's records and one of the other owner's."""
+    """A link between one of the caller's people and one of the other owner's."""
 
     ref: Hex128
     partner_ref: Hex128
+    grade: str | None = Field(  # open, so that a later release's grade can still be read
+        None, description="Present only if the terms ask for `grades`.", examples=list(Grade)
+    )
 
 
 class PairPage(_Reply):

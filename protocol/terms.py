@@ -120,7 +120,7 @@ class Terms(BaseModel):
         le=MAX_FILTER_BITS,
         description="A filter with more set bits is refused. By default four fifths of its length.",
     )
-    max_records: int = Field(50_000_000, ge=1, le=MAX_RECORDS, description="The most records that an owner may send.")
+    max_records: int = Field(50_000_000, ge=1, le=MAX_RECORDS, description="The most refs that an owner may send.")
     max_variants: int = Field(
         1, ge=1, le=MAX_VARIANTS, description="The most filters under one ref: the names and addresses of one person."
     )

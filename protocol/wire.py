@@ -22,13 +22,19 @@ _HEADER = struct.Struct(">4sHH")  # magic, version, filter bits; then each recor
 
 @dataclass(frozen=True, repr=False)
 class Chunk:
-    """Row i of `refs` is the pseudonym of row i of `filters`."""
+    """Row i of `refs` is the pseudonym of row i of `filters`. Consecutive rows with one ref are a person's variants."""
 
     refs: NDArray[np.uint8]
     filters: NDArray[np.uint8]
 
     def __len__(self) -> int:
         return len(self.refs)
+
+
+def is_first_variant(refs: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    """For each ref, one a row, whether it differs from the one before, and so begins a person."""
+    whole = np.ascontiguousarray(refs).view(f"V{REF_BYTES}").ravel()
+    return np.concatenate([[True], whole[1:] != whole[:-1]])
 
 
 def pack(chunk: Chunk, terms: Terms) -> bytes:
@@ -95,6 +101,17 @@ def _checked(body: memoryview, terms: Terms) -> Chunk:
             f"The filter of record {outside[0] + 1} is outside the agreed bounds "
             f"of {terms.min_set_bits} to {terms.max_set_bits} set bits.",
         )
-    if len(np.unique(np.ascontiguousarray(chunk.refs).view(f"V{REF_BYTES}"))) < len(chunk):
-        raise RefusedError(Cause.REPEATED_REF, "A ref is repeated within the chunk. Every record needs its own.")
+    _refuse_repeated_refs(chunk.refs, terms.max_variants)
     return chunk
+
+
+def _refuse_repeated_refs(refs: NDArray[np.uint8], max_variants: int) -> None:
+    starts = np.flatnonzero(is_first_variant(refs))
+    is_scattered = len(np.unique(refs[starts].view(f"V{REF_BYTES}"))) < len(starts)
+    if is_scattered or np.diff(starts, append=len(refs)).max() > max_variants:
+        rule = (
+            "Every record needs its own."
+            if max_variants == 1
+            else f"The terms allow a ref at most {max_variants} records, and they must follow each other."
+        )
+        raise RefusedError(Cause.REPEATED_REF, f"A ref is repeated within the chunk. {rule}")

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,12 +15,24 @@ from protocol.messages import Outcome
 from protocol.terms import Terms
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from data_owner.records.reading import Records
+
+
+def _no_rows() -> "pl.DataFrame":
+    import polars as pl  # the table library, which `status` and `delete` can do without
+
+    return pl.DataFrame(schema=dict.fromkeys(("id", "ref", "partner_ref"), pl.String))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """What `link` wrote, and how the pairs were decided."""
+    """What `link` found, and how the pairs were decided. `pairs` and `records_sent` count people.
+
+    `rows` has the lines of the result file, with each ID exactly as it was given. The two frames are no part of a
+    result's repr, which so holds no ID, nor of its equality.
+    """
 
     pairs: int
     records_sent: int
@@ -28,13 +40,19 @@ class Result:
     terms: Terms
     outcome: Outcome
     fingerprint: str | None
+    rows_read: int = 0
+    rows_linked: int = 0
+    people_linked: int = 0
+    doubtful: int | None = None
+    rows: "pl.DataFrame" = field(default_factory=_no_rows, repr=False, compare=False)
+    set_aside_rows: "pl.DataFrame | None" = field(default=None, repr=False, compare=False)
 
 
 @PYTHON.advising()
 def link(
     file: "Records | None",
     *,
-    out: str | os.PathLike[str],
+    out: str | os.PathLike[str] | None = None,
     home: str | os.PathLike[str],
     id_column: str = "id",
     person_column: str | None = None,
@@ -50,19 +68,19 @@ def link(
     on_note: Callable[[str], None] = ignore,
     on_progress: Callable[[str, float], None] = ignore,
 ) -> Result:
-    """Encode `file`, upload it, wait for the other owner and the linkage unit, and write the matches to `out`.
+    """Encode `file`, upload it, wait for the other owner and the linkage unit, and return the matches.
 
+    They are also written to `out`, if that is given.
     Called again after any interruption, it carries on. Once the upload is sealed, `file` may be None.
     `columns` maps a schema field to the header, or headers, that hold it. `on_progress` gets a step and its share.
     """
     # These load the table library, which `status` and `delete` can do without.
-    from data_owner.home.tables import read_table
     from data_owner.output import result_files
-    from data_owner.project import steps
+    from data_owner.project import results, steps
     from data_owner.records.reading import as_input, read_options
     from data_owner.records.source import Source
 
-    own, destination = Home(Path(home)), Path(os.path.realpath(out))
+    own, destination = Home(Path(home)), None if out is None else Path(os.path.realpath(out))
     source = None
     if file is not None:
         options = read_options(
@@ -78,22 +96,31 @@ def link(
             day_numbers=day_numbers,
         )
         source = Source(as_input(file), options)
-    result_files.check_destination(destination, [*own.files, *(source.files if source else [])])
+    if destination:
+        result_files.check_destination(destination, [*own.files, *(source.files if source else [])])
 
     with open_session(own, Reporter(PYTHON.notes(on_note), on_progress), retry_for) as session, session.locked():
         sent = steps.send_records(session, source, destination)
         outcome = steps.receive_matches(session)
-        matches = read_table(own.matches)
-        if disarmed := result_files.write_matches(matches, destination):
+        matches, set_aside = results.read_matches(session), results.read_set_aside(session, sent)
+        if destination and set_aside is not None:
+            result_files.write_set_aside(set_aside, result_files.set_aside_path(destination))
+        if destination and (disarmed := result_files.write_matches(matches.lines, destination)):
             on_note(
                 f"IDs that a spreadsheet would run as a formula: {disarmed:,}. "
                 "Each has an apostrophe put before it in the result."
             )
         return Result(
-            pairs=len(matches),
+            pairs=matches.pairs,
             records_sent=sent.records,
             set_aside=sent.set_aside,
             terms=session.terms,
-            outcome=outcome,
+            outcome=outcome if matches.pairs else steps.without_estimate(outcome),
             fingerprint=session.saved.fingerprint,
+            rows_read=sent.rows or sent.records + sent.set_aside,
+            rows_linked=matches.rows,
+            people_linked=matches.people,
+            doubtful=matches.doubtful,
+            rows=matches.lines,
+            set_aside_rows=set_aside,
         )

@@ -90,7 +90,7 @@ def describe(session: Session) -> Project:
         sealed=status.upload.sealed,
         partner_sealed=status.partner_sealed,
         progress=status.progress,
-        outcome=status.outcome,
+        outcome=saved.outcome or status.outcome,  # the home's has no estimate if there were no links
         failure=printable(status.failure[:1000]) if status.failure else None,
         expires_at=status.expires_at,
     )

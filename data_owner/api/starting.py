@@ -47,6 +47,8 @@ def invite(
     method: Method | str | None = None,
     recall: float | None = None,
     max_records: int | None = None,
+    max_variants: int | None = None,
+    grades: bool = False,
     ca_file: str | os.PathLike[str] | None = None,
     allow_http: bool = False,
     on_note: Callable[[str], None] = ignore,
@@ -65,6 +67,8 @@ def invite(
         "method": method,
         "recall": recall,
         "max_records": max_records,
+        "max_variants": max_variants,
+        "grades": grades,
     }
     agreement = _draw_up(schema, external_bits, {term: value for term, value in chosen.items() if value is not None})
     if not re.fullmatch(r"[!-~]+", api_key := api_key.strip()):

@@ -34,13 +34,17 @@ def invite(
     threshold: Annotated[
         str, typer.Option(metavar="NUMBER|auto", help="The least similarity of a match, or auto to have it chosen.")
     ] = "auto",
-    pairs: Annotated[Pairing, typer.Option(help="Whether a record may have several partners.")] = Pairing.ONE_TO_ONE,
+    pairs: Annotated[Pairing, typer.Option(help="Whether a person may have several partners.")] = Pairing.ONE_TO_ONE,
     method: Annotated[Method, typer.Option(help="How the linkage unit searches.")] = Method.PIVOT,
     recall: Annotated[
         float | None, typer.Option(metavar="SHARE", help="For --method lsh: the share of the exact pairs to find.")
     ] = None,
     floor: Annotated[float | None, typer.Option(metavar="NUMBER", help="The lowest that auto may choose.")] = None,
-    max_records: Annotated[int | None, typer.Option(metavar="N", help="The most records an owner may send.")] = None,
+    max_records: Annotated[int | None, typer.Option(metavar="N", help="The most people an owner may send.")] = None,
+    max_variants: Annotated[
+        int | None, typer.Option(metavar="N", help="The most names and addresses of one person. By default 8.")
+    ] = None,
+    grades: Annotated[bool, typer.Option("--grades", help="Mark each link as sure or doubtful.")] = False,
     external_bits: Annotated[
         int | None, typer.Option(metavar="N", help="In place of --schema: link filters of N bits made by clkhash.")
     ] = None,
@@ -61,6 +65,8 @@ def invite(
         method=method,
         recall=recall,
         max_records=max_records,
+        max_variants=max_variants,
+        grades=grades,
         ca_file=ca_file,
         allow_http=allow_http,
         on_note=say,

@@ -2,11 +2,34 @@
 
 from data_owner import Project, Result
 from data_owner.reporting import printable
-from protocol.messages import Outcome, State
+from protocol.messages import Caveat, Outcome, State
 from protocol.schema import Schema
-from protocol.terms import Method, Pairing, Terms
+from protocol.terms import Method, Origin, Pairing, Terms
 
 _LINK = "run `data-owner link FILE --out matches.csv`"
+
+_CAVEATS: dict[str, str] = {
+    Caveat.EQUAL_RECORDS: "Many links are of records that equal others in their own file, so they may have gone to "
+    "the wrong one. In a new project, give --person-column if a person has several rows, and list any stand-ins for "
+    "unknown people under `missing` in the schema.",
+    Caveat.THIN_RECORDS: "Many links are of records with most of their values missing, where namesakes look like one "
+    "person. Check the links of such rows before you use them. A project with --grades marks them as doubtful.",
+    Caveat.FEW_FIELDS: "The fields are too few to tell people apart: different people are often equal in all of "
+    "them. Do not rely on single links. Link again with more fields, such as the date of birth or the postcode.",
+    Caveat.RELATIVES: "Many pairs look like members of one household, such as twins or a parent and a child of one "
+    "name, and some may be among the links. Link again with --grades to see which links are doubtful, or with a "
+    "field in which relatives differ, such as a health number.",
+}
+_OTHER_CAVEAT = (
+    "The linkage unit has a doubt about the links that your release of Pivotlink cannot explain. Check a sample of "
+    "them before you use them, and upgrade Pivotlink to read the reason."
+)
+_NO_LINKS = "Nobody was linked. The two files may have no people in common."
+_READ_DIFFERENTLY = (
+    "Or one was read wrongly: a field from the wrong column, day and month in the other order, or names in another "
+    "script. Each owner can see how its file is read with `data-owner check FILE --home DIR`."
+)
+_ENCODED_DIFFERENTLY = "Or their filters were made with different secrets or schemas, or the threshold is too high."
 
 
 def project_table(project: Project) -> str:
@@ -18,33 +41,49 @@ def project_table(project: Project) -> str:
         "Linkage unit": project.server,
         "Fields": _fields(project.schema, terms),
         "Threshold": _threshold(terms),
-        "Pairs": "one-to-one" if terms.pairs is Pairing.ONE_TO_ONE else "all: a record may have several partners",
+        "Pairs": "one-to-one" if terms.pairs is Pairing.ONE_TO_ONE else "all: a person may have several partners",
         "Method": f"lsh: aims to find {terms.recall:.2%} of the pairs" if terms.method is Method.LSH else terms.method,
-        "Records": f"at most {terms.max_records:,} from each owner",
+        "Records": f"at most {terms.max_records:,} people from each owner",
+        "Variants": _variants(terms),
+        "Grades": _grades(terms),
+        "Calibration": _calibration(terms),
         "Fingerprint": project.fingerprint or no_fingerprint,
         "State": f"{project.state}: {_next_step(project)}",
         "Expires": f"{project.expires_at:%Y-%m-%d %H:%M %Z}",
     }
+    lines = list(rows.items())
     if project.outcome:
-        rows["Decision"] = decision(project.outcome, terms)
-    return "\n".join(f"{name + ':':<14}{printable(value)}" for name, value in rows.items())
+        first, *others = decision(project.outcome, terms).split("\n")
+        lines += [("Decision", first), *(("", line) for line in others)]
+    return "\n".join(f"{name and name + ':':<14}{printable(value)}" for name, value in lines)
 
 
 def summary(result: Result) -> str:
     """What `link` says at its end."""
-    return (
-        f"Records sent: {result.records_sent:,}. Rows set aside: {result.set_aside:,}. "
-        f"Matched pairs: {result.pairs:,}.\n{decision(result.outcome, result.terms)}"
-    )
+    lines = [
+        f"Rows read: {result.rows_read:,}. Rows set aside: {result.set_aside:,}. People sent: {result.records_sent:,}.",
+        f"Rows linked: {result.rows_linked:,}. People linked: {result.people_linked:,}. "
+        f"Matched pairs: {result.pairs:,}.",
+    ]
+    if result.doubtful is not None and result.pairs:
+        check = " The column `grade` marks them: check those before you use them." if result.doubtful else ""
+        lines.append(f"Doubtful pairs: {result.doubtful:,}.{check}")
+    lines.append(decision(result.outcome, result.terms))
+    if not result.pairs:
+        is_external = result.terms.filters is Origin.EXTERNAL
+        lines.append(f"{_NO_LINKS} {_ENCODED_DIFFERENTLY if is_external else _READ_DIFFERENTLY}")
+    return "\n".join(lines)
 
 
 def decision(outcome: Outcome, terms: Terms) -> str:
-    """Which threshold was applied and why, and how well the search and the links are thought to have done."""
+    """Which threshold was applied and why, how good the links are thought to be, and how well the search did."""
+    caveats = dict.fromkeys(_CAVEATS.get(caveat, _OTHER_CAVEAT) for caveat in outcome.caveats)
+    lines = [_choice(outcome, terms), *(f"Warning: {caveat}" for caveat in caveats)]
     if outcome.exact_search:
-        return f"{_choice(outcome, terms)} The exact search was run, since it was no slower than lsh here."
-    if outcome.recall is None:
-        return _choice(outcome, terms)
-    return f"{_choice(outcome, terms)} On a sample, the search found {outcome.recall:.1%} of the exact search's pairs."
+        lines.append("The exact search was run, since it was no slower than lsh here.")
+    elif outcome.recall is not None:
+        lines.append(f"On a sample, the search found {outcome.recall:.1%} of the exact search's pairs.")
+    return "\n".join(lines)
 
 
 def _choice(outcome: Outcome, terms: Terms) -> str:
@@ -57,7 +96,33 @@ def _choice(outcome: Outcome, terms: Terms) -> str:
     if outcome.false_link_share is None:
         return chosen
     share = "under 0.1%" if outcome.false_link_share < 0.001 else f"{outcome.false_link_share:.1%}"
-    return f"{chosen} Estimated share of false links: {share}."
+    doubt = ", but the true share may be much higher" if outcome.caveats else ""
+    return f"{chosen} Estimated share of false links: {share}{doubt}."
+
+
+def _variants(terms: Terms) -> str:
+    if terms.max_variants == 1:
+        return "one for each person, so former names and addresses do not count"
+    return (
+        f"up to {terms.max_variants} for each person: former names and addresses, and short forms of a long name. "
+        "The linkage unit sees how many each person has and how alike they are. Each is one more try at a match"
+    )
+
+
+def _grades(terms: Terms) -> str:
+    if not terms.grades:
+        return "none"
+    return "each link is marked sure or doubtful, which shows both owners roughly how well the two records agree"
+
+
+def _calibration(terms: Terms) -> str:
+    if not (figures := terms.calibration):
+        return "none"
+    return (
+        f"to allow for blanks and common values, the linkage unit is told that a complete record sets about "
+        f"{figures.complete_bits} bits, that a household shares {figures.household_share:.0%} of them, and that close "
+        f"relatives differ in {figures.personal_share:.0%}. That hints at the kinds of fields, but at nobody's values"
+    )
 
 
 def _fields(schema: Schema | None, terms: Terms) -> str:

@@ -19,7 +19,7 @@ from protocol.messages import (
     PairPage,
     Seal,
 )
-from protocol.terms import Terms
+from protocol.terms import Origin, Terms
 
 
 def check_health(transport: Transport) -> None:
@@ -38,8 +38,19 @@ def create_project(transport: Transport, api_key: str, terms: Terms) -> Created:
         raise RefusedError(
             "unit-too-old",
             f"The linkage unit runs a release of Pivotlink that is too old for this project's terms"
-            f"{f' ({named})' if (named := ', '.join(terms.later_terms)) else ''}. Ask its operator to upgrade it.",
+            f"{f' ({named})' if (named := ', '.join(terms.later_terms)) else ''}. Ask its operator to upgrade it"
+            f"{_way_round(terms)}.",
         ) from None
+
+
+def _way_round(terms: Terms) -> str:
+    """How to get terms that release 1 knows. Encoding 2 brings variants and calibration, and encoding 1 neither."""
+    steps = []
+    if terms.filters is Origin.PIVOTLINK and (terms.calibration or terms.max_variants > 1):
+        steps.append("make `version = 1` the first line of the schema, in place of any other version")
+    if terms.grades or terms.max_variants > 1:
+        steps.append("ask for no grades and no number of variants")
+    return f". Or do without those terms: {', and '.join(steps)}" if steps else ""
 
 
 class Client:

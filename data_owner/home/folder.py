@@ -20,7 +20,7 @@ class HomeBusyError(InputError):
 
 
 class Home:
-    """The folder that holds one project's keys and progress. `refs` and `matches` are the paths of its tables."""
+    """The folder that holds one project's keys and progress. `refs`, `set_aside` and `matches` are its tables."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -28,12 +28,13 @@ class Home:
         self._saved = folder / "pivotlink.json"
         self._lock = folder / "pivotlink.lock"
         self.refs = folder / "pivotlink-refs.parquet"
+        self.set_aside = folder / "pivotlink-set-aside.parquet"
         self.matches = folder / "pivotlink-matches.parquet"
 
     @property
     def files(self) -> tuple[Path, ...]:
         """Every file that a home can have."""
-        return self.refs, self.matches, self._saved, self._lock
+        return self.refs, self.set_aside, self.matches, self._saved, self._lock
 
     @property
     def in_use(self) -> bool:
@@ -91,7 +92,7 @@ class Home:
     def clear(self) -> None:
         """Forget the project. The caller holds the lock."""
         # The saved state goes last, so that an interrupted `delete` can be run again.
-        for path in (self.refs, self.matches, self._saved):
+        for path in (self.refs, self.set_aside, self.matches, self._saved):
             draft_of(path).unlink(missing_ok=True)
             path.unlink(missing_ok=True)
 

@@ -48,8 +48,9 @@ class Sent(BaseModel):
 
     source_digest: Hex256 = Field(description="Of the file and the options that it was read with.")
     content_digest: Hex256 = Field(description="Of the chunks.")
-    records: int
+    records: int = Field(description="People, each under one ref.")
     set_aside: int
+    rows: int | None = Field(None, description="All that were read. Release 1, where a row was a person, has none.")
 
 
 class Saved(BaseModel):

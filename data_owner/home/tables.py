@@ -1,4 +1,4 @@
-"""The tables in a home, as Parquet: first the IDs with their refs, and then the matches."""
+"""The tables in a home, as Parquet: the IDs with their refs, the numbers of rows set aside, and the matches."""
 
 import io
 from pathlib import Path

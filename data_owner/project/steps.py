@@ -22,7 +22,7 @@ from protocol.schema import Schema
 _JOIN = "the other owner to join"
 
 
-def send_records(session: Session, source: Source | None, out: Path) -> Sent:
+def send_records(session: Session, source: Source | None, out: Path | None) -> Sent:
     """Bring this owner's upload to its seal, and drop the keys that made it."""
     digest = source.digest() if source else ""
     if not session.saved.has_reached(Stage.SEALED):
@@ -51,13 +51,19 @@ def receive_matches(session: Session) -> Outcome:
     outcome = session.saved.outcome
     if not outcome:
         outcome = session.wait_for("both uploads to be sealed and matched", lambda status: _outcome(session, status))
-        results.fetch_matches(session)
+        if not results.fetch_matches(session):
+            outcome = without_estimate(outcome)
         session.enter(Stage.DONE, outcome=outcome)
     session.home.refs.unlink(missing_ok=True)
     return outcome
 
 
-def _upload(session: Session, source: Source, digest: str, out: Path) -> None:
+def without_estimate(outcome: Outcome) -> Outcome:
+    """The outcome of a run with no links. Release 1 says that none of those is false, which reads as a success."""
+    return outcome.model_copy(update={"false_link_share": None})
+
+
+def _upload(session: Session, source: Source, digest: str, out: Path | None) -> None:
     if session.schema:
         encoded = _encode_and_confirm(session, session.schema, source, out)
     else:
@@ -77,7 +83,7 @@ def _upload(session: Session, source: Source, digest: str, out: Path) -> None:
     session.client.seal(submission.seal)
 
 
-def _encode_and_confirm(session: Session, schema: Schema, source: Source, out: Path) -> EncodedFile:
+def _encode_and_confirm(session: Session, schema: Schema, source: Source, out: Path | None) -> EncodedFile:
     master = handshake.agree(session)
     is_early = master is None
     if master is None:
@@ -86,10 +92,10 @@ def _encode_and_confirm(session: Session, schema: Schema, source: Source, out: P
         master = session.wait_for(_JOIN, lambda _: handshake.agree(session))
     session.reporter.note(f"Key fingerprint: {session.saved.fingerprint} (the other owner must see the same)")
     encoded = _encode(session, source, master, "Encoding")
-    if is_early:
-        write_set_aside(encoded.set_aside, set_aside_path(out))
-    else:
+    if not is_early:
         _advise(session, encoded, out)
+    elif out:
+        write_set_aside(encoded.set_aside, set_aside_path(out))
     handshake.verify(session, handshake.confirm(session, schema, master))
     return encoded
 
@@ -98,7 +104,7 @@ def _encode(session: Session, source: Source, master: bytes, step: str) -> Encod
     return source.encode(session.schema, session.terms, master, partial(session.reporter.progress, step))
 
 
-def _advise(session: Session, encoded: EncodedFile, out: Path) -> None:
+def _advise(session: Session, encoded: EncodedFile, out: Path | None) -> None:
     for note in encoded.notes:
         session.reporter.note(note)
     if count := count_repeated(encoded.filters):
@@ -109,10 +115,12 @@ def _advise(session: Session, encoded: EncodedFile, out: Path) -> None:
                 count=count,
             )
         )
-    listing = set_aside_path(out)
-    write_set_aside(encoded.set_aside, listing)
+    listing = set_aside_path(out) if out else None
+    if listing:
+        write_set_aside(encoded.set_aside, listing)
     if count := len(encoded.set_aside):
-        session.reporter.note(f"Rows set aside, and not linked: {count:,}. Their numbers and reasons are in {listing}.")
+        where = listing or "the result's `set_aside_rows`"
+        session.reporter.note(f"Rows set aside, and not linked: {count:,}. Their numbers and reasons are in {where}.")
 
 
 def _outcome(session: Session, status: Status) -> Outcome | None:

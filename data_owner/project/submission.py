@@ -29,7 +29,7 @@ class Submission:
         self._encoded = encoded
         self._terms = terms
         refs = make_refs(encoded.labels, ref_key)
-        self._table = pl.DataFrame({"id": encoded.ids, "ref": refs.gather(encoded.row_people)})
+        self._table = pl.DataFrame({"id": encoded.ids, "ref": refs.gather(encoded.row_people), "rows": encoded.id_rows})
         self._refs = refs.bin.reinterpret(dtype=pl.Array(pl.UInt8, REF_BYTES)).to_numpy()
         numbers = refs.bin.reinterpret(dtype=pl.UInt128, endianness="big").gather(encoded.people)
         order = numbers.to_frame().select(pl.arg_sort_by("ref", maintain_order=True)).to_series().to_numpy()
@@ -47,6 +47,7 @@ class Submission:
             content_digest=self._digest(),
             records=self.seal.records,
             set_aside=len(self._encoded.set_aside),
+            rows=self._encoded.rows,
         )
         held = set(session.live_status().upload.chunks)
         earlier = session.saved.sent
@@ -55,6 +56,8 @@ class Submission:
             session.client.discard_chunks()
             held.clear()
         write_table(self._table, session.home.refs)
+        if sent.set_aside:
+            write_table(self._encoded.set_aside, session.home.set_aside)
         session.enter(Stage.SENDING, sent=sent)
 
         for number in range(self.seal.chunks):

@@ -30,9 +30,10 @@ _REMEDIES = {Kind.DATE: "Export it as YYYY-MM-DD", Kind.NUMBER: "Export it as pl
 class EncodedFile:
     """A file's people, numbered from 0, and their variants.
 
-    `row_people[i]` is the person of `ids[i]`, and the IDs are distinct. `people[i]` is the person of `filters[i]`, and
-    never decreases. `labels[p]` is what the ref of person p is made from. `rows` counts the rows that were read, and
-    `set_aside` has the columns row and reason. No note holds a cell value.
+    The IDs are distinct. `row_people[i]` is the person of `ids[i]`, and `id_rows[i]` counts the rows with that ID.
+    `people[i]` is the person of `filters[i]`, and never decreases. `labels[p]` is what the ref of person p is made
+    from. `rows` counts the rows that were read, and `set_aside` has the columns row and reason. No note holds a cell
+    value.
     """
 
     ids: pl.Series
@@ -41,6 +42,7 @@ class EncodedFile:
     notes: list[str]
     people: NDArray[np.uint32]
     row_people: NDArray[np.uint32]
+    id_rows: pl.Series
     labels: pl.Series
     rows: int
 
@@ -222,9 +224,9 @@ def _notes_on_people(people: People, with_one_of_several: int) -> Iterator[str]:
 
 
 def _encoded_file(people: People, filters: Filters, owners: NDArray[np.int64], notes: list[str]) -> EncodedFile:
-    kept = people.rows.drop_nulls("person")
+    kept = people.rows.drop_nulls("person").select("id", "person", rows=pl.lit(1, pl.UInt32))
     if kept.height > len(people.labels):  # only the rows of one person can share an ID
-        kept = kept.unique("id", keep="first", maintain_order=True)
+        kept = kept.group_by("id", "person", maintain_order=True).sum()
     return EncodedFile(
         ids=kept["id"],
         filters=filters,
@@ -232,6 +234,7 @@ def _encoded_file(people: People, filters: Filters, owners: NDArray[np.int64], n
         notes=notes,
         people=owners.astype(np.uint32),
         row_people=kept["person"].cast(pl.UInt32).to_numpy(),
+        id_rows=kept["rows"],
         labels=people.labels,
         rows=people.rows.height,
     )

@@ -55,11 +55,15 @@ class Source:
     ) -> EncodedFile:
         """The file's people and their filters, which must be no more than the terms allow."""
         if schema:
-            encoded = encode_file(self.path, schema, master, self.options, on_progress, 1)
+            encoded = encode_file(self.path, schema, master, self.options, on_progress, terms.max_variants)
         elif isinstance(self.path, Frame):
             raise InputError(
                 "This project takes filters made elsewhere, not records. Give the path of clkhash's JSON file.",
                 code="frame-for-filters",
+            )
+        elif self.options.person_column:
+            raise InputError(
+                "This project takes filters made elsewhere, and their file has no columns.", code="person-for-filters"
             )
         else:
             encoded = read_clks(self.path, terms)

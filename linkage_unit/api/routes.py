@@ -25,7 +25,7 @@ from protocol.messages import (
     Status,
 )
 from protocol.terms import Terms
-from protocol.wire import MAX_CHUNK_BYTES, REF_BYTES
+from protocol.wire import MAX_CHUNK_BYTES
 
 REQUEST_MODELS = (Terms, Join, KeyShare, Confirmation, Records, Seal)
 _PACKED = (
@@ -113,10 +113,8 @@ def get_pairs(
     limit: Annotated[int, Query(ge=1, le=MAX_PAIRS_PER_PAGE, description="Pairs in a page.")] = MAX_PAIRS_PER_PAGE,
 ) -> Response:
     """The caller's matched pairs, once the project is done. `next_offset` is null on the last page."""
-    packed, more = projects.pairs(unit, caller, offset, limit)
-    refs = packed.hex(" ", REF_BYTES).split()
+    pairs, more = projects.pairs(unit, caller, offset, limit)
     # Validating a model for each pair would hold the interpreter, and every other request, several times as long.
-    pairs = [{"ref": ref, "partner_ref": partner} for ref, partner in zip(refs[::2], refs[1::2], strict=True)]
     page = {"pairs": pairs, "next_offset": offset + limit if more else None}
     return Response(to_json(page), media_type=JSON_MEDIA_TYPE)
 

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,13 +16,21 @@ from linkage_unit.store.disk import require_room
 from linkage_unit.store.folder import DamagedUploadError
 from linkage_unit.store.models import Submission
 from protocol.messages import Outcome
-from protocol.wire import REF_BYTES, Chunk
+from protocol.wire import REF_BYTES, is_first_variant
 
 _PAIRS_PER_BLOCK = 2**18  # 8 MiB of a result in memory at a time
 
 
 class InterruptedJobError(Exception):
     """The job was told to stop at the end of its batch."""
+
+
+class _Side(NamedTuple):
+    """A whole submission: `people[i]` is the person of `filters[i]`, and `refs[p]` is the ref of person p."""
+
+    refs: NDArray[np.uint8]
+    filters: NDArray[np.uint8]
+    people: NDArray[np.uint32]
 
 
 class Job:
@@ -72,6 +80,7 @@ class Job:
             left.filters,
             right.filters,
             self.lease.terms,
+            people=(left.people, right.people),
             threads=self._settings.threads,
             max_pairs=self._settings.max_pairs,
             checkpoints=self,
@@ -80,7 +89,7 @@ class Job:
         )
         sides = [(left.refs, links.left), (right.refs, links.right)]
         for submission, own, partners in zip(self.lease.submissions, sides, sides[::-1], strict=True):
-            blocks = _sorted_pairs(*own, *partners)
+            blocks = _sorted_pairs(*own, *partners, links.sure)
             self._store.folder.write_pairs(self.lease.run, submission.position, self.lease.number, blocks)
         return links.outcome
 
@@ -89,7 +98,7 @@ class Job:
         if self.interrupt.is_set():
             raise InterruptedJobError
 
-    def _gather(self, submission: Submission) -> Chunk:
+    def _gather(self, submission: Submission) -> _Side:
         """A whole submission in chunk order, mapped from disk rather than held in memory."""
         folder, filter_bytes = self._store.folder, self.lease.terms.filter_bytes
         with self._store.database.read() as session:
@@ -97,27 +106,35 @@ class Job:
         self.lease.renew()  # the list is complete only if the project was still there
         records = sum(chunk.records for chunk in chunks)
         require_room(folder.root, records * (REF_BYTES + filter_bytes))
+        firsts = []
         with folder.scratch() as refs, folder.scratch() as filters:
             for chunk in map(folder.read_chunk, chunks):
-                refs.write(chunk.refs.data)
+                firsts.append(is_first_variant(chunk.refs))
+                refs.write(chunk.refs[firsts[-1]].data)
                 filters.write(chunk.filters.data)
                 self._report(0)
             refs.flush()
             filters.flush()
-            return Chunk(
-                np.memmap(refs, np.uint8, "r", shape=(records, REF_BYTES)),
+            return _Side(
+                np.memmap(refs, np.uint8, "r", shape=(refs.tell() // REF_BYTES, REF_BYTES)),
                 np.memmap(filters, np.uint8, "r", shape=(records, filter_bytes)),
+                np.cumsum(np.concatenate(firsts), dtype=np.uint32) - np.uint32(1),
             )
 
 
 def _sorted_pairs(
-    refs: NDArray[np.uint8], rows: NDArray[np.uint32], partner_refs: NDArray[np.uint8], partner_rows: NDArray[np.uint32]
+    refs: NDArray[np.uint8],
+    rows: NDArray[np.uint32],
+    partner_refs: NDArray[np.uint8],
+    partner_rows: NDArray[np.uint32],
+    sure: NDArray[np.bool_] | None,
 ) -> Iterator[NDArray[np.uint8]]:
-    """Blocks of (ref, partner's ref) in that order, which says nothing of scores or of the partner's rows."""
+    """Blocks of (ref, partner's ref, any grade) in that order, which says nothing of scores or of upload order."""
     order = np.argsort(_ranks(refs)[rows] << np.uint64(32) | _ranks(partner_refs)[partner_rows])
     for start in range(0, len(order), _PAIRS_PER_BLOCK):
         block = order[start : start + _PAIRS_PER_BLOCK]
-        yield np.hstack([refs[rows[block]], partner_refs[partner_rows[block]]])
+        grades = [] if sure is None else [sure[block, None].astype(np.uint8)]
+        yield np.hstack([refs[rows[block]], partner_refs[partner_rows[block]], *grades])
 
 
 def _ranks(refs: NDArray[np.uint8]) -> NDArray[np.uint64]:

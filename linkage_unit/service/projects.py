@@ -8,12 +8,13 @@ from linkage_unit.service import Unit, v1
 from linkage_unit.service.access import Caller, changing, digest, is_token_of, new_token, no_access, reading
 from linkage_unit.settings import DAY
 from linkage_unit.store.database import audit, delete_project
-from linkage_unit.store.folder import new_project_id
+from linkage_unit.store.folder import PAIR_BYTES, new_project_id
 from linkage_unit.store.models import Party, Project, Submission
 from linkage_unit.store.states import PartyState, ProjectState, RunState, SubmissionState
 from protocol.errors import Cause, RefusedError
-from protocol.messages import Created, Join, Joined, Status
+from protocol.messages import Created, Grade, Join, Joined, Status
 from protocol.terms import Origin, Terms
+from protocol.wire import REF_BYTES
 
 
 def create(unit: Unit, key_name: str, terms: Terms) -> Created:
@@ -82,8 +83,8 @@ def status(unit: Unit, caller: Caller) -> Status:
         return v1.status_of(session, project, caller.position, caller.terms)
 
 
-def pairs(unit: Unit, caller: Caller, offset: int, limit: int) -> tuple[bytes, bool]:
-    """A page of the caller's packed pairs, and whether more follow."""
+def pairs(unit: Unit, caller: Caller, offset: int, limit: int) -> tuple[list[dict[str, str]], bool]:
+    """A page of the caller's pairs, each with the keys of a `Pair`, and whether more follow."""
     with reading(unit.store, caller.project_id) as (_, project):
         run = project.latest_run
         if run and run.state is RunState.FAILED:
@@ -100,9 +101,16 @@ def pairs(unit: Unit, caller: Caller, offset: int, limit: int) -> tuple[bytes, b
             party.downloaded = True
             audit(session, party.name, "pairs-downloaded", project.id)
     try:
-        return unit.store.folder.read_pairs(run, caller.position, offset, limit)
+        packed, more = unit.store.folder.read_pairs(run, caller.position, offset, limit, graded=caller.terms.grades)
     except FileNotFoundError:  # deleted since
         raise no_access() from None
+    digits = 2 * REF_BYTES
+    lines = packed.hex(" ", PAIR_BYTES + caller.terms.grades).split()
+    page = [{"ref": line[:digits], "partner_ref": line[digits : 2 * digits]} for line in lines]
+    if caller.terms.grades:
+        for pair, is_sure in zip(page, packed[PAIR_BYTES :: PAIR_BYTES + 1], strict=True):
+            pair["grade"] = Grade.SURE.value if is_sure else Grade.DOUBTFUL.value
+    return page, more
 
 
 def delete(unit: Unit, caller: Caller) -> None:

@@ -7,13 +7,13 @@ import hashlib
 import time
 
 import numpy as np
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from linkage_unit.service import Unit
 from linkage_unit.service.access import Caller, changing, reading
 from linkage_unit.service.projects import put_off_expiry
-from linkage_unit.service.repeats import has_repeat, has_repeat_on_disk, prefix_range
+from linkage_unit.service.repeats import Refs, has_repeat, has_repeat_on_disk, prefix_range
 from linkage_unit.store.database import audit, chunks_of, delete_chunks
 from linkage_unit.store.disk import require_room
 from linkage_unit.store.folder import DataFolder, chunk_content
@@ -21,7 +21,8 @@ from linkage_unit.store.models import Project, Run, StoredChunk, Submission
 from linkage_unit.store.states import ProjectState, RunState, SubmissionState, Verdict
 from protocol.errors import Cause, RefusedError
 from protocol.messages import Seal
-from protocol.wire import REF_BYTES, Chunk
+from protocol.terms import Terms
+from protocol.wire import REF_BYTES, Chunk, is_first_variant
 
 # A chunk is compared on arrival with this much of its submission at most, because the project is locked meanwhile:
 # that many files to open, and 4 MiB of refs to sort. Past that, the seal compares everything.
@@ -40,7 +41,8 @@ _NOT_YET = {
 def put_chunk(unit: Unit, caller: Caller, number: int, chunk: Chunk) -> None:
     """Adds a chunk to the caller's open submission. The same chunk may come again, even after the seal."""
     content = chunk_content(chunk)
-    low, high = prefix_range(chunk.refs)
+    refs = chunk.refs[is_first_variant(chunk.refs)]
+    low, high = prefix_range(refs)
     digest = hashlib.sha256(content).digest()
     with changing(unit.store, caller.project_id) as (session, project):
         party = project.parties[caller.position]
@@ -55,16 +57,14 @@ def put_chunk(unit: Unit, caller: Caller, number: int, chunk: Chunk) -> None:
                 Cause.CONFLICT,
                 f"Chunk {number} was sent before with other content. Discard the upload, and send it all again.",
             )
-        if submission.records + len(chunk) > (most := min(caller.terms.max_records, unit.settings.max_records)):
-            whose = "the terms allow" if most == caller.terms.max_records else "this linkage unit takes"
-            raise RefusedError(Cause.TOO_MANY_RECORDS, f"The upload would pass the {most:,} records that {whose}.")
+        _require_within_limits(session, submission, len(refs), len(chunk), caller.terms, unit.settings.max_records)
         new = StoredChunk(**key, records=len(chunk), digest=digest, low=low, high=high)
-        new.compared = _compare_on_arrival(session, unit.store.folder, submission, new, chunk)
+        new.compared = _compare_on_arrival(session, unit.store.folder, submission, new, refs)
         unit.store.folder.write_chunk(new, content)
         session.add(new)
         if not submission.records:
             audit(session, party.name, "upload-started", project.id)
-        submission.records += new.records
+        submission.records += len(refs)
 
 
 def discard(unit: Unit, caller: Caller) -> None:
@@ -89,7 +89,7 @@ def seal(unit: Unit, caller: Caller, message: Seal) -> None:
         if _is_sealed(project, submission, message):
             return
         chunks = chunks_of(session, submission)
-    _require_complete(chunks, message)
+    _require_complete(chunks, submission.records, message)
     changed = RefusedError(Cause.CONFLICT, "The upload changed while it was being sealed. Seal it again.")
     try:
         _compare_all(unit.store.folder, chunks)  # this can take seconds, so it holds no lock
@@ -101,7 +101,8 @@ def seal(unit: Unit, caller: Caller, message: Seal) -> None:
         submission = party.latest_submission
         if _is_sealed(project, submission, message):
             return
-        if [c.digest for c in chunks_of(session, submission)] != [c.digest for c in chunks]:
+        digests = [chunk.digest for chunk in chunks_of(session, submission)]
+        if digests != [chunk.digest for chunk in chunks] or submission.records != message.records:
             raise changed
         submission.state = SubmissionState.SEALED
         submission.sealed_chunks = len(chunks)
@@ -130,6 +131,25 @@ def _require_open(project: Project, submission: Submission) -> None:
         raise RefusedError(Cause.OUT_OF_ORDER, "The upload is sealed. To link other records, start a new project.")
 
 
+def _require_within_limits(
+    session: Session, submission: Submission, refs: int, filters: int, terms: Terms, most_filters: int
+) -> None:
+    """The terms bound an owner's people. The server bounds its filters, which are what takes room and time."""
+    if submission.records + refs > terms.max_records:
+        raise RefusedError(
+            Cause.TOO_MANY_RECORDS, f"The upload would pass the {terms.max_records:,} records that the terms allow."
+        )
+    if submission.records * terms.max_variants + filters <= most_filters:
+        return  # so the chunks are added up only near the limit
+    held = session.scalar(select(func.sum(StoredChunk.records)).filter_by(**submission.chunk_key)) or 0
+    if held + filters > most_filters:
+        counting = " Each variant of a person counts as one." if terms.max_variants > 1 else ""
+        raise RefusedError(
+            Cause.TOO_MANY_RECORDS,
+            f"The upload would pass the {most_filters:,} records that this linkage unit takes.{counting}",
+        )
+
+
 def _is_sealed(project: Project, submission: Submission, message: Seal) -> bool:
     if not submission.sealed:
         _require_open(project, submission)
@@ -140,22 +160,21 @@ def _is_sealed(project: Project, submission: Submission, message: Seal) -> bool:
     return submission.sealed
 
 
-def _require_complete(chunks: list[StoredChunk], message: Seal) -> None:
+def _require_complete(chunks: list[StoredChunk], records: int, message: Seal) -> None:
     if not chunks:
         raise RefusedError(Cause.EMPTY_UPLOAD, "The upload is empty. Send at least one record before the seal.")
     if missing := set(range(message.chunks)) - {chunk.number for chunk in chunks}:
         raise RefusedError(Cause.INCOMPLETE_UPLOAD, f"Chunk {min(missing)} has not arrived. Send it, and seal again.")
-    records = sum(chunk.records for chunk in chunks)
     if (len(chunks), records) != (message.chunks, message.records):
         raise RefusedError(
             Cause.INCOMPLETE_UPLOAD,
-            f"The seal's counts differ from what has arrived: {len(chunks)} chunks with {records} records. "
-            "Correct the seal, or discard the upload and send it again.",
+            f"The seal's counts differ from what has arrived: {len(chunks)} chunks with {records} records, "
+            "counting each ref once. Correct the seal, or discard the upload and send it again.",
         )
 
 
 def _compare_on_arrival(
-    session: Session, folder: DataFolder, submission: Submission, new: StoredChunk, chunk: Chunk
+    session: Session, folder: DataFolder, submission: Submission, new: StoredChunk, refs: Refs
 ) -> bool:
     """Returns whether the chunk could be compared with all that might share a ref. In ref order, none might."""
     overlapping = session.scalars(
@@ -166,9 +185,9 @@ def _compare_on_arrival(
     ).all()
     if len(overlapping) > _COMPARED_CHUNKS or sum(other.records for other in overlapping) > _REFS_IN_MEMORY:
         return False
-    if overlapping and has_repeat(np.concatenate([chunk.refs, *map(folder.read_refs, overlapping)])):
+    if overlapping and has_repeat(np.concatenate([refs, *map(folder.read_refs, overlapping)])):
         raise RefusedError(
-            Cause.REPEATED_REF, "A ref in this chunk is repeated in another. Every record needs its own."
+            Cause.REPEATED_REF, "A ref in this chunk is repeated in another. Send each ref in one chunk only."
         )
     return True
 
@@ -181,5 +200,5 @@ def _compare_all(folder: DataFolder, chunks: list[StoredChunk]) -> None:
     partitions = min(-(-records // _REFS_IN_MEMORY), _MOST_PARTITIONS)
     if has_repeat_on_disk(map(folder.read_refs, chunks), partitions, folder.scratch):
         raise RefusedError(
-            Cause.REPEATED_REF, "A ref is repeated in two chunks. Discard the upload, and give every record its own."
+            Cause.REPEATED_REF, "A ref is repeated in two chunks. Discard the upload, and send each ref in one only."
         )

@@ -3,7 +3,7 @@
     pivotlink.json                                   the version, and the database that the folder belongs to
     projects/ID/work/SUBMISSION/NUMBER.chunk         a chunk's refs, then its filters
     projects/ID/work/checkpoints-run-NUMBER-RELEASE/ a run's finished batches
-    projects/ID/RESULT-LEASE.pairs                   a party's result: 32 bytes a pair, sorted
+    projects/ID/RESULT-LEASE.pairs                   a party's result: sorted pairs of 32 bytes, or 33 with grades
 
 SUBMISSION is `party-POSITION-submission-NUMBER`, and RESULT is `party-POSITION-run-NUMBER`. But the first of each is
 just `inviter` for position 0 and `joiner` for position 1, which is where release 1 has them. No path holds a party's
@@ -29,7 +29,7 @@ from linkage_unit.store.disk import make_folder, require_room
 from linkage_unit.store.models import Run, StoredChunk, Submission
 from plumbing.files import atomic_file, sync_folder
 from protocol.errors import PivotlinkError
-from protocol.wire import REF_BYTES, Chunk
+from protocol.wire import REF_BYTES, Chunk, is_first_variant
 
 PAIR_BYTES = 2 * REF_BYTES
 PROJECT_ID = re.compile(r"[0-9a-f]{32}")
@@ -76,8 +76,9 @@ class DataFolder:
             file.write(content)
 
     def read_refs(self, chunk: StoredChunk) -> NDArray[np.uint8]:
-        """A chunk's refs alone, one a row, without reading the rest of the file or checking its digest."""
-        return np.fromfile(self._chunk(chunk), np.uint8, chunk.records * REF_BYTES).reshape(-1, REF_BYTES)
+        """A chunk's distinct refs, one a row, without reading the rest of the file or checking its digest."""
+        refs = np.fromfile(self._chunk(chunk), np.uint8, chunk.records * REF_BYTES).reshape(-1, REF_BYTES)
+        return refs[is_first_variant(refs)]
 
     def read_chunk(self, chunk: StoredChunk) -> Chunk:
         """A chunk's refs and filters. Raises `DamagedUploadError` if the file does not fit its digest."""
@@ -120,13 +121,19 @@ class DataFolder:
                 require_room(self.root, block.nbytes)
                 file.write(block.tobytes())
 
-    def read_pairs(self, run: Run, position: int, offset: int, limit: int) -> tuple[bytes, bool]:
-        """A page of a party's result from a run that is done, and whether more pairs follow."""
+    def read_pairs(
+        self, run: Run, position: int, offset: int, limit: int, *, graded: bool = False
+    ) -> tuple[bytes, bool]:
+        """A page of a party's result from a run that is done, and whether more pairs follow.
+
+        A pair is two refs and, in a project with grades, a byte that is 1 for sure and 0 for doubtful.
+        """
+        width = PAIR_BYTES + graded
         assert run.result_lease is not None
         with self._pairs(run, position, run.result_lease).open("rb") as file:
             size = file.seek(0, io.SEEK_END)
-            file.seek(min(offset * PAIR_BYTES, size))
-            return file.read(limit * PAIR_BYTES), file.tell() < size
+            file.seek(min(offset * width, size))
+            return file.read(limit * width), file.tell() < size
 
     def remove_work(self, project_id: str) -> None:
         """Removes a project's chunks and checkpoints, and leaves its results."""

@@ -136,7 +136,7 @@ class Submission(Base):
     position: Mapped[int] = mapped_column(primary_key=True)
     number: Mapped[int] = mapped_column(primary_key=True)
     state: Mapped[SubmissionState]
-    records: Mapped[int] = mapped_column(default=0)
+    records: Mapped[int] = mapped_column(default=0)  # distinct refs, as the seal counts them
     sealed_chunks: Mapped[int | None]  # how many chunks the seal counted
 
     @property
@@ -159,7 +159,7 @@ class StoredChunk(Base):
     position: Mapped[int] = mapped_column(primary_key=True)
     submission: Mapped[int] = mapped_column(primary_key=True)
     number: Mapped[int] = mapped_column(primary_key=True)
-    records: Mapped[int]
+    records: Mapped[int]  # in its file: one for each variant
     digest: Mapped[bytes]
     # The range of the refs' prefixes: chunks whose ranges are apart share no ref.
     low: Mapped[int]

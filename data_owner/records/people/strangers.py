@@ -94,4 +94,5 @@ def _date_bits(dates: pl.Series) -> NDArray[np.uint64]:
 
 def _day_for_month(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
     year, month, day = (bits >> np.uint64(_TWO_DIGITS * part) & np.uint64(2**_TWO_DIGITS - 1) for part in range(3))
-    return year | day << np.uint64(_TWO_DIGITS) | month << np.uint64(2 * _TWO_DIGITS)
+    swapped: NDArray[np.uint64] = year | day << np.uint64(_TWO_DIGITS) | month << np.uint64(2 * _TWO_DIGITS)
+    return swapped

@@ -29,11 +29,11 @@ def choose_variants(filters: Filters, people: NDArray[np.int64], whole: int, mos
     )
     is_crowded = pl.len().over("person") > most
     crowded = distinct.filter(is_crowded)
-    is_chosen = _farthest_first(filters, crowded, whole, most) if crowded.height else []
+    is_chosen = _farthest_first(filters, crowded, whole, most) if crowded.height else np.zeros(0, np.bool_)
     parts = (
         candidates.filter(~has_several),
         distinct.filter(~is_crowded),
-        crowded.filter(pl.Series(is_chosen, dtype=pl.Boolean)),
+        crowded.filter(is_chosen),
     )
     chosen = pl.concat(part.select("person", "at") for part in parts).sort("person", maintain_order=True)
     return chosen["at"].to_numpy().astype(np.intp), crowded["person"].n_unique()
