@@ -16,6 +16,9 @@ _CAVEATS: dict[str, str] = {
     "person. Check the links of such rows before you use them. A project with --grades marks them as doubtful.",
     Caveat.FEW_FIELDS: "The fields are too few to tell people apart: different people are often equal in all of "
     "them. Do not rely on single links. Link again with more fields, such as the date of birth or the postcode.",
+    Caveat.CROWDS: "Some records are like very many others, as stand-ins for unknown people are, and were left "
+    "unlinked. Look for frequent values with `data-owner check FILE --home DIR`, and list them under `missing` in "
+    "the schema of a new project.",
     Caveat.RELATIVES: "Many pairs look like members of one household, such as twins or a parent and a child of one "
     "name, and some may be among the links. Link again with --grades to see which links are doubtful, or with a "
     "field in which relatives differ, such as a health number.",
