@@ -33,7 +33,7 @@ class RoundedIds:
         self._zeroed.append(rows.filter(endings.str.contains("^0+$")))
         self._long += len(ids)
         self._extra_digits += int(endings.str.len_bytes().sum())
-        self._by_chance += (0.1 ** endings.str.len_bytes().cast(pl.Float64)).sum()
+        self._by_chance += float((0.1 ** endings.str.len_bytes().cast(pl.Float64)).sum())
 
     def caution(self, header: str, is_person: bool, is_inexact: bool) -> Caution | None:
         """`is_inexact` says that the file stores some of these IDs in a type that cannot hold all their digits."""

@@ -103,7 +103,9 @@ def _readable(cells: pl.Series) -> pl.Series:
 def _from_objects(values: list[Any]) -> pl.Series:
     if all(value is None or isinstance(value, float) for value in values):
         return pl.Series(values, dtype=pl.Float64)
-    return pl.Series([value if value is None or type(value) is str else _text(value) for value in values], dtype=str)
+    return pl.Series(
+        [value if value is None or type(value) is str else _text(value) for value in values], dtype=pl.String
+    )
 
 
 def _text(value: object) -> str | None:

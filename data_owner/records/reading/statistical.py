@@ -37,9 +37,11 @@ class Format:
     dates: dict[str, int]
 
 
+# Whole names, with any width, since users name formats of their own: DTHCAUSE is no date.
 _SAS_DATES = {
-    r"DATETIME|DATEAMPM|MDYAMPM|DT|NLDATM|EURDFDT|\w+8601(D[NTXZ]|LX)": _SECONDS,
-    r"DATE|DDMMYY|MMDDYY|YYMM|MMYY|MONYY|YYMON|WEEKDAT|WORDDAT|JULIAN|NLDATE|EURDF|\w+8601DA": 1,
+    r"(DATETIME|DATEAMPM|MDYAMPM|DT(DATE|WKDATX|MONYY)|NLDATM[LMS]?|EURDFDT|(B|E|IS)8601(D[NTXZ]|LX))[\d.]*$": _SECONDS,
+    r"((DDMMYY|MMDDYY|YYMMDD|YYMM|MMYY)[BCDNPS]?|DATE|MONYY|YYMON|(WEEK|WORD)DAT[EX]|JULIAN|NLDATE[LMSW]?"
+    r"|EURDF(D[DE]|W[DK]X)|(B|E|IS)8601DA)[\d.]*$": 1,
 }
 _XPORT = Format("a SAS transport file", rb"HEADER RECORD\*{7}LIB", "read_xport", date(1960, 1, 1), _SAS_DATES)
 _FORMATS = (
