@@ -1,6 +1,7 @@
 """Today's client against a linkage unit of a later release, and terms of a later release against today's unit."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -60,6 +61,19 @@ def test_an_invitation_with_a_later_term_is_refused_before_any_call(owners, rela
     with pytest.raises(InputError, match=r"terms\.novelty.* too old"):
         owners.join(invitation.model_copy(update={"agreement": json.dumps(agreement)}).to_text())
     assert not relay.requests
+
+
+def test_the_advice_for_a_unit_of_release_1_works(owners, relay, tmp_path):
+    def as_release_1(request):
+        if Terms.model_validate_json(request.body).later_terms:
+            return relay.forward(replace(request, body=b'{"filter_bits": 8, "novelty": true}'))
+        return relay.forward(request)
+
+    relay.on("POST /v1/projects", as_release_1)
+    with pytest.raises(RefusedError, match=r"upgrade it.* make `version = 1` the first line of the schema"):
+        owners.invite()
+    (pinned := tmp_path / "pinned.toml").write_text(f"version = 1\n{owners.schema.read_text()}")
+    assert owners.meet(schema=pinned).schema.version == 1
 
 
 def test_a_later_term_is_sent_only_when_used_and_an_older_unit_is_named(server, request):

@@ -35,9 +35,10 @@ def sketch(batch: RawBatch, values: pl.DataFrame, schema: Schema) -> pl.DataFram
     missing = pl.lit(None, pl.String)
     year, month, day = (fields.get(part, missing).fill_null("").str.zfill(2).str.tail(2) for part in _BIRTH_PARTS)
     number = fields.get(Attribute.OTHER, missing)
+    full_name = fields.get(Attribute.FULL_NAME, missing)
     texts = values.with_columns(
-        given=fields.get(Attribute.GIVEN_NAME, fields.get(Attribute.FULL_NAME, missing)),
-        surname=fields.get(Attribute.SURNAME, missing),
+        given=fields.get(Attribute.GIVEN_NAME, full_name.str.extract(r"^(\S+)")),
+        surname=fields.get(Attribute.SURNAME, full_name.str.extract(" (.+)")),
         birth=fields.get(Attribute.BIRTH_DATE, pl.when(year != "00").then(year + month + day)),
         number=pl.when(number.str.len_bytes() >= _LEAST_DIGITS).then(number),
     )

@@ -12,7 +12,7 @@ from data_owner.cli.wording import decision
 from data_owner.output.private_files import replacing
 from data_owner.output.result_files import write_matches
 from plumbing.files import draft_of
-from protocol.messages import Outcome
+from protocol.messages import Caveat, Outcome
 from protocol.terms import Terms
 
 
@@ -70,6 +70,14 @@ def test_a_full_disk_is_named_and_spares_the_old_file(tmp_path):
 )
 def test_the_owner_is_told_the_cut_and_its_basis(basis, share, words):
     assert words in decision(Outcome(threshold=0.75, basis=basis, false_link_share=share), Terms(filter_bits=1024))
+
+
+def test_each_caveat_has_its_own_words_right_after_an_estimate_that_is_never_bare():
+    outcome = Outcome(threshold=0.75, basis="estimated", false_link_share=0, caveats=[*Caveat, "\x1b[2J"], recall=1)
+    estimate, *warnings, _ = decision(outcome, Terms(filter_bits=1024)).split("\n")
+    assert estimate.endswith("Estimated share of false links: under 0.1%, but the true share may be much higher.")
+    assert len({warning for warning in warnings if warning.startswith("Warning: ")}) == len(Caveat) + 1
+    assert warnings[-1].isprintable()
 
 
 def test_the_owner_is_told_what_an_inexact_search_found():

@@ -66,6 +66,16 @@ def test_json_that_would_swell_in_memory_is_not_parsed(server):
     inviter.call("DELETE").raise_for_status()
 
 
+def test_the_operators_limit_counts_every_variant(strict):
+    inviter, _ = rest.project(strict, max_variants=4)
+    people = rest.records(104)
+    people.refs[:] = people.refs[::4].repeat(4, axis=0)
+    inviter.put(0, rest.part(people, 0, 96)).raise_for_status()
+    assert rest.refusal(inviter.put(1, rest.part(people, 96, 104))) == "too-many-records"
+    inviter.put(1, rest.part(people, 96, 100)).raise_for_status()
+    inviter.call("DELETE").raise_for_status()
+
+
 def test_the_operators_limits_on_records_pairs_and_projects(strict):
     inviter, joiner = rest.project(strict)
     assert rest.refusal(inviter.put(0, rest.records(101))) == "too-many-records"
