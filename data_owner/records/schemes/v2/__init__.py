@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from data_owner.records.schemes import v1
 from data_owner.records.schemes.v2.cleaning.enough import has_enough
+from data_owner.records.schemes.v2.cleaning.probes import cleaned_probes
 from data_owner.records.schemes.v2.cleaning.survey import survey
 from data_owner.records.schemes.v2.encoding.encoder import Encoder
 from data_owner.records.schemes.v2.encoding.shares import calibration_of
@@ -14,6 +15,7 @@ SCHEME = replace(
     version=2,
     survey=survey,
     has_enough=has_enough,
+    probes=cleaned_probes,
     encoder=Encoder,
     short_forms=short_forms,
     calibration=calibration_of,

@@ -60,7 +60,7 @@ def style_of(field: str, signs: Counter[str], sample: pl.Series, options: ReadOp
     lost_zeros = signs["six-digits"] > 0 and not v1.outweighs(signs["day-number"], signs["six-digits"])
     return DateStyle(
         order=v1.date_order_of(field, signs, options.date_order, notes),
-        day_numbers=None if lost_zeros else options.day_numbers or _origin(field, signs, cells, notes),
+        day_numbers=None if lost_zeros else _origin(field, signs, cells, options.day_numbers, notes),
         lost_zeros=lost_zeros,
         month_layout=layout,
         day_before=_is_day_before(field, cells, options, notes),
@@ -83,8 +83,8 @@ def review_dates(field: str, values: pl.Series, faults: pl.Series, style: DateSt
         yield Note(cause, code="span-of-years", field=field, first=first, last=last)
 
 
-def _span(numbers: pl.Series) -> tuple[int, int]:
-    ranked, tail = numbers.sort(), int(_TAIL * len(numbers))
+def _span(numbers: pl.Series, least_tail: int = 0) -> tuple[int, int]:
+    ranked, tail = numbers.sort(), max(least_tail, int(_TAIL * len(numbers)))
     return ranked[tail], ranked[-1 - tail]
 
 
@@ -112,9 +112,13 @@ def _month_layout(
     )
 
 
-def _origin(field: str, signs: Counter[str], cells: pl.Series, notes: list[str]) -> DayNumbers | None:
+def _origin(
+    field: str, signs: Counter[str], cells: pl.Series, chosen: DayNumbers | None, notes: list[str]
+) -> DayNumbers | None:
     """The one origin under which the numbers are birth dates. A later year can only turn an answer into a stop."""
     count = signs["day-number"] + signs["negative"]
+    if chosen:  # but among written dates, 1950 is still a year
+        return chosen if count or signs["year"] == signs["value"] else None
     is_stray = count <= max(_SLIPS, _STRAY_NUMBERS * signs["value"]) and 2 * count < signs["value"]
     if count <= signs["year"] or is_stray:
         return None
@@ -122,7 +126,9 @@ def _origin(field: str, signs: Counter[str], cells: pl.Series, notes: list[str])
     # Zero and 99999 are what a column of numbers has for a missing date.
     if (numbers := numbers.filter(~numbers.abs().is_in([0, 99999]))).is_empty():
         return None
-    spans = {origin: [count_days(days, origin)[:4] for days in _span(numbers)] for origin in DayNumbers}
+    # In a short file too, a code such as -1 must not rule out the true origin.
+    ends = _span(numbers, least_tail=min(_SLIPS, len(numbers) // 4))
+    spans = {origin: [count_days(days, origin)[:4] for days in ends] for origin in DayNumbers}
     plausible = [
         origin
         for origin, (first, last) in spans.items()

@@ -1,10 +1,11 @@
 """Cleaned values that stand for nobody become missing. Most show it alone; John Doe is judged by his row."""
 
 from collections.abc import Iterable, Mapping
+from itertools import product
 
 import polars as pl
 
-from data_owner.records.schemes.v2.attributes import Attribute, attributes_of
+from data_owner.records.schemes.v2.attributes import BIRTH, Attribute, attributes_of
 from data_owner.records.schemes.v2.cleaning import vocabulary as words
 from protocol.schema import Kind, Schema
 
@@ -18,7 +19,7 @@ _NO_CODE = rf"{_UNKNOWN_CODE}|x{{3,}}|0{{3,}}"
 # Shorter runs of one digit are real postcodes and serial numbers.
 _NO_NUMBER = rf"{_NO_CODE}|{_any(f'{digit}{{7,}}' for digit in range(1, 10))}|0?1234567890?|9876543210?"
 _BY_ATTRIBUTE = {
-    Attribute.POSTCODE: rf"{_NO_CODE}|0|9{{4,}}|zz99.*|nfa|not known",
+    Attribute.POSTCODE: rf"{_NO_CODE}|0|9{{4,}}|zz99.*|nfa",
     Attribute.PHONE: rf"{_NO_NUMBER}|0|[0-9]{{1,4}}(?:0{{8,}}|9{{8,}})",
     Attribute.SEX: rf"{_UNKNOWN_CODE}|u|9",
     Attribute.BIRTH_YEAR: rf"{_UNKNOWN_CODE}|0{{4}}|9999",
@@ -46,7 +47,7 @@ _STOCK_NAME = "^{}$".format(
     _any(form for name in words.STOCK_NAMES for form in (name, " ".join(reversed(name.split(" ", 1)))))
 )
 _SUSPECT = rf"{_NO_NAME}|{_NEWBORN}|\b{_WORD}[0-9]*\b|\b{_any(name.split()[-1] for name in words.STOCK_NAMES)}\b"
-_NAMED_BABY_BEFORE = "2000"  # one who was born earlier and is still registered as Baby is called that
+_BORN_LATELY = "2000"  # one who was born earlier and is still registered as Baby is called that
 
 
 def whole_name(schema: Schema) -> pl.Expr:
@@ -89,60 +90,59 @@ def without_frequent(values: pl.DataFrame, schema: Schema, frequent: Mapping[str
 
 
 def _without_false_names(values: pl.DataFrame, schema: Schema) -> pl.DataFrame:
-    dates = _fields(schema, Attribute.BIRTH_DATE)
-    is_full, can_be_traced = _fullness(schema)
-    is_recent = _either(pl.col(name) >= _NAMED_BABY_BEFORE for name in dates + _fields(schema, Attribute.BIRTH_YEAR))
-
-    def is_newborn(name: str, ending: str) -> pl.Expr:
-        may_be = pl.col(name).str.contains(_MAYBE_NEWBORN + ending)
-        return pl.col(name).str.contains(_NEWBORN) | (may_be & (is_recent | ~is_full))
-
-    newborns = {name: is_newborn(name, "$") for name in _fields(schema, Attribute.GIVEN_NAME)}
-    newborns |= {name: is_newborn(name, "") for name in _fields(schema, Attribute.FULL_NAME)}
+    evidence = _Evidence(schema)
     whole = whole_name(schema)
-    is_nobody = whole.str.contains(_DESCRIPTION) | (whole.str.contains(rf"{_STOCK_NAME}|^{_WORD}$|^test ") & ~is_full)
+    is_stock = whole.str.contains(rf"{_STOCK_NAME}|^{_WORD}$|^test ") & ~evidence.is_full
+    is_nobody = _either([whole.str.contains(_DESCRIPTION), is_stock])
 
-    changes = []
+    names, newborns = [], []
     for name, attribute in attributes_of(schema).items():
         if schema.fields[name].kind is Kind.NAME:
+            is_newborn = _is_newborn(pl.col(name), attribute, evidence)
             value = pl.col(name).str.replace_all(_NO_NAME, "")
-            if attribute is Attribute.FULL_NAME:  # of Baby Boy Hurley, and of Baby of Ann Hurley, the surname is left
-                last = value.str.replace_all(_NEWBORN, "").str.extract(r"([a-z0-9]+) *$")
-                value = pl.when(newborns[name]).then(last).otherwise(value)
-            else:
-                value = pl.when(~_either([newborns.get(name, pl.col(name).str.contains(_NEWBORN))])).then(value)
+            # Of the full names Baby Boy Hurley and Baby of Ann Hurley, the surname is left.
+            surname = value.str.replace_all(_NEWBORN, "").str.extract(r"([a-z0-9]+) *$")
+            value = pl.when(is_newborn).then(surname if attribute is Attribute.FULL_NAME else None).otherwise(value)
             value = value.str.replace_all(" +", " ").str.strip_chars().replace("", None)
-            changes.append(
-                pl.when(~_either([is_nobody, pl.col(name).str.contains(_DESCRIPTION)])).then(value).alias(name)
-            )
-    # The unnamed babies of a file were born within weeks of each other, so the date does not tell them apart.
-    is_any_baby = _either(newborns.values()) & ~can_be_traced
-    births = _fields(schema, Attribute.BIRTH_DATE, Attribute.BIRTH_YEAR, Attribute.BIRTH_MONTH, Attribute.BIRTH_DAY)
-    return values.with_columns(*changes, *(_unless(name, is_any_baby) for name in births))
+            names.append(pl.when(~is_nobody & ~pl.col(name).str.contains(_DESCRIPTION)).then(value).alias(name))
+            newborns.append(is_newborn)
+    # The unnamed babies of a file were born within weeks of each other, and an unknown adult's age is a guess.
+    tells_nothing = (_either(newborns) & ~evidence.can_be_traced) | (is_nobody & ~evidence.has_birthday)
+    return values.with_columns(*names, *(_unless(name, tells_nothing) for name in _fields(schema, *BIRTH)))
 
 
-def _fullness(schema: Schema) -> tuple[pl.Expr, pl.Expr]:
-    """Whether a row is a full record, and whether it has an address or a number to trace a person by.
+class _Evidence:
+    """What each row has besides its name.
 
-    A full record has two of an exact birth date, an address and a number, or the only one that the schema has. An
-    unidentified patient's birth date is an estimate: a year, or 1 January.
+    A birthday is a day and a month other than 1 January. A street address, a telephone or an identifier can trace a
+    person. A full record has two of a birthday, an address and a number, or the only one that the schema has.
     """
-    exact = [~pl.col(name).str.contains("(?:00|0101)$") for name in _fields(schema, Attribute.BIRTH_DATE)]
-    for day in _fields(schema, Attribute.BIRTH_DAY):
-        exact += [
-            pl.concat_str(day, month).str.contains("^0?10?1$").not_()
-            for month in _fields(schema, Attribute.BIRTH_MONTH)
+
+    def __init__(self, schema: Schema) -> None:
+        dates = _fields(schema, Attribute.BIRTH_DATE)
+        parts = product(_fields(schema, Attribute.BIRTH_DAY), _fields(schema, Attribute.BIRTH_MONTH))
+        birthdays = [
+            *(~pl.col(name).str.contains("(?:00|0101)$") for name in dates),
+            *(~pl.concat_str(day, month).str.contains("^0?10?1$") for day, month in parts),
         ]
-    codes = [
-        name for name in _fields(schema, Attribute.PHONE, Attribute.OTHER) if schema.fields[name].kind is Kind.CODE
-    ]
-    addresses, postcodes, numbers = (
-        [pl.col(name).is_not_null() for name in names]
-        for names in (_fields(schema, Attribute.ADDRESS), _fields(schema, Attribute.POSTCODE), codes)
-    )
-    evidence = [_either(group) for group in (exact, addresses or postcodes, numbers) if group]
-    is_full = pl.sum_horizontal(evidence) >= min(2, len(evidence)) if evidence else pl.lit(False)
-    return is_full, _either(addresses + numbers)
+        others = _fields(schema, Attribute.PHONE, Attribute.OTHER)
+        numbers = [pl.col(name).is_not_null() for name in others if schema.fields[name].kind is Kind.CODE]
+        streets = [pl.col(name).is_not_null() for name in _fields(schema, Attribute.ADDRESS)]
+        postcodes = [pl.col(name).is_not_null() for name in _fields(schema, Attribute.POSTCODE)]
+        kinds = [_either(kind) for kind in (birthdays, streets or postcodes, numbers) if kind]
+
+        self.has_birthday = _either(birthdays)
+        self.can_be_traced = _either(streets + numbers)
+        self.is_full = pl.sum_horizontal(kinds) >= min(2, len(kinds)) if kinds else pl.lit(False)
+        self.is_young = _either(pl.col(name) >= _BORN_LATELY for name in dates + _fields(schema, Attribute.BIRTH_YEAR))
+
+
+def _is_newborn(name: pl.Expr, attribute: Attribute, evidence: _Evidence) -> pl.Expr:
+    signs = [name.str.contains(_NEWBORN)]
+    if attribute in (Attribute.GIVEN_NAME, Attribute.FULL_NAME):
+        pattern = _MAYBE_NEWBORN + ("$" if attribute is Attribute.GIVEN_NAME else " ")
+        signs.append(name.str.contains(pattern) & (evidence.is_young | ~evidence.is_full))
+    return _either(signs)
 
 
 def _fields(schema: Schema, *wanted: Attribute) -> list[str]:

@@ -10,11 +10,11 @@ def _listed(text: str) -> tuple[str, ...]:
 
 
 # Nobody is called these, so they go wherever they stand in a name.
-TITLES = _listed("mr mrs ms mx dr prof phd esq revd mme mlle sra srta dra dott dottssa dhr mevr")
-# These are surnames too, so they go only from before another word.
+TITLES = _listed("mr mrs ms miss mister mx dr phd esq revd mme mlle srta dottssa dhr mevr")
+# Some of these are names too, so they go only from before another word.
 LEADING_TITLES = _listed(
-    "miss mister master doctor professor rev reverend sir dame herr frau madame monsieur mademoiselle senor senora "
-    "senhor senhora signor signora mevrouw"
+    "master doctor prof professor rev reverend sir dame herr frau madame monsieur mademoiselle senor senora sra dra "
+    "senhor senhora signor signora dott mevrouw"
 )
 GENERATIONS = _listed("jr sr jnr snr junior senior ii iii iv")
 
@@ -65,7 +65,7 @@ STOCK_NAMES = _listed(
     """
     john-doe jane-doe baby-doe jon-doe richard-roe jane-roe joe-bloggs fred-bloggs mickey-mouse minnie-mouse
     donald-duck max-mustermann erika-mustermann hans-muster fulano-tal fulana-tal fulano-de-tal fulana-de-tal
-    pinco-pallino ola-nordmann kari-nordmann monsieur-x madame-x
+    pinco-pallino ola-nordmann kari-nordmann
     """
 )
 
