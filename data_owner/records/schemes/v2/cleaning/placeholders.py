@@ -106,9 +106,14 @@ def _without_false_names(values: pl.DataFrame, schema: Schema) -> pl.DataFrame:
             value = value.str.replace_all(" +", " ").str.strip_chars().replace("", None)
             names.append(pl.when(~is_nobody & ~pl.col(name).str.contains(_DESCRIPTION)).then(value).alias(name))
             newborns.append(is_newborn)
-    # The unnamed babies of a file were born within weeks of each other, and an unknown adult's age is a guess.
-    tells_nothing = (_either(newborns) & ~evidence.can_be_traced) | (is_nobody & ~evidence.has_birthday)
-    return values.with_columns(*names, *(_unless(name, tells_nothing) for name in _fields(schema, *BIRTH)))
+    # The unnamed babies of a file were born within weeks of each other, so a surname and a date are any of them.
+    # An unidentified adult's age is a guess.
+    is_any_baby = _either(newborns) & ~evidence.can_be_traced
+    tells_nothing = is_any_baby | (is_nobody & ~evidence.has_birthday)
+    return values.with_columns(
+        *(pl.when(~is_any_baby).then(name) for name in names),
+        *(_unless(name, tells_nothing) for name in _fields(schema, *BIRTH)),
+    )
 
 
 class _Evidence:

@@ -70,13 +70,13 @@ PROBES = [
     ),
     # Names
     _column("given_name", "Mr", "John Mr", "Dame", *(f"{title} Ann" for title in words.TITLES + words.LEADING_TITLES)),
+    _table("full_name|health_no", (f"{newborn} Ann Hurley|4165" for newborn in (*words.NEWBORNS, "Baby A"))),
     _column(
         "full_name",
         *("O'BRIEN, Mrs Zoë", "HERR, Hans", "Dr Ann Lee, MD", "Md Karim", "KING, Tom, Jr", "王，伟", "Unknown Lee"),
         *(f"Tom King, {generation}" for generation in words.GENERATIONS),
-        *(f"{newborn} Ann Hurley" for newborn in words.NEWBORNS),
         *(f"{word} patient" for word in words.DESCRIPTIONS),
-        *("Lady of the House", "Test 2", "XXX", "Zzzsmith", "Doe John", "Test Smith", "Ann Test", "Baby A Lee"),
+        *("Lady of the House", "Test 2", "XXX", "Zzzsmith", "Doe John", "Test Smith", "Ann Test", "Baby Lee"),
         *words.STOCK_NAMES,
     ),
     _column("given_name", *words.UNKNOWN, *words.NO_NAMES),
@@ -124,6 +124,7 @@ def clean_probe(probe: Probe) -> pl.DataFrame:
 
 @cache
 def _cleaned(kind: Kind) -> list[str | None]:
+    """Every value of this kind. A process works them out once, and only for the kinds that it meets."""
     tables = (clean_probe(probe) for probe in PROBES if kind in map(KINDS.get, probe.columns))
     return [value for table in tables for column in table if KINDS[column.name] is kind for value in column]
 
