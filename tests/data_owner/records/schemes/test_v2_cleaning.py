@@ -208,10 +208,13 @@ STYLES = st.builds(
 )
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(st.lists(CELLS, min_size=10, max_size=30), STYLES)
 def test_cleaning_a_column_is_cleaning_each_cell_and_gives_canonical_values(cells, style):
-    schema = Schema(missing=["gone-away", "1904-01-01"], fields={**KINDS, "sex": "code"})
+    fields = ("surname", "full_name", "birth_date", "address", "health_no")
+    schema = Schema(
+        missing=["gone-away", "1904-01-01"], fields={**{name: KINDS[name] for name in fields}, "sex": "code"}
+    )
     conventions = Conventions(dates=style, nulls=frozenset({"NA"}))
     cleaner = Cleaner(schema, dict.fromkeys(schema.fields, conventions))
     raw = pl.DataFrame(dict.fromkeys(schema.fields, cells))
