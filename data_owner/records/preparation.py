@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -73,6 +73,7 @@ class Preparation:
         self._schema = schema
         self._scheme = scheme_of(schema)
         self.columns = MappedTable(path, schema, options)
+        options = replace(options, accept=self.columns.accepted, without=self.columns.without)
         self.survey = self._scheme.survey((batch.cells for batch in self.columns), schema, options)
         if not self.survey.rows:
             raise InputError(
@@ -136,7 +137,8 @@ class Preparation:
 
         rows = pl.concat(outcomes)
         self._refuse_unreadable_fields()
-        people = _people_of(self._path, rows)
+        with self.columns.blaming_rounded_ids():
+            people = _people_of(self._path, rows)
         # Resized in place, so that the filters are not held twice.
         filters.resize((kept + sum(map(len, short_filters)), filters.shape[1]), refcheck=False)
         np.concatenate([filters[:0], *short_filters], out=filters[kept:])

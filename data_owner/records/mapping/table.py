@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import combinations
 
 import polars as pl
@@ -12,7 +13,7 @@ from data_owner.records.mapping.recoding import Recoding
 from data_owner.records.mapping.rounding import RoundedIds
 from data_owner.records.reading import JOINER, Input, RawBatch, ReadOptions, open_table
 from data_owner.records.schemes.v2.attributes import Attribute, attributes_of
-from data_owner.reporting import Note
+from data_owner.reporting import Caution, Note
 from protocol.errors import InputError
 from protocol.schema import Kind, Schema
 from protocol.text import header_key
@@ -66,7 +67,8 @@ class MappedTable:
         self._recodings = {
             field: Recoding(field, values, self._labels_of(field)) for field, values in recode.items() if values
         }
-        self._findings: list[str] = []
+        self._findings: list[Note | None] = []
+        self._rounded: dict[int, Caution | None] = {}
 
     @property
     def id_header(self) -> str:
@@ -76,10 +78,20 @@ class MappedTable:
     @property
     def notes(self) -> list[str]:
         """Remarks and cautions on how the table was read. They are complete once it has been read to its end."""
-        notes = [*self.table.notes, *self._findings]
+        notes = [*self.table.notes, *filter(None, [*self._findings, *self._rounded.values()])]
         if labelled := list(filter(self._labels_of, self._fields)):
             notes.append(Note(f"Value labels are read in place of codes: {', '.join(labelled)}.", code="value-labels"))
         return notes
+
+    @contextmanager
+    def blaming_rounded_ids(self) -> Iterator[None]:
+        """Rounding makes IDs repeat, and then the remedy is a new export, not another column or a person column."""
+        try:
+            yield
+        except InputError as error:
+            if error.code == "repeated-id" and (caution := self._rounded.get(self._ids["id"])):
+                error.facts["parts"] = [caution]
+            raise
 
     def headers_of(self, field: str) -> list[str]:
         """The headers of the columns that are joined into this field: none, if the file lacks it."""
@@ -102,15 +114,14 @@ class MappedTable:
                 batch.select("row", "spare", "sticks_out", **ids),
                 pl.DataFrame({field: _joined(pieces.get(field, blank)) for field in self._schema.fields}),
             )
-        findings = [
+        self._findings = [
             *(split.note(self.headers_of(split.fields[0])) for split in splits),
             *(recoding.note() for recoding in self._recodings.values()),
-            *(
-                tally.caution(self.table.headers[at], at == self._ids.get("person"), at in self.table.inexact)
-                for at, tally in rounded.items()
-            ),
         ]
-        self._findings = [finding for finding in findings if finding]
+        self._rounded = {
+            at: tally.caution(self.table.headers[at], at == self._ids.get("person"), at in self.table.inexact)
+            for at, tally in rounded.items()
+        }
 
     def _shared_columns(self, path: Input, named: Mapping[str, object]) -> Iterator[dict[str, Attribute]]:
         """The parts of each column of full names. Any other column that would be read twice alike is refused."""

@@ -19,7 +19,7 @@ CHUNK_ROWS = 4 * BATCH_ROWS
 
 _SECONDS = 86_400  # in a day
 _DAYS_KEPT = (date.min - date(1970, 1, 1)).days, (date.max - date(1970, 1, 1)).days
-_XPORT_RECORD_BYTES = 80
+_XPORT_RECORD_BYTES = 80  # a transport file is a whole number of punched cards
 _TYPES = {"string": pl.String, "float": pl.Float32, "double": pl.Float64}  # the others are whole numbers
 
 

@@ -244,6 +244,12 @@ def test_rounded_ids_get_a_caution(case, column):
     assert [isinstance(n, Caution) and sign in n and repr(column) in n for n in notes] == ([True] if sign else [])
 
 
+def test_ids_that_repeat_because_they_were_rounded_are_blamed_on_that(tmp_path):
+    with pytest.raises(InputError, match=r"repeated ID.*rounded them") as caught, COMMAND_LINE.advising():
+        encode(tmp_path, [HEADER, *(["1.01371E+15", *row[1:]] for row in PEOPLE)])
+    assert "--person-column" not in str(caught.value)
+
+
 def test_no_reader_drops_a_digit_of_an_id(tmp_path):
     numbers = [1234567890123456, 9007199254740991, 10**15, 10**16, 1234567890123450000]
     parquets = {dtype: tmp_path / str(at) for at, dtype in enumerate([pl.Float64, pl.Int64, pl.Decimal(38, 2)])}
