@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Score:
+    """The share of found pairs that are true, the share of true pairs that are found, and their harmonic mean."""
+
     precision: float
     recall: float
     f1: float
@@ -21,4 +23,5 @@ class Score:
 
 
 def score_pairs(found: Set[tuple[str, str]], truth: Set[tuple[str, str]]) -> Score:
+    """Score pairs of a left and a right ID against the true ones."""
     return Score.from_counts(len(found & truth), len(found), len(truth))

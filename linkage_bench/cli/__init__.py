@@ -36,6 +36,7 @@ def _about() -> None:
 
 
 def main() -> None:
+    """Run the command, and turn a failure that its user can mend into one line."""
     # Numba makes many objects. Scanning them during its import, and again at exit, can take longer than a search.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

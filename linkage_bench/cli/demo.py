@@ -19,6 +19,7 @@ def demo() -> None:
 
 
 def demo_inviter(server: str, api_key_file: Path, mailbox: Path) -> None:
+    """Play the demo's inviter, in its container."""
     from linkage_bench.demo.containers import play_inviter
 
     with _workspace() as folder:
@@ -26,6 +27,7 @@ def demo_inviter(server: str, api_key_file: Path, mailbox: Path) -> None:
 
 
 def demo_joiner(mailbox: Path) -> None:
+    """Play the demo's joiner, in its container."""
     from linkage_bench.demo.containers import play_joiner
 
     with _workspace() as folder:

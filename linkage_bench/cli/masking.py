@@ -91,5 +91,6 @@ def synthesize(
 
 
 def advise(notes: Iterable[str]) -> None:
+    """Print the notes on standard error, so that they stay out of piped output."""
     for note in notes:
         typer.echo(note, err=True)

@@ -22,6 +22,7 @@ Threads = Annotated[int, typer.Option(min=1, max=1024, show_default="every core"
 
 
 def checked_threshold(measure: Measure, value: float) -> "Threshold":
+    """The threshold that the flags give, or an error if it is out of range."""
     from linkage_unit.matching.similarity import Threshold
 
     if not 0 < value <= 1:

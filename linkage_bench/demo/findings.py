@@ -5,7 +5,7 @@ from pathlib import Path
 
 from linkage_bench.score import score_pairs
 
-_EXAMPLES = 4
+_EXAMPLES = 4  # linked pairs that differ: enough to show the kinds of error, within one screen
 _FILES = ("left.csv", "right.csv")
 
 

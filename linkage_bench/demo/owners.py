@@ -7,8 +7,8 @@ from pathlib import Path
 from linkage_bench.people import write_task
 from linkage_bench.processes import Child, finish, started
 
-RECORDS = 5_000
-SHARED = 3_000
+RECORDS = 5_000  # in each file: enough to estimate a threshold, and few enough for a quick demo
+SHARED = 3_000  # people in both files, which leaves each file many with no partner
 MATCHES = "matches.csv"
 
 

@@ -16,7 +16,7 @@ from linkage_unit.matching.kernels.bits import Packed
 Names = NDArray[np.str_]  # [record, name field]
 
 _BITS_VARY = 0.08  # between two keys, as a share of a value's bits
-_FEWEST_NAMESAKES = 10
+_FEWEST_NAMESAKES = 10  # fewer would let a chance majority name a group; more would pass over rarer names
 
 
 def attack(filters: Packed, names: Names, public_filters: Packed, public_names: Names) -> tuple[float, float]:

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from linkage_unit.matching.kernels.bits import Packed
 
-_SEEDS = 800
-_FIRST_MEMBERS = 6
+_SEEDS = 800  # records that a search starts from; more find rarer values, at a cost in time and memory
+_FIRST_MEMBERS = 6  # fewer follow one record's own bits; more blur a rare value with its neighbours
 # Each round keeps the bits that are this strong beside the strongest, and admits the records that are this far on
 # the way from the average record to the group's. The first rounds grow a group beyond its members' other values,
 # and the last ones shed values that are merely like the commonest.

@@ -9,6 +9,7 @@ from linkage_bench.privacy.study import FIELD_SETS, Finding
 
 
 def write_plot(findings: list[Finding], path: Path) -> None:
+    """Draw the findings, and save the figure at `path`."""
     figure = Figure(figsize=(10, 3.8), dpi=90, layout="constrained")
     for place, fields in enumerate(FIELD_SETS, 1):
         axes = figure.add_subplot(1, len(FIELD_SETS), place, title=fields, xlabel="F1 of the linkage")

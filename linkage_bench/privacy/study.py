@@ -31,6 +31,8 @@ ENCODINGS: dict[str, dict[str, object]] = {
 
 @dataclass(frozen=True)
 class Finding:
+    """For one set of fields and one encoding: how far the attack got, and the F1 of the linkage."""
+
     fields: str
     encoding: str
     named: float

@@ -28,6 +28,7 @@ class Standardised(NamedTuple):
 
 
 def standardise(values: Floats) -> Standardised:
+    """Each column with mean 0 and standard deviation 1. A blank becomes 0, and so does a constant column."""
     # Measuring from the least value, in units of the range, keeps a constant exact and squares from overflowing.
     least = np.nanmin(values, axis=0)
     span = np.nanmax(values, axis=0) - least
@@ -59,4 +60,5 @@ def principal_axes(centred: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 def squared_distances(left: Floats, right: Floats) -> Floats:
+    """The squared Euclidean distance from each row of `left` to each row of `right`."""
     return np.asarray(np.maximum((left**2).sum(axis=1)[:, None] + (right**2).sum(axis=1) - 2 * left @ right.T, 0))

@@ -19,8 +19,8 @@ from linkage_bench.reid.tables import Sheet, read_sheet, write_csv
 from linkage_bench.reid.variables import Variable, as_matrix, read_variables
 from protocol.errors import InputError
 
-_MOST_NOISE = 1000
-_MOST_LEVELS = 64
+_MOST_NOISE = 1000  # standard deviations: nothing of the data is left long before, so more is a slip
+_MOST_LEVELS = 64  # far deeper than a hierarchy goes, so more is a slip
 
 
 def mask(

@@ -7,6 +7,8 @@ from protocol.errors import InputError
 
 
 class Masking(StrEnum):
+    """The ways to disturb a table that keep a row for each record."""
+
     NOISE = "noise"
     CORRELATED_NOISE = "correlated-noise"
     RANK_SWAP = "rank-swap"
@@ -16,11 +18,15 @@ class Masking(StrEnum):
 
 
 class Synthesis(StrEnum):
+    """The ways to make new records with a table's statistics."""
+
     EXACT_MOMENTS = "exact-moments"
     LATIN_HYPERCUBE = "latin-hypercube"
 
 
 class Disjoining(StrEnum):
+    """The ways to make two tables of the same records with no variable in common."""
+
     SPLIT = "split"
     AUTOENCODER = "autoencoder"
 
@@ -29,6 +35,7 @@ Method = TypeVar("Method", bound=StrEnum)
 
 
 def method_named(name: str, methods: type[Method]) -> Method:
+    """The method of that name, or an error that lists the choices."""
     try:
         return methods(name)
     except ValueError:

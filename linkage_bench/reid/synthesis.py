@@ -16,7 +16,7 @@ from protocol.errors import InputError
 
 SYNTHESIZERS = {Synthesis.EXACT_MOMENTS: exact_moments, Synthesis.LATIN_HYPERCUBE: latin_hypercube}
 
-_MOST_CELLS = 50_000_000
+_MOST_CELLS = 50_000_000  # 400 MB for each copy of the table in memory
 
 
 def synthesize(

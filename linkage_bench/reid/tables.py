@@ -18,7 +18,7 @@ from protocol.errors import InputError
 from protocol.text import header_key
 
 _SIGNED_NUMBER = r"^[+-][$£€]?[0-9.,' ]*([eE][+-]?[0-9]+)?%?$"  # which no spreadsheet runs
-_TOP_BYTES = 2**14
+_TOP_BYTES = 2**14  # room for a header and the titles above it
 _YEAR = re.compile(r"(19|20)[0-9]{2}")
 
 
@@ -33,12 +33,15 @@ class Sheet:
     notes: list[str]
 
     def name(self, position: int) -> str:
+        """The column as a message names it: by its header or, without one, by its number."""
         return repr(self.headers[position]) if self.headers[position] else f"column {position + 1}"
 
     def names(self, positions: Iterable[int]) -> str:
+        """Several columns, as a message names them."""
         return ", ".join(map(self.name, positions))
 
     def first_row(self, is_wanted: pl.Series) -> int:
+        """The number of the first wanted row, as a spreadsheet shows it."""
         return int(self.rows.filter(is_wanted)[0])
 
     def is_id(self, position: int) -> bool:
@@ -57,6 +60,7 @@ class Sheet:
         return sorted(found)
 
     def headed(self, name: str) -> list[int]:
+        """The positions with exactly this header or, if there are none, with one that differs only in spelling."""
         exact = [at for at, header in enumerate(self.headers) if header == name]
         key = header_key(name)
         return exact or [at for at, header in enumerate(self.headers) if key and header_key(header) == key]
@@ -79,6 +83,7 @@ def read_sheet(
     *,
     may_be_empty: bool = False,
 ) -> Sheet:
+    """The whole table as text. `expected` headers help to find the header row."""
     table = _open(path, ReadOptions(encoding=encoding, sheet=sheet), expected)
     positions = range(len(table.headers))
     batches = [batch for batch in table.read(positions) if len(batch)]
@@ -159,6 +164,7 @@ def write_csv(path: Path, headers: Sequence[str], columns: Sequence[pl.Series]) 
 
 
 def make_empty_folder(folder: Path) -> None:
+    """Make the folder, or refuse one that already holds something."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is in use. Name a new or empty folder, so that nothing is overwritten.")
     folder.mkdir(parents=True, exist_ok=True)

@@ -14,9 +14,10 @@ from linkage_bench.reid.generators.disjoint import hidden_layer
 from linkage_bench.reid.generators.fuzzy import fuzzy_c_means
 from linkage_bench.reid.generators.swapping import swap_ranks
 
-_TABLE_I = (958, 953, 940, 921, 904, 899, 885, 894)
+_TABLE_I = (958, 953, 940, 921, 904, 899, 885, 894)  # the paper's, for swap ranges of 1 to 8%
+# The paper's, for 1 to 13 hidden neurons.
 _TABLE_II = (0.6930, 0.7278, 0.4372, 0.7579, 0.7995, 0.8599, 0.8633, 0.9376, 0.9437, 0.9460, 0.9553, 0.9766, 0.9811)
-_BRIEF_EPOCHS = 10
+_BRIEF_EPOCHS = 10  # far too few to converge, which shows what the length of training does
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Experiment:
     runs: dict[str, Floats]
 
     def as_markdown(self) -> str:
+        """The paper's figures beside the mean and standard deviation of ours."""
         lines = [[self.level, "paper", *self.runs], ["---:"] * (2 + len(self.runs))]
         for at, by_seed in enumerate(zip(*self.runs.values(), strict=True)):
             ours = (f"{run.mean():,.{self.digits}f} ± {run.std():.{self.digits}f}" for run in by_seed)
@@ -51,6 +53,8 @@ def membership_correlation(one: Floats, other: Floats, rng: np.random.Generator)
 
 
 def validate(values: Floats, seeds: int) -> list[Experiment]:
+    """Repeat the paper's Tables I and II on these values, each with so many seeds."""
+
     def repeat(levels: int, measure: Callable[[int, np.random.Generator], float]) -> Floats:
         return np.array(
             [[measure(n, generator(seed, f"validate {n}")) for seed in range(seeds)] for n in range(1, levels + 1)]

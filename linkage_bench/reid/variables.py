@@ -29,6 +29,7 @@ class Variable:
 
 
 def read_variables(sheet: Sheet, positions: Sequence[int], categorical: Collection[int] = ()) -> list[Variable]:
+    """Each column as numbers if it holds them and is not `categorical`, and otherwise as numbered categories."""
     numbers = _numbers(sheet, [at for at in positions if at not in categorical])
     variables = []
     for at in positions:
@@ -39,12 +40,14 @@ def read_variables(sheet: Sheet, positions: Sequence[int], categorical: Collecti
 
 
 def as_matrix(sheet: Sheet, variables: Sequence[Variable], user: str) -> Floats:
+    """The variables side by side, with NaN for a blank. `user` names the method that refuses any text."""
     if text := [variable.position for variable in variables if not variable.is_numeric]:
         raise InputError(f"{user} needs numbers, but there is text in {sheet.names(text)}. Either {LEAVE_OUT}.")
     return np.column_stack([variable.values for variable in variables])
 
 
 def complete_matrix(sheet: Sheet, positions: Sequence[int], user: str) -> Floats:
+    """As `as_matrix`, for a method that also needs a number in every cell, and two records or more."""
     values = as_matrix(sheet, read_variables(sheet, positions), user)
     if len(blanks := np.argwhere(np.isnan(values))):
         row, column = blanks[0].tolist()

@@ -20,7 +20,7 @@ from protocol.terms import Measure, Method
 
 Workload = tuple[Packed, Packed]
 
-_THRESHOLD = Threshold(Measure.JACCARD, 0.8)
+_THRESHOLD = Threshold(Measure.JACCARD, 0.8)  # the paper's
 _SIZES = (100_000, 200_000, 300_000, 400_000, 500_000, 1_000_000)
 _D5 = 500_000
 _CAPACITIES = (100, 200, 500, 1000, 1500, 2000, 5000)

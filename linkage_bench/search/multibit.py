@@ -44,6 +44,7 @@ class MultibitTree:
         self._needed = threshold.needed(64 * words.shape[1])
 
     def probe(self, queries: Words, hits: Hits) -> tuple[int, int]:
+        """Put the matches of these queries in `hits`. Returns the counts of matches and of comparisons."""
         trees = self._roots, self._spans, self._skips, self._unions, self._cores, self._core_sizes
         return _probe(trees, self._words, self._rows, queries, popcounts(queries), self._needed, hits)
 

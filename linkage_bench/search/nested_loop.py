@@ -17,6 +17,7 @@ class NestedLoop:
         self._needed = threshold.needed(64 * words.shape[1])
 
     def probe(self, queries: Words, hits: Hits) -> tuple[int, int]:
+        """Put the matches of these queries in `hits`. Returns the counts of matches and of comparisons."""
         found = _probe(self._words, self._sizes, queries, popcounts(queries), self._needed, hits)
         return found, len(self._words) * len(queries)
 

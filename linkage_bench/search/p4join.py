@@ -40,6 +40,7 @@ class P4Join:
         return words, sizes, frozen(prefixes), ends, rest
 
     def probe(self, queries: Words, hits: Hits) -> tuple[int, int]:
+        """Put the matches of these queries in `hits`. Returns the counts of matches and of comparisons."""
         return _probe(self._records, self._rows, self._with_prefixes(queries), self._needed, hits)
 
 

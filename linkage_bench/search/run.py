@@ -42,6 +42,7 @@ class Timing:
 
     @property
     def pairs(self) -> NDArray[np.int64]:
+        """The left and the right row of each hit, sorted, so that two searches can be compared."""
         halves = np.empty((len(self.hits), 2), "<u4")  # each row is one number, with the left row in its high half
         halves[:, 0], halves[:, 1] = self.hits["right"], self.hits["left"]
         halves.view("<u8").sort(axis=0)

@@ -86,6 +86,7 @@ class Project(Base):
 
     @property
     def latest_run(self) -> "Run | None":
+        """The newest run, or None before the first."""
         return self.runs[-1] if self.runs else None
 
     @property
@@ -118,6 +119,7 @@ class Party(Base):
 
     @property
     def joined(self) -> bool:
+        """Whether an owner has taken this seat, at any time."""
         return self.state is not PartyState.INVITED
 
     @property
@@ -141,6 +143,7 @@ class Submission(Base):
 
     @property
     def sealed(self) -> bool:
+        """Whether it has been closed to further chunks."""
         return self.state is not SubmissionState.OPEN
 
     @property
@@ -204,6 +207,7 @@ class Run(Base):
 
     @property
     def ended(self) -> bool:
+        """Whether it is over, with a result or without."""
         return self.state in (RunState.DONE, RunState.FAILED)
 
 

@@ -11,4 +11,5 @@ Matches = tuple[Indices, Indices]
 
 
 def named(matches: Matches, left: Sequence[str] | pl.Series, right: Sequence[str] | pl.Series) -> list[Pair]:
+    """The matches, with each position replaced by the name that it has on its side."""
     return [(left[ours], right[theirs]) for ours, theirs in zip(*(side.tolist() for side in matches), strict=True)]

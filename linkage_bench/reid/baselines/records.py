@@ -26,9 +26,9 @@ _AGREEMENT_CUTS = (
     0.3,
     0.6,
 )  # a field's grades of agreement: the closest 0.5% of all pairs, and so on
-_EM_ROUNDS = 8
-_RECORDS_A_CLUSTER = 10
-_BENCHMARK_KEY = bytes(32)
+_EM_ROUNDS = 8  # more rounds settle the estimates further, and each goes through the pairs again
+_RECORDS_A_CLUSTER = 10  # from each file; smaller clusters tell more records apart, but part more true pairs
+_BENCHMARK_KEY = bytes(32)  # these filters protect nobody, and a fixed key gives repeatable scores
 
 
 class _Task:

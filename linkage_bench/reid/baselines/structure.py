@@ -10,7 +10,7 @@ from linkage_bench.reid.arrays import Floats, Indices, principal_axes, squared_d
 from linkage_bench.reid.baselines.pairing import named
 from linkage_bench.reid.suite.layout import Pair, read_sides
 
-_ROUNDS = 10
+_ROUNDS = 10  # of refining the match; more may improve it, and each takes as long as the first
 
 
 def by_structure(folder: Path) -> list[Pair]:

@@ -9,9 +9,9 @@ from linkage_bench.reid.arrays import Floats, Indices, correlations, squared_dis
 from linkage_bench.reid.baselines.pairing import named
 from linkage_bench.reid.suite.layout import Pair, read_sides
 
-_PLACES = np.linspace(0.01, 0.99, 50)
-_STARTS = 30
-_ROUNDS = 10
+_PLACES = np.linspace(0.01, 0.99, 50)  # the quantiles compared; they stop short of the ends, which outliers rule
+_STARTS = 30  # more starts escape more local optima, and take longer in proportion
+_ROUNDS = 10  # of refining from each start; more give it longer to settle
 
 
 def by_distributions(folder: Path) -> list[Pair]:

@@ -9,10 +9,10 @@ from sklearn.neural_network import MLPRegressor
 
 from linkage_bench.reid.arrays import Floats, correlations, standardise
 
-SPLIT_LEVELS = 4
+SPLIT_LEVELS = 4  # steps from the easiest split to the hardest; more would differ less from each other
 
-_SPLITS_TRIED = 500
-_TRAINING_RECORDS = 5000
+_SPLITS_TRIED = 500  # more tries push the easiest and the hardest split further apart, and take longer
+_TRAINING_RECORDS = 5000  # bounds the time of training on a large table, at some cost in fit
 
 
 def split_columns(values: Floats, level: int, rng: np.random.Generator) -> tuple[Floats, Floats]:

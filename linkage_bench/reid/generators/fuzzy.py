@@ -4,8 +4,8 @@ import numpy as np
 
 from linkage_bench.reid.arrays import Floats, squared_distances
 
-_ROUNDS = 300
-_SETTLED = 1e-7
+_ROUNDS = 300  # ends a run that settles too slowly
+_SETTLED = 1e-7  # no share moved further in a round; a smaller value buys digits with more rounds
 
 
 def memberships(points: Floats, centres: Floats, fuzziness: float) -> Floats:
@@ -16,6 +16,7 @@ def memberships(points: Floats, centres: Floats, fuzziness: float) -> Floats:
 
 
 def fuzzy_c_means(points: Floats, clusters: int, rng: np.random.Generator, fuzziness: float = 2) -> Floats:
+    """Each point's share in each cluster: a row for each point, which sums to 1."""
     shares = rng.dirichlet(np.ones(clusters), len(points))
     for _ in range(_ROUNDS):
         weights = shares**fuzziness

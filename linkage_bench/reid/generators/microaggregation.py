@@ -10,7 +10,7 @@ from linkage_bench.reid.generators.fuzzy import memberships
 _BLOCK_RECORDS = 2000  # MDAV takes quadratic time, so a larger table is first cut into blocks of similar records
 _COMMON_CATEGORIES = 30  # each takes a dimension; rarer ones are told apart by their place in order
 _BLANK_DISTANCE = 10  # standard deviations, so that records with the same blanks go together
-_FUZZINESS = 1.5
+_FUZZINESS = 1.5  # near 1 a record belongs to its nearest centre alone; higher values spread it over more
 
 
 def microaggregate(values: Floats, k: int, categorical: Sequence[int] = ()) -> Floats:

@@ -6,6 +6,7 @@ from linkage_bench.reid.arrays import Floats, correlations, square_root, standar
 
 
 def add_noise(values: Floats, share: float, rng: np.random.Generator) -> Floats:
+    """The values, with independent noise added to each."""
     return values + share * standardise(values).deviation * rng.standard_normal(values.shape)
 
 

@@ -25,6 +25,7 @@ def band_ends(column: Floats, level: int) -> tuple[Indices, Indices]:
 
 
 def band_midpoints(values: Floats, level: int) -> Floats:
+    """Each value replaced by the middle of its band, at this level of the hierarchy."""
     return np.column_stack([column[np.array(band_ends(column, level))].mean(axis=0) for column in values.T])
 
 
@@ -51,6 +52,7 @@ class Hierarchy:
         self._ancestors = dict(zip(tree.columns[0], tree.columns[level], strict=True))
 
     def recode(self, sheet: Sheet, position: int) -> pl.Series:
+        """The column with each value replaced by its ancestor. A value that the hierarchy lacks is an error."""
         cells = sheet.columns[position]
         recoded = cells.replace_strict(self._ancestors, default=None, return_dtype=pl.String)
         if (is_unlisted := recoded.is_null() & cells.is_not_null()).any():

@@ -21,6 +21,7 @@ def donors(column: Floats, percent: float, rng: np.random.Generator) -> Indices:
 
 
 def swap_ranks(values: Floats, percent: float, rng: np.random.Generator) -> Floats:
+    """Each column swapped on its own, between records whose ranks differ by up to `percent` of the records."""
     return np.column_stack([column[donors(column, percent, rng)] for column in values.T])
 
 

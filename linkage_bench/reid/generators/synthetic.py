@@ -6,8 +6,8 @@ from scipy.stats import rankdata
 from linkage_bench.reid.arrays import Floats, correlations, principal_axes, square_root, standardise
 from protocol.errors import InputError
 
-_REFINEMENTS = 20
-_CLOSE_ENOUGH = 0.002
+_REFINEMENTS = 20  # bounds the time spent on correlations that cannot be reached
+_CLOSE_ENOUGH = 0.002  # the error at which refining stops; a smaller one takes more rounds
 
 
 def exact_moments(values: Floats, rows: int, rng: np.random.Generator) -> Floats:

@@ -13,11 +13,11 @@ from protocol.errors import InputError
 
 Citation = list[tuple[str, str]]  # each word, and the field that it belongs to
 
-LEAST_RECORDS = 20
+LEAST_RECORDS = 20  # with fewer, one pair would move a score by more than 0.05
 
 _TAGGED = re.compile(r"<(\w+)>([^<]*)</\1>")
-_RARE_FIELD_SHARE = 0.05
-_VENUES = 12
+_RARE_FIELD_SHARE = 0.05  # a field that fewer citations have would be a column of blanks
+_VENUES = 12  # few enough that many invented works share one, so that a venue alone identifies none
 
 
 def read_citations(path: Path) -> list[Citation]:

@@ -16,6 +16,8 @@ Pair = tuple[str, str]
 
 
 class Problem(StrEnum):
+    """The kinds of task in a suite, by what a solver has to match."""
+
     RECORDS = "records"
     DISJOINT = "disjoint"
     VARIABLES = "variables"
@@ -43,6 +45,7 @@ class Manifest(BaseModel):
 
 
 def read_manifest(suite: Path) -> Manifest:
+    """The suite's list of tasks, or an error if the folder is no suite that this release can read."""
     try:
         return Manifest.model_validate_json((suite / TASKS / MANIFEST).read_bytes())
     except (OSError, ValidationError):
@@ -53,6 +56,7 @@ def read_manifest(suite: Path) -> Manifest:
 
 
 def read_sides(task: Path, *, as_text: bool = False) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """A task's left and right tables. With `as_text`, numbers stay as they are written."""
     left, right = (
         pl.read_csv(task / name, infer_schema=not as_text, infer_schema_length=None, glob=False)
         for name in ("left.csv", "right.csv")

@@ -17,8 +17,8 @@ from linkage_bench.reid.suite.puzzles import Puzzle, as_table, hide_columns, lab
 Masker = Callable[[Floats, float, np.random.Generator], Floats]
 Synthesizer = Callable[[Floats, int, np.random.Generator], Floats]
 
-_INVENTED_VARIABLES = 12
-_HIDDEN_CAUSES = 3
+_INVENTED_VARIABLES = 12  # enough to halve into two tables that each still tell records apart
+_HIDDEN_CAUSES = 3  # fewer make all variables alike; more weaken the correlations that solvers rely on
 _PERSON_FIELDS = ("given_name", "surname")  # with more, every baseline finds everybody at any rate of errors
 
 
@@ -32,12 +32,14 @@ def invent_table(records: int, rng: np.random.Generator) -> Floats:
 
 
 def masked_records(masker: Masker, values: Floats, level: float, rng: np.random.Generator) -> Puzzle:
+    """Match a table's records with those of its masked copy."""
     spreads = zip(labels("v", values.shape[1]), standardise(values).deviation.tolist(), strict=True)
     schema = "".join(f'{name} = {{ kind = "number", tolerance = {spread or 1} }}\n' for name, spread in spreads)
     return same_records(as_table(values, "v"), as_table(masker(values, level, rng), "v"), rng, f"[fields]\n{schema}")
 
 
 def people(records: int, error_rate: float, rng: np.random.Generator) -> Puzzle:
+    """Match two files of the same invented people, whose records have errors at this rate."""
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
         write_task(
@@ -56,6 +58,7 @@ def people(records: int, error_rate: float, rng: np.random.Generator) -> Puzzle:
 
 
 def disjoint_records(method: Disjoining, values: Floats, level: float, rng: np.random.Generator) -> Puzzle:
+    """Match the records of two tables that have no variable in common."""
     if method is Disjoining.SPLIT:
         left, right = split_columns(values, int(level), rng)
     else:
@@ -64,6 +67,7 @@ def disjoint_records(method: Disjoining, values: Floats, level: float, rng: np.r
 
 
 def masked_variables(masker: Masker, values: Floats, level: float, rng: np.random.Generator) -> Puzzle:
+    """Match a table's variables with those of its masked copy."""
     return _same_variables(values, masker(values, level, rng), rng)
 
 

@@ -22,6 +22,7 @@ class Puzzle:
     schema: str | None = None
 
     def write(self, folder: Path, truth: Path) -> None:
+        """Write what a solver sees into `folder`, and the true pairs to the file `truth`."""
         folder.mkdir(exist_ok=True)
         for name, table in (("left.csv", self.left), ("right.csv", self.right)):
             write_csv(folder / name, table.columns, table.get_columns())
@@ -31,16 +32,19 @@ class Puzzle:
 
 
 def write_pairs(path: Path, pairs: Sequence[Pair]) -> None:
+    """Write the pairs as CSV, sorted, so that their order gives nothing away."""
     write_csv(
         path, PAIR_HEADERS, [pl.Series([pair[side] for pair in sorted(pairs)], dtype=pl.String) for side in (0, 1)]
     )
 
 
 def labels(prefix: str, count: int) -> list[str]:
+    """Numbered names that say nothing: v1, v2 and so on."""
     return [f"{prefix}{number}" for number in range(1, count + 1)]
 
 
 def as_table(values: Floats, prefix: str) -> pl.DataFrame:
+    """The values as a table whose columns have numbered names."""
     return pl.DataFrame(values, schema=labels(prefix, values.shape[1]), orient="row")
 
 

@@ -44,6 +44,7 @@ class Panel:
 
     @property
     def levels(self) -> list[float]:
+        """The series' levels, from easy to hard."""
         return list(next(iter(self.solvers.values())))
 
     @property
@@ -55,6 +56,7 @@ class Panel:
 
 
 def panels(manifest: Manifest, grades: Mapping[str, Sequence[Grade]]) -> list[Panel]:
+    """A panel for each series that has grades, in the manifest's order. `grades` is keyed by solver."""
     found = {(task.problem.value, task.series): Panel(task.problem, task.series, {}) for task in manifest.tasks}
     for solver, its_grades in grades.items():
         for grade in its_grades:
@@ -64,6 +66,7 @@ def panels(manifest: Manifest, grades: Mapping[str, Sequence[Grade]]) -> list[Pa
 
 
 def as_markdown(every_panel: Sequence[Panel]) -> str:
+    """A table with each solver's mean score at each level of each series."""
     lines = [["problem", "series", "levels, easy to hard", "solver", "scores"], ["---"] * 5]
     for panel in every_panel:
         levels = ", ".join(f"{level:g}" for level in panel.levels)
@@ -74,6 +77,7 @@ def as_markdown(every_panel: Sequence[Panel]) -> str:
 
 
 def as_html(manifest: Manifest, grades: Mapping[str, Sequence[Grade]]) -> str:
+    """The whole report as one page. `grades` is keyed by solver."""
     pages = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     return pages.get_template("report.html").render(
         manifest=manifest,

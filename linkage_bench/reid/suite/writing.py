@@ -27,8 +27,8 @@ from protocol.errors import InputError
 from protocol.schema import MAX_FIELDS
 
 LEAST_RECORDS, MOST_RECORDS = 50, 2000  # the baselines compare every pair
-LEAST_VARIABLES = 4
-MOST_REPEATS = 100
+LEAST_VARIABLES = 4  # so that each half of a split table has two
+MOST_REPEATS = 100  # more repeats steady the means, and multiply the suite's size
 
 # Shared structure finds about as many partners in a large file as in a small one, so a large one would score 0.
 _DISJOINT_RECORDS = 100
