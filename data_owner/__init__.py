@@ -1,5 +1,6 @@
 """The data owner: the only part of Pivotlink that sees records or keys. docs/python.md describes these names."""
 
+from data_owner.api.inspecting import Draft, Findings, check, draft_schema
 from data_owner.api.linking import Result, link
 from data_owner.api.managing import Project, delete, status
 from data_owner.api.starting import invite, join
@@ -7,6 +8,8 @@ from data_owner.errors import MismatchError, ProjectEndedError, UnreachableError
 from protocol.errors import InputError, PivotlinkError, RefusedError
 
 __all__ = [
+    "Draft",
+    "Findings",
     "InputError",
     "MismatchError",
     "PivotlinkError",
@@ -15,7 +18,9 @@ __all__ = [
     "RefusedError",
     "Result",
     "UnreachableError",
+    "check",
     "delete",
+    "draft_schema",
     "invite",
     "join",
     "link",

@@ -6,6 +6,7 @@ the command line, and arguments in Python.
 
 import json
 import re
+import shlex
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +14,10 @@ from typing import Any
 
 from data_owner.reporting import Note
 from protocol.errors import PivotlinkError, RefusedError
+
+_OTHER_COLUMN = "If it is the wrong column, name the right one with [column={field}=HEADER]."
+_ACCEPT = "If it is right as it is, pass [accept={field}]."
+_TO_LETTERS = "pass [recode={field}:1=M\n{field}:2=F]."
 
 # `{fact}` is filled in, `[option]` and `[option=VALUE]` name an option, and `<link>` names a command.
 ADVICE: dict[str, str] = {
@@ -57,8 +62,31 @@ ADVICE: dict[str, str] = {
     "equal-records": "If they are placeholders for unknown people, they will be linked wrongly: <check> shows frequent "
     "values.",
     "large-file": "<invite> with [method=lsh] finds 99.5% of its pairs, or the [recall] that you give, sooner.",
-    "draft-no-id": "Add one, or name it with [id_column].",
-    "draft-other-id": "To check and link, pass [id_column={header}]",
+    # Drafts and checks
+    "draft-no-id": "Add one that is headed id, or name yours with [id_column=HEADER].",
+    "draft-sex-as-numbers": "To use letters instead, if 1 is male and 2 female, draft again with "
+    "[recode={field}:1=M\n{field}:2=F].",
+    "rows-of-people": "To link people and not rows, pass [person_column={header}].",
+    "id-is-person": "Pass [person_column={header}].",
+    "repeated-people": "If a column says which rows are one person, name it with [person_column=HEADER]. "
+    "Otherwise remove the duplicates, or add fields.",
+    "field-empty": f"If the file lacks it, pass [without={{field}}]. {_OTHER_COLUMN}",
+    "often-missing": f"{_OTHER_COLUMN} If the file lacks it, pass [without={{field}}]. {_ACCEPT}",
+    "sex-as-numbers": f"If they have letters, and 1 is male and 2 female here, {_TO_LETTERS} {_ACCEPT}",
+    "sex-not-letters": f"If 1 is male and 2 female in this file, {_TO_LETTERS} {_OTHER_COLUMN} {_ACCEPT}",
+    "sex-not-numbers": "If the other owner has 1 for male and 2 for female, pass [recode={field}:M=1\n{field}:F=2]. "
+    f"{_OTHER_COLUMN} {_ACCEPT}",
+    "unexpected-values": f"Translate each value with [recode={{field}}:FROM=TO]. {_OTHER_COLUMN} {_ACCEPT}",
+    "unexpected-shapes": f"{_OTHER_COLUMN} If the file lacks it, pass [without={{field}}]. {_ACCEPT}",
+    "lost-zeros": f"Export the column as text, with its zeros. {_ACCEPT}",
+    "unexpected-years": f"{_OTHER_COLUMN} If its cells count days, say from when, with [day_numbers=sas] (1960), "
+    f"[day_numbers=unix] (1970) or [day_numbers=excel]. {_ACCEPT}",
+    "earlier-dates": f"If that column has the births, pass [column={{field}}={{header}}]. {_ACCEPT}",
+    "recent-births": f"{_OTHER_COLUMN} If the people are children, pass [accept={{field}}].",
+    "suspicious-values": "<check> shows them. If they are placeholders, list them under `missing` in the schema, as "
+    f"the file spells them. {_ACCEPT}",
+    "schema-or-home": "Give either [schema], or the [home] of a project.",
+    "no-schema-to-check": "<link> checks the filters before it sends them.",
     # Results
     "out-not-a-file": "Give another [out].",
     "out-folder-missing": "Make it, or give another [out].",
@@ -133,12 +161,29 @@ class Face:
             raise
 
 
+def check_command(file: str, reading: Mapping[str, Any]) -> str:
+    """The command line that checks a file, with a flag for each of these reading options."""
+    columns, recode = reading.get("columns", {}), reading.get("recode", {})
+    given = {name: value for name, value in reading.items() if name != "columns"}
+    given["column"] = [f"{field}={header}" for field in columns for header in columns[field]]
+    given["recode"] = [f"{field}:{old}={new}" for field in recode for old, new in recode[field].items()]
+    flags = [
+        _flag(name, value if isinstance(value, str) else "\n".join(value)) for name, value in given.items() if value
+    ]
+    return " ".join(["data-owner check", _quoted(file), "--schema schema.toml", *flags])
+
+
 def _flag(name: str, value: str) -> str:
     if "\n" in value:  # one value a line, for a flag that is repeated
         return " ".join(_flag(name, line) for line in value.split("\n"))
-    # Double quotes are the only ones that every shell takes, Windows's included.
-    shown = value if re.fullmatch(r"[\w.-]*(=HEADER)?", value) else f'"{value}"'
-    return f"--{name.replace('_', '-')} {shown}".rstrip()
+    return f"--{name.replace('_', '-')} {_quoted(value)}".rstrip()
+
+
+def _quoted(text: str) -> str:
+    if re.fullmatch(r"[\w./-]*(=HEADER|:\w+=\w+)?", text):
+        return text
+    # Double quotes are the only ones that every shell takes, Windows's included, but a few marks act within them.
+    return shlex.quote(text) if re.search(r'["$`!]|\\$', text) else f'"{text}"'
 
 
 def _argument(name: str, value: str) -> str:
@@ -146,6 +191,8 @@ def _argument(name: str, value: str) -> str:
     if name == "column":
         columns = dict(line.partition("=")[::2] for line in value.split("\n"))
         argument = f"columns={json.dumps(columns, ensure_ascii=False)}" if value else "`columns`"
+    elif name == "recode" and value:
+        argument = f"recode={json.dumps(value.splitlines(), ensure_ascii=False)}"
     else:
         argument = f"{name}={json.dumps(value, ensure_ascii=False)}" if value else f"`{name}`"
     return f"{argument} ({_flag(name, value)})"

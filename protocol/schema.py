@@ -30,6 +30,8 @@ _PLAIN_WORDS = {
     "Field required": "this is missing",
     "Input should be a valid dictionary or instance of FieldSpec": 'write a kind in quotes, such as "name"',
     "Input should be a valid dictionary or instance of Encoding": "should be a table, [encoding]",
+    "Input should be a valid dictionary or instance of Expectations": "should be a table, as in { max_missing = 0.5 }",
+    "Input should be a valid tuple": "should be a list in square brackets",
     "Input should be a valid dictionary": "should be a table, [fields]",
     "Input should": "should",
 }
@@ -73,20 +75,57 @@ def _as_markers(markers: Any) -> list[str]:
     return [str(marker) for marker in (markers if isinstance(markers, list | tuple) else [markers])]
 
 
+def _is_a_shape(shape: str) -> str:
+    if not re.fullmatch("0?[NA]+", shape):
+        raise ValueError('write N for a digit, A for a letter and 0 for a leading zero, as in "AANNAA"')
+    return shape
+
+
+def _is_unused(setting: object) -> bool:
+    """A setting that release 1 does not know is not written unless it is used, so that it can read the rest."""
+    return not setting and setting != 0
+
+
 _Markers = Annotated[tuple[str, ...], BeforeValidator(_as_markers)]
+_Shapes = Annotated[tuple[Annotated[str, AfterValidator(_is_a_shape)], ...], BeforeValidator(_as_markers)]
+_Year = Annotated[int, Field(ge=1000, le=9999, strict=True)]
 
 
 class _Table(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
+class Expectations(_Table):
+    """What a field's column looks like in the large. They change no filter; a file that contradicts them is stopped."""
+
+    values: _Markers = Field((), exclude_if=_is_unused)  # a category's common ones
+    years: tuple[_Year, _Year] | None = Field(None, exclude_if=_is_unused)  # the first and last of most dates
+    shapes: _Shapes = Field((), exclude_if=_is_unused)  # a code's common ones
+    max_missing: float | None = Field(None, ge=0, le=1, strict=True, exclude_if=_is_unused)  # a share of the rows
+
+    @model_validator(mode="after")
+    def _years_are_ordered(self) -> Self:
+        if self.years and self.years[0] > self.years[1]:
+            raise ValueError("give the earlier of the two years first")
+        return self
+
+
+_EXPECTED_OF = {"values": Kind.CATEGORY, "years": Kind.DATE, "shapes": Kind.CODE}
+
+
 class FieldSpec(_Table):
-    """One entry under `[fields]`."""
+    """One entry under `[fields]`. `column` is a header to read where a file has none of the field's own name."""
 
     kind: Kind
     weight: float = Field(1, ge=0.01, le=100, strict=True)
     tolerance: float | None = Field(None, gt=0, strict=True)  # numbers this far apart have nothing in common
     missing: _Markers = ()
+    column: str | None = Field(None, min_length=1, exclude_if=_is_unused)
+    expect: Expectations = Field(Expectations(), exclude_if=lambda expect: expect == Expectations())
+
+    def reads_like(self, other: Self) -> bool:
+        """Whether the two would make the same of one column."""
+        return self.model_copy(update={"column": other.column, "expect": other.expect}) == other
 
     @model_validator(mode="before")
     @classmethod
@@ -94,9 +133,12 @@ class FieldSpec(_Table):
         return {"kind": value} if isinstance(value, str) else value
 
     @model_validator(mode="after")
-    def _only_numbers_have_a_tolerance(self) -> Self:
+    def _settings_suit_the_kind(self) -> Self:
         if self.tolerance is not None and self.kind is not Kind.NUMBER:
             raise ValueError('only a field of the kind "number" has a tolerance')
+        for setting, kind in _EXPECTED_OF.items():
+            if getattr(self.expect, setting) and self.kind is not kind:
+                raise ValueError(f'only a field of the kind "{kind}" can expect {setting}')
         return self
 
 

@@ -1,31 +1,146 @@
 """Looking at a file. Nothing here sends anything."""
 
-from dataclasses import replace
+import os
+import tomllib
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
 
-from data_owner.advice import Face
+from data_owner.advice import COMMAND_LINE, PYTHON, Face, check_command
+from data_owner.home.folder import Home
+from data_owner.keys.invitation import Agreement
 from data_owner.output.private_files import replacing
-from data_owner.records import inspection
-from data_owner.records.inspection import Examination
-from data_owner.records.reading import Input, ReadOptions, load_schema
+from data_owner.reporting import Note, ignore
 from protocol.errors import InputError
 
-
-def draft_schema(file: Input, options: ReadOptions, face: Face) -> str:
-    """The text of a schema.toml for this file, with comments that give advice in the words of `face`."""
-    return inspection.draft_schema(file, options, face.note)
-
-
-def check(file: Input, schema: Path, options: ReadOptions, face: Face) -> Examination:
-    """All that `link` would do with the file short of sending it. It raises whatever `link` would."""
-    found = inspection.examine(file, load_schema(schema), options)
-    return replace(found, notes=list(map(face.note, found.notes)), warnings=list(map(face.note, found.warnings)))
+# Each function imports what it needs of `records`: that loads the table library, which `status` can do without.
+if TYPE_CHECKING:
+    from data_owner.records.inspection import Examination
+    from data_owner.records.reading import Reading, Records, SchemaSource
 
 
-def write_report(examination: Examination, report: Path, schema: Path) -> None:
-    """Write the examination as one page, which only this user can read."""
-    inputs = [path for path in (examination.path, schema) if isinstance(path, Path)]
-    if report.exists() and (not report.is_file() or any(map(report.samefile, inputs))):
+class Draft(str):
+    """The text of a schema.toml, which also serves as a `schema` argument. `reading` are the options for its file."""
+
+    reading: dict[str, Any]
+
+    def as_dict(self) -> dict[str, Any]:
+        """The same schema, to edit."""
+        return tomllib.loads(self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    """What `check` found. `text` is what the command prints, and it alone shows values from the file."""
+
+    rows: int
+    set_aside: int
+    people: int
+    notes: list[str]
+    warnings: list[str]
+    text: str = field(repr=False)
+
+
+@PYTHON.advising()
+def draft_schema(file: "Records", *, on_note: Callable[[str], None] = ignore, **reading: "Unpack[Reading]") -> Draft:
+    """A first schema for this file or data frame, with what it expects of each field."""
+    from data_owner.records import inspection
+    from data_owner.records.reading import ReadOptions, as_input, read_options
+
+    source = as_input(file)
+    drafted = inspection.draft_schema(source, read_options(**reading))
+    defaults = vars(ReadOptions())
+    given = {name: value for name, value in vars(drafted.options).items() if value and value != defaults[name]}
+    for note in drafted.notes:
+        on_note(PYTHON.note(note))
+    command = check_command(str(source) if isinstance(source, Path) else "FILE", given)
+    draft = Draft(drafted.as_toml(COMMAND_LINE.note, command))
+    draft.reading = given
+    return draft
+
+
+@PYTHON.advising()
+def check(
+    file: "Records",
+    *,
+    schema: "SchemaSource | None" = None,
+    home: str | os.PathLike[str] | None = None,
+    report: str | os.PathLike[str] | None = None,
+    strict: bool = False,
+    **reading: "Unpack[Reading]",
+) -> Findings:
+    """All that `link` would do with the file, short of sending it, under `schema` or the one agreed in `home`.
+
+    It raises whatever `link` would and, if `strict`, on any warning too. `report` is the path of a page with plots.
+    """
+    findings, refusal = look(file, schema, home, report, reading, strict=strict, face=PYTHON)
+    if refusal:
+        raise refusal
+    return findings
+
+
+def look(
+    file: "Records",
+    schema: "SchemaSource | None",
+    home: str | os.PathLike[str] | None,
+    report: str | os.PathLike[str] | None,
+    reading: "Reading",
+    *,
+    strict: bool,
+    face: Face,
+) -> tuple[Findings, InputError | None]:
+    """`check` in the words of any face. A file that can be read but fails has its findings, and the error beside."""
+    from data_owner.records import inspection
+    from data_owner.records.reading import as_input, load_schema, read_options
+    from data_owner.records.source import refuse_too_many
+
+    if (schema is None) == (home is None):
+        raise InputError("A check needs one schema to go by.", code="schema-or-home")
+    source, options = as_input(file), read_options(**reading)
+    kept = [source, schema]
+    if home is None:
+        assert schema is not None
+        found = inspection.examine(source, load_schema(schema), options)
+    else:
+        own = Home(Path(home))
+        kept += own.files
+        agreement = Agreement.model_validate_json(own.load().agreement)
+        if not agreement.record_schema:
+            raise InputError(
+                "This project takes filters that were made elsewhere, so it has no schema to check a file against.",
+                code="no-schema-to-check",
+            )
+        found = inspection.examine(source, agreement.record_schema, options, agreement.terms.max_variants)
+        refuse_too_many(source, found.people, agreement.terms)
+
+    found = replace(found, notes=list(map(face.note, found.notes)), warnings=list(map(face.note, found.warnings)))
+    refusal = found.stop
+    if refusal:
+        refusal.advice = face.advice(refusal.code, refusal.facts)
+    elif strict and found.warnings:
+        codes = [warning.code for warning in found.warnings if isinstance(warning, Note)]
+        cause = f"A strict check allows no warning, and {source} has {len(codes)}."
+        refusal = InputError(cause, code="has-warnings", warnings=codes, parts=found.warnings)
+    if report is not None:
+        paths = [Path(one) for one in kept if isinstance(one, str | os.PathLike) and "\n" not in str(one)]
+        _write_report(found, Path(report), paths)
+    findings = Findings(
+        rows=found.rows,
+        set_aside=found.rows_set_aside,
+        people=found.people,
+        notes=found.notes,
+        warnings=found.warnings,
+        text=inspection.as_text(found),
+    )
+    return findings, refusal
+
+
+def _write_report(examination: "Examination", report: Path, kept: list[Path]) -> None:
+    """One page, which only this user can read."""
+    from data_owner.records.inspection import as_html
+
+    if report.exists() and (not report.is_file() or any(one.exists() and report.samefile(one) for one in kept)):
         raise InputError(f"The report must not replace {report}.", code="report-would-overwrite", path=report)
     with replacing(report) as page:
-        page.write(inspection.as_html(examination).encode())
+        page.write(as_html(examination).encode())

@@ -8,26 +8,31 @@ import typer
 from data_owner.advice import COMMAND_LINE
 from data_owner.api import inspecting
 from data_owner.cli.reading import File, reads_a_file
-from data_owner.records.inspection import as_text
-from data_owner.records.reading import Reading, read_options
+from data_owner.cli.terminal import say
+from data_owner.records.reading import Reading
 
 
 @reads_a_file
 def schema(reading: Reading, file: File) -> None:
     """Draft a schema.toml from a file, on standard output."""
-    typer.echo(inspecting.draft_schema(file, read_options(**reading), COMMAND_LINE), nl=False)
+    typer.echo(inspecting.draft_schema(file, on_note=say, **reading), nl=False)
 
 
 @reads_a_file
 def check(
     reading: Reading,
     file: File,
-    schema: Annotated[Path, typer.Option(metavar="FILE", help="The schema.toml that both owners agree on.")],
+    schema: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The schema.toml that both owners agree on.")
+    ] = None,
+    home: Annotated[Path | None, typer.Option(metavar="DIR", help="Use the schema of this project instead.")] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Also fail on any warning that links will suffer.")] = False,
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a page with plots.")] = None,
 ) -> None:
     """Show what would be encoded, set aside or at risk. Sends nothing."""
-    examination = inspecting.check(file, schema, read_options(**reading), COMMAND_LINE)
-    typer.echo(as_text(examination))
+    findings, refusal = inspecting.look(file, schema, home, report, reading, strict=strict, face=COMMAND_LINE)
+    typer.echo(findings.text)
     if report:
-        inspecting.write_report(examination, report, schema)
-        typer.echo(f"The report is in {report}. It shows values from the file, so keep it to yourself.", err=True)
+        say(f"The report is in {report}. It shows values from the file, so keep it to yourself.")
+    if refusal:
+        raise refusal

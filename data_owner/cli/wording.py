@@ -43,6 +43,7 @@ def project_table(project: Project) -> str:
         "Project": f"{project.project_id} (you are the {project.role})",
         "Linkage unit": project.server,
         "Fields": _fields(project.schema, terms),
+        **({"Expected": expected} if project.schema and (expected := _expectations(project.schema)) else {}),
         "Threshold": _threshold(terms),
         "Pairs": "one-to-one" if terms.pairs is Pairing.ONE_TO_ONE else "all: a person may have several partners",
         "Method": f"lsh: aims to find {terms.recall:.2%} of the pairs" if terms.method is Method.LSH else terms.method,
@@ -135,6 +136,21 @@ def _fields(schema: Schema | None, terms: Terms) -> str:
         f"{name} ({field.kind}{'' if field.weight == 1 else f', weight {field.weight:g}'})"
         for name, field in schema.fields.items()
     )
+
+
+def _expectations(schema: Schema) -> str:
+    lines = []
+    for name, field in schema.fields.items():
+        expect = field.expect
+        parts = [
+            " or ".join(expect.values),
+            "{} to {}".format(*expect.years) if expect.years else "",
+            f"shaped {' or '.join(expect.shapes)}" if expect.shapes else "",
+            "" if expect.max_missing is None else f"at most {expect.max_missing:.0%} missing",
+        ]
+        if any(parts):
+            lines.append(f"{name} {', '.join(filter(None, parts))}")
+    return "; ".join(lines)
 
 
 def _threshold(terms: Terms) -> str:

@@ -12,9 +12,7 @@ from data_owner.project import handshake, results
 from data_owner.project.session import Session
 from data_owner.project.submission import Submission
 from data_owner.records.preparation import EncodedFile
-from data_owner.records.screening import count_repeated
 from data_owner.records.source import Source
-from data_owner.reporting import Note
 from protocol.errors import InputError
 from protocol.messages import Outcome, State
 from protocol.schema import Schema
@@ -107,14 +105,6 @@ def _encode(session: Session, source: Source, master: bytes, step: str) -> Encod
 def _advise(session: Session, encoded: EncodedFile, out: Path | None) -> None:
     for note in encoded.notes:
         session.reporter.note(note)
-    if count := count_repeated(encoded.filters):
-        session.reporter.note(
-            Note(
-                f"Records that are equal to another in every field: {count:,}. Linking cannot tell them apart.",
-                code="equal-records",
-                count=count,
-            )
-        )
     listing = set_aside_path(out) if out else None
     if listing:
         write_set_aside(encoded.set_aside, listing)

@@ -178,8 +178,6 @@ class Preparation:
     def _notes(self) -> list[str]:
         notes = [*self.columns.notes, *self.survey.notes]
         for name, faults in self.faults.items():
-            if not self.present[name] and name not in self.columns.without:
-                notes.append(f"{name}: no row has a value, which lowers every score. Is it the right column?")
             if (tally := faults[Fault.UNREADABLE]).count:
                 notes.append(f"{name}: {tally.count:,} unreadable, and taken as missing ({tally}).")
             if (tally := faults[Fault.IMPOSSIBLE]).count:

@@ -6,8 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from data_owner.records.preparation import EncodedFile, encode_file, read_clks
+from data_owner.records.inspection import encode_reviewed, equal_records
+from data_owner.records.preparation import EncodedFile, read_clks
 from data_owner.records.reading import Frame, Input, ReadOptions
+from data_owner.records.screening import count_repeated
 from protocol.errors import InputError
 from protocol.schema import Schema
 from protocol.terms import Terms
@@ -55,7 +57,7 @@ class Source:
     ) -> EncodedFile:
         """The file's people and their filters, which must be no more than the terms allow."""
         if schema:
-            encoded = encode_file(self.path, schema, master, self.options, on_progress, terms.max_variants)
+            encoded = encode_reviewed(self.path, schema, master, self.options, on_progress, terms.max_variants)
         elif isinstance(self.path, Frame):
             raise InputError(
                 "This project takes filters made elsewhere, not records. Give the path of clkhash's JSON file.",
@@ -67,11 +69,18 @@ class Source:
             )
         else:
             encoded = read_clks(self.path, terms)
-        if len(encoded.labels) > terms.max_records:
-            raise InputError(
-                f"{self.path} has {len(encoded.labels):,} people, but the terms allow {terms.max_records:,}.",
-                code="over-max-records",
-                records=len(encoded.labels),
-                limit=terms.max_records,
-            )
+            if count := count_repeated(encoded.filters):
+                encoded.notes.append(equal_records(count))
+        refuse_too_many(self.path, len(encoded.labels), terms)
         return encoded
+
+
+def refuse_too_many(path: Input, people: int, terms: Terms) -> None:
+    """The linkage unit would refuse the upload, so the owner hears of it before anything is sent."""
+    if people > terms.max_records:
+        raise InputError(
+            f"{path} has {people:,} people, but the terms allow {terms.max_records:,}.",
+            code="over-max-records",
+            records=people,
+            limit=terms.max_records,
+        )

@@ -32,8 +32,9 @@ class Frequent(NamedTuple):
 class ValueCounts:
     """In bounded memory: after each batch the rarest values are forgotten, so a count may be a little low."""
 
-    def __init__(self, kind: Kind) -> None:
+    def __init__(self, kind: Kind, *, seeks_placeholders: bool) -> None:
         self._kind = kind
+        self._placeholder = _PLACEHOLDERS.get(kind) if seeks_placeholders else None
         self._counts = pl.DataFrame(schema={"value": pl.String, "count": pl.UInt32})
 
     def add(self, values: pl.Series) -> None:
@@ -45,7 +46,7 @@ class ValueCounts:
         """The first ten, and any known placeholder among the rest. A value in one row alone is never shown."""
         ranked = self._counts.sort("count", "value", descending=[True, False]).rows()
         usual = ranked[:_SHOWN][-1][1] if ranked else 0
-        placeholder = _PLACEHOLDERS.get(self._kind)
+        placeholder = self._placeholder
         found = []
         for rank, (value, rows) in enumerate(ranked):
             is_suspicious = placeholder is not None and (rows >= _STANDS_OUT * usual or placeholder.fullmatch(value))

@@ -45,7 +45,9 @@ def _render(template: str, examination: Examination, **extras: object) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(n="{:,}".format, percent="{:.1%}".format, printable=_one_line)
-    return environment.get_template(template).render(vars(examination), caveat=_CAVEAT, **extras)
+    return environment.get_template(template).render(
+        vars(examination), rows_set_aside=examination.rows_set_aside, caveat=_CAVEAT, **extras
+    )
 
 
 def _one_line(text: object) -> str:
@@ -58,7 +60,7 @@ def _field_rows(examination: Examination) -> list[Sequence[str]]:
     for field in examination.fields:
         kind = f"{field.kind} ({field.date_order})" if field.date_order else field.kind
         counts = (f"{count:,}" for count in (field.missing, field.unreadable, field.impossible))
-        rows.append((field.name, kind, _one_line(" + ".join(field.headers)), *counts))
+        rows.append((field.name, kind, _one_line(" + ".join(field.headers) or "(none)"), *counts))
     return rows
 
 

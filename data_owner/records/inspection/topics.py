@@ -31,22 +31,50 @@ class Topic:
 ROW_ID = Topic(
     "id uid uuid guid key mrn rownum rownumber recordno recordnumber patientno patientnumber hospitalno "
     "hospitalnumber caseno casenumber patientid patid personid recid recordid rowid subjid usubjid pid patnr "
-    "patientennummer fallnummer lfdnr identifier identifiant identificador",
+    "patientennummer fallnummer lfdnr identifier identifiant identificador patientnum patientnr patno personno "
+    "personnumber clientno clientnumber memberno membernumber urn urno chartno chartnumber",
     "no nr num number nummer numero row index ref reference record unnamed0",
     why_not="your own IDs, which the partner does not hold",
 )
 
+_ISSUED_FOR = "health healthcard healthinsurance insurance national nationalhealth citizen resident personal tax"
+SHARED_ID = Topic(
+    "ssn socialsecurity socsec nhs nhsno nhsnumber chinumber chino medicare medicaid healthcard hcn phn ihi nhi "
+    "nationalinsurance nino passport bsn cpr personnummer fodselsnummer pesel dni nif cpf codicefiscale nir ahv "
+    "versichertennummer kvnr snils "
+    + " ".join(
+        use + number for use in _ISSUED_FOR.split() for number in ("no", "nr", "num", "number", "id", "identifier")
+    ),
+    "chi",
+    kind=Kind.CODE,
+    weight=2,  # it nearly identifies a person, where a name or a birth date only narrows the search
+)
+BIRTH_DATE = Topic(
+    "dob birthdate birthday dateofbirth born bday bdate birthdt brthdtc geburtsdatum geburtstag gebdatum gebdat "
+    "geboren naissance datenaissance ddn nacimiento fechanacimiento fechanac nascimento nascita geboortedatum "
+    "fodelsedatum fodselsdato dataurodzenia datarozhdeniya imerominiagennisis chushengriqi shengri",
+    "birth",
+    kind=Kind.DATE,
+)
+EVENT_DATE = Topic(
+    "date datum fecha dt time timestamp admission admitted discharge discharged death died dod visit created "
+    "updated modified diagnosed",
+    why_not="it is about an event, which the partner is unlikely to hold",
+)
+HOUSEHOLD = Topic(
+    "household hh hhid familyid familyno familynumber dwelling uprn addressid haushalt menage hogar",
+    why_not="a whole household shares it",
+)
+
 # The first that fits wins, so the narrower topics come first.
 TOPICS = (
-    Topic(
-        "ssn socialsecurity socsec nhs nhsno nhsnumber chinumber medicare nationalid nationalinsurance nino passport "
-        "bsn cpr personnummer fodselsnummer pesel dni nif cpf codicefiscale nir ahv versichertennummer kvnr snils",
-        kind=Kind.CODE,
-    ),
+    SHARED_ID,
+    HOUSEHOLD,
     ROW_ID,
     Topic(
         "doctor physician gp consultant clinician surgeon provider practice hospital clinic ward facility department "
-        "nextofkin kin emergency guardian spouse employer insurer user username file arzt klinik medecin",
+        "nextofkin kin emergency guardian spouse "
+        "employer insurer user username file arzt klinik medecin",
         why_not="it is about someone or something other than the person",
     ),
     Topic(
@@ -73,19 +101,9 @@ TOPICS = (
     Topic(
         "birthmonth monthofbirth dobmonth dobmon dobmm bmonth geburtsmonat dayofbirth dobday dobdd", kind=Kind.CATEGORY
     ),
-    Topic(
-        "dob birthdate birthday dateofbirth born bday bdate birthdt brthdtc geburtsdatum geburtstag gebdatum gebdat "
-        "geboren naissance datenaissance ddn nacimiento fechanacimiento fechanac nascimento nascita geboortedatum "
-        "fodelsedatum fodselsdato dataurodzenia datarozhdeniya imerominiagennisis chushengriqi shengri",
-        "birth",
-        kind=Kind.DATE,
-    ),
-    Topic(
-        "date datum fecha dt time timestamp admission admitted discharge discharged death died dod visit created "
-        "updated modified",
-        why_not="the date of an event, which the partner is unlikely to hold",
-    ),
-    Topic("middle middlename initial initials mname", "mi", kind=Kind.NAME, weight=0.3),
+    BIRTH_DATE,
+    EVENT_DATE,
+    Topic("middle middlename initial initials mname", "mi", kind=Kind.NAME),
     Topic("sex gender geschlecht sexe sexo sesso geslacht kjonn plec xingbie", "kon pol fylo", kind=Kind.CATEGORY),
     Topic(
         "postcode postalcode postal zip zipcode plz postleitzahl codepostal codigopostal postnummer postnr "
@@ -93,6 +111,7 @@ TOPICS = (
         "cp cap cep pcode",
         kind=Kind.CODE,
     ),
+    # A code's share of the filter is meant for a long one, and many people have each house number.
     Topic("housenumber houseno streetnumber streetno hausnummer hausnr huisnummer", kind=Kind.CODE, weight=0.5),
     Topic(
         "address addr street strasse adresse anschrift rue direccion calle domicilio endereco morada indirizzo "

@@ -44,7 +44,10 @@ class MappedTable:
         id_headers = {"id": options.id_column} | ({"person": options.person_column} if options.person_column else {})
         names = [*id_headers.values(), *(name for names in wanted.values() for name in names)]
         expected = [*names, *(part for name in names for part in _HEADER_LIST.split(name))]
-        self.table = open_table(path, options, expected)
+        stated = {field: column for field in wanted.keys() - named if (column := schema.fields[field].column)}
+        self.table = open_table(path, options, [*expected, *stated.values()])
+        named |= _stand_ins(stated, self.table.headers)
+        wanted |= named
         ids = {role: _positions(header, self.table.headers) for role, header in id_headers.items()}
         self._fields = {field: _all_positions(names, self.table.headers) for field, names in wanted.items()}
         if not all([*ids.values(), *self._fields.values()]):
@@ -133,7 +136,7 @@ class MappedTable:
             alike = [
                 (one, other)
                 for one, other in combinations(fields, 2)
-                if specs[one] == specs[other] or header_key(one) == header_key(other)
+                if specs[one].reads_like(specs[other]) or header_key(one) == header_key(other)
             ]
             # Release 1 read the whole column into fields that differ in their settings, and encoding 1 still does.
             parts = name_parts(fields, self._schema) if alike or self._schema.version > 1 else {}
@@ -166,6 +169,12 @@ def _joined(columns: Sequence[pl.Series]) -> pl.Series:
     if len(columns) == 1:
         return columns[0]
     return pl.select(pl.concat_str(map(pl.lit, columns), separator=JOINER, ignore_nulls=True)).to_series()
+
+
+def _stand_ins(stated: Mapping[str, str], headers: list[str]) -> dict[str, list[str]]:
+    """The columns that the schema states, where the file has them and has none of their fields' own names."""
+    overruled = {column for field, column in stated.items() if _positions(field, headers)}
+    return {field: [one] for field, one in stated.items() if one not in overruled and _positions(one, headers)}
 
 
 def _field(name: str, schema: Schema, option: str) -> str:

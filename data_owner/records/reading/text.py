@@ -107,6 +107,8 @@ def load_schema(schema: SchemaSource) -> Schema:
         return schema
     if isinstance(schema, Mapping):
         return parse_schema(schema)
+    if isinstance(schema, str) and "\n" in schema:  # the text itself, such as a draft
+        return parse_schema(schema)
     path = Path(schema)
     with open_text(path, detect_encoding(path)) as text:
         content = text.read(_MAX_SCHEMA_CHARACTERS + 1)

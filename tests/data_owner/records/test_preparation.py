@@ -69,7 +69,6 @@ def test_bad_dates_are_counted_and_an_impossible_one_still_helps(tmp_path):
         "birth_date: the years run from 1950 to 1950.",
         "birth_date: 1 unreadable, and taken as missing (row 4).",
         "birth_date: 1 impossible, and encoded as written (row 3).",
-        "postcode: no row has a value, which lowers every score. Is it the right column?",
     ]
     right, impossible, unreadable, blank = encoded.filters
     assert (unreadable == blank).all()

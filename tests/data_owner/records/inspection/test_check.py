@@ -9,13 +9,14 @@ from typer.testing import CliRunner
 
 from data_owner.advice import COMMAND_LINE
 from data_owner.cli import app
-from data_owner.records.inspection import as_html, as_text, draft_schema, examine
+from data_owner.records.inspection import as_html, as_text, examine
 from data_owner.records.inspection.exposure import measure_exposure
-from data_owner.records.reading import ReadOptions, load_schema
+from data_owner.records.reading import ReadOptions
 from protocol.errors import InputError
-from protocol.schema import Schema, parse_schema
-from tests.data_owner.records.tables import HEADER, PEOPLE, SCHEMA, as_csv, as_xlsx, encode, save
+from protocol.schema import Schema
+from tests.data_owner.records.tables import HEADER, PEOPLE, SCHEMA, save
 
+PINNED = SCHEMA.model_copy(update={"version": 1})
 SYLLABLES = ["ka", "lo", "mi", "ru", "ve", "zo", "pa"]
 CROWD = [
     [
@@ -27,64 +28,6 @@ CROWD = [
     ]
     for at, (one, two) in enumerate((one, two) for one in SYLLABLES for two in SYLLABLES)
 ]
-
-
-def draft(folder, content):
-    text = draft_schema(save(folder, content), ReadOptions(), COMMAND_LINE.note)
-    assert not any(cell in text for row in CROWD for cell in row)
-    return text
-
-
-def kinds(text):
-    return {name: spec.kind for name, spec in parse_schema(text).fields.items()}
-
-
-@pytest.mark.parametrize(
-    "header",
-    [
-        ["PatientID", "FirstName", "LAST_NAME", "DOB", "Zip Code"],
-        ["Pat-Nr", "Vorname", "Nachname", "Geb.-Datum", "PLZ"],
-        ["Identifiant", "Prénom", "Nom de famille", "Date de naissance", "Code postal"],
-        ["ID", "Nombre", "Apellido1", "Fecha de nacimiento", "C.P."],
-        ["ID", "Имя", "Фамилия", "Дата рождения", "Индекс"],
-        ["id", "V1", "V2", "V3", "V4"],
-    ],
-)
-def test_a_draft_reads_the_file_as_it_stands(tmp_path, header):
-    content = "Export\n\n" + as_csv([header, *CROWD], delimiter=";")
-    text = draft(tmp_path, content)
-    assert list(kinds(text).values()) == ["name", "name", "date", "code"]
-    id_column = found[1] if (found := re.search(r"--id-column (\S+)", text)) else "id"
-    assert len(encode(tmp_path, content, parse_schema(text), id_column=id_column).ids) == len(CROWD)
-
-
-def test_a_draft_leaves_out_what_is_no_use_and_says_why(tmp_path):
-    extras = {
-        "Admission Date": "2020-01-{:02}",
-        "GP name": "Dr {}",
-        "age": "{}",
-        "Town": "Same",
-        "Phone": "",
-        "z": "{}",
-    }
-    rows = [[*row, *(form.format(at % 28 + 1) for form in extras.values())] for at, row in enumerate(CROWD)]
-    text = draft(tmp_path, as_xlsx(People=[[*HEADER, *extras], *rows]))
-    assert kinds(text) == {name: spec.kind for name, spec in SCHEMA.fields.items()}
-    left_out = dict(re.findall(r'^# (\w+) = "\w+"  # (.+)', text, re.MULTILINE))
-    assert list(left_out) == ["admission_date", "gp_name", "age", "town", "phone", "z"]
-    assert left_out["phone"] == "most rows have no value"
-
-
-@pytest.mark.parametrize("first", [CROWD[0], ["P999", "Given", "Street", "1950-03-24", "4165"]])
-def test_a_record_is_never_drafted_as_a_header(tmp_path, first):
-    with pytest.raises(InputError, match="Add a header row"):
-        draft(tmp_path, [first, *CROWD[1:]])
-
-
-@pytest.mark.parametrize("task", ["febrl4", "essnet"])
-def test_drafts_of_the_public_tasks_are_their_schemas(shared, task):
-    folder = shared / "data/tasks" / task
-    assert parse_schema(draft_schema(folder / "left.csv", ReadOptions(), str)) == load_schema(folder / "schema.toml")
 
 
 @pytest.fixture
@@ -99,7 +42,7 @@ def flawed(tmp_path):
 
 
 def test_an_examination_counts_by_field_and_finds_placeholders(flawed):
-    found = examine(flawed, SCHEMA, ReadOptions())
+    found = examine(flawed, PINNED, ReadOptions())
     assert [(field.missing, field.unreadable, field.impossible) for field in found.fields] == [
         (1, 0, 0),
         (0, 0, 0),
@@ -192,3 +135,18 @@ def test_a_file_of_a_million_rows_is_pointed_to_lsh(tmp_path):
 def test_one_column_cannot_stand_for_two_like_fields(tmp_path):
     with pytest.raises(InputError, match="given_name and surname would both be read from the column 'surname'"):
         examine(save(tmp_path, [HEADER, *CROWD]), SCHEMA, ReadOptions(columns={"given_name": ["surname"]}))
+
+
+def test_encoding_2_needs_no_list_of_placeholders(flawed):
+    assert "suspicious-values" in [warning.code for warning in examine(flawed, PINNED, ReadOptions()).warnings]
+    assert "`missing`" not in as_text(examine(flawed, SCHEMA, ReadOptions()))
+
+
+def test_a_check_needs_one_schema_and_shows_its_findings_before_it_fails(tmp_path):
+    path = save(tmp_path, [[*HEADER, "sex"], *([*row, "1"] for row in CROWD)])
+    with pytest.raises(InputError, match="one schema"):
+        check(path)
+    schema = save(tmp_path, '[fields]\nsurname = "name"\nsex = { kind = "category", expect = { values = ["F"] } }', "s")
+    result = CliRunner().invoke(app, ["check", str(path), "--schema", str(schema)])
+    assert (result.exit_code, result.exception.code) == (1, "contradicts-schema")
+    assert "sex: 1 (100.0%)" in result.stdout

@@ -1,0 +1,157 @@
+"""The draft itself: a schema that reads the file as it stands, the options that go with it, and its text."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from data_owner.records.inspection.drafting.columns import Column, judge_columns, open_sampled, plain, schema_of
+from data_owner.records.inspection.drafting.expectations import state_expectations
+from data_owner.records.inspection.drafting.ids import RowId, choose_id
+from data_owner.records.inspection.repeats import find_repeats, ids_are_people
+from data_owner.records.inspection.sample import Sample, nameable
+from data_owner.records.mapping import MappedTable
+from data_owner.records.preparation import Preparation
+from data_owner.records.reading import Input, ReadOptions
+from data_owner.records.schemes.v2.attributes import Attribute, attributes_of
+from data_owner.reporting import Caution, Note, printable
+from protocol.errors import InputError
+from protocol.schema import Expectations, FieldSpec, Schema
+from protocol.text import header_key
+
+_MANY_REPEATS = 0.02  # of the rows; a register's own duplicates are fewer
+
+_PREAMBLE = """\
+# A draft. Keep the fields that both owners hold, and agree on it before you invite.
+# Kinds: name, date, text, code, category, number. To make a field count for more, give it weight = 2.
+# Values that stand for "no value" go above [fields], as in: missing = ["refused"]"""
+_ON_EXPECTATIONS = """\
+# A file that contradicts `expect` is stopped before anything is sent. The other owner sees it, so read it and edit it.
+# In a shape, N is a digit, A a letter, and 0 a leading zero."""
+
+
+@dataclass(frozen=True, repr=False)
+class Drafted:
+    """`options` read the file under `schema`. `left_out` are the other columns, and `notes` go into the comments."""
+
+    schema: Schema
+    options: ReadOptions
+    guessed: list[str]
+    left_out: list[Column]
+    notes: list[Note]
+
+    def as_toml(self, advise: Callable[[str], str], command: str) -> str:
+        """The text of a schema.toml. `advise` completes the notes, and `command` is the one that checks the file."""
+        fields = self.schema.fields
+        lines = [_PREAMBLE, *([_ON_EXPECTATIONS] if any(f.expect != Expectations() for f in fields.values()) else [])]
+        lines += ["", "[fields]"]
+        lines += [
+            _entry(name, spec) + "  # guessed from its values" * (name in self.guessed) for name, spec in fields.items()
+        ]
+        if addable := [column for column in self.left_out if not column.is_barred]:
+            lines += ["", "# Left out. To link on one, remove the # before it."]
+            lines += [f"# {_entry(column.name, column.spec)}  # {column.why_not}" for column in addable]
+        if barred := [column for column in self.left_out if column.is_barred]:
+            lines += ["", "# Left out, and of no use as they stand.", *(f"# {c.name}: {c.why_not}" for c in barred)]
+        remarks = [*map(advise, self.notes), "Save this as schema.toml, and check the file with:", command]
+        return "\n".join([*lines, "", *(f"# {printable(remark)}" for remark in remarks)]) + "\n"
+
+
+def draft_schema(path: Input, options: ReadOptions) -> Drafted:
+    """Choose the fields, the ID column and the person column, and state what the fields look like."""
+    table, sample = open_sampled(path, options)
+    row_id = choose_id(table, sample, options)
+    own = [header for header in sample if header_key(header) == header_key(options.person_column or "")]
+    columns = judge_columns(table, sample, options, [*own, *([row_id.header] if row_id else [])])
+    if not (used := [column for column in columns if not column.why_not]):
+        raise InputError(
+            f"No column of {path} looks like a name, a birth date or an address. "
+            'Write the schema by hand: under [fields], a line such as surname = "name" for each column.',
+            code="nothing-to-draft",
+            path=path,
+        )
+    schema = schema_of(used)
+    split = {c.name: [plain(c.header)] for c in used if sum(c.header == other.header for other in used) > 1}
+    options = replace(options, columns={**options.columns, **split}, without=())
+    if row_id:
+        options = replace(options, id_column=_spelling(row_id.header, table.headers))
+
+    # Any column will do in place of the IDs, and a field that cannot be read must not keep the others from a draft.
+    notes: list[Note] = []
+    reading = options if row_id else replace(options, id_column=next(iter(nameable(table))))
+    preparation, reading = _prepared(path, schema, reading, notes)
+    person = _person_column(preparation, schema, row_id, options, notes)
+    options, reading = (replace(one, person_column=person) for one in (options, reading))
+    if row_id and not row_id.is_unique and header_key(person or "") != header_key(row_id.header):
+        notes.append(Caution("No column has a different ID in each row. Add one.", code="draft-repeated-id"))
+    if not row_id:
+        notes.append(Caution("No column of IDs was found.", code="draft-no-id"))
+
+    batches = (
+        (preparation.survey.clean(batch.cells).values, batch.rows["person"] if person else None)
+        for batch in MappedTable(path, schema, reading)
+        if batch.rows.height
+    )
+    guessed = [column.name for column in used if column.is_guess]
+    stated = state_expectations(batches, schema, guessed)
+    fields = {
+        name: spec.model_copy(update={"expect": stated[name]}) if stated and name not in reading.without else spec
+        for name, spec in schema.fields.items()
+    }
+    schema = Schema(fields=fields)
+    left_out = [column for column in columns if column.why_not and plain(column.header) != person]
+    return Drafted(schema, options, guessed, left_out, [*notes, *_on_sex(schema)])
+
+
+def _spelling(header: str, headers: list[str]) -> str:
+    """Only the exact spelling tells ID from Id."""
+    return header if list(map(header_key, headers)).count(header_key(header)) > 1 else plain(header)
+
+
+def _prepared(path: Input, schema: Schema, options: ReadOptions, notes: list[Note]) -> tuple[Preparation, ReadOptions]:
+    try:
+        return Preparation(path, schema, options), options
+    except InputError as error:
+        field = str(error.facts.get("field"))
+        if field not in schema.fields or field in options.without:
+            raise
+        notes.append(Caution(f"{field} cannot be read as it stands.", code=error.code, **error.facts))
+        columns = {name: headers for name, headers in options.columns.items() if header_key(name) != header_key(field)}
+        return _prepared(path, schema, replace(options, columns=columns, without=[*options.without, field]), notes)
+
+
+def _person_column(
+    preparation: Preparation, schema: Schema, row_id: RowId | None, options: ReadOptions, notes: list[Note]
+) -> str | None:
+    if options.person_column:
+        return options.person_column
+    first = next(batch for batch in preparation.columns if batch.rows.height)
+    repeats = find_repeats(Sample(preparation.columns, preparation.survey.clean(first.cells).values), schema)
+    header = repeats.header
+    if row_id and not row_id.is_unique and ids_are_people(preparation, schema):
+        header = row_id.header
+    if header:
+        header = _spelling(header, preparation.columns.table.headers)
+        cause = f"The file has several rows a person, and the column {header!r} seems to say which."
+        notes.append(Caution(cause, code="rows-of-people", header=header))
+    elif repeats.share > _MANY_REPEATS:
+        notes.append(Caution("Many rows look like the same person as another row.", code="repeated-people"))
+    return header
+
+
+def _on_sex(schema: Schema) -> Iterator[Note]:
+    for name, attribute in attributes_of(schema).items():
+        if attribute is Attribute.SEX and any(map(str.isdigit, schema.fields[name].expect.values)):
+            cause = f"{name} is coded as numbers, and the other owner will have to use the same ones."
+            yield Note(cause, code="draft-sex-as-numbers", field=name)
+
+
+def _entry(name: str, spec: FieldSpec) -> str:
+    settings = spec.model_dump(mode="json", exclude_defaults=True)
+    return f"{name} = {_toml(settings if len(settings) > 1 else spec.kind)}"
+
+
+def _toml(value: object) -> str:
+    """TOML writes all but a table as JSON does."""
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{key} = {_toml(inner)}" for key, inner in value.items()) + " }"
+    return json.dumps(int(value) if isinstance(value, float) and value.is_integer() else value, ensure_ascii=False)
