@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from data_owner.advice import COMMAND_LINE, PYTHON, Face, check_command
 from data_owner.home.folder import Home
@@ -24,6 +24,11 @@ class Draft(str):
     """The text of a schema.toml, which also serves as a `schema` argument. `reading` are the options for its file."""
 
     reading: dict[str, Any]
+
+    def __new__(cls, text: str, reading: dict[str, Any] | None = None) -> Self:
+        draft = super().__new__(cls, text)
+        draft.reading = reading or {}
+        return draft
 
     def as_dict(self) -> dict[str, Any]:
         """The same schema, to edit."""
@@ -55,9 +60,7 @@ def draft_schema(file: "Records", *, on_note: Callable[[str], None] = ignore, **
     for note in drafted.notes:
         on_note(PYTHON.note(note))
     command = check_command(str(source) if isinstance(source, Path) else "FILE", given)
-    draft = Draft(drafted.as_toml(COMMAND_LINE.note, command))
-    draft.reading = given
-    return draft
+    return Draft(drafted.as_toml(COMMAND_LINE.note, command), given)
 
 
 @PYTHON.advising()
