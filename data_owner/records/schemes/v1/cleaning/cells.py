@@ -21,7 +21,7 @@ from data_owner.records.schemes.v1.cleaning.words import (
 from protocol.schema import Kind, Schema
 from protocol.text import to_ascii
 
-_PLAIN_WORDS = r"^[A-Za-z0-9]+(?:[ -][A-Za-z0-9]+)*$"
+PLAIN_WORDS = r"^[A-Za-z0-9]+(?:[ -][A-Za-z0-9]+)*$"
 _SUBSTANCE = re.compile(r"[a-z0-9]")
 _NO_DATE = re.compile(r"[0\W]+|[9\W]{6,}")  # 0000-00-00 and 99/99/9999
 
@@ -79,7 +79,7 @@ class CellRule:
             return values.set(~is_plain.fill_null(False) | values.is_in(self._placeholders), None)
         if self.kind in (Kind.NAME, Kind.CODE, Kind.TEXT):
             lowered = cells.str.to_lowercase()
-            is_plain = cells.str.contains(_PLAIN_WORDS) & ~lowered.is_in(self._markers | MISSING_UNLESS_NAME)
+            is_plain = cells.str.contains(PLAIN_WORDS) & ~lowered.is_in(self._markers | MISSING_UNLESS_NAME)
             gap = " " if self.kind is Kind.TEXT else ""
             return lowered.str.replace_many([" ", "-"], [gap, gap]).set(~is_plain.fill_null(False), None)
         return cells.clear(len(cells))

@@ -8,7 +8,7 @@ from data_owner.records.reading import DayNumbers
 from data_owner.records.schemes.scheme import Fault
 from data_owner.records.schemes.v1.cleaning import cells as v1
 from data_owner.records.schemes.v1.cleaning.numbers import DecimalMark
-from data_owner.records.schemes.v1.cleaning.vocabulary import CATEGORY_SYNONYMS, MONTHS
+from data_owner.records.schemes.v1.cleaning.vocabulary import CATEGORY_SYNONYMS, MISSING_UNLESS_NAME, MONTHS
 from data_owner.records.schemes.v1.cleaning.words import clean_code, without_zero_fraction
 from data_owner.records.schemes.v2.attributes import Attribute, attributes_of
 from data_owner.records.schemes.v2.cleaning.dates import DateStyle, is_possible, read_date
@@ -56,11 +56,11 @@ class CellRule(v1.CellRule):
         """What this rule gives for the plain cells of a column, found all at once. Null for every other cell."""
         if self._attribute in _SYNONYMS:
             return cells.clear(len(cells))
-        plain = super().shortcut(cells)
         if self.kind is not Kind.NAME:
-            return plain
-        names = cells.str.to_lowercase().str.replace_all("-", " ", literal=True)
-        return names.set(plain.is_null() | names.str.contains(_TITLE), None)
+            return super().shortcut(cells)
+        names = cells.str.to_lowercase()
+        is_plain = cells.str.contains(v1.PLAIN_WORDS) & ~names.is_in(self._markers | MISSING_UNLESS_NAME)
+        return names.set(~is_plain | names.str.contains(_TITLE), None).str.replace_all("-", " ", literal=True)
 
     def content(self, raw: str) -> str:
         """The cell without whatever stands for a missing value. Day 0 is a real day to SAS and Unix."""
