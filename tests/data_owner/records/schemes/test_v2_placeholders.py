@@ -82,7 +82,9 @@ def test_a_row_of_placeholders_is_empty(row):
     assert "placeholders" in note
 
 
-@pytest.mark.parametrize("name", ["John|Doe", "Thomas|Baby", "Baby|Thomas", "Anna|Test", "Man In|Ho", "Boy|de Vries"])
+@pytest.mark.parametrize(
+    "name", ["John|Doe", "Thomas|Baby", "Baby|Thomas", "Anna|Test", "Ann|Male", "Man In|Ho", "Boy|de Vries"]
+)
 def test_a_real_person_with_such_a_name_and_a_full_record_keeps_it(name):
     values, notes = surveyed(table(FIELDS, f"{name}|1950-03-24|1 Mill Lane|4165||M"))
     assert values.row(0)[:3] == (*name.lower().split("|"), "19500324")
@@ -96,6 +98,7 @@ def test_a_real_person_with_such_a_name_and_a_full_record_keeps_it(name):
         (FIELDS, "Baby|Hurley|2025-03-26||||M", False),
         (FIELDS, "Baby Boy|Hurley|2025-03-26|1 Mill Lane|||M", True),
         (FIELDS, "Baby Boy|Hurley|2025-03-26|||4165002|M", True),
+        (FIELDS, "Unknown|Male|1975-06-30||||M", False),
         (FIELDS, "John|Doe|1975-01-01|1 Hospital Road|4165||M", False),
         (FIELDS, "|||1 Mill Lane|4165||M", False),
         (FIELDS, "|King||1 Mill Lane|4165||", False),
@@ -179,6 +182,11 @@ def test_many_birthdays_on_1_january_bring_a_warning():
         (note,) = surveyed(layout)[1]
         assert isinstance(note, Caution)
         assert "30% of the birthdays are 1 January" in note
+
+
+def test_fewer_of_them_are_only_noted_where_an_address_tells_people_apart():
+    raw = crowd(birth_date=lambda at: f"{1940 + at % 60}-01-01")[330:]
+    assert [isinstance(surveyed(layout)[1][0], Caution) for layout in (raw, raw.drop("address"))] == [False, True]
 
 
 def test_the_sample_is_bounded_and_ignores_order_and_repeats(monkeypatch):

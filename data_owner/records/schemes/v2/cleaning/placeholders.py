@@ -93,7 +93,7 @@ def _without_false_names(values: pl.DataFrame, schema: Schema) -> pl.DataFrame:
     evidence = _Evidence(schema)
     whole = whole_name(schema)
     is_stock = whole.str.contains(rf"{_STOCK_NAME}|^{_WORD}$|^test ") & ~evidence.is_full
-    is_nobody = _either([whole.str.contains(_DESCRIPTION), is_stock])
+    is_nobody = _either([whole.str.contains(_DESCRIPTION), whole.is_in(words.LONE_DESCRIPTIONS), is_stock])
 
     names, newborns = [], []
     for name, attribute in attributes_of(schema).items():

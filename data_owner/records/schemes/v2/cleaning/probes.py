@@ -86,6 +86,7 @@ PROBES = [
             *("John|Doe|1950-03-24|1 Mill Lane|", "John|Doe|1950-03-24||", "John|Doe|1950-01-01|1 Mill Lane|"),
             *("John|Doe|1950|1 Mill Lane|4165", "Test|Patient|1950-03-24|1 Mill Lane|4165", "Ann|Baby|||"),
             *("Baby Boy|Hurley|2025-03-24||", "Baby Boy|Hurley|2025-03-24||4165", "Baby|Lee|1950-03-24|1 Mill Lane|"),
+            *(f"Unknown|{word}|1950-03-{day:02}|1 Mill Lane|" for day, word in enumerate(words.LONE_DESCRIPTIONS, 1)),
             *(f"{word}|Lee|2025-03-{day:02}|1 Mill Lane|" for day, word in enumerate(words.MAYBE_NEWBORNS, 1)),
         ],
     ),

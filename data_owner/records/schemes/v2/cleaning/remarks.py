@@ -10,6 +10,7 @@ from data_owner.reporting import Caution, Note
 from protocol.schema import Kind, Schema
 
 _NEW_YEAR_SHARE = 0.02  # seven times one day's share of births
+_HARMLESS_SHARE = 0.05  # below this, few namesakes share a year, and an address tells those apart
 _NEW_YEAR_PEOPLE = 10  # fewer can be chance in a small file
 _FEW_ROWS, _FEW_SHARE = 5, 0.01
 
@@ -67,8 +68,10 @@ def on_new_year(values: pl.DataFrame, schema: Schema) -> Iterator[Note]:
         # A cohort that was born around New Year has as many on 2 January.
         fewest = max(_NEW_YEAR_PEOPLE, _NEW_YEAR_SHARE * known.height, 2 * next_day.height)
         if on_the_day.height >= fewest and count_people(on_the_day, schema, fields) >= fewest:
-            yield Caution(
-                f"{fields[0]}: {on_the_day.height / known.height:.0%} of the birthdays are 1 January, which usually "
+            share = on_the_day.height / known.height
+            is_harmless = share < _HARMLESS_SHARE and Attribute.ADDRESS in parts
+            yield (Note if is_harmless else Caution)(
+                f"{fields[0]}: {share:.0%} of the birthdays are 1 January, which usually "
                 "means that the day is not known. Namesakes among those people may be linked wrongly, unless other "
                 "fields tell them apart.",
                 code="january-first",

@@ -58,6 +58,8 @@ DESCRIPTIONS = (
         """
     ),
 )
+# With no other name beside them, these are what is left of Unknown Male and its like.
+LONE_DESCRIPTIONS = _listed("male female man woman adult patient mannlich weiblich homme femme hombre mujer paciente")
 LINKING_WORDS = _listed("of the in")
 
 # The names that forms, courts and programmers give to anybody. A few people do have them.
