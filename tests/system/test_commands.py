@@ -90,9 +90,11 @@ def test_no_cell_id_schema_or_key_reaches_the_linkage_unit(task, tmp_path):
     assert bytes.fromhex(read_rows(owners.inviter.out)[0]["ref"]) in stored
     # Shorter cells turn up by chance, in hex or in the server's own words.
     cells = {cell for owner in owners for row in read_rows(owner.file) for cell in row.values() if len(cell) >= 7}
-    cells |= {re.sub(r"[^a-z0-9 ]", "", cell.lower()) for cell in cells} | {"given_name", "birth_date", invitation}
+    cells |= {re.sub(r"[^a-z0-9 ]", "", cell.lower()) for cell in cells} | {invitation}
     assert len(cells) > 400
     assert not {cell for cell in cells if cell.encode() in seen}
+    # An owner's own notes name the fields.
+    assert not [field for field in (b"given_name", b"birth_date") if field in b"\n".join([*held, *traffic])]
     assert not [spelling for key in keys for spelling in spellings(key) if spelling in seen]
     tokens = server.api_key, parse_invitation(invitation).join_token, *(owner.saved["token"] for owner in owners)
     assert not [token for token in tokens if token.encode() in stored + told.encode()]
