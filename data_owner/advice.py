@@ -79,8 +79,8 @@ ADVICE: dict[str, str] = {
     "unexpected-values": f"Translate each value with [recode={{field}}:FROM=TO]. {_OTHER_COLUMN} {_ACCEPT}",
     "unexpected-shapes": f"{_OTHER_COLUMN} If the file lacks it, pass [without={{field}}]. {_ACCEPT}",
     "lost-zeros": f"Export the column as text, with its zeros. {_ACCEPT}",
-    "unexpected-years": f"{_OTHER_COLUMN} If its cells count days, say from when, with [day_numbers=sas] (1960), "
-    f"[day_numbers=unix] (1970) or [day_numbers=excel]. {_ACCEPT}",
+    "unexpected-years": f"{_OTHER_COLUMN} If its cells count days, pass [day_numbers=sas] for 1960, "
+    f"[day_numbers=unix] for 1970, or [day_numbers=excel]. {_ACCEPT}",
     "earlier-dates": f"If that column has the births, pass [column={{field}}={{header}}]. {_ACCEPT}",
     "recent-births": f"{_OTHER_COLUMN} If the people are children, pass [accept={{field}}].",
     "suspicious-values": "<check> shows them. If they are placeholders, list them under `missing` in the schema, as "

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from data_owner.advice import COMMAND_LINE
-from data_owner.reporting import printable
+from data_owner.reporting import Caution, printable
 
 
 def say(text: str) -> None:
     """Tell the user. A note gets the command line's advice."""
-    sys.stderr.write(shown(COMMAND_LINE.note(text)) + "\n")  # rich stands in for sys.stderr while it draws bars
+    label = "Warning: " if isinstance(text, Caution) else ""
+    sys.stderr.write(label + shown(COMMAND_LINE.note(text)) + "\n")  # rich stands in for sys.stderr while it draws bars
 
 
 def shown(text: str) -> str:

@@ -132,17 +132,17 @@ class _Field:
 
     def years(self) -> Iterator[Sign]:
         name, tally, now = self._name, self._tally, date.today().year
-        if tally.present < _ENOUGH_ROWS:
+        if tally.dated < _ENOUGH_ROWS:
             return
         if topic_of(name) is BIRTH_DATE:
             yield from self._births(now)
         if self._expect.years:
             first, last = self._expect.years
-            own_first, own_last = tally.span(tally.present / 100)
+            own_first, own_last = tally.span(tally.dated / 100)
             covers = own_first <= (first + min(last, now)) // 2 <= own_last  # all ages, where the inviter has children
-            if (inside := tally.between(first, last)) < _OVERLAP * tally.present and not covers:
+            if (inside := tally.between(first, last)) < _OVERLAP * tally.dated and not covers:
                 cause = (
-                    f"{name}: {self._share(tally.present - inside)} of the dates lie outside the years that the "
+                    f"{name}: {self._share(tally.dated - inside)} of the dates lie outside the years that the "
                     f"schema expects, {first} to {last}."
                 )
                 yield Sign(Caution(cause, code="unexpected-years", field=name), stops=True)
@@ -150,7 +150,7 @@ class _Field:
     def _births(self, now: int) -> Iterator[Sign]:
         """Nobody is born after their other dates, or in the future, and few files hold only children."""
         name, tally, years = self._name, self._tally, self._expect.years
-        is_recent = tally.between(now - _RECENT_YEARS, now) >= _NEARLY_ALL * tally.present
+        is_recent = tally.between(now - _RECENT_YEARS, now) >= _NEARLY_ALL * tally.dated
         is_headed_so = all(topic_of(header) is BIRTH_DATE for header in self._sample.columns.headers_of(name))
         others = self._sample.other_dates(name) if is_recent or not is_headed_so else {}
         if earlier := [header for header, is_earlier in others.items() if is_earlier]:
@@ -166,7 +166,7 @@ class _Field:
                 yield Sign(Caution(cause, code="recent-births", field=name), stops=False)
 
         first, last = years or (0, now)  # with no span to go by, the file may be a historical one
-        odd = tally.present - tally.between(min(first, now - _OLDEST), max(last, now))
+        odd = tally.dated - tally.between(min(first, now - _OLDEST), max(last, now))
         if self._exceeds(odd, _IMPLAUSIBLE):
             ago = f", or more than {_OLDEST} years ago" if years else ""
             cause = f"{name}: {self._share(odd)} of the dates lie in the future{ago}."

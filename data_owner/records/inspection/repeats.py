@@ -50,8 +50,8 @@ def find_repeats(sample: Sample, schema: Schema) -> Repeats:
         follows, could = (pairs.height - keys.n_unique() for keys in (pairs, pairs["identity"]))
         mixed = _mixed_share(cells, sample.values, schema)
         if follows > max(_SLIPS, _FOLLOWS * could) and mixed <= (_MIXED_IF_HEADED if is_headed else _MIXED):
-            # The owner's own number is in every row and has no typing errors, unlike one that is linked on.
-            merits[header] = (header not in linked_on, is_headed, follows * (1 - mixed))
+            # The owner's own number is in every row and has no typing errors, unlike one that is issued elsewhere.
+            merits[header] = (header not in linked_on and topic is not SHARED_ID, is_headed, follows * (1 - mixed))
     return Repeats(share, max(merits, key=lambda header: merits[header], default=None))
 
 

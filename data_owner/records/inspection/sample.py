@@ -7,6 +7,7 @@ import polars as pl
 from data_owner.records.inspection.topics import BIRTH_DATE, EVENT_DATE, header_words, topic_of
 from data_owner.records.mapping import MappedTable
 from data_owner.records.reading import Table
+from protocol.errors import InputError
 from protocol.text import header_key
 
 _DATED_ROWS = 2_000  # enough to tell which of two columns has the earlier years
@@ -25,9 +26,7 @@ class Sample:
     @cached_property
     def cells(self) -> dict[str, pl.Series]:
         """The same rows as the file has them, with every column that an option could name, under its header."""
-        named = nameable(self.columns.table)
-        batch = next(batch for batch in self.columns.table.read(list(named.values()), ()) if batch.height)
-        return {header: batch[str(at)] for header, at in named.items()}
+        return first_cells(self.columns.table, nameable(self.columns.table))
 
     def other_dates(self, field: str) -> dict[str, bool]:
         """Each other column of the person's own dates, and whether its years mostly lie before this field's."""
@@ -42,6 +41,16 @@ class Sample:
                 is_earlier = years < own
                 found[header] = is_earlier.sum() > _MOSTLY * is_earlier.count()
         return found
+
+
+def first_cells(table: Table, positions: dict[str, int]) -> dict[str, pl.Series]:
+    """The first batch of these columns, but for any that is not text, such as one of images: nobody asked for it."""
+    try:
+        batch = next((batch for batch in table.read(list(positions.values()), ()) if batch.height), None)
+    except InputError:
+        alone = [first_cells(table, {header: at}) for header, at in positions.items() if len(positions) > 1]
+        return {header: cells for column in alone for header, cells in column.items()}
+    return {} if batch is None else {header: batch[str(at)] for header, at in positions.items()}
 
 
 def nameable(table: Table) -> dict[str, int]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from data_owner.records.schemes.v1.cleaning.dates import YEARS
 from protocol.schema import Kind, Schema
 
 # More classes than a column of the right kind has. Those of a wrong column, such as IDs, are not all kept.
@@ -34,6 +35,11 @@ class Tally:
         """The share of the rows that have no value, or none that can be read."""
         return 1 - self.present / self.rows
 
+    @property
+    def dated(self) -> int:
+        """How many dates have a possible year."""
+        return self.classes.total()
+
     def between(self, first: int, last: int) -> int:
         """How many dates lie in these years."""
         return sum(count for year, count in self.classes.items() if first <= int(year) <= last)
@@ -53,7 +59,8 @@ def tallies_for(schema: Schema) -> dict[str, Tally]:
 
 def _classes(values: pl.Series, kind: Kind) -> pl.Series:
     if kind is Kind.DATE:
-        return values.str.head(4)
+        years = values.str.head(4)
+        return years.filter(years.is_between(pl.lit(str(YEARS[0])), pl.lit(str(YEARS[-1]))))  # the others are slips
     if kind is Kind.CODE:
         # N for a digit and A for a letter. A leading zero stays, since spreadsheets lose it: 02134 is 0NNNN.
         shapes = values.str.replace_many(list(_SHAPE), list(_SHAPE.values()))

@@ -91,10 +91,10 @@ def _values(tally: Tally, attribute: Attribute) -> tuple[str, ...]:
 
 
 def _years(tally: Tally) -> tuple[int, int] | None:
-    if tally.present < _ENOUGH_PEOPLE:
+    if tally.dated < _ENOUGH_PEOPLE:
         return None
     first, last = tally.span(_few(tally))
-    return (first // 10 * 10, last // 10 * 10 + 9) if first >= 1000 else None
+    return first // 10 * 10, last // 10 * 10 + 9
 
 
 def _shapes(tally: Tally) -> tuple[str, ...]:

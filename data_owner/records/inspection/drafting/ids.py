@@ -29,7 +29,7 @@ def choose_id(table: Table, sample: dict[str, list[str]], options: ReadOptions) 
     named = [header for header in positions if header == options.id_column]
     named = named or [header for header in positions if header_key(header) == key]
     ranks = {header: rank for header in positions if (rank := _rank(header, sample[header]))}
-    ranks = dict.fromkeys(named[:1], 4) if key != "id" else ranks | dict.fromkeys(named[:1], 4)
+    ranks = dict.fromkeys(named[:1], 4) if named and key != "id" else ranks | dict.fromkeys(named[:1], 4)
     if not ranks:
         return None
 

@@ -191,3 +191,10 @@ def test_each_file_of_a_region_passes_under_a_draft_from_another(shared):
     for name, other in (("registry", "hospital_c"), ("hospital_c", "deaths"), ("deaths", "registry")):
         reading = drafts[name].reading | {"columns": drafts[name].reading.get("columns", {}) | columns[name]}
         check(folder / f"{name}.csv", schema=drafts[other], without=["health_no"] * (name == "deaths"), **reading)
+
+
+def test_mistyped_years_do_not_widen_the_span():
+    rows = crowd().with_columns(
+        birth_date=pl.when(every(9)).then("4" + pl.col("birth_date").str.slice(1)).otherwise("birth_date")
+    )
+    assert expected(draft_schema(rows))["birth_date"].years == (1930, 2009)

@@ -43,3 +43,8 @@ def test_a_repeated_id_is_offered_as_the_person_column_only_if_it_is_one(tmp_pat
     with pytest.raises(InputError, match="repeated ID") as caught:
         check(PEOPLE, schema=SCHEMA, id_column="household_id")
     assert "look like one person" not in str(caught.value)
+
+
+def test_an_unused_column_that_is_not_text_stops_nothing(tmp_path):
+    admissions(PEOPLE).with_columns(photo=pl.lit(b"\xff\x00")).write_parquet(path := tmp_path / "people")
+    assert check(path, schema=SCHEMA).warnings[0].facts["header"] == "MRN"
