@@ -1,5 +1,6 @@
 """The data owner: the only part of Pivotlink that sees records or keys. docs/python.md describes these names."""
 
+from data_owner.api.deduping import Duplicates, dedupe
 from data_owner.api.inspecting import Draft, Findings, check, draft_schema
 from data_owner.api.linking import Result, link
 from data_owner.api.managing import Project, delete, status
@@ -9,6 +10,7 @@ from protocol.errors import InputError, PivotlinkError, RefusedError
 
 __all__ = [
     "Draft",
+    "Duplicates",
     "Findings",
     "InputError",
     "MismatchError",
@@ -19,6 +21,7 @@ __all__ = [
     "Result",
     "UnreachableError",
     "check",
+    "dedupe",
     "delete",
     "draft_schema",
     "invite",

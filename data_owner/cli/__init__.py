@@ -14,6 +14,7 @@ from protocol.errors import PivotlinkError
 _COMMANDS = {
     "schema": "inspect",
     "check": "inspect",
+    "dedupe": "dedupe",
     "invite": "project",
     "join": "project",
     "link": "link",

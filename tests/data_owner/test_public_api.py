@@ -12,6 +12,7 @@ def test_the_public_names_are_these_and_all_are_documented():
     assert public == {
         *("invite", "join", "link", "status", "delete", "Project", "Result"),
         *("check", "draft_schema", "Findings", "Draft"),
+        *("dedupe", "Duplicates"),
         *("PivotlinkError", "InputError", "RefusedError", "UnreachableError", "MismatchError", "ProjectEndedError"),
     }
     assert not [name for name in public if f"`{name}" not in MANUAL]
