@@ -21,9 +21,11 @@ from protocol.terms import Terms
 Floats = NDArray[np.float64]
 
 # "By trial" means on the public and generated tasks of docs/quality.md. Each lies on a wide plateau.
-MOST_GAIN = 0.04  # of a score over its Dice coefficient; the search must reach that far below the threshold
-_CONFLICT = 0.7  # what a share of the record costs if it differs, where it earns 1 if it agrees. By trial
+_CONFLICT = 0.6  # what a share of the record costs if it differs, where it earns 1 if it agrees. By trial
 _COMMONNESS = 0.5  # the part of the two records' mean commonness that is taken off their score. By trial
+# A score may exceed its Dice coefficient only by so much, since the search must reach that far below the threshold.
+# Complete files need little, and each tenth of their values that is missing adds 0.05. By trial
+_LEAST_GAIN, _MOST_GAIN, _GAIN_FOR_BLANKS = 0.025, 0.1, 0.5
 _RANKS = slice(1, 6)  # the neighbours that show a record's commonness. The nearest may be its partner
 _NEIGHBOURS = 12  # so that those ranks are left when a partner's other records have been passed over
 _SAME_PERSON = 0.8  # a neighbour with this Dice coefficient is likelier the partner again than a namesake
@@ -128,11 +130,19 @@ class Commonness:
 
 
 class Scorer:
-    """Scores pairs of filters from two files: by the Dice coefficient or, if `adjusted`, by that and the evidence."""
+    """Scores pairs of filters from two files: by the Dice coefficient or, if `adjusted`, by that and the evidence.
+
+    No score exceeds its pair's Dice coefficient by more than `most_gain`.
+    """
 
     def __init__(self, left: People, right: People, terms: Terms, threads: int) -> None:
         self.scale = Scale.of(terms, left, right)
         self.adjusted = terms.threshold == "auto" and terms.calibration is not None
+        self.most_gain = 0.0
+        if self.adjusted:
+            sizes = np.concatenate([popcounts(sample(side.words, _USUAL_SAMPLE, seed=7)) for side in (left, right)])
+            missing = max(0, 1 - float(self.scale.share(sizes).mean()))
+            self.most_gain = round(min(_LEAST_GAIN + _GAIN_FOR_BLANKS * missing, _MOST_GAIN), 3)
         self._commonness = {id(own): Commonness(own, other, threads) for own, other in ((left, right), (right, left))}
 
     def __call__(self, one: People, rows: Numbers, other: People, other_rows: Numbers) -> Floats:
@@ -147,4 +157,4 @@ class Scorer:
         as_if_complete = (agreement + _CONFLICT * (1 - conflict)) / (1 + _CONFLICT)
         commonness = (self._commonness[id(one)](rows) + self._commonness[id(other)](other_rows)) / 2
         scores = self.scale.dice(as_if_complete) - _COMMONNESS * commonness
-        return np.clip(scores, 0, np.minimum(pairs.dice + MOST_GAIN, 1))
+        return np.clip(scores, 0, np.minimum(pairs.dice + self.most_gain, 1))

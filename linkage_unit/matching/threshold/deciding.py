@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from linkage_unit.matching.evidence import MOST_GAIN, Scorer
+from linkage_unit.matching.evidence import Scorer
 from linkage_unit.matching.kernels.bits import Packed
 from linkage_unit.matching.pairs import ScoredPairs
 from linkage_unit.matching.people import People
@@ -46,7 +46,7 @@ class Choice:
     @property
     def for_search(self) -> Threshold:
         """The least similarity that a match can have. An adjusted score may exceed it, but never the floor."""
-        return self._below(MOST_GAIN if self._scorer.adjusted else 0)
+        return self._below(self._scorer.most_gain)
 
     @property
     def basis(self) -> Literal["terms", "estimated", "cautious"]:

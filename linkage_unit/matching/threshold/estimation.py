@@ -22,7 +22,7 @@ from linkage_unit.matching.threshold.non_matches import (
     span_of,
 )
 from linkage_unit.matching.threshold.repeats import Repeats
-from linkage_unit.matching.threshold.sampling import NEIGHBOURS, Neighbourhood, sample_people
+from linkage_unit.matching.threshold.sampling import NEIGHBOURS, Nearest, Neighbourhood, sample_people
 from protocol.terms import Pairing, Terms
 
 # "By trial" here means on the generated and public tasks of docs/quality.md. No theory gives those values.
@@ -40,6 +40,8 @@ _LARGEST_SAMPLE = 40_000  # so that the cost grows only with the larger file, an
 
 # How the forecast is weighed. All were found by trial.
 _DOUBT = 0.4  # decoys can understate chance matches by this share, where the files differ in quality
+_FLAT = 0.5  # levels whose gain is within so many standard errors of the best are as good
+_PRICE_AMONG_ALL = 2  # under all pairs, a false one merges two histories, and a missed one often has a sibling
 _LEAST_IDLE_SHARE = 0.01  # of the queries count as unlinked, so that even at full overlap a lower threshold has a price
 _UNSEEN_LINKS = 5  # assumed to be spread evenly below the true links that a sample happens to show
 _MOST_NON_MATCHES_A_RECORD = 3  # at a lower threshold, the search drowns in pairs that cannot be told apart
@@ -47,11 +49,17 @@ _FEW_LINKS = 15  # with fewer net true links in the whole files, the threshold s
 _NEGLIGIBLE_LINKS = 0.1  # with no sign of an overlap, the threshold rises until only this many false links are expected
 _FEW_CLOSE = 0.25  # links look like relatives if less than this share of the true ones are close,
 _CLEAR_OF_NON_MATCHES = 0.05  # and more than this share of all are expected to be false
+_LOOKED_UP = 500  # decoys with the closest neighbours, for which it is looked up whether they have partners
+_SOME_FREE = 0.1  # is added to each one's 0 or 1, so that a few without partners in a file of partners weigh little
+_SMOOTHED_OVER = 20  # levels, as the standard deviation of a bell
+_AS_USUAL = 3  # decoys are imagined at every level that lack partners as often as usual
+_NOISE = 1.3  # by this factor the weights vary where nothing is unusual, so only what lies beyond it counts
 _MANY_CLOSE = 0.05  # the fields are few if a record has so many close non-matches
 
 # Relatives who are in different files. Their scores spread this far to either side of what a household shares,
-_RELATIVES_SPREAD = 55
+_RELATIVES_SPREAD = 50
 _RELATIVES_EXCESS = 1.5  # and they show as this many times more links there than in as many levels above
+_ALIKE_BY_CHANCE = 0.1  # unrelated names and dates have this share of their tokens in common
 
 _CLEAR = 0.02  # a level is clear of non-matches if they are less than this share of the links just above it
 _JUST_ABOVE = 50  # levels
@@ -76,13 +84,14 @@ class Estimate:
 class _Forecast:
     """For each level as the threshold: the sampled queries' true and false links, and their matches by chance.
 
-    A chance match is no false link if a better link has taken its record.
+    A chance match is no false link if a better link has taken its record. A false link cancels `price` true ones.
     """
 
     queries: int
     true: Floats
     false: Floats
     by_chance: Floats
+    price: float = 1
 
 
 def estimate_threshold(sides: tuple[Repeats, Repeats], scorer: Scorer, terms: Terms, threads: int) -> Estimate:
@@ -97,11 +106,11 @@ def estimate_threshold(sides: tuple[Repeats, Repeats], scorer: Scorer, terms: Te
     if not sizes[0]:
         return Estimate(cautious / TOP, None)
 
-    in_small = Neighbourhood(small, scorer, threads).levels(small.people, queries[:decoy_count])
-    neighbourhood = Neighbourhood(large, scorer, threads)
-    across, in_large = neighbourhood.levels(small.people, queries), neighbourhood.levels(large.people, decoys)
+    around_small, around_large = Neighbourhood(small, scorer, threads), Neighbourhood(large, scorer, threads)
+    in_small = around_small.nearest(small.people, queries[:decoy_count])
+    across, in_large = around_large.nearest(small.people, queries).levels, around_large.nearest(large.people, decoys)
     size_ratio = sizes[0] / sizes[1]
-    within = np.concatenate([in_large, _as_if_larger(in_small, size_ratio)])
+    within = np.concatenate([in_large.levels, _as_if_larger(in_small.levels, size_ratio)])
     non_matches = NonMatches.among(within, across, span, max(side.repeated_share for side in sides))
     if sizes[1] < _FEWEST_RECORDS or non_matches.informative_records < _FEWEST_RECORDS / 2:
         return Estimate(cautious / TOP, None)
@@ -109,7 +118,14 @@ def estimate_threshold(sides: tuple[Repeats, Repeats], scorer: Scorer, terms: Te
     if terms.pairs is Pairing.ALL:
         forecast = _forecast_all(across, non_matches)
     else:
-        forecast = _forecast_one_to_one(across[:, 0], non_matches, _repeated_share(in_small, cautious), size_ratio)
+        repeated = _repeated_share(in_small.levels, cautious)
+        # A false link has a person from each file, so it takes the mean of what the two show.
+        shown = (
+            _unpartnered(small, in_small, around_large, cautious),
+            _unpartnered(large, in_large, around_small, cautious),
+        )
+        weights = np.maximum(1, np.sqrt(shown[0] * shown[1]) / _NOISE)
+        forecast = _forecast_one_to_one(across[:, 0], non_matches, repeated, size_ratio, weights)
 
     close_non_matches = non_matches.mean_count()
     lowest = max(floor, int(np.count_nonzero(close_non_matches > _MOST_NON_MATCHES_A_RECORD)))
@@ -117,7 +133,9 @@ def estimate_threshold(sides: tuple[Repeats, Repeats], scorer: Scorer, terms: Te
     level = _best_level(forecast, lowest, cautious, span, scale)
     relatives = 0.0
     if terms.calibration and scorer.adjusted:
-        household = round(TOP * float(scorer.scale.dice(terms.calibration.household_share)))
+        household = round(
+            TOP * float(scorer.scale.dice(1 - (1 - _ALIKE_BY_CHANCE) * (1 - terms.calibration.household_share)))
+        )
         level, relatives = _above_relatives(forecast, level, household, cautious)
     return Estimate(
         level / TOP,
@@ -126,6 +144,22 @@ def estimate_threshold(sides: tuple[Repeats, Repeats], scorer: Scorer, terms: Te
         relatives * scale,
         few_fields=bool(close_non_matches[cautious] > _MANY_CLOSE),
     )
+
+
+def _unpartnered(side: Repeats, decoys: Nearest, other_file: Neighbourhood, close: int) -> Floats:
+    """For each level, how much likelier than usual a decoy with a neighbour there is to lack a partner, and both are.
+
+    A false link needs two people without partners. Those who look alike are often without them together, as are the
+    members of a household, or of a community that the two owners serve different parts of.
+    """
+    closest = np.argsort(-decoys.levels[:, 1], kind="stable")[:_LOOKED_UP]
+    usual, own, neighbours = (
+        _SOME_FREE + (other_file.nearest(side.people, people).levels[:, 0] < close)
+        for people in (decoys.people[:_LOOKED_UP, 0], decoys.people[closest, 0], decoys.people[closest, 1])
+    )
+    nearby = np.exp(-0.5 * ((np.arange(TOP + 1)[:, None] - decoys.levels[closest, 1]) / _SMOOTHED_OVER) ** 2)
+    weights = np.array([own / usual.mean(), own * neighbours / usual.mean() ** 2])
+    return np.asarray((weights @ nearby.T + _AS_USUAL) / (nearby.sum(axis=1) + _AS_USUAL))
 
 
 def _above_relatives(forecast: _Forecast, level: int, household: int, cautious: int) -> tuple[int, float]:
@@ -164,17 +198,20 @@ def _links_a_pair(sides: tuple[Repeats, Repeats], pairing: Pairing) -> float:
 
 def _best_level(forecast: _Forecast, lowest: int, cautious: int, span: float, scale: float) -> int:
     """`scale` is the number of records that each sampled query stands for."""
-    # Net true links, less what a bias in the decoys or one standard error of luck could account for.
+    # Net true links, less what one standard error of luck could account for, and then what a bias in the decoys could.
     luck = np.sqrt(forecast.by_chance)
-    gain = forecast.true - forecast.false - _DOUBT * forecast.by_chance - luck
-    if gain[lowest:].max() * scale < _FEW_LINKS:  # then a loose one is likelier a non-match than one of them
+    gain = forecast.true - forecast.price * forecast.false - luck
+    wary = gain - _DOUBT * forecast.by_chance
+    if wary[lowest:].max() * scale < _FEW_LINKS:  # then a loose one is likelier a non-match than one of them
         lowest = max(lowest, cautious)
-    gain[:lowest] = -np.inf
+    gain[:lowest] = wary[:lowest] = -np.inf
 
     # Close links show an overlap if a few stand three standard errors clear. Loose ones alone must be many.
-    certain = gain - 2 * luck
+    certain = wary - 2 * luck
     if certain[cautious:].max() >= 2 or certain.max() >= 2 + forecast.queries / 100:
-        level = int(np.argmax(gain - _UNSEEN_LINKS * (1 - 1 / scale) * closeness(span)))
+        # The gain is flat around its top, so the top of its noise would lie anywhere there. Take the middle.
+        gain -= _UNSEEN_LINKS * (1 - 1 / scale) * closeness(span)
+        level = int(np.median(np.flatnonzero(gain >= gain.max() - _FLAT * luck[gain.argmax()])))
         if not _look_like_relatives(forecast, level, cautious):
             return level
     beyond_non_matches = int(np.count_nonzero(forecast.false * scale > _NEGLIGIBLE_LINKS))
@@ -215,15 +252,17 @@ def _repeated_share(levels: Levels, same_person: int) -> float:
 
 def _forecast_all(across: Levels, non_matches: NonMatches) -> _Forecast:
     false = len(across) * non_matches.mean_count()
-    return _Forecast(len(across), at_or_above(across) - false, false, false)
+    return _Forecast(len(across), at_or_above(across) - false, false, false, _PRICE_AMONG_ALL)
 
 
-def _forecast_one_to_one(best: Levels, non_matches: NonMatches, repeated: float, size_ratio: float) -> _Forecast:
+def _forecast_one_to_one(
+    best: Levels, non_matches: NonMatches, repeated: float, size_ratio: float, weights: Floats
+) -> _Forecast:
     """Links are made from the top down, and a false one needs two records that no better link has taken."""
-    queries, chance = len(best), non_matches.best()
+    queries, chance = len(best), non_matches.best(weights=weights[0])
     # Solves: found = partnered + (queries - partnered) * chance.
     partnered = np.clip((at_or_above(best) - queries * chance) / np.maximum(1 - chance, 0.1), 0, queries)
     true = partnered * (1 - max(repeated, _LEAST_IDLE_SHARE))
-    reaching = non_matches.best(available=1 - true / queries * size_ratio)
+    reaching = non_matches.best(available=1 - true / queries * size_ratio, weights=weights[1])
     false = from_top((queries - true) * -np.diff(reaching, append=0))
     return _Forecast(queries, true, false, (queries - partnered) * chance)

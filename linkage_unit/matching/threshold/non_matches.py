@@ -26,6 +26,8 @@ _SAME_THINNING = 0.1  # and below it their density falls by a factor of e over t
 _NON_MATCH_THINNING = 0.04  # the same for non-matches going up, where none is seen; most files have a steeper tail
 _SAME_MARGIN = 1.5  # a factor on that bound, so that repeats are seldom taken for non-matches
 _CHANGED = 0.15  # of the people with equal records are taken to have one that differs too, which counts towards it
+_OFTEN_REPEATED = 0.05  # where so many people have equal records, the ones that lack a field or have another address
+_PILED_UP = 2.5  # pile up at a few levels, to this many times the bound
 _TAIL_FROM = 3.0  # above the level that only this many sampled non-matches reach, the tail is extrapolated
 
 
@@ -79,15 +81,16 @@ class NonMatches:
         """For each level, how many non-matches a record has at or above it."""
         return self._per_record(self.chances)
 
-    def best(self, available: Floats | None = None) -> Floats:
+    def best(self, available: Floats | None = None, weights: Floats | None = None) -> Floats:
         """For each level, the chance that a record's best non-match reaches it.
 
-        `available` gives for each level the share of the records that no better link has taken.
+        `available` gives for each level the share of the records that no better link has taken. `weights` says for
+        each level how much a non-match there counts.
         """
         chances = self.chances if available is None else self.chances * available[self.levels]
         none_better = np.ones_like(chances)
         none_better[:, 1:] = np.cumprod(1 - chances[:, :-1], axis=1)
-        return self._per_record(chances * none_better)
+        return self._per_record(chances * none_better * (1 if weights is None else weights[self.levels]))
 
     def _per_record(self, weights: Floats) -> Floats:
         """A sample has no non-match above its highest, but the whole file has."""
@@ -124,6 +127,8 @@ def _densities(levels: Levels, span: float, repeated: float) -> tuple[Floats, Fl
     nearly_equal = closeness(span) >= _NEARLY_EQUAL
     most_same = _SAME_MARGIN * (counts[nearly_equal].sum() + _CHANGED * repeated) / ((1 - _NEARLY_EQUAL) * span)
     fading = np.exp(np.minimum(0, closeness(span) - _SAME_THIN_BELOW) / _SAME_THINNING)
+    if repeated >= _OFTEN_REPEATED:
+        fading[closeness(span) >= _SAME_THIN_BELOW] = _PILED_UP
     density = _smooth(counts, _SMOOTHING * span)
     return density, np.where(nearly_equal, 0, density - most_same * fading)
 

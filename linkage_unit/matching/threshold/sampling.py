@@ -1,5 +1,7 @@
 """The scores of sampled people with their nearest neighbours, in the other file and in their own."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from linkage_unit.matching.evidence import Scorer
@@ -20,6 +22,13 @@ def sample_people(side: Repeats, count: int, seed: int) -> Numbers:
     return side.distinct[np.random.default_rng(seed).choice(len(side.distinct), min(count, len(side.distinct)), False)]
 
 
+class Nearest(NamedTuple):
+    """For each sampled person, a row of neighbours and a row of their levels. Both end in zeros if there are too few."""
+
+    people: Numbers
+    levels: Levels
+
+
 class Neighbourhood:
     """One file's people, each group of repeats once, among whom others can be looked up."""
 
@@ -28,8 +37,8 @@ class Neighbourhood:
         self._rows, _ = side.people.variants(side.distinct)
         self._index = Neighbours(side.people.words_of(self._rows), threads)
 
-    def levels(self, file: People, sampled: Numbers) -> Levels:
-        """For each sampled person of `file`, the levels of its nearest people here, best first.
+    def nearest(self, file: People, sampled: Numbers) -> Nearest:
+        """For each sampled person of `file`, its nearest people here, best first.
 
         Two people score what their best pair of variants does. A person who finds itself is at the top level.
         """
@@ -47,8 +56,8 @@ class Neighbourhood:
 
         best = best_of_each(places << 32 | found, levels)
         best = best[np.lexsort((TOP - levels[best], places[best]))]
-        places, levels = places[best], levels[best]
-        ranks = np.arange(len(places)) - np.searchsorted(places, places)
-        table = np.zeros((len(sampled), NEIGHBOURS), np.intp)
-        table[places[ranks < NEIGHBOURS], ranks[ranks < NEIGHBOURS]] = levels[ranks < NEIGHBOURS]
-        return table
+        ranks = np.arange(len(best)) - np.searchsorted(places[best], places[best])
+        best, ranks = best[ranks < NEIGHBOURS], ranks[ranks < NEIGHBOURS]
+        tables = np.zeros((2, len(sampled), NEIGHBOURS), np.intp)
+        tables[:, places[best], ranks] = found[best], levels[best]
+        return Nearest(*tables)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from linkage_unit.matching import TooManyPairsError, link
 from linkage_unit.matching.similarity import Threshold
@@ -63,3 +64,29 @@ def test_the_outcome_says_when_the_exact_search_ran_in_place_of_lsh(method, reca
     filters = families(1, 256, (50, 50), 50, 0.05)
     outcome = link(*filters, Terms(filter_bits=256, threshold=0.8, method=method), threads=1).outcome
     assert (outcome.recall, outcome.exact_search) == (recall, exact_search)
+
+
+@settings(max_examples=60)
+@given(filter_sets, thresholds, st.integers(0, 99))
+def test_people_link_by_their_best_variants_as_the_plain_rule_says(filters, threshold, seed):
+    rng = np.random.default_rng(seed)
+    people = [np.cumsum(np.append(0, rng.random(len(side) - 1) < 0.6)).astype(np.uint32) for side in filters]
+    scores = {}
+    for (i, j), dice in brute_force(*filters, threshold).items():
+        pair = int(people[0][i]), int(people[1][j])
+        scores[pair] = max(dice, scores.get(pair, 0))
+    assert links_of(*filters, threshold, "all", people=people) == sorted(scores)
+    assert links_of(*filters, threshold, people=people) == greedy(scores)
+
+
+@settings(max_examples=40)
+@given(filter_sets, st.sampled_from(["one-to-one", "all"]), st.sampled_from([1, 50, 10**6]), st.booleans())
+def test_an_automatic_threshold_gives_a_result_whatever_the_filters_and_the_limit(filters, pairs, limit, calibrated):
+    bits = 8 * filters[0].shape[1]
+    calibration = {"complete_bits": bits // 4, "household_share": 0.5, "personal_share": 0.2} if calibrated else None
+    terms = Terms(filter_bits=bits, pairs=pairs, grades=True, calibration=calibration)
+    people = [np.arange(len(side), dtype=np.uint32) // 2 for side in filters]
+    links = link(*filters, terms, threads=1, max_pairs=limit, people=people)
+    at_the_floor = {(i // 2, j // 2) for i, j in brute_force(*filters, Threshold(Measure.DICE, terms.floor))}
+    assert set(zip(links.left.tolist(), links.right.tolist(), strict=True)) <= at_the_floor
+    assert len(links.sure) == len(links.left)

@@ -39,8 +39,6 @@ def has_enough(values: pl.DataFrame, schema: Schema) -> pl.Series:
         _present(schema.fields) + second_words >= min(2, len(schema.fields)),
         _count(telling) + second_words >= min(2, len(telling)),
     ]
-    if len(birth_parts) > 1 or set(singles) - set(household):
-        rules.append(_present(schema.fields.keys() - household) > 0)
     return values.select(pl.all_horizontal(rules)).to_series()
 
 

@@ -8,7 +8,15 @@ import polars as pl
 
 from data_owner.records.schemes.v1.encoding import encoder as v1
 from data_owner.records.schemes.v1.encoding.positions import REMEMBERED_HASHES, IndependentDraws, budget, field_key
-from data_owner.records.schemes.v1.encoding.tokens import Tokeniser, Tokens, characters, pack, padded, tokeniser
+from data_owner.records.schemes.v1.encoding.tokens import (
+    Tokeniser,
+    Tokens,
+    characters,
+    digests,
+    pack,
+    padded,
+    tokeniser,
+)
 from data_owner.records.schemes.v2.attributes import Attribute, attributes_of
 from data_owner.records.schemes.v2.encoding.shares import shares_of
 from protocol.schema import Kind, Profile, Schema
@@ -19,10 +27,11 @@ class Encoder(v1.Encoder):
 
     def _parts(self, schema: Schema, master: bytes) -> Iterator[v1.Part]:
         shares, attributes = shares_of(schema), attributes_of(schema)
+        names = [pl.col(name) for name in sorted(schema.fields) if schema.fields[name].kind is Kind.NAME]
         for name, spec in schema.fields.items():
             key = field_key(master, schema, name)
             if spec.kind is Kind.DATE:
-                parts = _date_parts(pl.col(name))
+                parts = _date_parts(pl.col(name), names)
             elif attributes[name] is Attribute.FULL_NAME:
                 parts = [(pl.col(name), _word_tokens, Fraction(1))]
             else:
@@ -43,21 +52,23 @@ def _word_tokens(values: list[str]) -> Tokens:
     return np.hstack([pack(text[:, :-1], text[:, 1:]), pack(text[:, :-2], text[:, 2:]) * within_a_word])
 
 
-def _date_parts(date: pl.Expr) -> list[tuple[pl.Expr, Tokeniser, Fraction]]:
+def _date_parts(date: pl.Expr, names: list[pl.Expr]) -> list[tuple[pl.Expr, Tokeniser, Fraction]]:
     """A date is its year, its month and its day, so that a partial one sets some of the bits of the whole one.
 
-    Registers write 1 January for a birthday that they do not know. So its day and month are no evidence, and it
-    counts for less than another date. What it has besides the year's own bits differs from year to year, so that two
-    such people of different years disagree as much as two dates do.
+    Registers write 1 January for a birthday that they do not know. So its day and month are no evidence: only the
+    year's agreement counts, for six tenths of a date. The other four tenths are tied to the names as well, so that they
+    add nothing between different people, and two namesakes of different years disagree as much as two dates do.
     """
     is_new_year = date.str.slice(4) == "0101"
     has_month = (date.str.slice(4, 2) != "00") & ~is_new_year
     has_day = has_month & (date.str.slice(6) != "00")
+    with_names = pl.concat_str(date.str.head(4), *names, ignore_nulls=True).str.replace_all(" ", "", literal=True)
     return [
         (date.str.head(4), _year_tokens, Fraction(2, 10)),
         (pl.when(has_month).then(date.str.head(6)), _month_tokens, Fraction(3, 10)),
         (pl.when(has_day).then(date), _day_tokens, Fraction(5, 10)),
-        (pl.when(is_new_year).then(date.str.head(4)), _new_year_tokens, Fraction(6, 10)),
+        (pl.when(is_new_year).then(date.str.head(4)), _new_year_tokens, Fraction(4, 10)),
+        (pl.when(is_new_year).then(with_names), _whole_value, Fraction(4, 10)),
     ]
 
 
@@ -67,6 +78,10 @@ def _year_tokens(values: list[str]) -> Tokens:
 
 def _new_year_tokens(values: list[str]) -> Tokens:
     return pack(ord("j"), *characters(values).T)[:, None]
+
+
+def _whole_value(values: list[str]) -> Tokens:
+    return digests(values)[:, None]
 
 
 def _month_tokens(values: list[str]) -> Tokens:

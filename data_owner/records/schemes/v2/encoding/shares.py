@@ -9,11 +9,11 @@ from protocol.terms import Calibration
 
 # The evidence in the agreement of two values, in half bits. The figures gave the best links in a search over public
 # and generated tasks (docs/quality.md). What a household shares counts for less than it would by its rarity.
-_BY_KIND = {Kind.NAME: 20, Kind.DATE: 23, Kind.TEXT: 16, Kind.CODE: 20, Kind.CATEGORY: 11, Kind.NUMBER: 10}
+_BY_KIND = {Kind.NAME: 20, Kind.DATE: 23, Kind.TEXT: 18, Kind.CODE: 20, Kind.CATEGORY: 11, Kind.NUMBER: 10}
 _BY_ATTRIBUTE = {
     Attribute.SURNAME: 18,
-    Attribute.MIDDLE_NAME: 14,
-    Attribute.POSTCODE: 11,
+    Attribute.MIDDLE_NAME: 12,
+    Attribute.POSTCODE: 12,
     Attribute.PHONE: 14,
     Attribute.SEX: 6,
 }
