@@ -30,7 +30,7 @@ VALUES = {
 
 
 def schema_of(encoding=None, **fields):
-    return Schema.model_validate({"fields": fields, "encoding": encoding or {}})
+    return Schema.model_validate({"version": 1, "fields": fields, "encoding": encoding or {}})
 
 
 def frame(schema, rows):
@@ -78,7 +78,10 @@ def test_batches_equal_the_specification(table, master):
 
 @pytest.mark.parametrize("case", VECTORS["cases"], ids=lambda case: case["name"])
 def test_published_vectors(case):
-    schema, master = Schema.model_validate(case["schema"]), bytes.fromhex(VECTORS["master"])
+    schema, master = (
+        Schema.model_validate({"version": VECTORS["version"]} | case["schema"]),
+        bytes.fromhex(VECTORS["master"]),
+    )
     for vector in case["records"]:
         expected = base64.b64decode(vector["filter"])
         assert reference.encode(vector["values"], schema, master) == expected

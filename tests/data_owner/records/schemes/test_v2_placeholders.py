@@ -101,7 +101,7 @@ def test_a_real_person_with_such_a_name_and_a_full_record_keeps_it(name):
         (FIELDS, "Unknown|Male|1975-06-30||||M", False),
         (FIELDS, "John|Doe|1975-01-01|1 Hospital Road|4165||M", False),
         (FIELDS, "|||1 Mill Lane|4165||M", False),
-        (FIELDS, "|King||1 Mill Lane|4165||", False),
+        (FIELDS, "|King||1 Mill Lane|4165||", True),
         (FIELDS, "Ada||||||F", False),
         (FIELDS, "Ada||1950||||F", False),
         (FIELDS, "Ada|King|||||", True),

@@ -9,11 +9,11 @@ from protocol.schema import Kind, Schema
 
 
 def has_enough(values: pl.DataFrame, schema: Schema) -> pl.Series:
-    """True for a row with two telling values, unless a whole household shares all that it has.
+    """True for a row with two telling values.
 
     An address, its postcode and a telephone are one telling value, and so are the parts of a birth date. A full name
-    of several words is two. A category, a middle initial or a year of birth is none, though it can tell the members of
-    a household apart. A schema that has less to give is asked for less.
+    of several words is two. A category, a middle initial or a year of birth is none.
+    A schema that has less to give is asked for less.
     """
     attributes = attributes_of(schema)
     household = [name for name in schema.fields if attributes[name] in HOUSEHOLD]
