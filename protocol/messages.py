@@ -40,15 +40,19 @@ class State(StrEnum):
     FAILED = "failed"
 
 
-class _Request(BaseModel):
+class Request(BaseModel):
+    """A body that a party sends. It may hold no unknown key."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
 
-class _Reply(BaseModel):
+class Reply(BaseModel):
+    """A body that the linkage unit sends. A later release may add keys to it."""
+
     model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
 
 
-class Problem(_Reply):
+class Problem(Reply):
     """A refusal, in the form of RFC 9457."""
 
     title: str
@@ -57,7 +61,7 @@ class Problem(_Reply):
     detail: str
 
 
-class Created(_Reply):
+class Created(Reply):
     """A new project, and the two tokens that open it."""
 
     project_id: Hex128
@@ -66,7 +70,7 @@ class Created(_Reply):
     invitation_expires_at: datetime
 
 
-class Join(_Request):
+class Join(Request):
     """Takes the seat that the join token stands for."""
 
     token: Token | None = Field(
@@ -77,21 +81,21 @@ class Join(_Request):
     )
 
 
-class Joined(_Reply):
+class Joined(Reply):
     """The joiner's token, and the terms to check before any upload."""
 
     token: Token = Field(repr=False)
     terms: Terms
 
 
-class KeyShare(_Request):
+class KeyShare(Request):
     """An X25519 public key, and a tag that only a holder of the invitation can make."""
 
     public_key: Hex256
     tag: Hex256
 
 
-class Confirmation(_Request):
+class Confirmation(Request):
     """One tag for each thing that must agree, so that a mismatch can be named."""
 
     key: Hex256
@@ -99,34 +103,34 @@ class Confirmation(_Request):
     encoder: Hex256
 
 
-class Handshake(_Reply):
+class Handshake(Reply):
     """What the other owner has posted so far."""
 
     key_share: KeyShare | None = None
     confirmation: Confirmation | None = None
 
 
-class Record(_Request):
+class Record(Request):
     """One filter under its pseudonym."""
 
     ref: Hex128 = Field(description="A person's pseudonym. Up to `max_variants` consecutive records may share it.")
     filter: str = Field(repr=False, description="Base64 of the packed filter; bit 0 is the high bit of byte 0.")
 
 
-class Records(_Request):
+class Records(Request):
     """A chunk as JSON."""
 
     records: list[Record]
 
 
-class Seal(_Request):
+class Seal(Request):
     """What the owner has sent in all. The chunks are numbered from 0."""
 
     chunks: int = Field(ge=0, le=MAX_CHUNKS)
     records: int = Field(ge=0, le=MAX_RECORDS, description="Distinct refs: a person's variants count once.")
 
 
-class Upload(_Reply):
+class Upload(Reply):
     """The caller's own upload so far."""
 
     chunks: list[int]
@@ -151,7 +155,7 @@ class Grade(StrEnum):
     DOUBTFUL = "doubtful"
 
 
-class Outcome(_Reply):
+class Outcome(Reply):
     """How the pairs were decided. Both owners see the same."""
 
     threshold: float = Field(description="The threshold that was applied, in the measure of the terms.")
@@ -174,7 +178,7 @@ class Outcome(_Reply):
     )
 
 
-class Status(_Reply):
+class Status(Reply):
     """Where the project stands, as far as the caller may know."""
 
     project_id: Hex128
@@ -189,7 +193,7 @@ class Status(_Reply):
     expires_at: datetime
 
 
-class Pair(_Reply):
+class Pair(Reply):
     """A link between one of the caller's people and one of the other owner's."""
 
     ref: Hex128
@@ -199,7 +203,7 @@ class Pair(_Reply):
     )
 
 
-class PairPage(_Reply):
+class PairPage(Reply):
     """The caller's matched pairs, sorted by `ref` and then by `partner_ref`."""
 
     pairs: list[Pair]

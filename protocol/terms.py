@@ -1,10 +1,12 @@
 """The terms of a project: fixed before any upload, and all that the linkage unit knows of the encoding."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from enum import StrEnum
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
@@ -18,6 +20,9 @@ from pydantic import (
 MIN_FILTER_BITS = 8
 MAX_FILTER_BITS = 16_384  # so that the set bits of a pair can be counted in 16 bits
 MAX_RECORDS = 200_000_000  # so that all their variants can be numbered in 32 bits
+MAX_PARTIES = 20  # every pair of them is searched, and twenty make 190 pairs
+DEFAULT_SUBMISSIONS = 24  # a first file, and a top-up every quarter for the five years below, with some to spare
+DEFAULT_KEEP_DAYS = 1826
 MAX_VARIANTS = 16  # each is one more filter that an owner can probe the other's file with
 MAX_PAIRS = 50_000_000  # that one run may find, unless its operator allows more; 600 MB while they are held
 DEFAULT_RECALL = 0.995  # so lsh loses fewer true links than errors in the files usually do
@@ -45,6 +50,13 @@ class Method(StrEnum):
     PIVOT_MTREE = "pivot-mtree"
     MTREE = "mtree"
     LSH = "lsh"
+
+
+class Delivery(StrEnum):
+    """What an owner gets: its matched `pairs`, or `keys`, which are a random name for each of its people."""
+
+    PAIRS = "pairs"
+    KEYS = "keys"
 
 
 class Origin(StrEnum):
@@ -76,6 +88,20 @@ _RELEASE_1_TERMS = frozenset(
 )
 
 
+def _usable_party_name(name: str) -> str:
+    """A name is also that of a file of its invitation, on any system, and an actor in the audit trail."""
+    if not re.fullmatch(r"\w([\w .&'-]{0,58}\w)?", name):
+        raise ValueError(
+            "name a party with up to 60 letters, digits, spaces and . & ' - _, from a letter or digit to one"
+        )
+    if re.fullmatch(r"server|operator|(con|prn|aux|nul|com[0-9]|lpt[0-9])(\..*)?", name.casefold()):
+        raise ValueError("this name is reserved; choose another")
+    return name
+
+
+PartyName = Annotated[str, AfterValidator(_usable_party_name)]
+
+
 class Calibration(BaseModel):
     """Three figures about the encoding, with which the linkage unit can weigh a pair without knowing its fields."""
 
@@ -89,7 +115,7 @@ class Calibration(BaseModel):
 
 
 class Terms(BaseModel):
-    """What both owners have agreed to let the linkage unit do.
+    """What the owners have agreed to let the linkage unit do.
 
     Release 1 refuses a term that it does not know. So a term added since then is left out of every message while it
     has its default, and its default must mean what release 1 does.
@@ -128,6 +154,23 @@ class Terms(BaseModel):
     calibration: Calibration | None = Field(
         None, description="With it, an automatic threshold applies to a score that allows for blanks and common values."
     )
+    parties: tuple[PartyName, ...] = Field(
+        (), max_length=MAX_PARTIES, description="The owners' names, the inviter's first. By default there are two."
+    )
+    result: Delivery = Field(Delivery.PAIRS, description="`keys` makes the project a study, which `/v2` serves.")
+    standing: bool = Field(False, description="Owners may add, correct and withdraw people after the first run.")
+    max_submissions: int = Field(
+        default_factory=lambda terms: DEFAULT_SUBMISSIONS if terms.get("standing") else 1,
+        ge=1,
+        le=10_000,
+        description=f"How often each owner may send records. By default {DEFAULT_SUBMISSIONS} in a standing project.",
+    )
+    keep_days: int | None = Field(
+        default_factory=lambda terms: DEFAULT_KEEP_DAYS if terms.get("standing") else None,
+        ge=1,
+        le=36_525,
+        description="A standing project is erased this many days after it is created. By default five years.",
+    )
 
     @field_validator("threshold", mode="wrap")
     @classmethod
@@ -145,10 +188,34 @@ class Terms(BaseModel):
             raise ValueError("calibration.complete_bits must be less than filter_bits")
         return self
 
+    @model_validator(mode="after")
+    def _parties_and_result_agree(self) -> Self:
+        if conflicts := list(self._conflicts()):
+            raise ValueError("; ".join(conflicts))
+        return self
+
+    def _conflicts(self) -> Iterator[str]:
+        if len({name.casefold() for name in self.parties}) != len(self.parties) or len(self.parties) == 1:
+            yield "name at least two parties, and each once"
+        if self.result is Delivery.PAIRS and (self.standing or len(self.parties) > 2):
+            yield "pairs are for two owners and one run, so more owners or a standing project need the result keys"
+        if self.result is Delivery.KEYS and self.grades:
+            yield "a grade would show that a person was linked, so it cannot go with the result keys"
+        if self.result is Delivery.KEYS and self.pairs is Pairing.ALL:
+            yield "keys give each person one cluster, so they cannot go with all pairs"
+        if self.standing != (self.keep_days is not None) or (self.max_submissions > 1 and not self.standing):
+            yield "max_submissions and keep_days belong to a standing project, which needs both"
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The parties' names by position, whether or not the terms give any."""
+        return self.parties or ("inviter", "joiner")
+
     @model_serializer(mode="wrap")
     def _without_unused_terms(self, serialize: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
         # With a return type, pydantic would describe that in the OpenAPI file, and not the terms.
-        kept = _RELEASE_1_TERMS.union(self.later_terms)
+        # A standing project's limits are always written out, so that no later default can change them.
+        kept = _RELEASE_1_TERMS.union(self.later_terms, ("max_submissions", "keep_days") if self.standing else ())
         return {name: value for name, value in serialize(self).items() if name in kept}
 
     @property

@@ -61,7 +61,9 @@ class _Trial:
         left, right, public = self._left, self._right, self._public
         owners, attacker = (scheme_of(schema).encoder(schema, key) for key in self._keys)
         filters = owners.encode(left)
-        links = link(filters, owners.encode(right), Terms(filter_bits=schema.filter_bits), threads=threads)
+        links = link(
+            filters, owners.encode(right), Terms.model_validate(scheme_of(schema).terms(schema)), threads=threads
+        )
         found = set(zip(left["id"].gather(links.left), right["id"].gather(links.right), strict=True))
 
         fields = [name for name, field in schema.fields.items() if field.kind is Kind.NAME]

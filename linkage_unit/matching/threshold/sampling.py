@@ -23,7 +23,7 @@ def sample_people(side: Repeats, count: int, seed: int) -> Numbers:
 
 
 class Nearest(NamedTuple):
-    """For each sampled person, a row of neighbours and a row of their levels. Both end in zeros if there are too few."""
+    """For each sampled person, a row of neighbours and a row of their levels. Both end in zeros if they are few."""
 
     people: Numbers
     levels: Levels

@@ -1,0 +1,128 @@
+"""The JSON bodies of `/v2`, which serves studies: projects whose result is a key for each person.
+
+A study has 2 to 20 parties. A party is known by its position in the terms' `parties`, and the inviter's is 0.
+"""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated
+
+from pydantic import Field
+
+from protocol.messages import MAX_CHUNKS, Confirmation, Hex128, KeyShare, Reply, Request, Token
+from protocol.terms import MAX_RECORDS, Terms
+
+MAX_KEYS_PER_PAGE = 100_000  # about 8 MB of JSON, or 3 MB packed
+MAX_WITHDRAWALS_PER_LIST = 100_000  # about 3.5 MB of JSON
+KEY_BYTES = 16
+
+
+class StudyState(StrEnum):
+    """A study is `uploading` until every party has sealed once. A standing one then goes round the last four."""
+
+    INVITED = "invited"
+    AGREEING = "agreeing"
+    UPLOADING = "uploading"
+    QUEUED = "queued"
+    MATCHING = "matching"
+    DONE = "done"
+    FAILED = "failed"
+
+
+class Founded(Reply):
+    """A new study, the inviter's token, and a join token for each other party, by name."""
+
+    project_id: Hex128
+    token: Token = Field(repr=False, description="The inviter's token.")
+    join_tokens: dict[str, Token] = Field(repr=False, description="Each works once, and only for that party's seat.")
+    invitation_expires_at: datetime
+
+
+class Seated(Reply):
+    """The party whose seat the join token stood for, its own token, and the terms to check before any upload."""
+
+    party: str
+    token: Token = Field(repr=False)
+    terms: Terms
+
+
+class WrappedKey(Request):
+    """The study's key, under a key that only the inviter and one partner have (AES key wrap, RFC 3394)."""
+
+    wrapped: Annotated[str, Field(pattern=r"^[0-9a-f]{80}$")]
+
+
+class Mailbox(Reply):
+    """What one party has left for the caller. Only the inviter leaves a wrapped key."""
+
+    key_share: KeyShare | None = None
+    confirmation: Confirmation | None = None
+    wrapped_key: WrappedKey | None = None
+
+
+class Withdrawals(Request):
+    """One numbered list of a submission: the refs of people who are to be erased. An unknown ref is passed over."""
+
+    refs: list[Hex128] = Field(min_length=1, max_length=MAX_WITHDRAWALS_PER_LIST, fail_fast=True)
+
+
+class SubmissionSeal(Request):
+    """What the party has sent in this submission. Chunks and lists are each numbered from 0."""
+
+    chunks: int = Field(ge=0, le=MAX_CHUNKS)
+    records: int = Field(ge=0, le=MAX_RECORDS)
+    lists: int = Field(0, ge=0, le=MAX_CHUNKS)
+    withdrawals: int = Field(0, ge=0, le=MAX_RECORDS)
+
+
+class OpenSubmission(Reply):
+    """What has arrived of the caller's next submission."""
+
+    chunks: list[int]
+    records: int
+    lists: list[int]
+    withdrawals: int
+
+
+class StudyOutcome(Reply):
+    """How good the latest run's links are thought to be, over all parties. Every party sees the same."""
+
+    false_link_share: float | None = Field(
+        None, description="An estimate. It is null where the links are too few to give one without hinting at them."
+    )
+    caveats: tuple[str, ...] = Field((), description="Why the estimate may be too low, as for `/v1`.")
+
+
+class StudyStatus(Reply):
+    """Where the study stands, as far as the caller may know. It has no count of another party's people or links."""
+
+    project_id: Hex128
+    party: str = Field(description="The caller's name.")
+    state: StudyState
+    terms: Terms
+    waiting_for: list[str] = Field(description="The parties that have yet to join, agree, or seal for the first time.")
+    departed: list[str] = Field(description="The parties that have left.")
+    sealed: int = Field(description="How many submissions the caller has sealed. Its next has this number plus 1.")
+    covered: int = Field(description="The caller's last submission that a finished run has covered, or 0.")
+    submissions_left: int = Field(description="How many more may bring records. Withdrawals alone are always taken.")
+    submission: OpenSubmission
+    run: int = Field(description="The number of the run whose keys are served, or 0 if there are none yet.")
+    progress: float = Field(description="The share of the present run that is done, in tenths.")
+    outcome: StudyOutcome | None = None
+    failure: str | None = Field(None, description="Why the latest run failed or, while it is queued, is held up.")
+    expires_at: datetime
+
+
+class PersonKey(Reply):
+    """One of the caller's people, and the study's random name for that person."""
+
+    ref: Hex128
+    person: Hex128
+
+
+class KeyPage(Reply):
+    """The keys of all the caller's current people, matched or not, sorted by `ref`."""
+
+    run: int
+    keys: list[PersonKey]
+    next_offset: int | None
