@@ -20,8 +20,8 @@ _CAVEATS: dict[str, str] = {
     "unlinked. Look for frequent values with `data-owner check FILE --home DIR`, and list them under `missing` in "
     "the schema of a new project.",
     Caveat.RELATIVES: "Many pairs look like members of one household, such as twins or a parent and a child of one "
-    "name, and some may be among the links. Link again with --grades to see which links are doubtful, or with a "
-    "field in which relatives differ, such as a health number.",
+    "name, and some may be among the links. Check the doubtful links, which a project with --grades marks, or "
+    "link again with a field in which relatives differ, such as a health number.",
 }
 _OTHER_CAVEAT = (
     "The linkage unit has a doubt about the links that your release of Pivotlink cannot explain. Check a sample of "

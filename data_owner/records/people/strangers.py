@@ -61,7 +61,10 @@ def compare(rows: pl.DataFrame, others: pl.DataFrame) -> tuple[NDArray[np.bool_]
     compared = np.isfinite(personal).sum(axis=0)
     differ_in_two = (compared >= 2) & (np.nansum(personal, axis=0) < _UNLIKE * compared)
     differ_with_surname = (compared >= 1) & (shared["surname"] < _UNLIKE)
-    return is_alike, ~is_alike & (differ_in_two | differ_with_surname)
+    # With one surname and one year of birth, a nickname and a wrong birthday are likelier than a relative.
+    is_same_year = np.bitwise_count(ours["birth"] & theirs["birth"] & np.uint64(2**_TWO_DIGITS - 1)) == 2
+    is_unclear = is_same_year & (shared["surname"] >= _ALIKE["given"])
+    return is_alike, ~is_alike & ~is_unclear & (differ_in_two | differ_with_surname)
 
 
 def _overlap(one: NDArray[np.uint64], other: NDArray[np.uint64]) -> NDArray[np.float32]:

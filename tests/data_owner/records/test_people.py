@@ -141,6 +141,7 @@ def test_the_choice_for_all_people_at_once_is_that_of_a_plain_loop(most):
         ["Addie", "Lovelace", "1950-03-24", "4 Quay Street"],
         ["Adaline", "Lovelace", "1905-12-30", ""],
         ["Kingsley", "Adaline", "", "12 Mill Lane"],
+        ["Dell", "Kingsley", "1950-11-09", "12 Mill Lane"],
         ["Dell", "Kingsley", "", "12 Mill Lane"],
         ["Adalien", "Lovelace", "", "4 Quay Street"],
     ],
