@@ -1,7 +1,19 @@
-"""From two owners' filters to their links. Arrays in, arrays out: no HTTP, and no storage. Start at `pipeline.py`."""
+"""From filters to links (`pipeline.py`) or to person keys (`clusters`). Arrays in, arrays out: no HTTP, no storage."""
 
 from linkage_unit.matching.candidates import Runner, Task
+from linkage_unit.matching.clusters import Clustering, Holding, cluster
 from linkage_unit.matching.pipeline import Links, link, warm_up
 from linkage_unit.matching.work import Checkpoints, TooManyPairsError
 
-__all__ = ["Checkpoints", "Links", "Runner", "Task", "TooManyPairsError", "link", "warm_up"]
+__all__ = [
+    "Checkpoints",
+    "Clustering",
+    "Holding",
+    "Links",
+    "Runner",
+    "Task",
+    "TooManyPairsError",
+    "cluster",
+    "link",
+    "warm_up",
+]
