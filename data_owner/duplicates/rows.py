@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import polars as pl
 
 from data_owner.records.people.grouping import group_rows
-from data_owner.records.people.strangers import sketch
 from data_owner.records.preparation import Preparation, RowTally
 from data_owner.records.reading import Input, ReadOptions
-from data_owner.records.screening import Reason, judge_rows
+from data_owner.records.screening import Reason
 from data_owner.reporting import Caution, Note
 from protocol.errors import InputError
 from protocol.schema import Schema
@@ -29,45 +28,32 @@ class Rows:
 def read_rows(file: Input, schema: Schema, options: ReadOptions) -> Rows:
     """Nobody else must clean alike, so the newest encoding's rules apply, whichever the schema pins."""
     newest = schema.model_copy(update={"version": Schema.model_fields["version"].default})
-    return _Reader(file, newest, options).read()
+    preparation, outcomes, values = Preparation(file, newest, options), [], []
+    for batch, cleaned, verdicts in preparation.screened():
+        # `link` passes over a row that has only an ID, but here it needs its line.
+        is_bare = (pl.col("reason") == Reason.TOO_LITTLE.value) & pl.col("id").is_null()
+        outcomes.append(verdicts.with_columns(bare_id=pl.when(is_bare).then(batch.rows["id"])))
+        values.append(cleaned)
+    rows = pl.concat(outcomes)
+    is_fit = rows["reason"].is_null()
+    if not is_fit.any():
+        raise InputError(
+            f"No row of {file} has an ID and enough values to compare. Is it the right file?",
+            code="all-set-aside",
+            path=file,
+        )
 
-
-class _Reader(Preparation):
-    """A preparation that keeps the cleaned values in place of filters."""
-
-    def read(self) -> Rows:
-        outcomes, values = [], []
-        for batch, cleaned in self._cleaned_batches():
-            has_enough = self._scheme.has_enough(cleaned.values, self._schema)
-            verdicts = judge_rows(batch, cleaned.values, has_enough, self.columns)
-            self._count_cells(cleaned, verdicts)
-            if "person" in batch.rows.columns:
-                verdicts = verdicts.with_columns(batch.rows["person"], *sketch(batch, cleaned.values, self._schema))
-            # `link` passes over a row that has only an ID, but here it needs its line.
-            is_bare = (pl.col("reason") == Reason.TOO_LITTLE.value) & pl.col("id").is_null()
-            outcomes.append(verdicts.with_columns(bare_id=pl.when(is_bare).then(batch.rows["id"])))
-            values.append(cleaned.values)
-        self._refuse_unreadable_fields()
-        rows = pl.concat(outcomes)
-        is_fit = rows["reason"].is_null()
-        if not is_fit.any():
-            raise InputError(
-                f"No row of {self._path} has an ID and enough values to compare. Is it the right file?",
-                code="all-set-aside",
-                path=self._path,
-            )
-
-        # Thin rows are grouped too, since their person value holds even if nothing else can be said of them.
-        is_thin = (pl.col("reason") == Reason.TOO_LITTLE.value) & pl.col("id").is_not_null()
-        people = group_rows(rows.with_columns(pl.when(~is_thin).then("reason")))
-        person = people.rows["person"]
-        is_fit &= person.is_not_null()
-        ids = pl.DataFrame({"id": rows["id"].fill_null(rows["bare_id"]), "person": person})
-        ids = ids.drop_nulls("id").group_by("id", maintain_order=True).agg(pl.col("person").min())
-        further = len(people.labels) - 1 + pl.col("person").is_null().cum_sum()
-        ids = ids.with_columns(pl.col("person").fill_null(further).cast(pl.UInt32))
-        notes = [*self._notes(), *_notes_on_rows(rows, people.separated)]
-        return Rows(ids, pl.concat(values).filter(is_fit), person.filter(is_fit).cast(pl.UInt32), notes)
+    # Thin rows are grouped too, since their person value holds even if nothing else can be said of them.
+    is_thin = (pl.col("reason") == Reason.TOO_LITTLE.value) & pl.col("id").is_not_null()
+    people = group_rows(rows.with_columns(pl.when(~is_thin).then("reason")))
+    person = people.rows["person"]
+    is_fit &= person.is_not_null()
+    ids = pl.DataFrame({"id": rows["id"].fill_null(rows["bare_id"]), "person": person})
+    ids = ids.drop_nulls("id").group_by("id", maintain_order=True).agg(pl.col("person").min())
+    further = len(people.labels) - 1 + pl.col("person").is_null().cum_sum()
+    ids = ids.with_columns(pl.col("person").fill_null(further).cast(pl.UInt32))
+    notes = [*preparation.notes(), *_notes_on_rows(rows, people.separated)]
+    return Rows(ids, pl.concat(values).filter(is_fit), person.filter(is_fit).cast(pl.UInt32), notes)
 
 
 def _notes_on_rows(rows: pl.DataFrame, separated: pl.Series) -> list[str]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from data_owner.records.mapping import MappedTable
 from data_owner.records.people.grouping import People, group_rows
-from data_owner.records.people.strangers import sketch
+from data_owner.records.people.sketches import sketch
 from data_owner.records.people.variants import choose_variants
 from data_owner.records.reading import Input, RawBatch, ReadOptions, load_clks
 from data_owner.records.schemes import Cleaned, Fault, Filters, scheme_of
@@ -101,31 +101,26 @@ class Preparation:
         filters = np.empty((self.survey.rows, (self._schema.filter_bits + 7) // 8), np.uint8)
         outcomes, read, kept = [], 0, 0
         short_filters, short_sources = [], []  # each short form, and the place in `filters` of its row
-        for batch, cleaned in self._cleaned_batches():
+        for batch, values, verdicts in self.screened():
             if (read := read + batch.rows.height) > self.survey.rows:
                 break
-            encoded = encoder.encode(cleaned.values)
-            has_enough = self._scheme.has_enough(cleaned.values, self._schema)
-            verdicts = judge_rows(batch, cleaned.values, has_enough, self.columns)
-            self._count_cells(cleaned, verdicts)
+            encoded = encoder.encode(values)
             verdicts = verdicts.with_columns(pl.col("reason").fill_null(judge_filters(encoded, *bounds)))
             is_kept = verdicts["reason"].is_null()
             start, kept = kept, kept + int(is_kept.sum())
             filters[start:kept] = encoded.compress(is_kept.to_numpy(), axis=0)
             if most > 1:
-                places, forms = self._scheme.short_forms(cleaned.values.filter(is_kept), self._schema)
+                places, forms = self._scheme.short_forms(values.filter(is_kept), self._schema)
                 if len(places):
                     encoded = encoder.encode(forms)
                     is_fit = judge_filters(encoded, *bounds).is_null().to_numpy()
                     short_filters.append(encoded[is_fit])
                     short_sources.append(start + places.to_numpy()[is_fit])
-            if "person" in batch.rows.columns:
-                verdicts = verdicts.with_columns(batch.rows["person"], *sketch(batch, cleaned.values, self._schema))
             outcomes.append(verdicts)
             self._short_rows.add(batch.rows.filter(is_kept, pl.col("spare") < 0)["row"])
             self._long_rows.add(batch.rows.filter(is_kept, "sticks_out")["row"])
             if on_values:
-                on_values(cleaned.values)
+                on_values(values)
             if on_progress:
                 on_progress(read / self.survey.rows)
         if read != self.survey.rows:
@@ -136,7 +131,6 @@ class Preparation:
             )
 
         rows = pl.concat(outcomes)
-        self._refuse_unreadable_fields()
         with self.columns.blaming_rounded_ids():
             people = _people_of(self._path, rows)
         # Resized in place, so that the filters are not held twice.
@@ -147,13 +141,25 @@ class Preparation:
         chosen, crowded = choose_variants(filters, owners, kept, most)
         if not np.array_equal(chosen, np.arange(len(filters))):
             filters = filters[chosen]
-        notes = [*self._notes(), *_notes_on_people(people, crowded if most == 1 else 0)]
+        notes = [*self.notes(), *_notes_on_people(people, crowded if most == 1 else 0)]
         return _encoded_file(people, filters, owners[chosen], notes)
 
-    def _cleaned_batches(self) -> Iterator[tuple[RawBatch, Cleaned]]:
+    def screened(self) -> Iterator[tuple[RawBatch, pl.DataFrame, pl.DataFrame]]:
+        """Read the file, once: each batch, its cleaned values, and its rows as `group_rows` takes them.
+
+        After the last batch, it raises if most of a field could not be read.
+        """
         for batch in self.columns:
-            if not batch.rows.is_empty():
-                yield batch, self.survey.clean(batch.cells)
+            if batch.rows.is_empty():
+                continue
+            cleaned = self.survey.clean(batch.cells)
+            has_enough = self._scheme.has_enough(cleaned.values, self._schema)
+            verdicts = judge_rows(batch, cleaned.values, has_enough, self.columns)
+            self._count_cells(cleaned, verdicts)
+            if "person" in batch.rows.columns:
+                verdicts = verdicts.with_columns(batch.rows["person"], *sketch(batch, cleaned.values, self._schema))
+            yield batch, cleaned.values, verdicts
+        self._refuse_unreadable_fields()
 
     def _count_cells(self, cleaned: Cleaned, verdicts: pl.DataFrame) -> None:
         is_in_place = ~verdicts["reason"].is_in([reason.value for reason in MISPLACED]).fill_null(False)
@@ -175,7 +181,8 @@ class Preparation:
                     rows=unreadable.first,
                 )
 
-    def _notes(self) -> list[str]:
+    def notes(self) -> list[str]:
+        """What is said of the columns and cells, once the file has been read."""
         notes = [*self.columns.notes, *self.survey.notes]
         for name, faults in self.faults.items():
             if (tally := faults[Fault.UNREADABLE]).count:

@@ -101,7 +101,7 @@ def _mixed_share(groups: pl.Series, values: pl.DataFrame, schema: Schema) -> flo
     traits = [pl.col(name) for name in personal if name not in births] + ([pl.concat_str(births)] if births else [])
     frame = values.select(trait.alias(str(at)) for at, trait in enumerate(traits))
     differs = [pl.col(at) != pl.col(at).first(ignore_nulls=True).over("group") for at in frame.columns]
-    is_stranger = pl.any_horizontal(differs) & pl.all_horizontal(one.fill_null(True) for one in differs)
-    judged = frame.with_columns(group=groups).drop_nulls("group").select("group", stranger=is_stranger)
-    mixed = judged.group_by("group").agg(pl.len(), pl.any("stranger")).filter(pl.col("len") > 1)["stranger"]
+    is_non_match = pl.any_horizontal(differs) & pl.all_horizontal(one.fill_null(True) for one in differs)
+    judged = frame.with_columns(group=groups).drop_nulls("group").select("group", non_match=is_non_match)
+    mixed = judged.group_by("group").agg(pl.len(), pl.any("non_match")).filter(pl.col("len") > 1)["non_match"]
     return int(mixed.sum()) / len(mixed) if len(mixed) else 1

@@ -1,1 +1,1 @@
-"""From rows to people: `grouping` by the person column, wary of `strangers`, and a choice of each one's `variants`."""
+"""From rows to people: `grouping` by the person column, checked by `sketches`, and a choice of their `variants`."""

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from data_owner.records.people.strangers import SKETCHES, compare
+from data_owner.records.people.sketches import SKETCHES, compare
 from data_owner.records.screening import UNENCODABLE, Reason, refuse_repeated_ids
 from protocol.errors import InputError
 
@@ -20,7 +20,7 @@ _NOBODY = (
 # These may be somebody's real number, as 0 is where people are counted from 0. The last is a rounded one.
 _PERHAPS_NOBODY = r"(?i)^(?:[\W0]+|9[\W9]{3,}|-\d+|1{6,}|12345678\d{0,2}|\d[.,]\d+e\+\d+)$"
 
-# A real person column has a shared number here and there. One in which a fifth of the repeated values join strangers
+# A real person column has a shared number here and there. One in which a fifth of the repeated values are non-matches
 # is a household's, a postcode or a ward, unless those are so few that they may be placeholders of the owner's own.
 _WRONG_COLUMN_SHARE = 0.2
 _FEW_PLACEHOLDERS = 4
@@ -60,7 +60,7 @@ def group_rows(rows: pl.DataFrame) -> People:
     rows = rows.with_columns(pl.when(is_record).then(person))
     separated = _not_believed(rows)
     is_separated = pl.col("row").is_in(separated.implode())
-    # The result names a row by its ID, so it cannot tell strangers with one ID apart.
+    # The result names a row by its ID, so it cannot tell different people with one ID apart.
     is_ambiguous = pl.col("id").is_in(rows.filter(is_separated, pl.col("id").is_duplicated())["id"].implode())
     rows = rows.select(
         "row",
@@ -82,7 +82,7 @@ def group_rows(rows: pl.DataFrame) -> People:
 def _not_believed(rows: pl.DataFrame) -> pl.Series:
     """The rows that their person value must not join to others.
 
-    Each is compared with its value's typical row. Where one is a stranger to it, only the rows that are like it stay
+    Each is compared with its value's typical row. Where one is a non-match, only the rows that are like it stay
     together, and only if they are the majority.
     """
     person = pl.col("person")
@@ -92,9 +92,9 @@ def _not_believed(rows: pl.DataFrame) -> pl.Series:
     completeness = pl.sum_horizontal(pl.col(SKETCHES) > 0)
     forms = shared.group_by("person", *SKETCHES).len().sort(completeness, "len", *SKETCHES, descending=True)
     typical = shared.select("person").join(forms.unique("person", keep="first"), on="person", maintain_order="left")
-    is_alike, is_stranger = compare(shared, typical)
-    shared = shared.select("row", "person", alike=pl.Series(is_alike), stranger=pl.Series(is_stranger))
-    values = shared.group_by("person").agg(pl.len(), mixed=pl.col("stranger").any(), share=pl.col("alike").mean())
+    is_alike, is_non_match = compare(shared, typical)
+    shared = shared.select("row", "person", alike=pl.Series(is_alike), non_match=pl.Series(is_non_match))
+    values = shared.group_by("person").agg(pl.len(), mixed=pl.col("non_match").any(), share=pl.col("alike").mean())
     values = values.with_columns(nobody=person.str.contains(_NOBODY), suspect=person.str.contains(_PERHAPS_NOBODY))
     shared = shared.join(values, on="person", maintain_order="left")
     _refuse_wrong_column(shared.filter(~pl.col("nobody"), ~pl.col("suspect")), rows["person"].count())
@@ -104,12 +104,12 @@ def _not_believed(rows: pl.DataFrame) -> pl.Series:
 
 def _refuse_wrong_column(shared: pl.DataFrame, rows_with_a_value: int) -> None:
     # One stray row among a person's many is a slip, and no sign of a wrong column.
-    mixed = shared.filter(pl.col("stranger").mean().over("person") >= _WRONG_COLUMN_SHARE)
+    mixed = shared.filter(pl.col("non_match").mean().over("person") >= _WRONG_COLUMN_SHARE)
     count, repeated = mixed["person"].n_unique(), shared["person"].n_unique()
     is_many = count > _FEW_PLACEHOLDERS or 2 * mixed.height > rows_with_a_value
     if is_many and count >= _WRONG_COLUMN_SHARE * repeated:
-        second, value = mixed.filter("stranger").select("row", "person").row(0)
-        first = mixed.filter(pl.col("person") == value, ~pl.col("stranger"))["row"][0]
+        second, value = mixed.filter("non_match").select("row", "person").row(0)
+        first = mixed.filter(pl.col("person") == value, ~pl.col("non_match"))["row"][0]
         raise InputError(
             f"The person column does not tell people apart. Of its {repeated:,} repeated values, {count:,} join rows "
             f"that are plainly different people, such as rows {min(first, second)} and {max(first, second)}. "

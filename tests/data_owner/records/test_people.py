@@ -26,7 +26,7 @@ ADA = ["Adaline", "Kingsley", "1950-03-24", "12 Mill Lane"]
 MARRIED = ["Adaline", "Lovelace", "1950-03-24", "12 Mill Lane"]
 MOVED = ["Adaline", "Kingsley", "1950-03-24", "873 Harbour Parade"]
 BOTH = ["Adaline", "Lovelace", "1950-03-24", "873 Harbour Parade"]
-STRANGER = ["Tom", "Whitford", "1987-11-15", "4 Quay Street"]
+UNRELATED = ["Tom", "Whitford", "1987-11-15", "4 Quay Street"]
 SON = ["Hugo", "Kingsley", "1978-12-09", "12 Mill Lane"]
 THIN = ["", "", "", ""]
 
@@ -51,7 +51,7 @@ def others(count):
 
 
 def test_a_persons_rows_share_its_distinct_filters_and_thin_rows_belong_to_it(tmp_path):
-    rows = [("7", THIN), ("8", STRANGER), ("7", ADA), ("7", BOTH), ("7", ADA), ("", ADA), ("", ADA), ("9", THIN)]
+    rows = [("7", THIN), ("8", UNRELATED), ("7", ADA), ("7", BOTH), ("7", ADA), ("", ADA), ("", ADA), ("9", THIN)]
     encoded = grouped(tmp_path, rows)
     assert groups(encoded) == [["r0", "r2", "r3", "r4"], ["r1"], ["r5"], ["r6"]]
     assert encoded.people.tolist() == [0, 1, 1, 2, 3]
@@ -61,7 +61,7 @@ def test_a_persons_rows_share_its_distinct_filters_and_thin_rows_belong_to_it(tm
 
 
 def test_a_row_without_a_person_keeps_the_ref_of_its_id_and_no_person_value_has_that_ref(tmp_path):
-    refs = make_refs(grouped(tmp_path, [("", ADA), ("r0", STRANGER)]).labels, MASTER)
+    refs = make_refs(grouped(tmp_path, [("", ADA), ("r0", UNRELATED)]).labels, MASTER)
     assert refs[0] == make_refs(grouped(tmp_path, [("", ADA)], column=None).ids, MASTER)[0] != refs[1]
 
 
@@ -73,7 +73,7 @@ def test_peoples_refs_give_the_published_vectors(tmp_path):
 
 
 def test_ids_may_repeat_within_a_person_only(tmp_path):
-    table = [HEADER, ["a", "7", *ADA], ["b", "8", *STRANGER], ["a", "9", *MARRIED]]
+    table = [HEADER, ["a", "7", *ADA], ["b", "8", *UNRELATED], ["a", "9", *MARRIED]]
     encoded = encode(tmp_path, table, SCHEMA, person_column="id")
     assert (encoded.ids.to_list(), encoded.id_rows.to_list()) == (["a", "b"], [2, 1])
     for column in ("patient", None):
@@ -82,7 +82,7 @@ def test_ids_may_repeat_within_a_person_only(tmp_path):
 
 
 def test_a_name_of_several_words_also_goes_in_its_short_forms(tmp_path):
-    encoded = grouped(tmp_path, [("", STRANGER), ("", ["Adaline Mary", "Kingsley Lovelace", *ADA[2:]])], column=None)
+    encoded = grouped(tmp_path, [("", UNRELATED), ("", ["Adaline Mary", "Kingsley Lovelace", *ADA[2:]])], column=None)
     assert encoded.people.tolist() == [0, 1, 1, 1]
     assert set(map(bytes, encoded.filters)) > {filter_of(tmp_path, ADA), filter_of(tmp_path, MARRIED)}
 
@@ -163,7 +163,7 @@ def test_a_number_like_a_placeholder_may_be_a_real_one_but_vouches_for_no_thin_r
     assert groups(grouped(tmp_path, [("0", ADA), ("0", MOVED), ("0", THIN)])) == [["r0", "r1"]]
 
 
-@pytest.mark.parametrize("other", [STRANGER, SON])
+@pytest.mark.parametrize("other", [UNRELATED, SON])
 def test_somebody_elses_row_is_split_off_or_set_aside_if_the_id_is_shared(tmp_path, other):
     rows = [("7", other), ("7", ADA), ("7", ADA), ("7", BOTH), *((f"p{at}", ADA) for at in range(5))]
     assert groups(grouped(tmp_path, rows))[:2] == [["r0"], ["r1", "r2", "r3"]]
@@ -180,7 +180,7 @@ def test_a_ward_or_a_postcode_is_no_person_column(tmp_path, values):
     assert "W0" not in str(caught.value)
 
 
-def test_a_full_name_alone_shows_strangers_and_keeps_a_married_name(tmp_path):
+def test_a_full_name_alone_shows_different_people_and_keeps_a_married_name(tmp_path):
     rows = [("7", "Ann Smithson"), ("7", "Ann Jones"), ("8", "Tom Whitford"), ("8", "Hugo Kingsley"), ("9", "Al Roe")]
     table = [["id", "patient", "name", "address"], *([at, *row, "4 Quay Street"] for at, row in enumerate(rows))]
     encoded = encode(tmp_path, table, Schema(fields={"name": "name", "address": "text"}), person_column="patient")

@@ -62,7 +62,7 @@ def _some_people(rows: pl.DataFrame, schema: Schema) -> pl.DataFrame:
 
 
 def _keys(schema: Schema) -> list[pl.Expr]:
-    """Rows that agree in any of these count as one person. That merges some strangers, which errs on the safe side."""
+    """Rows that agree in any of these count as one person. That merges some namesakes, which errs on the safe side."""
     attributes = attributes_of(schema)
     groups = [
         [_PERSON],

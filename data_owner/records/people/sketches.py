@@ -1,6 +1,6 @@
 """Telling when rows under one person value are plainly different people.
 
-A person's surname and address change, and any cell may be mistyped. So rows are strangers only if none of the given
+A person's surname and address change, and any cell may be mistyped. So rows are a non-match only if none of the given
 name, the date of birth and a personal number is alike. Each of those is kept as a sketch: 64 bits, one for each of
 its tokens. Sketches need no key, so `check` and `link` find the same, and they never leave the process.
 """
@@ -16,7 +16,7 @@ from protocol.schema import Kind, Schema
 SKETCHES = ("given", "surname", "birth", "number")
 
 # The share of a sketch's bits that one typing error leaves: in a name of four letters, in six digits of a date, and
-# in a number of ten digits. Two strangers reach one of these about three times in a hundred.
+# in a number of ten digits. Two unrelated people reach one of these about three times in a hundred.
 _ALIKE = {"given": 0.6, "birth": 0.8, "number": 0.75}
 _UNLIKE = 0.5  # below this, values have no more in common than chance gives
 _SKETCHED_CHARACTERS = 14  # more would fill the 64 bits
@@ -46,7 +46,7 @@ def sketch(batch: RawBatch, values: pl.DataFrame, schema: Schema) -> pl.DataFram
 
 
 def compare(rows: pl.DataFrame, others: pl.DataFrame) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """For each two rows of sketches: whether anything personal is alike, and whether they are plainly strangers.
+    """For each two rows of sketches: whether anything personal is alike, and whether they are a plain non-match.
 
     Rows with little in them are neither.
     """
