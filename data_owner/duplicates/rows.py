@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import polars as pl
 
 from data_owner.records.people.grouping import group_rows
-from data_owner.records.preparation import Preparation, RowTally
+from data_owner.records.preparation import Preparation, RowTally, on_separated
 from data_owner.records.reading import Input, ReadOptions
 from data_owner.records.screening import Reason
-from data_owner.reporting import Caution, Note
+from data_owner.reporting import Note
 from protocol.errors import InputError
 from protocol.schema import Schema
 
@@ -52,21 +52,14 @@ def read_rows(file: Input, schema: Schema, options: ReadOptions) -> Rows:
     ids = ids.drop_nulls("id").group_by("id", maintain_order=True).agg(pl.col("person").min())
     further = len(people.labels) - 1 + pl.col("person").is_null().cum_sum()
     ids = ids.with_columns(pl.col("person").fill_null(further).cast(pl.UInt32))
-    notes = [*preparation.notes(), *_notes_on_rows(rows, people.separated)]
+    notes = [*preparation.notes(), *_notes_on_rows(rows), *on_separated(people, "Each is judged by its cells.")]
     return Rows(ids, pl.concat(values).filter(is_fit), person.filter(is_fit).cast(pl.UInt32), notes)
 
 
-def _notes_on_rows(rows: pl.DataFrame, separated: pl.Series) -> list[str]:
+def _notes_on_rows(rows: pl.DataFrame) -> list[str]:
     notes: list[str] = []
     for (reason,), unfit in rows.drop_nulls("reason").group_by("reason", maintain_order=True):
-        notes.append(Note(f"Not compared ({reason}): {_listed(unfit['row'])}.", code="not-compared", count=len(unfit)))
-    if len(separated):
-        cause = f"The person value is a placeholder, or somebody else's, and is passed over: {_listed(separated)}."
-        notes.append(Caution(cause, code="not-one-person"))
+        tally = RowTally()
+        tally.add(unfit["row"])
+        notes.append(Note(f"Not compared ({reason}): {tally}.", code="not-compared", count=len(unfit)))
     return notes
-
-
-def _listed(rows: pl.Series) -> RowTally:
-    tally = RowTally()
-    tally.add(rows)
-    return tally

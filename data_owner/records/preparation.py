@@ -22,6 +22,7 @@ from protocol.schema import Kind, Schema
 from protocol.terms import Terms
 
 _ROWS_NAMED = 5
+_STRAY_SHARE = 0.01  # of the rows; a sound register has a few under the wrong number, and they link on their own
 _SLIPS = 5  # so many unreadable cells never stop a run, however short the file
 _REMEDIES = {Kind.DATE: "Export it as YYYY-MM-DD", Kind.NUMBER: "Export it as plain numbers, without units"}
 
@@ -212,16 +213,20 @@ def _people_of(path: Input, rows: pl.DataFrame) -> People:
     return people
 
 
-def _notes_on_people(people: People, with_one_of_several: int) -> Iterator[str]:
+def on_separated(people: People, consequence: str) -> Iterator[Note]:
+    """A remark on the rows whose person value was not believed. It is a warning only if they are many."""
     if count := len(people.separated):
         tally = RowTally()
         tally.add(people.separated)
-        yield Caution(
+        yield (Caution if count > _STRAY_SHARE * people.rows.height else Note)(
             f"Rows whose person value is a placeholder, or is shared with somebody plainly different: {count:,} "
-            f"({tally}). Each is taken as a person of its own, or set aside if its ID is shared too. "
-            "Correct those values, or leave them blank.",
+            f"({tally}). {consequence} Correct those values, or leave them blank.",
             code="not-one-person",
         )
+
+
+def _notes_on_people(people: People, with_one_of_several: int) -> Iterator[str]:
+    yield from on_separated(people, "Each is taken as a person of its own, or set aside if its ID is shared too.")
     if with_one_of_several:
         yield Note(
             f"People whose rows differ: {with_one_of_several:,}. This project takes one variant of a person, as "

@@ -54,7 +54,7 @@ def compare(rows: pl.DataFrame, others: pl.DataFrame) -> tuple[NDArray[np.bool_]
     shared = {name: _overlap(ours[name], theirs[name]) for name in SKETCHES}
     is_alike = np.any([shared[name] >= least for name, least in _ALIKE.items()], axis=0)
     is_alike |= _overlap(ours["birth"], _day_for_month(theirs["birth"])) >= _ALIKE["birth"]
-    swapped_names = np.minimum(_overlap(ours["given"], theirs["surname"]), _overlap(ours["surname"], theirs["given"]))
+    swapped_names = (_overlap(ours["given"], theirs["surname"]) + _overlap(ours["surname"], theirs["given"])) / 2
     is_alike |= swapped_names >= _ALIKE["given"]
 
     personal = np.array([shared[name] for name in _ALIKE])

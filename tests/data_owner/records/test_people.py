@@ -144,6 +144,7 @@ def test_the_choice_for_all_people_at_once_is_that_of_a_plain_loop(most):
         ["Dell", "Kingsley", "1950-11-09", "12 Mill Lane"],
         ["Dell", "Kingsley", "", "12 Mill Lane"],
         ["Adalien", "Lovelace", "", "4 Quay Street"],
+        ["Kingsley", "Adlen", "", "4 Quay Street"],
     ],
 )
 def test_changes_and_errors_do_not_split_a_person(tmp_path, same):
@@ -171,6 +172,13 @@ def test_somebody_elses_row_is_split_off_or_set_aside_if_the_id_is_shared(tmp_pa
     encoded = encode(tmp_path, table, SCHEMA, person_column="id")
     assert encoded.set_aside.rows() == [(row, "an ID that plainly different people share") for row in (2, 3, 4, 5)]
     assert "7" not in encoded.ids
+
+
+def test_a_stray_row_in_a_long_file_is_named_but_is_no_warning(tmp_path):
+    rows = [("7", UNRELATED), ("7", ADA), ("7", ADA), *((f"p{at}", cells) for at, cells in enumerate(others(200)))]
+    (note,) = (note for note in grouped(tmp_path, rows).notes if "person value" in note)
+    assert "1 (row 2)" in note
+    assert not isinstance(note, Caution)
 
 
 @pytest.mark.parametrize("values", [1, 3, 100])
