@@ -69,7 +69,8 @@ ADVICE: dict[str, str] = {
     "rows-of-people": "To link people and not rows, pass [person_column={header}].",
     "id-is-person": "Pass [person_column={header}].",
     "repeated-people": "If a column says which rows are one person, name it with [person_column=HEADER]. "
-    "Otherwise remove the duplicates, or add fields.",
+    "If none does, <dedupe> finds the duplicates and gives you such a column. If they are different people, add "
+    "fields.",
     "field-empty": f"If the file lacks it, pass [without={{field}}]. {_OTHER_COLUMN}",
     "often-missing": f"{_OTHER_COLUMN} If the file lacks it, pass [without={{field}}]. {_ACCEPT}",
     "sex-as-numbers": f"If they have letters, and 1 is male and 2 female here, {_TO_LETTERS} {_ACCEPT}",

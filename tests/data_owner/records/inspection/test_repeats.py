@@ -30,6 +30,7 @@ def test_no_household_postcode_or_date_is_blamed():
     assert check(PEOPLE, schema=SCHEMA).warnings == []
     (warning,) = check(admissions(PEOPLE).drop("MRN", "health_no"), schema=SCHEMA).warnings
     assert warning.code == "repeated-people"
+    assert "`data_owner.dedupe`" in warning
 
 
 def test_a_repeated_id_is_offered_as_the_person_column_only_if_it_is_one(tmp_path):
