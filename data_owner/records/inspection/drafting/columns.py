@@ -66,7 +66,10 @@ def field_name(header: str) -> str:
 
 
 def open_sampled(path: Input, options: ReadOptions) -> tuple[Table, dict[str, list[str]]]:
-    """The table, and by header some cells from all over it, since a file may be sorted by any column."""
+    """The table, and by header some cells from all over it, since a file may be sorted by any column.
+
+    A column that is not text, such as one of images, has no sample.
+    """
     expected = [options.id_column, *(key for topic in TOPICS if topic.kind or topic is ROW_ID for key in topic.keys)]
     table = open_table(path, options, expected)
     # One familiar word may be somebody's surname.
@@ -74,9 +77,12 @@ def open_sampled(path: Input, options: ReadOptions) -> tuple[Table, dict[str, li
         table = open_table(path, options)
 
     positions = [position for position, header in enumerate(table.headers) if header_key(header)]
-    rows: list[pl.DataFrame] = []
-    for batch in table.read(positions, ()):
-        rows = [pl.concat([*rows, batch]).bottom_k(_SAMPLE_ROWS, by=pl.col("row").hash())]
+    try:
+        rows = _some_rows(table, positions)
+    except InputError as error:
+        if error.code != "damaged-parquet" or not (positions := [at for at in positions if _is_text(table, at)]):
+            raise
+        rows = _some_rows(table, positions)
     if not rows or rows[0].is_empty():
         raise InputError(
             f"{path} has a header but no records. Export it again with its rows.", code="no-records", path=path
@@ -89,6 +95,21 @@ def open_sampled(path: Input, options: ReadOptions) -> tuple[Table, dict[str, li
             path=path,
         )
     return table, sample
+
+
+def _some_rows(table: Table, positions: list[int]) -> list[pl.DataFrame]:
+    rows: list[pl.DataFrame] = []
+    for batch in table.read(positions, ()):
+        rows = [pl.concat([*rows, batch]).bottom_k(_SAMPLE_ROWS, by=pl.col("row").hash())]
+    return rows
+
+
+def _is_text(table: Table, position: int) -> bool:
+    try:
+        _some_rows(table, [position])
+    except InputError:
+        return False
+    return True
 
 
 def _is_a_record(sample: dict[str, list[str]], share: float) -> bool:
@@ -117,6 +138,11 @@ def judge_columns(table: Table, sample: dict[str, list[str]], options: ReadOptio
         columns = [replace(c, why_not=c.why_not or why_not) if c.is_guess else c for c in columns]
     used = [column for column in columns if not column.why_not]
     unused = [_addable(column, sample[column.header], options) for column in columns if column.why_not]
+    unused += [
+        Column(field_name(header), header, Kind.TEXT, why_not="it cannot be read as text", is_barred=True)
+        for header in table.headers
+        if header_key(header) and header not in sample
+    ]
     if used:
         spoken_for = set(map(header_key, [*options.columns, *options.recode, *options.accept]))
         used = _conventional(used[: MAX_FIELDS - 1], sample, spoken_for, set(keys)) + used[MAX_FIELDS - 1 :]

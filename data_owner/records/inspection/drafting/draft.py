@@ -77,7 +77,7 @@ def draft_schema(path: Input, options: ReadOptions) -> Drafted:
 
     # Any column will do in place of the IDs, and a field that cannot be read must not keep the others from a draft.
     notes: list[Note] = []
-    reading = options if row_id else replace(options, id_column=next(iter(nameable(table))))
+    reading = options if row_id else replace(options, id_column=next(filter(sample.get, nameable(table))))
     preparation, reading = _prepared(path, schema, reading, notes)
     person = _person_column(preparation, schema, row_id, options, notes)
     options, reading = (replace(one, person_column=person) for one in (options, reading))

@@ -25,7 +25,8 @@ class RowId(NamedTuple):
 
 def choose_id(table: Table, sample: dict[str, list[str]], options: ReadOptions) -> RowId | None:
     """The column that the owner named, or else the likeliest of those that have no repeats, or else of the others."""
-    positions, key = nameable(table), header_key(options.id_column)
+    positions = {header: at for header, at in nameable(table).items() if header in sample}
+    key = header_key(options.id_column)
     named = [header for header in positions if header == options.id_column]
     named = named or [header for header in positions if header_key(header) == key]
     ranks = {header: rank for header in positions if (rank := _rank(header, sample[header]))}

@@ -147,3 +147,12 @@ def test_a_field_that_cannot_be_read_yet_is_drafted_with_the_option_that_it_need
 
 def test_a_file_with_no_id_is_told_so():
     assert "No column of IDs was found" in draft_schema(PEOPLE.drop("id", "health_no", "postcode"))
+
+
+@pytest.mark.parametrize("header", ["photo", "id"])
+def test_a_parquet_column_of_bytes_is_left_out(tmp_path, header):
+    people = pl.DataFrame({"given_name": ["Ada", "Tom"], "surname": ["Roe", "Lee"], "dob": ["1950-03-24", None]})
+    people.insert_column(0, pl.Series(header, [b"\xff\xd8", b"\xff\xd9"])).write_parquet(tmp_path / "people.parquet")
+    draft = draft_schema(tmp_path / "people.parquet")
+    assert list(parse_schema(draft).fields) == ["given_name", "surname", "birth_date"]
+    assert f"# {header}: it cannot be read as text" in draft
