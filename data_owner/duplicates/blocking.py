@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from data_owner.duplicates.spelling import Indices
-from data_owner.duplicates.variants import Role, Variants
+from data_owner.duplicates.variants import FieldRole, Variants
 
 _KEYS = 8  # the fields with most values; every two of them make a blocking key, so more would cost their square
 _PAIRS_A_KEY = 1_000_000  # a short file can afford to compare larger blocks in full
@@ -16,7 +16,7 @@ _BLOCKS = (6, 100)  # the largest block that is compared in full, in the longest
 
 def candidate_pairs(variants: Variants) -> tuple[Indices, Indices]:
     """The distinct pairs that share a rare value, or any two values, with the lower variant on the left."""
-    columns = sorted((field.codes for field in variants.fields if field.role is not Role.SEX), key=_count_values)
+    columns = sorted((field.codes for field in variants.fields if field.role is not FieldRole.SEX), key=_count_values)
     columns = columns[::-1][:_KEYS]
     if variants.names:  # in alphabetical order, given name and surname are the same two values when they are swapped
         given, surname = (variants.fields[place].codes for place in variants.names)

@@ -7,7 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from data_owner.duplicates.spelling import Indices, Lexicon
-from data_owner.duplicates.variants import Field, Role, Variants
+from data_owner.duplicates.variants import Field, FieldRole, Variants
 from protocol.schema import Kind
 
 Levels = NDArray[np.uint8]
@@ -78,9 +78,9 @@ def _of_words(lexicon: Lexicon, field: Field, left: Indices, right: Indices) -> 
     limit = np.clip(longer // _LETTERS_AN_EDIT, 1, _NAME_EDITS if is_name else None)
     distances = lexicon.distances(left, right, limit)
     is_short = lexicon.is_short_form(left, right)
-    if field.role is Role.GIVEN_NAME:
+    if field.role is FieldRole.GIVEN_NAME:
         is_short |= lexicon.is_nickname(left, right)
-    is_reordered = is_short & (lexicon.lengths[left] == lexicon.lengths[right]) & (field.role is Role.FULL_NAME)
+    is_reordered = is_short & (lexicon.lengths[left] == lexicon.lengths[right]) & (field.role is FieldRole.FULL_NAME)
     return np.select(
         [distances == 0, is_reordered, (distances == 1) & (longer > 2), is_short, (distances <= limit) & (longer > 2)],
         [Level.EXACT, Level.SWAPPED, Level.TYPO, Level.SHORT, Level.SIMILAR],

@@ -13,7 +13,7 @@ import numpy as np
 from data_owner.duplicates.levels import Level, Levels
 from data_owner.duplicates.rarity import Floats
 from data_owner.duplicates.spelling import Indices, Mask
-from data_owner.duplicates.variants import OWN_NAME, PERSONAL, Role, Variants
+from data_owner.duplicates.variants import OWN_NAME, PERSONAL, FieldRole, Variants
 from protocol.schema import Kind
 
 SAME, HOUSEMATES, TWINS, NAMESAKES = range(4)
@@ -25,10 +25,10 @@ _LEAST_RATES = np.array([0.002, 0.01, 0.0005, 0.0005])
 # The prior m of each level from EXACT to DIFFERENT: most values are copied rightly, and surnames change on marriage.
 _M = (0.87, 0.01, 0.06, 0.02, 0.02, 0.02)
 _M_BY_ROLE = {
-    Role.SURNAME: (0.85, 0.005, 0.06, 0.02, 0.015, 0.05),
-    Role.BIRTH: (0.93, 0.01, 0.035, 0.005, 0.01, 0.01),
-    Role.IDENTIFIER: (0.96, 0, 0.03, 0, 0, 0.01),
-    Role.SEX: (0.99, 0, 0, 0, 0, 0.01),
+    FieldRole.SURNAME: (0.85, 0.005, 0.06, 0.02, 0.015, 0.05),
+    FieldRole.BIRTH: (0.93, 0.01, 0.035, 0.005, 0.01, 0.01),
+    FieldRole.IDENTIFIER: (0.96, 0, 0.03, 0, 0, 0.01),
+    FieldRole.SEX: (0.99, 0, 0, 0, 0, 0.01),
 }
 _MOVED = 0.15  # the prior share of a person's pairs of records that are at different homes
 _PRIOR_PAIRS = 20  # the weight of each prior, as a number of pairs or records seen
@@ -39,7 +39,7 @@ _FITTED_PAIRS = 200_000  # a sample of this size pins every estimate well enough
 _FURTHER_PLACE = 0.3  # an address all but gives the postcode, so all but the most telling such field count this much
 _SURNAME_AT_HOME = 0.7  # the share of housemates who have one surname
 # Twins are given like names and consecutive numbers. This share of them reach each of the near levels.
-_TWINS_ALIKE = {Role.GIVEN_NAME: 0.01, Role.FULL_NAME: 0.01, Role.IDENTIFIER: 0.05}
+_TWINS_ALIKE = {FieldRole.GIVEN_NAME: 0.01, FieldRole.FULL_NAME: 0.01, FieldRole.IDENTIFIER: 0.05}
 _TWINS_OF_ONE_NAME = 0.01  # how much rarer one name is among twins than among unrelated people
 # No file can show whether two rows that differ only in the given name are twins or a slip, and likewise the birth
 # date of a namesake. A wrong merge is the greater harm, so the relatives are always taken to be so much likelier.
@@ -76,7 +76,7 @@ class Model:
         places = []
         for field, m, level, chance in zip(self._variants.fields, self._m, levels, chances, strict=True):
             weight = np.log(np.append(m + 1e-6, 1)[level] / chance)
-            if field.role is Role.PLACE:
+            if field.role is FieldRole.PLACE:
                 places.append(weight)
             else:
                 ratios[SAME] += weight
@@ -94,7 +94,7 @@ class Model:
         """Whatever the odds, a merge needs something that relatives do not share, and something besides names."""
         fields, agrees = self._variants.fields, levels < Level.DIFFERENT
         personal = self._variants.places(*PERSONAL)
-        besides = self._variants.places(Role.BIRTH, Role.IDENTIFIER, Role.PLACE, Role.TRAIT)
+        besides = self._variants.places(FieldRole.BIRTH, FieldRole.IDENTIFIER, FieldRole.PLACE, FieldRole.TRAIT)
         besides = [place for place in besides if fields[place].spec.kind is not Kind.CATEGORY]
         return np.logical_and(agrees[personal].any(axis=0), agrees[besides].any(axis=0))
 
@@ -106,7 +106,7 @@ class Model:
         step = 1 + len(left) // _FITTED_PAIRS
         weights = step / np.maximum(np.maximum(degrees[left], degrees[right]), 1)[::step]
         levels, chances = levels[:, ::step], chances[:, ::step]
-        has_place = (levels[self._variants.places(Role.PLACE)] != Level.MISSING).any(axis=0)
+        has_place = (levels[self._variants.places(FieldRole.PLACE)] != Level.MISSING).any(axis=0)
         for _ in range(_ITERATIONS):
             verdicts = self.judge(levels, chances)
             rates = ((verdicts.chances[:-1] * weights).sum(axis=1) + _PRIOR_PAIRS * _RATES) / (count + _PRIOR_PAIRS)
@@ -116,7 +116,7 @@ class Model:
             moved = (same - stayed)[has_place].sum()
             self._moved = (moved + _PRIOR_PAIRS * _MOVED) / (same[has_place].sum() + _PRIOR_PAIRS)
             seen = [
-                np.bincount(level, stayed if field.role is Role.PLACE else same, len(Level))[: Level.MISSING]
+                np.bincount(level, stayed if field.role is FieldRole.PLACE else same, len(Level))[: Level.MISSING]
                 for field, level in zip(self._variants.fields, levels, strict=True)
             ]
             counts = np.array(seen) + _PRIOR_PAIRS * self._prior_m
@@ -124,26 +124,26 @@ class Model:
 
     def _cautious_rates(self) -> Floats:
         rates = self._rates.copy()
-        for relative, roles in (TWINS, OWN_NAME), (NAMESAKES, {Role.BIRTH}):
+        for relative, roles in (TWINS, OWN_NAME), (NAMESAKES, {FieldRole.BIRTH}):
             slips = self._m[self._variants.places(*roles), Level.DIFFERENT].max(initial=0)
             rates[relative] = max(rates[relative], _RELATIVES_FIRST * rates[SAME] * slips)
         return rates
 
 
-def _among_relatives(role: Role, weight: Floats, level: Levels, chance: Floats) -> dict[int, Floats]:
+def _among_relatives(role: FieldRole, weight: Floats, level: Levels, chance: Floats) -> dict[int, Floats]:
     """A field's log likelihood ratio for each kind of relative. It is one person's `weight` where they share the
     value, and is left out where they are as unrelated people.
     """
     if role in _TWINS_ALIKE:
         is_near = (level >= Level.TYPO) & (level <= Level.SIMILAR)
         twins = np.log1p(is_near * _TWINS_ALIKE[role] / chance)
-        if role is Role.IDENTIFIER:
+        if role is FieldRole.IDENTIFIER:
             return {TWINS: twins}
         return {TWINS: twins + (level <= Level.SWAPPED) * np.log(_TWINS_OF_ONE_NAME), NAMESAKES: weight}
-    if role is Role.SURNAME:
+    if role is FieldRole.SURNAME:
         at_home = np.logaddexp(weight + np.log(_SURNAME_AT_HOME), np.log1p(-_SURNAME_AT_HOME))
         return {HOUSEMATES: at_home, TWINS: weight, NAMESAKES: weight}
-    sharing = {Role.BIRTH: [TWINS], Role.SEX: [NAMESAKES], Role.TRAIT: [HOUSEMATES, TWINS, NAMESAKES]}
+    sharing = {FieldRole.BIRTH: [TWINS], FieldRole.SEX: [NAMESAKES], FieldRole.TRAIT: [HOUSEMATES, TWINS, NAMESAKES]}
     return dict.fromkeys(sharing.get(role, []), weight)
 
 

@@ -6,14 +6,20 @@ from numpy.typing import NDArray
 
 from data_owner.duplicates.levels import Level, Levels, compare
 from data_owner.duplicates.spelling import Indices
-from data_owner.duplicates.variants import Field, Role, Variants
+from data_owner.duplicates.variants import Field, FieldRole, Variants
 from protocol.schema import Kind
 
 Floats = NDArray[np.floating]
 
 # The chance that an unrelated person has a given value, until the file shows more. The value is taken to be a rather
 # common one, since a short file cannot show that it is.
-_SHARED = {Role.GIVEN_NAME: 3e-3, Role.MIDDLE_NAME: 1e-2, Role.SURNAME: 5e-4, Role.FULL_NAME: 1e-5, Role.SEX: 0.5}
+_SHARED = {
+    FieldRole.GIVEN_NAME: 3e-3,
+    FieldRole.MIDDLE_NAME: 1e-2,
+    FieldRole.SURNAME: 5e-4,
+    FieldRole.FULL_NAME: 1e-5,
+    FieldRole.SEX: 0.5,
+}
 _SHARED_BY_KIND = {Kind.DATE: 5e-5, Kind.TEXT: 1e-5, Kind.CODE: 1e-7, Kind.CATEGORY: 0.1, Kind.NUMBER: 0.1}
 _SHARED_A_CHARACTER = {Kind.NAME: 0.08, Kind.TEXT: 0.4, Kind.CODE: 0.2}  # so an initial or a short code says little
 _SHARED_BY_DATE_ENDING = {"00": 1e-3, "0101": 2e-3, "0000": 1.5e-2}  # a month, a 1 January and a year in a lifetime
@@ -66,8 +72,10 @@ class Rarity:
     def _allow_for_names(self, left: Indices, right: Indices, levels: Levels, chances: Floats, apart: Floats) -> None:
         """A given name all but tells the sex, and goes with some surnames: Nguyen is common among those called Thi."""
         variants = self._variants
-        is_named_alike = (levels[variants.places(Role.GIVEN_NAME, Role.FULL_NAME)] < Level.DIFFERENT).any(axis=0)
-        for place in variants.places(Role.SEX):
+        is_named_alike = (levels[variants.places(FieldRole.GIVEN_NAME, FieldRole.FULL_NAME)] < Level.DIFFERENT).any(
+            axis=0
+        )
+        for place in variants.places(FieldRole.SEX):
             chances[place, is_named_alike & (levels[place] == Level.EXACT)] = 1
         if variants.names and not self._is_first:
             given, surname = variants.names
@@ -94,7 +102,7 @@ class Rarity:
         They are counted by Simpson's index, to which a few mistyped ones add little.
         """
         variants = self._variants
-        roles = Role.BIRTH, Role.GIVEN_NAME, Role.FULL_NAME, Role.SURNAME, Role.IDENTIFIER
+        roles = FieldRole.BIRTH, FieldRole.GIVEN_NAME, FieldRole.FULL_NAME, FieldRole.SURNAME, FieldRole.IDENTIFIER
         telling = (variants.fields[place] for role in roles for place in variants.places(role))
         other = next((other for other in telling if other is not field and other.codes.any()), None)
         # A variant that lacks the other field is taken for a person of its own.

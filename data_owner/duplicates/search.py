@@ -12,7 +12,7 @@ from data_owner.duplicates.levels import Levels, compare
 from data_owner.duplicates.model import NAMESAKES, TWINS, Model
 from data_owner.duplicates.rarity import Rarity
 from data_owner.duplicates.spelling import Indices
-from data_owner.duplicates.variants import Role, Variants
+from data_owner.duplicates.variants import FieldRole, Variants
 from data_owner.reporting import Caution
 from protocol.schema import Schema
 
@@ -74,15 +74,15 @@ def _count_relatives(evidence: Evidence, groups: Indices, model: Model) -> int:
 
 def _cautions(variants: Variants) -> Iterator[Caution]:
     roles = {field.role for field in variants.fields if field.codes.any()}
-    if Role.IDENTIFIER in roles:
+    if FieldRole.IDENTIFIER in roles:
         return
-    if Role.BIRTH not in roles:
+    if FieldRole.BIRTH not in roles:
         yield Caution(
             "Without a birth date or a personal number, two people of one name at one address are merged, and one "
             "person at two addresses is not. The estimate cannot see either. Add such a field if you can.",
             code="no-birth-date",
         )
-    if not roles & {Role.GIVEN_NAME, Role.FULL_NAME}:
+    if not roles & {FieldRole.GIVEN_NAME, FieldRole.FULL_NAME}:
         yield Caution(
             "Without a given name or a personal number, twins are merged, and the estimate cannot see that. "
             "Add such a field if you can.",

@@ -14,7 +14,7 @@ from protocol.schema import FieldSpec, Kind, Schema
 from protocol.text import header_key
 
 
-class Role(Enum):
+class FieldRole(Enum):
     """`FULL_NAME` is a whole name in one field, `PLACE` changes when a household moves, and `TRAIT` is all else."""
 
     GIVEN_NAME = auto()
@@ -28,16 +28,16 @@ class Role(Enum):
     TRAIT = auto()
 
 
-OWN_NAME = frozenset({Role.GIVEN_NAME, Role.FULL_NAME})
-PERSONAL = OWN_NAME | {Role.BIRTH, Role.IDENTIFIER}  # what tells the people of one household apart
+OWN_NAME = frozenset({FieldRole.GIVEN_NAME, FieldRole.FULL_NAME})
+PERSONAL = OWN_NAME | {FieldRole.BIRTH, FieldRole.IDENTIFIER}  # what tells the people of one household apart
 
-_ROLES = dict.fromkeys(HOUSEHOLD, Role.PLACE) | {
-    Attribute.GIVEN_NAME: Role.GIVEN_NAME,
-    Attribute.FULL_NAME: Role.FULL_NAME,
-    Attribute.MIDDLE_NAME: Role.MIDDLE_NAME,
-    Attribute.SURNAME: Role.SURNAME,
-    Attribute.BIRTH_DATE: Role.BIRTH,
-    Attribute.SEX: Role.SEX,
+_ROLES = dict.fromkeys(HOUSEHOLD, FieldRole.PLACE) | {
+    Attribute.GIVEN_NAME: FieldRole.GIVEN_NAME,
+    Attribute.FULL_NAME: FieldRole.FULL_NAME,
+    Attribute.MIDDLE_NAME: FieldRole.MIDDLE_NAME,
+    Attribute.SURNAME: FieldRole.SURNAME,
+    Attribute.BIRTH_DATE: FieldRole.BIRTH,
+    Attribute.SEX: FieldRole.SEX,
 }
 _OF_BIRTH = "birth|born|dob|geb|nais|nac|nasc"
 _BIRTH_PARTS = {Attribute.BIRTH_YEAR: 4, Attribute.BIRTH_MONTH: 2, Attribute.BIRTH_DAY: 2}  # and their digits
@@ -50,7 +50,7 @@ _IDENTIFIER_LENGTH = 6  # a shorter code has too few values to be one person's o
 class Field:
     """`codes[i]` is variant i's value, as a code of the lexicon."""
 
-    role: Role
+    role: FieldRole
     spec: FieldSpec
     codes: NDArray[np.uint32]
 
@@ -72,18 +72,18 @@ class Variants:
         firsts = np.flatnonzero(np.diff(self.held, prepend=-1))
         self.holders = self.held_by[firsts]
         self.fields = [Field(*kind, holdings[str(place)].to_numpy()[firsts]) for place, kind in enumerate(kinds)]
-        given, surnames = self.places(Role.GIVEN_NAME), self.places(Role.SURNAME)
+        given, surnames = self.places(FieldRole.GIVEN_NAME), self.places(FieldRole.SURNAME)
         self.names = (given[0], surnames[0]) if given and surnames else None
 
     def __len__(self) -> int:
         return len(self.holders)
 
-    def places(self, *roles: Role) -> list[int]:
+    def places(self, *roles: FieldRole) -> list[int]:
         """Where in `fields` those with these roles are."""
         return [place for place, field in enumerate(self.fields) if field.role in roles]
 
 
-def _with_roles(values: pl.DataFrame, schema: Schema) -> tuple[pl.DataFrame, list[tuple[Role, FieldSpec]]]:
+def _with_roles(values: pl.DataFrame, schema: Schema) -> tuple[pl.DataFrame, list[tuple[FieldRole, FieldSpec]]]:
     """A year, month and day of birth in three fields become one date, so that they can be swapped or partly known."""
     attributes = attributes_of(schema)
     dates = [name for name, attribute in attributes.items() if attribute is Attribute.BIRTH_DATE]
@@ -112,8 +112,8 @@ def _with_roles(values: pl.DataFrame, schema: Schema) -> tuple[pl.DataFrame, lis
     return pl.DataFrame(columns), kinds
 
 
-def _role(attribute: Attribute, spec: FieldSpec, column: pl.Series) -> Role:
+def _role(attribute: Attribute, spec: FieldSpec, column: pl.Series) -> FieldRole:
     if attribute in _ROLES:
         return _ROLES[attribute]
     is_long = column.drop_nulls().str.len_bytes() >= _IDENTIFIER_LENGTH
-    return Role.IDENTIFIER if spec.kind is Kind.CODE and 2 * is_long.sum() > len(is_long) else Role.TRAIT
+    return FieldRole.IDENTIFIER if spec.kind is Kind.CODE and 2 * is_long.sum() > len(is_long) else FieldRole.TRAIT

@@ -24,7 +24,7 @@ SAMPLED_ROWS = 50_000  # half a batch; enough to see a value that one person in 
 _HASH = "#"  # no field can have this name
 
 
-class Sample:
+class Sampler:
     """Up to a fixed number of a file's distinct rows, in a random order.
 
     They are those with the lowest hashes, so neither the order of the file nor the repeats of a row change them.
@@ -79,7 +79,7 @@ def survey(batches: Iterable[pl.DataFrame], schema: Schema, options: ReadOptions
     """Reads the batches once, and keeps only counts and a sample. Raises where a column would be misread."""
     accepted = set(map(header_key, options.accept))
     options = replace(options, accept=[field for field in schema.fields if header_key(field) in accepted])
-    sample = Sample(schema)
+    sample = Sampler(schema)
     rows, signs = v1.count_signs(sample.watch(batches), schema, date_signs)
     styles: dict[str, DateStyle] = {}
 
