@@ -113,7 +113,10 @@ def _text(value: object) -> str | None:
         case None:
             return None
         case bytes():
-            return value.decode(errors="replace")
+            try:
+                return value.decode()
+            except UnicodeDecodeError:  # Latin-1 has a character for every byte, so two IDs never become one
+                return value.decode("latin-1")
         case bool() | np.bool_():
             return str(value).lower()
         case float() | np.floating() | Decimal():

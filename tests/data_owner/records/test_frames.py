@@ -130,3 +130,8 @@ def test_a_dict_is_refused_in_the_words_of_its_file(tmp_path, text):
             load_schema(schema)
         messages.append(str(caught.value))
     assert messages[0] == messages[1]
+
+
+def test_bytes_that_are_not_utf_8_stay_distinct():
+    table = as_input(pl.DataFrame({"patient": [b"M\xfcller", b"M\xf6ller", "Müller".encode()]})).table()
+    assert next(table.read([0], [0]))["0"].to_list() == ["Müller", "Möller", "Müller"]
