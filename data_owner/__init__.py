@@ -3,7 +3,7 @@
 from data_owner.api.deduping import Duplicates, dedupe
 from data_owner.api.inspecting import Draft, Findings, check, draft_schema
 from data_owner.api.linking import Result, link
-from data_owner.api.managing import Project, delete, status
+from data_owner.api.managing import Project, delete, set_passphrase, status
 from data_owner.api.starting import invite, join
 from data_owner.errors import MismatchError, ProjectEndedError, UnreachableError
 from protocol.errors import InputError, PivotlinkError, RefusedError
@@ -27,5 +27,6 @@ __all__ = [
     "invite",
     "join",
     "link",
+    "set_passphrase",
     "status",
 ]

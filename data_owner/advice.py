@@ -98,6 +98,9 @@ ADVICE: dict[str, str] = {
     "home-not-made": "Give another [home].",
     "no-project": "Give the [home] that you gave to <invite> or <join>, or run one of them first.",
     "home-in-use": "Carry on there with <link>, end that project with <delete>, or give another [home].",
+    "no-passphrase": "Set PIVOTLINK_PASSPHRASE or run the command in a terminal. In Python, pass `passphrase`.",
+    "home-unprotected": "To encrypt it, run <set_passphrase>. Back it up too: top-ups and withdrawals need it.",
+    "invitation-would-overwrite": "Move it, or give another folder as [invitations].",
     "sealed-elsewhere": "Use that copy as [home].",
     # Starting
     "schema-or-bits": "Give either [schema], or [external_bits] for filters that were made elsewhere.",
@@ -199,5 +202,5 @@ def _argument(name: str, value: str) -> str:
     return f"{argument} ({_flag(name, value)})"
 
 
-COMMAND_LINE = Face(_flag, "`data-owner {}`".format)
+COMMAND_LINE = Face(_flag, lambda name: f"`data-owner {name.replace('_', '-')}`")
 PYTHON = Face(_argument, "`data_owner.{}`".format)

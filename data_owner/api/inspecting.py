@@ -71,13 +71,14 @@ def check(
     home: str | os.PathLike[str] | None = None,
     report: str | os.PathLike[str] | None = None,
     strict: bool = False,
+    passphrase: str | None = None,
     **reading: "Unpack[Reading]",
 ) -> Findings:
     """All that `link` would do with the file, short of sending it, under `schema` or the one agreed in `home`.
 
     It raises whatever `link` would and, if `strict`, on any warning too. `report` is the path of a page with plots.
     """
-    findings, refusal = look(file, schema, home, report, reading, strict=strict, face=PYTHON)
+    findings, refusal = look(file, schema, home, report, reading, strict=strict, face=PYTHON, passphrase=passphrase)
     if refusal:
         raise refusal
     return findings
@@ -92,6 +93,7 @@ def look(
     *,
     strict: bool,
     face: Face,
+    passphrase: str | None = None,
 ) -> tuple[Findings, InputError | None]:
     """`check` in the words of any face. A file that can be read but fails has its findings, and the error beside."""
     from data_owner.records import inspection
@@ -106,7 +108,7 @@ def look(
         assert schema is not None
         found = inspection.examine(source, load_schema(schema), options)
     else:
-        own = Home(Path(home))
+        own = Home(Path(home), passphrase)
         kept += own.files
         agreement = Agreement.model_validate_json(own.load().agreement)
         if not agreement.record_schema:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from data_owner.advice import PYTHON
 from data_owner.client.transport import RETRY_SECONDS
 from data_owner.home.folder import Home
-from data_owner.project.session import open_session
+from data_owner.project.session import Session, open_session
 from data_owner.reporting import Reporter, ignore
 from protocol.messages import Outcome
 from protocol.terms import Terms
@@ -65,6 +65,7 @@ def link(
     date_order: str | None = None,
     day_numbers: str | None = None,
     retry_for: float = RETRY_SECONDS,
+    passphrase: str | None = None,
     on_note: Callable[[str], None] = ignore,
     on_progress: Callable[[str, float], None] = ignore,
 ) -> Result:
@@ -80,7 +81,7 @@ def link(
     from data_owner.records.reading import as_input, read_options
     from data_owner.records.source import Source
 
-    own, destination = Home(Path(home)), None if out is None else Path(os.path.realpath(out))
+    own, destination = Home(Path(home), passphrase), None if out is None else Path(os.path.realpath(out))
     source = None
     if file is not None:
         options = read_options(
@@ -100,6 +101,7 @@ def link(
         result_files.check_destination(destination, [*own.files, *(source.files if source else [])])
 
     with open_session(own, Reporter(PYTHON.notes(on_note), on_progress), retry_for) as session, session.locked():
+        assert isinstance(session, Session)
         sent = steps.send_records(session, source, destination)
         outcome = steps.receive_matches(session)
         matches, set_aside = results.read_matches(session), results.read_set_aside(session, sent)

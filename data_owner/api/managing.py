@@ -1,20 +1,23 @@
-"""Looking at a project, and ending it."""
+"""Looking at a project, protecting its home, and ending it."""
 
 import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 from data_owner.advice import PYTHON
+from data_owner.client.replies import StudyStatus
 from data_owner.errors import ProjectEndedError
 from data_owner.home.folder import Home, HomeBusyError
-from data_owner.project import handshake
-from data_owner.project.session import Session, open_session
+from data_owner.project import handshake, study_handshake
+from data_owner.project.session import Session, StudySession, open_session
 from data_owner.reporting import Reporter, ignore, printable
 from protocol.messages import Outcome, Role, State
 from protocol.schema import Schema
+from protocol.studies import StudyOutcome
 from protocol.terms import Terms
 
 # Long enough for a waiting `link` to poll, find the project gone and let go of the home.
@@ -23,7 +26,7 @@ _LET_GO_SECONDS = 15
 
 @dataclass(frozen=True, kw_only=True)
 class Project:
-    """Where a project stands, as one owner may know it."""
+    """Where a project stands, as one owner may know it. The attributes from `departed` on are about studies."""
 
     project_id: str
     role: Role
@@ -36,21 +39,41 @@ class Project:
     sealed: bool
     partner_sealed: bool
     progress: float
-    outcome: Outcome | None
+    outcome: Outcome | StudyOutcome | None
     failure: str | None
     expires_at: datetime
+    name: str = ""
+    purpose: str | None = None
+    waiting_for: tuple[str, ...] = ()
+    has_passphrase: bool = False
+    departed: tuple[str, ...] = ()
+    submissions: int = 0
+    submissions_left: int = 0
+    covered: int = 0
+    run: int = 0
+
+    @property
+    def parties(self) -> tuple[str, ...]:
+        """Every owner's name, the inviter's first."""
+        return self.terms.names
 
 
 @PYTHON.advising()
-def status(*, home: str | os.PathLike[str], on_note: Callable[[str], None] = ignore) -> Project:
-    """Ask the linkage unit where the project stands."""
-    with open_session(Home(Path(home)), Reporter(PYTHON.notes(on_note))) as session:
+def status(
+    *, home: str | os.PathLike[str], passphrase: str | None = None, on_note: Callable[[str], None] = ignore
+) -> Project:
+    """Ask the linkage unit where the project stands, and take any step of the key agreement that is due."""
+    with open_session(Home(Path(home), passphrase), Reporter(PYTHON.notes(on_note))) as session:
         try:
             # The inviter learns the fingerprint here, and so can compare it before sending any record.
             # A busy home has a `link` running, which does the same.
             with suppress(HomeBusyError), session.locked(wait=0):
-                handshake.introduce(session)
-                handshake.agree(session)
+                if isinstance(session, StudySession):
+                    study_handshake.introduce(session)
+                    study_handshake.advance(session, session.status())
+                else:
+                    handshake.introduce(session)
+                    handshake.agree(session)
             return describe(session)
         except ProjectEndedError:
             if not session.saved.outcome:
@@ -62,35 +85,93 @@ def status(*, home: str | os.PathLike[str], on_note: Callable[[str], None] = ign
 
 
 @PYTHON.advising()
-def delete(*, home: str | os.PathLike[str], on_note: Callable[[str], None] = ignore) -> None:
-    """Delete the project on the linkage unit, for both owners, and erase this owner's home. Result files stay."""
-    own = Home(Path(home))
+def set_passphrase(new: str, *, home: str | os.PathLike[str], passphrase: str | None = None) -> None:
+    """Encrypt the home under the passphrase `new`. If it has one already, that is `passphrase`."""
+    own = Home(Path(home), passphrase)
+    own.load()
+    with own.locked():
+        own.protect(new)
+
+
+@PYTHON.advising()
+def delete(
+    *,
+    home: str | os.PathLike[str],
+    local: bool = False,
+    passphrase: str | None = None,
+    on_note: Callable[[str], None] = ignore,
+) -> None:
+    """Delete a project of pairs for both owners, or leave a study, and erase this owner's home. Result files stay.
+
+    With `local`, only the home is erased, and the linkage unit is not called.
+    """
+    own = Home(Path(home), passphrase)
     with open_session(own, Reporter(PYTHON.notes(on_note))) as session:
-        try:
-            session.client.delete()
-        except ProjectEndedError:
-            on_note("The linkage unit had already forgotten the project.")
+        if local:
+            on_note("The linkage unit was not told. It keeps what it has until the project is deleted or expires.")
+        else:
+            _end_on_the_unit(session)
     with own.locked(wait=_LET_GO_SECONDS):
         own.clear()
     own.remove()
 
 
-def describe(session: Session) -> Project:
+def _end_on_the_unit(session: Session | StudySession) -> None:
+    try:
+        session.client.delete()
+    except ProjectEndedError:
+        session.reporter.note("The linkage unit had already forgotten the project.")
+        return
+    if isinstance(session, StudySession):
+        session.reporter.note(
+            "You have left the study, and your encodings, links and person keys are erased from the linkage unit. "
+            "The study is deleted when its last party leaves."
+        )
+    else:
+        session.reporter.note("The project is deleted, for both owners.")
+
+
+def describe(session: Session | StudySession) -> Project:
     """The home's knowledge of the project, joined with the linkage unit's."""
     saved, status = session.saved, session.status()
-    return Project(
+    project = partial(
+        Project,
         project_id=saved.project_id,
         role=saved.role,
         server=saved.address.url,
         terms=session.terms,
         schema=session.schema,
         fingerprint=saved.fingerprint,
-        state=status.state,
-        records_sent=status.upload.records,
-        sealed=status.upload.sealed,
-        partner_sealed=status.partner_sealed,
+        state=next((state for state in State if state == status.state), status.state),
         progress=status.progress,
         outcome=saved.outcome or status.outcome,  # the home's has no estimate if there were no links
         failure=printable(status.failure[:1000]) if status.failure else None,
         expires_at=status.expires_at,
+        name=session.name,
+        purpose=session.agreement.purpose,
+        has_passphrase=session.home.is_protected,
+    )
+    if isinstance(status, StudyStatus):
+        is_open = status.state not in (State.INVITED, State.AGREEING)
+        others_sealed = bool(status.run) or (status.state != State.FAILED and set(status.waiting_for) <= {session.name})
+        return project(
+            records_sent=sum(record.people_sent for record in saved.submissions) + status.submission.records,
+            sealed=status.sealed > 0,
+            partner_sealed=is_open and others_sealed,
+            waiting_for=tuple(status.waiting_for),
+            departed=tuple(status.departed),
+            submissions=status.sealed,
+            submissions_left=status.submissions_left,
+            covered=status.covered,
+            run=status.run,
+        )
+    has_sealed = {
+        name: status.upload.sealed if name == session.name else status.partner_sealed for name in session.terms.names
+    }
+    unsealed = tuple(name for name, sealed in has_sealed.items() if not sealed)
+    return project(
+        records_sent=status.upload.records,
+        sealed=status.upload.sealed,
+        partner_sealed=status.partner_sealed,
+        waiting_for=session.terms.names[1:] if status.state is State.INVITED else unsealed,
     )

@@ -1,32 +1,31 @@
-"""Starting a project: one owner invites, and the other joins. Neither waits for the other, or sends a record."""
+"""Starting a project: one owner invites, and the others join. Nobody waits for another, or sends a record."""
 
 import os
 import re
-import secrets
-from collections.abc import Callable
+import unicodedata
+from collections.abc import Callable, Sequence
 from contextlib import closing
-from datetime import UTC
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import ValidationError
 
 from data_owner.advice import PYTHON
 from data_owner.api.managing import Project, describe
-from data_owner.client.address import Address, checked_address
-from data_owner.client.routes import check_health, create_project
+from data_owner.client.address import checked_address
+from data_owner.client.routes import check_health
 from data_owner.client.transport import Transport
 from data_owner.errors import ProjectEndedError
 from data_owner.home.folder import Home
-from data_owner.home.state import Saved
-from data_owner.keys.invitation import Agreement, Invitation, parse_invitation
-from data_owner.project import handshake
-from data_owner.project.session import Session
-from data_owner.reporting import Reporter, ignore
+from data_owner.keys.invitation import Agreement, parse_invitation
+from data_owner.output import invitation_files
+from data_owner.project import founding, handshake, study_handshake
+from data_owner.project.session import Session, StudySession, session_over
+from data_owner.reporting import Note, Reporter, ignore
 from protocol.errors import Cause, InputError, RefusedError, describe_faults
 from protocol.messages import Role
 from protocol.schema import Schema
-from protocol.terms import Measure, Method, Origin, Pairing, Terms
+from protocol.terms import Delivery, Measure, Method, Origin, Pairing, Terms
 
 if TYPE_CHECKING:
     from data_owner.records.reading import SchemaSource
@@ -49,17 +48,28 @@ def invite(
     max_records: int | None = None,
     max_variants: int | None = None,
     grades: bool = False,
+    name: str | None = None,
+    partners: str | Sequence[str] | None = None,
+    invitations: str | os.PathLike[str] | None = None,
+    standing: bool = False,
+    result: Delivery | str | None = None,
+    purpose: str | None = None,
+    max_submissions: int | None = None,
+    keep_days: int | None = None,
+    passphrase: str | None = None,
     ca_file: str | os.PathLike[str] | None = None,
     allow_http: bool = False,
     on_note: Callable[[str], None] = ignore,
-) -> str:
-    """Create a project, and return the invitation for the other owner.
+) -> Any:  # a union would fail the type checks of every program that takes the one invitation for a str
+    """Create a project, and return the other owner's invitation or, with `partners`, a dict of invitations by name.
 
     Give `schema`, a schema file's path or a dict, or `external_bits`, the length of filters made elsewhere. A term
-    left as None takes its default. Called again with the same arguments, it returns the same invitation.
+    left as None takes its default. Called again with the same arguments, it returns the same invitations, but
+    for those that are spent. With `invitations`, a folder, each partner's is also written there as NAME.txt.
     """
     address = checked_address(server, ca_file, allow_http=allow_http)
-    chosen = {
+    named = [_as_typed(partner) for partner in ([partners] if isinstance(partners, str) else partners or ())]
+    chosen: dict[str, object] = {
         "measure": measure,
         "threshold": threshold,
         "floor": floor,
@@ -69,37 +79,48 @@ def invite(
         "max_records": max_records,
         "max_variants": max_variants,
         "grades": grades,
+        "parties": (_as_typed(name or "inviter"), *(named or ["joiner"])) if name or named else None,
+        "result": result or (Delivery.KEYS if standing or len(named) > 1 else None),
+        "standing": standing,
+        "max_submissions": max_submissions,
+        "keep_days": keep_days,
     }
-    agreement = _draw_up(schema, external_bits, {term: value for term, value in chosen.items() if value is not None})
+    agreement = _draw_up(schema, external_bits, chosen, purpose)
     if not re.fullmatch(r"[!-~]+", api_key := api_key.strip()):
         raise InputError(
             "An API key is needed, in ASCII with no spaces. The linkage unit's operator issues them.",
             code="bad-api-key",
         )
 
-    own, reporter = Home(Path(home)), Reporter(PYTHON.notes(on_note))
+    folder = Path(invitations) if named and invitations is not None else None
+    if folder:
+        invitation_files.prepare(folder, named)
+
+    own, reporter = Home(Path(home), passphrase), Reporter(PYTHON.notes(on_note))
     own.create()
     with own.locked(), closing(Transport(address, reporter)) as transport:
         if not own.in_use:
-            created = create_project(transport, api_key, agreement.terms)
-            drawn = Invitation(
-                server=address.url,
-                project_id=created.project_id,
-                join_token=created.join_token,
-                secret=secrets.token_hex(32),
-                agreement=agreement.model_dump_json(),
-            )
-            state = _first_state(Role.INVITER, address, drawn, created.token)
-            own.save(state.model_copy(update={"invitation_expires_at": created.invitation_expires_at.astimezone(UTC)}))
-        session = Session(own, transport, reporter)
+            _protect(own, passphrase)
+            own.save(founding.as_inviter(transport, address, api_key, agreement))
+        session = session_over(own, transport, reporter)
         saved = session.saved
         is_repeat = (saved.role, saved.address.url, session.agreement) == (Role.INVITER, address.url, agreement)
-        if not (is_repeat and saved.invitation):
+        unspent = {partner: seat.invitation for partner, seat in saved.seats.items()}
+        if saved.invitation:
+            unspent[session.terms.names[1]] = saved.invitation
+        if not (is_repeat and unspent):
             raise _in_use(own)
-        session.remember(address)
-        handshake.introduce(session)
+        session.update(address=address)
+        _introduce(session)
         session.status()
-        return saved.invitation.to_text()
+        _offer_protection(session, passphrase)
+
+    texts = {partner: invitation.to_text() for partner, invitation in unspent.items()}
+    if spent := [partner for partner in named if partner not in texts]:
+        reporter.note(f"These have joined already, and need no invitation: {', '.join(spent)}.")
+    if folder:
+        invitation_files.write(folder, texts)
+    return texts if named else texts[session.terms.names[1]]
 
 
 @PYTHON.advising()
@@ -107,35 +128,70 @@ def join(
     invitation: str,
     *,
     home: str | os.PathLike[str],
+    passphrase: str | None = None,
     ca_file: str | os.PathLike[str] | None = None,
     allow_http: bool = False,
     on_note: Callable[[str], None] = ignore,
 ) -> Project:
-    """Accept an invitation, given as text, and agree on the key. It is safe to call again."""
+    """Accept an invitation, given as text, and do this owner's part of the key agreement. It is safe to call again."""
     offer = parse_invitation(invitation)
     address = checked_address(offer.server, ca_file, allow_http=allow_http)
-    own, reporter = Home(Path(home)), Reporter(PYTHON.notes(on_note))
+    own, reporter = Home(Path(home), passphrase), Reporter(PYTHON.notes(on_note))
     own.create()
     with own.locked(), closing(Transport(address, reporter)) as transport:
         if not own.in_use:
             check_health(transport)  # so that a wrong URL leaves the home free for a corrected invitation
-            own.save(_first_state(Role.JOINER, address, offer, secrets.token_urlsafe(32)))
-        session = Session(own, transport, reporter)
+            _protect(own, passphrase)
+            own.save(founding.as_joiner(address, offer))
+        session = session_over(own, transport, reporter)
         saved = session.saved
-        if (saved.role, saved.address.url, saved.project_id) != (Role.JOINER, address.url, offer.project_id):
+        seat = (Role.JOINER, address.url, offer.project_id, offer.party)
+        if (saved.role, saved.address.url, saved.project_id, saved.party) != seat:
             raise _in_use(own)
-        session.remember(address)
+        session.update(address=address)
         _take_seat(session)
-        session.status()
-        if session.schema and (master := handshake.agree(session)):
-            handshake.confirm(session, session.schema, master)  # lets the inviter upload without waiting for us
+        if isinstance(session, StudySession):
+            study_handshake.advance(session, session.status())
+        else:
+            session.status()
+            if session.schema and (master := handshake.agree(session)):
+                handshake.confirm(session, session.schema, master)  # lets the inviter upload without waiting for us
+        _offer_protection(session, passphrase)
         return describe(session)
 
 
-def _take_seat(session: Session) -> None:
+def _as_typed(text: str) -> str:
+    """Stray spaces, and the system's way of spelling an accent, are no part of a name."""
+    return unicodedata.normalize("NFC", " ".join(text.split()))
+
+
+def _protect(home: Home, passphrase: str | None) -> None:
+    if passphrase is not None and not home.is_protected:
+        home.protect(passphrase)
+
+
+def _offer_protection(session: Session | StudySession, passphrase: str | None) -> None:
+    _protect(session.home, passphrase)  # if it is given only now, in a repeated call
+    if session.terms.standing and not session.home.is_protected:
+        session.reporter.note(
+            Note(
+                f"{session.home.folder} will hold this study's keys for years, and has no passphrase.",
+                code="home-unprotected",
+            )
+        )
+
+
+def _introduce(session: Session | StudySession) -> None:
+    if isinstance(session, StudySession):
+        study_handshake.introduce(session)
+    else:
+        handshake.introduce(session)
+
+
+def _take_seat(session: Session | StudySession) -> None:
     """An invitation that turns out to be spent leaves the home free for the next one."""
     try:
-        handshake.introduce(session)
+        _introduce(session)
     except ProjectEndedError:
         session.home.clear()
         raise ProjectEndedError(
@@ -149,7 +205,9 @@ def _take_seat(session: Session) -> None:
         raise
 
 
-def _draw_up(given: "SchemaSource | None", external_bits: int | None, chosen: dict[str, object]) -> Agreement:
+def _draw_up(
+    given: "SchemaSource | None", external_bits: int | None, chosen: dict[str, object], purpose: str | None
+) -> Agreement:
     schema: Schema | None = None
     filters: dict[str, object]
     if given is not None and external_bits is None:
@@ -164,23 +222,10 @@ def _draw_up(given: "SchemaSource | None", external_bits: int | None, chosen: di
     else:
         raise InputError("A project needs a schema or a filter length, and not both.", code="schema-or-bits")
     try:
-        return Agreement(terms=Terms.model_validate(filters | chosen), schema=schema)
+        terms = Terms.model_validate(filters | {term: value for term, value in chosen.items() if value is not None})
+        return Agreement(terms=terms, schema=schema, purpose=_as_typed(purpose or "") or None)
     except ValidationError as error:
         raise InputError(f"The terms have faults: {describe_faults(error.errors())}", code="terms-faults") from None
-
-
-def _first_state(role: Role, address: Address, invitation: Invitation, token: str) -> Saved:
-    needs_key = Agreement.model_validate_json(invitation.agreement).terms.filters is Origin.PIVOTLINK
-    return Saved(
-        role=role,
-        address=address,
-        project_id=invitation.project_id,
-        token=token,
-        agreement=invitation.agreement,
-        invitation=invitation,
-        private_key=secrets.token_hex(32) if needs_key else None,
-        ref_key=secrets.token_hex(32),
-    )
 
 
 def _in_use(home: Home) -> InputError:

@@ -19,6 +19,7 @@ _COMMANDS = {
     "join": "project",
     "link": "link",
     "status": "project",
+    "set-passphrase": "project",
     "delete": "project",
 }
 _SETTINGS: dict[str, Any] = {"add_completion": False, "pretty_exceptions_enable": False}
@@ -34,7 +35,7 @@ class _LoadedOnDemand(TyperGroup):
         if cmd_name not in _COMMANDS:
             return None
         alone = typer.Typer(**_SETTINGS)
-        alone.command()(getattr(import_module(f"{__name__}.{_COMMANDS[cmd_name]}"), cmd_name))
+        alone.command()(getattr(import_module(f"{__name__}.{_COMMANDS[cmd_name]}"), cmd_name.replace("-", "_")))
         return typer.main.get_command(alone)
 
 

@@ -8,7 +8,7 @@ import typer
 from data_owner.advice import COMMAND_LINE
 from data_owner.api import inspecting
 from data_owner.cli.reading import File, reads_a_file
-from data_owner.cli.terminal import say
+from data_owner.cli.terminal import passphrase_of, say
 from data_owner.records.reading import Reading
 
 
@@ -30,7 +30,9 @@ def check(
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a page with plots.")] = None,
 ) -> None:
     """Show what would be encoded, set aside or at risk. Sends nothing."""
-    findings, refusal = inspecting.look(file, schema, home, report, reading, strict=strict, face=COMMAND_LINE)
+    findings, refusal = inspecting.look(
+        file, schema, home, report, reading, strict=strict, face=COMMAND_LINE, passphrase=passphrase_of(home)
+    )
     typer.echo(findings.text)
     if report:
         say(f"The report is in {report}. It shows values from the file, so keep it to yourself.")

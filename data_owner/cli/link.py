@@ -9,7 +9,7 @@ import data_owner
 from data_owner.cli import wording
 from data_owner.cli.project import HomeOption
 from data_owner.cli.reading import reads_a_file
-from data_owner.cli.terminal import progress, say
+from data_owner.cli.terminal import passphrase_of, progress, say
 from data_owner.client.transport import RETRY_SECONDS
 from data_owner.records.reading import Reading
 
@@ -27,6 +27,7 @@ def link(
     ] = RETRY_SECONDS,
 ) -> None:
     """Encode and upload a file, wait, and write the matches. Run again, it carries on where it stopped."""
+    passphrase = passphrase_of(home)
     with progress() as on_progress:
         result = data_owner.link(
             file,
@@ -34,6 +35,7 @@ def link(
             home=home,
             **reading,
             retry_for=retry_for,
+            passphrase=passphrase,
             on_note=say,
             on_progress=on_progress,
         )

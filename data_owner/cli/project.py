@@ -1,4 +1,4 @@
-"""The commands that start, show and end a project."""
+"""The commands that start, show, protect and end a project."""
 
 import getpass
 import os
@@ -10,10 +10,12 @@ import typer
 
 import data_owner
 from data_owner.cli import wording
-from data_owner.cli.terminal import say
+from data_owner.cli.terminal import new_passphrase, passphrase_of, say
+from data_owner.home.folder import Home
 from data_owner.keys.invitation import MAX_INVITATION_BYTES, is_complete
+from data_owner.output.invitation_files import path_of
 from protocol.errors import InputError
-from protocol.terms import Measure, Method, Pairing
+from protocol.terms import DEFAULT_KEEP_DAYS, DEFAULT_SUBMISSIONS, Delivery, Measure, Method, Pairing
 
 HomeOption = Annotated[
     Path, typer.Option(metavar="DIR", help="Your private folder for this project: its keys and its progress.")
@@ -23,6 +25,9 @@ CaFile = Annotated[
 ]
 AllowHttp = Annotated[
     bool, typer.Option("--allow-http", help="Accept plain HTTP to another machine. Only for a network you trust.")
+]
+Passphrase = Annotated[
+    bool, typer.Option("--passphrase", help="Encrypt your home under a passphrase. Scripts set PIVOTLINK_PASSPHRASE.")
 ]
 
 
@@ -45,14 +50,42 @@ def invite(
         int | None, typer.Option(metavar="N", help="The most names and addresses of one person. By default 8.")
     ] = None,
     grades: Annotated[bool, typer.Option("--grades", help="Mark each link as sure or doubtful.")] = False,
+    name: Annotated[
+        str | None, typer.Option("--name", metavar="NAME", help="Your name among the parties. By default, inviter.")
+    ] = None,
+    partner: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Another owner. Give it once for each, up to 19.")
+    ] = None,
+    invitations: Annotated[
+        Path, typer.Option(metavar="DIR", help="Where to write NAME.txt for each --partner.")
+    ] = Path("invitations"),
+    standing: Annotated[
+        bool, typer.Option("--standing", help="Let owners add, correct and withdraw people for years.")
+    ] = False,
+    result: Annotated[
+        Delivery | None,
+        typer.Option(help="Matched pairs, or a key for each person. Keys with more than two owners or --standing."),
+    ] = None,
+    purpose: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="What the linkage is for. The linkage unit never sees it.")
+    ] = None,
+    max_submissions: Annotated[
+        int | None,
+        typer.Option(metavar="N", help=f"With --standing: files from each owner. By default {DEFAULT_SUBMISSIONS}."),
+    ] = None,
+    keep_days: Annotated[
+        int | None,
+        typer.Option(metavar="N", help=f"With --standing: days until it is erased. By default {DEFAULT_KEEP_DAYS}."),
+    ] = None,
+    passphrase: Passphrase = False,
     external_bits: Annotated[
         int | None, typer.Option(metavar="N", help="In place of --schema: link filters of N bits made by clkhash.")
     ] = None,
     ca_file: CaFile = None,
     allow_http: AllowHttp = False,
 ) -> None:
-    """Create a project, and print the invitation for the other owner. Needs PIVOTLINK_API_KEY."""
-    invitation = data_owner.invite(
+    """Create a project. Print the invitation, or write one for each --partner. Needs PIVOTLINK_API_KEY."""
+    invited = data_owner.invite(
         server,
         home=home,
         api_key=_api_key(),
@@ -67,33 +100,76 @@ def invite(
         max_records=max_records,
         max_variants=max_variants,
         grades=grades,
+        name=name,
+        partners=partner,
+        invitations=invitations,
+        standing=standing,
+        result=result,
+        purpose=purpose,
+        max_submissions=max_submissions,
+        keep_days=keep_days,
+        passphrase=_chosen_passphrase(home, is_wanted=passphrase),
         ca_file=ca_file,
         allow_http=allow_http,
         on_note=say,
     )
-    typer.echo(invitation)
-    say(
-        "Send the invitation to the other owner, by a way that the linkage unit cannot read. It works once.\n"
-        "Then run `data-owner link FILE --out matches.csv` with the same --home."
+    if partner:
+        say("Send each partner its own invitation, by a way that the linkage unit cannot read, and delete your copy:")
+        say("\n".join(f"  {path_of(invitations, invitee)}" for invitee in invited))
+    else:
+        typer.echo(invited)
+        say("Send the invitation to the other owner, by a way that the linkage unit cannot read. It works once.")
+    say("Then run `data-owner link FILE --out matches.csv` with the same --home.")
+
+
+def join(
+    home: HomeOption,
+    invitation: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The invitation, or a saved mail that holds it.")
+    ] = None,
+    passphrase: Passphrase = False,
+    ca_file: CaFile = None,
+    allow_http: AllowHttp = False,
+) -> None:
+    """Accept an invitation, read from a file, standard input or a prompt. No record is sent."""
+    project = data_owner.join(
+        _invitation(invitation),
+        home=home,
+        passphrase=_chosen_passphrase(home, is_wanted=passphrase),
+        ca_file=ca_file,
+        allow_http=allow_http,
+        on_note=say,
     )
-
-
-def join(home: HomeOption, ca_file: CaFile = None, allow_http: AllowHttp = False) -> None:
-    """Accept an invitation, read from standard input or a prompt. No record is sent."""
-    project = data_owner.join(_invitation(), home=home, ca_file=ca_file, allow_http=allow_http, on_note=say)
     say(f"You have joined this project:\n\n{wording.project_table(project)}\n")
     say("Sending your records accepts these terms. To decline them, run `data-owner delete`.")
 
 
 def status(home: HomeOption) -> None:
-    """Show the project's terms, its key fingerprint and where it stands."""
-    typer.echo(wording.project_table(data_owner.status(home=home, on_note=say)))
+    """Show the project's terms, its key fingerprint, where it stands and who is being waited for."""
+    typer.echo(wording.project_table(data_owner.status(home=home, passphrase=passphrase_of(home), on_note=say)))
 
 
-def delete(home: HomeOption) -> None:
-    """Delete the project on the linkage unit, for both owners, and erase your home. Result files stay."""
-    data_owner.delete(home=home, on_note=say)
-    say("The project is deleted, and its keys are erased from your home.")
+def set_passphrase(home: HomeOption) -> None:
+    """Give your home a passphrase, or change it. Scripts set PIVOTLINK_NEW_PASSPHRASE."""
+    present = passphrase_of(home)
+    data_owner.set_passphrase(new_passphrase("PIVOTLINK_NEW_PASSPHRASE"), home=home, passphrase=present)
+    say(f"{home} is encrypted under the new passphrase. Earlier backups are not: replace them.")
+
+
+def delete(
+    home: HomeOption,
+    local: Annotated[bool, typer.Option("--local", help="Only erase your home. The linkage unit is not told.")] = False,
+) -> None:
+    """Delete a project of pairs for both owners, or leave a study, and erase your home. Result files stay."""
+    data_owner.delete(home=home, local=local, passphrase=passphrase_of(home), on_note=say)
+    say("The project's keys are erased from your home.")
+
+
+def _chosen_passphrase(home: Path, *, is_wanted: bool) -> str | None:
+    """For a home that may be new."""
+    if Home(home).is_protected:
+        return passphrase_of(home)
+    return new_passphrase("PIVOTLINK_PASSPHRASE") if is_wanted else os.environ.get("PIVOTLINK_PASSPHRASE") or None
 
 
 def _api_key() -> str:
@@ -117,8 +193,15 @@ def _threshold(text: str) -> float | Literal["auto"]:
     raise InputError("--threshold must be auto, or a number above 0 and at most 1, such as 0.8.", code="bad-flag")
 
 
-def _invitation() -> str:
+def _invitation(file: Path | None) -> str:
     """An invitation is ASCII, and the parser skips all else, so the text's encoding does not matter."""
+    if file:
+        try:
+            with file.open("rb") as opened:
+                return opened.read(MAX_INVITATION_BYTES + 1).decode("latin-1")
+        except OSError as error:
+            # The name is left out, for it may be the invitation itself, given in place of a file's name.
+            raise InputError(f"Cannot read the --invitation file: {error.strerror}.", code="unreadable-file") from None
     if not sys.stdin.isatty():
         return sys.stdin.buffer.read(MAX_INVITATION_BYTES + 1).decode("latin-1")
     say("Paste the invitation, and press Enter:")

@@ -1,11 +1,16 @@
 """Standard error, where all but results goes. Whatever is shown passes through `printable`, and is never markup."""
 
+import getpass
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from data_owner.advice import COMMAND_LINE
+from data_owner.home.folder import Home
 from data_owner.reporting import Caution, printable
+from protocol.errors import InputError
 
 
 def say(text: str) -> None:
@@ -49,3 +54,26 @@ def _progress_lines() -> Callable[[str, float], None]:
             say(f"{step}: {share:.0%}")
 
     return update
+
+
+def passphrase_of(home: Path | None) -> str | None:
+    """The passphrase that opens a home, from PIVOTLINK_PASSPHRASE or a prompt. A home without one needs none."""
+    if home is None or not Home(home).is_protected:
+        return None
+    return os.environ.get("PIVOTLINK_PASSPHRASE") or _asked(f"The passphrase of {home}: ")
+
+
+def new_passphrase(variable: str) -> str:
+    """A passphrase to encrypt a home under, from this environment variable or typed twice."""
+    if given := os.environ.get(variable):
+        return given
+    if (typed := _asked("Choose a passphrase. Nobody can recover it for you: ")) is None:
+        raise InputError(f"There is no terminal to ask for a passphrase on. Set {variable}.", code="no-terminal")
+    if typed != _asked("Type it again: "):
+        raise InputError("The two passphrases differ. Nothing was changed.", code="passphrases-differ")
+    return typed
+
+
+def _asked(prompt: str) -> str | None:
+    # getpass reads from the terminal itself, so standard input may be an invitation.
+    return getpass.getpass(shown(prompt)) if sys.stderr.isatty() else None

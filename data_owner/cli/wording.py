@@ -56,7 +56,7 @@ def project_table(project: Project) -> str:
         "Expires": f"{project.expires_at:%Y-%m-%d %H:%M %Z}",
     }
     lines = list(rows.items())
-    if project.outcome:
+    if isinstance(project.outcome, Outcome):
         first, *others = decision(project.outcome, terms).split("\n")
         lines += [("Decision", first), *(("", line) for line in others)]
     return "\n".join(f"{name and name + ':':<14}{printable(value)}" for name, value in lines)

@@ -1,1 +1,4 @@
-"""The owner's only way to the network: the `address`, a `transport` that retries, the `routes` and their `replies`."""
+"""The owner's only way to the network: the `address`, a `transport` that retries, and the `replies`.
+
+The `routes` are those of a project of pairs, and `studies` has those of a study.
+"""

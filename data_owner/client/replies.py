@@ -10,8 +10,9 @@ from pydantic import BaseModel, Field, ValidationError
 
 from data_owner.errors import MismatchError, UnreachableError
 from data_owner.reporting import printable
-from protocol import messages
+from protocol import messages, studies
 from protocol.messages import State
+from protocol.studies import StudyState
 from protocol.terms import Terms
 
 _Reply = TypeVar("_Reply", bound=BaseModel)
@@ -22,6 +23,12 @@ class Status(messages.Status):
 
     state: Annotated[State | str, Field(union_mode="left_to_right")]  # type: ignore[assignment]
     role: str  # type: ignore[assignment]
+
+
+class StudyStatus(studies.StudyStatus):
+    """A study's status, whose state may be a word that this release does not know."""
+
+    state: Annotated[StudyState | str, Field(union_mode="left_to_right")]  # type: ignore[assignment]
 
 
 class _HasTerms(BaseModel):
@@ -40,7 +47,7 @@ def parse(reply: type[_Reply], body: bytes) -> _Reply:
         ) from None
 
 
-def parse_status(body: bytes) -> Status:
+def parse_status(reply: type[_Reply], body: bytes) -> _Reply:
     """As `parse`, but every term and its value must be understood."""
     try:
         Terms.model_validate(parse(_HasTerms, body).terms)
@@ -53,4 +60,4 @@ def parse_status(body: bytes) -> Status:
             "Pivotlink. If the invitation had no such terms, the linkage unit has changed them: do not go on.",
             code="client-too-old",
         ) from None
-    return parse(Status, body)
+    return parse(reply, body)

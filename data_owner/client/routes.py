@@ -1,4 +1,4 @@
-"""The linkage unit's routes as methods. Every one is safe to repeat, so every one is retried."""
+"""The routes of a project of pairs as methods. Every one is safe to repeat, so every one is retried."""
 
 from collections.abc import Iterator
 
@@ -30,7 +30,7 @@ def check_health(transport: Transport) -> None:
 def create_project(transport: Transport, api_key: str, terms: Terms) -> Created:
     """If a reply is lost, the repeat leaves an empty project behind, which expires."""
     try:
-        return parse(Created, _call(transport, "POST", "/v1/projects", api_key, terms))
+        return parse(Created, authorised_call(transport, "POST", "/v1/projects", api_key, terms))
     except RefusedError as refusal:
         if refusal.code != Cause.INVALID:
             raise
@@ -48,6 +48,8 @@ def _way_round(terms: Terms) -> str:
     steps = []
     if terms.filters is Origin.PIVOTLINK and (terms.calibration or terms.max_variants > 1):
         steps.append("make `version = 1` the first line of the schema, in place of any other version")
+    if terms.parties:
+        steps.append("name no parties")
     if terms.grades or terms.max_variants > 1:
         steps.append("ask for no grades and no number of variants")
     return f". Or do without those terms: {', and '.join(steps)}" if steps else ""
@@ -67,7 +69,7 @@ class Client:
 
     def status(self) -> Status:
         """Where the project stands."""
-        return parse_status(self._call("GET", ""))
+        return parse_status(Status, self._call("GET", ""))
 
     def put_key_share(self, share: KeyShare) -> None:
         """Leave the key share for the other owner."""
@@ -113,7 +115,7 @@ class Client:
 
     def _call(self, method: str, route: str, body: BaseModel | bytes | None = None, token: str | None = None) -> bytes:
         try:
-            return _call(self._transport, method, self._project + route, token or self._token, body)
+            return authorised_call(self._transport, method, self._project + route, token or self._token, body)
         except RefusedError as refusal:
             if refusal.code != Cause.WRONG_PROJECT_OR_TOKEN:
                 raise
@@ -123,8 +125,11 @@ class Client:
             ) from None
 
 
-def _call(transport: Transport, method: str, path: str, token: str, body: BaseModel | bytes | None) -> bytes:
-    headers = {"Authorization": f"Bearer {token}"}
+def authorised_call(
+    transport: Transport, method: str, path: str, token: str, body: BaseModel | bytes | None, accept: str = "*/*"
+) -> bytes:
+    """One call under a token. A model is sent as JSON, and bytes as they are."""
+    headers = {"Authorization": f"Bearer {token}", "Accept": accept}
     if isinstance(body, BaseModel):
         headers["Content-Type"] = "application/json"
         body = body.model_dump_json().encode()

@@ -1,18 +1,32 @@
-"""The files of a home, and its lock."""
+"""The files of a home: its saved state, its tables and its lock."""
 
+import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
+from data_owner.home.passphrase import Envelope, HomeKey
 from data_owner.home.state import Saved
 from data_owner.output.private_files import replacing
-from plumbing.files import draft_of
+from plumbing.files import draft_of, sync_folder
 from protocol.errors import InputError
 
+if TYPE_CHECKING:
+    import polars as pl
+
 LOCK_SECONDS = 2.0  # enough to outlast a `status`
+
+# The names are our own, because the folder may hold the user's files too. An encrypted table's name has the start of
+# its key's salt, so that a change of passphrase can write every table afresh before it gives up the old ones.
+_FIRST_TABLES = ("refs", "set-aside", "matches")
+_TABLE_FILE = re.compile(
+    rf"\.?pivotlink-({'|'.join(_FIRST_TABLES)}|table-[\w-]+)(\.parquet|\.[0-9a-f]{{8}}\.encrypted)(\.partial)?"
+)
 
 
 class HomeBusyError(InputError):
@@ -20,26 +34,32 @@ class HomeBusyError(InputError):
 
 
 class Home:
-    """The folder that holds one project's keys and progress. `refs`, `set_aside` and `matches` are its tables."""
+    """The folder that holds one project's keys and progress, and its tables by name, as Parquet.
 
-    def __init__(self, folder: Path) -> None:
+    `passphrase` opens a home that has one, and is passed over by any other. `protect` gives a home one.
+    """
+
+    def __init__(self, folder: Path, passphrase: str | None = None) -> None:
         self.folder = folder
-        # The names are our own, because the folder may hold the user's files too.
         self._saved = folder / "pivotlink.json"
         self._lock = folder / "pivotlink.lock"
-        self.refs = folder / "pivotlink-refs.parquet"
-        self.set_aside = folder / "pivotlink-set-aside.parquet"
-        self.matches = folder / "pivotlink-matches.parquet"
+        self._passphrase = passphrase
+        self._key: HomeKey | None = None
 
     @property
     def files(self) -> tuple[Path, ...]:
-        """Every file that a home can have."""
-        return self.refs, self.set_aside, self.matches, self._saved, self._lock
+        """The home's files, and those that any home may come to have."""
+        return *(self._path(name, None) for name in _FIRST_TABLES), *self._table_files(), self._saved, self._lock
 
     @property
     def in_use(self) -> bool:
         """Whether the folder holds a project."""
         return self._saved.exists()
+
+    @property
+    def is_protected(self) -> bool:
+        """Whether the folder holds a project under a passphrase."""
+        return self.in_use and _envelope(self._saved.read_bytes()) is not None
 
     def create(self) -> None:
         """Make the folder, and keep others out of it unless it has the user's own files."""
@@ -73,7 +93,7 @@ class Home:
     def load(self) -> Saved:
         """What was last saved."""
         try:
-            return Saved.model_validate_json(self._saved.read_bytes())
+            return Saved.model_validate_json(self._opened(self._saved.read_bytes()))
         except (FileNotFoundError, NotADirectoryError):
             raise InputError(f"There is no project in {self.folder}.", code="no-project", home=self.folder) from None
         except ValidationError:
@@ -86,18 +106,136 @@ class Home:
 
     def save(self, saved: Saved) -> None:
         """Replace the saved state. It is on the disk when this returns."""
+        content = saved.model_dump_json(indent=2).encode()
+        if self._key:
+            state = self._key.encrypt(content, self._saved.name)
+            content = Envelope(version="encrypted-1", salt=self._key.salt, state=state).model_dump_json().encode()
         with replacing(self._saved) as file:
-            file.write(saved.model_dump_json(indent=2).encode() + b"\n")
+            file.write(content + b"\n")
+
+    def has_table(self, name: str) -> bool:
+        """Whether the table was written, and not removed since."""
+        return self._path(name, self._current_key()).exists()
+
+    def write_table(self, name: str, table: "pl.DataFrame") -> None:
+        """Replace a table, whole or not at all. Its name is of letters, digits and hyphens."""
+        packed = io.BytesIO()  # writing straight to a full disk, polars would report a malformed file
+        table.write_parquet(packed, compression="lz4")
+        self._write(name, packed.getvalue(), self._current_key())
+
+    def read_table(self, name: str) -> "pl.DataFrame":
+        """A table that `write_table` wrote."""
+        import polars as pl  # the table library, which `status` and `delete` can do without
+
+        try:
+            return pl.read_parquet(self._read(name))
+        except pl.exceptions.PolarsError:
+            raise _damaged(self._path(name, self._key)) from None
+
+    def remove_table(self, name: str) -> None:
+        """Erase a table, if the home has it."""
+        _erase(self._path(name, self._current_key()))
+
+    def protect(self, passphrase: str) -> None:
+        """Put the home, or the project that is about to be saved in it, under this passphrase, in place of any other.
+
+        The caller holds the lock. The change takes effect at one moment, when the state is saved.
+        """
+        if not passphrase.strip():
+            raise InputError("A passphrase cannot be empty.", code="empty-passphrase")
+        saved = self.load() if self.in_use else None
+        key = HomeKey(passphrase)
+        for name in {name for name in self._table_files().values() if saved and self.has_table(name)}:
+            self._write(name, self._read(name), key)
+        self._passphrase, self._key = passphrase, key
+        if saved:
+            self.save(saved)
+            self.erase_strays()
+
+    def erase_strays(self) -> None:
+        """Erase the tables that a change of passphrase has left behind. The caller holds the lock."""
+        key = self._current_key()
+        if strays := [path for path, name in self._table_files().items() if path != self._path(name, key)]:
+            for path in strays:
+                path.unlink()
+            sync_folder(self.folder)
 
     def clear(self) -> None:
         """Forget the project. The caller holds the lock."""
         # The saved state goes last, so that an interrupted `delete` can be run again.
-        for path in (self.refs, self.set_aside, self.matches, self._saved):
-            draft_of(path).unlink(missing_ok=True)
-            path.unlink(missing_ok=True)
+        for path in (*self._table_files(), self._saved):
+            _erase(path)
 
     def remove(self) -> None:
         """Remove a cleared home's folder, unless the user keeps other files there."""
         with suppress(OSError):
             self._lock.unlink(missing_ok=True)
             self.folder.rmdir()
+
+    def _opened(self, content: bytes) -> bytes:
+        """The saved state, decrypted if need be. The key is derived once, however often the state is loaded."""
+        if not (envelope := _envelope(content)):
+            self._key = None
+            return content
+        if not self._passphrase:
+            raise InputError(
+                f"{self.folder} has a passphrase, and none was given.", code="no-passphrase", home=self.folder
+            )
+        if not (self._key and self._key.salt == envelope.salt):
+            self._key = HomeKey(self._passphrase, envelope.salt)
+        if (state := self._key.decrypt(envelope.state, self._saved.name)) is None:
+            raise InputError(
+                f"That is not the passphrase of {self.folder}, or {self._saved.name} is damaged. Nothing was changed.",
+                code="wrong-passphrase",
+                home=self.folder,
+            )
+        return state
+
+    def _current_key(self) -> HomeKey | None:
+        """Only the saved state says whether the tables are encrypted, and under which key."""
+        if self.in_use:
+            self._opened(self._saved.read_bytes())
+        return self._key
+
+    def _path(self, table: str, key: HomeKey | None) -> Path:
+        stem = table if table in _FIRST_TABLES else f"table-{table}"
+        path = self.folder / f"pivotlink-{stem}.{f'{key.salt[:8]}.encrypted' if key else 'parquet'}"
+        assert _TABLE_FILE.fullmatch(path.name)  # or `clear` would miss it
+        return path
+
+    def _table_files(self) -> dict[Path, str]:
+        """Every file of a table, under any key and finished or not, with the table's name."""
+        found = map(_TABLE_FILE.fullmatch, (path.name for path in self.folder.glob("*pivotlink-*")))
+        return {self.folder / match[0]: match[1].removeprefix("table-") for match in found if match}
+
+    def _write(self, table: str, content: bytes, key: HomeKey | None) -> None:
+        with replacing(self._path(table, key)) as file:
+            file.write(key.encrypt(content, table) if key else content)
+
+    def _read(self, table: str) -> bytes:
+        key = self._current_key()
+        path = self._path(table, key)
+        with suppress(OSError):
+            if content := key.decrypt(path.read_bytes(), table) if key else path.read_bytes():
+                return content
+        raise _damaged(path)
+
+
+def _envelope(content: bytes) -> Envelope | None:
+    try:
+        return Envelope.model_validate_json(content)
+    except ValidationError:
+        return None
+
+
+def _erase(path: Path) -> None:
+    draft_of(path).unlink(missing_ok=True)
+    path.unlink(missing_ok=True)
+
+
+def _damaged(path: Path) -> InputError:
+    return InputError(
+        f"{path} is missing or damaged. Restore it from a backup, or start a new project.",
+        code="table-damaged",
+        path=path,
+    )

@@ -3,10 +3,10 @@
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple, Self
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer
 
 from data_owner.client.address import Address
-from data_owner.keys.invitation import AgreementText, Invitation
+from data_owner.keys.invitation import Agreement, AgreementText, Invitation
 from protocol.messages import Hex128, Hex256, Outcome, Role, Token
 
 
@@ -15,7 +15,7 @@ class Stage(StrEnum):
 
     STARTED = "started"  # the keys are drawn and saved, and nothing that depends on them has been sent
     INTRODUCED = "introduced"  # the linkage unit knows this owner's token and key share
-    AGREED = "agreed"  # both owners have the master key
+    AGREED = "agreed"  # this owner has the master key, and has checked whoever it exchanged keys with
     SENDING = "sending"
     SEALED = "sealed"
     DONE = "done"  # the matches are in the home
@@ -29,7 +29,7 @@ class _Rule(NamedTuple):
 
 # A project with external filters has no key to agree on. An upload that starts afresh is SENDING again. A copy of a
 # home can find that the upload was sealed from another copy, and so skip to SEALED.
-STAGES = {
+_PAIRS = {
     Stage.STARTED: _Rule("token", follows=()),
     Stage.INTRODUCED: _Rule("introduced", follows=(Stage.STARTED,)),
     Stage.AGREED: _Rule("fingerprint", follows=(Stage.INTRODUCED,), erases=("invitation", "private_key")),
@@ -41,6 +41,52 @@ STAGES = {
     ),
     Stage.DONE: _Rule("outcome", follows=(Stage.SEALED,)),
 }
+
+# In a study, the inviter has the key from the start, and erases each of its `seats` as that partner gets the key.
+_STUDY = {
+    Stage.STARTED: _PAIRS[Stage.STARTED],
+    Stage.INTRODUCED: _PAIRS[Stage.INTRODUCED],
+    Stage.AGREED: _Rule("encoder", follows=(Stage.INTRODUCED,), erases=("invitation", "private_key", "seats")),
+    Stage.SEALED: _Rule(
+        "sealed", follows=(Stage.INTRODUCED, Stage.AGREED), erases=("invitation", "seats", "master", "ref_key")
+    ),
+}
+# A standing study is SEALED again with each submission, and keeps the keys that the next one needs.
+_STANDING = _STUDY | {
+    Stage.SEALED: _Rule(
+        "sealed", follows=(Stage.INTRODUCED, Stage.AGREED, Stage.SEALED), erases=("invitation", "seats")
+    )
+}
+
+# Release 1 refuses a field that it does not know, so a home of pairs is written with these alone.
+_VERSION_1_FIELDS = frozenset(
+    {
+        *("version", "role", "address", "project_id", "token", "agreement", "invitation", "private_key", "master"),
+        *("ref_key", "invitation_expires_at", "introduced", "fingerprint", "sent", "sealed", "outcome"),
+    }
+)
+
+
+class Seat(BaseModel):
+    """What the inviter of a study keeps for one partner, until that partner has the study's key."""
+
+    invitation: Invitation
+    private_key: Hex256 | None = Field(repr=False)
+
+
+class SubmissionRecord(BaseModel):
+    """One sealed submission to a study, as the receipt shows it. A withdrawal has no file."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    number: int
+    sealed_at: AwareDatetime
+    rows: int
+    people_sent: int
+    people_withdrawn: int
+    set_aside: int = Field(description="Rows.")
+    file_name: str | None = None
+    file_sha256: Hex256 | None = None
 
 
 class Sent(BaseModel):
@@ -54,11 +100,14 @@ class Sent(BaseModel):
 
 
 class Saved(BaseModel):
-    """The content of `pivotlink.json`. It changes its stage only through `entering`."""
+    """The content of `pivotlink.json`. It changes its stage only through `entering`.
+
+    Version 1 is the home of a project of pairs, and version 2 that of a study.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 1
     role: Role
     address: Address
     project_id: Hex128
@@ -67,7 +116,7 @@ class Saved(BaseModel):
 
     invitation: Invitation | None
     private_key: Hex256 | None = Field(repr=False)
-    master: Hex256 | None = Field(None, repr=False)
+    master: Hex256 | None = Field(None, repr=False, description="The key of the encoding: in a study, the study's key.")
     ref_key: Hex256 | None = Field(repr=False)
 
     invitation_expires_at: AwareDatetime | None = Field(None, description="Known to the inviter.")
@@ -77,10 +126,25 @@ class Saved(BaseModel):
     sealed: bool = False
     outcome: Outcome | None = None
 
+    party: str | None = Field(None, description="This owner's name in a study.")
+    seats: dict[str, Seat] = Field({}, repr=False)
+    export_key: Hex256 | None = Field(None, repr=False, description="No stage erases it.")
+    encoder: Hex256 | None = Field(None, description="Its digest under the study's key, when that was agreed.")
+    submissions: tuple[SubmissionRecord, ...] = ()
+
+    @model_serializer(mode="wrap")
+    def _fields_of_its_version(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {name: value for name, value in serialize(self).items() if self.is_study or name in _VERSION_1_FIELDS}
+
+    @property
+    def is_study(self) -> bool:
+        """Whether the project's result is person keys, and not pairs."""
+        return self.version == 2
+
     @property
     def stage(self) -> Stage:
         """The last stage that this home has entered."""
-        return next(stage for stage in reversed(Stage) if getattr(self, STAGES[stage].shown_by))
+        return next(stage for stage, rule in reversed(self._stages().items()) if getattr(self, rule.shown_by))
 
     def has_reached(self, stage: Stage) -> bool:
         """Whether the home is at this stage, or past it."""
@@ -88,8 +152,13 @@ class Saved(BaseModel):
 
     def entering(self, stage: Stage, **learnt: Any) -> Self:
         """The state at the next stage: with what was learnt on the way, and without the secrets that are spent."""
-        rule = STAGES[stage]
-        entered = self.model_copy(update=learnt | dict.fromkeys(rule.erases))
+        rule = self._stages()[stage]
+        entered = self.model_copy(update=learnt | {name: {} if name == "seats" else None for name in rule.erases})
         if self.stage not in rule.follows or entered.stage is not stage:
             raise RuntimeError(f"A home cannot go from {self.stage} to {stage}.")
         return entered
+
+    def _stages(self) -> dict[Stage, _Rule]:
+        if not self.is_study:
+            return _PAIRS
+        return _STANDING if Agreement.model_validate_json(self.agreement).terms.standing else _STUDY

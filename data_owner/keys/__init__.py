@@ -1,1 +1,1 @@
-"""The secrets and their arithmetic: the `invitation`, the key `exchange`, and the `refs`."""
+"""The secrets and their arithmetic: the `invitation`, the key `exchange`, a `study`'s key, and the `refs`."""

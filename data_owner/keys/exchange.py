@@ -12,7 +12,7 @@ from data_owner.errors import MismatchError
 from protocol.messages import Confirmation, KeyShare, Role
 
 _PROTOCOL = "pivotlink/1"
-_START_AGAIN = "No record was sent. Delete the project, and start again with a new invitation."
+START_AGAIN = "No record was sent. Delete the project, and start again with a new invitation."
 
 # In this order: another key spoils all three tags, and another schema spoils the encoder's as well.
 _MISMATCHES = {
@@ -42,7 +42,7 @@ class Exchange:
         if not hmac.compare_digest(partner.tag, self._share_tag(self.role.partner, theirs)):
             raise MismatchError(
                 "The other owner's key share was not made with this invitation, "
-                f"or the linkage unit changed it on the way. {_START_AGAIN}",
+                f"or the linkage unit changed it on the way. {START_AGAIN}",
                 code="key-share-forged",
             )
         private_key = X25519PrivateKey.from_private_bytes(self.private_key)
@@ -50,19 +50,19 @@ class Exchange:
             shared = private_key.exchange(X25519PublicKey.from_public_bytes(theirs))
         except ValueError:  # a point of low order, which would force a known secret
             raise MismatchError(
-                f"The other owner's key share is not a usable key. {_START_AGAIN}", code="key-share-unusable"
+                f"The other owner's key share is not a usable key. {START_AGAIN}", code="key-share-unusable"
             ) from None
         ours = private_key.public_key().public_bytes_raw()
         public_keys = (ours, theirs) if self.role is Role.INVITER else (theirs, ours)
-        return _derive(shared, self.project_id, "master", *public_keys, salt=self.secret)
+        return derive(shared, self.project_id, "master", *public_keys, salt=self.secret)
 
     def _share_tag(self, role: Role, public_key: bytes) -> str:
-        return _tag(_derive(self.secret, self.project_id, "auth"), role, public_key)
+        return _tag(derive(self.secret, self.project_id, "auth"), role, public_key)
 
 
 def confirmation(master: bytes, project_id: str, role: Role, agreement: str, encoder_digest: bytes) -> Confirmation:
     """Every tag is keyed, so the linkage unit cannot test a guess at the schema against one."""
-    key = _derive(master, project_id, "confirm")
+    key = derive(master, project_id, "confirm")
     return Confirmation(
         key=_tag(key, role, "key"),
         terms=_tag(key, role, "terms", hashlib.sha256(agreement.encode()).digest()),
@@ -74,23 +74,24 @@ def check_confirmation(received: Confirmation, expected: Confirmation) -> None:
     """Name the first thing on which the owners differ, if any."""
     for part, cause in _MISMATCHES.items():
         if not hmac.compare_digest(getattr(received, part), getattr(expected, part)):
-            raise MismatchError(f"{cause} {_START_AGAIN}", code="confirmation-differs", part=part)
+            raise MismatchError(f"{cause} {START_AGAIN}", code="confirmation-differs", part=part)
 
 
 def fingerprint(master: bytes, project_id: str) -> str:
     """128 bits, in groups that can be read out on the phone."""
-    return _derive(master, project_id, "fingerprint")[:16].hex(" ", 2)
+    return derive(master, project_id, "fingerprint")[:16].hex(" ", 2)
 
 
-def _derive(key: bytes, project_id: str, purpose: str, *context: bytes, salt: bytes | None = None) -> bytes:
-    return HKDF(SHA256(), 32, salt, _frame(_PROTOCOL, project_id, purpose, *context)).derive(key)
+def derive(key: bytes, project_id: str, purpose: str, *context: bytes, salt: bytes | None = None) -> bytes:
+    """A key of 32 bytes for one purpose in one project, by HKDF-SHA256."""
+    return HKDF(SHA256(), 32, salt, frame(_PROTOCOL, project_id, purpose, *context)).derive(key)
 
 
 def _tag(key: bytes, *parts: str | bytes) -> str:
-    return hmac.digest(key, _frame(*parts), "sha256").hex()
+    return hmac.digest(key, frame(*parts), "sha256").hex()
 
 
-def _frame(*parts: str | bytes) -> bytes:
+def frame(*parts: str | bytes) -> bytes:
     """Each part after its length, so that no two lists of parts give the same bytes."""
     encoded = (part.encode() if isinstance(part, str) else part for part in parts)
     return b"".join(len(part).to_bytes(4, "big") + part for part in encoded)

@@ -12,9 +12,10 @@ from data_owner.reporting import printable
 from protocol.errors import InputError, describe_faults
 from protocol.messages import Hex128, Hex256, Token
 from protocol.schema import Schema
-from protocol.terms import Origin, Terms
+from protocol.terms import Delivery, Origin, Terms
 
 MAX_INVITATION_BYTES = 2**20
+_MAX_PURPOSE = 2000  # characters: a paragraph, with the number of an ethics approval
 
 _VERSION = "1"
 _START = re.compile(r"pivotlink([0-9]{1,4})\.")
@@ -25,12 +26,16 @@ _ASK_AGAIN = "Copy all of it again, or ask the other owner to send it as an atta
 
 
 class Agreement(BaseModel):
-    """What the owners agree on. The linkage unit is told the terms, and never the schema."""
+    """What the owners agree on. The linkage unit is told the terms, and never the schema or the purpose.
+
+    Release 1 refuses a key that it does not know, so here and in an invitation a later key is left out while unused.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", serialize_by_alias=True)
 
     terms: Terms
     record_schema: Schema | None = Field(alias="schema")
+    purpose: str | None = Field(None, max_length=_MAX_PURPOSE, exclude_if=lambda purpose: purpose is None)
 
     @model_validator(mode="after")
     def _schema_fits_terms(self) -> Self:
@@ -61,6 +66,14 @@ class Invitation(BaseModel):
     join_token: Token = Field(repr=False)
     secret: Hex256 = Field(repr=False)
     agreement: AgreementText
+    party: str | None = Field(None, exclude_if=lambda party: party is None, description="Whose seat in a study it is.")
+
+    @model_validator(mode="after")
+    def _names_a_partner_of_a_study(self) -> Self:
+        terms = Agreement.model_validate_json(self.agreement).terms
+        if self.party not in (terms.names[1:] if terms.result is Delivery.KEYS else (None,)):
+            raise ValueError("an invitation to a study is for one of its partners, and no other names a party")
+        return self
 
     def to_text(self) -> str:
         """One line of letters, digits and dots, which ends in a checksum."""

@@ -1,10 +1,8 @@
-"""The key agreement, step by step through the linkage unit. A step that is already done is skipped or repeated."""
+"""Two owners' key agreement, through the linkage unit. A step that is already done is skipped or repeated."""
 
-from data_owner.errors import MismatchError
 from data_owner.home.state import Stage
 from data_owner.keys.exchange import Exchange, check_confirmation, confirmation, fingerprint
 from data_owner.project.session import Session
-from protocol.errors import Cause, RefusedError
 from protocol.messages import Confirmation, Role
 from protocol.schema import Schema
 
@@ -39,16 +37,8 @@ def confirm(session: Session, schema: Schema, master: bytes) -> Confirmation:
         confirmation(master, saved.project_id, role, saved.agreement, digest)
         for role in (saved.role, saved.role.partner)
     )
-    try:
+    with session.confirming():
         session.client.put_confirmation(ours)
-    except RefusedError as refusal:
-        if refusal.code != Cause.CONFLICT:
-            raise
-        raise MismatchError(
-            "Your encoder or terms differ from those that you confirmed earlier in this project. "
-            "Go back to the release of Pivotlink that you began with, or start a new project.",
-            code="confirmation-changed",
-        ) from None
     return theirs
 
 

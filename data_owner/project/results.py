@@ -6,7 +6,6 @@ import polars as pl
 
 from data_owner.errors import MismatchError
 from data_owner.home.state import Sent
-from data_owner.home.tables import read_table, write_table
 from data_owner.project.session import Session
 from protocol.messages import Grade
 from protocol.terms import Pairing
@@ -45,19 +44,19 @@ def fetch_matches(session: Session) -> int:
     else:  # a word that this release does not know is no reason to be sure, and must not reach a spreadsheet
         grade = pl.col("grade").replace_strict({Grade.SURE.value: Grade.SURE.value}, default=Grade.DOUBTFUL.value)
         pairs = pairs.with_columns(grade)
-    own = read_table(session.home.refs)
+    own = session.home.read_table("refs")
     matches = pairs.join(own, left_on=pl.col("ref").str.decode("hex"), right_on="ref", how="left").drop("ref_right")
     if matches["id"].has_nulls():
         raise MismatchError(
             "The linkage unit returned refs that you never sent. Tell its operator.", code="unknown-refs"
         )
-    write_table(matches.select("id", pl.exclude("id")).sort("ref", "partner_ref", "id"), session.home.matches)
+    session.home.write_table("matches", matches.select("id", pl.exclude("id")).sort("ref", "partner_ref", "id"))
     return len(pairs)
 
 
 def read_matches(session: Session) -> Matches:
     """What `fetch_matches` has kept."""
-    table = read_table(session.home.matches)
+    table = session.home.read_table("matches")
     if "rows" not in table.columns:  # under release 1, an ID had one row
         table = table.with_columns(rows=1)
     pairs = table.unique(["ref", "partner_ref"])
@@ -74,4 +73,4 @@ def read_set_aside(session: Session, sent: Sent) -> pl.DataFrame | None:
     """The numbers and reasons of the rows that were set aside. None if release 1 sent the file, for it kept none."""
     if not sent.set_aside:
         return pl.DataFrame(schema={"row": pl.UInt32, "reason": pl.String})
-    return None if sent.rows is None else read_table(session.home.set_aside)
+    return None if sent.rows is None else session.home.read_table("set-aside")

@@ -52,7 +52,7 @@ def receive_matches(session: Session) -> Outcome:
         if not results.fetch_matches(session):
             outcome = without_estimate(outcome)
         session.enter(Stage.DONE, outcome=outcome)
-    session.home.refs.unlink(missing_ok=True)
+    session.home.remove_table("refs")
     return outcome
 
 

@@ -6,7 +6,6 @@ import numpy as np
 import polars as pl
 
 from data_owner.home.state import Sent, Stage
-from data_owner.home.tables import write_table
 from data_owner.keys.refs import make_refs
 from data_owner.project.session import Session
 from data_owner.records.preparation import EncodedFile
@@ -55,9 +54,9 @@ class Submission:
             session.reporter.note("The file has changed since part of it was sent, so the upload starts afresh.")
             session.client.discard_chunks()
             held.clear()
-        write_table(self._table, session.home.refs)
+        session.home.write_table("refs", self._table)
         if sent.set_aside:
-            write_table(self._encoded.set_aside, session.home.set_aside)
+            session.home.write_table("set-aside", self._encoded.set_aside)
         session.enter(Stage.SENDING, sent=sent)
 
         for number in range(self.seal.chunks):

@@ -10,7 +10,7 @@ def test_the_public_names_are_these_and_all_are_documented():
     public = {name for name, value in vars(data_owner).items() if name[0] != "_" and not inspect.ismodule(value)}
     assert public == set(data_owner.__all__)
     assert public == {
-        *("invite", "join", "link", "status", "delete", "Project", "Result"),
+        *("invite", "join", "link", "status", "delete", "set_passphrase", "Project", "Result"),
         *("check", "draft_schema", "Findings", "Draft"),
         *("dedupe", "Duplicates"),
         *("PivotlinkError", "InputError", "RefusedError", "UnreachableError", "MismatchError", "ProjectEndedError"),
