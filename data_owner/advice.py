@@ -104,6 +104,7 @@ ADVICE: dict[str, str] = {
     "sealed-elsewhere": "Use that copy as [home].",
     # Starting
     "schema-or-bits": "Give either [schema], or [external_bits] for filters that were made elsewhere.",
+    "hand-out-key": "<status> and <link> do that for those who have joined.",
     "invitation-too-long": "Give the line that <invite> printed.",
     "no-invitation": "The other owner gets it from <invite>.",
     "plain-http": "Use an https:// URL, or pass [allow_http] if you trust the whole network.",

@@ -92,12 +92,10 @@ def invite(
             code="bad-api-key",
         )
 
-    folder = Path(invitations) if named and invitations is not None else None
-    if folder:
-        invitation_files.prepare(folder, named)
-
     own, reporter = Home(Path(home), passphrase), Reporter(PYTHON.notes(on_note))
     own.create()
+    if folder := Path(invitations) if named and invitations is not None else None:
+        invitation_files.prepare(folder, named)
     with own.locked(), closing(Transport(address, reporter)) as transport:
         if not own.in_use:
             _protect(own, passphrase)
@@ -118,6 +116,10 @@ def invite(
     texts = {partner: invitation.to_text() for partner, invitation in unspent.items()}
     if spent := [partner for partner in named if partner not in texts]:
         reporter.note(f"These have joined already, and need no invitation: {', '.join(spent)}.")
+    if saved.is_study and agreement.record_schema:
+        reporter.note(
+            Note("Your partners cannot send records until you hand out the study's key.", code="hand-out-key")
+        )
     if folder:
         invitation_files.write(folder, texts)
     return texts if named else texts[session.terms.names[1]]

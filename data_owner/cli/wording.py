@@ -1,10 +1,12 @@
 """Terms, states and outcomes, in words for someone who is no cryptographer."""
 
 from data_owner import Project, Result
+from data_owner.cli import study_terms
 from data_owner.reporting import printable
 from protocol.messages import Caveat, Outcome, State
 from protocol.schema import Schema
-from protocol.terms import Method, Origin, Pairing, Terms
+from protocol.studies import StudyOutcome
+from protocol.terms import Delivery, Method, Origin, Pairing, Terms
 
 _LINK = "run `data-owner link FILE --out matches.csv`"
 
@@ -27,6 +29,7 @@ _OTHER_CAVEAT = (
     "The linkage unit has a doubt about the links that your release of Pivotlink cannot explain. Check a sample of "
     "them before you use them, and upgrade Pivotlink to read the reason."
 )
+_NO_ESTIMATE = "There is no estimate of the false links: the terms fix the threshold, or the links are too few."
 _NO_LINKS = "Nobody was linked. The two files may have no people in common."
 _READ_DIFFERENTLY = (
     "Or one was read wrongly: a field from the wrong column, day and month in the other order, or names in another "
@@ -38,25 +41,29 @@ _ENCODED_DIFFERENTLY = "Or their filters were made with different secrets or sch
 def project_table(project: Project) -> str:
     """What `join` and `status` show."""
     terms = project.terms
+    is_study = terms.result is Delivery.KEYS
+    pairs = "one-to-one" if terms.pairs is Pairing.ONE_TO_ONE else "all: a person may have several partners"
     no_fingerprint = "not agreed yet" if project.schema else "none: the key was agreed elsewhere"
     rows = {
         "Project": f"{project.project_id} (you are the {project.role})",
+        **study_terms.parties(project),
         "Linkage unit": project.server,
         "Fields": _fields(project.schema, terms),
         **({"Expected": expected} if project.schema and (expected := _expectations(project.schema)) else {}),
         "Threshold": _threshold(terms),
-        "Pairs": "one-to-one" if terms.pairs is Pairing.ONE_TO_ONE else "all: a person may have several partners",
+        **(study_terms.terms(project) if is_study else {"Pairs": pairs}),
         "Method": f"lsh: aims to find {terms.recall:.2%} of the pairs" if terms.method is Method.LSH else terms.method,
         "Records": f"at most {terms.max_records:,} people from each owner",
         "Variants": _variants(terms),
         "Grades": _grades(terms),
         "Calibration": _calibration(terms),
         "Fingerprint": project.fingerprint or no_fingerprint,
-        "State": f"{project.state}: {_next_step(project)}",
+        "State": f"{project.state}: {(is_study and study_terms.next_step(project)) or _next_step(project)}",
+        **({"Your home": "encrypted under a passphrase"} if project.has_passphrase else {}),
         "Expires": f"{project.expires_at:%Y-%m-%d %H:%M %Z}",
     }
     lines = list(rows.items())
-    if isinstance(project.outcome, Outcome):
+    if project.outcome:
         first, *others = decision(project.outcome, terms).split("\n")
         lines += [("Decision", first), *(("", line) for line in others)]
     return "\n".join(f"{name and name + ':':<14}{printable(value)}" for name, value in lines)
@@ -79,10 +86,13 @@ def summary(result: Result) -> str:
     return "\n".join(lines)
 
 
-def decision(outcome: Outcome, terms: Terms) -> str:
+def decision(outcome: Outcome | StudyOutcome, terms: Terms) -> str:
     """Which threshold was applied and why, how good the links are thought to be, and how well the search did."""
     caveats = dict.fromkeys(_CAVEATS.get(caveat, _OTHER_CAVEAT) for caveat in outcome.caveats)
-    lines = [_choice(outcome, terms), *(f"Warning: {caveat}" for caveat in caveats)]
+    warnings = [f"Warning: {caveat}" for caveat in caveats]
+    if isinstance(outcome, StudyOutcome):
+        return "\n".join([_estimate(outcome) or _NO_ESTIMATE, *warnings])
+    lines = [_choice(outcome, terms), *warnings]
     if outcome.exact_search:
         lines.append("The exact search was run, since it was no slower than lsh here.")
     elif outcome.recall is not None:
@@ -97,11 +107,15 @@ def _choice(outcome: Outcome, terms: Terms) -> str:
     if outcome.basis == "cautious":
         return f"{threshold}, a cautious cut: there were too few records to choose one, or to estimate the false links."
     chosen = f"{threshold}, chosen from the data." if outcome.basis == "estimated" else f"{threshold}."
+    return f"{chosen} {_estimate(outcome)}".rstrip()
+
+
+def _estimate(outcome: Outcome | StudyOutcome) -> str:
     if outcome.false_link_share is None:
-        return chosen
+        return ""
     share = "under 0.1%" if outcome.false_link_share < 0.001 else f"{outcome.false_link_share:.1%}"
     doubt = ", but the true share may be much higher" if outcome.caveats else ""
-    return f"{chosen} Estimated share of false links: {share}{doubt}."
+    return f"Estimated share of false links: {share}{doubt}."
 
 
 def _variants(terms: Terms) -> str:
@@ -160,11 +174,12 @@ def _threshold(terms: Terms) -> str:
 
 
 def _next_step(project: Project) -> str:
+    other = next((name for name in project.terms.parties if name != project.name), "the other owner")
     match project.state:
         case State.INVITED:
-            return "the other owner has not joined yet"
+            return f"{other} has not joined yet"
         case State.AGREEING | State.UPLOADING if project.sealed:
-            return f"your {project.records_sent:,} records are sealed; the other owner's are awaited"
+            return f"your {project.records_sent:,} records are sealed; {other}'s are awaited"
         case State.AGREEING | State.UPLOADING:
             return f"to send your records, {_LINK}"
         case State.QUEUED:

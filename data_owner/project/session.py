@@ -128,6 +128,7 @@ class StudySession(_Session[StudyStatus]):
     def __init__(self, home: Home, transport: Transport, reporter: Reporter) -> None:
         super().__init__(home, reporter)
         self.client = StudyClient(transport, self.saved.project_id, self.saved.token)
+        self.has_confirmed = False  # so that a partner who waits for the key posts its confirmation once a command
 
     def check_seat(self, party: str) -> None:
         """Stop unless the linkage unit takes this owner for the party that it is."""

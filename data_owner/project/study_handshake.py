@@ -22,7 +22,8 @@ _INVITER = 0  # its position
 
 class _Confirmed(NamedTuple):
     pairwise_key: bytes
-    expected: Confirmation
+    ours: Confirmation
+    theirs: Confirmation
 
 
 def introduce(session: StudySession) -> None:
@@ -112,8 +113,10 @@ def _hand_out_key(session: StudySession, status: StudyStatus) -> None:
                 continue
             exchange = _exchange(session, seat.invitation, seat.private_key)
             with _naming(name):
-                confirmed = _confirm(session, exchange, position, mail.key_share)
-                check_confirmation(mail.confirmation, confirmed.expected)
+                confirmed = _confirmations(session, exchange, mail.key_share)
+                with session.confirming():  # before the check, so that the partner learns of a mismatch too
+                    session.client.put_mail(position, confirmed.ours)
+                check_confirmation(mail.confirmation, confirmed.theirs)
             session.client.put_mail(position, study.wrap(key, confirmed.pairwise_key, exchange.project_id))
         session.update(seats={other: kept for other, kept in session.saved.seats.items() if other != name})
     if not session.saved.seats:
@@ -125,30 +128,31 @@ def _collect_key(session: StudySession) -> None:
     saved, mail = session.saved, session.client.mailbox(_INVITER)
     assert saved.invitation  # erased only with the agreement
     assert saved.private_key
-    if not mail.key_share:
+    if not mail.key_share or (session.has_confirmed and not mail.confirmation):
         return
     exchange = _exchange(session, saved.invitation, saved.private_key)
     with _naming(session.terms.names[_INVITER]):
-        confirmed = _confirm(session, exchange, _INVITER, mail.key_share)
-        if mail.confirmation:
-            check_confirmation(mail.confirmation, confirmed.expected)
-    if mail.confirmation and mail.wrapped_key:
+        confirmed = _confirmations(session, exchange, mail.key_share)
+        if not mail.confirmation:  # the inviter's is an answer to ours
+            with session.confirming():
+                session.client.put_mail(_INVITER, confirmed.ours)
+            session.has_confirmed = True
+            return
+        check_confirmation(mail.confirmation, confirmed.theirs)
+    if mail.wrapped_key:
         key = study.unwrap(mail.wrapped_key, confirmed.pairwise_key, exchange.project_id)
         held = held_with(key, saved.project_id, session.terms.names, saved.agreement)
         session.enter(Stage.AGREED, encoder=_encoder_digest(session, key).hex(), **held)
 
 
-def _confirm(session: StudySession, exchange: Exchange, other: int, share: KeyShare) -> _Confirmed:
-    """Post this side's confirmation before the other's is checked, so that both learn of a mismatch."""
+def _confirmations(session: StudySession, exchange: Exchange, share: KeyShare) -> _Confirmed:
     pairwise_key = exchange.master(share)
     digest = _encoder_digest(session, pairwise_key)
     ours, theirs = (
         confirmation(pairwise_key, exchange.project_id, role, session.saved.agreement, digest)
         for role in (exchange.role, exchange.role.partner)
     )
-    with session.confirming():
-        session.client.put_mail(other, ours)
-    return _Confirmed(pairwise_key, theirs)
+    return _Confirmed(pairwise_key, ours, theirs)
 
 
 def _exchange(session: StudySession, invitation: Invitation, private_key: str) -> Exchange:

@@ -20,7 +20,7 @@ class Request:
     def route(self):
         """Such as `PUT /chunks/0`: the path within the project, without its query."""
         path = urlsplit(self.path).path
-        if path.startswith("/v1/projects/"):
+        if path.startswith(("/v1/projects/", "/v2/projects/")):
             path = "/" + "/".join(path.split("/")[4:])
         return f"{self.method} {path}"
 
