@@ -42,6 +42,7 @@ _LARGEST_SAMPLE = 40_000  # so that the cost grows only with the larger file, an
 _DOUBT = 0.4  # decoys can understate chance matches by this share, where the files differ in quality
 _FLAT = 0.5  # levels whose gain is within so many standard errors of the best are as good
 _PRICE_AMONG_ALL = 2  # under all pairs, a false one merges two histories, and a missed one often has a sibling
+_COMMON_CHANCE = 0.05  # of the queries without a partner
 _LEAST_IDLE_SHARE = 0.01  # of the queries count as unlinked, so that even at full overlap a lower threshold has a price
 _UNSEEN_LINKS = 5  # assumed to be spread evenly below the true links that a sample happens to show
 _MOST_NON_MATCHES_A_RECORD = 3  # at a lower threshold, the search drowns in pairs that cannot be told apart
@@ -202,6 +203,7 @@ def _best_level(forecast: _Forecast, lowest: int, cautious: int, span: float, sc
     luck = np.sqrt(forecast.by_chance)
     gain = forecast.true - forecast.price * forecast.false - luck
     wary = gain - _DOUBT * forecast.by_chance
+    lowest = max(lowest, _lowest_reliable(forecast, gain))
     if wary[lowest:].max() * scale < _FEW_LINKS:  # then a loose one is likelier a non-match than one of them
         lowest = max(lowest, cautious)
     gain[:lowest] = wary[:lowest] = -np.inf
@@ -216,6 +218,17 @@ def _best_level(forecast: _Forecast, lowest: int, cautious: int, span: float, sc
             return level
     beyond_non_matches = int(np.count_nonzero(forecast.false * scale > _NEGLIGIBLE_LINKS))
     return min(TOP, max(cautious, beyond_non_matches))
+
+
+def _lowest_reliable(forecast: _Forecast, gain: Floats) -> int:
+    """Where chance matches are common, a small error in the decoys looks like thousands of partners.
+
+    So once they are common, and the gain has fallen clearly below its best so far, nothing lower counts.
+    """
+    best_so_far = np.maximum.accumulate(gain[::-1])[::-1]
+    has_fallen = best_so_far - gain > 3 * np.sqrt(forecast.by_chance + 1)
+    are_common = forecast.by_chance > _COMMON_CHANCE * (forecast.queries - forecast.true.clip(0)) + 10
+    return int(np.flatnonzero(has_fallen & are_common).max(initial=0))
 
 
 def _look_like_relatives(forecast: _Forecast, level: int, cautious: int) -> bool:

@@ -128,7 +128,7 @@ def _densities(levels: Levels, span: float, repeated: float) -> tuple[Floats, Fl
     most_same = _SAME_MARGIN * (counts[nearly_equal].sum() + _CHANGED * repeated) / ((1 - _NEARLY_EQUAL) * span)
     fading = np.exp(np.minimum(0, closeness(span) - _SAME_THIN_BELOW) / _SAME_THINNING)
     if repeated >= _OFTEN_REPEATED:
-        fading[closeness(span) >= _SAME_THIN_BELOW] = _PILED_UP
+        fading *= _PILED_UP
     density = _smooth(counts, _SMOOTHING * span)
     return density, np.where(nearly_equal, 0, density - most_same * fading)
 
