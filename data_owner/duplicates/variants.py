@@ -39,7 +39,6 @@ _ROLES = dict.fromkeys(HOUSEHOLD, FieldRole.PLACE) | {
     Attribute.BIRTH_DATE: FieldRole.BIRTH,
     Attribute.SEX: FieldRole.SEX,
 }
-_OF_BIRTH = "birth|born|dob|geb|nais|nac|nasc"
 _BIRTH_PARTS = {Attribute.BIRTH_YEAR: 4, Attribute.BIRTH_MONTH: 2, Attribute.BIRTH_DAY: 2}  # and their digits
 # Most Vietnamese given names start with one of these, which tells only the sex and is often left out.
 _SEX_MARK = "^(?:thi|van) "
@@ -86,9 +85,6 @@ class Variants:
 def _with_roles(values: pl.DataFrame, schema: Schema) -> tuple[pl.DataFrame, list[tuple[FieldRole, FieldSpec]]]:
     """A year, month and day of birth in three fields become one date, so that they can be swapped or partly known."""
     attributes = attributes_of(schema)
-    dates = [name for name, attribute in attributes.items() if attribute is Attribute.BIRTH_DATE]
-    for name in sorted(dates, key=lambda name: not re.search(_OF_BIRTH, header_key(name)))[1:]:
-        attributes[name] = Attribute.OTHER  # nobody is born twice, and a day of admission may differ in every row
     named = {attribute: name for name, attribute in reversed(attributes.items())}
     specs = dict(schema.fields)
     year = named.get(Attribute.BIRTH_YEAR)

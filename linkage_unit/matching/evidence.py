@@ -33,6 +33,7 @@ _FREE_PAIRS = 500_000_000  # of a record and one of the reference sample, which 
 _LEAST_REFERENCE = 1024  # a sample of this size gives four fifths of the gain of the whole file. By trial
 _USUAL_SAMPLE = 1000  # records, whose median commonness is then known to about 0.002
 _COMPLETE = 0.9  # without a calibration, this quantile of the set bits stands for a complete record
+_SAME_BLANKS = 0.5  # how far two records' blanks are taken to be in the same fields, between independent and nested
 _AT_ONCE = 2**18  # pairs, whose filters take 64 MB
 
 
@@ -82,11 +83,13 @@ class Scale:
         """The share of a complete record in which each pair agrees, and the share that both have but that differs.
 
         The union of two filters shows how much they hold between them, so chance collisions drop out. Which values
-        are missing cannot be seen, so the two records are taken to lack theirs independently.
+        are missing cannot be seen, and a field that is often blank is blank in both, so a middle course is taken.
         """
         ours, theirs = self.share(pairs.left), self.share(pairs.right)
         agreement = ours + theirs - self.share(pairs.left + pairs.right - pairs.common)
-        in_both = np.minimum(np.minimum(ours, theirs), np.minimum(ours, 1) * np.minimum(theirs, 1))
+        nested = np.minimum(ours, theirs)
+        independent = np.minimum(nested, np.minimum(ours, 1) * np.minimum(theirs, 1))
+        in_both = independent + _SAME_BLANKS * (nested - independent)
         return agreement, np.maximum(in_both - agreement, 0)
 
     def dice(self, agreement: Floats | float) -> Floats:

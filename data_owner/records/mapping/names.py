@@ -17,7 +17,7 @@ from protocol.text import header_key, to_ascii
 
 PARTS = (Attribute.GIVEN_NAME, Attribute.MIDDLE_NAME, Attribute.SURNAME)
 
-_PARTICLES = frozenset(PARTICLES.split()) - {"thi"}  # which belongs to a given name
+_PARTICLES = frozenset(PARTICLES.split())
 _NEVER_GIVEN_NAMES = frozenset({"de", "den", "der", "ten", "ter", "von"})  # unlike the particles Ben, Di and Van
 _TITLES = frozenset(
     {"mr", "mrs", "ms", "miss", "mx", "mstr", "dr", "prof", "professor", "rev", "revd", "sir", "dame", "herr", "frau"}

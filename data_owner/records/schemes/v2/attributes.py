@@ -29,6 +29,7 @@ class Attribute(Enum):
 HOUSEHOLD = frozenset({Attribute.SURNAME, Attribute.ADDRESS, Attribute.POSTCODE, Attribute.PHONE})
 BIRTH = frozenset({Attribute.BIRTH_DATE, Attribute.BIRTH_YEAR, Attribute.BIRTH_MONTH, Attribute.BIRTH_DAY})
 
+_OF_BIRTH = "birth|born|dob|geb|nais|nac|nasc"
 _SHORT = (Kind.CODE, Kind.CATEGORY, Kind.NUMBER)
 # The kinds that a rule is for, and a pattern that is searched for in the header key of the field's name. The first
 # rule that fits wins: `prenom` is a given name before it is a `nom`.
@@ -65,12 +66,19 @@ _RULES = (
 
 
 def attributes_of(schema: Schema) -> dict[str, Attribute]:
-    """Each field's attribute. Beside a given name alone, a field called `name` is the surname, as in German."""
+    """Each field's attribute.
+
+    Beside a given name alone, a field called `name` is the surname, as in German. A date is the birth date, unless it
+    stands beside one that is called so.
+    """
     found = {name: _attribute(header_key(name), spec.kind) for name, spec in schema.fields.items()}
     unnamed = [name for name, attribute in found.items() if attribute is Attribute.FULL_NAME]
     lacking = {Attribute.GIVEN_NAME, Attribute.SURNAME}.difference(found.values())
     if len(unnamed) == len(lacking) == 1 and header_key(unnamed[0]) in ("name", "naam", "navn", "namn"):
         found[unnamed[0]] = lacking.pop()
+    dates = [name for name, attribute in found.items() if attribute is Attribute.BIRTH_DATE]
+    if any(re.search(_OF_BIRTH, header_key(name)) for name in dates):
+        found |= {name: Attribute.OTHER for name in dates if not re.search(_OF_BIRTH, header_key(name))}
     return found
 
 

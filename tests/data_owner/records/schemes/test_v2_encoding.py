@@ -105,7 +105,8 @@ def test_the_order_of_a_full_names_words_does_not_matter():
         (("jose manuel", "lopez romero"), [("jose", "lopez"), ("jose", "romero")]),
         (("mary ann", None), [("mary", None)]),
         (("j robert", "poole jr"), [("robert", "poole")]),
-        (("thi thanh", "van der berg"), []),
+        (("piet", "van der berg"), []),
+        (("thi thanh", "dang"), [("thanh", "dang")]),
     ],
 )
 def test_a_name_of_several_words_has_short_forms(names, forms):

@@ -9,14 +9,10 @@ from protocol.terms import Calibration
 
 # The evidence in the agreement of two values, in half bits. The figures gave the best links in a search over public
 # and generated tasks (docs/quality.md). What a household shares counts for less than it would by its rarity.
-_BY_KIND = {Kind.NAME: 20, Kind.DATE: 23, Kind.TEXT: 18, Kind.CODE: 20, Kind.CATEGORY: 11, Kind.NUMBER: 10}
-_BY_ATTRIBUTE = {
-    Attribute.SURNAME: 18,
-    Attribute.MIDDLE_NAME: 12,
-    Attribute.POSTCODE: 12,
-    Attribute.PHONE: 14,
-    Attribute.SEX: 6,
-}
+_BY_KIND = {Kind.NAME: 20, Kind.DATE: 22, Kind.TEXT: 18, Kind.CODE: 20, Kind.CATEGORY: 11, Kind.NUMBER: 10}
+_BY_ATTRIBUTE = {Attribute.MIDDLE_NAME: 12, Attribute.POSTCODE: 12, Attribute.PHONE: 14, Attribute.SEX: 8}
+# With an address, the likeliest wrong partner is a relative. The surname does not tell them apart, and the date does.
+_WITH_AN_ADDRESS = {Attribute.SURNAME: 16, Attribute.BIRTH_DATE: 27}
 
 _COMPLETE_BITS = 275  # 320 draws from 1,024 positions hit that many
 
@@ -24,8 +20,9 @@ _COMPLETE_BITS = 275  # 320 draws from 1,024 positions hit that many
 def shares_of(schema: Schema) -> dict[str, Fraction]:
     """Each field's evidence times its weight, over the sum for all fields."""
     attributes = attributes_of(schema)
+    by_attribute = _BY_ATTRIBUTE | (_WITH_AN_ADDRESS if Attribute.ADDRESS in attributes.values() else {})
     evidence = {
-        name: _BY_ATTRIBUTE.get(attributes[name], _BY_KIND[spec.kind]) * Fraction(str(spec.weight))
+        name: by_attribute.get(attributes[name], _BY_KIND[spec.kind]) * Fraction(str(spec.weight))
         for name, spec in schema.fields.items()
     }
     return {name: own / sum(evidence.values()) for name, own in evidence.items()}

@@ -6,12 +6,14 @@ from data_owner.records.schemes.scheme import ShortForms
 from data_owner.records.schemes.v2.attributes import Attribute, attributes_of
 from protocol.schema import Schema
 
-# Words that are no name by themselves, and so stay with the word that follows: van der Berg, Al Hassan, Thi Thanh.
+# Words that are no name by themselves, and so stay with the word that follows: van der Berg, Al Hassan.
 PARTICLES = (
     "abd abdel abdul abu al ben bin bint da dal das de degli del dela della den der di do dos du el ibn la las le los "
-    "mac mc o saint san st te ten ter thi van vom von zu zur"
+    "mac mc o saint san st te ten ter van vom von zu zur"
 )
 _PARTICLE = rf"\b((?:{PARTICLES.replace(' ', '|')})) "
+# Vietnamese puts one of these before most given names, and many files leave it out.
+_BEFORE_A_GIVEN_NAME = r"^(?:thi|van) "
 # An initial, a generation or a stray piece of a word is not the name that a person goes by.
 _NO_NAME = r"\b(?:[a-z0-9]|jr|sr|jnr|snr|ii|iii|iv)\b"
 
@@ -38,7 +40,10 @@ def short_forms(values: pl.DataFrame, schema: Schema) -> ShortForms:
 
 
 def _shortened(name: str, attribute: Attribute, place: int) -> pl.Expr:
-    words = pl.col(name).str.replace_all(_PARTICLE, "${1}").str.replace_all(_NO_NAME, "").str.extract_all("[a-z0-9]+")
+    value = pl.col(name)
+    if attribute is not Attribute.SURNAME:
+        value = value.str.replace(_BEFORE_A_GIVEN_NAME, "")
+    words = value.str.replace_all(_PARTICLE, "${1}").str.replace_all(_NO_NAME, "").str.extract_all("[a-z0-9]+")
     kept = words.list.get(place, null_on_oob=True)
     if attribute is Attribute.FULL_NAME:
         kept = pl.when(words.list.len() > -place).then(words.list.first() + " " + kept)
