@@ -1,6 +1,5 @@
 """A file's distinct records as arrays of codes, and the part that each field plays in telling people apart."""
 
-import re
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -11,7 +10,6 @@ from numpy.typing import NDArray
 from data_owner.duplicates.spelling import Indices, Lexicon
 from data_owner.records.schemes.v2.attributes import HOUSEHOLD, Attribute, attributes_of
 from protocol.schema import FieldSpec, Kind, Schema
-from protocol.text import header_key
 
 
 class FieldRole(Enum):

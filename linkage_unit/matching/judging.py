@@ -9,7 +9,7 @@ from linkage_unit.matching.evidence import Comparison, Floats, Scorer
 from linkage_unit.matching.kernels.bits import Rows
 from linkage_unit.matching.people import People, best_of_each, variant_pairs
 from linkage_unit.matching.threshold import Choice
-from linkage_unit.matching.threshold.coincidences import THIN, find_coincidences
+from linkage_unit.matching.threshold.coincidences import find_coincidences
 from protocol.messages import Caveat
 from protocol.terms import Terms
 
@@ -17,6 +17,7 @@ from protocol.terms import Terms
 # twins differ in about 0.85 of it, and a typing error costs about 0.35.
 _WHOLE_VALUE = 0.62
 _ENOUGH = 0.65  # or if it agrees in less than this part of a usual record: two names are 0.62 of three fields
+_THIN = 0.5  # of a usual record. Two names among five fields are less, and two names and a birth date are more
 _USUAL_PERSONAL_SHARE = 0.2  # where the terms do not say: a given name among five fields
 _MATTERS = 0.01  # a caveat is given if it concerns this share of the links, and
 _SOME_LINKS = 3  # at least so many
@@ -53,7 +54,7 @@ def judge(
 
     # Thin is judged against the files' usual records, since one of them may lack a field throughout.
     usual = min(float(np.median(scorer.scale.share(sizes))) for sizes in (pairs.left, pairs.right))
-    both_are_thin = scorer.scale.share(np.maximum(pairs.left, pairs.right)) < THIN * usual
+    both_are_thin = scorer.scale.share(np.maximum(pairs.left, pairs.right)) < _THIN * usual
     applies = {
         Caveat.FEW_FIELDS if estimate and estimate.few_fields else Caveat.EQUAL_RECORDS: coincidences.false_links,
         Caveat.THIN_RECORDS: np.count_nonzero(both_are_thin),

@@ -12,7 +12,7 @@ from linkage_unit.matching.kernels.compiling import kernel
 
 Strengths = NDArray[np.float64]
 
-NO_EDGE = 0.05  # what a pair of members without an edge counts against a merge
+NO_EDGE = 0.05  # what two members without an edge count against a merge: about the strength of a weak edge. By trial
 
 
 def merge(count: int, ones: Rows, others: Rows, strengths: Strengths) -> Rows:

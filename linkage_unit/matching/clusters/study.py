@@ -14,7 +14,7 @@ from linkage_unit.matching.candidates import Runner, Task
 from linkage_unit.matching.clusters.edges import PairSearch
 from linkage_unit.matching.clusters.keys import inherit_keys
 from linkage_unit.matching.clusters.memory import Arrays, Edges, File, Holding, Members, Memory, Names
-from linkage_unit.matching.clusters.merging import merge
+from linkage_unit.matching.clusters.merging import Strengths, merge
 from linkage_unit.matching.judging import rounded_share
 from linkage_unit.matching.kernels.bits import Packed, Rows
 from linkage_unit.matching.pairs import ScoredPairs
@@ -25,7 +25,10 @@ from protocol.terms import MAX_PAIRS, Terms
 _CAUTIOUS = 0.8  # the threshold within a file where nothing else suggests one
 # Few records have a duplicate in their own file, while their relatives are all there. So a pair within a file must
 # score this much more than one across files to start a merge.
-OWN_FILE = 0.08
+_OWN_FILE = 0.08
+# A person who has a better partner in the other file is likelier a twin than a duplicate of it. So an edge loses this
+# much of what it lacks of the best one at either end. Both were found by trial on the study in docs/quality.md.
+_RIVAL = 0.7
 _FEWEST_LINKS = 100  # with fewer, the presence of an estimate would tell a party whether its few people had matched
 
 
@@ -98,11 +101,22 @@ def _merge(count: int, starts: dict[str, int], edges: dict[Names, Edges], terms:
     for (left, right), each in edges.items():
         ones.append(each.hits["left"] + np.uint32(starts[left]))
         others.append(each.hits["right"] + np.uint32(starts[right]))
-        above = np.maximum(ScoredPairs(each.hits, None).dice - each.rule.threshold, 0)
-        # Near the top of the scale there is no room for the whole of that margin.
-        margin = min(OWN_FILE, (1 - each.rule.threshold) / 3) if left == right and terms.threshold == "auto" else 0
-        strengths.append(above - margin)
+        strengths.append(_strengths(each, terms, is_within=left == right))
     return merge(count, np.concatenate(ones), np.concatenate(others), np.concatenate(strengths))
+
+
+def _strengths(edges: Edges, terms: Terms, *, is_within: bool) -> Strengths:
+    """How far each edge lies above its threshold, less what speaks against it."""
+    scores, threshold = ScoredPairs(edges.hits, None).dice, edges.rule.threshold
+    above = np.maximum(scores - threshold, 0)
+    if is_within:  # near the top of the scale there is no room for the whole margin
+        return above - (min(_OWN_FILE, (1 - threshold) / 3) if terms.threshold == "auto" else 0)
+    best_rival = scores
+    for end in (edges.hits["left"], edges.hits["right"]):
+        best = np.zeros(int(end.max(initial=0)) + 1)
+        np.maximum.at(best, end, scores)
+        best_rival = np.maximum(best_rival, best[end])
+    return above - _RIVAL * (best_rival - scores)
 
 
 def _earlier_clusters(files: list[File], before: Memory) -> NDArray[np.intp]:

@@ -18,7 +18,7 @@ from protocol.terms import Pairing
 
 Flags = NDArray[np.bool_]
 
-THIN = 0.7  # a record is thin if it has less than this share of what the file's usual record has
+_THIN = 0.7  # a record is thin if it has less than this share of what the file's usual record has
 _AS_COMMON = 0.5  # equal pairs are coincidences if they are at least this common across the files, against within
 _OUTLYING = 8  # a group this large is a placeholder, in a file where
 _RARELY_REPEATED = 0.05  # less than this share of the groups have more than one record
@@ -65,7 +65,7 @@ def find_coincidences(
 def _kinds(side: Repeats, scale: Scale, few_fields: bool, screened: bool) -> tuple[Flags, Flags]:
     """Two sets of leaders that are judged apart: the thin, and the others that may be coincidences."""
     shares = scale.share(popcounts(side.people.words)[side.people.starts[:-1]])
-    is_thin = (side.sizes > 0) & (shares < THIN * np.median(shares[side.distinct]))
+    is_thin = (side.sizes > 0) & (shares < _THIN * np.median(shares[side.distinct]))
     has_placeholders = not screened and side.repeated_share < _RARELY_REPEATED
     return is_thin, ~is_thin & ((side.sizes >= 1) & few_fields | (side.sizes >= _OUTLYING) & has_placeholders)
 

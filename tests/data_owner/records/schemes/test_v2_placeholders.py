@@ -191,7 +191,7 @@ def test_fewer_of_them_are_only_noted_where_an_address_tells_people_apart():
 
 def test_the_sample_is_bounded_and_ignores_order_and_repeats(monkeypatch):
     monkeypatch.setattr(survey, "SAMPLED_ROWS", 100)
-    samples = [survey.Sample(schema_of(FIELDS)) for _ in range(2)]
+    samples = [survey.Sampler(schema_of(FIELDS)) for _ in range(2)]
     list(samples[0].watch([crowd()]))
     list(samples[1].watch(pl.concat([crowd().reverse(), crowd()]).iter_slices(70)))
     assert samples[0].rows.height == 100

@@ -56,19 +56,19 @@ def _date_parts(date: pl.Expr, names: list[pl.Expr]) -> list[tuple[pl.Expr, Toke
     """A date is its year, its month and its day, so that a partial one sets some of the bits of the whole one.
 
     Registers write 1 January for a birthday that they do not know. So its day and month are no evidence: only the
-    year's agreement counts, for six tenths of a date. The other four tenths are tied to the names as well, so that they
-    add nothing between different people, and two namesakes of different years disagree as much as two dates do.
+    year's agreement counts, for six tenths of a date. The other four tenths are tied to the initials as well. So they
+    add little between different people, and two namesakes of different years disagree as much as two dates do.
     """
     is_new_year = date.str.slice(4) == "0101"
     has_month = (date.str.slice(4, 2) != "00") & ~is_new_year
     has_day = has_month & (date.str.slice(6) != "00")
-    with_names = pl.concat_str(date.str.head(4), *names, ignore_nulls=True).str.replace_all(" ", "", literal=True)
+    with_initials = pl.concat_str(date.str.head(4), *(name.str.head(1) for name in names), ignore_nulls=True)
     return [
         (date.str.head(4), _year_tokens, Fraction(2, 10)),
         (pl.when(has_month).then(date.str.head(6)), _month_tokens, Fraction(3, 10)),
         (pl.when(has_day).then(date), _day_tokens, Fraction(5, 10)),
         (pl.when(is_new_year).then(date.str.head(4)), _new_year_tokens, Fraction(4, 10)),
-        (pl.when(is_new_year).then(with_names), _whole_value, Fraction(4, 10)),
+        (pl.when(is_new_year).then(with_initials), _whole_value, Fraction(4, 10)),
     ]
 
 

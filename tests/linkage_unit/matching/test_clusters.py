@@ -1,0 +1,170 @@
+"""A study's runs: the clusters against a plain reference, and what stays from one run to the next."""
+
+import io
+from collections import Counter
+from functools import cache
+from itertools import product
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from data_owner.records.preparation import encode_file
+from data_owner.records.reading import ReadOptions, as_input
+from data_owner.records.schemes import scheme_of
+from linkage_bench.people import DEFAULT_FIELDS
+from linkage_bench.people.population import KINDS
+from linkage_unit.matching import Holding, Task, cluster
+from linkage_unit.matching.clusters.keys import inherit_keys
+from linkage_unit.matching.clusters.memory import Memory
+from linkage_unit.matching.clusters.merging import NO_EDGE, merge
+from protocol.schema import Schema
+from protocol.terms import Terms
+from tests.linkage_unit.matching.cohorts import population, rows
+from tests.linkage_unit.matching.reference import Saved, families, pairs_of
+
+SCHEMA = Schema(fields={name: KINDS[name] for name in DEFAULT_FIELDS})
+TERMS = Terms.model_validate(scheme_of(SCHEMA).terms(SCHEMA) | {"result": "keys"})
+PEOPLE = population(households=0.3)
+
+
+def plain_merge(count, edges):
+    clusters = [{record} for record in range(count)]
+    for (one, other), strength in sorted(edges.items(), key=lambda edge: (-edge[1], edge[0])):
+        ours, theirs = (next(each for each in clusters if record in each) for record in (one, other))
+        total = sum(edges.get((min(pair), max(pair)), -NO_EDGE) for pair in product(ours, theirs))
+        if strength >= 0 and ours is not theirs and total >= -1e-9:
+            clusters = [each for each in clusters if each not in (ours, theirs)] + [ours | theirs]
+    return [next(n for n, each in enumerate(sorted(clusters, key=min)) if record in each) for record in range(count)]
+
+
+def merged(count, edges):
+    ends = np.array(list(edges), np.uint32).reshape(-1, 2).T
+    return merge(count, ends[0].copy(), ends[1].copy(), np.array(list(edges.values()), float)).tolist()
+
+
+@given(
+    st.dictionaries(
+        st.sampled_from([(one, other) for other in range(9) for one in range(other)]),
+        st.sampled_from([-0.2, -0.02, 0, 0.01, 0.03, 0.05, 0.1, 0.3]),
+    )
+)
+def test_clusters_are_those_of_the_plain_rule_in_whatever_order_the_edges_come(edges):
+    assert merged(10, edges) == merged(10, dict(reversed(edges.items()))) == plain_merge(10, edges)
+
+
+def test_one_weak_edge_does_not_chain_two_people():
+    assert merged(4, {(0, 1): 0.3, (2, 3): 0.3, (1, 2): 0.1}) == [0, 0, 1, 1]
+
+
+def test_a_key_stays_with_most_of_its_records_and_wins_a_merge_by_numbers():
+    old = np.arange(3 * 16, dtype=np.uint8).reshape(3, 16)
+    keys = inherit_keys(np.array([0, 1, 1, 2, 2, 2, 3], np.uint32), np.array([0, 0, 0, 1, 2, 2, -1]), old)
+    assert np.array_equal(keys[1:3], old[[0, 2]])
+    assert len({key.tobytes() for key in (*keys, old[1])}) == 5
+
+
+def holding(name, records):
+    """A ref is the true person's number, and then the place among that person's records."""
+    frame = pl.DataFrame(records).sort("person", maintain_order=True).with_row_index("id")
+    file = encode_file(as_input(frame), SCHEMA, bytes(32), ReadOptions())
+    kept = frame[file.ids.cast(int)].select("person", pl.int_range(pl.len()).over("person").alias("copy"))
+    return Holding(name, kept.to_numpy().astype(">u8", order="C").view(np.uint8), file.filters, file.people)
+
+
+def keys_of(clustering, holdings):
+    return {
+        (each.name, *ref): key.tobytes()
+        for each in holdings
+        for ref, key in zip(each.refs.view(">u8").tolist(), clustering.keys[each.name], strict=True)
+    }
+
+
+def faults(keys):
+    """How many keys mix people, and how many people are split."""
+    pairs = {(person, key) for (_, person, _), key in keys.items()}
+    return tuple(sum(count > 1 for count in Counter(pair[side] for pair in pairs).values()) for side in (1, 0))
+
+
+def partition(keys):
+    return {frozenset(record for record in keys if keys[record] == key) for key in set(keys.values())}
+
+
+@cache
+def first_run():
+    records = {
+        "registry": rows(PEOPLE[:600], 0.05, lambda person: 1 + (person["person"] % 20 == 0)),
+        "hospital": rows(PEOPLE[200:900], 0.1, seed=1),
+        "deaths": [row | {"postcode": ""} for row in rows(PEOPLE[:900:2], 0.1, seed=2)],
+    }
+    holdings = [holding(*each) for each in records.items()]
+    return records, holdings, cluster(holdings, TERMS, None, threads=2)
+
+
+def test_three_files_and_their_own_duplicates_cluster_in_any_order():
+    _, holdings, first = first_run()
+    keys = keys_of(first, holdings)
+    assert max(faults(keys)) <= 12
+    assert sum(keys["registry", person, 0] == keys["registry", person, 1] for person in range(0, 600, 20)) >= 29
+    assert first.outcome.false_link_share < 0.03
+    assert len({edges.rule.threshold for edges in Memory.from_arrays(first.memory).edges.values()}) > 2
+
+    again = keys_of(cluster(holdings[::-1], TERMS, None, threads=1), holdings)
+    assert partition(again) == partition(keys)
+    assert not set(again.values()) & set(keys.values())
+
+
+def test_a_top_up_searches_only_what_changed_and_keeps_keys_and_forgets_the_withdrawn():
+    records, holdings, first = first_run()
+    topped_up = holding("hospital", records["hospital"][20:] + rows(PEOPLE[100:200], 0.1, seed=3))
+    now, queries, stored = [holdings[0], topped_up, holdings[2]], [], io.BytesIO()
+    np.savez(stored, **first.memory)
+    stored.seek(0)
+
+    def counting(task, left, right, work):
+        queries.append(len(right))
+        return Task.run(task, left, right, work)
+
+    second = cluster(now, TERMS, dict(np.load(stored)), threads=2, runner=counting, checkpoints=Saved())
+    before, after = keys_of(first, holdings), keys_of(second, now)
+    assert len(queries) == 3
+    assert max(queries) < 150
+    assert sum(before.get(record, key) != key for record, key in after.items()) <= 3
+    assert sum(faults(after)) <= sum(faults(keys_of(cluster(now, TERMS, None, threads=2), now))) + 3
+    assert np.array_equal(Memory.from_arrays(second.memory).members["hospital"].refs, topped_up.refs)
+
+    without = cluster(now[:1], TERMS, second.memory, threads=1)
+    assert list(Memory.from_arrays(without.memory).edges) == [("registry", "registry")]
+    assert without.outcome.false_link_share is None
+
+
+@settings(max_examples=30)
+@given(st.integers(0, 999), st.sampled_from(["dice", "jaccard"]), st.sampled_from([0, 3, 40]))
+def test_edges_that_are_brought_up_to_date_equal_those_of_a_fresh_search(seed, measure, size):
+    rng, terms = np.random.default_rng(seed), Terms(filter_bits=128, measure=measure, threshold=0.7, result="keys")
+
+    def draw(name, filters, spare):
+        kept = np.flatnonzero(rng.random(len(filters) // 2) < 0.95)
+        variants = np.where(rng.random((len(kept), 1)) < 0.05, spare[: len(kept)], filters[2 * kept])
+        refs = np.stack([kept, kept], axis=1).astype(">u8").view(np.uint8)
+        both = np.stack([variants, filters[2 * kept + 1]], axis=1).reshape(-1, 16)
+        return Holding(name, refs, both, np.arange(len(kept), dtype=np.uint32).repeat(2))
+
+    *files, spare = families(seed, 128, (80, 2 * size, 60, 40), 20, 0.1, [0.3])
+    earlier, now = ([draw(name, filters, spare) for name, filters in zip("bac", files, strict=True)] for _ in range(2))
+    updated, fresh = (
+        Memory.from_arrays(cluster(now, terms, memory, threads=1).memory).edges
+        for memory in (cluster(earlier, terms, None, threads=1).memory, None)
+    )
+    assert {names: pairs_of(each.hits) for names, each in updated.items()} == {
+        names: pairs_of(each.hits) for names, each in fresh.items()
+    }
+
+
+@pytest.mark.parametrize("count", [0, 1])
+def test_a_study_with_nobody_left_has_no_keys(count):
+    empty = Holding("a", np.empty((0, 16), np.uint8), np.empty((0, 128), np.uint8), np.empty(0, np.uint32))
+    keys = cluster([empty] * count, TERMS, first_run()[2].memory, threads=1).keys
+    assert [each.shape for each in keys.values()] == [(0, 16)] * count
