@@ -42,6 +42,10 @@ ADVICE: dict[str, str] = {
     "several-sheets": "Choose one with [sheet].",
     "date-order-undecided": "Pass [date_order={best}] or [date_order={rival}].",
     "date-order-assumed": "Pass [date_order={best}] or [date_order={rival}].",
+    "date-order-differs": "If this export has another order, pass [date_order={rival}]. If those dates are typing "
+    "errors, pass [date_order={first}].",
+    "day-numbers-differ": "Pass [day_numbers=excel], [day_numbers=sas] or [day_numbers=unix], whichever this export "
+    "counts from, or export the dates as YYYY-MM-DD.",
     "six-digits-undecided": "If they are whole dates, pass [date_order=ymd], [date_order=dmy] or [date_order=mdy]. "
     "If they are months, export them as YYYY-MM.",
     "day-numbers-undecided": "Pass [day_numbers=excel], [day_numbers=sas] or [day_numbers=unix], whichever gives the "

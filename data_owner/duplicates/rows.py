@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from data_owner.records.people.encoded import RowTally, on_separated
 from data_owner.records.people.grouping import group_rows
-from data_owner.records.preparation import Preparation, RowTally, on_separated
+from data_owner.records.preparation import Preparation
 from data_owner.records.reading import Input, ReadOptions
 from data_owner.records.screening import Reason
 from data_owner.reporting import Note

@@ -11,7 +11,7 @@ from data_owner.output.result_files import set_aside_path, write_set_aside
 from data_owner.project import handshake, results
 from data_owner.project.session import Session
 from data_owner.project.submission import Submission
-from data_owner.records.preparation import EncodedFile
+from data_owner.records.people.encoded import EncodedFile
 from data_owner.records.source import Source
 from protocol.errors import InputError
 from protocol.messages import Outcome, State

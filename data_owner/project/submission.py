@@ -8,7 +8,7 @@ import polars as pl
 from data_owner.home.state import Sent, Stage
 from data_owner.keys.refs import make_refs
 from data_owner.project.session import Session
-from data_owner.records.preparation import EncodedFile
+from data_owner.records.people.encoded import EncodedFile
 from protocol.messages import Seal
 from protocol.terms import Terms
 from protocol.wire import MAX_CHUNK_BYTES, REF_BYTES, Chunk, pack

@@ -2,72 +2,29 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from data_owner.records.mapping import MappedTable
-from data_owner.records.people.grouping import People, group_rows
+from data_owner.records.people.encoded import EncodedFile, EncodedRows, RowTally, as_people
+from data_owner.records.people.grouping import refuse_ids_of_two
 from data_owner.records.people.sketches import sketch
-from data_owner.records.people.variants import choose_variants
 from data_owner.records.reading import Input, RawBatch, ReadOptions, load_clks
-from data_owner.records.schemes import Cleaned, Fault, Filters, scheme_of
+from data_owner.records.schemes import Cleaned, Fault, scheme_of
 from data_owner.records.screening import MISPLACED, judge_filters, judge_rows
-from data_owner.reporting import Caution, Note
 from protocol.errors import InputError
 from protocol.schema import Kind, Schema
 from protocol.terms import Terms
 
-_ROWS_NAMED = 5
-_STRAY_SHARE = 0.01  # of the rows; a sound register has a few under the wrong number, and they link on their own
 _SLIPS = 5  # so many unreadable cells never stop a run, however short the file
 _REMEDIES = {Kind.DATE: "Export it as YYYY-MM-DD", Kind.NUMBER: "Export it as plain numbers, without units"}
 
 
-@dataclass(frozen=True, repr=False)
-class EncodedFile:
-    """A file's people, numbered from 0, and their variants.
-
-    The IDs are distinct. `row_people[i]` is the person of `ids[i]`, and `id_rows[i]` counts the rows with that ID.
-    `people[i]` is the person of `filters[i]`, and never decreases. `labels[p]` is what the ref of person p is made
-    from. `rows` counts the rows that were read, and `set_aside` has the columns row and reason. No note holds a cell
-    value.
-    """
-
-    ids: pl.Series
-    filters: NDArray[np.uint8]
-    set_aside: pl.DataFrame
-    notes: list[str]
-    people: NDArray[np.uint32]
-    row_people: NDArray[np.uint32]
-    id_rows: pl.Series
-    labels: pl.Series
-    rows: int
-
-
-@dataclass
-class RowTally:
-    """How many rows share some trait, and the first few of them."""
-
-    count: int = 0
-    first: list[int] = field(default_factory=list)
-
-    def add(self, rows: pl.Series) -> None:
-        """Count these row numbers too."""
-        self.count += len(rows)
-        self.first += rows.head(_ROWS_NAMED - len(self.first)).to_list()
-
-    def __str__(self) -> str:
-        listed = ", ".join(map(str, self.first))
-        more = f" and {self.count - len(self.first):,} more" if self.count > len(self.first) else ""
-        return f"row {listed}" if self.count == 1 else f"rows {listed}{more}"
-
-
 class Preparation:
-    """One file on its way to the encoder. Making it surveys the file; `encode`, called once, reads it again."""
+    """One file on its way to the encoder. Making it surveys the file; `encode_rows`, called once, reads it again."""
 
     def __init__(self, path: Input, schema: Schema, options: ReadOptions) -> None:
         self._path = path
@@ -85,13 +42,13 @@ class Preparation:
         self._short_rows = RowTally()
         self._long_rows = RowTally()
 
-    def encode(
+    def encode_rows(
         self,
         master: bytes,
         on_progress: Callable[[float], None] | None = None,
         on_values: Callable[[pl.DataFrame], None] | None = None,
         max_variants: int | None = None,
-    ) -> EncodedFile:
+    ) -> EncodedRows:
         """The filters under this key. `on_progress` gets the share that is read, and `on_values` each cleaned batch.
 
         A person has at most `max_variants` filters, which is by default what the scheme gives a new project.
@@ -133,17 +90,12 @@ class Preparation:
 
         rows = pl.concat(outcomes)
         with self.columns.blaming_rounded_ids():
-            people = _people_of(self._path, rows)
+            refuse_ids_of_two(rows)
         # Resized in place, so that the filters are not held twice.
         filters.resize((kept + sum(map(len, short_filters)), filters.shape[1]), refcheck=False)
         np.concatenate([filters[:0], *short_filters], out=filters[kept:])
-        owners = people.of_rows(rows["reason"].is_null())
-        owners = np.concatenate([owners, *(owners[sources] for sources in short_sources)])
-        chosen, crowded = choose_variants(filters, owners, kept, most)
-        if not np.array_equal(chosen, np.arange(len(filters))):
-            filters = filters[chosen]
-        notes = [*self.notes(), *_notes_on_people(people, crowded if most == 1 else 0)]
-        return _encoded_file(people, filters, owners[chosen], notes)
+        sources = np.concatenate([np.zeros(0, np.uint32), *short_sources])
+        return EncodedRows(self._path, rows, filters, self.notes(), most, sources, self.survey.precedent)
 
     def screened(self) -> Iterator[tuple[RawBatch, pl.DataFrame, pl.DataFrame]]:
         """Read the file, once: each batch, its cleaned values, and its rows as `group_rows` takes them.
@@ -200,58 +152,6 @@ class Preparation:
         return notes
 
 
-def _people_of(path: Input, rows: pl.DataFrame) -> People:
-    people = group_rows(rows)
-    if people.labels.is_empty():
-        reasons = Counter(people.rows["reason"]).most_common()
-        counts = "; ".join(f"{reason} ({count:,})" for reason, count in reasons)
-        raise InputError(
-            f"Every row of {path} is set aside: {counts}. Check that it has the agreed content.",
-            code="all-set-aside",
-            path=path,
-        )
-    return people
-
-
-def on_separated(people: People, consequence: str) -> Iterator[Note]:
-    """A remark on the rows whose person value was not believed. It is a warning only if they are many."""
-    if count := len(people.separated):
-        tally = RowTally()
-        tally.add(people.separated)
-        yield (Caution if count > _STRAY_SHARE * people.rows.height else Note)(
-            f"Rows whose person value is a placeholder, or is shared with somebody plainly different: {count:,} "
-            f"({tally}). {consequence} Correct those values, or leave them blank.",
-            code="not-one-person",
-        )
-
-
-def _notes_on_people(people: People, with_one_of_several: int) -> Iterator[str]:
-    yield from on_separated(people, "Each is taken as a person of its own, or set aside if its ID is shared too.")
-    if with_one_of_several:
-        yield Note(
-            f"People whose rows differ: {with_one_of_several:,}. This project takes one variant of a person, as "
-            "encoding 1 does, so only the commonest complete row is sent. Former names and addresses do not count.",
-            code="one-variant",
-        )
-
-
-def _encoded_file(people: People, filters: Filters, owners: NDArray[np.int64], notes: list[str]) -> EncodedFile:
-    kept = people.rows.drop_nulls("person").select("id", "person", rows=pl.lit(1, pl.UInt32))
-    if kept.height > len(people.labels):  # only the rows of one person can share an ID
-        kept = kept.group_by("id", "person", maintain_order=True).sum()
-    return EncodedFile(
-        ids=kept["id"],
-        filters=filters,
-        set_aside=people.rows.drop_nulls("reason").select("row", pl.col("reason").cast(pl.String)),
-        notes=notes,
-        people=owners.astype(np.uint32),
-        row_people=kept["person"].cast(pl.UInt32).to_numpy(),
-        id_rows=kept["rows"],
-        labels=people.labels,
-        rows=people.rows.height,
-    )
-
-
 def encode_file(
     path: Input,
     schema: Schema,
@@ -261,13 +161,12 @@ def encode_file(
     max_variants: int | None = None,
 ) -> EncodedFile:
     """Read, clean and encode a table. Rows that are unfit to link are set aside, never dropped in silence."""
-    return Preparation(path, schema, options).encode(master, on_progress, max_variants=max_variants)
+    return as_people(Preparation(path, schema, options).encode_rows(master, on_progress, max_variants=max_variants))
 
 
-def read_clks(path: Path, terms: Terms) -> EncodedFile:
+def read_clks(path: Path, terms: Terms) -> EncodedRows:
     """The file has no IDs, so a filter's ID and row are its position from 0, as anonlink reports it."""
     filters = load_clks(path, terms)
     reasons = judge_filters(filters, terms.min_set_bits, terms.max_set_bits)
     rows = reasons.to_frame("reason").with_row_index("row").with_columns(id=pl.col("row").cast(pl.String))
-    people = _people_of(path, rows)
-    return _encoded_file(people, filters[reasons.is_null().to_numpy()], np.arange(len(people.labels)), [])
+    return EncodedRows(path, rows, filters[reasons.is_null().to_numpy()], [])

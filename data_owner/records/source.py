@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from data_owner.records.inspection import encode_reviewed, equal_records
-from data_owner.records.preparation import EncodedFile, read_clks
+from data_owner.records.people.encoded import EncodedFile, EncodedRows, as_people
+from data_owner.records.preparation import read_clks
 from data_owner.records.reading import Frame, Input, ReadOptions
 from data_owner.records.screening import count_repeated
 from protocol.errors import InputError
@@ -29,6 +30,10 @@ class Source:
 
     def digest(self) -> str:
         """Changes with the file's bytes and with the options, but not with its name or date."""
+        return self.digests()[1]
+
+    def digests(self) -> tuple[str, str]:
+        """The SHA-256 of the file alone, and its `digest`."""
         if isinstance(self.path, Frame):
             digest = hashlib.sha256()
             for part in self.path.content():
@@ -47,15 +52,24 @@ class Source:
                 raise InputError(
                     f"Cannot read {self.path}: {error.strerror}.", code="unreadable-file", path=self.path
                 ) from None
+        alone = digest.hexdigest()
         # Options that are not given are left out, so that a release with more of them computes the same.
         given = {name: value for name, value in vars(self.options).items() if value}
         digest.update(json.dumps(given, sort_keys=True).encode())
-        return digest.hexdigest()
+        return alone, digest.hexdigest()
 
     def encode(
         self, schema: Schema | None, terms: Terms, master: bytes, on_progress: Callable[[float], None]
     ) -> EncodedFile:
         """The file's people and their filters, which must be no more than the terms allow."""
+        encoded = as_people(self.encode_rows(schema, terms, master, on_progress))
+        refuse_too_many(self.path, len(encoded.labels), terms)
+        return encoded
+
+    def encode_rows(
+        self, schema: Schema | None, terms: Terms, master: bytes, on_progress: Callable[[float], None]
+    ) -> EncodedRows:
+        """The file's rows and their filters, before they are grouped into people."""
         if schema:
             encoded = encode_reviewed(self.path, schema, master, self.options, on_progress, terms.max_variants)
         elif isinstance(self.path, Frame):
@@ -71,7 +85,6 @@ class Source:
             encoded = read_clks(self.path, terms)
             if count := count_repeated(encoded.filters):
                 encoded.notes.append(equal_records(count))
-        refuse_too_many(self.path, len(encoded.labels), terms)
         return encoded
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from data_owner.records.preparation import EncodedFile, encode_file
+from data_owner.records.people.encoded import EncodedFile
+from data_owner.records.preparation import encode_file
 from data_owner.records.reading import ReadOptions, load_schema
 from data_owner.records.schemes import scheme_of
 from linkage_bench.score import Score

@@ -35,6 +35,10 @@ _OFTEN_MISSING = 0.2  # twice the share of blanks that costs 0.01 to 0.08 of F1 
 # Many people have none of these, and many owners do not ask for them.
 _OPTIONAL, _OFTEN_MISSING_IF_OPTIONAL = (Attribute.MIDDLE_NAME, Attribute.PHONE, Attribute.OTHER), 0.5
 
+_SMALL_TOP_UP = 200  # rows; so few may all come from one clinic or one year
+# Signs that an unusual group of people can give, though every column is right.
+_OF_THE_POPULATION = {"field-empty", "often-missing", "unexpected-values", "unexpected-shapes", "unexpected-years"}
+
 
 class Sign(NamedTuple):
     """What looks wrong, and whether it contradicts the schema."""
@@ -43,12 +47,24 @@ class Sign(NamedTuple):
     stops: bool
 
 
-def sign_in(name: str, schema: Schema, tally: Tally, sample: Sample) -> Sign | None:
+def sign_in(name: str, schema: Schema, tally: Tally, sample: Sample, *, is_top_up: bool = False) -> Sign | None:
     """The gravest sign that this field gives, if any."""
     field = _Field(name, schema, tally, sample)
     of_kind = {Kind.CATEGORY: field.values, Kind.DATE: field.years, Kind.CODE: field.shapes}.get(tally.kind)
     signs = [*(of_kind() if of_kind and tally.present else ()), *field.blanks()]
+    if is_top_up:
+        signs = [eased for sign in signs if (eased := _in_a_top_up(sign, tally.rows))]
     return max(signs, key=lambda sign: sign.stops, default=None)
+
+
+def _in_a_top_up(sign: Sign, rows: int) -> Sign | None:
+    """A top-up is no sample of the first file: it may be three corrections, one clinic's week, or the newborns."""
+    code = sign.caution.code
+    if code in _OF_THE_POPULATION and rows < _ENOUGH_ROWS:
+        return None
+    if code == "recent-births" or (code in _OF_THE_POPULATION and rows < _SMALL_TOP_UP):
+        return Sign(sign.caution, stops=False)
+    return sign
 
 
 class _Field:

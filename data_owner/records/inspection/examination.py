@@ -1,11 +1,13 @@
 """Everything that linking would do with a file short of sending it, and the findings."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from data_owner.records.inspection.exposure import Exposure, measure_exposure
 from data_owner.records.inspection.frequent import Frequent, ValueCounts
 from data_owner.records.inspection.review import Review
-from data_owner.records.preparation import Preparation, RowTally
+from data_owner.records.people.encoded import EncodedFile, EncodedRows, RowTally, as_people
+from data_owner.records.preparation import Preparation
 from data_owner.records.reading import Input, ReadOptions
 from data_owner.records.schemes import Fault
 from data_owner.reporting import Caution
@@ -55,10 +57,16 @@ class Examination:
         return sum(tally.count for tally in self.set_aside.values())
 
 
-def examine(path: Input, schema: Schema, options: ReadOptions, max_variants: int | None = None) -> Examination:
-    """Raises whatever reading the file for `link` would raise."""
+def examine(
+    path: Input,
+    schema: Schema,
+    options: ReadOptions,
+    max_variants: int | None = None,
+    group: Callable[[EncodedRows], EncodedFile] = as_people,
+) -> Examination:
+    """Raises whatever reading the file for `link` would raise. A top-up has its own way to `group` its rows."""
     review = Review(path, schema, options, count_values=True)
-    encoded, preparation = review.encode(_KEY, max_variants=max_variants), review.preparation
+    encoded, preparation = group(review.encode(_KEY, max_variants=max_variants)), review.preparation
     set_aside: dict[str, RowTally] = {}
     for (reason,), rows in encoded.set_aside.group_by("reason", maintain_order=True):
         set_aside.setdefault(reason, RowTally()).add(rows["row"])

@@ -10,7 +10,8 @@ from data_owner.records.inspection.frequent import ValueCounts
 from data_owner.records.inspection.repeats import find_repeats, ids_are_people
 from data_owner.records.inspection.sample import Sample
 from data_owner.records.inspection.tallies import tallies_for
-from data_owner.records.preparation import EncodedFile, Preparation
+from data_owner.records.people.encoded import EncodedRows
+from data_owner.records.preparation import Preparation
 from data_owner.records.reading import Input, ReadOptions
 from data_owner.records.schemes import scheme_of
 from data_owner.records.schemes.v2.attributes import Attribute, attributes_of
@@ -43,10 +44,10 @@ class Review:
 
     def encode(
         self, master: bytes, on_progress: Callable[[float], None] | None = None, max_variants: int | None = None
-    ) -> EncodedFile:
+    ) -> EncodedRows:
         """The encoded file, with every finding among its notes. The caller sends nothing if `stop` is set."""
         try:
-            encoded = self.preparation.encode(master, on_progress, self._watch, max_variants)
+            encoded = self.preparation.encode_rows(master, on_progress, self._watch, max_variants)
         except InputError as error:
             is_open = error.code == "repeated-id" and not self._options.person_column
             if is_open and ids_are_people(self.preparation, self._schema):
@@ -70,7 +71,9 @@ class Review:
         assert self._sample  # a file without rows has been refused
         columns = self.preparation.columns
         judged = [name for name in self._schema.fields if columns.headers_of(name) and name not in columns.accepted]
-        signs = [sign for name in judged if (sign := sign_in(name, self._schema, self.tallies[name], self._sample))]
+        is_top_up = bool(self._options.precedent)
+        found = (sign_in(name, self._schema, self.tallies[name], self._sample, is_top_up=is_top_up) for name in judged)
+        signs = list(filter(None, found))
         if parts := [sign.caution for sign in signs if sign.stops]:
             self.stop = InputError(
                 f"{self._path} contradicts the schema, and none of it was sent.",
@@ -79,7 +82,7 @@ class Review:
                 parts=parts,
             )
         return [
-            *self._of_the_schema(),
+            *(() if is_top_up else self._of_the_schema()),
             *(sign.caution for sign in signs if not sign.stops),
             *self._of_placeholders(judged),
             *(() if self._options.person_column else self._of_repeats(self._sample)),
@@ -141,7 +144,7 @@ def encode_reviewed(
     options: ReadOptions,
     on_progress: Callable[[float], None],
     max_variants: int,
-) -> EncodedFile:
+) -> EncodedRows:
     """Encode a file for sending, with every note that `check` gives. It raises if the file contradicts the schema."""
     review = Review(path, schema, options)
     encoded = review.encode(master, on_progress, max_variants)

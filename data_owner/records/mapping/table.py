@@ -226,6 +226,11 @@ def _positions(name: str, headers: list[str]) -> list[int]:
     return found
 
 
+def has_columns(names: Sequence[str], headers: list[str]) -> bool:
+    """Whether a table with these headers has every column that an option names."""
+    return bool(_all_positions(names, headers))
+
+
 def _all_positions(names: Sequence[str], headers: list[str]) -> list[int]:
     """Empty unless all are found. FIRST+LAST stands for two columns, unless one column has that very header."""
     positions = []

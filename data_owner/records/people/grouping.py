@@ -1,5 +1,6 @@
 """Which rows are one person."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,7 @@ from data_owner.records.screening import UNENCODABLE, Reason, refuse_repeated_id
 from protocol.errors import InputError
 
 # No UTF-8 text has this byte, so the ref of a person value is never that of an ID.
-_PERSON_PREFIX = b"\xff"
+PERSON_PREFIX = b"\xff"
 
 _NOBODY = (
     r"(?i)^\W*(?:n\W?a|n\W?k|nan|nil|none|null|unk|unknown|unbekannt|inconnu|onbekend|desconocido|missing|blank|tbc|tbd"
@@ -43,22 +44,34 @@ class People:
         return self.rows["person"].filter(chosen).cast(pl.Int64).fill_null(-1).to_numpy()
 
 
-def group_rows(rows: pl.DataFrame) -> People:
+def is_placeholder(values: pl.Series) -> pl.Series:
+    """Whether each person value is blank, or a word for one that is not known."""
+    return values.str.contains(_NOBODY).fill_null(True)
+
+
+def refuse_ids_of_two(rows: pl.DataFrame) -> None:
+    """An ID may repeat only among the rows of one person."""
+    if "person" in rows.columns:
+        rows = rows.filter(pl.col("person").is_null() | pl.struct("id", "person").is_first_distinct())
+    refuse_repeated_ids(rows)
+
+
+def group_rows(rows: pl.DataFrame, *, is_part: bool = False) -> People:
     """`rows` has `row`, `reason` and `id` and, from a file with a person column, `person` and the sketches.
 
     A row that is unfit to encode is not set aside if its person has another, for it shares that person's links.
+    `is_part` says that these are a few rows of many, so that one bad person value does not condemn the column.
     """
+    refuse_ids_of_two(rows)
     is_encoded = pl.col("reason").is_null()
     if "person" not in rows.columns:
-        refuse_repeated_ids(rows)
         numbered = rows.with_columns(person=pl.when(is_encoded).then(is_encoded.cum_sum() - 1))
         return People(numbered, rows.filter(is_encoded)["id"], rows["row"].clear())
 
     person = pl.col("person")
-    refuse_repeated_ids(rows.filter(person.is_null() | pl.struct("id", "person").is_first_distinct()))
     is_record = is_encoded | pl.col("reason").is_in([reason.value for reason in UNENCODABLE])
     rows = rows.with_columns(pl.when(is_record).then(person))
-    separated = _not_believed(rows)
+    separated = _not_believed(rows, is_part)
     is_separated = pl.col("row").is_in(separated.implode())
     # The result names a row by its ID, so it cannot tell different people with one ID apart.
     is_ambiguous = pl.col("id").is_in(rows.filter(is_separated, pl.col("id").is_duplicated())["id"].implode())
@@ -68,7 +81,7 @@ def group_rows(rows: pl.DataFrame) -> People:
         reason=pl.when(is_ambiguous).then(pl.lit(Reason.SHARED_ID.value, pl.Enum(Reason))).otherwise("reason"),
         label=pl.when(is_record & ~is_ambiguous).then(
             pl.coalesce(
-                pl.when(~is_separated).then(pl.lit(_PERSON_PREFIX) + person.cast(pl.Binary)),
+                pl.when(~is_separated).then(pl.lit(PERSON_PREFIX) + person.cast(pl.Binary)),
                 pl.col("id").cast(pl.Binary),
             )
         ),
@@ -79,7 +92,7 @@ def group_rows(rows: pl.DataFrame) -> People:
     return People(numbered, labels["label"], separated)
 
 
-def _not_believed(rows: pl.DataFrame) -> pl.Series:
+def _not_believed(rows: pl.DataFrame, is_part: bool) -> pl.Series:
     """The rows that their person value must not join to others.
 
     Each is compared with its value's typical row. Where one is a non-match, only the rows that are like it stay
@@ -97,12 +110,13 @@ def _not_believed(rows: pl.DataFrame) -> pl.Series:
     values = shared.group_by("person").agg(pl.len(), mixed=pl.col("non_match").any(), share=pl.col("alike").mean())
     values = values.with_columns(nobody=person.str.contains(_NOBODY), suspect=person.str.contains(_PERHAPS_NOBODY))
     shared = shared.join(values, on="person", maintain_order="left")
-    _refuse_wrong_column(shared.filter(~pl.col("nobody"), ~pl.col("suspect")), rows["person"].count())
+    rows_with_a_value = math.inf if is_part else rows["person"].count()
+    _refuse_wrong_column(shared.filter(~pl.col("nobody"), ~pl.col("suspect")), rows_with_a_value)
     is_outvoted = ~pl.col("alike") | (pl.col("share") <= 0.5)
     return shared.filter(pl.col("nobody") | (pl.col("mixed") | pl.col("suspect")) & is_outvoted)["row"]
 
 
-def _refuse_wrong_column(shared: pl.DataFrame, rows_with_a_value: int) -> None:
+def _refuse_wrong_column(shared: pl.DataFrame, rows_with_a_value: float) -> None:
     # One stray row among a person's many is a slip, and no sign of a wrong column.
     mixed = shared.filter(pl.col("non_match").mean().over("person") >= _WRONG_COLUMN_SHARE)
     count, repeated = mixed["person"].n_unique(), shared["person"].n_unique()

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import TypedDict, TypeVar, Unpack
+from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack
 
 from protocol.errors import InputError
 
@@ -25,6 +25,30 @@ class DayNumbers(StrEnum):
     EXCEL = "excel"
     SAS = "sas"
     UNIX = "unix"
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Precedent:
+    """What a whole file has shown about one field, for a later file that is too small to show it again.
+
+    Whatever the file did not show is empty. `frequent` holds cell values, so this is as private as the file.
+    """
+
+    date_order: DateOrder | None = None
+    day_numbers: DayNumbers | None = None
+    lost_zeros: bool = False
+    month_layout: str | None = None
+    day_before: bool = False
+    decimal_mark: Literal[".", ","] | None = None
+    nulls: frozenset[str] = frozenset()
+    frequent: frozenset[str] = frozenset()
+
+    def completed_by(self, later: Self) -> Self:
+        """With what a later file has shown where this one showed nothing, and with its missing values too."""
+        settled: dict[str, Any] = {name: value or vars(later)[name] for name, value in vars(self).items()}
+        # One odd export must not change how the usual ones' numbers and times are read.
+        settled |= {"lost_zeros": self.lost_zeros, "day_before": self.day_before}
+        return type(self)(**settled | {"nulls": self.nulls | later.nulls, "frequent": self.frequent | later.frequent})
 
 
 class Reading(TypedDict, total=False):
@@ -48,7 +72,7 @@ class ReadOptions:
 
     `columns` maps a field of the schema to the headers of the columns that are joined into it. `recode` maps a
     field to its values and what to read in their place. `without` lists the fields that the file lacks, and `accept`
-    those that are taken as they are though they look wrong.
+    those that are taken as they are though they look wrong. Only a study's top-up has a `precedent` for each field.
     """
 
     id_column: str = "id"
@@ -61,6 +85,7 @@ class ReadOptions:
     recode: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     without: Sequence[str] = ()
     accept: Sequence[str] = ()
+    precedent: Mapping[str, Precedent] = field(default_factory=dict)
 
 
 def read_options(**reading: Unpack[Reading]) -> ReadOptions:

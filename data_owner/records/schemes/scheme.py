@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from data_owner.records.reading import DateOrder, ReadOptions
+from data_owner.records.reading import DateOrder, Precedent, ReadOptions
 from protocol.schema import Schema
 from protocol.terms import Calibration
 
@@ -37,15 +37,14 @@ class Cleaned:
 class Survey:
     """What a first pass over one file has shown, and the way to `clean` each batch of it that follows from that.
 
-    `conventions` is all that `clean` knows of the whole file: a record of plain data for each field. It may hold
-    cell values, so it is as private as the file.
+    `precedent` is all that `clean` knows of the whole file. A later file with it among its options is cleaned alike.
     """
 
     rows: int
     notes: list[str]
     date_orders: dict[str, DateOrder | None]
     clean: Callable[[pl.DataFrame], Cleaned]
-    conventions: Mapping[str, object]
+    precedent: Mapping[str, Precedent]
 
 
 class ShortForms(NamedTuple):

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from data_owner.records.mapping import MappedTable
+from data_owner.records.people.encoded import as_people
 from data_owner.records.preparation import Preparation, encode_file, read_clks
 from data_owner.records.reading import ReadOptions
 from data_owner.records.reading.delimited import BLOCK_CHARACTERS
@@ -106,7 +107,7 @@ def test_a_file_that_changes_between_the_passes_is_refused(tmp_path, people):
     preparation = Preparation(save(tmp_path, [HEADER, *PEOPLE[:3]]), SCHEMA, ReadOptions())
     save(tmp_path, as_csv([HEADER, *people]))
     with pytest.raises(InputError, match="changed while"):
-        preparation.encode(MASTER)
+        preparation.encode_rows(MASTER)
 
 
 def test_the_digest_follows_the_key_and_the_schema():
@@ -119,7 +120,7 @@ def test_the_digest_follows_the_key_and_the_schema():
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_clks_keep_their_positions_when_some_are_set_aside(tmp_path, encoding):
     clks = [base64.encodebytes(packed).decode() for packed in (b"\0\0", b"\x80\x01", b"\xff\xff", b"\x0f\0")]
-    encoded = read_clks(save(tmp_path, json.dumps({"clks": clks}, indent=2).encode(encoding)), EXTERNAL)
+    encoded = as_people(read_clks(save(tmp_path, json.dumps({"clks": clks}, indent=2).encode(encoding)), EXTERNAL))
     assert records(encoded) == {"1": b"\x80\x01", "3": b"\x0f\0"}
     assert encoded.set_aside["row"].to_list() == [0, 2]
 

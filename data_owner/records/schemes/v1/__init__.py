@@ -14,9 +14,9 @@ from protocol.schema import Kind, Schema
 
 
 def _survey(batches: Iterable[pl.DataFrame], schema: Schema, options: ReadOptions) -> Survey:
-    rows, conventions, notes = find_conventions(batches, schema, options.date_order)
+    rows, conventions, notes, precedent = find_conventions(batches, schema, options.date_order, options.precedent)
     date_orders = {field: found.date_order for field, found in conventions.items()}
-    return Survey(rows, notes, date_orders, Cleaner(schema, conventions).clean, conventions)
+    return Survey(rows, notes, date_orders, Cleaner(schema, conventions).clean, precedent)
 
 
 def _has_enough(values: pl.DataFrame, schema: Schema) -> pl.Series:

@@ -5,13 +5,11 @@ from datetime import date, timedelta
 
 import polars as pl
 import pytest
-from pydantic import TypeAdapter
 
 from data_owner.advice import COMMAND_LINE
-from data_owner.records.reading import read_options
+from data_owner.records.reading import ReadOptions, read_options
 from data_owner.records.schemes import v2
 from data_owner.records.schemes.v2.cleaning import survey
-from data_owner.records.schemes.v2.cleaning.cells import Conventions
 from data_owner.records.schemes.v2.cleaning.probes import KINDS
 from data_owner.reporting import Caution
 from protocol.schema import Schema
@@ -204,7 +202,6 @@ def test_stored_conventions_clean_a_later_file_as_the_first():
         schema_of(FIELDS),
     )
     found = v2.SCHEME.survey([raw], schema, read_options())
-    stored = TypeAdapter(dict[str, Conventions])
-    later = survey.Cleaner(schema, stored.validate_json(stored.dump_json(found.conventions))).clean(raw[1]).values
+    later = v2.SCHEME.survey([raw[1]], schema, ReadOptions(precedent=found.precedent)).clean(raw[1]).values
     assert later.select("birth_date", "health_no").row(0) == ("19010302", None)
-    assert "4000000001" not in repr(found) + repr(found.conventions)
+    assert "4000000001" not in repr(found) + repr(found.precedent)

@@ -1,14 +1,14 @@
 """A first pass over a file, which decides for each column what its cells cannot show one by one."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from itertools import permutations
 from typing import Any, NamedTuple
 
 import polars as pl
 
-from data_owner.records.reading import JOINER, DateOrder
+from data_owner.records.reading import JOINER, DateOrder, DayNumbers, Precedent
 from data_owner.records.schemes.v1.cleaning.cells import CellRule, Conventions
 from data_owner.records.schemes.v1.cleaning.dates import (
     ISO_DATE,
@@ -18,7 +18,7 @@ from data_owner.records.schemes.v1.cleaning.dates import (
     is_possible,
     parse_date,
 )
-from data_owner.records.schemes.v1.cleaning.numbers import read_number
+from data_owner.records.schemes.v1.cleaning.numbers import DecimalMark, read_number
 from data_owner.records.schemes.v1.cleaning.vocabulary import EXPORTED_NULLS
 from data_owner.records.schemes.v1.cleaning.words import without_zero_fraction
 from data_owner.reporting import Note
@@ -30,6 +30,7 @@ CACHED_VALUES = 2**17  # for each field; more than the days of three centuries
 _SLIPS = 2  # so many odd cells prove nothing about a column of any length
 _SLIP_SHARE = 0.05  # nor does this share, which is more than typing errors make
 _NULL_ROWS, _NULL_SHARE = 10, 0.01  # more people than are called Null or Na in any population
+_WITHOUT_A_SIXTH = 10  # of so many dates that have lost their leading zeros, some would have kept six digits
 _GARBLED = "[ÃÄÅ][\x80-\xbf€‚ƒ„…†‡ˆ‰‹Œ˜™›œŸ]"  # UTF-8 that was once read as Windows-1252: MÃ¼ller
 
 
@@ -39,12 +40,23 @@ class Findings(NamedTuple):
     rows: int
     conventions: dict[str, Conventions]
     notes: list[str]
+    precedent: dict[str, Precedent]
 
 
-def find_conventions(batches: Iterable[pl.DataFrame], schema: Schema, date_order: DateOrder | None = None) -> Findings:
+def find_conventions(
+    batches: Iterable[pl.DataFrame],
+    schema: Schema,
+    date_order: DateOrder | None = None,
+    earlier: Mapping[str, Precedent] | None = None,
+) -> Findings:
     """Count the signs that cells give of their column's conventions. Only counts are kept from batch to batch."""
     rows, signs = count_signs(batches, schema, date_signs)
-    return decide(schema, rows, signs, lambda field, notes: _date_conventions(field, signs[field], date_order, notes))
+    known = earlier or dict.fromkeys(schema.fields, Precedent())
+
+    def decide_dates(field: str, notes: list[str]) -> Conventions:
+        return _date_conventions(field, signs[field], date_order, known[field], notes)
+
+    return decide(schema, rows, signs, decide_dates, known)
 
 
 def count_signs(
@@ -65,26 +77,40 @@ def count_signs(
 
 
 def decide(
-    schema: Schema, rows: int, signs: dict[str, Counter[str]], decide_dates: Callable[[str, list[str]], Conventions]
+    schema: Schema,
+    rows: int,
+    signs: dict[str, Counter[str]],
+    decide_dates: Callable[[str, list[str]], Conventions],
+    earlier: Mapping[str, Precedent],
 ) -> Findings:
     """From the signs to the conventions. `decide_dates` takes a date field, and the notes to add to."""
     elsewhere = {sign for field, spec in schema.fields.items() if spec.kind is not Kind.NAME for sign in signs[field]}
-    conventions, notes = {}, list[str]()
+    conventions, notes, precedent = {}, list[str](), {}
     for field, spec in schema.fields.items():
+        mark = None
         if spec.kind is Kind.DATE:
             conventions[field] = decide_dates(field, notes)
         elif spec.kind is Kind.NUMBER:
-            conventions[field] = _number_conventions(field, signs[field], notes)
+            mark = _decimal_mark(field, signs[field], earlier[field].decimal_mark, notes)
+            conventions[field] = Conventions(decimal_mark=mark or ".")
         elif spec.kind is Kind.NAME:
-            conventions[field] = _name_conventions(field, signs[field], elsewhere, rows, notes)
+            conventions[field] = _name_conventions(field, signs[field], elsewhere, rows, earlier[field].nulls, notes)
         else:
             conventions[field] = Conventions()
+        found = conventions[field]
+        precedent[field] = Precedent(
+            date_order=found.date_order,
+            day_numbers=DayNumbers.EXCEL if found.day_numbers else None,
+            lost_zeros=found.lost_zeros,
+            decimal_mark=mark,
+            nulls=found.nulls,
+        )
         if garbled := signs[field]["garbled"]:
             notes.append(
                 f"{field}: {garbled:,} with garbled letters, such as Ã¼ for ü, which lowers their scores. The file "
                 "mixes encodings, or was once opened in the wrong one. Export it again as UTF-8."
             )
-    return Findings(rows, conventions, notes)
+    return Findings(rows, conventions, notes, precedent)
 
 
 def _exported_nulls(column: pl.Series) -> list[str]:
@@ -142,17 +168,46 @@ def outweighs(votes: int, against: int) -> bool:
     return votes > 2 * against and against <= max(_SLIPS, _SLIP_SHARE * votes)
 
 
-def _date_conventions(field: str, signs: Counter[str], chosen: DateOrder | None, notes: list[str]) -> Conventions:
-    # Beside 240350, the number 10350 is the first of March, and not a count of days.
-    lost_zeros = signs["six-digits"] > 0 and not outweighs(signs["day-number"], signs["six-digits"])
+def _date_conventions(
+    field: str, signs: Counter[str], chosen: DateOrder | None, earlier: Precedent, notes: list[str]
+) -> Conventions:
+    lost_zeros = has_lost_zeros(signs, earlier)
     # SAS, Stata and R count days from 1960 or 1970, so that their birth dates run below zero; Excel's never do.
     counts_days = signs["day-number"] > signs["year"] and outweighs(signs["day-number"], signs["negative"])
+    if earlier.day_numbers and signs["negative"] <= _SLIPS:
+        counts_days = True
     day_numbers = counts_days and not lost_zeros
-    if day_numbers:
+    if day_numbers and (signs["day-number"] or signs["year"]):
         notes.append(f"{field}: plain numbers are read as Excel's day numbers, which count from 1900.")
-    return Conventions(
-        date_order=date_order_of(field, signs, chosen, notes), day_numbers=day_numbers, lost_zeros=lost_zeros
-    )
+    order = date_order_of(field, signs, chosen or earlier_order(field, signs, earlier), notes)
+    return Conventions(date_order=order, day_numbers=day_numbers, lost_zeros=lost_zeros)
+
+
+def has_lost_zeros(signs: Counter[str], earlier: Precedent) -> bool:
+    """Beside 240350, the number 10350 is the first of March, and not a count of days."""
+    if earlier.lost_zeros and signs["day-number"] <= _WITHOUT_A_SIXTH:
+        return True
+    if earlier.day_numbers and signs["six-digits"] <= min(_SLIPS, signs["day-number"]):
+        return False
+    return signs["six-digits"] > 0 and not outweighs(signs["day-number"], signs["six-digits"])
+
+
+def earlier_order(field: str, signs: Counter[str], earlier: Precedent) -> DateOrder | None:
+    """The order of an earlier file's dates, if it had one. It raises if this file's dates speak for another."""
+    if not (order := earlier.date_order):
+        return None
+    for rival in DateOrder:
+        votes, against = signs[f"{order}-not-{rival}"], signs[f"{rival}-not-{order}"]
+        if against > min(votes, max(_SLIPS, _SLIP_SHARE * votes)):
+            raise InputError(
+                f"Your first file has {field} in the order {order}. In this one, dates that are possible only as "
+                f"{rival}: {against:,}.",
+                code="date-order-differs",
+                field=field,
+                first=order,
+                rival=rival,
+            )
+    return order
 
 
 def date_order_of(field: str, signs: Counter[str], chosen: DateOrder | None, notes: list[str]) -> DateOrder | None:
@@ -200,30 +255,36 @@ def _number_signs(content: str) -> list[str]:
     return ["point" if with_point else "comma"]
 
 
-def _number_conventions(field: str, signs: Counter[str], notes: list[str]) -> Conventions:
+def _decimal_mark(field: str, signs: Counter[str], earlier: DecimalMark | None, notes: list[str]) -> DecimalMark | None:
+    """The mark that the column shows, or else that of an earlier file. Where neither shows one, a point is read."""
     if outweighs(signs["comma"], signs["point"]):
-        return Conventions(decimal_mark=",")
-    if not outweighs(signs["point"], signs["comma"]):
-        if signs["open-comma"]:
-            raise InputError(
-                f"In {field}, a comma before three digits may mark decimals or thousands, and the column does not "
-                "show which. Export it with a decimal point and without thousands separators.",
-                code="decimal-mark-undecided",
-                field=field,
-            )
-        if signs["open-point"]:
-            notes.append(f"{field}: a point before three digits is read as a decimal point, not as thousands.")
-    return Conventions()
+        return ","
+    if outweighs(signs["point"], signs["comma"]):
+        return "."
+    if earlier:
+        return earlier
+    if signs["open-comma"]:
+        raise InputError(
+            f"In {field}, a comma before three digits may mark decimals or thousands, and the column does not "
+            "show which. Export it with a decimal point and without thousands separators.",
+            code="decimal-mark-undecided",
+            field=field,
+        )
+    if signs["open-point"]:
+        notes.append(f"{field}: a point before three digits is read as a decimal point, not as thousands.")
+    return None
 
 
-def _name_conventions(field: str, signs: Counter[str], elsewhere: set[str], rows: int, notes: list[str]) -> Conventions:
+def _name_conventions(
+    field: str, signs: Counter[str], elsewhere: set[str], rows: int, earlier: frozenset[str], notes: list[str]
+) -> Conventions:
     """NULL is a name, unless the file also writes it where no name can be, or writes it too often."""
-    nulls = frozenset(
+    nulls = earlier.union(
         word
         for word in EXPORTED_NULLS
         if signs[word] and (word in elsewhere or signs[word] >= max(_NULL_ROWS, _NULL_SHARE * rows))
     )
-    if nulls:
+    if any(signs[word] for word in nulls):
         notes.append(f"{field}: the word that this file writes for a missing value is not taken for a name.")
     if named := sum(signs[word] for word in EXPORTED_NULLS if word not in nulls):
         notes.append(

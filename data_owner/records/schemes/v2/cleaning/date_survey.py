@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import date
 
 import polars as pl
 
-from data_owner.records.reading import DayNumbers, ReadOptions
+from data_owner.records.reading import DayNumbers, Precedent, ReadOptions
 from data_owner.records.schemes.scheme import Fault
 from data_owner.records.schemes.v1.cleaning import survey as v1
 from data_owner.records.schemes.v1.cleaning.dates import ISO_DATE
@@ -51,19 +52,24 @@ def date_signs(content: str) -> list[str]:
 def style_of(field: str, signs: Counter[str], sample: pl.Series, options: ReadOptions, notes: list[str]) -> DateStyle:
     """`signs` are those of the whole column, and `sample` has its raw cells in some distinct rows."""
     cells = sample.filter(~sample.str.contains(ISO_DATE)).str.strip_chars().str.to_lowercase()
-    layout = _month_layout(field, signs, cells, options, notes)
+    earlier = options.precedent.get(field, Precedent())
+    layout = earlier.month_layout
+    if not layout or 2 * signs[layout] < signs["six"]:
+        # To a column that had whole dates of six digits, its order is as good as the owner's word.
+        known = replace(options, date_order=options.date_order or (None if layout else earlier.date_order))
+        layout = _month_layout(field, signs, cells, known, notes)
     for other in MONTH_LAYOUTS.keys() - {layout}:
         signs = signs + Counter({sign.split(":")[1]: n for sign, n in signs.items() if sign.startswith(f"{other}:")})
     if layout:  # the few other six-digit values are mistyped months
         del signs["short-year"], signs["six-digits"]
-    # Beside 240350, the number 10350 is the first of March, and not a count of days.
-    lost_zeros = signs["six-digits"] > 0 and not v1.outweighs(signs["day-number"], signs["six-digits"])
+    lost_zeros = v1.has_lost_zeros(signs, Precedent() if options.day_numbers else earlier)
+    origin = None if lost_zeros else options.day_numbers or _earlier_origin(field, cells, earlier)
     return DateStyle(
-        order=v1.date_order_of(field, signs, options.date_order, notes),
-        day_numbers=None if lost_zeros else _origin(field, signs, cells, options.day_numbers, notes),
+        order=v1.date_order_of(field, signs, options.date_order or v1.earlier_order(field, signs, earlier), notes),
+        day_numbers=None if lost_zeros else _origin(field, signs, cells, origin, notes),
         lost_zeros=lost_zeros,
         month_layout=layout,
-        day_before=_is_day_before(field, cells, options, notes),
+        day_before=(earlier.day_before and _has_round_times(cells)) or _is_day_before(field, cells, options, notes),
     )
 
 
@@ -122,18 +128,9 @@ def _origin(
     is_stray = count <= max(_SLIPS, _STRAY_NUMBERS * signs["value"]) and 2 * count < signs["value"]
     if count <= signs["year"] or is_stray:
         return None
-    numbers = pl.Series([day_number(cell) for cell in cells.unique()], dtype=pl.Int32).drop_nulls()
-    # Zero and 99999 are what a column of numbers has for a missing date.
-    if (numbers := numbers.filter(~numbers.abs().is_in([0, 99999]))).is_empty():
+    if not (spans := _spans(cells)):
         return None
-    # In a short file too, a code such as -1 must not rule out the true origin.
-    ends = _span(numbers, least_tail=min(_SLIPS, len(numbers) // 4))
-    spans = {origin: [count_days(days, origin)[:4] for days in ends] for origin in DayNumbers}
-    plausible = [
-        origin
-        for origin, (first, last) in spans.items()
-        if first and int(first) >= _FIRST_BIRTH_YEAR and int(last) <= date.today().year
-    ]
+    plausible = _plausible(spans)
     if len(plausible) == 1:
         cause = (
             f"{field}: plain numbers are read as days from {_ORIGIN_NAMES[plausible[0]]}, "
@@ -150,6 +147,44 @@ def _origin(
         code="day-numbers-undecided",
         field=field,
     )
+
+
+def _spans(cells: pl.Series) -> dict[DayNumbers, list[str]]:
+    """The first and the last year of the plain numbers under each origin. Empty if there are none."""
+    numbers = pl.Series([day_number(cell) for cell in cells.unique()], dtype=pl.Int32).drop_nulls()
+    # Zero and 99999 are what a column of numbers has for a missing date.
+    if (numbers := numbers.filter(~numbers.abs().is_in([0, 99999]))).is_empty():
+        return {}
+    # In a short file too, a code such as -1 must not rule out the true origin.
+    ends = _span(numbers, least_tail=min(_SLIPS, len(numbers) // 4))
+    return {origin: [count_days(days, origin)[:4] for days in ends] for origin in DayNumbers}
+
+
+def _plausible(spans: dict[DayNumbers, list[str]]) -> list[DayNumbers]:
+    return [
+        origin
+        for origin, (first, last) in spans.items()
+        if first and int(first) >= _FIRST_BIRTH_YEAR and int(last) <= date.today().year
+    ]
+
+
+def _earlier_origin(field: str, cells: pl.Series, earlier: Precedent) -> DayNumbers | None:
+    """The origin of an earlier file's day numbers, if it had one. It raises if only another fits this file's."""
+    origin = earlier.day_numbers
+    if origin and (plausible := _plausible(_spans(cells))) and origin not in plausible:
+        raise InputError(
+            f"Your first file counts the days of {field} from {_ORIGIN_NAMES[origin]}, but that makes no birth dates "
+            "of this one's numbers.",
+            code="day-numbers-differ",
+            field=field,
+        )
+    return origin
+
+
+def _has_round_times(cells: pl.Series) -> bool:
+    """Whether most times after noon could be a midnight in another zone, as real times of day could not."""
+    late = [clock for clock in map(clock_of, cells.unique().drop_nulls()) if clock and clock.minutes > NOON]
+    return 2 * sum(clock.minutes % 15 == 0 and not clock.seconds for clock in late) >= len(late)
 
 
 def _is_day_before(field: str, cells: pl.Series, options: ReadOptions, notes: list[str]) -> bool:

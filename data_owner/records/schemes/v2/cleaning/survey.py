@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from data_owner.records.reading import ReadOptions
+from data_owner.records.reading import Precedent, ReadOptions
 from data_owner.records.schemes.scheme import Cleaned, Survey
 from data_owner.records.schemes.v1.cleaning import survey as v1
 from data_owner.records.schemes.v1.cleaning.cells import Conventions as V1Conventions
@@ -87,7 +87,8 @@ def survey(batches: Iterable[pl.DataFrame], schema: Schema, options: ReadOptions
         styles[field] = style_of(field, signs[field], sample.rows[field], options, notes)
         return V1Conventions()
 
-    _, others, notes = v1.decide(schema, rows, signs, decide_dates)
+    earlier = options.precedent or dict.fromkeys(schema.fields, Precedent())
+    _, others, notes, precedent = v1.decide(schema, rows, signs, decide_dates, earlier)
     conventions = {
         field: Conventions(dates=styles.get(field, DateStyle()), decimal_mark=found.decimal_mark, nulls=found.nulls)
         for field, found in others.items()
@@ -98,6 +99,8 @@ def survey(batches: Iterable[pl.DataFrame], schema: Schema, options: ReadOptions
     notes += _on_known(cells.values, values)
     frequent = _not_accepted(find_frequent(values, schema), schema, options)
     notes += _on_frequent(frequent, schema)
+    known = _not_accepted({field: found.frequent for field, found in earlier.items()}, schema, options)
+    frequent |= {field: shared.union(frequent.get(field, ())) for field, shared in known.items()}
     values = without_frequent(values, schema, frequent)
     for field, style in styles.items():
         notes += review_dates(field, values[field], cells.faults[field].set(values[field].is_null(), None), style)
@@ -105,7 +108,17 @@ def survey(batches: Iterable[pl.DataFrame], schema: Schema, options: ReadOptions
 
     conventions |= {field: replace(conventions[field], frequent=shared) for field, shared in frequent.items()}
     orders = {field: found.dates.order for field, found in conventions.items()}
-    return Survey(rows, notes, orders, Cleaner(schema, conventions).clean, conventions)
+    for field, found in conventions.items():
+        precedent[field] = replace(
+            precedent[field],
+            date_order=found.dates.order,
+            day_numbers=found.dates.day_numbers,
+            lost_zeros=found.dates.lost_zeros,
+            month_layout=found.dates.month_layout,
+            day_before=found.dates.day_before,
+            frequent=found.frequent,
+        )
+    return Survey(rows, notes, orders, Cleaner(schema, conventions).clean, precedent)
 
 
 def _not_accepted(
