@@ -5,6 +5,7 @@ from data_owner.api.inspecting import Draft, Findings, check, draft_schema
 from data_owner.api.linking import Result, link
 from data_owner.api.managing import Project, delete, set_passphrase, status
 from data_owner.api.starting import invite, join
+from data_owner.api.withdrawing import Withdrawal, withdraw
 from data_owner.errors import MismatchError, ProjectEndedError, UnreachableError
 from protocol.errors import InputError, PivotlinkError, RefusedError
 
@@ -20,6 +21,7 @@ __all__ = [
     "RefusedError",
     "Result",
     "UnreachableError",
+    "Withdrawal",
     "check",
     "dedupe",
     "delete",
@@ -29,4 +31,5 @@ __all__ = [
     "link",
     "set_passphrase",
     "status",
+    "withdraw",
 ]

@@ -98,7 +98,9 @@ def look(
     """`check` in the words of any face. A file that can be read but fails has its findings, and the error beside."""
     from data_owner.records import inspection
     from data_owner.records.reading import as_input, load_schema, read_options
-    from data_owner.records.source import refuse_too_many
+    from data_owner.records.source import Source, refuse_too_many
+    from data_owner.study.holdings import read_holdings
+    from data_owner.study.top_ups import TopUp
 
     if (schema is None) == (home is None):
         raise InputError("A check needs one schema to go by.", code="schema-or-home")
@@ -110,14 +112,22 @@ def look(
     else:
         own = Home(Path(home), passphrase)
         kept += own.files
-        agreement = Agreement.model_validate_json(own.load().agreement)
+        saved = own.load()
+        agreement = Agreement.model_validate_json(saved.agreement)
         if not agreement.record_schema:
             raise InputError(
                 "This project takes filters that were made elsewhere, so it has no schema to check a file against.",
                 code="no-schema-to-check",
             )
-        found = inspection.examine(source, agreement.record_schema, options, agreement.terms.max_variants)
-        refuse_too_many(source, found.people, agreement.terms)
+        agreed, most = agreement.record_schema, agreement.terms.max_variants
+        if saved.ref_key and saved.ledger.slot is not None:
+            holdings = read_holdings(own, saved.ledger.slot)
+            top_up = TopUp(Source(source, options), holdings, agreement, bytes.fromhex(saved.ref_key))
+            key = bytes.fromhex(saved.master or "")
+            found = inspection.examine(source, agreed, top_up.options, most, top_up.as_checked, key)
+        else:
+            found = inspection.examine(source, agreed, options, most)
+            refuse_too_many(source, found.people, agreement.terms)
 
     found = replace(found, notes=list(map(face.note, found.notes)), warnings=list(map(face.note, found.warnings)))
     refusal = found.stop

@@ -7,17 +7,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from data_owner.advice import PYTHON
+from data_owner.api.withdrawing import Ids, as_id_list
 from data_owner.client.transport import RETRY_SECONDS
 from data_owner.home.folder import Home
-from data_owner.project.session import Session, open_session
+from data_owner.project.session import Session, StudySession, open_session
 from data_owner.reporting import Reporter, ignore
+from protocol.errors import InputError
 from protocol.messages import Outcome
+from protocol.studies import StudyOutcome
 from protocol.terms import Terms
 
 if TYPE_CHECKING:
     import polars as pl
 
     from data_owner.records.reading import Records
+    from data_owner.records.source import Source
+    from data_owner.study.steps import Request
 
 
 def _no_rows() -> "pl.DataFrame":
@@ -30,22 +35,30 @@ def _no_rows() -> "pl.DataFrame":
 class Result:
     """What `link` found, and how the pairs were decided. `pairs` and `records_sent` count people.
 
-    `rows` has the lines of the result file, with each ID exactly as it was given. The two frames are no part of a
-    result's repr, which so holds no ID, nor of its equality.
+    `rows` has the lines of the result file, with each ID exactly as it was given. The frames are no part of a result's
+    repr, which so holds no ID, nor of its equality.
+
+    An owner in a study does not learn who was linked, so there `pairs`, `rows_linked` and `people_linked` are None, and
+    the other counts are those of its last file. `run` and the fields after it belong to a study alone.
     """
 
-    pairs: int
+    pairs: int | None
     records_sent: int
     set_aside: int
     terms: Terms
-    outcome: Outcome
+    outcome: Outcome | StudyOutcome
     fingerprint: str | None
     rows_read: int = 0
-    rows_linked: int = 0
-    people_linked: int = 0
+    rows_linked: int | None = 0
+    people_linked: int | None = 0
     doubtful: int | None = None
     rows: "pl.DataFrame" = field(default_factory=_no_rows, repr=False, compare=False)
     set_aside_rows: "pl.DataFrame | None" = field(default=None, repr=False, compare=False)
+    run: int | None = None
+    people_withdrawn: int = 0
+    rows_left_out: int = 0
+    keys_changed: int = 0
+    changes: "pl.DataFrame | None" = field(default=None, repr=False, compare=False)
 
 
 @PYTHON.advising()
@@ -64,22 +77,27 @@ def link(
     sheet: str | None = None,
     date_order: str | None = None,
     day_numbers: str | None = None,
+    replace: bool = False,
+    readmit: Ids | None = None,
     retry_for: float = RETRY_SECONDS,
     passphrase: str | None = None,
     on_note: Callable[[str], None] = ignore,
     on_progress: Callable[[str, float], None] = ignore,
 ) -> Result:
-    """Encode `file`, upload it, wait for the other owner and the linkage unit, and return the matches.
+    """Encode `file`, upload it, wait for the other owners and the linkage unit, and return the matches or keys.
 
     They are also written to `out`, if that is given.
     Called again after any interruption, it carries on. Once the upload is sealed, `file` may be None.
     `columns` maps a schema field to the header, or headers, that hold it. `on_progress` gets a step and its share.
+
+    In a standing study, `file` adds and corrects rows, and with `replace` the others are withdrawn. `readmit` lists
+    withdrawn people who may come back.
     """
     # These load the table library, which `status` and `delete` can do without.
     from data_owner.output import result_files
-    from data_owner.project import results, steps
     from data_owner.records.reading import as_input, read_options
     from data_owner.records.source import Source
+    from data_owner.study.steps import Request
 
     own, destination = Home(Path(home), passphrase), None if out is None else Path(os.path.realpath(out))
     source = None
@@ -97,32 +115,86 @@ def link(
             day_numbers=day_numbers,
         )
         source = Source(as_input(file), options)
+    readmitted = None if readmit is None else as_id_list(readmit)
     if destination:
-        result_files.check_destination(destination, [*own.files, *(source.files if source else [])])
+        lists = [readmitted] if isinstance(readmitted, Path) else []
+        result_files.check_destination(destination, [*own.files, *(source.files if source else []), *lists])
 
     with open_session(own, Reporter(PYTHON.notes(on_note), on_progress), retry_for) as session, session.locked():
-        assert isinstance(session, Session)
-        sent = steps.send_records(session, source, destination)
-        outcome = steps.receive_matches(session)
-        matches, set_aside = results.read_matches(session), results.read_set_aside(session, sent)
-        if destination and set_aside is not None:
-            result_files.write_set_aside(set_aside, result_files.set_aside_path(destination))
-        if destination and (disarmed := result_files.write_matches(matches.lines, destination)):
-            on_note(
-                f"IDs that a spreadsheet would run as a formula: {disarmed:,}. "
-                "Each has an apostrophe put before it in the result."
-            )
-        return Result(
-            pairs=matches.pairs,
-            records_sent=sent.records,
-            set_aside=sent.set_aside,
-            terms=session.terms,
-            outcome=outcome if matches.pairs else steps.without_estimate(outcome),
-            fingerprint=session.saved.fingerprint,
-            rows_read=sent.rows or sent.records + sent.set_aside,
-            rows_linked=matches.rows,
-            people_linked=matches.people,
-            doubtful=matches.doubtful,
-            rows=matches.lines,
-            set_aside_rows=set_aside,
+        if replace or readmitted is not None:
+            if not session.terms.standing:
+                raise InputError("Only a standing project has earlier files and withdrawals.", code="not-standing")
+            if not source:
+                raise InputError("Replacing rows and readmitting people both need a file.", code="no-file")
+        if isinstance(session, StudySession):
+            return _link_study(session, Request(source, replace, readmitted) if source else None, destination)
+        return _link_pairs(session, source, destination)
+
+
+def _link_pairs(session: Session, source: "Source | None", out: Path | None) -> Result:
+    from data_owner.project import results, steps
+
+    sent = steps.send_records(session, source, out)
+    outcome = steps.receive_matches(session)
+    matches, set_aside = results.read_matches(session), results.read_set_aside(session, sent)
+    if out:
+        _write(matches.lines, set_aside, out, session.reporter)
+    return Result(
+        pairs=matches.pairs,
+        records_sent=sent.records,
+        set_aside=sent.set_aside,
+        terms=session.terms,
+        outcome=outcome if matches.pairs else steps.without_estimate(outcome),
+        fingerprint=session.saved.fingerprint,
+        rows_read=sent.rows or sent.records + sent.set_aside,
+        rows_linked=matches.rows,
+        people_linked=matches.people,
+        doubtful=matches.doubtful,
+        rows=matches.lines,
+        set_aside_rows=set_aside,
+    )
+
+
+def _link_study(session: StudySession, request: "Request | None", out: Path | None) -> Result:
+    from data_owner.output import result_files
+    from data_owner.study import person_keys, steps
+
+    holdings, has_sealed = steps.send(session, request, out)
+    keys = person_keys.receive(session, holdings.roster, and_others=not (request and has_sealed))
+    if out:
+        if session.terms.standing:
+            result_files.write_changes(keys.changes, result_files.changes_path(out))
+        _write(keys.lines, holdings.set_aside, out, session.reporter)
+    session.home.write_table(person_keys.KEYS, keys.lines)  # last, so that a rerun tells of the same changes
+    ledger = session.saved.ledger
+    assert ledger.file
+    return Result(
+        pairs=None,
+        records_sent=ledger.file.people_sent,
+        set_aside=holdings.set_aside.height,
+        terms=session.terms,
+        outcome=ledger.outcome or StudyOutcome(),
+        fingerprint=session.saved.fingerprint,
+        rows_read=ledger.file.rows,
+        rows_linked=None,
+        people_linked=None,
+        rows=keys.lines,
+        set_aside_rows=holdings.set_aside,
+        run=ledger.run,
+        people_withdrawn=ledger.file.people_withdrawn,
+        rows_left_out=ledger.file.left_out,
+        keys_changed=keys.changed,
+        changes=keys.changes,
+    )
+
+
+def _write(lines: "pl.DataFrame", set_aside: "pl.DataFrame | None", out: Path, reporter: Reporter) -> None:
+    from data_owner.output import result_files
+
+    if set_aside is not None:
+        result_files.write_set_aside(set_aside, result_files.set_aside_path(out))
+    if disarmed := result_files.write_matches(lines, out):
+        reporter.note(
+            f"IDs that a spreadsheet would run as a formula: {disarmed:,}. "
+            "Each has an apostrophe put before it in the result."
         )

@@ -18,6 +18,7 @@ _COMMANDS = {
     "invite": "project",
     "join": "project",
     "link": "link",
+    "withdraw": "withdraw",
     "status": "project",
     "set-passphrase": "project",
     "delete": "project",

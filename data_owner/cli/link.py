@@ -1,5 +1,6 @@
 """`data-owner link`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -11,22 +12,32 @@ from data_owner.cli.project import HomeOption
 from data_owner.cli.reading import reads_a_file
 from data_owner.cli.terminal import passphrase_of, progress, say
 from data_owner.client.transport import RETRY_SECONDS
+from data_owner.output.result_files import changes_path
 from data_owner.records.reading import Reading
+from data_owner.reporting import Caution
+
+RetryOption = Annotated[
+    float, typer.Option(metavar="SECONDS", min=0, help="How long to keep trying when the linkage unit is away.")
+]
 
 
 @reads_a_file
 def link(
     reading: Reading,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the matches, as CSV.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the matches or keys, as CSV.")],
     home: HomeOption,
     file: Annotated[
         Path | None, typer.Argument(metavar="FILE", help="Your records. Once they are sent, it may be left out.")
     ] = None,
-    retry_for: Annotated[
-        float, typer.Option(metavar="SECONDS", min=0, help="How long to keep trying when the linkage unit is away.")
-    ] = RETRY_SECONDS,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="In a standing project, withdraw the rows that this file lacks.")
+    ] = False,
+    readmit: Annotated[
+        Path | None, typer.Option(metavar="IDS.txt", help="Let these withdrawn people come back with this file.")
+    ] = None,
+    retry_for: RetryOption = RETRY_SECONDS,
 ) -> None:
-    """Encode and upload a file, wait, and write the matches. Run again, it carries on where it stopped."""
+    """Encode and upload a file, wait, and write the result. Run again, it carries on where it stopped."""
     passphrase = passphrase_of(home)
     with progress() as on_progress:
         result = data_owner.link(
@@ -34,9 +45,40 @@ def link(
             out=out,
             home=home,
             **reading,
+            replace=replace,
+            readmit=readmit,
             retry_for=retry_for,
             passphrase=passphrase,
-            on_note=say,
+            on_note=_say_or_ask,
             on_progress=on_progress,
         )
-    say(f"{wording.summary(result)}\nThe matches are in {out}.")
+    if result.run is None:
+        say(f"{wording.summary(result)}\nThe matches are in {out}.")
+    else:
+        say(_study_summary(result, out, has_file=file is not None))
+
+
+def _say_or_ask(note: str) -> None:
+    """Somebody at a terminal can still stop a file that withdraws most people. A script is only warned."""
+    say(note)
+    if isinstance(note, Caution) and note.code == "withdraws-most" and sys.stdin.isatty() and sys.stderr.isatty():
+        say("Nothing is sent yet. Type y to go on, or n to stop.")
+        typer.confirm("", abort=True, err=True)
+
+
+def _study_summary(result: data_owner.Result, out: Path, *, has_file: bool) -> str:
+    """No count here says who, or how many, were linked."""
+    lines = []
+    if has_file:
+        dropped = f" People withdrawn: {result.people_withdrawn:,}." if result.people_withdrawn else ""
+        sent = f"People sent: {result.records_sent:,}.{dropped}"
+        lines.append(f"Rows read: {result.rows_read:,}. Rows set aside: {result.set_aside:,}. {sent}")
+    lines.append(wording.decision(result.outcome, result.terms))
+    run = f", from run {result.run}" if result.terms.standing else ""
+    lines.append(f"IDs with a person key: {len(result.rows):,}. The keys are in {out}{run}.")
+    if result.changes is not None and len(result.changes):
+        lines.append(
+            f"IDs whose key has changed since your last result: {result.keys_changed:,}. "
+            f"Every change so far is in {changes_path(out)}."
+        )
+    return "\n".join(lines)

@@ -8,6 +8,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, SerializerFunc
 from data_owner.client.address import Address
 from data_owner.keys.invitation import Agreement, AgreementText, Invitation
 from protocol.messages import Hex128, Hex256, Outcome, Role, Token
+from protocol.studies import StudyOutcome
 
 
 class Stage(StrEnum):
@@ -89,6 +90,42 @@ class SubmissionRecord(BaseModel):
     file_sha256: Hex256 | None = None
 
 
+class LinkedFile(BaseModel):
+    """What the last file that was linked in a study came to."""
+
+    digest: Hex256 = Field(description="Of the file and the options that were given with it.")
+    rows: int
+    left_out: int = Field(description="Rows of withdrawn people.")
+    people_sent: int
+    people_withdrawn: int
+
+
+class Pending(BaseModel):
+    """A submission that is all in the home, and that the linkage unit may or may not have. A withdrawal has no file."""
+
+    record: SubmissionRecord
+    file: LinkedFile | None = None
+    replaces: bool = False
+
+
+class Ledger(BaseModel):
+    """How far an owner's submissions to a study have come. `data_owner/study/sending.py` moves it on."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    slot: Literal[0, 1] | None = Field(None, description="Which of the two sets of tables counts.")
+    pending: Pending | None = None
+    file: LinkedFile | None = None
+    in_step: bool = Field(True, description="False once the linkage unit is seen to hold other people than the home.")
+    run: int = Field(0, description="The run that the last keys came from.")
+    outcome: StudyOutcome | None = None
+
+    @property
+    def spare_slot(self) -> int:
+        """Where the next set of tables is written."""
+        return 1 if self.slot == 0 else 0
+
+
 class Sent(BaseModel):
     """What this owner has begun to upload."""
 
@@ -131,6 +168,7 @@ class Saved(BaseModel):
     export_key: Hex256 | None = Field(None, repr=False, description="No stage erases it.")
     encoder: Hex256 | None = Field(None, description="Its digest under the study's key, when that was agreed.")
     submissions: tuple[SubmissionRecord, ...] = ()
+    ledger: Ledger = Ledger()
 
     @model_serializer(mode="wrap")
     def _fields_of_its_version(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The result of `link`, and the list of the rows that were set aside."""
+"""The result of `link`, and the lists beside it: the rows that were set aside, and the keys that have changed."""
 
 import os
 from collections.abc import Iterable
@@ -18,6 +18,11 @@ def set_aside_path(out: Path) -> Path:
     return out.with_name(f"{out.stem}.set-aside.csv")
 
 
+def changes_path(out: Path) -> Path:
+    """Where a standing study's changed keys are listed, beside the result."""
+    return out.with_name(f"{out.stem}.changes.csv")
+
+
 def check_destination(out: Path, precious: Iterable[Path]) -> None:
     """Find out before any waiting that the result could not be written, or would overwrite something needed."""
     if out.exists() and not out.is_file():
@@ -27,7 +32,7 @@ def check_destination(out: Path, precious: Iterable[Path]) -> None:
     if not os.access(out.parent, os.W_OK):
         raise InputError(f"You may not write in {out.parent}.", code="out-not-writable", path=out)
     for kept in precious:
-        if any(_is_same(kept, written) for written in (out, set_aside_path(out))):
+        if any(_is_same(kept, written) for written in (out, set_aside_path(out), changes_path(out))):
             raise InputError(f"Writing the result would overwrite {kept}.", code="out-would-overwrite", path=kept)
 
 
@@ -47,6 +52,14 @@ def write_set_aside(rows: pl.DataFrame, path: Path) -> None:
         return
     with replacing(path) as file:
         rows.write_csv(file)
+
+
+def write_changes(changes: pl.DataFrame, path: Path) -> None:
+    """List the changed keys, with the IDs as the result has them. There is no file while there are none."""
+    if changes.is_empty():
+        path.unlink(missing_ok=True)
+    else:
+        write_matches(changes, path)
 
 
 def _is_same(one: Path, other: Path) -> bool:

@@ -4,6 +4,8 @@ import secrets
 from functools import partial
 from pathlib import Path
 
+import polars as pl
+
 from data_owner.client.replies import Status
 from data_owner.errors import ProjectEndedError
 from data_owner.home.state import Sent, Stage
@@ -13,6 +15,7 @@ from data_owner.project.session import Session
 from data_owner.project.submission import Submission
 from data_owner.records.people.encoded import EncodedFile
 from data_owner.records.source import Source
+from data_owner.reporting import Reporter
 from protocol.errors import InputError
 from protocol.messages import Outcome, State
 from protocol.schema import Schema
@@ -103,14 +106,19 @@ def _encode(session: Session, source: Source, master: bytes, step: str) -> Encod
 
 
 def _advise(session: Session, encoded: EncodedFile, out: Path | None) -> None:
-    for note in encoded.notes:
-        session.reporter.note(note)
+    advise(session.reporter, encoded.notes, encoded.set_aside, out)
+
+
+def advise(reporter: Reporter, notes: list[str], set_aside: pl.DataFrame, out: Path | None) -> None:
+    """Pass on what was found in a file, and list its set-aside rows beside the result."""
+    for note in notes:
+        reporter.note(note)
     listing = set_aside_path(out) if out else None
     if listing:
-        write_set_aside(encoded.set_aside, listing)
-    if count := len(encoded.set_aside):
+        write_set_aside(set_aside, listing)
+    if count := len(set_aside):
         where = listing or "the result's `set_aside_rows`"
-        session.reporter.note(f"Rows set aside, and not linked: {count:,}. Their numbers and reasons are in {where}.")
+        reporter.note(f"Rows set aside, and not linked: {count:,}. Their numbers and reasons are in {where}.")
 
 
 def _outcome(session: Session, status: Status) -> Outcome | None:

@@ -68,7 +68,8 @@ def study_key(session: StudySession, wait: bool = True) -> bytes | None:
             status = session.live_status()
         return status.state not in (StudyState.INVITED, StudyState.AGREEING)
 
-    if not is_open(status := session.live_status()):
+    # In a standing study, a run that has failed does not bar the submission that may mend it.
+    if not is_open(status := session.status() if session.saved.sealed else session.live_status()):
         if not wait:
             return None
         session.wait_for(_awaited(session, status), is_open)

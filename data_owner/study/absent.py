@@ -36,9 +36,9 @@ def recording(absent: pl.DataFrame, rows: pl.DataFrame, ref_key: bytes, *, withd
     return _with(absent, hashes, withdrawn=withdrawn)
 
 
-def withdrawing(absent: pl.DataFrame, refs: pl.Series) -> pl.DataFrame:
-    """The table with every hash of these people marked as withdrawn."""
-    return absent.with_columns(pl.col("withdrawn") | among("ref", refs))
+def marking(absent: pl.DataFrame, refs: pl.Series, *, withdrawn: bool) -> pl.DataFrame:
+    """The table with every hash of these people marked as withdrawn, or as free to come back."""
+    return absent.with_columns(withdrawn=pl.when(among("ref", refs)).then(withdrawn).otherwise("withdrawn"))
 
 
 class Admission(NamedTuple):

@@ -99,7 +99,8 @@ def find_people(ids: IdList, roster: pl.DataFrame, absent: pl.DataFrame, options
 
 def removing(named: Named, roster: pl.DataFrame, absent: pl.DataFrame, ref_key: bytes) -> Removal:
     """Take these people out of the roster, and keep them out."""
-    after = absentees.withdrawing(absentees.recording(absent, named.rows, ref_key, withdrawn=True), named.refs)
+    after = absentees.recording(absent, named.rows, ref_key, withdrawn=True)
+    after = absentees.marking(after, named.refs, withdrawn=True)
     before = absent.filter("withdrawn")["ref"].unique()
     change = Change(
         roster=roster.filter(~among("id", named.rows["id"])),

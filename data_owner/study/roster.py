@@ -35,7 +35,7 @@ ROSTER = pl.Schema(
 
 def as_roster(encoded: EncodedRows) -> pl.DataFrame:
     """A file's rows in the roster's columns, with `row` beside them and no ref yet."""
-    filters, whole = _as_binary(encoded.filters), len(encoded.filters) - len(encoded.short_sources)
+    filters, whole = as_binary(encoded.filters), len(encoded.filters) - len(encoded.short_sources)
     short_forms = pl.DataFrame(
         {"at": pl.Series(encoded.short_sources, dtype=pl.UInt32), "short_forms": filters.slice(whole)}
     )
@@ -72,8 +72,9 @@ def as_bytes(column: pl.Series) -> NDArray[np.uint8]:
     return column.bin.reinterpret(dtype=pl.Array(pl.UInt8, len(column[0]))).to_numpy()
 
 
-def _as_binary(rows: NDArray[np.uint8]) -> pl.Series:
-    return pl.Series(rows.ravel()).reshape((-1, rows.shape[1])).arr.to_list().cast(pl.Binary)
+def as_binary(rows: NDArray[np.uint8]) -> pl.Series:
+    """The reverse of `as_bytes`."""
+    return pl.Series(rows.ravel()).reshape((len(rows), rows.shape[1])).arr.to_list().cast(pl.Binary)
 
 
 def among(column: str, values: pl.Series) -> pl.Expr:

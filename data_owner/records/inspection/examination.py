@@ -63,10 +63,11 @@ def examine(
     options: ReadOptions,
     max_variants: int | None = None,
     group: Callable[[EncodedRows], EncodedFile] = as_people,
+    key: bytes = _KEY,
 ) -> Examination:
-    """Raises whatever reading the file for `link` would raise. A top-up has its own way to `group` its rows."""
+    """Raises whatever `link` would in reading the file. A top-up is grouped with earlier rows, under their key."""
     review = Review(path, schema, options, count_values=True)
-    encoded, preparation = group(review.encode(_KEY, max_variants=max_variants)), review.preparation
+    encoded, preparation = group(review.encode(key, max_variants=max_variants)), review.preparation
     set_aside: dict[str, RowTally] = {}
     for (reason,), rows in encoded.set_aside.group_by("reason", maintain_order=True):
         set_aside.setdefault(reason, RowTally()).add(rows["row"])

@@ -48,7 +48,8 @@ class Precedent:
         settled: dict[str, Any] = {name: value or vars(later)[name] for name, value in vars(self).items()}
         # One odd export must not change how the usual ones' numbers and times are read.
         settled |= {"lost_zeros": self.lost_zeros, "day_before": self.day_before}
-        return type(self)(**settled | {"nulls": self.nulls | later.nulls, "frequent": self.frequent | later.frequent})
+        settled |= {"nulls": self.nulls | later.nulls, "frequent": self.frequent | later.frequent}
+        return type(self)(**settled)
 
 
 class Reading(TypedDict, total=False):

@@ -1,0 +1,60 @@
+"""Taking people out of a standing study."""
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from data_owner.advice import PYTHON
+from data_owner.client.transport import RETRY_SECONDS
+from data_owner.home.folder import Home
+from data_owner.project.session import StudySession, open_session
+from data_owner.reporting import Reporter, ignore
+from protocol.errors import InputError
+
+Ids = str | os.PathLike[str] | Iterable[str | int]  # the path of a file with one ID a line, or the IDs themselves
+
+
+@dataclass(frozen=True, kw_only=True)
+class Withdrawal:
+    """How many `people` a list has withdrawn, and how many of its people were `already` out.
+
+    `unknown_lines` has the numbers, from 1, of the lines that name nobody.
+    """
+
+    people: int
+    already: int
+    unknown_lines: list[int]
+
+
+def as_id_list(ids: Ids) -> Path | list[str]:
+    """A path, or the IDs as text."""
+    return Path(ids) if isinstance(ids, str | os.PathLike) else [str(one) for one in ids]
+
+
+@PYTHON.advising()
+def withdraw(
+    ids: Ids,
+    *,
+    home: str | os.PathLike[str],
+    retry_for: float = RETRY_SECONDS,
+    passphrase: str | None = None,
+    on_note: Callable[[str], None] = ignore,
+    on_progress: Callable[[str, float], None] = ignore,
+) -> Withdrawal:
+    """Erase the people with these IDs from a standing study, and keep them out of later files.
+
+    It returns once the linkage unit has erased them. Called again after any interruption, it carries on.
+    """
+    from data_owner.study import steps  # loads the table library, which `status` and `delete` can do without
+
+    own = Home(Path(home), passphrase)
+    with open_session(own, Reporter(PYTHON.notes(on_note), on_progress), retry_for) as session, session.locked():
+        if not (isinstance(session, StudySession) and session.terms.standing):
+            raise InputError(
+                "Only a standing project takes withdrawals. This one has one run, after which the linkage unit erases "
+                "all encodings.",
+                code="withdrawal-too-late" if session.saved.sealed else "withdrawal-too-early",
+            )
+        removal, unknown = steps.withdraw(session, as_id_list(ids))
+    return Withdrawal(people=removal.people, already=removal.already, unknown_lines=unknown)

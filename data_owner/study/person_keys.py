@@ -1,0 +1,103 @@
+"""The linkage unit's keys, checked and turned into a line for each of this owner's IDs, and the record of changes."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from data_owner.client.replies import StudyStatus
+from data_owner.errors import MismatchError
+from data_owner.home.folder import Home
+from data_owner.project.session import StudySession
+from data_owner.study.roster import among, as_binary
+from data_owner.study.sending import note_in_ledger
+from protocol.errors import Cause, RefusedError
+from protocol.studies import KEY_BYTES, StudyState
+from protocol.wire import REF_BYTES
+
+KEYS, CHANGES = "keys", "key-changes"  # the home's tables
+_CHANGES = pl.Schema({"id": pl.String(), "old_person": pl.String(), "new_person": pl.String(), "run": pl.Int64()})
+_FETCHES = 5  # a later run seldom ends during a download, and hardly twice in a row
+
+
+class PersonKeys(NamedTuple):
+    """The `lines` of a result, all the `changes` so far, and how many IDs have `changed` since the last result."""
+
+    lines: pl.DataFrame
+    changes: pl.DataFrame
+    changed: int
+
+
+def wait_for_run(session: StudySession, what: str, *, and_others: bool = False) -> StudyStatus:
+    """Wait until a run has covered this owner's submissions and, if asked, those that the others have sealed."""
+
+    def look(status: StudyStatus) -> StudyStatus | None:
+        if status.state == StudyState.MATCHING:
+            session.reporter.progress("Matching", status.progress)
+        is_covered = status.run > 0 and status.covered >= status.sealed
+        return status if is_covered and (status.state == StudyState.DONE or not and_others) else None
+
+    if found := look(status := session.status()):  # another party's run may have failed since
+        return found
+    if others := [name for name in status.waiting_for if name != session.name]:
+        what = f"{', '.join(others)} to send records, and then for {what}"
+    return session.wait_for(what, look)
+
+
+def download(session: StudySession, status: StudyStatus) -> tuple[pl.DataFrame, StudyStatus]:
+    """The `ref` and `key` of everybody whom the linkage unit holds for this owner, and the status of their run."""
+    for _ in range(_FETCHES):
+        try:
+            packed = np.frombuffer(b"".join(session.client.keys(status.run)), np.uint8)
+        except RefusedError as refusal:
+            if refusal.code != Cause.CONFLICT:
+                raise
+            status = session.status()
+        else:
+            pairs = packed.reshape(-1, REF_BYTES + KEY_BYTES)
+            return pl.DataFrame(
+                {"ref": as_binary(pairs[:, :REF_BYTES]), "key": as_binary(pairs[:, REF_BYTES:])}
+            ), status
+    raise RefusedError(Cause.CONFLICT, "New runs kept replacing the keys while they were fetched. Try again later.")
+
+
+def receive(session: StudySession, roster: pl.DataFrame, *, and_others: bool) -> PersonKeys:
+    """The current result, in the order of the IDs. The changes are in the home when this returns, but not the keys."""
+    home, ledger = session.home, session.saved.ledger
+    if not session.terms.standing and ledger.run and home.has_table(KEYS):  # the unit may have forgotten the study
+        return PersonKeys(home.read_table(KEYS), _CHANGES.to_frame(), 0)
+    served, status = download(session, wait_for_run(session, "the run", and_others=and_others))
+    rows = roster.select("id", "ref").drop_nulls().unique("id").join(served, on="ref", how="left")
+    if rows["key"].has_nulls() or rows["ref"].n_unique() != served.height:
+        note_in_ledger(session, in_step=not session.terms.standing)
+        raise MismatchError(
+            "The linkage unit's keys are not for the people that this home has sent.",
+            code="out-of-step" if session.terms.standing else "other-people",
+        )
+    lines = rows.select("id", person=pl.col("key").bin.encode("hex")).sort("id")
+    note_in_ledger(session, run=status.run, outcome=status.outcome)
+    if not home.has_table(KEYS):
+        return PersonKeys(lines, _CHANGES.to_frame(), 0)
+
+    changes = home.read_table(CHANGES) if home.has_table(CHANGES) else _CHANGES.to_frame()
+    changes = changes.filter(among("id", lines["id"]))
+    both = lines.join(home.read_table(KEYS), on="id", suffix="_before", maintain_order="left")
+    # A command that was killed may have noted a change, and not the keys that go with it.
+    noted = both.join(changes.unique("id", keep="last"), on="id", how="left", maintain_order="left")
+    new = noted.select(
+        "id",
+        old_person=pl.coalesce("new_person", "person_before"),
+        new_person="person",
+        run=pl.lit(status.run, pl.Int64),
+    )
+    changes = pl.concat([changes, new.filter(pl.col("old_person") != pl.col("new_person"))])
+    home.write_table(CHANGES, changes)
+    return PersonKeys(lines, changes, int((both["person"] != both["person_before"]).sum()))
+
+
+def forget_absent(home: Home, roster: pl.DataFrame) -> None:
+    """Erase the keys of the IDs that have left the roster."""
+    for name in filter(home.has_table, (KEYS, CHANGES)):
+        table = home.read_table(name)
+        if (staying := table.filter(among("id", roster["id"]))).height < table.height:
+            home.write_table(name, staying)

@@ -1,0 +1,119 @@
+"""A submission, from the home to the linkage unit, so that a crash at any point loses nothing and sends nothing twice.
+
+1. `stage` writes the tables as they will be and the outbox, and then notes the submission in the ledger as pending.
+2. `finish` sends whatever the linkage unit lacks of the outbox, and seals it. It needs no file, and can be repeated.
+3. The ledger turns to the new tables. Then the old ones and the outbox are erased.
+"""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import polars as pl
+
+from data_owner.home.state import Pending, Stage
+from data_owner.project.session import StudySession
+from data_owner.project.submission import CHUNK_BYTES
+from data_owner.study.holdings import Holdings, erase_holdings, write_holdings
+from data_owner.study.roster import as_bytes
+from protocol.errors import Cause, RefusedError
+from protocol.studies import MAX_WITHDRAWALS_PER_LIST, SubmissionSeal, Withdrawals
+from protocol.wire import REF_BYTES, Chunk, pack
+
+_OUTBOX = "outbox"  # the variants to send, and the refs to withdraw, which have no filter
+
+
+def note_in_ledger(session: StudySession, **learnt: Any) -> None:
+    """Save these fields of the ledger."""
+    session.update(ledger=session.saved.ledger.model_copy(update=learnt))
+
+
+def keep(session: StudySession, holdings: Holdings, **learnt: Any) -> None:
+    """Change the tables in a way that the linkage unit need not hear of."""
+    write_holdings(session.home, session.saved.ledger.spare_slot, holdings)
+    note_in_ledger(session, slot=session.saved.ledger.spare_slot, **learnt)
+    tidy(session)
+
+
+def stage(
+    session: StudySession, holdings: Holdings, variants: pl.DataFrame, withdrawals: pl.Series, pending: Pending
+) -> None:
+    """Make the submission pending. `variants` has the columns ref and filter, in the order of the refs."""
+    arrived = session.status().submission
+    if arrived.chunks or arrived.lists:  # left by another copy of this home
+        session.client.discard(pending.record.number)
+    write_holdings(session.home, session.saved.ledger.spare_slot, holdings)
+    session.home.write_table(_OUTBOX, pl.concat([variants, withdrawals.to_frame("ref")], how="diagonal"))
+    note_in_ledger(session, pending=pending)
+
+
+def finish(session: StudySession) -> None:
+    """Bring the pending submission to its seal. A file that the linkage unit refuses is given up."""
+    pending, status = session.saved.ledger.pending, session.status()
+    assert pending
+    record, outbox = pending.record, session.home.read_table(_OUTBOX)
+    chunks = _chunks(outbox.drop_nulls(), CHUNK_BYTES // (REF_BYTES + session.terms.filter_bytes))
+    withdrawals = outbox.filter(pl.col("filter").is_null())
+    lists = list(withdrawals.iter_slices(MAX_WITHDRAWALS_PER_LIST))
+    seal = SubmissionSeal(
+        chunks=len(chunks), records=record.people_sent, lists=len(lists), withdrawals=len(withdrawals)
+    )
+
+    is_in_step = status.sealed in (record.number - 1, record.number)
+    if status.sealed == record.number - 1:
+        try:
+            for number, chunk in enumerate(chunks):
+                if number not in status.submission.chunks:
+                    packed = pack(Chunk(as_bytes(chunk["ref"]), as_bytes(chunk["filter"])), session.terms)
+                    session.client.put_chunk(record.number, number, packed)
+                session.reporter.progress("Uploading", (number + 1) / len(chunks))
+            for number, listed in enumerate(lists):
+                if number not in status.submission.lists:
+                    refs = listed["ref"].bin.encode("hex").to_list()
+                    session.client.put_withdrawals(record.number, number, Withdrawals(refs=refs))
+            session.client.seal(record.number, seal)
+        except RefusedError:
+            if pending.file:
+                abandon(session)
+            raise
+        record = record.model_copy(update={"sealed_at": datetime.now(UTC)})
+    elif is_in_step:
+        try:  # a repeat is refused if another copy of this home has sealed something else under this number
+            session.client.seal(record.number, seal)
+        except RefusedError as refusal:
+            if refusal.code != Cause.CONFLICT:
+                raise
+            is_in_step = False
+
+    ledger = session.saved.ledger
+    learnt = {"slot": ledger.spare_slot, "pending": None, "file": pending.file or ledger.file, "in_step": is_in_step}
+    submissions = (*session.saved.submissions, record)
+    session.enter(Stage.SEALED, sealed=True, submissions=submissions, ledger=ledger.model_copy(update=learnt))
+    tidy(session)
+
+
+def abandon(session: StudySession) -> bool:
+    """Give up the pending submission, and say whether that could be done. One that is sealed already cannot be."""
+    pending = session.saved.ledger.pending
+    assert pending
+    try:  # asked first, since the seal of a command that was killed may still be on its way
+        session.client.discard(pending.record.number)
+    except RefusedError:
+        if session.status().sealed >= pending.record.number:
+            return False
+    note_in_ledger(session, pending=None)
+    tidy(session)
+    return True
+
+
+def tidy(session: StudySession) -> None:
+    """Erase the tables that no longer count, and which may hold people who have been withdrawn."""
+    if not session.saved.ledger.pending:
+        erase_holdings(session.home, session.saved.ledger.spare_slot)
+        session.home.remove_table(_OUTBOX)
+
+
+def _chunks(variants: pl.DataFrame, most: int) -> list[pl.DataFrame]:
+    """A person's variants go into the chunk of its first one, which leaves that well within the limit."""
+    place = pl.int_range(pl.len())
+    number = pl.when(pl.col("ref").is_first_distinct()).then(place // most).forward_fill()
+    return variants.with_columns(chunk=number).partition_by("chunk", maintain_order=True)

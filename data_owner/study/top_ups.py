@@ -1,0 +1,76 @@
+"""One file on its way into a study, as `link` and `check` both read and judge it."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+
+from data_owner.keys.invitation import Agreement
+from data_owner.records.people.encoded import EncodedFile, EncodedRows, as_people
+from data_owner.records.source import Source
+from data_owner.reporting import Caution, Note
+from data_owner.study.holdings import Holdings
+from data_owner.study.precedent import following, ids_are_people
+from data_owner.study.revision import Revision, revise
+from protocol.errors import InputError
+
+
+class TopUp:
+    """A file and the tables that it changes, which are empty before the first. `options` are those it is read with."""
+
+    def __init__(
+        self, source: Source, holdings: Holdings, agreement: Agreement, ref_key: bytes, *, replaces: bool = False
+    ) -> None:
+        self._path, self._holdings, self._ref_key, self._replaces = source.path, holdings, ref_key, replaces
+        self._schema, self._terms = agreement.record_schema, agreement.terms
+        self.options, self._notes = source.options, list[str]()
+        if holdings.first and self._schema:
+            self.options, self._notes = following(
+                holdings.first, source.options, source.path, self._schema, is_whole=replaces
+            )
+
+    def encode(self, key: bytes, on_progress: Callable[[float], None]) -> EncodedRows:
+        """The file's rows and their filters under this key."""
+        return Source(self._path, self.options).encode_rows(self._schema, self._terms, key, on_progress)
+
+    def revise(self, encoded: EncodedRows) -> Revision:
+        """What the file changes, with all that the owner should be told of it. It raises if the terms forbid that."""
+        roster = self._holdings.roster
+        revision = revise(
+            roster,
+            self._holdings.absent,
+            encoded,
+            self._ref_key,
+            self._terms,
+            replace=self._replaces,
+            ids_are_people=ids_are_people(self.options),
+        )
+        if not (self._schema or self._replaces or roster.is_empty() or revision.variants.is_empty()):
+            raise InputError(
+                "A filter that was made elsewhere has its position for an ID, so a later file must list all your "
+                "filters, with the earlier ones in their places.",
+                code="filters-need-replace",
+            )
+        if (people := revision.roster["ref"].drop_nulls().n_unique()) > self._terms.max_records:
+            raise InputError(
+                f"With {self._path} you would have {people:,} people, but the terms allow {self._terms.max_records:,}.",
+                code="over-max-records",
+                records=people,
+                limit=self._terms.max_records,
+            )
+        notes = [*self._notes, *encoded.notes, *revision.notes, *self._on_losses(revision)]
+        return dataclasses.replace(revision, notes=notes)
+
+    def as_checked(self, encoded: EncodedRows) -> EncodedFile:
+        """The file's own people, for `check` to describe, with the notes and the set-aside rows of `revise`."""
+        revision = self.revise(encoded)
+        return dataclasses.replace(as_people(encoded, is_part=True), notes=revision.notes, set_aside=revision.set_aside)
+
+    def _on_losses(self, revision: Revision) -> Iterator[Note]:
+        if revision.left_out:
+            yield Note(f"Rows left out, because their people were withdrawn: {revision.left_out:,}.", code="left-out")
+        people = self._holdings.roster["ref"].drop_nulls().n_unique()
+        if self._replaces and 2 * (lost := len(revision.withdrawals)) > people:
+            yield Caution(
+                f"This file replaces the earlier ones, and so withdraws {lost:,} of your {people:,} people. "
+                "If they are sent again, those that no other owner holds get new keys.",
+                code="withdraws-most",
+            )
