@@ -135,7 +135,6 @@ ADVICE: dict[str, str] = {
     "out-of-step": "Use the newest copy as [home]. If that is lost, give <link> all your rows, with [replace].",
     "unit-behind": "Give <link> a file of all your rows, with [replace].",
     "caught-up": "Give <withdraw> every list since then again, and list for [readmit] whoever should come back.",
-    "other-people": "Tell its operator.",
     "terms-differ": "Delete the project with <delete>, and tell the other owner and the unit's operator.",
     "invitation-lapsed": "Run <delete>, and invite again.",
     "upload-lost": "Delete the project with <delete>, and start a new one.",

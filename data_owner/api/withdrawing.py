@@ -51,10 +51,9 @@ def withdraw(
     own = Home(Path(home), passphrase)
     with open_session(own, Reporter(PYTHON.notes(on_note), on_progress), retry_for) as session, session.locked():
         if not (isinstance(session, StudySession) and session.terms.standing):
-            raise InputError(
-                "Only a standing project takes withdrawals. This one has one run, after which the linkage unit erases "
-                "all encodings.",
-                code="withdrawal-too-late" if session.saved.sealed else "withdrawal-too-early",
-            )
+            cause = "Only a standing project takes withdrawals. This one's encodings are erased after its one run."
+            if session.saved.sealed:
+                raise InputError(cause, code="withdrawal-too-late")
+            raise InputError(cause, code="withdrawal-too-early")
         removal, unknown = steps.withdraw(session, as_id_list(ids))
     return Withdrawal(people=removal.people, already=removal.already, unknown_lines=unknown)

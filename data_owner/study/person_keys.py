@@ -69,11 +69,11 @@ def receive(session: StudySession, roster: pl.DataFrame, *, and_others: bool) ->
     served, status = download(session, wait_for_run(session, "the run", and_others=and_others))
     rows = roster.select("id", "ref").drop_nulls().unique("id").join(served, on="ref", how="left")
     if rows["key"].has_nulls() or rows["ref"].n_unique() != served.height:
-        note_in_ledger(session, in_step=not session.terms.standing)
-        raise MismatchError(
-            "The linkage unit's keys are not for the people that this home has sent.",
-            code="out-of-step" if session.terms.standing else "other-people",
-        )
+        cause = "The linkage unit's keys are not for the people that this home has sent."
+        if not session.terms.standing:
+            raise MismatchError(f"{cause} Tell its operator.", code="other-people")
+        note_in_ledger(session, in_step=False)
+        raise MismatchError(cause, code="out-of-step")
     lines = rows.select("id", person=pl.col("key").bin.encode("hex")).sort("id")
     note_in_ledger(session, run=status.run, outcome=status.outcome)
     if not home.has_table(KEYS):

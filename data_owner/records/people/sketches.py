@@ -2,7 +2,7 @@
 
 A person's surname and address change, and any cell may be mistyped. So rows are a non-match only if none of the given
 name, the date of birth and a personal number is alike. Each of those is kept as a sketch: 64 bits, one for each of
-its tokens. Sketches need no key, so `check` and `link` find the same, and they never leave the process.
+its tokens. Sketches need no key, so `check` and `link` find the same, and only a standing study keeps them.
 """
 
 import numpy as np
