@@ -42,17 +42,17 @@ def marking(absent: pl.DataFrame, refs: pl.Series, *, withdrawn: bool) -> pl.Dat
 
 
 class Admission(NamedTuple):
-    """A file's rows that may be sent, how many may not, and the table of the absent after that file."""
+    """A file's rows that may be sent, the IDs of the rows that may not, and the table of the absent after that file."""
 
     rows: pl.DataFrame
-    left_out: int
+    left_out: pl.Series
     absent: pl.DataFrame
 
 
 def admit(rows: pl.DataFrame, roster: pl.DataFrame, absent: pl.DataFrame, ref_key: bytes) -> Admission:
     """Leave out the rows of withdrawn people, and learn any further IDs and person values that they show."""
     if absent.is_empty():
-        return Admission(rows, 0, absent)
+        return Admission(rows, rows["id"].clear(), absent)
     hashed = _hashed(rows, ref_key)
     withdrawn = absent.filter("withdrawn")
     by_id = hashed.join(withdrawn, left_on="id_hash", right_on="hash", suffix="_of").filter(
@@ -61,16 +61,18 @@ def admit(rows: pl.DataFrame, roster: pl.DataFrame, absent: pl.DataFrame, ref_ke
     # A withdrawn ID under a new person value brings that value with it, unless the value is somebody else's already.
     absent = _with(absent, by_id.select(ref="ref_of", hash="person_hash").drop_nulls(), withdrawn=True)
     by_value = hashed.join(absent.filter("withdrawn"), left_on="person_hash", right_on="hash", suffix="_of")
+    # A row that stayed when its person value was withdrawn had been found to be somebody else's.
+    by_value = by_value.join(roster.select("id", "person"), on=["id", "person"], how="anti")
     absent = _with(absent, by_value.select(ref="ref_of", hash="id_hash").drop_nulls(), withdrawn=True)
 
     is_out = hashed.select(among("id_hash", absent.filter("withdrawn")["hash"])).to_series()
     back = pl.concat([hashed["id_hash"].filter(~is_out), hashed["person_hash"].filter(~is_out)])
     absent = absent.filter(pl.col("withdrawn") | ~among("hash", back))
-    return Admission(rows.filter(~is_out), int(is_out.sum()), absent)
+    return Admission(rows.filter(~is_out), rows["id"].filter(is_out), absent)
 
 
 def _hashed(rows: pl.DataFrame, ref_key: bytes) -> pl.DataFrame:
-    return rows.select("person", "ref").with_columns(
+    return rows.select("id", "person", "ref").with_columns(
         id_hash=hash_ids(rows["id"], ref_key), person_hash=hash_person_values(rows["person"], ref_key)
     )
 

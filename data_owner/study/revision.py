@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -68,12 +69,13 @@ def revise(
     refused = pl.concat([rows.filter(~is_record), spoilt])
     new = admitted.filter(~among("row", spoilt["row"]))
 
-    merge = _merge(roster, new, refused, replace, ids_are_people)
+    merging = partial(_merge, roster, left_out=left_out, replace=replace, ids_are_people=ids_are_people)
+    merge = merging(new, refused)
     as_read = merge.people_of_file
     # Nor do rows that give one ID to different people.
     if not (shared := merge.new.filter(merge.new_reasons == Reason.SHARED_ID.value)).is_empty():
         refused = pl.concat([refused, shared.with_columns(reason=pl.lit(Reason.SHARED_ID.value))])
-        merge = _merge(roster, new.filter(~among("id", shared["id"])), refused, replace, ids_are_people)
+        merge = merging(new.filter(~among("id", shared["id"])), refused)
     set_aside = pl.concat([refused, merge.new.with_columns(reason=merge.new_reasons)]).select("row", "reason")
     set_aside = set_aside.drop_nulls()
     if set_aside.height == rows.height:
@@ -95,7 +97,7 @@ def revise(
         variants=variants.filter(among("ref", differing)),
         withdrawals=old.filter(~among("ref", variants["ref"]))["ref"].unique().sort(),
         set_aside=set_aside.sort("row"),
-        left_out=left_out,
+        left_out=len(left_out),
         notes=[*notes, *_on_other_people(earlier, new)],
     )
 
@@ -121,10 +123,19 @@ class _Merge:
 
 
 def _merge(
-    roster: pl.DataFrame, new: pl.DataFrame, refused: pl.DataFrame, replace: bool, ids_are_people: bool
+    roster: pl.DataFrame,
+    new: pl.DataFrame,
+    refused: pl.DataFrame,
+    *,
+    left_out: pl.Series,
+    replace: bool,
+    ids_are_people: bool,
 ) -> _Merge:
-    """Group the file's rows together with the earlier rows of their people, as if all were in one file."""
-    is_corrected = among("id", new["id"])
+    """Group the file's rows together with the earlier rows of their people, as if all were in one file.
+
+    A known row that the file moves to a withdrawn person is `left_out`, and goes with no successor.
+    """
+    is_corrected = among("id", pl.concat([new["id"], left_out]))
     is_touched = is_corrected | among("person", pl.concat([new["person"], roster.filter(is_corrected)["person"]]))
     before, untouched = (roster, roster.clear()) if replace else (roster.filter(is_touched), roster.filter(~is_touched))
     staying = before.filter(~is_corrected, among("id", refused["id"]) if replace else True)

@@ -2,7 +2,8 @@
 
 A person's surname and address change, and any cell may be mistyped. So rows are a non-match only if none of the given
 name, the date of birth and a personal number is alike. Each of those is kept as a sketch: 64 bits, one for each of
-its tokens. Sketches need no key, so `check` and `link` find the same, and only a standing study keeps them.
+its tokens. Sketches need no key, so `check` and `link` find the same, but a standing study keeps them in its
+home, so a change to one needs a new version of those tables.
 """
 
 import numpy as np

@@ -214,6 +214,17 @@ def test_withdrawn_people_stay_out_under_every_name_and_dropped_ones_may_return(
     assert study.withdraw(["72"])[1:] == (0, 1)
 
 
+def test_a_row_that_moves_to_a_withdrawn_person_goes_and_a_stranger_under_its_number_stays():
+    stranger = crowd(1, seed=7).with_columns(MRN=pl.lit("73"))
+    study = Study(rows := pl.concat([ADMISSIONS, stranger]), person_column="MRN")
+    study.withdraw(ADMISSIONS.filter(pl.col("MRN") == "73")["id"][:1].to_list())
+    assert study.link(rows).left_out == 4
+    moved = ADMISSIONS.filter(pl.col("MRN") == "70").with_columns(MRN=pl.lit("73"))
+    assert len(study.link(moved).withdrawals) == 1
+    assert moved["id"][0] not in study.refs
+    assert "R0" in study.refs
+
+
 def test_a_placeholder_is_not_withdrawn_with_the_row_that_had_it():
     rows = PEOPLE.with_columns(MRN=pl.when(pl.col("id").is_in(["R0", "R59"])).then(pl.lit("n/a")))
     study = Study(rows[:59], person_column="MRN")
