@@ -49,7 +49,7 @@ class Settings:
     # The limits lie far above ordinary use. They keep one owner's mistake from taking the server from the others.
     max_records: Annotated[int, About("Filters in one upload, variants included.", min=1, max=MAX_RECORDS)] = 50_000_000
     max_pairs: Annotated[int, About("Similar pairs that one job may find.", min=1)] = MAX_PAIRS
-    max_open_projects: Annotated[int, About("Unfinished projects for each API key.", min=1)] = 1_000
+    max_open_projects: Annotated[int, About("Unfinished or standing projects for each API key.", min=1)] = 1_000
     requests_per_second: Annotated[float, About("From one address; ten seconds' worth may come at once.", min=0.1)] = (
         200
     )
@@ -58,6 +58,8 @@ class Settings:
     invitation_days: Annotated[float, About("How long an invitation can be used.", **_DAYS)] = 7
     idle_days: Annotated[float, About("An unfinished project is deleted this long after its last step.", **_DAYS)] = 30
     result_days: Annotated[float, About("A project is deleted this long after its run.", **_DAYS)] = 30
+    # Ten years, which is twice what the terms ask for by default.
+    max_keep_days: Annotated[int, About("The longest life of a new standing study. 0 allows none.", min=0)] = 3653
 
     log_level: Annotated[Literal["debug", "info", "warning", "error"], About("The least that is logged.")] = "info"
 

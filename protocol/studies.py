@@ -61,7 +61,10 @@ class Mailbox(Reply):
 
 
 class Withdrawals(Request):
-    """One numbered list of a submission: the refs of people who are to be erased. An unknown ref is passed over."""
+    """One numbered list of a submission: the refs of people who are to be erased.
+
+    An unknown ref is passed over. A ref that the same submission also sends is withdrawn.
+    """
 
     refs: list[Hex128] = Field(min_length=1, max_length=MAX_WITHDRAWALS_PER_LIST, fail_fast=True)
 
@@ -72,7 +75,7 @@ class SubmissionSeal(Request):
     chunks: int = Field(ge=0, le=MAX_CHUNKS)
     records: int = Field(ge=0, le=MAX_RECORDS)
     lists: int = Field(0, ge=0, le=MAX_CHUNKS)
-    withdrawals: int = Field(0, ge=0, le=MAX_RECORDS)
+    withdrawals: int = Field(0, ge=0, le=MAX_RECORDS, description="The lengths of the lists, added up.")
 
 
 class OpenSubmission(Reply):

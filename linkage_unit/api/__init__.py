@@ -6,7 +6,7 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from linkage_unit.api import docs, operations, routes
+from linkage_unit.api import docs, operations, routes, studies
 from linkage_unit.api.gate import Gate, RateLimit
 from linkage_unit.api.metrics import Metrics
 from linkage_unit.service import Unit
@@ -22,7 +22,7 @@ def create_app(unit: Unit) -> FastAPI:
     )
     app.state.unit = unit
     app.state.metrics = Metrics(unit)
-    for module in (routes, operations, docs):
+    for module in (routes, studies, operations, docs):
         app.include_router(module.router)
     app.add_middleware(Gate, limit=RateLimit(unit.settings.requests_per_second), metrics=app.state.metrics)
     return app

@@ -1,5 +1,6 @@
 """Dependencies that turn a bearer token into a caller. They run before any of the body is read."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 from fastapi import Depends, Path, Request
@@ -7,6 +8,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from linkage_unit.service import Unit, access, api_keys
 from protocol.errors import Cause, RefusedError
+from protocol.terms import Delivery
 
 _Credentials = HTTPAuthorizationCredentials | None
 
@@ -16,7 +18,7 @@ def _bearer(name: str, description: str) -> HTTPBearer:
 
 
 _API_KEY = _bearer("ApiKey", "An API key from the linkage unit's operator.")
-_JOIN_TOKEN = _bearer("JoinToken", "The `join_token` that the inviter was given.")
+_JOIN_TOKEN = _bearer("JoinToken", "The join token that the inviter was given for this party.")
 _OWNER_TOKEN = _bearer("OwnerToken", "The `token` that the caller was given on creating or joining the project.")
 
 
@@ -51,6 +53,16 @@ def _owner(
     return access.identify_owner(unit.store, project_id, _token(credentials))
 
 
+def _in_project_of(result: Delivery, identify: Callable[..., access.Caller]) -> Callable[..., object]:
+    async def check(caller: Annotated[access.Caller, Depends(identify)]) -> access.Caller:
+        access.require_result(caller.terms, result)
+        return caller
+
+    return check
+
+
 KeyName = Annotated[str, Depends(_key_name)]
-Invitee = Annotated[access.Caller, Depends(_invitee)]
-Owner = Annotated[access.Caller, Depends(_owner)]
+Invitee = Annotated[access.Caller, Depends(_in_project_of(Delivery.PAIRS, _invitee))]
+Owner = Annotated[access.Caller, Depends(_in_project_of(Delivery.PAIRS, _owner))]
+StudyInvitee = Annotated[access.Caller, Depends(_in_project_of(Delivery.KEYS, _invitee))]
+StudyOwner = Annotated[access.Caller, Depends(_in_project_of(Delivery.KEYS, _owner))]

@@ -6,22 +6,33 @@ from collections.abc import Callable
 from typing import IO, Any, TypeVar
 
 from fastapi import Request
+from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field, ValidationError
 from starlette.requests import ClientDisconnect
 
 from linkage_unit.api.problems import invalid
+from linkage_unit.store.folder import DataFolder
 from protocol.errors import Cause, RefusedError
 from protocol.messages import Record, Records
+from protocol.studies import Withdrawals
 from protocol.terms import Terms
 from protocol.wire import MAX_CHUNK_BYTES, PACKED_MEDIA_TYPE, Chunk, from_records, unpack
 
 JSON_MEDIA_TYPE = "application/json"
-MAX_MESSAGE_BYTES = 16 * 2**10  # the largest message, the terms, takes well under 1 KiB
+MAX_MESSAGE_BYTES = 16 * 2**10  # the largest message is the terms, with twenty names of 60 characters
 _SILENCE_SECONDS = 60  # what common proxies allow between two pieces of a body
 _MOST_FAULTS = 20  # more than any message has fields, so only unknown keys can pass it
 _MOST_JSON_VALUES = MAX_CHUNK_BYTES // 16  # a record is three values in more than 48 bytes
 
 Model = TypeVar("Model", bound=BaseModel)
+
+PACKED_CHUNK = (
+    "`PVLK`, then the version (1) and the filter length in bits as big-endian 16-bit numbers, "
+    "then each record's 16-byte ref and packed filter."
+)
+
+# Bodies wait on disk, and few are in memory at once however many owners upload: one is checked as another is written.
+_large_bodies_in_memory = asyncio.Semaphore(2)
 
 
 class _Records(Records):
@@ -60,6 +71,20 @@ async def read_message(request: Request, model: type[Model]) -> Model:
     return _parse(body.read() or b"{}", model)
 
 
+async def take_large_body(request: Request, folder: DataFolder, handle: Callable[[bytes], None]) -> None:
+    """Receives a chunk or a withdrawal list, and passes it to `handle` in a thread."""
+    with folder.scratch() as body:
+        await copy_body(request, body, MAX_CHUNK_BYTES)
+        async with _large_bodies_in_memory:
+            await run_in_threadpool(lambda: handle(body.read()))
+
+
+def read_withdrawals(body: bytes) -> Withdrawals:
+    """A withdrawal list, which is too large for `read_message`."""
+    _require_few_values(body, "a list of refs")
+    return _parse(body or b"{}", Withdrawals)
+
+
 def chunk_reader(request: Request) -> Callable[[bytes, Terms], Chunk]:
     """The function that parses and checks a chunk in the request's media type."""
     media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
@@ -71,10 +96,14 @@ def chunk_reader(request: Request) -> Callable[[bytes, Terms], Chunk]:
 
 
 def _from_json(body: bytes, terms: Terms) -> Chunk:
+    _require_few_values(body, "a list of records, each with a ref and a filter")
+    return from_records(_parse(body, _Records) if body else Records(records=[]), terms)
+
+
+def _require_few_values(body: bytes, expected: str) -> None:
     # Parsed, a body of millions of tiny values would take many times its size in memory.
     if sum(map(body.count, (b",", b"[", b"{"))) > _MOST_JSON_VALUES:
-        raise RefusedError(Cause.INVALID, "The body is not a list of records, each with a ref and a filter.")
-    return from_records(_parse(body, _Records) if body else Records(records=[]), terms)
+        raise RefusedError(Cause.INVALID, f"The body is not {expected}.")
 
 
 def _parse(body: bytes, model: type[Model]) -> Model:

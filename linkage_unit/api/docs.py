@@ -10,13 +10,14 @@ from fastapi.responses import HTMLResponse, JSONResponse
 from jinja2 import Environment
 from pydantic.json_schema import models_json_schema
 
+from linkage_unit.api import routes, studies
 from linkage_unit.api.problems import PROBLEM_MEDIA_TYPE, STATUS
-from linkage_unit.api.routes import REQUEST_MODELS
 from linkage_unit.settings import RELEASE
 from protocol.messages import Problem
 
 _ABOUT = (
-    "Two owners upload Bloom filters under pseudonyms, and each gets back its matched pairs and nothing else. "
+    "Owners upload Bloom filters under pseudonyms. Under /v1, two owners each get back their matched pairs and nothing "
+    "else. Under /v2, each party of a study gets a key for each of its people. "
     "Tokens go in the header `Authorization: Bearer TOKEN`. A refused request changes nothing."
 )
 _REFUSAL = {
@@ -46,7 +47,8 @@ def _describe(app: FastAPI) -> dict[str, Any]:
             operation["responses"].pop("422", None)
             operation["responses"].update({"4XX": _REFUSAL, "5XX": _REFUSAL})
     _, bodies = models_json_schema(
-        [(model, "validation") for model in (*REQUEST_MODELS, Problem)], ref_template="#/components/schemas/{model}"
+        [(model, "validation") for model in (*routes.REQUEST_MODELS, *studies.REQUEST_MODELS, Problem)],
+        ref_template="#/components/schemas/{model}",
     )
     schemas = spec["components"]["schemas"] | bodies["$defs"]
     spec["components"]["schemas"] = {name: schemas[name] for name in sorted(schemas) if "ValidationError" not in name}

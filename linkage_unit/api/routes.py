@@ -1,6 +1,5 @@
 """Version 1 of the REST interface. A route's docstring is its description in the OpenAPI file."""
 
-import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
@@ -8,7 +7,14 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic_core import to_json
 
 from linkage_unit.api.auth import Invitee, KeyName, Owner, TheUnit
-from linkage_unit.api.bodies import JSON_MEDIA_TYPE, chunk_reader, copy_body, documented, read_message
+from linkage_unit.api.bodies import (
+    JSON_MEDIA_TYPE,
+    PACKED_CHUNK,
+    chunk_reader,
+    documented,
+    read_message,
+    take_large_body,
+)
 from linkage_unit.service import handshake, projects, submissions
 from protocol.messages import (
     MAX_CHUNKS,
@@ -25,18 +31,10 @@ from protocol.messages import (
     Status,
 )
 from protocol.terms import Terms
-from protocol.wire import MAX_CHUNK_BYTES
 
 REQUEST_MODELS = (Terms, Join, KeyShare, Confirmation, Records, Seal)
-_PACKED = (
-    "`PVLK`, then the version (1) and the filter length in bits as big-endian 16-bit numbers, "
-    "then each record's 16-byte ref and packed filter."
-)
 
 router = APIRouter(prefix="/v1/projects")
-
-# Bodies wait on disk, and few are in memory at once however many owners upload: one is checked as another is written.
-_chunks_in_memory = asyncio.Semaphore(2)
 
 
 @router.post("", status_code=201, openapi_extra=documented(Terms))
@@ -75,7 +73,7 @@ def get_handshake(unit: TheUnit, caller: Owner) -> Handshake:
     return handshake.partner_messages(unit, caller)
 
 
-@router.put("/{project_id}/chunks/{number}", status_code=204, openapi_extra=documented(Records, packed=_PACKED))
+@router.put("/{project_id}/chunks/{number}", status_code=204, openapi_extra=documented(Records, packed=PACKED_CHUNK))
 async def put_chunk(
     request: Request,
     unit: TheUnit,
@@ -84,12 +82,9 @@ async def put_chunk(
 ) -> None:
     """Stores up to 8 MiB of records. Chunks may come in any order, and the same chunk may come again."""
     read = chunk_reader(request)
-    with unit.store.folder.scratch() as body:
-        await copy_body(request, body, MAX_CHUNK_BYTES)
-        async with _chunks_in_memory:
-            await run_in_threadpool(
-                lambda: submissions.put_chunk(unit, caller, number, read(body.read(), caller.terms))
-            )
+    await take_large_body(
+        request, unit.store.folder, lambda body: submissions.put_chunk(unit, caller, number, read(body, caller.terms))
+    )
 
 
 @router.delete("/{project_id}/chunks", status_code=204)

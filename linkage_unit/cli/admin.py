@@ -11,7 +11,9 @@ from linkage_unit.cli.options import with_settings
 from linkage_unit.service import api_keys, oversight, v1
 from linkage_unit.settings import Settings
 from linkage_unit.store import open_store
-from linkage_unit.store.models import Project
+from linkage_unit.store.models import Party, Project
+from linkage_unit.store.states import SubmissionState
+from protocol.terms import Delivery
 
 keys = typer.Typer(no_args_is_help=True, help="Manage who may create projects.")
 
@@ -67,10 +69,24 @@ def audit(
 
 
 def _describe(project: Project) -> list[str]:
-    records = [str(party.latest_submission.records) if party.joined else "-" for party in project.parties]
-    run, expiry = project.latest_run, _time(project.expires_at)
+    run, expiry, terms = project.latest_run, _time(project.expires_at), project.agreed
     progress, note = (run.progress, run.failure or "") if run else (0, "")
+    if terms.result is Delivery.KEYS:
+        inviter, *partners = map(_people, project.parties)
+        records = [inviter, ",".join(partners)]
+        kind = "Standing study" if terms.standing else "Study"
+        note = f"{kind}{f', run {run.number}' if run else ''}. {project.failure or note}"
+    else:
+        records = [str(party.latest_submission.records) if party.joined else "-" for party in project.parties]
     return [project.id, project.key_name, v1.state_of(project), f"{progress:.0%}", *records, expiry, note]
+
+
+def _people(party: Party) -> str:
+    """Such as `5000+40`: a study party's people at the last good run, and the records that it has sent since."""
+    if party.departed or not party.joined:
+        return "left" if party.departed else "-"
+    sent = sum(submission.records for submission in party.submissions if submission.state is not SubmissionState.ERASED)
+    return f"{party.people}+{sent}" if party.people and sent else str(party.people or sent)
 
 
 def _time(seconds: float | None) -> str:

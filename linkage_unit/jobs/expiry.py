@@ -1,17 +1,33 @@
-"""Forgetting: projects past their time, and files whose project a crash left half deleted."""
+"""Forgetting: projects past their time, and files of a project or a party that a crash left half deleted."""
 
 import time
 
 from sqlalchemy import select
 
+from linkage_unit.jobs.erasure import finish_leaving
 from linkage_unit.logs import log
+from linkage_unit.settings import DAY, Settings
 from linkage_unit.store import Store
 from linkage_unit.store.database import audit, delete_project, lock_project
-from linkage_unit.store.models import Project
+from linkage_unit.store.models import Party, Project
+from linkage_unit.store.states import PartyState, ProjectState, RunState
+
+
+def set_expiry(project: Project, settings: Settings) -> None:
+    """Restarts the idle time. Never do so for a chunk: a partner sees that time, and could count the chunks by it.
+
+    A standing study lasts no longer than its terms say and, once it has run, no shorter.
+    """
+    days = settings.result_days if project.state is ProjectState.CLOSED else settings.idle_days
+    project.expires_at = time.time() + days * DAY
+    if keep_days := project.agreed.keep_days:
+        end = project.created_at + keep_days * DAY
+        has_run = any(run.state in (RunState.DONE, RunState.FAILED) for run in project.runs)
+        project.expires_at = end if has_run and project.state is ProjectState.OPEN else min(end, project.expires_at)
 
 
 def sweep(store: Store) -> None:
-    """Deletes the projects that have expired, and then every project's folder that has no row."""
+    """Deletes the projects that have expired, every project's folder that has no row, and the files of leavers."""
     with store.database.read() as session:
         overdue = list(session.scalars(select(Project.id).where(Project.expires_at <= time.time())))
     for project_id in overdue:
@@ -29,3 +45,8 @@ def sweep(store: Store) -> None:
         folders.difference_update(session.scalars(select(Project.id)))
     for project_id in folders:
         store.folder.remove_project(project_id)
+
+    with store.database.read() as session:
+        untidy = set(session.scalars(select(Party.project_id).filter_by(state=PartyState.LEAVING)))
+    for project_id in untidy:
+        finish_leaving(store, project_id)

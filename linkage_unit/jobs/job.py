@@ -1,4 +1,4 @@
-"""One attempt at a run: from chunks on disk to each party's sorted pairs."""
+"""One attempt at a run: from chunks on disk to each party's sorted pairs or, in a study, its keys."""
 
 import threading
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkage_unit.jobs.leases import Lease
+from linkage_unit.jobs.study import run_study
 from linkage_unit.logs import log
 from linkage_unit.settings import Settings
 from linkage_unit.store import Store
@@ -16,6 +17,7 @@ from linkage_unit.store.disk import require_room
 from linkage_unit.store.folder import DamagedUploadError
 from linkage_unit.store.models import Submission
 from protocol.messages import Outcome
+from protocol.terms import Delivery
 from protocol.wire import REF_BYTES, is_first_variant
 
 _PAIRS_PER_BLOCK = 2**18  # 8 MiB of a result in memory at a time
@@ -51,8 +53,12 @@ class Job:
 
         if not self.lease.decided:
             log("job-started", project=self.lease.project_id, lease=self.lease.number)
+            self.lease.prepare()
             try:
-                self.lease.succeed(self._match())
+                if self.lease.terms.result is Delivery.KEYS:
+                    run_study(self._store, self.lease, self._conditions())
+                else:
+                    self.lease.succeed(self._match())
             except (TooManyPairsError, DamagedUploadError) as error:
                 self.lease.fail(str(error))
         self.lease.conclude()
@@ -67,26 +73,29 @@ class Job:
         if self._store.folder.save_checkpoint(self.lease.run, name, array):
             self.lease.renew(advanced=True)
 
-    def _match(self) -> Outcome:
-        from linkage_unit.matching import Runner, Task, link
+    def _conditions(self) -> dict[str, Any]:
+        """The keyword arguments that `link` and `cluster` have in common."""
+        from linkage_unit.matching import Runner, Task
 
         runner: Runner = Task.run
         if self._settings.scheduler:
             from linkage_unit.jobs.cluster import Cluster  # Dask is optional
 
             runner = Cluster(self._settings.scheduler)
+        return {
+            "threads": self._settings.threads,
+            "max_pairs": self._settings.max_pairs,
+            "checkpoints": self,
+            "on_progress": self._report,
+            "runner": runner,
+        }
+
+    def _match(self) -> Outcome:
+        from linkage_unit.matching import link
+
         left, right = map(self._gather, self.lease.submissions)
-        links = link(
-            left.filters,
-            right.filters,
-            self.lease.terms,
-            people=(left.people, right.people),
-            threads=self._settings.threads,
-            max_pairs=self._settings.max_pairs,
-            checkpoints=self,
-            on_progress=self._report,
-            runner=runner,
-        )
+        people = (left.people, right.people)
+        links = link(left.filters, right.filters, self.lease.terms, people=people, **self._conditions())
         sides = [(left.refs, links.left), (right.refs, links.right)]
         for submission, own, partners in zip(self.lease.submissions, sides, sides[::-1], strict=True):
             blocks = _sorted_pairs(*own, *partners, links.sure)

@@ -1,24 +1,29 @@
 """Who works on a run. Clocks decide only when a run may change hands; the lease's number decides who may write."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from linkage_unit.jobs.erasure import spent_submissions, tidy
+from linkage_unit.jobs.expiry import set_expiry
+from linkage_unit.jobs.scheduling import queue_run_if_due
 from linkage_unit.logs import log
-from linkage_unit.settings import DAY, Settings
+from linkage_unit.settings import Settings
 from linkage_unit.store import Store
-from linkage_unit.store.database import audit, delete_chunks, lock_project
+from linkage_unit.store.database import audit, erase, lock_project
+from linkage_unit.store.generations import Generation
 from linkage_unit.store.models import Project, Run
-from linkage_unit.store.states import ProjectState, RunState, SubmissionState, Verdict
+from linkage_unit.store.states import ProjectState, RunState, Verdict
 from protocol.messages import Outcome
-from protocol.terms import Terms
+from protocol.studies import StudyOutcome
+from protocol.terms import Delivery
 
 
 class LeaseLostError(Exception):
-    """The project was deleted, or its run has been handed back or taken over."""
+    """The project was deleted, or its run has been handed back, taken over or cancelled."""
 
 
 class PostponedError(Exception):
@@ -28,19 +33,31 @@ class PostponedError(Exception):
 class Lease:
     """One server's right to work on a run. Every method raises `LeaseLostError` once that right has gone.
 
-    `run` and `submissions` are as they were at the claim. The holder sets `progress`, and `renew` stores it.
+    `run`, `submissions`, `parties` and `last_good_run` are as they were at the claim. The holder sets `progress`, and
+    `renew` stores it. In a study, the holder writes its files to `generation`.
     """
 
     def __init__(self, store: Store, settings: Settings, project: Project, run: Run) -> None:
         self._store = store
         self._settings = settings
         self.project_id = project.id
-        self.terms = Terms.model_validate_json(project.terms)
+        self.terms = project.agreed
         self.run = run
         self.submissions = list(run.submissions)
+        self.parties = project.remaining
+        self.last_good_run = project.last_good_run
         self.number = run.lease
+        self.generation = Generation.of(store.folder, run, run.lease)
         self.decided = run.verdict is not Verdict.PENDING
         self.progress = run.progress
+
+    def prepare(self) -> None:
+        """Makes the folders that the job writes to. In a study, it first removes the files of dead attempts."""
+        with self._held() as (session, project, run):
+            if self.terms.result is Delivery.KEYS:
+                tidy(session, self._store.folder, project)
+                self.generation.create()
+            self._store.folder.make_checkpoint_folder(run)
 
     def renew(self, *, advanced: bool = False) -> None:
         """Keeps other servers off the run for a while longer. One that has `advanced` is forgiven its crashes."""
@@ -62,9 +79,15 @@ class Lease:
                 run.attempts = max(run.attempts - 1, 0)
             audit(session, "server", "job-crashed" if crashed else "job-paused", run.project_id)
 
-    def succeed(self, outcome: Outcome) -> None:
-        """Records that the result files of this lease are the run's. The parties see nothing until `conclude`."""
-        with self._held() as (_, _, run):
+    def succeed(self, outcome: Outcome | StudyOutcome, people: Mapping[int, int] | None = None) -> None:
+        """Records that the files of this lease are the run's. The parties see nothing until `conclude`.
+
+        `people` has, by position, the new size of each party of a study whose people the run has changed.
+        """
+        with self._held() as (_, project, run):
+            for position, count in (people or {}).items():
+                project.parties[position].people = count
+                project.parties[position].generation = self.generation.name if self.terms.standing else None
             run.verdict = Verdict.DONE
             run.result_lease = self.number
             run.outcome = outcome.model_dump_json()
@@ -76,18 +99,26 @@ class Lease:
             run.failure = reason
 
     def conclude(self) -> None:
-        """Deletes the filters, and only then shows the verdict: an owner who sees it knows that they are gone."""
-        self._store.folder.remove_work(self.project_id)
+        """Deletes the spent files, and only then shows the verdict: an owner who sees it knows that they are gone."""
+        if self.terms.result is Delivery.PAIRS:
+            self._store.folder.remove_work(self.project_id)
         with self._held() as (session, project, run):
-            for submission in run.submissions:
-                delete_chunks(session, submission)
-                submission.state = SubmissionState.ERASED
+            if self.terms.result is Delivery.KEYS:  # under the lock, because its parties may be uploading or leaving
+                tidy(session, self._store.folder, project)
+            for submission in spent_submissions(project):
+                erase(session, submission)
             run.lease += 1
             run.state = RunState(run.verdict.value)
             run.claimable_at = None
-            run.progress = 1 if run.state is RunState.DONE else self.progress
-            project.state = ProjectState.CLOSED
-            project.expires_at = time.time() + self._settings.result_days * DAY
+            run.progress = self.progress
+            if run.state is RunState.DONE:
+                run.progress = 1
+                for party in project.parties:
+                    party.downloaded = False
+            if not self.terms.standing:
+                project.state = ProjectState.CLOSED
+            set_expiry(project, self._settings)
+            queue_run_if_due(project)
             event = f"job-{run.state.value}"
             audit(session, "server", event, project.id)
         log(event, project=project.id, failure=run.failure)
@@ -123,9 +154,10 @@ def claim(store: Store, settings: Settings) -> Lease | None:
         project, run = found
         if run.verdict is Verdict.PENDING and run.attempts >= settings.max_attempts:
             run.verdict = Verdict.FAILED
+            remedy = "seal another submission" if project.agreed.standing else "start a new project"
             run.failure = (
                 f"The matching crashed {run.attempts} times in a row without progress; the linkage unit may be "
-                "short of memory. Ask its operator to look at the log, and then start a new project."
+                f"short of memory. Ask its operator to look at the log, and then {remedy}."
             )
         elif run.verdict is Verdict.PENDING:
             run.failure = None

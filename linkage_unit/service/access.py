@@ -14,7 +14,7 @@ from linkage_unit.store.database import lock_project
 from linkage_unit.store.folder import PROJECT_ID
 from linkage_unit.store.models import Party, Project
 from protocol.errors import Cause, RefusedError
-from protocol.terms import Terms
+from protocol.terms import Delivery, Terms
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,22 @@ class Caller:
     project_id: str
     position: int
     terms: Terms
+
+    def seat(self, project: Project) -> Party:
+        """The caller's party, which must not have left since its token was checked."""
+        party = project.parties[self.position]
+        if party.departed:
+            raise no_access()
+        return party
+
+
+def require_result(terms: Terms, served: Delivery) -> None:
+    """Refuses a project that belongs to the other version of the routes than the one that gives `served`."""
+    if terms.result is not served:
+        version = "/v2" if terms.result is Delivery.KEYS else "/v1"
+        raise RefusedError(
+            Cause.WRONG_VERSION, f"The project's result is {terms.result}, so only the routes under {version} serve it."
+        )
 
 
 def new_token() -> str:
@@ -79,7 +95,7 @@ def _identify(store: Store, project_id: str, token: str, digest_of: Callable[[Pa
     with reading(store, project_id) as (_, project):
         for party in project.parties:
             if is_token_of(token, digest_of(party)):
-                return Caller(project_id, party.position, Terms.model_validate_json(project.terms))
+                return Caller(project_id, party.position, project.agreed)
     raise no_access()
 
 

@@ -7,10 +7,54 @@ from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
+from sqlalchemy import select
+from sqlalchemy.orm import Session
 
+from linkage_unit.store.disk import require_room
+from linkage_unit.store.folder import DataFolder
+from linkage_unit.store.models import StoredChunk, Submission
+from protocol.errors import Cause, RefusedError
 from protocol.wire import REF_BYTES
 
 Refs = NDArray[np.uint8]
+
+# A chunk is compared on arrival with this much of its submission at most, because the project is locked meanwhile:
+# that many files to open, and 4 MiB of refs to sort. Past that, the seal compares everything.
+_COMPARED_CHUNKS = 128
+_REFS_IN_MEMORY = 2**18
+_MOST_PARTITIONS = 256  # each is an open file, and a process is commonly allowed 1,024
+
+
+def compare_on_arrival(
+    session: Session, folder: DataFolder, submission: Submission, new: StoredChunk, refs: Refs
+) -> bool:
+    """Returns whether the chunk could be compared with all that might share a ref. In ref order, none might."""
+    overlapping = session.scalars(
+        select(StoredChunk)
+        .filter_by(**submission.chunk_key)
+        .where(StoredChunk.low <= new.high, StoredChunk.high >= new.low)
+        .limit(_COMPARED_CHUNKS + 1)
+    ).all()
+    if len(overlapping) > _COMPARED_CHUNKS or sum(other.records for other in overlapping) > _REFS_IN_MEMORY:
+        return False
+    if overlapping and has_repeat(np.concatenate([refs, *map(folder.read_refs, overlapping)])):
+        raise RefusedError(
+            Cause.REPEATED_REF, "A ref in this chunk is repeated in another. Send each ref in one chunk only."
+        )
+    return True
+
+
+def compare_all(folder: DataFolder, chunks: list[StoredChunk]) -> None:
+    """Refuses a ref that two chunks share, unless every chunk was compared on arrival."""
+    if all(chunk.compared for chunk in chunks):
+        return
+    records = sum(chunk.records for chunk in chunks)
+    require_room(folder.root, records * REF_BYTES)
+    partitions = min(-(-records // _REFS_IN_MEMORY), _MOST_PARTITIONS)
+    if has_repeat_on_disk(map(folder.read_refs, chunks), partitions, folder.scratch):
+        raise RefusedError(
+            Cause.REPEATED_REF, "A ref is repeated in two chunks. Discard the upload, and send each ref in one only."
+        )
 
 
 def prefix_range(refs: Refs) -> tuple[int, int]:

@@ -1,34 +1,31 @@
-"""A party's submission: numbered chunks, in any order and safe to repeat, and then one seal.
+"""A party's submission: numbered chunks and withdrawal lists, in any order and safe to repeat, and then one seal.
 
-`/v1` and its messages call a submission an upload.
+`serial` is the submission's own number. `/v1` has only the first, and its messages call that an upload.
 """
 
 import hashlib
-import time
 
-import numpy as np
-from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from linkage_unit.service import Unit
+from linkage_unit.jobs.expiry import set_expiry
+from linkage_unit.jobs.scheduling import queue_run_if_due
+from linkage_unit.service import Unit, limits
 from linkage_unit.service.access import Caller, changing, reading
-from linkage_unit.service.projects import put_off_expiry
-from linkage_unit.service.repeats import Refs, has_repeat, has_repeat_on_disk, prefix_range
-from linkage_unit.store.database import audit, chunks_of, delete_chunks
-from linkage_unit.store.disk import require_room
-from linkage_unit.store.folder import DataFolder, chunk_content
-from linkage_unit.store.models import Project, Run, StoredChunk, Submission
-from linkage_unit.store.states import ProjectState, RunState, SubmissionState, Verdict
+from linkage_unit.service.projects import require_not_failed
+from linkage_unit.service.repeats import compare_all, compare_on_arrival, prefix_range
+from linkage_unit.store.database import audit, delete_parts
+from linkage_unit.store.folder import chunk_content
+from linkage_unit.store.models import Party, Project, StoredChunk, StoredList, Submission
+from linkage_unit.store.people import Changes
+from linkage_unit.store.states import ProjectState, SubmissionState
 from protocol.errors import Cause, RefusedError
 from protocol.messages import Seal
-from protocol.terms import Terms
-from protocol.wire import REF_BYTES, Chunk, is_first_variant
+from protocol.studies import SubmissionSeal, Withdrawals
+from protocol.terms import Delivery
+from protocol.wire import Chunk, is_first_variant
 
-# A chunk is compared on arrival with this much of its submission at most, because the project is locked meanwhile:
-# that many files to open, and 4 MiB of refs to sort. Past that, the seal compares everything.
-_COMPARED_CHUNKS = 128
-_REFS_IN_MEMORY = 2**18
-_MOST_PARTITIONS = 256  # each is an open file, and a process is commonly allowed 1,024
+# Enough to tell a repeated call from a mistaken one after a run has erased the part, and too few to prove its content.
+_CHECKSUM_BYTES = 4
 
 _NOT_YET = {
     ProjectState.INVITING: "The other owner has not joined yet. Upload once the project's state is uploading.",
@@ -36,30 +33,30 @@ _NOT_YET = {
         "The key agreement is not finished. Upload once both owners have posted their confirmations."
     ),
 }
+_NOT_YET_IN_A_STUDY = {
+    ProjectState.INVITING: "Not every party has joined yet. Upload once the study's state is uploading.",
+    ProjectState.AGREEING: "The key agreement is not finished. Upload once every partner has its wrapped key.",
+}
 
 
-def put_chunk(unit: Unit, caller: Caller, number: int, chunk: Chunk) -> None:
+def put_chunk(unit: Unit, caller: Caller, number: int, chunk: Chunk, serial: int = 1) -> None:
     """Adds a chunk to the caller's open submission. The same chunk may come again, even after the seal."""
     content = chunk_content(chunk)
     refs = chunk.refs[is_first_variant(chunk.refs)]
     low, high = prefix_range(refs)
     digest = hashlib.sha256(content).digest()
     with changing(unit.store, caller.project_id) as (session, project):
-        party = project.parties[caller.position]
-        submission = party.latest_submission
+        party = caller.seat(project)
+        submission = _addressed(caller, party, serial)
         key = {**submission.chunk_key, "number": number}
-        old = session.get(StoredChunk, key)
-        if old and old.digest == digest:
-            return
-        _require_open(project, submission)
-        if old:
-            raise RefusedError(
-                Cause.CONFLICT,
-                f"Chunk {number} was sent before with other content. Discard the upload, and send it all again.",
-            )
-        _require_within_limits(session, submission, len(refs), len(chunk), caller.terms, unit.settings.max_records)
         new = StoredChunk(**key, records=len(chunk), digest=digest, low=low, high=high)
-        new.compared = _compare_on_arrival(session, unit.store.folder, submission, new, refs)
+        if _has_arrived(session, caller, project, submission, new):
+            return
+        limits.require_submission_left(party, caller.terms)
+        limits.require_room_for_chunk(
+            session, submission, len(refs), len(chunk), caller.terms, unit.settings.max_records
+        )
+        new.compared = compare_on_arrival(session, unit.store.folder, submission, new, refs)
         unit.store.folder.write_chunk(new, content)
         session.add(new)
         if not submission.records:
@@ -67,138 +64,166 @@ def put_chunk(unit: Unit, caller: Caller, number: int, chunk: Chunk) -> None:
         submission.records += len(refs)
 
 
-def discard(unit: Unit, caller: Caller) -> None:
+def put_withdrawals(unit: Unit, caller: Caller, number: int, message: Withdrawals, serial: int) -> None:
+    """Adds a list of refs to withdraw to the caller's open submission, by the same rules as a chunk."""
+    if not caller.terms.standing:
+        raise RefusedError(
+            Cause.OUT_OF_ORDER, "Only a standing study takes withdrawals. This one erases all encodings after its run."
+        )
+    content = bytes.fromhex("".join(message.refs))
+    with changing(unit.store, caller.project_id) as (session, project):
+        submission = _addressed(caller, caller.seat(project), serial)
+        new = StoredList(**submission.chunk_key, number=number, digest=hashlib.sha256(content).digest())
+        if not _has_arrived(session, caller, project, submission, new):
+            limits.require_room_for_list(submission, len(message.refs), unit.settings.max_records)
+            unit.store.folder.write_chunk(new, content)
+            session.add(new)
+            submission.withdrawals += len(message.refs)
+
+
+def discard(unit: Unit, caller: Caller, serial: int = 1) -> None:
     """Empties the caller's open submission, so that it can start again."""
     with changing(unit.store, caller.project_id) as (session, project):
-        party = project.parties[caller.position]
-        submission = party.latest_submission
-        _require_open(project, submission)
-        if submission.records:
-            delete_chunks(session, submission)
-            submission.records = 0
+        party = caller.seat(project)
+        submission = _addressed(caller, party, serial)
+        _require_open(caller, project, submission)
+        if submission.records or submission.withdrawals:
+            delete_parts(session, submission)
+            submission.records = submission.withdrawals = 0
             audit(session, party.name, "upload-discarded", project.id)
     # Files go after their rows, so that no crash leaves a row without its file. New chunks may have come meanwhile.
     with changing(unit.store, caller.project_id) as (session, _):
-        unit.store.folder.prune_chunks(submission, keep=chunks_of(session, submission))
+        unit.store.folder.prune_chunks(submission, keep=Changes.of(session, submission).parts)
 
 
-def seal(unit: Unit, caller: Caller, message: Seal) -> None:
-    """Closes the caller's submission, if it is complete and repeats no ref. The last party's seal queues the run."""
+def seal(unit: Unit, caller: Caller, counts: Seal | SubmissionSeal, serial: int = 1) -> None:
+    """Closes the caller's submission, if it is complete and repeats no ref, and queues a run if one is then due."""
+    message = SubmissionSeal(**counts.model_dump())
     with reading(unit.store, caller.project_id) as (session, project):
-        submission = project.parties[caller.position].latest_submission
-        if _is_sealed(project, submission, message):
+        party = caller.seat(project)
+        submission = _addressed(caller, party, serial)
+        if _is_sealed(caller, project, submission, message):
             return
-        chunks = chunks_of(session, submission)
-    _require_complete(chunks, submission.records, message)
+        changes = Changes.of(session, submission)
+        earlier = [Changes.of(session, pending) for pending in party.pending]
+    _require_complete(changes, submission, message)
     changed = RefusedError(Cause.CONFLICT, "The upload changed while it was being sealed. Seal it again.")
-    try:
-        _compare_all(unit.store.folder, chunks)  # this can take seconds, so it holds no lock
+    try:  # these can take seconds, so they hold no lock
+        compare_all(unit.store.folder, changes.chunks)
+        limits.require_room_for_people(unit, caller.terms, party, [*earlier, changes])
     except FileNotFoundError:
         raise changed from None
 
     with changing(unit.store, caller.project_id) as (session, project):
-        party = project.parties[caller.position]
-        submission = party.latest_submission
-        if _is_sealed(project, submission, message):
+        party = caller.seat(project)
+        submission = _addressed(caller, party, serial)
+        if _is_sealed(caller, project, submission, message):
             return
-        digests = [chunk.digest for chunk in chunks_of(session, submission)]
-        if digests != [chunk.digest for chunk in chunks] or submission.records != message.records:
+        if Changes.of(session, submission).digests != changes.digests or _counts(submission, changes) != message:
             raise changed
-        submission.state = SubmissionState.SEALED
-        submission.sealed_chunks = len(chunks)
-        audit(session, party.name, "upload-sealed", project.id)
-        put_off_expiry(unit, project)
-        if all(seat.latest_submission.sealed for seat in project.parties):
-            _queue_run(project)
+        _close(session, caller, party, changes)
+        set_expiry(project, unit.settings)
+        queue_run_if_due(project)
     unit.worker.wake()
 
 
-def _queue_run(project: Project) -> None:
-    run = Run(
-        number=len(project.runs) + 1,
-        state=RunState.QUEUED,
-        verdict=Verdict.PENDING,
-        claimable_at=time.time(),
-        submissions=[party.latest_submission for party in project.parties],
-    )
-    project.runs.append(run)
+def _close(session: Session, caller: Caller, party: Party, changes: Changes) -> None:
+    submission = party.latest_submission
+    submission.state = SubmissionState.SEALED
+    submission.sealed_chunks, submission.sealed_lists = len(changes.chunks), len(changes.lists)
+    if changes.chunks:
+        audit(session, party.name, "upload-sealed", party.project_id)
+    if changes.lists:
+        audit(session, party.name, "withdrawal-sealed", party.project_id)
+    if caller.terms.result is Delivery.KEYS:
+        for earlier in party.submissions:
+            earlier.checksums = None
+        submission.checksums = b"".join(digest[:_CHECKSUM_BYTES] for digest in changes.digests)
+    if caller.terms.standing:
+        party.submissions.append(Submission(number=submission.number + 1, state=SubmissionState.OPEN))
 
 
-def _require_open(project: Project, submission: Submission) -> None:
-    if project.state in _NOT_YET:
-        raise RefusedError(Cause.OUT_OF_ORDER, _NOT_YET[project.state])
+def _addressed(caller: Caller, party: Party, serial: int) -> Submission:
+    """The submission with this number, which must be the party's open one or the last that it sealed."""
+    if not caller.terms.standing and serial != 1:
+        raise RefusedError(Cause.OUT_OF_ORDER, "The study is not a standing one, so each party has only submission 1.")
+    if serial not in (party.seals, party.seals + 1):
+        raise RefusedError(Cause.OUT_OF_ORDER, f"The number of your next submission is {party.seals + 1}.")
+    return party.submissions[serial - 1]
+
+
+def _has_arrived(
+    session: Session, caller: Caller, project: Project, submission: Submission, new: StoredChunk | StoredList
+) -> bool:
+    """Whether this very part came before. If not, it must be one that the submission can take."""
+    old = session.get(type(new), {**submission.chunk_key, "number": new.number})
+    if isinstance(old, StoredChunk | StoredList) and old.digest == new.digest:
+        return True
+    if submission.checksums:
+        end_of_chunks = (submission.sealed_chunks or 0) * _CHECKSUM_BYTES
+        sums = submission.checksums
+        sums = sums[:end_of_chunks] if isinstance(new, StoredChunk) else sums[end_of_chunks:]
+        if sums.startswith(new.digest[:_CHECKSUM_BYTES], new.number * _CHECKSUM_BYTES):
+            return True
+    _require_open(caller, project, submission)
+    if old:
+        kind = "Chunk" if isinstance(new, StoredChunk) else "List"
+        raise RefusedError(
+            Cause.CONFLICT,
+            f"{kind} {new.number} was sent before with other content. Discard the upload, and send it all again.",
+        )
+    return False
+
+
+def _require_open(caller: Caller, project: Project, submission: Submission) -> None:
+    require_not_failed(project)
+    not_yet = _NOT_YET_IN_A_STUDY if caller.terms.result is Delivery.KEYS else _NOT_YET
+    if project.state in not_yet:
+        raise RefusedError(Cause.OUT_OF_ORDER, not_yet[project.state])
     if submission.sealed:
-        raise RefusedError(Cause.OUT_OF_ORDER, "The upload is sealed. To link other records, start a new project.")
+        raise RefusedError(Cause.OUT_OF_ORDER, f"The upload is sealed. {_how_to_go_on(caller, submission)}")
 
 
-def _require_within_limits(
-    session: Session, submission: Submission, refs: int, filters: int, terms: Terms, most_filters: int
-) -> None:
-    """The terms bound an owner's people. The server bounds its filters, which are what takes room and time."""
-    if submission.records + refs > terms.max_records:
-        raise RefusedError(
-            Cause.TOO_MANY_RECORDS, f"The upload would pass the {terms.max_records:,} records that the terms allow."
-        )
-    if submission.records * terms.max_variants + filters <= most_filters:
-        return  # so the chunks are added up only near the limit
-    held = session.scalar(select(func.sum(StoredChunk.records)).filter_by(**submission.chunk_key)) or 0
-    if held + filters > most_filters:
-        counting = " Each variant of a person counts as one." if terms.max_variants > 1 else ""
-        raise RefusedError(
-            Cause.TOO_MANY_RECORDS,
-            f"The upload would pass the {most_filters:,} records that this linkage unit takes.{counting}",
-        )
-
-
-def _is_sealed(project: Project, submission: Submission, message: Seal) -> bool:
+def _is_sealed(caller: Caller, project: Project, submission: Submission, message: SubmissionSeal) -> bool:
+    require_not_failed(project)
     if not submission.sealed:
-        _require_open(project, submission)
-    elif (submission.sealed_chunks, submission.records) != (message.chunks, message.records):
+        _require_open(caller, project, submission)
+    elif _counts(submission) != message:
         raise RefusedError(
-            Cause.CONFLICT, "The upload was sealed with other counts. To link other records, start a new project."
+            Cause.CONFLICT, f"The upload was sealed with other counts. {_how_to_go_on(caller, submission)}"
         )
     return submission.sealed
 
 
-def _require_complete(chunks: list[StoredChunk], records: int, message: Seal) -> None:
-    if not chunks:
+def _how_to_go_on(caller: Caller, sealed: Submission) -> str:
+    if caller.terms.standing:
+        return f"Send further changes in submission {sealed.number + 1}."
+    return "To link other records, start a new project."
+
+
+def _counts(submission: Submission, arrived: Changes | None = None) -> SubmissionSeal:
+    """The seal that fits what has `arrived` of an open submission, or that closed a sealed one."""
+    return SubmissionSeal(
+        chunks=len(arrived.chunks) if arrived else submission.sealed_chunks or 0,
+        records=submission.records,
+        lists=len(arrived.lists) if arrived else submission.sealed_lists,
+        withdrawals=submission.withdrawals,
+    )
+
+
+def _require_complete(changes: Changes, submission: Submission, message: SubmissionSeal) -> None:
+    if not changes.parts:
         raise RefusedError(Cause.EMPTY_UPLOAD, "The upload is empty. Send at least one record before the seal.")
-    if missing := set(range(message.chunks)) - {chunk.number for chunk in chunks}:
-        raise RefusedError(Cause.INCOMPLETE_UPLOAD, f"Chunk {min(missing)} has not arrived. Send it, and seal again.")
-    if (len(chunks), records) != (message.chunks, message.records):
+    for kind, count, parts in (("Chunk", message.chunks, changes.chunks), ("List", message.lists, changes.lists)):
+        if missing := set(range(count)) - {part.number for part in parts}:
+            raise RefusedError(
+                Cause.INCOMPLETE_UPLOAD, f"{kind} {min(missing)} has not arrived. Send it, and seal again."
+            )
+    if (arrived := _counts(submission, changes)) != message:
+        lists = f", and {arrived.lists} lists with {arrived.withdrawals} withdrawals"
         raise RefusedError(
             Cause.INCOMPLETE_UPLOAD,
-            f"The seal's counts differ from what has arrived: {len(chunks)} chunks with {records} records, "
-            "counting each ref once. Correct the seal, or discard the upload and send it again.",
-        )
-
-
-def _compare_on_arrival(
-    session: Session, folder: DataFolder, submission: Submission, new: StoredChunk, refs: Refs
-) -> bool:
-    """Returns whether the chunk could be compared with all that might share a ref. In ref order, none might."""
-    overlapping = session.scalars(
-        select(StoredChunk)
-        .filter_by(**submission.chunk_key)
-        .where(StoredChunk.low <= new.high, StoredChunk.high >= new.low)
-        .limit(_COMPARED_CHUNKS + 1)
-    ).all()
-    if len(overlapping) > _COMPARED_CHUNKS or sum(other.records for other in overlapping) > _REFS_IN_MEMORY:
-        return False
-    if overlapping and has_repeat(np.concatenate([refs, *map(folder.read_refs, overlapping)])):
-        raise RefusedError(
-            Cause.REPEATED_REF, "A ref in this chunk is repeated in another. Send each ref in one chunk only."
-        )
-    return True
-
-
-def _compare_all(folder: DataFolder, chunks: list[StoredChunk]) -> None:
-    if all(chunk.compared for chunk in chunks):
-        return
-    records = sum(chunk.records for chunk in chunks)
-    require_room(folder.root, records * REF_BYTES)
-    partitions = min(-(-records // _REFS_IN_MEMORY), _MOST_PARTITIONS)
-    if has_repeat_on_disk(map(folder.read_refs, chunks), partitions, folder.scratch):
-        raise RefusedError(
-            Cause.REPEATED_REF, "A ref is repeated in two chunks. Discard the upload, and send each ref in one only."
+            f"The seal's counts differ from what has arrived: {arrived.chunks} chunks with {arrived.records} records, "
+            f"counting each ref once{lists if arrived.lists or message.withdrawals else ''}. "
+            "Correct the seal, or discard the upload and send it again.",
         )

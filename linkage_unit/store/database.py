@@ -13,7 +13,8 @@ from sqlalchemy import URL, Engine, create_engine, delete, event, make_url, sele
 from sqlalchemy.exc import ArgumentError
 from sqlalchemy.orm import Session
 
-from linkage_unit.store.models import AuditEntry, Project, StoredChunk, Submission
+from linkage_unit.store.models import AuditEntry, Project, StoredChunk, StoredList, Submission
+from linkage_unit.store.states import SubmissionState
 from protocol.errors import InputError
 
 _LOCK_WAIT_SECONDS = 30  # far longer than any transaction: a wait this long means that its holder is stuck
@@ -77,9 +78,22 @@ def chunks_of(session: Session, submission: Submission) -> list[StoredChunk]:
     return list(session.scalars(select(StoredChunk).filter_by(**submission.chunk_key).order_by(StoredChunk.number)))
 
 
-def delete_chunks(session: Session, submission: Submission) -> None:
-    """Deletes the rows of a submission's chunks, and leaves their files to the caller."""
-    session.execute(delete(StoredChunk).filter_by(**submission.chunk_key))
+def lists_of(session: Session, submission: Submission) -> list[StoredList]:
+    """The withdrawal lists of a submission that have arrived, in the order of their numbers."""
+    return list(session.scalars(select(StoredList).filter_by(**submission.chunk_key).order_by(StoredList.number)))
+
+
+def delete_parts(session: Session, submission: Submission) -> None:
+    """Deletes the rows of a submission's chunks and withdrawal lists, and leaves their files to the caller."""
+    for table in (StoredChunk, StoredList):
+        session.execute(delete(table).filter_by(**submission.chunk_key))
+
+
+def erase(session: Session, submission: Submission) -> None:
+    """Leaves only the counts of a submission in the database, unless that has been done."""
+    if submission.state is not SubmissionState.ERASED:
+        delete_parts(session, submission)
+        submission.state = SubmissionState.ERASED
 
 
 def audit(session: Session, actor: str, action: str, subject: str) -> None:

@@ -2,8 +2,10 @@
 
     pivotlink.json                                   the version, and the database that the folder belongs to
     projects/ID/work/SUBMISSION/NUMBER.chunk         a chunk's refs, then its filters
+    projects/ID/work/SUBMISSION/NUMBER.withdrawals   a list of refs to withdraw
     projects/ID/work/checkpoints-run-NUMBER-RELEASE/ a run's finished batches
     projects/ID/RESULT-LEASE.pairs                   a party's result: sorted pairs of 32 bytes, or 33 with grades
+    projects/ID/run-NUMBER-LEASE/                    what a study's run has left, as `generations.py` describes
 
 SUBMISSION is `party-POSITION-submission-NUMBER`, and RESULT is `party-POSITION-run-NUMBER`. But the first of each is
 just `inviter` for position 0 and `joiner` for position 1, which is where release 1 has them. No path holds a party's
@@ -26,7 +28,7 @@ from numpy.typing import NDArray
 
 from linkage_unit.settings import RELEASE
 from linkage_unit.store.disk import make_folder, require_room
-from linkage_unit.store.models import Run, StoredChunk, Submission
+from linkage_unit.store.models import Run, StoredChunk, StoredList, Submission
 from plumbing.files import atomic_file, sync_folder
 from protocol.errors import PivotlinkError
 from protocol.wire import REF_BYTES, Chunk, is_first_variant
@@ -38,7 +40,7 @@ _FIRST_NAMES = ("inviter", "joiner")
 
 
 class DamagedUploadError(PivotlinkError):
-    """A chunk's file is not what was acknowledged."""
+    """A file of the owners' data is not what was written."""
 
 
 def new_project_id() -> str:
@@ -66,10 +68,10 @@ class DataFolder:
         """The projects that have a folder, whether or not the database still knows them."""
         return [path.name for path in self._projects.glob("*") if PROJECT_ID.fullmatch(path.name)]
 
-    def write_chunk(self, chunk: StoredChunk, content: bytes) -> None:
-        """Stores what `chunk_content` gave. The caller holds the project's lock, and adds the row afterwards."""
+    def write_chunk(self, chunk: StoredChunk | StoredList, content: bytes) -> None:
+        """Stores what `chunk_content` gave, or a list's refs. The caller holds the lock, and then adds the row."""
         require_room(self.root, len(content))
-        path = self._chunk(chunk)
+        path = self.path_of(chunk)
         for folder in reversed(path.parents[:4]):
             make_folder(folder)
         with atomic_file(path, concurrent=True) as file:
@@ -77,25 +79,28 @@ class DataFolder:
 
     def read_refs(self, chunk: StoredChunk) -> NDArray[np.uint8]:
         """A chunk's distinct refs, one a row, without reading the rest of the file or checking its digest."""
-        refs = np.fromfile(self._chunk(chunk), np.uint8, chunk.records * REF_BYTES).reshape(-1, REF_BYTES)
+        refs = np.fromfile(self.path_of(chunk), np.uint8, chunk.records * REF_BYTES).reshape(-1, REF_BYTES)
         return refs[is_first_variant(refs)]
 
     def read_chunk(self, chunk: StoredChunk) -> Chunk:
         """A chunk's refs and filters. Raises `DamagedUploadError` if the file does not fit its digest."""
-        content = self._chunk(chunk).read_bytes()
-        if hashlib.sha256(content).digest() != chunk.digest:
-            raise DamagedUploadError(
-                "An upload was damaged on the linkage unit's disk. Tell its operator, and start a new project.",
-                code="damaged-upload",
-            )
-        refs, filters = np.split(np.frombuffer(content, np.uint8), [chunk.records * REF_BYTES])
+        refs, filters = np.split(self._verified(chunk), [chunk.records * REF_BYTES])
         return Chunk(refs.reshape(chunk.records, -1), filters.reshape(chunk.records, -1))
 
-    def prune_chunks(self, submission: Submission, keep: Collection[StoredChunk]) -> None:
-        """Removes every file of a submission but those of the chunks to `keep`."""
+    def read_list(self, withdrawals: StoredList) -> NDArray[np.uint8]:
+        """The refs of a withdrawal list, one a row, checked likewise."""
+        return self._verified(withdrawals).reshape(-1, REF_BYTES)
+
+    def prune_chunks(self, submission: Submission, keep: Collection[StoredChunk | StoredList]) -> None:
+        """Removes every file of a submission but those of the chunks and lists to `keep`."""
         folder = self._submission(submission.project_id, submission.position, submission.number)
-        for path in set(folder.glob("*")) - {self._chunk(chunk) for chunk in keep}:
+        for path in set(folder.glob("*")) - {self.path_of(chunk) for chunk in keep}:
             path.unlink()
+
+    def make_checkpoint_folder(self, run: Run) -> None:
+        """Call it under the run's lease. Nothing else makes the folder, so a job that has lost it cannot."""
+        make_folder(self._work(run.project_id))
+        make_folder(self.checkpoint_folder(run))
 
     def load_checkpoint(self, run: Run, name: str) -> NDArray[Any] | None:
         """What this release saved for the run under that name, if anything."""
@@ -107,7 +112,6 @@ class DataFolder:
         require_room(self.root, array.nbytes)
         path = self._checkpoint(run, name)
         new = not path.exists()
-        make_folder(path.parent)
         content = io.BytesIO()  # given a real file, numpy reports a full disk without its error number
         np.save(content, array, allow_pickle=False)
         with atomic_file(path, concurrent=True) as file:
@@ -141,7 +145,34 @@ class DataFolder:
 
     def remove_project(self, project_id: str) -> None:
         """Removes all of a project's files."""
-        self._remove(self._projects / project_id)
+        self._remove(self.project_folder(project_id))
+
+    def keep_only(self, project_id: str, paths: Collection[Path]) -> None:
+        """Removes all that a project has on disk but these files and folders. The caller holds the project's lock."""
+        if (root := self.project_folder(project_id)).exists():
+            _prune(root, set(paths), {parent for path in paths for parent in path.parents})
+
+    def project_folder(self, project_id: str) -> Path:
+        """Where all of a project's files lie."""
+        return self._projects / project_id
+
+    def path_of(self, part: StoredChunk | StoredList) -> Path:
+        """The file of a chunk or of a withdrawal list."""
+        kind = "chunk" if isinstance(part, StoredChunk) else "withdrawals"
+        return self._submission(part.project_id, part.position, part.submission) / f"{part.number}.{kind}"
+
+    def checkpoint_folder(self, run: Run) -> Path:
+        """Another release may cut its batches differently, so it has another folder, and starts the run afresh."""
+        return self._work(run.project_id) / f"checkpoints-run-{run.number}-{RELEASE}"
+
+    def _verified(self, part: StoredChunk | StoredList) -> NDArray[np.uint8]:
+        content = self.path_of(part).read_bytes()
+        if hashlib.sha256(content).digest() != part.digest:
+            raise DamagedUploadError(
+                "An upload was damaged on the linkage unit's disk. Tell its operator, and start a new project.",
+                code="damaged-upload",
+            )
+        return np.frombuffer(content, np.uint8)
 
     def _remove(self, folder: Path) -> None:
         # The move cuts off a job that is still writing. After a crash, the sweep finds a project that has no row.
@@ -157,15 +188,23 @@ class DataFolder:
     def _submission(self, project_id: str, position: int, number: int) -> Path:
         return self._work(project_id) / _name(position, "submission", number)
 
-    def _chunk(self, chunk: StoredChunk) -> Path:
-        return self._submission(chunk.project_id, chunk.position, chunk.submission) / f"{chunk.number}.chunk"
-
     def _checkpoint(self, run: Run, name: str) -> Path:
-        # Another release may cut its batches differently, so it starts the run afresh.
-        return self._work(run.project_id) / f"checkpoints-run-{run.number}-{RELEASE}" / f"{name}.npy"
+        return self.checkpoint_folder(run) / f"{name}.npy"
 
     def _pairs(self, run: Run, position: int, lease: int) -> Path:
         return self._projects / run.project_id / f"{_name(position, 'run', run.number)}-{lease}.pairs"
+
+
+def _prune(folder: Path, kept: set[Path], above_kept: set[Path]) -> None:
+    for path in set(folder.iterdir()) - kept:
+        if path in above_kept:
+            _prune(path, kept, above_kept)
+        elif path.is_dir():
+            # The move cuts off a job that is still writing. What a crash leaves under the new name is pruned next time.
+            shutil.rmtree(path.rename(folder / secrets.token_hex(8)))
+        else:
+            path.unlink()
+    sync_folder(folder)
 
 
 def _name(position: int, kind: str, number: int) -> str:

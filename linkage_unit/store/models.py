@@ -1,7 +1,7 @@
 """The tables. They hold no filter, no whole ref and no token; times are seconds since the epoch.
 
-A project has parties and runs. A party has submissions, a submission has chunks, and a run covers submissions. The
-database deletes them all with their project.
+A project has parties and runs. A party has submissions, a submission has chunks and withdrawal lists, and a run
+covers submissions. The database deletes them all with their project.
 """
 
 import enum
@@ -24,6 +24,7 @@ from sqlalchemy import (
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship, validates
 
 from linkage_unit.store.states import PartyState, ProjectState, RunState, SubmissionState, Verdict, require_transition
+from protocol.terms import Terms
 
 
 class Base(DeclarativeBase):
@@ -79,10 +80,26 @@ class Project(Base):
     state: Mapped[ProjectState]
     created_at: Mapped[float] = mapped_column(default=time.time)
     expires_at: Mapped[float]
+    failure: Mapped[str | None]  # why a study was closed before any run had ended
 
     # Never loaded by a join: under PostgreSQL, only a later statement sees all that the lock's last holder wrote.
     parties: Mapped[list["Party"]] = relationship(order_by="Party.position")
     runs: Mapped[list["Run"]] = relationship(order_by="Run.number")
+
+    @property
+    def agreed(self) -> Terms:
+        """The terms, parsed."""
+        return Terms.model_validate_json(self.terms)
+
+    @property
+    def remaining(self) -> list["Party"]:
+        """The parties that have not left, whether or not they have joined."""
+        return [party for party in self.parties if not party.departed]
+
+    @property
+    def last_good_run(self) -> "Run | None":
+        """The newest run whose verdict is done. Its files are the ones that are kept, even before it has ended."""
+        return next((run for run in reversed(self.runs) if run.verdict is Verdict.DONE), None)
 
     @property
     def latest_run(self) -> "Run | None":
@@ -113,7 +130,16 @@ class Party(Base):
     token_digest: Mapped[bytes | None]  # once the party has joined
     key_share: Mapped[str | None]
     confirmation: Mapped[str | None]
-    downloaded: Mapped[bool] = mapped_column(default=False)  # the audit trail has only the first download
+    downloaded: Mapped[bool] = mapped_column(default=False)  # the audit trail has only the first download of a result
+
+    # In a study, a partner's row also has what the inviter has left for it, which so outlasts the inviter's leaving.
+    inviter_key_share: Mapped[str | None]
+    inviter_confirmation: Mapped[str | None]
+    wrapped_key: Mapped[str | None]
+
+    # In a study, how many people the last good run found the party to have and, if it stands, the folder of their file.
+    people: Mapped[int] = mapped_column(default=0)
+    generation: Mapped[str | None]
 
     submissions: Mapped[list["Submission"]] = relationship(order_by="Submission.number", lazy="joined")
 
@@ -121,6 +147,21 @@ class Party(Base):
     def joined(self) -> bool:
         """Whether an owner has taken this seat, at any time."""
         return self.state is not PartyState.INVITED
+
+    @property
+    def departed(self) -> bool:
+        """Whether it has left its study."""
+        return self.state in (PartyState.LEAVING, PartyState.LEFT)
+
+    @property
+    def seals(self) -> int:
+        """How many submissions it has sealed."""
+        return sum(submission.sealed_chunks is not None for submission in self.submissions)
+
+    @property
+    def pending(self) -> list["Submission"]:
+        """Its sealed submissions that no run has finished with."""
+        return [submission for submission in self.submissions if submission.state is SubmissionState.SEALED]
 
     @property
     def latest_submission(self) -> "Submission":
@@ -140,6 +181,10 @@ class Submission(Base):
     state: Mapped[SubmissionState]
     records: Mapped[int] = mapped_column(default=0)  # distinct refs, as the seal counts them
     sealed_chunks: Mapped[int | None]  # how many chunks the seal counted
+    withdrawals: Mapped[int] = mapped_column(default=0)  # refs in its lists
+    sealed_lists: Mapped[int] = mapped_column(default=0)
+    # Of a study party's last sealed submission: the first bytes of each chunk's digest, and then of each list's.
+    checksums: Mapped[bytes | None]
 
     @property
     def sealed(self) -> bool:
@@ -148,7 +193,7 @@ class Submission(Base):
 
     @property
     def chunk_key(self) -> dict[str, str | int]:
-        """The columns, with their values, that make a `StoredChunk` one of this submission's."""
+        """The columns, with their values, that make a `StoredChunk` or a `StoredList` one of this submission's."""
         return {"project_id": self.project_id, "position": self.position, "submission": self.number}
 
 
@@ -168,6 +213,19 @@ class StoredChunk(Base):
     low: Mapped[int]
     high: Mapped[int]
     compared: Mapped[bool]  # with every earlier chunk that could share a ref
+
+
+class StoredList(Base):
+    """What is known of the file of a list of refs to withdraw. Like a chunk, it exists once this row does."""
+
+    __tablename__ = "withdrawal_lists"
+    __table_args__ = (_part_of("submissions", position="position", submission="number"),)
+
+    project_id: Mapped[str] = mapped_column(String(32), primary_key=True)
+    position: Mapped[int] = mapped_column(primary_key=True)
+    submission: Mapped[int] = mapped_column(primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    digest: Mapped[bytes]
 
 
 _RUN_SUBMISSIONS = Table(
@@ -190,6 +248,7 @@ class Run(Base):
     project_id: Mapped[str] = mapped_column(ForeignKey("projects.id", ondelete="CASCADE"), primary_key=True)
     number: Mapped[int] = mapped_column(primary_key=True)
     state: Mapped[RunState] = mapped_column(index=True)
+    parties: Mapped[int] = mapped_column(default=2)  # that remained when it was queued
 
     lease: Mapped[int] = mapped_column(default=0)  # rises whenever the run changes hands, and voids every earlier one
     claimable_at: Mapped[float | None]
@@ -208,7 +267,7 @@ class Run(Base):
     @property
     def ended(self) -> bool:
         """Whether it is over, with a result or without."""
-        return self.state in (RunState.DONE, RunState.FAILED)
+        return self.state in (RunState.DONE, RunState.FAILED, RunState.CANCELLED)
 
 
 class AuditEntry(Base):

@@ -19,12 +19,17 @@ class ProjectState(Enum):
 
 
 class PartyState(Enum):
-    """How far a party has come in taking its seat, and in agreeing on a key with the others."""
+    """How far a party has come in taking its seat, and in agreeing on a key with the others.
+
+    A party that leaves a study is leaving until its files are gone.
+    """
 
     INVITED = "invited"
     JOINED = "joined"
     KEY_SHARED = "key-shared"
     CONFIRMED = "confirmed"
+    LEAVING = "leaving"
+    LEFT = "left"
 
 
 class SubmissionState(Enum):
@@ -42,10 +47,11 @@ class RunState(Enum):
     MATCHING = "matching"
     DONE = "done"
     FAILED = "failed"
+    CANCELLED = "cancelled"
 
 
 class Verdict(Enum):
-    """How a run will end. It is recorded first, and becomes the run's state only once the filters are gone."""
+    """How a run will end. It is recorded first, and becomes the run's state only once the spent files are gone."""
 
     PENDING = "pending"
     DONE = "done"
@@ -57,25 +63,34 @@ TRANSITIONS: dict[tuple[Enum | None, Enum], str] = {
     (None, ProjectState.INVITING): "the inviter creates the project",
     (ProjectState.INVITING, ProjectState.AGREEING): "the last party joins",
     (ProjectState.INVITING, ProjectState.OPEN): "the last party joins, and the filters are external",
-    (ProjectState.AGREEING, ProjectState.OPEN): "the last party confirms the key",
-    (ProjectState.OPEN, ProjectState.CLOSED): "its run ends",
+    (ProjectState.AGREEING, ProjectState.OPEN): "the last party confirms the key or, in a study, is given it",
+    (ProjectState.OPEN, ProjectState.CLOSED): "its run ends and it does not stand, or too few parties remain",
+    (ProjectState.INVITING, ProjectState.CLOSED): "a party leaves, and the study cannot go on without it",
+    (ProjectState.AGREEING, ProjectState.CLOSED): "a party leaves, and the study cannot go on without it",
     #
     (None, PartyState.JOINED): "the inviter creates the project",
     (None, PartyState.INVITED): "the inviter creates the project, with a seat for another party",
     (PartyState.INVITED, PartyState.JOINED): "the party uses its invitation",
     (PartyState.JOINED, PartyState.KEY_SHARED): "the party posts its key share",
     (PartyState.KEY_SHARED, PartyState.CONFIRMED): "the party posts its confirmation",
+    (PartyState.JOINED, PartyState.LEAVING): "the party leaves a study",
+    (PartyState.KEY_SHARED, PartyState.LEAVING): "the party leaves a study",
+    (PartyState.CONFIRMED, PartyState.LEAVING): "the party leaves a study",
+    (PartyState.LEAVING, PartyState.LEFT): "its files are gone",
     #
-    (None, SubmissionState.OPEN): "the party's seat is made",
+    (None, SubmissionState.OPEN): "the party's seat is made, or it seals the one before in a standing study",
     (SubmissionState.OPEN, SubmissionState.SEALED): "the party seals it",
-    (SubmissionState.SEALED, SubmissionState.ERASED): "the run that covers it ends",
+    (SubmissionState.SEALED, SubmissionState.ERASED): "a run has no more use for it, or its party leaves",
+    (SubmissionState.OPEN, SubmissionState.ERASED): "its party leaves, or the study fails",
     #
-    (None, RunState.QUEUED): "the last party seals its submission",
+    (None, RunState.QUEUED): "every party has sealed, and no run has seen the latest seal or departure",
     (RunState.QUEUED, RunState.MATCHING): "a server claims the run",
     (RunState.MATCHING, RunState.MATCHING): "a server takes it over, because its lease has run out",
     (RunState.MATCHING, RunState.QUEUED): "its server hands it back",
-    (RunState.MATCHING, RunState.DONE): "the verdict is done, and the filters are gone",
-    (RunState.MATCHING, RunState.FAILED): "the verdict is failed, and the filters are gone",
+    (RunState.MATCHING, RunState.DONE): "the verdict is done, and the spent files are gone",
+    (RunState.MATCHING, RunState.FAILED): "the verdict is failed, and the spent files are gone",
+    (RunState.QUEUED, RunState.CANCELLED): "a party leaves, and the run has not succeeded",
+    (RunState.MATCHING, RunState.CANCELLED): "a party leaves, and the run has not succeeded",
     #
     (None, Verdict.PENDING): "the run is queued",
     (Verdict.PENDING, Verdict.DONE): "every party's result is on disk",

@@ -39,9 +39,10 @@ class Owner:
     project_id: str
     token: str
     terms: Terms
+    version = "v1"
 
     def call(self, method, path="", headers=None, **options):
-        url = f"{self.url}/v1/projects/{self.project_id}{path}"
+        url = f"{self.url}/{self.version}/projects/{self.project_id}{path}"
         return http.request(method, url, headers=bearer(self.token) | (headers or {}), **options)
 
     def status(self):
@@ -89,7 +90,7 @@ def invite(server, **terms):
 
 def join(invited):
     token = invited.call("POST", "/join").raise_for_status().json()["token"]
-    return Owner(invited.url, invited.project_id, token, invited.terms)
+    return type(invited)(invited.url, invited.project_id, token, invited.terms)
 
 
 def project(server, **terms):

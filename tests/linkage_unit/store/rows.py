@@ -10,7 +10,7 @@ ID = "a" * 32
 
 
 def sealed_submission(number):
-    submission = Submission(number=number, state=SubmissionState.OPEN)
+    submission = Submission(number=number, state=SubmissionState.OPEN, sealed_chunks=0)
     submission.state = SubmissionState.SEALED
     return submission
 

@@ -35,6 +35,7 @@ def test_three_parties_and_two_runs_keep_their_rows_and_files_apart_and_go_toget
             for mark, (run, position) in enumerate(results):
                 run.result_lease = 1
                 folder.write_pairs(run, position, 1, [np.full(32, mark, np.uint8)])
+                folder.make_checkpoint_folder(run)
                 folder.save_checkpoint(run, "step", np.array([run.number]))
 
         with store.database.read() as session:

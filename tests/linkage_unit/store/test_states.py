@@ -45,13 +45,14 @@ def test_every_state_can_be_reached_and_none_is_left_once_it_is_final():
     assert reached == {None, *(state for _, _, kind in STATE_COLUMNS.values() for state in kind)}
     final = reached - {old for old, _ in TRANSITIONS}
     assert sorted(state.value for state in final) == [
+        "cancelled",
         "closed",
-        "confirmed",
         "done",
         "done",
         "erased",
         "failed",
         "failed",
+        "left",
     ]
 
 

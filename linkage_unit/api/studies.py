@@ -1,0 +1,163 @@
+"""Version 2 of the REST interface, for studies. A route's docstring is its description in the OpenAPI file."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from pydantic_core import to_json
+
+from linkage_unit.api.auth import KeyName, StudyInvitee, StudyOwner, TheUnit
+from linkage_unit.api.bodies import (
+    JSON_MEDIA_TYPE,
+    PACKED_CHUNK,
+    chunk_reader,
+    documented,
+    read_message,
+    read_withdrawals,
+    take_large_body,
+)
+from linkage_unit.service import handshake, projects, studies, submissions
+from protocol.messages import MAX_CHUNKS, Confirmation, Join, KeyShare, Records
+from protocol.studies import (
+    KEY_BYTES,
+    MAX_KEYS_PER_PAGE,
+    Founded,
+    KeyPage,
+    Mailbox,
+    Seated,
+    StudyStatus,
+    SubmissionSeal,
+    Withdrawals,
+    WrappedKey,
+)
+from protocol.terms import MAX_PARTIES, Delivery, Terms
+from protocol.wire import PACKED_MEDIA_TYPE, REF_BYTES
+
+REQUEST_MODELS = (WrappedKey, Withdrawals, SubmissionSeal)
+_PACKED_KEYS = {
+    "type": "string",
+    "format": "binary",
+    "description": "Each person's 16-byte ref and 16-byte key. A page of fewer than `limit` people is the last.",
+}
+
+_Position = Annotated[int, Path(ge=0, lt=MAX_PARTIES, description="The other party's position. The inviter's is 0.")]
+_Serial = Annotated[int, Path(ge=1, description="The submission's number: `sealed` in the status, plus 1.")]
+_Part = Annotated[
+    int, Path(ge=0, lt=MAX_CHUNKS, description="Chunks and lists are each numbered from 0, without gaps.")
+]
+
+router = APIRouter(prefix="/v2/projects")
+
+
+@router.post("", status_code=201, openapi_extra=documented(Terms))
+async def create_study(request: Request, unit: TheUnit, key_name: KeyName) -> Founded:
+    """Fixes the terms, whose `result` must be `keys`. Keep `token`, and pass each partner its own join token."""
+    return await run_in_threadpool(projects.found, unit, key_name, await read_message(request, Terms), Delivery.KEYS)
+
+
+@router.post("/{project_id}/join", openapi_extra=documented(Join, required=False))
+async def join_study(request: Request, unit: TheUnit, invitee: StudyInvitee) -> Seated:
+    """Trades a join token for the token of that party's seat, once. Check the name and the terms in the reply."""
+    joined = await run_in_threadpool(projects.join, unit, invitee, await read_message(request, Join))
+    return Seated(party=invitee.terms.names[invitee.position], token=joined.token, terms=joined.terms)
+
+
+@router.get("/{project_id}")
+def get_study_status(unit: TheUnit, caller: StudyOwner) -> StudyStatus:
+    """The study's state, who is waited for, and what has arrived of the caller's next submission."""
+    return studies.status(unit, caller)
+
+
+@router.put("/{project_id}/handshake/{position}/key-share", status_code=204, openapi_extra=documented(KeyShare))
+async def leave_key_share(request: Request, unit: TheUnit, caller: StudyOwner, position: _Position) -> None:
+    """Mail goes only between the inviter and a partner. It can be repeated, but not replaced."""
+    await run_in_threadpool(handshake.leave_mail, unit, caller, position, await read_message(request, KeyShare))
+
+
+@router.put("/{project_id}/handshake/{position}/confirmation", status_code=204, openapi_extra=documented(Confirmation))
+async def leave_confirmation(request: Request, unit: TheUnit, caller: StudyOwner, position: _Position) -> None:
+    """Needs the key shares of both the caller and that party."""
+    await run_in_threadpool(handshake.leave_mail, unit, caller, position, await read_message(request, Confirmation))
+
+
+@router.put("/{project_id}/handshake/{position}/wrapped-key", status_code=204, openapi_extra=documented(WrappedKey))
+async def leave_wrapped_key(request: Request, unit: TheUnit, caller: StudyOwner, position: _Position) -> None:
+    """For the inviter, after both confirmations. The last partner's wrapped key opens the uploads."""
+    await run_in_threadpool(handshake.leave_mail, unit, caller, position, await read_message(request, WrappedKey))
+
+
+@router.get("/{project_id}/handshake/{position}")
+def get_mailbox(unit: TheUnit, caller: StudyOwner, position: _Position) -> Mailbox:
+    """What that party has left for the caller so far."""
+    return handshake.mailbox(unit, caller, position)
+
+
+@router.put(
+    "/{project_id}/submissions/{serial}/chunks/{number}",
+    status_code=204,
+    openapi_extra=documented(Records, packed=PACKED_CHUNK),
+)
+async def put_study_chunk(request: Request, unit: TheUnit, caller: StudyOwner, serial: _Serial, number: _Part) -> None:
+    """Stores up to 8 MiB of records. A ref that the caller has already is corrected, with all its variants."""
+    read = chunk_reader(request)
+    await take_large_body(
+        request,
+        unit.store.folder,
+        lambda body: submissions.put_chunk(unit, caller, number, read(body, caller.terms), serial),
+    )
+
+
+@router.put(
+    "/{project_id}/submissions/{serial}/withdrawals/{number}", status_code=204, openapi_extra=documented(Withdrawals)
+)
+async def put_withdrawals(request: Request, unit: TheUnit, caller: StudyOwner, serial: _Serial, number: _Part) -> None:
+    """Stores a list of refs to erase from a standing study. They are gone once a run has covered the submission."""
+    await take_large_body(
+        request,
+        unit.store.folder,
+        lambda body: submissions.put_withdrawals(unit, caller, number, read_withdrawals(body), serial),
+    )
+
+
+@router.delete("/{project_id}/submissions/{serial}", status_code=204)
+def discard_submission(unit: TheUnit, caller: StudyOwner, serial: _Serial) -> None:
+    """Deletes the submission's chunks and lists, so that the caller can start it again. A sealed one is refused."""
+    submissions.discard(unit, caller, serial)
+
+
+@router.post("/{project_id}/submissions/{serial}/seal", openapi_extra=documented(SubmissionSeal))
+async def seal_submission(request: Request, unit: TheUnit, caller: StudyOwner, serial: _Serial) -> StudyStatus:
+    """Closes the submission for good, and is safe to repeat. Once every party has sealed, each seal leads to a run."""
+    await run_in_threadpool(submissions.seal, unit, caller, await read_message(request, SubmissionSeal), serial)
+    return await run_in_threadpool(studies.status, unit, caller)
+
+
+@router.get(
+    "/{project_id}/keys",
+    response_model=KeyPage,
+    responses={200: {"content": {PACKED_MEDIA_TYPE: {"schema": _PACKED_KEYS}}}},
+)
+def get_keys(
+    request: Request,
+    unit: TheUnit,
+    caller: StudyOwner,
+    offset: Annotated[int, Query(ge=0, description="The `next_offset` of the page before.")] = 0,
+    limit: Annotated[int, Query(ge=1, le=MAX_KEYS_PER_PAGE, description="People in a page.")] = MAX_KEYS_PER_PAGE,
+    run: Annotated[
+        int | None, Query(ge=1, description="Refuse the call unless this is the run that is served.")
+    ] = None,
+) -> Response:
+    """A key for each of the caller's people, from the last run that is done. `Accept` chooses JSON or packed."""
+    served, packed, more = studies.keys(unit, caller, offset, limit, run)
+    if PACKED_MEDIA_TYPE in request.headers.get("accept", "").lower():
+        return Response(packed, media_type=PACKED_MEDIA_TYPE)
+    digits = 2 * REF_BYTES
+    keys = [{"ref": line[:digits], "person": line[digits:]} for line in packed.hex(" ", REF_BYTES + KEY_BYTES).split()]
+    page = {"run": served, "keys": keys, "next_offset": offset + limit if more else None}
+    return Response(to_json(page), media_type=JSON_MEDIA_TYPE)
+
+
+@router.delete("/{project_id}", status_code=204)
+def leave_study(unit: TheUnit, caller: StudyOwner) -> None:
+    """Erases the caller's encodings, links and keys, and ends its token. The last party to leave deletes the study."""
+    studies.leave(unit, caller)

@@ -1,0 +1,47 @@
+"""When a project gets a run, and which submissions that covers. A project has at most one run that has not ended."""
+
+import time
+
+from linkage_unit.store.models import Project, Run
+from linkage_unit.store.states import ProjectState, RunState, Verdict
+
+
+def queue_run_if_due(project: Project) -> None:
+    """Call it under the project's lock after a seal, a departure or the end of a run.
+
+    A failed run is not repeated until there is something that it has not seen. After a departure, the first run covers
+    no submission: it only makes the matcher forget that party, and so no other party's records can make it fail.
+    """
+    parties, latest = project.remaining, project.latest_run
+    if project.state is not ProjectState.OPEN or not all(party.seals for party in parties):
+        return
+    pending = [submission for party in parties for submission in party.pending]
+    if latest is not None:
+        if not latest.ended:
+            if latest.lease == 0 and latest.submissions:  # no server has begun it, so it can take the new seal too
+                latest.submissions = pending
+            return
+        if latest.parties == len(parties) and set(pending) <= set(latest.submissions):
+            return
+        if latest.parties > len(parties) and project.last_good_run:
+            pending = []
+    run = Run(
+        number=len(project.runs) + 1,
+        state=RunState.QUEUED,
+        verdict=Verdict.PENDING,
+        parties=len(parties),
+        claimable_at=time.time(),
+        submissions=pending,
+    )
+    project.runs.append(run)
+
+
+def cancel_run(project: Project) -> bool:
+    """Ends a run that is under way, unless it has succeeded, and says if it did. Its job finds the lease gone."""
+    run = project.latest_run
+    if run is None or run.ended or run.verdict is Verdict.DONE:
+        return False
+    run.lease += 1
+    run.state = RunState.CANCELLED
+    run.claimable_at = run.failure = None
+    return True

@@ -1,0 +1,109 @@
+"""A study party's current people: those that the last good run kept, with its later submissions applied in order.
+
+Within one submission, the records replace all the variants of their refs, and then the withdrawals apply. So a ref that
+is both sent and withdrawn is withdrawn.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy.orm import Session
+
+from linkage_unit.store.database import chunks_of, lists_of
+from linkage_unit.store.folder import DataFolder
+from linkage_unit.store.generations import Generation
+from linkage_unit.store.models import Party, StoredChunk, StoredList, Submission
+from protocol.wire import REF_BYTES, Chunk
+
+_Refs = NDArray[np.uint8]
+
+_NO_REFS = np.empty((0, REF_BYTES), np.uint8)
+
+
+@dataclass(frozen=True)
+class Changes:
+    """The parts of one submission, as the database lists them."""
+
+    chunks: list[StoredChunk]
+    lists: list[StoredList]
+
+    @classmethod
+    def of(cls, session: Session, submission: Submission) -> Self:
+        """What has arrived of the submission."""
+        return cls(chunks_of(session, submission), lists_of(session, submission))
+
+    @property
+    def parts(self) -> list[StoredChunk | StoredList]:
+        """The chunks, and then the lists."""
+        return [*self.chunks, *self.lists]
+
+    @property
+    def digests(self) -> list[bytes]:
+        """The digest of each of the `parts`."""
+        return [part.digest for part in self.parts]
+
+    def withdrawn(self, folder: DataFolder) -> _Refs:
+        """The refs of all the lists."""
+        return np.concatenate([_NO_REFS, *map(folder.read_list, self.lists)])
+
+
+def current_people(folder: DataFolder, party: Party, changes: Iterable[Changes], filter_bytes: int) -> Chunk:
+    """All the party's records after the `changes`, sorted by ref. A person's variants keep their order."""
+    nobody = Chunk(_NO_REFS, np.empty((0, filter_bytes), np.uint8))
+    kept = Generation.holding(folder, party)
+    people = kept.read_people(party.position) if kept else nobody
+    for change in changes:
+        people = fold(people, _joined([nobody, *map(folder.read_chunk, change.chunks)]), change.withdrawn(folder))
+    return people
+
+
+def count_people(folder: DataFolder, party: Party, changes: Iterable[Changes]) -> int:
+    """How many people the party has after the `changes`. It reads no filter."""
+    kept = Generation.holding(folder, party)
+    people = _bare(kept.read_refs(party.position) if kept else _NO_REFS)
+    for change in changes:
+        sent = np.concatenate([_NO_REFS, *map(folder.read_refs, change.chunks)])
+        people = fold(people, _bare(sent), change.withdrawn(folder))
+    return int(first_variants(people.refs).sum())
+
+
+def fold(people: Chunk, sent: Chunk, withdrawn: _Refs) -> Chunk:
+    """The sorted `people` after one submission, which has `sent` some records and `withdrawn` some refs."""
+    old = np.flatnonzero(~_is_among(people.refs, np.concatenate([sent.refs, withdrawn])))
+    new = np.flatnonzero(~_is_among(sent.refs, withdrawn))
+    new = new[np.argsort(_whole(sent.refs)[new], kind="stable")]
+    # Merging two sorted lists spares a top-up the sorting of everyone.
+    places = np.searchsorted(_whole(people.refs)[old], _whole(sent.refs)[new])
+    rows = np.insert(old, places, new + len(people))
+    both = _joined([people, sent]) if len(people) else sent
+    return Chunk(both.refs[rows], both.filters[rows])
+
+
+def first_variants(refs: _Refs) -> NDArray[np.bool_]:
+    """For each of the sorted refs, of which there may be none, whether it begins a person."""
+    firsts = np.ones(len(refs), np.bool_)
+    firsts[1:] = _whole(refs)[1:] != _whole(refs)[:-1]
+    return firsts
+
+
+def _is_among(refs: _Refs, others: _Refs) -> NDArray[np.bool_]:
+    if not len(others):
+        return np.zeros(len(refs), np.bool_)
+    ordered = np.sort(_whole(others))
+    nearest = ordered.take(np.searchsorted(ordered, _whole(refs)), mode="clip")
+    return np.asarray(nearest == _whole(refs))
+
+
+def _whole(refs: _Refs) -> NDArray[np.bytes_]:
+    return np.ascontiguousarray(refs).view(f"S{REF_BYTES}").ravel()
+
+
+def _bare(refs: _Refs) -> Chunk:
+    return Chunk(refs, np.empty((len(refs), 0), np.uint8))
+
+
+def _joined(chunks: list[Chunk]) -> Chunk:
+    return Chunk(np.concatenate([part.refs for part in chunks]), np.concatenate([part.filters for part in chunks]))
