@@ -54,7 +54,7 @@ def next_step(project: Project) -> str | None:
         case State.INVITED:
             return f"waiting for {others} to join{hand_out if project.schema else ''}"
         case State.AGREEING:
-            return f"waiting for {', '.join(project.waiting_for)} to get the key{hand_out}"
+            return f"waiting for {', '.join(project.waiting_for)} in the key agreement{hand_out}"
         case State.UPLOADING if project.sealed:
             return f"your records are sealed; waiting for those of {others}"
         case State.UPLOADING:

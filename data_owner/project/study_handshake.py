@@ -68,8 +68,11 @@ def study_key(session: StudySession, wait: bool = True) -> bytes | None:
             status = session.live_status()
         return status.state not in (StudyState.INVITED, StudyState.AGREEING)
 
-    # In a standing study, a run that has failed does not bar the submission that may mend it.
-    if not is_open(status := session.status() if session.saved.sealed else session.live_status()):
+    status = session.status()
+    # A failed run does not end a standing study: its parties can still correct and withdraw.
+    if status.state is StudyState.FAILED and not (session.terms.standing and status.sealed):
+        status = session.live_status()
+    if not is_open(status):
         if not wait:
             return None
         session.wait_for(_awaited(session, status), is_open)
@@ -110,11 +113,13 @@ def _hand_out_key(session: StudySession, status: StudyStatus) -> None:
         position = session.terms.names.index(name)
         if name not in status.departed:
             mail = session.client.mailbox(position)
-            if not (mail.key_share and mail.confirmation and seat.private_key):
+            if not (mail.key_share and seat.private_key):
                 continue
             exchange = _exchange(session, seat.invitation, seat.private_key)
             with _naming(name):
                 confirmed = _confirmations(session, exchange, mail.key_share)
+                if not mail.confirmation:
+                    continue
                 with session.confirming():  # before the check, so that the partner learns of a mismatch too
                     session.client.put_mail(position, confirmed.ours)
                 check_confirmation(mail.confirmation, confirmed.theirs)
