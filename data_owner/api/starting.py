@@ -106,7 +106,7 @@ def invite(
         unspent = {partner: seat.invitation for partner, seat in saved.seats.items()}
         if saved.invitation:
             unspent[session.terms.names[1]] = saved.invitation
-        if not (is_repeat and unspent):
+        if not (is_repeat and (unspent or named)):
             raise _in_use(own)
         session.update(address=address)
         _introduce(session)
@@ -116,7 +116,7 @@ def invite(
     texts = {partner: invitation.to_text() for partner, invitation in unspent.items()}
     if spent := [partner for partner in named if partner not in texts]:
         reporter.note(f"These have joined already, and need no invitation: {', '.join(spent)}.")
-    if saved.is_study and agreement.record_schema:
+    if saved.seats and agreement.record_schema:
         reporter.note(
             Note("Your partners cannot send records until you hand out the study's key.", code="hand-out-key")
         )

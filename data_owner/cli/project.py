@@ -113,6 +113,8 @@ def invite(
         allow_http=allow_http,
         on_note=say,
     )
+    if not invited:  # every partner has joined already
+        return
     if partner:
         say("Send each partner its own invitation, by a way that the linkage unit cannot read, and delete your copy:")
         say("\n".join(f"  {path_of(invitations, invitee)}" for invitee in invited))

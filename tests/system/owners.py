@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import threading
@@ -144,6 +145,20 @@ def finish(process, expected=0):
     assert "Traceback" not in stderr, stderr
     assert process.returncode == expected, stderr
     return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+
+def kill_at(relay, route, start, *, delivered):
+    """Run a command and kill it in the middle of a call, which the server has carried out or has never seen."""
+
+    def kill(request):
+        if delivered:
+            relay.forward(request)
+        process.kill()
+
+    relay.on(route, kill)
+    process = start()
+    finish(process, -signal.SIGKILL)
+    relay.behave()
 
 
 def read_rows(path):

@@ -1,31 +1,16 @@
 """`kill -9` at every change of state. The same command, run again, must give the pairs of an undisturbed run."""
 
 import resource
-import signal
 
 import pytest
 
 from tests.servers import Server
-from tests.system.owners import Owners, finish, read_truth
+from tests.system.owners import Owners, finish, kill_at, read_truth
 from tests.system.relay import Relay
 
 INVITE = ["POST /v1/projects", "PUT /handshake/key-share"]
 JOIN = ["POST /join", "PUT /handshake/key-share", "GET /handshake", "PUT /handshake/confirmation"]
 UPLOAD = ["PUT /handshake/confirmation", "PUT /chunks/0", "POST /seal"]
-
-
-def kill_at(relay, route, start, *, delivered):
-    """Run a command and kill it in the middle of a call, which the server has carried out or has never seen."""
-
-    def kill(request):
-        if delivered:
-            relay.forward(request)
-        process.kill()
-
-    relay.on(route, kill)
-    process = start()
-    finish(process, -signal.SIGKILL)
-    relay.behave()
 
 
 @pytest.mark.parametrize("delivered", [False, True])

@@ -18,9 +18,8 @@ from data_owner.project.session import open_session
 from data_owner.project.study_handshake import study_key
 from data_owner.records.schemes import Scheme
 from data_owner.reporting import Reporter
-from tests.system.owners import Owner
+from tests.system.owners import Owner, kill_at
 from tests.system.relay import Reply
-from tests.system.test_crashes import kill_at
 
 INVITER, *PARTNERS = NAMES = ["Registry", "St Mary's", "Hôpital Nord"]
 FIRST, SECOND = PARTNERS
@@ -88,6 +87,7 @@ def test_three_owners_agree_on_one_key_that_the_unit_never_sees(study, relay):
     spent.append(second.saved["private_key"])
     assert second.status().waiting_for == (INVITER,)
     key = study.agreed_key()
+    assert study.invite(standing=True) == {}
     assert len({(owner.saved["fingerprint"], owner.saved["export_key"]) for owner in study.owners.values()}) == 1
     assert not [secret for secret in spent for owner in study.owners.values() if secret in json.dumps(owner.saved)]
     seen = b"".join(request.body + repr((request.path, request.headers)).encode() for request in relay.requests)
