@@ -22,7 +22,6 @@ from protocol.studies import (
     WrappedKey,
 )
 from protocol.terms import Terms
-from protocol.wire import REF_BYTES
 
 _MAIL_ROUTES = {KeyShare: "key-share", Confirmation: "confirmation", WrappedKey: "wrapped-key"}
 
@@ -83,6 +82,8 @@ class StudyClient:
 
         If a later run has taken its place, the linkage unit refuses with `Cause.CONFLICT`.
         """
+        from protocol.wire import REF_BYTES  # loads numpy, which `status` and `delete` can do without
+
         offset, count = 0, MAX_KEYS_PER_PAGE
         while count == MAX_KEYS_PER_PAGE:
             route = f"/keys?offset={offset}&limit={MAX_KEYS_PER_PAGE}&run={run}"
