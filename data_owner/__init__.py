@@ -1,6 +1,8 @@
 """The data owner: the only part of Pivotlink that sees records or keys. docs/python.md describes these names."""
 
+from data_owner.api.accounting import receipt
 from data_owner.api.deduping import Duplicates, dedupe
+from data_owner.api.exporting import Export, export
 from data_owner.api.inspecting import Draft, Findings, check, draft_schema
 from data_owner.api.linking import Result, link
 from data_owner.api.managing import Project, delete, set_passphrase, status
@@ -12,6 +14,7 @@ from protocol.errors import InputError, PivotlinkError, RefusedError
 __all__ = [
     "Draft",
     "Duplicates",
+    "Export",
     "Findings",
     "InputError",
     "MismatchError",
@@ -26,9 +29,11 @@ __all__ = [
     "dedupe",
     "delete",
     "draft_schema",
+    "export",
     "invite",
     "join",
     "link",
+    "receipt",
     "set_passphrase",
     "status",
     "withdraw",

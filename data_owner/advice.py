@@ -98,6 +98,15 @@ ADVICE: dict[str, str] = {
     "out-not-writable": "Give another [out].",
     "out-would-overwrite": "Give another [out].",
     "report-would-overwrite": "Give [report] another name, such as check.html.",
+    # Exports
+    "export-from-pairs": "To join two files of this project, match the `ref` of one owner's result with the "
+    "`partner_ref` of the other's. For pseudonyms, start a study: <invite> with [result=keys].",
+    "no-keys-yet": "Run <link> first.",
+    "nothing-kept": "Name at least one with [keep=HEADER].",
+    "not-kept": "Add [keep={header}], or leave it out of [disclose].",
+    "column-identifies": "Leave it out or, if the recipient may have it, pass [disclose={headers}].",
+    "nothing-to-export": "If they are in another column, name it with [id_column=HEADER].",
+    "later-run": "For the latest keys, run <link> without a file, and export again.",
     # Homes
     "home-not-made": "Give another [home].",
     "no-project": "Give the [home] that you gave to <invite> or <join>, or run one of them first.",
@@ -215,8 +224,8 @@ def _argument(name: str, value: str) -> str:
     if name == "column":
         columns = dict(line.partition("=")[::2] for line in value.split("\n"))
         argument = f"columns={json.dumps(columns, ensure_ascii=False)}" if value else "`columns`"
-    elif name == "recode" and value:
-        argument = f"recode={json.dumps(value.splitlines(), ensure_ascii=False)}"
+    elif name in ("recode", "disclose") and value:
+        argument = f"{name}={json.dumps(value.splitlines(), ensure_ascii=False)}"
     else:
         argument = f"{name}={json.dumps(value, ensure_ascii=False)}" if value else f"`{name}`"
     return f"{argument} ({_flag(name, value)})"

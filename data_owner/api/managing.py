@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from data_owner.advice import PYTHON
+from data_owner.api.accounting import leave_receipt
 from data_owner.client.replies import StudyStatus
 from data_owner.errors import ProjectEndedError
 from data_owner.home.folder import Home, HomeBusyError
@@ -100,35 +101,45 @@ def delete(
     local: bool = False,
     passphrase: str | None = None,
     on_note: Callable[[str], None] = ignore,
-) -> None:
+) -> Path | None:
     """Delete a project of pairs for both owners, or leave a study, and erase this owner's home. Result files stay.
 
-    With `local`, only the home is erased, and the linkage unit is not called.
+    With `local`, only the home is erased, and the linkage unit is not called. Returns the path of the receipt that is
+    left, or None if none could be written.
     """
     own = Home(Path(home), passphrase)
     with open_session(own, Reporter(PYTHON.notes(on_note))) as session:
         if local:
             on_note("The linkage unit was not told. It keeps what it has until the project is deleted or expires.")
+            ending = (
+                "This owner did not tell the linkage unit, which keeps what it has until that is deleted or expires."
+            )
         else:
-            _end_on_the_unit(session)
+            ending = _end_on_the_unit(session)
     with own.locked(wait=_LET_GO_SECONDS):
-        own.clear()
+        try:
+            path = leave_receipt(own, own.load(), f"{ending} The home is erased with this receipt.", on_note)
+        finally:
+            own.clear()
     own.remove()
+    return path
 
 
-def _end_on_the_unit(session: Session | StudySession) -> None:
+def _end_on_the_unit(session: Session | StudySession) -> str:
+    """Returns what the receipt says of it."""
     try:
         session.client.delete()
     except ProjectEndedError:
         session.reporter.note("The linkage unit had already forgotten the project.")
-        return
+        return "The linkage unit no longer had the project, or this owner's part in it."
     if isinstance(session, StudySession):
         session.reporter.note(
             "You have left the study, and your encodings, links and person keys are erased from the linkage unit. "
             "The study is deleted when its last party leaves."
         )
-    else:
-        session.reporter.note("The project is deleted, for both owners.")
+        return "This owner left the study, and the linkage unit erased its encodings, links and person keys."
+    session.reporter.note("The project is deleted, for both owners.")
+    return "This owner deleted the project on the linkage unit, for both owners."
 
 
 def describe(session: Session | StudySession) -> Project:

@@ -10,7 +10,7 @@ from data_owner.advice import COMMAND_LINE
 from data_owner.cli.terminal import shown
 from protocol.errors import PivotlinkError
 
-# Each command, and the module here that has its function.
+# Each command, and the module here that has its function and, if it needs one, its own `Parser`.
 _COMMANDS = {
     "schema": "inspect",
     "check": "inspect",
@@ -19,7 +19,9 @@ _COMMANDS = {
     "join": "project",
     "link": "link",
     "withdraw": "withdraw",
+    "export": "export",
     "status": "project",
+    "receipt": "project",
     "set-passphrase": "project",
     "delete": "project",
 }
@@ -36,7 +38,8 @@ class _LoadedOnDemand(TyperGroup):
         if cmd_name not in _COMMANDS:
             return None
         alone = typer.Typer(**_SETTINGS)
-        alone.command()(getattr(import_module(f"{__name__}.{_COMMANDS[cmd_name]}"), cmd_name.replace("-", "_")))
+        module = import_module(f"{__name__}.{_COMMANDS[cmd_name]}")
+        alone.command(cls=vars(module).get("Parser"))(getattr(module, cmd_name.replace("-", "_")))
         return typer.main.get_command(alone)
 
 

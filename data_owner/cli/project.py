@@ -151,6 +151,11 @@ def status(home: HomeOption) -> None:
     typer.echo(wording.project_table(data_owner.status(home=home, passphrase=passphrase_of(home), on_note=say)))
 
 
+def receipt(home: HomeOption) -> None:
+    """Print a page for a data protection officer: the parties, terms and submissions, and who can learn what."""
+    typer.echo(data_owner.receipt(home=home, passphrase=passphrase_of(home)), nl=False)
+
+
 def set_passphrase(home: HomeOption) -> None:
     """Give your home a passphrase, or change it. Scripts set PIVOTLINK_NEW_PASSPHRASE."""
     present = passphrase_of(home)
@@ -162,7 +167,7 @@ def delete(
     home: HomeOption,
     local: Annotated[bool, typer.Option("--local", help="Only erase your home. The linkage unit is not told.")] = False,
 ) -> None:
-    """Delete a project of pairs for both owners, or leave a study, and erase your home. Result files stay."""
+    """Delete a project of pairs for both owners, or leave a study, and erase your home. Results and a receipt stay."""
     data_owner.delete(home=home, local=local, passphrase=passphrase_of(home), on_note=say)
     say("The project's keys are erased from your home.")
 

@@ -1,5 +1,6 @@
 """What a home remembers, the stages that it goes through, and which secret each stage erases."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple, Self
 
@@ -126,6 +127,40 @@ class Ledger(BaseModel):
         return 1 if self.slot == 0 else 0
 
 
+class LinkedColumns(BaseModel):
+    """The headers that a study's files were read by, which an export guards: of IDs, person values and fields."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    ids: tuple[str, ...] = ()
+    people: tuple[str, ...] = ()
+    fields: tuple[str, ...] = ()
+
+    def adding(self, **headers: Iterable[str]) -> Self:
+        """With another file's headers too."""
+        return self.model_copy(
+            update={name: tuple(dict.fromkeys([*getattr(self, name), *more])) for name, more in headers.items()}
+        )
+
+
+class ExportRecord(BaseModel):
+    """One export, as the receipt shows it. One that was only returned as a data frame has no file."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    written_at: AwareDatetime
+    recipient: str
+    check_code: str
+    run: int
+    columns: tuple[str, ...]
+    disclosed: tuple[str, ...]
+    rows: int
+    people: int
+    unique: int
+    file_name: str | None
+    file_sha256: Hex256 | None
+
+
 class Sent(BaseModel):
     """What this owner has begun to upload."""
 
@@ -134,6 +169,10 @@ class Sent(BaseModel):
     records: int = Field(description="People, each under one ref.")
     set_aside: int
     rows: int | None = Field(None, description="All that were read. Release 1, where a row was a person, has none.")
+    # For the receipt. Release 1 has none of these either.
+    file_name: str | None = None
+    file_sha256: Hex256 | None = None
+    sealed_at: AwareDatetime | None = None
 
 
 class Saved(BaseModel):
@@ -169,6 +208,8 @@ class Saved(BaseModel):
     encoder: Hex256 | None = Field(None, description="Its digest under the study's key, when that was agreed.")
     submissions: tuple[SubmissionRecord, ...] = ()
     ledger: Ledger = Ledger()
+    linked_columns: LinkedColumns = LinkedColumns()
+    exports: tuple[ExportRecord, ...] = ()
 
     @model_serializer(mode="wrap")
     def _fields_of_its_version(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:

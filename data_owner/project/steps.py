@@ -1,6 +1,7 @@
 """The steps of `link`, from wherever it last stopped: encode, confirm, upload, seal, wait, download."""
 
 import secrets
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
@@ -25,19 +26,20 @@ _JOIN = "the other owner to join"
 
 def send_records(session: Session, source: Source | None, out: Path | None) -> Sent:
     """Bring this owner's upload to its seal, and drop the keys that made it."""
-    digest = source.digest() if source else ""
+    digests = source.digests() if source else ("", "")
     if not session.saved.has_reached(Stage.SEALED):
         handshake.introduce(session)
         if not session.live_status().upload.sealed:
             if not source:
                 raise InputError("Your records have not been sent yet.", code="no-file")
-            _upload(session, source, digest, out)
-        session.enter(Stage.SEALED, sealed=True)
+            _upload(session, source, digests, out)
+        sent = session.saved.sent and session.saved.sent.model_copy(update={"sealed_at": datetime.now(UTC)})
+        session.enter(Stage.SEALED, sealed=True, sent=sent)
     if not session.saved.sent:
         raise InputError(
             f"This project's upload was sealed from another copy of {session.home.folder}.", code="sealed-elsewhere"
         )
-    if source and session.saved.sent.source_digest != digest:
+    if source and session.saved.sent.source_digest != digests[1]:
         raise InputError(
             f"This project's one upload is already sealed, and {source.path} is a different file, has changed, or is "
             "read with other options.",
@@ -64,7 +66,7 @@ def without_estimate(outcome: Outcome) -> Outcome:
     return outcome.model_copy(update={"false_link_share": None})
 
 
-def _upload(session: Session, source: Source, digest: str, out: Path | None) -> None:
+def _upload(session: Session, source: Source, digests: tuple[str, str], out: Path | None) -> None:
     if session.schema:
         encoded = _encode_and_confirm(session, session.schema, source, out)
     else:
@@ -73,8 +75,8 @@ def _upload(session: Session, source: Source, digest: str, out: Path | None) -> 
         session.wait_for(_JOIN, lambda status: status.state is State.UPLOADING)
     assert session.saved.ref_key  # dropped only at the seal
     submission = Submission(encoded, bytes.fromhex(session.saved.ref_key), session.terms)
-    submission.send(session, digest)
-    if source.digest() != digest:
+    submission.send(session, source.path.name if source.files else None, digests)
+    if source.digests() != digests:
         raise InputError(
             f"{source.path} changed while it was being read and sent, so the upload was not sealed. "
             "When the file is final, run the same command again.",

@@ -39,14 +39,19 @@ class Submission:
         self._chunk_rows = np.split(order, cuts)
         self.seal = Seal(chunks=len(self._chunk_rows), records=len(refs))
 
-    def send(self, session: Session, source_digest: str) -> None:
-        """Send the chunks that the linkage unit lacks. The home learns of them first, so a crash loses nothing."""
+    def send(self, session: Session, file_name: str | None, digests: tuple[str, str]) -> None:
+        """Send the chunks that the linkage unit lacks. The home learns of them first, so a crash loses nothing.
+
+        `digests` are those of `Source.digests`. A data frame has no `file_name`.
+        """
         sent = Sent(
-            source_digest=source_digest,
+            source_digest=digests[1],
             content_digest=self._digest(),
             records=self.seal.records,
             set_aside=len(self._encoded.set_aside),
             rows=self._encoded.rows,
+            file_name=file_name,
+            file_sha256=digests[0] if file_name else None,
         )
         held = set(session.live_status().upload.chunks)
         earlier = session.saved.sent

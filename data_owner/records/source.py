@@ -28,12 +28,8 @@ class Source:
         """What a result must not be written over."""
         return [self.path] if isinstance(self.path, Path) else []
 
-    def digest(self) -> str:
-        """Changes with the file's bytes and with the options, but not with its name or date."""
-        return self.digests()[1]
-
     def digests(self) -> tuple[str, str]:
-        """The SHA-256 of the file alone, and its `digest`."""
+        """The SHA-256 of the file alone, and that of the file with its options. Its name and date count in neither."""
         if isinstance(self.path, Frame):
             digest = hashlib.sha256()
             for part in self.path.content():

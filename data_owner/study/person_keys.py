@@ -9,6 +9,7 @@ from data_owner.client.replies import StudyStatus
 from data_owner.errors import MismatchError
 from data_owner.home.folder import Home
 from data_owner.project.session import StudySession
+from data_owner.study.holdings import read_holdings
 from data_owner.study.roster import among, as_binary
 from data_owner.study.sending import note_in_ledger
 from protocol.errors import Cause, RefusedError
@@ -93,6 +94,13 @@ def receive(session: StudySession, roster: pl.DataFrame, *, and_others: bool) ->
     changes = pl.concat([changes, new.filter(pl.col("old_person") != pl.col("new_person"))])
     home.write_table(CHANGES, changes)
     return PersonKeys(lines, changes, int((both["person"] != both["person_before"]).sum()))
+
+
+def current_keys(session: StudySession) -> pl.DataFrame:
+    """The latest result, without the IDs that have been withdrawn since, even by a command that did not finish."""
+    ledger = session.saved.ledger
+    roster = read_holdings(session.home, ledger.spare_slot if ledger.pending else ledger.slot).roster
+    return session.home.read_table(KEYS).filter(among("id", roster["id"]))
 
 
 def forget_absent(home: Home, roster: pl.DataFrame) -> None:

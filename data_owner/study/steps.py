@@ -13,6 +13,7 @@ from data_owner.home.state import LinkedFile, Pending, SubmissionRecord
 from data_owner.project.session import StudySession
 from data_owner.project.steps import advise
 from data_owner.project.study_handshake import study_key
+from data_owner.records.reading import ReadOptions
 from data_owner.records.source import Source
 from data_owner.reporting import Caution, Note
 from data_owner.study import absent, id_lists, person_keys, sending
@@ -143,6 +144,7 @@ def _send_file(
             path=source.path,
         )
 
+    _note_columns(session, top_up.options)
     roster, variants, withdrawals = revision.roster, revision.variants, revision.withdrawals
     if not is_in_step:
         variants, _ = variants_of(roster, terms.max_variants)
@@ -179,6 +181,15 @@ def _send_file(
     sending.stage(session, holdings, variants, withdrawals, Pending(record=record, file=file, replaces=request.replace))
     sending.finish(session)
     return holdings, True
+
+
+def _note_columns(session: StudySession, options: ReadOptions) -> None:
+    linked = session.saved.linked_columns.adding(
+        ids=[options.id_column],
+        people=filter(None, [options.person_column]),
+        fields=[header for headers in options.columns.values() for header in headers],
+    )
+    session.update(linked_columns=linked)
 
 
 def _record(session: StudySession, variants: pl.DataFrame, withdrawals: pl.Series) -> SubmissionRecord:

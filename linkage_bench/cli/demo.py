@@ -6,16 +6,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Annotated
 
 import typer
 
 
-def demo() -> None:
+def demo(
+    study: Annotated[
+        bool, typer.Option("--study", help="Show five owners, a top-up and a withdrawal instead.")
+    ] = False,
+) -> None:
     """Run a linkage unit and two owners on this machine, and show what they find."""
     from linkage_bench.demo.local import run_demo
+    from linkage_bench.demo.study import run_study
 
     with _workspace() as folder:
-        typer.echo(run_demo(folder, _say))
+        typer.echo((run_study if study else run_demo)(folder, _say))
 
 
 def demo_inviter(server: str, api_key_file: Path, mailbox: Path) -> None:

@@ -1,1 +1,1 @@
-"""The demo: a real linkage unit and two real owners link two files of invented people."""
+"""The demos: a real linkage unit and real owners link files of invented people."""

@@ -10,7 +10,7 @@ from linkage_bench.people.errors import ErrorKind, corrupt
 from linkage_bench.people.population import KINDS, Population
 from protocol.errors import InputError
 
-__all__ = ["DEFAULT_FIELDS", "ErrorKind", "write_task"]
+__all__ = ["DEFAULT_FIELDS", "ErrorKind", "write_csv", "write_schema", "write_task"]
 
 DEFAULT_FIELDS = ("given_name", "surname", "birth_date", "street", "postcode")
 
@@ -54,16 +54,21 @@ def write_task(
             record = corrupt({field: people[member][field] for field in fields}, rate, errors, rng)
             ids[member].append(f"{name[0].upper()}{row}")
             table.append([ids[member][-1], *("" if rng.random() < missing else value for value in record.values())])
-        _write_csv(folder / f"{name}.csv", ["id", *record], table)
+        write_csv(folder / f"{name}.csv", ["id", *record], table)
         return ids
 
     folder.mkdir(parents=True, exist_ok=True)
     left_ids = write_side("left", range(in_left), left, 0)
     right_ids = write_side("right", range(in_left - in_both, len(people)), right, error_rate)
     truth = ((a, b) for member, ids in right_ids.items() for a in left_ids.get(member, ()) for b in ids)
-    _write_csv(folder / "truth.csv", ["left_id", "right_id"], truth)
+    write_csv(folder / "truth.csv", ["left_id", "right_id"], truth)
+    write_schema(folder / "schema.toml", fields)
+
+
+def write_schema(path: Path, fields: Sequence[str]) -> None:
+    """A schema that links on these of the invented people's fields."""
     schema = "".join(f'{field} = "{KINDS[field]}"\n' for field in dict.fromkeys(fields))
-    (folder / "schema.toml").write_text(f"[fields]\n{schema}", encoding="utf-8")
+    path.write_text(f"[fields]\n{schema}", encoding="utf-8")
 
 
 def _check(fields: Sequence[str], left: int, right: int, **shares: float) -> None:
@@ -76,7 +81,8 @@ def _check(fields: Sequence[str], left: int, right: int, **shares: float) -> Non
             raise InputError(f"{name.replace('_', ' ')} must be between 0 and 1.")
 
 
-def _write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """A plain UTF-8 file with a header row."""
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(header)

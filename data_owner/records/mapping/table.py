@@ -49,7 +49,7 @@ class MappedTable:
         named |= _stand_ins(stated, self.table.headers)
         wanted |= named
         ids = {role: _positions(header, self.table.headers) for role, header in id_headers.items()}
-        self._fields = {field: _all_positions(names, self.table.headers) for field, names in wanted.items()}
+        self._fields = {field: find_columns(names, self.table.headers) for field, names in wanted.items()}
         if not all([*ids.values(), *self._fields.values()]):
             lacking = Lacking(
                 ids={role: header for role, header in id_headers.items() if not ids[role]},
@@ -228,11 +228,11 @@ def _positions(name: str, headers: list[str]) -> list[int]:
 
 def has_columns(names: Sequence[str], headers: list[str]) -> bool:
     """Whether a table with these headers has every column that an option names."""
-    return bool(_all_positions(names, headers))
+    return bool(find_columns(names, headers))
 
 
-def _all_positions(names: Sequence[str], headers: list[str]) -> list[int]:
-    """Empty unless all are found. FIRST+LAST stands for two columns, unless one column has that very header."""
+def find_columns(names: Sequence[str], headers: list[str]) -> list[int]:
+    """Their positions, or none unless all are found. FIRST+LAST is two columns, unless one has that very header."""
     positions = []
     for name in names:
         parts = [_positions(name, headers)]

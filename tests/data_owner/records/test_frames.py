@@ -64,7 +64,7 @@ def test_long_whole_numbers_keep_their_digits():
 
 
 def digest(source, **options):
-    return Source(as_input(source), ReadOptions(**options)).digest()
+    return Source(as_input(source), ReadOptions(**options)).digests()[1]
 
 
 def test_equal_frames_have_one_digest_and_others_do_not():
@@ -82,9 +82,9 @@ def test_a_files_digest_is_what_release_1_computed(tmp_path):
 def test_a_later_change_to_the_frame_does_not_reach_the_link():
     frame = PANDAS.assign(postcode=1)
     source = Source(as_input(frame), ReadOptions())
-    before = source.digest()
+    before = source.digests()[1]
     frame.loc[0, ["surname", "postcode"]] = ["Other", 2]
-    assert source.digest() == before != digest(frame)
+    assert source.digests()[1] == before != digest(frame)
 
 
 def test_an_error_carries_no_cell_of_the_frame():

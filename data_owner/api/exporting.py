@@ -1,0 +1,145 @@
+"""Exporting a study's clinical columns for one recipient."""
+
+import hashlib
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Unpack
+
+from data_owner.advice import PYTHON
+from data_owner.home.folder import Home
+from data_owner.home.state import ExportRecord
+from data_owner.output.private_files import replacing
+from data_owner.project.session import Session, StudySession, open_session
+from data_owner.reporting import Caution, Reporter, ignore
+from protocol.errors import InputError, PivotlinkError
+from protocol.studies import StudyState
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from data_owner.records.reading import Reading, Records
+
+
+@dataclass(frozen=True, kw_only=True)
+class Export:
+    """What `export` gave. `rows` has `person` and the kept columns, and no cell has an apostrophe added.
+
+    `left_out` counts the file's rows without a key, and `unique` the people with a row that nobody else has. Files
+    join only if their owners saw the same `check_code`, and join fully only if they saw the same `run`.
+    """
+
+    rows: "pl.DataFrame" = field(repr=False, compare=False)
+    left_out: int
+    people: int
+    unique: int
+    check_code: str
+    run: int
+
+
+@PYTHON.advising()
+def export(
+    file: "Records",
+    *,
+    keep: str | Sequence[str],
+    recipient: str,
+    home: str | os.PathLike[str],
+    out: str | os.PathLike[str] | None = None,
+    disclose: str | Sequence[str] = (),
+    passphrase: str | None = None,
+    on_note: Callable[[str], None] = ignore,
+    **reading: "Unpack[Reading]",
+) -> Export:
+    """Give the columns `keep` of each linked row under the recipient's pseudonyms and, given `out`, write them there.
+
+    A column that holds IDs, or that linkage reads, is refused unless it is in `disclose` too.
+    """
+    # These load the table library, which `status` and `delete` can do without.
+    from data_owner.delivery.columns import Selection
+    from data_owner.delivery.rows import exported_rows
+    from data_owner.keys.pseudonyms import Recipient
+    from data_owner.output.export_files import as_csv
+    from data_owner.output.result_files import check_destination
+    from data_owner.records.reading import as_input, read_options
+    from data_owner.study.person_keys import current_keys
+
+    records, options, tell = as_input(file), read_options(**reading), PYTHON.notes(on_note)
+    kept, disclosed = ([names] if isinstance(names, str) else list(names) for names in (keep, disclose))
+    own, destination = Home(Path(home), passphrase), None if out is None else Path(os.path.realpath(out))
+    if destination:
+        check_destination(destination, [*own.files, *([records] if isinstance(records, Path) else [])])
+
+    # One try is enough for the linkage unit, which an export can do without.
+    with open_session(own, Reporter(), retry_for=0) as opened, opened.locked():
+        session, export_key = _ready(opened)
+        saved, named = session.saved, Recipient(recipient, export_key)
+        assert session.schema  # only the owners of external filters have none, and they have no export key
+        selection = Selection(records, options, session.schema, saved.linked_columns, kept, disclosed)
+        found = exported_rows(selection, current_keys(session), named)
+        for note in *selection.notes, *found.notes, *_on_later_runs(session):
+            tell(note)
+        content, disarmed = as_csv(found.table)
+        record = ExportRecord(
+            written_at=datetime.now(UTC),
+            recipient=" ".join(recipient.split()),
+            check_code=named.check_code,
+            run=saved.ledger.run,
+            columns=tuple(selection.cells.columns),
+            disclosed=tuple(disclosed),
+            rows=found.table.height,
+            people=found.people,
+            unique=found.unique,
+            file_name=destination.name if destination else None,
+            file_sha256=hashlib.sha256(content).hexdigest() if destination else None,
+        )
+        if not destination:
+            session.update(exports=(*saved.exports, record))
+        else:
+            with replacing(destination) as written:  # the file gets its name only once the home has the record
+                written.write(content)
+                written.flush()
+                session.update(exports=(*saved.exports, record))
+            if disarmed:
+                tell(f"Cells that were given an apostrophe, lest a spreadsheet run them as a formula: {disarmed:,}.")
+    return Export(
+        rows=found.table,
+        left_out=found.left_out,
+        people=found.people,
+        unique=found.unique,
+        check_code=record.check_code,
+        run=record.run,
+    )
+
+
+def _ready(session: Session | StudySession) -> tuple[StudySession, bytes]:
+    if not isinstance(session, StudySession):
+        raise InputError(
+            "This project gives pairs, and only a study has the person keys that an export needs.",
+            code="export-from-pairs",
+        )
+    if not session.schema:
+        raise InputError(
+            "The owners of this study made their filters elsewhere, so they share no key to make pseudonyms with. "
+            "Join your files on the person keys of your results, which the linkage unit knows too.",
+            code="export-without-key",
+        )
+    if not (session.saved.export_key and session.home.has_table("keys")):
+        raise InputError("Your home has no person keys yet.", code="no-keys-yet")
+    return session, bytes.fromhex(session.saved.export_key)
+
+
+def _on_later_runs(session: StudySession) -> list[str]:
+    try:
+        status = session.status()
+    except PivotlinkError:
+        return ["The linkage unit is away, or no longer has the study, so it could not be asked for a later run."]
+    run = session.saved.ledger.run
+    if status.run > run:
+        cause = f"Your keys are from run {run}, and the linkage unit has run {status.run}."
+    elif status.state in (StudyState.QUEUED, StudyState.MATCHING):
+        cause = f"Your keys are from run {run}, and the linkage unit is about to have a later one."
+    else:
+        return []
+    return [Caution(f"{cause} Some people may not join with an export from that run.", code="later-run")]

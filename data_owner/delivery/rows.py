@@ -1,0 +1,57 @@
+"""The rows of an export: the kept cells of each linked row, under the recipient's pseudonym for its person."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from data_owner.delivery.columns import Selection
+from data_owner.keys.pseudonyms import Recipient
+from data_owner.records.people.encoded import RowTally
+from data_owner.reporting import Caution
+from protocol.errors import InputError
+
+
+@dataclass(frozen=True, repr=False)
+class ExportedRows:
+    """`table` has `person` and the kept columns. `unique` counts the people with a row that nobody else has."""
+
+    table: pl.DataFrame
+    left_out: int
+    people: int
+    unique: int
+    notes: list[str]
+
+
+def exported_rows(selection: Selection, keys: pl.DataFrame, recipient: Recipient) -> ExportedRows:
+    """`keys` has the columns `id` and `person`. The rows are sorted by their content, which hides the file's order."""
+    rows = selection.rows.join(keys.select("id", "person"), on="id", how="left", maintain_order="left")
+    has_key = rows["person"].is_not_null()
+    # An unquoted separator moves a row's cells to the right, which can bring a name into a kept column.
+    is_shifted = rows["spare"] > 0
+    is_kept = has_key & ~is_shifted
+    if not is_kept.any():
+        raise InputError(
+            "No row of the file has an ID with a person key, so nothing was exported. "
+            "The IDs must be as you linked them, with any leading zeros.",
+            code="nothing-to-export",
+        )
+    notes: list[str] = []
+    for what, chosen in {
+        "More cells than the header, so left out": has_key & is_shifted,
+        "More cells than other rows, ending in a blank, and exported as they are": is_kept & rows["sticks_out"],
+    }.items():
+        if chosen.any():
+            tally = RowTally()
+            tally.add(rows["row"].filter(chosen))
+            advice = "If an unquoted separator has shifted the values, put its cell in quotation marks."
+            notes.append(Caution(f"{what}: {tally}. {advice}", code="shifted-rows"))
+
+    person_keys = rows["person"].filter(is_kept)
+    distinct = person_keys.unique()
+    person = person_keys.replace_strict(distinct, recipient.pseudonyms(distinct), return_dtype=pl.String)
+    # The columns go by position here, because polars would take a header such as `*` or `^a$` for a pattern.
+    cells = [column.filter(is_kept).alias(str(at)) for at, column in enumerate(selection.cells)]
+    table = pl.DataFrame([person, *cells]).sort(pl.all())
+    alone = table.unique().filter(pl.struct(pl.exclude("person")).is_unique())
+    table.columns = ["person", *selection.cells.columns]
+    return ExportedRows(table, rows.height - table.height, len(distinct), alone["person"].n_unique(), notes)
