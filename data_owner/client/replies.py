@@ -52,7 +52,9 @@ def parse_status(reply: type[_Reply], body: bytes) -> _Reply:
     try:
         Terms.model_validate(parse(_HasTerms, body).terms)
     except ValidationError as error:
-        names = printable(", ".join(dict.fromkeys(str(name) for fault in error.errors() for name in fault["loc"][:1])))
+        # A default that depends on other terms fails along with any of them, and is no fault of its own.
+        faults = [fault for fault in error.errors() if fault["type"] != "default_factory_not_called"]
+        names = printable(", ".join(dict.fromkeys(str(name) for fault in faults for name in fault["loc"][:1])))
         if not names:  # each term is known, but they contradict each other
             raise MismatchError("The terms on the linkage unit are not sound.", code="terms-differ") from None
         raise MismatchError(
