@@ -69,7 +69,10 @@ def export(
     kept, disclosed = ([names] if isinstance(names, str) else list(names) for names in (keep, disclose))
     own, destination = Home(Path(home), passphrase), None if out is None else Path(os.path.realpath(out))
     if destination:
-        check_destination(destination, [*own.files, *([records] if isinstance(records, Path) else [])])
+        precious = [*own.files, *([records] if isinstance(records, Path) else [])]
+        if destination.name.lower().lstrip(".").startswith("pivotlink"):  # a receipt, or a table that is yet to come
+            precious.append(own.folder / destination.name)
+        check_destination(destination, precious)
 
     # One try is enough for the linkage unit, which an export can do without.
     with open_session(own, Reporter(), retry_for=0) as opened, opened.locked():

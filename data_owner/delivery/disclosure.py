@@ -21,7 +21,10 @@ def who_learns_what(terms: Terms) -> Iterator[tuple[str, str]]:
     if terms.standing:
         unit.append("It sees which pseudonyms each submission adds, corrects or withdraws, and how much each changed.")
     yield "Linkage unit", " ".join(unit)
-    yield "", "It is not given any name, date or other value, any ID, the fields, the purpose, or the owners' key."
+    yield (
+        "",
+        "It is not given anybody's name, other values or ID, the fields, the purpose, or the owners' key.",
+    )
     yield (
         "",
         "Encodings are pseudonymised data, not anonymous data. A linkage unit with a list of the same population may "

@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 from linkage_bench.people import DEFAULT_FIELDS, ErrorKind, write_task
+from linkage_bench.people.region import score_keys
 from protocol.errors import InputError
 
 
@@ -98,3 +99,9 @@ def test_duplicates_households_and_common_names(tmp_path):
 def test_impossible_options_are_refused(tmp_path, options):
     with pytest.raises(InputError):
         generate(tmp_path, **options)
+
+
+def test_keys_that_mix_people_and_people_who_are_split_are_counted():
+    truth = {"a1": "Ann", "a2": "Ann", "a3": "Ann", "b": "Bo", "c": "Cy", "d": "Di", "withdrawn": "Ed"}
+    keys = {"a1": "1", "a2": "2", "a3": "3", "b": "3", "c": "4", "d": "4"}
+    assert score_keys(keys, truth)._asdict() == {"keys": 4, "people": 4, "mixed": 2, "split": 1}

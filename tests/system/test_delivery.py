@@ -61,7 +61,7 @@ def test_exports_join_for_one_recipient_with_or_without_the_linkage_unit(server,
 
     data_owner.set_passphrase("open sesame", home=joiner.home)
     right.write_parquet(file := tmp_path / "right.parquet")
-    for precious in (file, *joiner.home.iterdir()):
+    for precious in (file, *joiner.home.iterdir(), joiner.home / "pivotlink-table-later.parquet"):
         assert refusal_of(export, file, joiner, out=precious, passphrase="open sesame") == "out-would-overwrite"
     away = export(file, joiner, out=tmp_path / "export.csv", passphrase="open sesame")
     assert [tuple(row.values()) for row in read_rows(tmp_path / "export.csv")] == away.rows.rows()
