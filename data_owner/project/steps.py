@@ -76,13 +76,7 @@ def _upload(session: Session, source: Source, digests: tuple[str, str], out: Pat
     assert session.saved.ref_key  # dropped only at the seal
     submission = Submission(encoded, bytes.fromhex(session.saved.ref_key), session.terms)
     submission.send(session, source.path.name if source.files else None, digests)
-    if source.digests() != digests:
-        raise InputError(
-            f"{source.path} changed while it was being read and sent, so the upload was not sealed. "
-            "When the file is final, run the same command again.",
-            code="file-changed",
-            path=source.path,
-        )
+    source.refuse_if_changed(digests)
     session.client.seal(submission.seal)
 
 

@@ -54,6 +54,16 @@ class Source:
         digest.update(json.dumps(given, sort_keys=True).encode())
         return alone, digest.hexdigest()
 
+    def refuse_if_changed(self, digests: tuple[str, str]) -> None:
+        """Stop before the seal if the file no longer has the `digests` that it had before it was read."""
+        if self.digests() != digests:
+            raise InputError(
+                f"{self.path} changed while it was in use, so the upload was not sealed. "
+                "When the file is final, run the same command again.",
+                code="file-changed",
+                path=self.path,
+            )
+
     def encode(
         self, schema: Schema | None, terms: Terms, master: bytes, on_progress: Callable[[float], None]
     ) -> EncodedFile:

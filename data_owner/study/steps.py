@@ -136,15 +136,8 @@ def _send_file(
     encoded = top_up.encode(key, partial(session.reporter.progress, "Encoding"))
     revision = top_up.revise(encoded)
     advise(session.reporter, [note for note in revision.notes if note not in told], revision.set_aside, out)
-    if source.digests() != digests:
-        raise InputError(
-            f"{source.path} changed while it was being read, so nothing was sent. "
-            "When the file is final, run the same command again.",
-            code="file-changed",
-            path=source.path,
-        )
+    source.refuse_if_changed(digests)
 
-    _note_columns(session, top_up.options)
     roster, variants, withdrawals = revision.roster, revision.variants, revision.withdrawals
     if not is_in_step:
         variants, _ = variants_of(roster, terms.max_variants)

@@ -186,6 +186,13 @@ def test_a_top_up_that_contradicts_the_first_file_stops_until_the_owner_speaks(f
     assert study.link(PEOPLE[:12].with_columns(first)).variants.is_empty()
 
 
+def test_a_first_file_with_stray_dates_in_both_orders_does_not_contradict_itself():
+    people = crowd(800)
+    strays = ["24/03/1950"] * 4 + ["03/24/1950"] * 3
+    people = people.with_columns(birth_date=pl.Series([*strays, *people["birth_date"][7:]]))
+    assert Study(people).link(people).variants.is_empty()
+
+
 def test_an_unusual_top_up_is_not_taken_for_a_wrong_file():
     expecting = {
         "birth_date": {"kind": "date", "expect": {"years": [1930, 2005]}},

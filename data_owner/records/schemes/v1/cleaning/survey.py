@@ -198,7 +198,8 @@ def earlier_order(field: str, signs: Counter[str], earlier: Precedent) -> DateOr
         return None
     for rival in DateOrder:
         votes, against = signs[f"{order}-not-{rival}"], signs[f"{rival}-not-{order}"]
-        if against > min(votes, max(_SLIPS, _SLIP_SHARE * votes)):
+        are_slips = against <= min(votes, max(_SLIPS, _SLIP_SHARE * votes))
+        if not are_slips and not _are_strays(votes + against + signs[f"{order}-or-{rival}"], signs):
             raise InputError(
                 f"Your first file has {field} in the order {order}. In this one, dates that are possible only as "
                 f"{rival}: {against:,}.",
@@ -208,6 +209,11 @@ def earlier_order(field: str, signs: Counter[str], earlier: Precedent) -> DateOr
                 rival=rival,
             )
     return order
+
+
+def _are_strays(at_stake: int, signs: Counter[str]) -> bool:
+    """Whether the dates that depend on the order are a few odd ones, in a column of dates that show their own."""
+    return at_stake <= max(_SLIPS, signs["value"] / 100) and 2 * at_stake < signs["value"]
 
 
 def date_order_of(field: str, signs: Counter[str], chosen: DateOrder | None, notes: list[str]) -> DateOrder | None:
@@ -227,9 +233,8 @@ def date_order_of(field: str, signs: Counter[str], chosen: DateOrder | None, not
         either = signs[f"{best}-or-{rival}"]
         at_stake = votes + against + either
         is_decided = outweighs(votes, against)
-        are_strays = at_stake <= max(_SLIPS, signs["value"] / 100) and 2 * at_stake < signs["value"]
         facts: dict[str, Any] = {"field": field, "best": best, "rival": rival}
-        if at_stake and not is_decided and not are_strays:
+        if at_stake and not is_decided and not _are_strays(at_stake, signs):
             cause = (
                 f"{votes:,} dates are possible only as {best} and {against:,} only as {rival}"
                 if against
