@@ -12,19 +12,21 @@ _LINK = "run `data-owner link FILE --out matches.csv`"
 
 _CAVEATS: dict[str, str] = {
     Caveat.EQUAL_RECORDS: "Many links are of records that equal others in their own file, so they may have gone to "
-    "the wrong one. In a new project, give --person-column if a person has several rows, and list any stand-ins for "
-    "unknown people under `missing` in the schema.",
+    "the wrong one. In a new project, give --person-column if a person has several rows (`data-owner dedupe` can make "
+    "such a column), and list any stand-ins for unknown people under `missing` in the schema.",
     Caveat.THIN_RECORDS: "Many links are of records with most of their values missing, where namesakes look like one "
-    "person. Check the links of such rows before you use them. A project with --grades marks them as doubtful.",
+    "person. Check the links of such rows before you use them.",
     Caveat.FEW_FIELDS: "The fields are too few to tell people apart: different people are often equal in all of "
     "them. Do not rely on single links. Link again with more fields, such as the date of birth or the postcode.",
     Caveat.CROWDS: "Some records are like very many others, as stand-ins for unknown people are, and were left "
     "unlinked. Look for frequent values with `data-owner check FILE --home DIR`, and list them under `missing` in "
     "the schema of a new project.",
-    Caveat.RELATIVES: "Many pairs look like members of one household, such as twins or a parent and a child of one "
-    "name, and some may be among the links. Check the doubtful links, which a project with --grades marks, or "
-    "link again with a field in which relatives differ, such as a health number.",
+    Caveat.RELATIVES: "Many pairs look like different members of one household. The threshold was raised to leave "
+    "them unlinked, so some true links may be lost, and closer relatives may still be linked. A field in which "
+    "relatives differ, such as a health number, would tell them apart.",
 }
+_GRADES_HELP = frozenset({Caveat.THIN_RECORDS, Caveat.RELATIVES})
+_ASK_FOR_GRADES = "To have the doubtful links marked, start a new project with `data-owner invite --grades`."
 _OTHER_CAVEAT = (
     "The linkage unit has a doubt about the links that your release of Pivotlink cannot explain. Check a sample of "
     "them before you use them, and upgrade Pivotlink to read the reason."
@@ -93,6 +95,8 @@ def decision(outcome: Outcome | StudyOutcome, terms: Terms) -> str:
     if isinstance(outcome, StudyOutcome):
         return "\n".join([_estimate(outcome) or _NO_ESTIMATE, *warnings])
     lines = [_choice(outcome, terms), *warnings]
+    if not terms.grades and _GRADES_HELP.intersection(outcome.caveats):
+        lines.append(_ASK_FOR_GRADES)
     if outcome.exact_search:
         lines.append("The exact search was run, since it was no slower than lsh here.")
     elif outcome.recall is not None:
@@ -105,7 +109,7 @@ def _choice(outcome: Outcome, terms: Terms) -> str:
     if outcome.basis == "terms":
         return f"{threshold}, as the terms say."
     if outcome.basis == "cautious":
-        return f"{threshold}, a cautious cut: there were too few records to choose one, or to estimate the false links."
+        return f"{threshold}, to be cautious: there were too few records to choose one, or to estimate the false links."
     chosen = f"{threshold}, chosen from the data." if outcome.basis == "estimated" else f"{threshold}."
     return f"{chosen} {_estimate(outcome)}".rstrip()
 
