@@ -11,6 +11,8 @@ from linkage_unit.api.gate import Gate, RateLimit
 from linkage_unit.api.metrics import Metrics
 from linkage_unit.service import Unit
 
+ROUTERS = (routes.router, studies.router, operations.router, docs.router)
+
 
 def create_app(unit: Unit) -> FastAPI:
     """The ASGI application with every route, behind the gate."""
@@ -22,8 +24,8 @@ def create_app(unit: Unit) -> FastAPI:
     )
     app.state.unit = unit
     app.state.metrics = Metrics(unit)
-    for module in (routes, studies, operations, docs):
-        app.include_router(module.router)
+    for router in ROUTERS:
+        app.include_router(router)
     app.add_middleware(Gate, limit=RateLimit(unit.settings.requests_per_second), metrics=app.state.metrics)
     return app
 

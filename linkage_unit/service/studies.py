@@ -135,16 +135,11 @@ def _served(project: Project) -> Run | None:
 
 
 def _waited_for(project: Project) -> list[Party]:
-    """Whose turn it is. Once a partner has confirmed, it is the inviter that has to leave it the key."""
     match project.state:
         case ProjectState.INVITING:
             return [party for party in project.remaining if not party.joined]
         case ProjectState.AGREEING:
-            inviter, *partners = project.remaining
-            owes_a_key = any(partner.confirmation and not partner.wrapped_key for partner in partners)
-            owes_a_share = not all(partner.inviter_key_share for partner in partners)
-            unconfirmed = [partner for partner in partners if not partner.confirmation]
-            return [inviter, *unconfirmed] if owes_a_key or owes_a_share else unconfirmed
+            return [partner for partner in project.remaining[1:] if not partner.wrapped_key]
         case ProjectState.OPEN:
             return [party for party in project.remaining if not party.seals]
     return []

@@ -5,7 +5,8 @@
     run-NUMBER-LEASE/memory.npz                  what the matcher needs at the next run
 
 Only a standing study has the last two. An unchanged party's people stay in the folder of the run that last changed
-them. Every file is a NumPy archive, in which each array has a CRC-32, and the array `format` is the version.
+them. Every file is a NumPy archive, in which each array has a CRC-32. The array `format` is the version, and `names`
+lists the others, because the archive's own list has no checksum.
 """
 
 import zipfile
@@ -28,7 +29,7 @@ Arrays = dict[str, NDArray[Any]]
 
 _VERSION = 1
 _PEOPLE_PER_BLOCK = 2**15  # a page of keys reads and checks whole blocks, and this many make one of 1 MiB
-_MEMORY = "memory-"  # before each of the matcher's names, so that none can be `format`
+_MEMORY = "memory-"  # before each of the matcher's names, so that none can be `format` or `names`
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ class Generation:
 def _write(path: Path, arrays: Arrays) -> None:
     require_room(path.parent, sum(array.nbytes for array in arrays.values()))
     with atomic_file(path) as file:
-        np.savez(file, allow_pickle=False, format=_VERSION, **arrays)
+        np.savez(file, allow_pickle=False, format=_VERSION, names=list(arrays), **arrays)
 
 
 def _read(path: Path, names: Iterable[str] | None = None) -> Arrays:
@@ -119,9 +120,9 @@ def _read(path: Path, names: Iterable[str] | None = None) -> Arrays:
                     code="later-study-file",
                 )
             if names is None:
-                names = [name.removesuffix(".npy") for name in archive.namelist() if name != "format.npy"]
+                names = _array(archive, "names").tolist()
             return {name: _array(archive, name) for name in names}
-    except (zipfile.BadZipFile, EOFError, KeyError, NotImplementedError, TokenError, ValueError):
+    except (zipfile.BadZipFile, EOFError, KeyError, RuntimeError, SyntaxError, TokenError, ValueError):
         raise DamagedUploadError(
             "A file of the study was damaged on the linkage unit's disk. Tell its operator.", code="damaged-study-file"
         ) from None

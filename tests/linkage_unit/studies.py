@@ -2,10 +2,8 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from protocol.terms import Terms
-from protocol.wire import PACKED_MEDIA_TYPE, Chunk, pack
+from protocol.wire import PACKED_MEDIA_TYPE, pack
 from tests.linkage_unit import rest
 from tests.servers import wait_for
 
@@ -102,10 +100,6 @@ def running_study(server, seed=0, **terms):
 
 def in_order(keys, records):
     return [keys[ref] for ref in rest.hexes(records.refs)]
-
-
-def joined(*chunks):
-    return Chunk(np.concatenate([part.refs for part in chunks]), np.concatenate([part.filters for part in chunks]))
 
 
 def traces(server, *arrays):

@@ -10,6 +10,7 @@ from linkage_unit.matching import Task, TooManyPairsError, link
 from linkage_unit.matching.kernels.bits import to_words
 from linkage_unit.matching.work import Work
 from protocol.terms import Terms
+from tests.linkage_unit import studies
 from tests.linkage_unit.dask_cluster import DaskCluster
 from tests.linkage_unit.matching.lsh.test_lsh import DICE, tables
 from tests.linkage_unit.matching.reference import Saved, families, pairs_of
@@ -24,6 +25,11 @@ def cluster(tmp_path_factory):
     running = DaskCluster(tmp_path_factory.mktemp("dask")).start()
     yield running
     running.kill()
+
+
+def tiles_searched(cluster):
+    with cluster.client() as client:
+        return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
 
 
 def tiles_on_each_node(client):
@@ -88,10 +94,13 @@ def test_a_job_waits_for_its_scheduler_and_leaves_no_filter_on_the_cluster(clust
         assert "cannot reach its Dask scheduler" in wait_for(lambda: inviter.status()["failure"])
         cluster.start()
         assert inviter.pairs() == planted_pairs(left, right)
+        assert tiles_searched(cluster) == 9
+        (registry, hospital, _), sent = studies.running_study(server)
+        assert studies.in_order(registry.keys(), sent[0])[:10] == studies.in_order(hospital.keys(), sent[1])[:10]
+        assert tiles_searched(cluster) > 9
         assert all(line.startswith("{") for line in server.log.read_text().splitlines())
 
     with cluster.client() as client:
-        assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) == 9
         wait_for(lambda: tiles_on_each_node(client) == [0, 0, 0], seconds=20)
     stored = b"".join(path.read_bytes() for path in cluster.folder.rglob("*") if path.is_file())
     assert not any(row.tobytes() in stored for row in (*left.filters[::100], *right.filters[::100]))

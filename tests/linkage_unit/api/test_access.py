@@ -10,45 +10,50 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from linkage_unit.api import ROUTERS
 from linkage_unit.service.api_keys import add_first_key
 from linkage_unit.store import open_store
-from tests.linkage_unit import rest
+from tests.linkage_unit import rest, studies
 from tests.servers import Server
 
-OPEN_ROUTES = {"/healthz", "/readyz"}
+OPEN_ROUTES = {"/healthz", "/readyz", "/docs", "/openapi.json"}
+
+
+def guarded_routes():
+    """From the routers themselves, so that a route which the OpenAPI file leaves out is tested too."""
+    found = {(method, route.path) for router in ROUTERS for route in router.routes for method in route.methods}
+    return sorted((method, path) for method, path in found if path not in OPEN_ROUTES)
 
 
 def test_every_route_opens_to_its_own_kind_of_token_alone(any_server):
     server = any_server
-    inviter, invited = rest.invite(server)
-    other_inviter, other_invited = rest.invite(server)
-    tokens = {
-        "none": None,
-        "made up": "x" * 43,
-        "API key": server.api_key,
-        "join": invited.token,
-        "inviter": inviter.token,
-        "joiner": rest.join(invited).token,
-        "other join": other_invited.token,
-        "other inviter": other_inviter.token,
-        "other joiner": rest.join(other_invited).token,
-    }
-    paths = rest.http.get(f"{server.url}/openapi.json").json()["paths"]
-    routes = [(method.upper(), path) for path in paths.keys() - OPEN_ROUTES for method in paths[path]]
-    assert len(routes) == 12
+    tokens, project_ids = {"none": None, "made up": "x" * 43, "API key": server.api_key}, {}
+    for name, invite in {"v1": rest.invite, "v2": studies.invite}.items():
+        for project in (name, f"other {name}"):
+            inviter, invited, *third = invite(server)
+            project_ids[project] = inviter.project_id
+            tokens |= {f"{project} inviter": inviter.token, f"{project} join": invited.token}
+            tokens[f"{project} joiner"] = rest.join(invited).token
+            if third and project == name:
+                leaver = rest.join(third[0])
+                leaver.leave()
+                tokens |= {"leaver": leaver.token, "leaver's join": third[0].token}
+    routes, paths = guarded_routes(), rest.http.get(f"{server.url}/openapi.json").json()["paths"]
+    assert set(routes) == {(method.upper(), path) for path in paths.keys() - OPEN_ROUTES for method in paths[path]}
 
-    def call(method, path, token, project_id=inviter.project_id):
-        url = server.url + path.format(project_id=project_id, number=0)
+    def call(method, path, token, project_id):
+        url = server.url + path.format(project_id=project_id, number=0, serial=1, position=1)
         return rest.http.request(method, url, headers=rest.bearer(token) if token else {})
 
     for method, path in routes:
-        by_key = "{project_id}" not in path
-        allowed = {"API key"} if by_key else {"join"} if path.endswith("/join") else {"inviter", "joiner"}
-        unknown = [call(method, path, inviter.token, project_id) for project_id in ("0" * 32, "%00")]
+        version, by_key = "v2" if path.startswith("/v2") else "v1", "{project_id}" not in path
+        holders = ["join"] if path.endswith("/join") else ["inviter", "joiner"]
+        allowed = {"API key"} if by_key else {f"{version} {holder}" for holder in holders}
+        unknown = [call(method, path, tokens[f"{version} inviter"], project_id) for project_id in ("0" * 32, "%00")]
         for kind, token in tokens.items():
-            if kind in allowed and (method, path) == ("DELETE", "/v1/projects/{project_id}"):
-                continue  # the tests of forgetting do this
-            response = call(method, path, token)
+            if kind in allowed and method == "DELETE" and path.endswith("{project_id}"):
+                continue  # the tests of forgetting and of leaving do this
+            response = call(method, path, token, project_ids[version])
             if kind in allowed:
                 assert response.status_code not in (401, 404), (method, path, kind)
             elif token is None:
@@ -56,6 +61,10 @@ def test_every_route_opens_to_its_own_kind_of_token_alone(any_server):
             else:
                 assert rest.refusal(response) == ("wrong-api-key" if by_key else "wrong-project-or-token")
                 assert {(r.status_code, r.text) for r in unknown} == {(response.status_code, response.text)}
+        if not by_key:
+            other = "v1" if version == "v2" else "v2"
+            response = call(method, path, tokens[f"{other} {holders[0]}"], project_ids[other])
+            assert rest.refusal(response) == "wrong-version"
 
     everything = rest.stored_bytes(server) + server.log.read_bytes()
     assert [kind for kind, token in tokens.items() if token and token.encode() in everything] == []

@@ -4,9 +4,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.linkage_unit import rest
+from linkage_unit.api import ROUTERS
+from tests.linkage_unit import rest, studies
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+BY_KEY = ["create_project", "create_study", "get_metrics"]
 
 
 def test_no_request_breaks_the_server_or_its_description(server, tmp_path):
@@ -17,14 +19,23 @@ def test_no_request_breaks_the_server_or_its_description(server, tmp_path):
     doomed, _ = rest.invite(server)
     done, _ = rest.submit(server, *rest.two_sides())
     done.wait("done")
+    (keyed, *_), _ = studies.running_study(server)
+    keyed.wait("done")
     callers = {
         "join_project": invited,
         "get_status|get_pairs": done,
         "put_key_share|put_confirmation|get_handshake": agreeing,
         "put_chunk|discard_upload|seal_upload": external,
         "delete_project": doomed,
+        "join_study": studies.invite(server)[1],
+        "get_study_status|get_keys": keyed,
+        "leave_key_share|leave_confirmation|leave_wrapped_key|get_mailbox": studies.study(server, filters="pivotlink")[
+            0
+        ],
+        "put_study_chunk|put_withdrawals|discard_submission|seal_submission": studies.study(server)[0],
+        "leave_study": studies.study(server)[0],
     }
-    config = f'[[operations]]\ninclude-operation-id = ["create_project", "get_metrics"]\n{header(server.api_key)}'
+    config = f"[[operations]]\ninclude-operation-id = {BY_KEY}\n{header(server.api_key)}"
     for operations, owner in callers.items():
         config += f"[[operations]]\ninclude-operation-id = {operations.split('|')}\n{header(owner.token)}"
         config += f'parameters = {{ project_id = "{owner.project_id}" }}\n'
@@ -36,7 +47,7 @@ def test_no_request_breaks_the_server_or_its_description(server, tmp_path):
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=240)
     assert run.returncode == 0, run.stdout + run.stderr
     reached = {event["operation"] for event in server.events("request")[seen:] if event["status"] not in (401, 404)}
-    assert reached >= {"create_project", *"|".join(callers).split("|")}
+    assert reached >= {route.name for router in ROUTERS for route in router.routes if route.path.startswith("/v")}
 
 
 def header(token):

@@ -15,7 +15,7 @@ from sqlalchemy import text
 from sqlalchemy.exc import OperationalError
 
 from protocol.wire import pack
-from tests.linkage_unit import rest
+from tests.linkage_unit import rest, studies
 from tests.servers import Server, wait_for
 
 LEFT, RIGHT = rest.two_sides()
@@ -45,11 +45,53 @@ def every_call(inviter, invited):
     ]
 
 
+def every_call_of_a_study(inviter, invited):
+    """The same for a standing study, up to a withdrawal."""
+    partner = replace(invited, token=invited.project_id)
+    ends = ((inviter, 1), (partner, 0))
+    return [
+        partial(invited.call, "POST", "/join", json={"token": partner.token}),
+        *(partial(party.mail, to, "key-share", rest.KEY_SHARE) for party, to in ends),
+        *(partial(party.mail, to, "confirmation", rest.CONFIRMATION) for party, to in ends),
+        partial(inviter.mail, 1, "wrapped-key", studies.WRAPPED_KEY),
+        partial(inviter.put, 1, 0, LEFT),
+        partial(inviter.seal, 1, 1, 60),
+        partial(partner.put, 1, 0, RIGHT),
+        partial(partner.seal, 1, 1, 40),
+        partial(inviter.withdraw, 2, 0, LEFT.refs[:1]),
+        partial(inviter.seal, 2, lists=1, withdrawals=1),
+    ]
+
+
+def seven_studies(server):
+    """Their parties, the calls of the six that are not begun, and the inviter's keys in the last, which is done."""
+    pairs, calls = [], []
+    for _ in range(7):
+        inviter, invited = studies.invite(server, filters="pivotlink", parties=[])
+        pairs.append((inviter, replace(invited, token=invited.project_id)))
+        calls.append(every_call_of_a_study(inviter, invited))
+    for call in calls[-1]:
+        call().raise_for_status()
+    return pairs, calls[:-1], pairs[-1][0].keys()
+
+
 def test_a_kill_in_any_state_loses_nothing(victim):
     done, _ = rest.submit(victim, LEFT, RIGHT)
     assert done.pairs() == EXPECTED
+    parties, study_calls, keys = seven_studies(victim)
     stalled = rest.StalledJob(victim)
     inviters, remaining = [done], []
+    for made, calls in zip((0, 3, 6, 9, 11, 12), study_calls, strict=True):
+        for call in calls[:made]:
+            call().raise_for_status()
+        remaining += calls[max(made - 1, 0) :]
+    assert {inviter.status()["state"] for inviter, _ in parties} == {
+        "invited",
+        "agreeing",
+        "uploading",
+        "queued",
+        "done",
+    }
     for made in range(11):
         inviter, invited = rest.invite(victim, filters="pivotlink")
         calls = every_call(inviter, invited)
@@ -84,6 +126,30 @@ def test_a_kill_in_any_state_loses_nothing(victim):
     for call in remaining:
         call().raise_for_status()
     assert [inviter.pairs() for inviter in [*inviters, stalled.inviter]] == 13 * [EXPECTED]
+    assert parties[-1][0].keys() == keys
+    for inviter, partner in parties:
+        assert linked(inviter, partner) == [pair for pair in EXPECTED if pair[0] != rest.hexes(LEFT.refs)[0]]
+
+
+def linked(inviter, partner):
+    ours, theirs = inviter.keys(), {key: ref for ref, key in partner.keys().items()}
+    return [(ref, theirs[key]) for ref, key in ours.items() if key in theirs]
+
+
+def test_a_kill_amid_the_run_of_a_study_loses_nothing(victim):
+    left, right = rest.two_sides(20_000, 40_000, seed=9)
+    inviter, partner = studies.study(victim, parties=[])
+    inviter.submit(left)
+    partner.submit(right)
+    wait_for(lambda: list(rest.project_folder(victim, inviter).glob("run-*/*.people.npz")), longest_pause=0.005)
+    victim.kill()
+    assert rest.sql(victim, "SELECT state FROM runs WHERE project_id = :id", inviter) == ["matching"]
+    victim.start()
+    assert linked(inviter, partner) == rest.planted_pairs(left, right)
+    assert [path.name for path in rest.project_folder(victim, inviter).iterdir()] == ["run-1-2"]
+    assert rest.actions(victim, inviter).count("job-done") == 1
+    inviter.leave()
+    partner.leave()
 
 
 def test_a_long_job_resumes_from_its_last_finished_batch(victim):

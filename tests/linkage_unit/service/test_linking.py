@@ -92,8 +92,9 @@ def test_two_seals_at_once_queue_the_job(any_server):
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="the walk-through needs curl")
-def test_the_documented_walk_through_prints_what_it_says(server, tmp_path):
-    page = (ROOT / "docs" / "rest.md").read_text()
+@pytest.mark.parametrize("name", ["rest.md", "rest-studies.md"])
+def test_the_documented_walk_through_prints_what_it_says(server, tmp_path, name):
+    page = (ROOT / "docs" / name).read_text()
     walk = page.partition("## Walk-through")[2].partition("\n## ")[0]
     script, shown = ("".join(re.findall(rf"```{kind}\n(.*?)```", walk, re.DOTALL)) for kind in ("sh", "text"))
     settings = {"SERVER": server.url, "PIVOTLINK_API_KEY": server.api_key, "no_proxy": "*"}

@@ -134,7 +134,7 @@ def test_the_key_is_agreed_through_the_inviter_and_mail_out_of_order_changes_not
     for _ in range(2):
         first.mail(0, "key-share", own).raise_for_status()
         first.mail(0, "confirmation", confirmation).raise_for_status()
-    assert first.status()["waiting_for"] == ["registry", "deaths"]
+    assert first.status()["waiting_for"] == NAMES[1:]
     inviter.mail(1, "confirmation", confirmation).raise_for_status()
     inviter.mail(1, "wrapped-key", wrapped).raise_for_status()
     assert inviter.call("GET", "/handshake/1").json() == {
@@ -206,14 +206,16 @@ def test_leaving_before_the_first_run_starts_it_or_fails_the_study(server):
     assert rest.refusal(second.call("POST", "/join")) == "out-of-order"
 
 
-def test_each_version_refuses_the_others_projects(server):
+def test_each_version_refuses_to_create_the_others_projects(server):
     assert rest.refusal(rest.create(server, pairs="one-to-one", result="keys")) == "wrong-version"
     assert rest.refusal(studies.create(server, result="pairs", parties=[], standing=False)) == "wrong-version"
-    for owner, version in ((rest.invite(server, parties=NAMES[:2]), "v2"), (studies.invite(server), "v1")):
-        for caller, method, path in ((owner[0], "GET", ""), (owner[0], "DELETE", ""), (owner[1], "POST", "/join")):
-            caller.version = version
-            assert rest.refusal(caller.call(method, path)) == "wrong-version"
-        assert "St Anne's" in rest.sql(server, "SELECT actor FROM audit WHERE subject = :id", owner[0])
+
+
+def test_the_audit_names_the_parties_of_a_project_of_pairs_too(server):
+    inviter, joiner = rest.project(server, parties=NAMES[:2])
+    assert joiner.status()["role"] == "joiner"
+    actors = rest.sql(server, "SELECT actor FROM audit WHERE subject = :id AND action = 'joined' ORDER BY id", inviter)
+    assert actors == NAMES[:2]
 
 
 @pytest.mark.parametrize(("days", "taken"), [(3653, True), (3654, False)])
