@@ -9,6 +9,7 @@ them. Every file is a NumPy archive, in which each array has a CRC-32. The array
 lists the others, because the archive's own list has no checksum.
 """
 
+import errno
 import zipfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -30,6 +31,7 @@ Arrays = dict[str, NDArray[Any]]
 _VERSION = 1
 _PEOPLE_PER_BLOCK = 2**15  # a page of keys reads and checks whole blocks, and this many make one of 1 MiB
 _MEMORY = "memory-"  # before each of the matcher's names, so that none can be `format` or `names`
+_UNREADABLE = (zipfile.BadZipFile, EOFError, KeyError, RuntimeError, SyntaxError, TokenError, ValueError)
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,9 @@ def _read(path: Path, names: Iterable[str] | None = None) -> Arrays:
             if names is None:
                 names = _array(archive, "names").tolist()
             return {name: _array(archive, name) for name in names}
-    except (zipfile.BadZipFile, EOFError, KeyError, RuntimeError, SyntaxError, TokenError, ValueError):
+    except (*_UNREADABLE, OSError) as error:
+        if isinstance(error, OSError) and error.errno != errno.EINVAL:  # which a damaged offset gives
+            raise
         raise DamagedUploadError(
             "A file of the study was damaged on the linkage unit's disk. Tell its operator.", code="damaged-study-file"
         ) from None

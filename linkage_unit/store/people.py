@@ -16,7 +16,7 @@ from linkage_unit.store.database import chunks_of, lists_of
 from linkage_unit.store.folder import DataFolder
 from linkage_unit.store.generations import Generation
 from linkage_unit.store.models import Party, StoredChunk, StoredList, Submission
-from protocol.wire import REF_BYTES, Chunk
+from protocol.wire import REF_BYTES, Chunk, is_first_variant
 
 _Refs = NDArray[np.uint8]
 
@@ -84,9 +84,7 @@ def fold(people: Chunk, sent: Chunk, withdrawn: _Refs) -> Chunk:
 
 def first_variants(refs: _Refs) -> NDArray[np.bool_]:
     """For each of the sorted refs, of which there may be none, whether it begins a person."""
-    firsts = np.ones(len(refs), np.bool_)
-    firsts[1:] = _whole(refs)[1:] != _whole(refs)[:-1]
-    return firsts
+    return is_first_variant(refs)[: len(refs)]
 
 
 def _is_among(refs: _Refs, others: _Refs) -> NDArray[np.bool_]:

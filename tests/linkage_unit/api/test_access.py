@@ -53,6 +53,8 @@ def test_every_route_opens_to_its_own_kind_of_token_alone(any_server):
         for kind, token in tokens.items():
             if kind in allowed and method == "DELETE" and path.endswith("{project_id}"):
                 continue  # the tests of forgetting and of leaving do this
+            if kind.startswith("other") and version not in kind:
+                continue  # the other version's first project stands for its second
             response = call(method, path, token, project_ids[version])
             if kind in allowed:
                 assert response.status_code not in (401, 404), (method, path, kind)

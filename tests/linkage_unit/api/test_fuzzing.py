@@ -21,6 +21,7 @@ def test_no_request_breaks_the_server_or_its_description(server, tmp_path):
     done.wait("done")
     (keyed, *_), _ = studies.running_study(server)
     keyed.wait("done")
+    mailing, *_ = studies.study(server, filters="pivotlink")
     callers = {
         "join_project": invited,
         "get_status|get_pairs": done,
@@ -29,9 +30,7 @@ def test_no_request_breaks_the_server_or_its_description(server, tmp_path):
         "delete_project": doomed,
         "join_study": studies.invite(server)[1],
         "get_study_status|get_keys": keyed,
-        "leave_key_share|leave_confirmation|leave_wrapped_key|get_mailbox": studies.study(server, filters="pivotlink")[
-            0
-        ],
+        "leave_key_share|leave_confirmation|leave_wrapped_key|get_mailbox": mailing,
         "put_study_chunk|put_withdrawals|discard_submission|seal_submission": studies.study(server)[0],
         "leave_study": studies.study(server)[0],
     }

@@ -85,13 +85,8 @@ def test_a_kill_in_any_state_loses_nothing(victim):
         for call in calls[:made]:
             call().raise_for_status()
         remaining += calls[max(made - 1, 0) :]
-    assert {inviter.status()["state"] for inviter, _ in parties} == {
-        "invited",
-        "agreeing",
-        "uploading",
-        "queued",
-        "done",
-    }
+    states = [inviter.status()["state"] for inviter, _ in parties]
+    assert states == ["invited", "agreeing", "uploading", "uploading", "queued", "queued", "done"]
     for made in range(11):
         inviter, invited = rest.invite(victim, filters="pivotlink")
         calls = every_call(inviter, invited)

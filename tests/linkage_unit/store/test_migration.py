@@ -31,6 +31,7 @@ from tests.linkage_unit import rest
 ROLES = ("inviter", "joiner")
 SIDES = dict(zip(ROLES, rest.two_sides(), strict=True))
 PAIRS = bytes.fromhex("".join(ref for pair in rest.planted_pairs(*SIDES.values()) for ref in pair))
+PAGE = [{"ref": ref, "partner_ref": partner} for ref, partner in rest.planted_pairs(*SIDES.values())]
 OUTCOME = json.dumps({"threshold": 0.8, "basis": "terms", "false_link_share": None, "recall": None})
 LATER = 4_000_000_000
 
@@ -203,7 +204,7 @@ def test_every_project_carries_on_to_its_end(old_store):
             if case in ("to fail", "failed"):
                 assert projects.status(unit, caller(unit, case)).failure == "Too many."
             else:
-                assert projects.pairs(unit, caller(unit, case), 0, 100) == (PAIRS, False)
+                assert projects.pairs(unit, caller(unit, case), 0, 100) == (PAGE, False)
         assert {path.suffix for path in files(store.folder.root)} == {".pairs"}
 
 
@@ -255,4 +256,4 @@ def test_a_migration_that_is_killed_leaves_the_old_store_whole_and_can_be_run_ag
     assert url or (folder / "pivotlink.sqlite-journal").exists()
     assert contents(folder, url) == before
     with migrated(old_store) as unit:
-        assert projects.pairs(unit, caller(unit, "done"), 0, 100) == (PAIRS, False)
+        assert projects.pairs(unit, caller(unit, "done"), 0, 100) == (PAGE, False)
