@@ -137,6 +137,7 @@ def _send_file(
     revision = top_up.revise(encoded)
     advise(session.reporter, [note for note in revision.notes if note not in told], revision.set_aside, out)
     source.refuse_if_changed(digests)
+    _note_columns(session, top_up.options)
 
     roster, variants, withdrawals = revision.roster, revision.variants, revision.withdrawals
     if not is_in_step:
@@ -177,6 +178,7 @@ def _send_file(
 
 
 def _note_columns(session: StudySession, options: ReadOptions) -> None:
+    """An export finds the IDs by these headers, and refuses to give the columns away."""
     linked = session.saved.linked_columns.adding(
         ids=[options.id_column],
         people=filter(None, [options.person_column]),
