@@ -134,10 +134,13 @@ def _ready(session: Session | StudySession) -> tuple[StudySession, bytes]:
 
 
 def _on_later_runs(session: StudySession) -> list[str]:
+    from data_owner.study.steps import refuse_old_copy
+
     try:
         status = session.status()
     except PivotlinkError:
         return ["The linkage unit is away, or no longer has the study, so it could not be asked for a later run."]
+    refuse_old_copy(session, status)
     run = session.saved.ledger.run
     if status.run > run:
         cause = f"Your keys are from run {run}, and the linkage unit has run {status.run}."

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from data_owner.advice import PYTHON
 from data_owner.api.withdrawing import Ids, as_id_list
@@ -42,15 +42,16 @@ class Result:
     the other counts are those of its last file. `run` and the fields after it belong to a study alone.
     """
 
-    pairs: int | None
+    # `Any` stands for what a study has here. Naming it would fail the type checks of every program about pairs.
+    pairs: int | Any
     records_sent: int
     set_aside: int
     terms: Terms
-    outcome: Outcome | StudyOutcome
+    outcome: Outcome | Any
     fingerprint: str | None
     rows_read: int = 0
-    rows_linked: int | None = 0
-    people_linked: int | None = 0
+    rows_linked: int | Any = 0
+    people_linked: int | Any = 0
     doubtful: int | None = None
     rows: "pl.DataFrame" = field(default_factory=_no_rows, repr=False, compare=False)
     set_aside_rows: "pl.DataFrame | None" = field(default=None, repr=False, compare=False)
@@ -160,6 +161,7 @@ def _link_study(session: StudySession, request: "Request | None", out: Path | No
     from data_owner.study import person_keys, steps
 
     holdings, has_sealed = steps.send(session, request, out)
+    person_keys.forget_absent(session.home, holdings.roster)  # now, since the wait for the run may be cut short
     keys = person_keys.receive(session, holdings.roster, and_others=not (request and has_sealed))
     if out:
         if session.terms.standing:

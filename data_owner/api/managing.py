@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from data_owner.advice import PYTHON
 from data_owner.api.accounting import leave_receipt
@@ -18,7 +19,6 @@ from data_owner.project.session import Session, StudySession, open_session
 from data_owner.reporting import Reporter, ignore, printable
 from protocol.messages import Outcome, Role, State
 from protocol.schema import Schema
-from protocol.studies import StudyOutcome
 from protocol.terms import Terms
 
 # Long enough for a waiting `link` to poll, find the project gone and let go of the home.
@@ -35,12 +35,12 @@ class Project:
     terms: Terms
     schema: Schema | None
     fingerprint: str | None
-    state: State | str  # a later release of the linkage unit may have more states
+    state: State | Any  # a plain str if a later release of the linkage unit has a new state
     records_sent: int
     sealed: bool
     partner_sealed: bool
     progress: float
-    outcome: Outcome | StudyOutcome | None
+    outcome: Outcome | Any | None  # a StudyOutcome in a study; `Result` says why that is not named
     failure: str | None
     expires_at: datetime
     name: str = ""

@@ -37,8 +37,12 @@ class Change:
 
 @dataclass(frozen=True, repr=False)
 class Revision(Change):
-    """The change that a file makes. `set_aside` has the columns row and reason, and `left_out` counts rows."""
+    """The change that a file makes. `set_aside` has the columns row and reason, and `left_out` counts rows.
 
+    `regrouped` has the withdrawals that take nobody out of the study, since rows of theirs go on under another ref.
+    """
+
+    regrouped: pl.Series
     set_aside: pl.DataFrame
     left_out: int
     notes: list[str]
@@ -88,6 +92,8 @@ def revise(
     both = ["ref", "filter"]
     differing = pl.concat([variants.join(old, on=both, how="anti"), old.join(variants, on=both, how="anti")])["ref"]
     dropped = merge.before.filter(~among("id", after["id"]))
+    withdrawals = old.filter(~among("ref", variants["ref"]))["ref"].unique().sort()
+    moved = merge.before.filter(among("ref", withdrawals), among("id", after.drop_nulls("ref")["id"]))
     notes = list(notes_on_people(as_read, crowded if terms.max_variants == 1 else 0))
     if kept := roster.filter(among("id", refused["id"]), ~among("id", merge.new["id"]))["id"].n_unique():
         notes.append(Note(f"IDs whose row is set aside in this file, and stays as it was sent before: {kept:,}."))
@@ -95,7 +101,8 @@ def revise(
         roster=pl.concat([merge.untouched, after]),
         absent=absentees.recording(absent, dropped, ref_key, withdrawn=False),
         variants=variants.filter(among("ref", differing)),
-        withdrawals=old.filter(~among("ref", variants["ref"]))["ref"].unique().sort(),
+        withdrawals=withdrawals,
+        regrouped=moved["ref"].unique(),
         set_aside=set_aside.sort("row"),
         left_out=len(left_out),
         notes=[*notes, *_on_other_people(earlier, new)],

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
+from data_owner.client.replies import StudyStatus
 from data_owner.errors import MismatchError
 from data_owner.home.state import LinkedFile, Pending, SubmissionRecord
 from data_owner.project.session import StudySession
@@ -148,7 +149,8 @@ def _send_file(
     else:
         first = remembering(holdings.first, top_up.options, encoded.precedent)
         holdings = Holdings(roster, revision.absent, revision.set_aside, first)
-    record = _record(session, variants, withdrawals).model_copy(
+    withdrawn = withdrawals.filter(~withdrawals.is_in(revision.regrouped.implode()))
+    record = _record(session, variants, withdrawn).model_copy(
         update={
             "rows": encoded.rows.height,
             "set_aside": revision.set_aside.height,
@@ -187,13 +189,13 @@ def _note_columns(session: StudySession, options: ReadOptions) -> None:
     session.update(linked_columns=linked)
 
 
-def _record(session: StudySession, variants: pl.DataFrame, withdrawals: pl.Series) -> SubmissionRecord:
+def _record(session: StudySession, variants: pl.DataFrame, withdrawn: pl.Series) -> SubmissionRecord:
     return SubmissionRecord(
         number=session.status().sealed + 1,
         sealed_at=datetime.now(UTC),
         rows=0,
         people_sent=variants["ref"].n_unique(),
-        people_withdrawn=len(withdrawals),
+        people_withdrawn=len(withdrawn),
         set_aside=0,
     )
 
@@ -229,6 +231,13 @@ def _sealed_here(session: StudySession) -> int:
     return session.saved.submissions[-1].number if session.saved.submissions else 0
 
 
+def refuse_old_copy(session: StudySession, status: StudyStatus) -> None:
+    """Stop if another copy of the home has sealed a submission since, for that may have withdrawn people."""
+    pending = session.saved.ledger.pending
+    if status.sealed > (pending.record.number if pending else _sealed_here(session)):
+        raise _out_of_step(session)
+
+
 def _is_in_step(session: StudySession) -> bool:
     return session.saved.ledger.in_step and session.status().sealed == _sealed_here(session)
 
@@ -247,7 +256,7 @@ def _out_of_step(session: StudySession) -> MismatchError | InputError:
         )
     return MismatchError(
         f"The linkage unit has submissions of yours that {folder} knows nothing of, so that is an old copy of your "
-        "home. Nothing was sent.",
+        "home. Nothing was sent or written.",
         code="out-of-step",
     )
 

@@ -67,8 +67,11 @@ class TopUp:
     def _on_losses(self, revision: Revision) -> Iterator[Note]:
         if revision.left_out:
             yield Note(f"Rows left out, because their people were withdrawn: {revision.left_out:,}.", code="left-out")
+        if regrouped := len(revision.regrouped):
+            cause = f"People whose rows this file groups anew, so that their keys may change: {regrouped:,}."
+            yield Note(cause, code="regrouped")
         people = self._holdings.roster["ref"].drop_nulls().n_unique()
-        if self._replaces and 2 * (lost := len(revision.withdrawals)) > people:
+        if self._replaces and 2 * (lost := len(revision.withdrawals) - len(revision.regrouped)) > people:
             yield Caution(
                 f"This file replaces the earlier ones, and so withdraws {lost:,} of your {people:,} people. "
                 "If they are sent again, those that no other owner holds get new keys.",

@@ -112,6 +112,11 @@ def test_withdrawn_people_are_erased_and_stay_out_until_the_owner_says_so(owners
     run("link", owner.file, "--out", owner.out, "--readmit", listed, *home)
     assert keys_of(owner)["R25"] == keys_of(owners.joiner)["R25"]
 
+    # A person column gives everybody a new ref, and withdraws only the one whom the file lacks.
+    result = owner.link(file=OURS[1:].with_columns(MRN="7" + pl.col("id")), person_column="MRN", replace=True)
+    assert (result.records_sent, result.people_withdrawn) == (39, 1)
+    assert "2 people in all" in data_owner.receipt(home=owner.home)
+
 
 def test_a_killed_command_is_finished_or_given_up_by_the_next(owners, relay):
     owner = begin(owners, standing=True)
@@ -172,7 +177,12 @@ def test_an_old_copy_of_a_home_is_noticed_and_catches_up_with_a_whole_file(owner
     before = owner.link(file=PEOPLE[60:64]).rows
     data_owner.withdraw(["R3"], home=owner.home)
     owner.home = owner.folder / "backup"
-    for refused in (owner.link, lambda: owner.link(file=None), lambda: data_owner.withdraw(["R4"], home=owner.home)):
+    for refused in (
+        owner.link,
+        lambda: owner.link(file=None),
+        lambda: data_owner.withdraw(["R4"], home=owner.home),
+        lambda: data_owner.export(OURS.with_columns(ward=7), keep="ward", recipient="A Team", home=owner.home),
+    ):
         with pytest.raises(MismatchError, match=r"old copy.*replace"):
             refused()
     result = owner.link(file=pl.concat([OURS, PEOPLE[60:62]]), replace=True)

@@ -227,9 +227,17 @@ def test_a_row_that_moves_to_a_withdrawn_person_goes_and_a_stranger_under_its_nu
     study.withdraw(ADMISSIONS.filter(pl.col("MRN") == "73")["id"][:1].to_list())
     assert study.link(rows).left_out == 4
     moved = ADMISSIONS.filter(pl.col("MRN") == "70").with_columns(MRN=pl.lit("73"))
-    assert len(study.link(moved).withdrawals) == 1
+    revision = study.link(moved)
+    assert (len(revision.withdrawals), len(revision.regrouped)) == (1, 0)
     assert moved["id"][0] not in study.refs
     assert "R0" in study.refs
+
+
+def test_people_who_are_grouped_anew_are_not_counted_as_withdrawn():
+    study = Study(ADMISSIONS)
+    revision = study.link(ADMISSIONS[1:], replace=True, person_column="MRN")
+    assert (len(revision.withdrawals), len(revision.regrouped)) == (ADMISSIONS.height, ADMISSIONS.height - 1)
+    assert "withdraws-most" not in cautions(revision)
 
 
 def test_a_placeholder_is_not_withdrawn_with_the_row_that_had_it():
