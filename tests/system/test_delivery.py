@@ -10,7 +10,8 @@ import pytest
 import data_owner
 from data_owner import InputError
 from tests import ROOT
-from tests.system.owners import TIMEOUT, Owners, finish, in_background, read_rows, read_truth
+from tests.data_owner.records.inspection.crowds import run
+from tests.system.owners import TIMEOUT, Owners, in_background, read_rows, read_truth
 from tests.system.relay import Relay, Reply
 
 
@@ -74,10 +75,10 @@ def test_a_project_of_pairs_has_a_receipt_and_no_export(owners):
     inviter, joiner = owners
     owners.meet(purpose="Audit\x1b[2J", name="north")
     owners.link()
-    refused = finish(inviter.start("export", inviter.file, "--keep", "a", "--for", "b", "--out", inviter.out), 1)
-    assert "`data-owner invite` with --result keys" in refused.stderr
+    with pytest.raises(InputError, match="`data-owner invite` with --result keys"):
+        run("export", inviter.file, "--keep", "a", "--for", "b", "--out", inviter.out, "--home", inviter.home)
 
-    receipt = inviter.run("receipt").stdout
+    receipt = run("receipt", "--home", inviter.home).stdout
     facts = ["north", "Audit\\x1b[2J", "people sent: 60", hashlib.sha256(inviter.file.read_bytes()).hexdigest()]
     assert not [fact for fact in (*facts, inviter.saved["fingerprint"]) if fact not in receipt]
     assert re.search(r"Submission 1: +sealed \d{4}-", receipt)

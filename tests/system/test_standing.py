@@ -9,12 +9,11 @@ import polars as pl
 import pytest
 
 import data_owner
-from data_owner import InputError, MismatchError
+from data_owner import InputError, MismatchError, UnreachableError
 from data_owner.home.folder import Home
 from data_owner.study import sending
 from tests.data_owner.records.inspection.crowds import crowd, run, saved
-from tests.system.owners import Owners, read_rows
-from tests.system.test_crashes import kill_at
+from tests.system.owners import Owners, kill_at, read_rows
 
 SCHEMA = {"fields": {"given_name": "name", "surname": "name", "birth_date": "date", "postcode": "code"}}
 PEOPLE = crowd(80)
@@ -121,23 +120,31 @@ def test_withdrawn_people_are_erased_and_stay_out_until_the_owner_says_so(owners
 def test_a_killed_command_is_finished_or_given_up_by_the_next(owners, relay):
     owner = begin(owners, standing=True)
 
-    def killed(route, people, *, delivered):
-        file = saved(owner.folder, people, "top-up.csv")
-        kill_at(relay, route, lambda: owner.start("link", file, "--out", owner.out), delivered=delivered)
-        return file
+    def cut_off(route, command, what, *, delivered):
+        """A call that fails leaves the home as a kill does, and needs no process of its own."""
 
-    owner.link(file=killed("PUT /submissions/2/chunks/0", PEOPLE[60:62], delivered=True))
-    killed("POST /submissions/3/seal", PEOPLE[62:64], delivered=False)
+        def drop(request):
+            if delivered:
+                relay.forward(request)
+
+        relay.on(route, drop)
+        with pytest.raises(UnreachableError):
+            command(what, home=owner.home, retry_for=0)
+        relay.behave()
+
+    cut_off("PUT /submissions/2/chunks/0", data_owner.link, PEOPLE[60:62], delivered=True)
+    owner.link(file=PEOPLE[60:62])
+    cut_off("POST /submissions/3/seal", data_owner.link, PEOPLE[62:64], delivered=False)
     owner.link(file=None)
-    killed("POST /submissions/4/seal", PEOPLE[64:66], delivered=True)
+    file = saved(owner.folder, PEOPLE[64:66], "top-up.csv")
+    kill_at(relay, "POST /submissions/4/seal", lambda: owner.start("link", file, "--out", owner.out), delivered=True)
     owner.link(file=PEOPLE[66:68])
     assert [relay.routes.count(f"PUT /submissions/{number}/chunks/0") for number in (2, 3, 4, 5)] == [1] * 4
-    killed("POST /submissions/6/seal", PEOPLE[78:], delivered=False)
+    cut_off("POST /submissions/6/seal", data_owner.link, PEOPLE[78:], delivered=False)
     owner.link(file=PEOPLE[68:70])
     assert owner.was_told("None of that counts")
 
-    (listed := owner.folder / "ids.txt").write_text("R0")
-    kill_at(relay, "PUT /submissions/7/withdrawals/0", lambda: owner.start("withdraw", listed), delivered=False)
+    cut_off("PUT /submissions/7/withdrawals/0", data_owner.withdraw, ["R0"], delivered=False)
     owner.link()
     assert set(keys_of(owner)) == ids(OURS[1:], PEOPLE[60:70])
     records = Home(owner.home).load().submissions

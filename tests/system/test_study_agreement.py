@@ -18,6 +18,7 @@ from data_owner.project.session import open_session
 from data_owner.project.study_handshake import study_key
 from data_owner.records.schemes import Scheme
 from data_owner.reporting import Reporter
+from tests.data_owner.records.inspection.crowds import run
 from tests.system.owners import Owner, kill_at
 from tests.system.relay import Reply
 
@@ -113,7 +114,7 @@ def test_the_commands_show_the_study_and_survive_kill_9(study, relay, monkeypatc
     monkeypatch.setenv("PIVOTLINK_PASSPHRASE", "four or five random words")
     command = ["join", "--invitation", study.folder / f"{FIRST}.txt"]
     kill_at(relay, "POST /join", lambda: first.start(*command), delivered=True)
-    shown = first.run(*command).stderr
+    shown = run(*command, "--home", first.home).stderr
     for words in ("Registry, St Mary's (you), Hôpital Nord", PURPOSE, "1,826 days", "24 times", "waiting for Registry"):
         assert words in shown
     assert "no passphrase" not in shown

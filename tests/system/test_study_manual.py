@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 from collections import Counter, defaultdict
@@ -12,15 +13,16 @@ from pathlib import Path
 import data_owner
 from linkage_bench.people.region import OWNERS, TOP_UP, WITHDRAWALS, WITHDRAWN, read_keys, score_keys, write_region
 from tests import ROOT
+from tests.data_owner.records.inspection.crowds import run
 from tests.system.owners import finish, read_rows
 
 MANUAL = (ROOT / "docs/studies.md").read_text()
 
 
 def follow_the_manual(folder, server):
-    """The lines of one block are different owners', and run at once. Returns what each command printed."""
+    """Returns what each command printed. A block runs in this process, unless its owners may wait for each other."""
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.defpath}"
-    settings = {"cwd": folder, "env": os.environ | {"PATH": path, "PIVOTLINK_API_KEY": server.api_key}, "text": True}
+    settings = {"cwd": folder, "env": os.environ | {"PATH": path}, "text": True}
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     printed = defaultdict(list)
     for language, block in re.findall(r"```(\w+)\n(.*?)```", MANUAL, re.DOTALL):
@@ -28,6 +30,12 @@ def follow_the_manual(folder, server):
             subprocess.run([sys.executable, "-c", block], check=True, **settings)
             continue
         lines = block.replace("\\\n", "").replace("https://linkage.example.org", server.url).splitlines()
+        if not re.search(r"data-owner link \w|>", block):
+            for _, command, *arguments in map(shlex.split, lines):
+                done = run(command, *arguments)
+                assert done.exit_code == 0, done.output
+                printed[command].append(done.output)
+            continue
         processes = [subprocess.Popen(["sh", "-c", f"exec {line}"], **settings, **pipes) for line in lines]
         try:
             for line, done in zip(lines, map(finish, processes), strict=True):
@@ -57,7 +65,9 @@ def analysis_by(folder, person_of):
     )
 
 
-def test_five_owners_get_from_the_invitations_to_one_analysis_file(server, tmp_path):
+def test_five_owners_get_from_the_invitations_to_one_analysis_file(server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PIVOTLINK_API_KEY", server.api_key)
     write_region(tmp_path, people=1500, seed=2)
     printed = follow_the_manual(tmp_path, server)
 
