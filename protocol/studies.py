@@ -112,7 +112,7 @@ class StudyStatus(Reply):
     run: int = Field(description="The number of the run whose keys are served, or 0 if there are none yet.")
     progress: float = Field(description="The share of the present run that is done, in tenths.")
     outcome: StudyOutcome | None = None
-    failure: str | None = Field(None, description="Why the latest run failed or, while it is queued, is held up.")
+    failure: str | None = Field(None, description="Why the state is `failed` or, while a run is queued, why it waits.")
     expires_at: datetime
 
 

@@ -2,29 +2,28 @@
 
 import time
 
-from linkage_unit.store.models import Project, Run
+from linkage_unit.store.models import Project, Run, Submission
 from linkage_unit.store.states import ProjectState, RunState, Verdict
 
 
 def queue_run_if_due(project: Project) -> None:
     """Call it under the project's lock after a seal, a departure or the end of a run.
 
-    A failed run is not repeated until there is something that it has not seen. After a departure, the first run covers
-    no submission: it only makes the matcher forget that party, and so no other party's records can make it fail.
+    After a departure, the first run covers no submission: it only makes the matcher forget that party, and so no other
+    party's records can make it fail.
     """
     parties, latest = project.remaining, project.latest_run
     if project.state is not ProjectState.OPEN or not all(party.seals for party in parties):
         return
     pending = [submission for party in parties for submission in party.pending]
-    if latest is not None:
-        if not latest.ended:
-            if latest.lease == 0 and latest.submissions:  # no server has begun it, so it can take the new seal too
-                latest.submissions = pending
-            return
-        if latest.parties == len(parties) and set(pending) <= set(latest.submissions):
-            return
-        if latest.parties > len(parties) and project.last_good_run:
-            pending = []
+    if latest and not latest.ended:
+        if latest.lease == 0 and latest.submissions:  # no server has begun it, so it can take the new seal too
+            latest.submissions = pending
+        return
+    if latest and latest.parties > len(parties) and project.last_good_run:
+        pending = []
+    elif not (pending := _untried(project, pending)):
+        return
     run = Run(
         number=len(project.runs) + 1,
         state=RunState.QUEUED,
@@ -45,3 +44,16 @@ def cancel_run(project: Project) -> bool:
     run.state = RunState.CANCELLED
     run.claimable_at = run.failure = None
     return True
+
+
+def _untried(project: Project, pending: list[Submission]) -> list[Submission]:
+    """All the `pending` submissions or, if they have failed together, those of one party that have not failed alone.
+
+    So one party's records never hold up another's withdrawal. A study's first result needs every party, though.
+    """
+    parties = project.remaining
+    failed = [
+        set(run.submissions) for run in project.runs if run.state is RunState.FAILED and run.parties == len(parties)
+    ]
+    choices = [pending, *(party.pending for party in parties if project.last_good_run)]
+    return next((choice for choice in choices if choice and set(choice) not in failed), [])

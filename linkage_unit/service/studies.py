@@ -24,11 +24,12 @@ def status(unit: Unit, caller: Caller) -> StudyStatus:
     """Where the study stands. Of the other parties, it tells only who is waited for and who has left."""
     with reading(unit.store, caller.project_id) as (session, project):
         party, served = caller.seat(project), _served(project)
+        shown = _shown(project, party)
         erased = sum(submission.state is SubmissionState.ERASED for submission in party.submissions)
         return StudyStatus(
             project_id=project.id,
             party=party.name,
-            state=StudyState(v1.state_of(project)),
+            state=StudyState(v1.combined_state(project.state, shown.state if shown else None)),
             terms=caller.terms,
             waiting_for=[other.name for other in _waited_for(project)],
             departed=[other.name for other in project.parties if other.departed],
@@ -37,9 +38,9 @@ def status(unit: Unit, caller: Caller) -> StudyStatus:
             submissions_left=submissions_left(party, caller.terms),
             submission=_open_submission(session, party),
             run=served.number if served else 0,
-            progress=v1.progress_of(project.latest_run),
+            progress=v1.progress_of(shown),
             outcome=StudyOutcome.model_validate_json(served.outcome) if served and served.outcome else None,
-            failure=project.failure or v1.failure_of(project.latest_run),
+            failure=project.failure or v1.failure_of(shown),
             expires_at=v1.moment(project.expires_at),
         )
 
@@ -132,6 +133,16 @@ def _carry_on(unit: Unit, session: Session, project: Project, leaver: Party) -> 
 
 def _served(project: Project) -> Run | None:
     return next((run for run in reversed(project.runs) if run.state is RunState.DONE), None)
+
+
+def _shown(project: Project, party: Party) -> Run | None:
+    """The run whose state the party sees. Once there are keys, a failure is shown only to those whom it holds up."""
+    latest, served = project.latest_run, _served(project)
+    if latest is None or served is None or not latest.ended:
+        return latest
+    if party.pending:
+        return next((run for run in reversed(project.runs) if party.pending[-1] in run.submissions), latest)
+    return served if latest.submissions else latest
 
 
 def _waited_for(project: Project) -> list[Party]:

@@ -83,7 +83,7 @@ TRANSITIONS: dict[tuple[Enum | None, Enum], str] = {
     (SubmissionState.SEALED, SubmissionState.ERASED): "a run has no more use for it, or its party leaves",
     (SubmissionState.OPEN, SubmissionState.ERASED): "its party leaves, or the study fails",
     #
-    (None, RunState.QUEUED): "every party has sealed, and no run has seen the latest seal or departure",
+    (None, RunState.QUEUED): "every party has sealed, and a departure or some submissions have not been tried",
     (RunState.QUEUED, RunState.MATCHING): "a server claims the run",
     (RunState.MATCHING, RunState.MATCHING): "a server takes it over, because its lease has run out",
     (RunState.MATCHING, RunState.QUEUED): "its server hands it back",

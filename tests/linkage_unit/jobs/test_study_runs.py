@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from linkage_unit.jobs.expiry import sweep
@@ -153,26 +154,31 @@ def test_seals_share_a_queued_run_and_one_during_a_run_leads_to_another(study, m
     assert study.finish().covered == 3
 
 
-def test_a_failed_run_keeps_the_keys_and_the_submissions_but_not_a_party_that_leaves(study):
+def test_records_that_fail_a_run_hold_up_no_other_partys_withdrawal_or_leaving(study):
     study.finish()
-    keys, crowds = study.keys(), [rest.records(40, seed) for seed in (1, 2)]
-    alike = crowds[0].filters[0].copy()
-    for position, crowd in enumerate(crowds):
-        crowd.filters[:, 2:] = alike[2:]
-        study.submit(position, crowd)
-    status = study.finish()
-    assert (status.state, status.run, status.covered) == ("failed", 1, 1)
-    assert "More than 500 pairs" in status.failure
+    keys, crowd, top_up = study.keys(), rest.records(40, 1), rest.records(2, 2)
+    crowd.filters[:, 2:] = crowd.filters[0, 2:]
+    study.submit(0, crowd)
+    study.submit(1, top_up)
+    study.submit(1, withdrawn=np.vstack([SENT[1].refs[20], top_up.refs[0]]))
+    study.finish()
+    assert traces(study, SENT[1].refs[[20]], SENT[1].filters[[20]], top_up.refs[:1], top_up.filters[:1]) == 0
+
+    def seen(*positions):
+        return [(status.state, status.covered, bool(status.failure)) for status in map(study.status, positions)]
+
+    assert seen(0, 1, 2) == [("failed", 1, True), ("done", 3, False), ("done", 1, False)]
+    assert "More than 500 pairs" in study.status().failure
 
     studies.leave(study.unit, study.callers[2])
-    assert study.finish().state == "failed"
+    study.finish()
+    assert seen(0, 1) == [("failed", 1, True), ("done", 3, False)]
     assert traces(study, SENT[2].refs) == 0
     assert study.keys() == keys
 
-    study.submit(1, withdrawn=crowds[1].refs)
-    study.submit(0, Chunk(crowds[0].refs, rest.records(40, 3).filters))
-    status = study.finish()
-    assert (status.state, status.covered, status.failure, len(study.keys())) == ("done", 3, None, 32 * 70)
+    study.submit(0, Chunk(crowd.refs, rest.records(40, 3).filters))
+    study.finish()
+    assert (seen(0), len(study.keys())) == ([("done", 3, False)], 32 * 70)
 
 
 def test_a_standing_study_that_has_run_still_counts_towards_the_limits(study):
