@@ -165,11 +165,15 @@ def describe(session: Session | StudySession) -> Project:
     if isinstance(status, StudyStatus):
         is_open = status.state not in (State.INVITED, State.AGREEING)
         others_sealed = bool(status.run) or (status.state != State.FAILED and set(status.waiting_for) <= {session.name})
+        waiting_for = tuple(status.waiting_for)
+        if status.state == State.AGREEING and saved.role is Role.JOINER:
+            # The linkage unit names the partners that lack the key, and only the inviter can give it to them.
+            waiting_for = (session.terms.names[0], *(name for name in waiting_for if name != session.name))
         return project(
             records_sent=sum(record.people_sent for record in saved.submissions) + status.submission.records,
             sealed=status.sealed > 0,
             partner_sealed=is_open and others_sealed,
-            waiting_for=tuple(status.waiting_for),
+            waiting_for=waiting_for,
             departed=tuple(status.departed),
             submissions=status.sealed,
             submissions_left=status.submissions_left,

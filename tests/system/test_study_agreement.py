@@ -100,7 +100,8 @@ def test_three_owners_agree_on_one_key_that_the_unit_never_sees(study, relay):
     assert first.was_told("You have left the study")
     calls = len(relay.requests)
     data_owner.delete(home=second.home, local=True)
-    assert (len(relay.requests), first.home.exists(), second.home.exists()) == (calls, False, False)
+    assert len(relay.requests) == calls
+    assert [path.name for owner in (first, second) for path in owner.home.iterdir()] == ["pivotlink-receipt.txt"] * 2
     assert (inviter.status().departed, inviter.status().waiting_for) == ((FIRST,), (INVITER, SECOND))
 
 
