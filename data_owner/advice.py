@@ -119,7 +119,7 @@ ADVICE: dict[str, str] = {
     "schema-or-bits": "Give either [schema], or [external_bits] for filters that were made elsewhere.",
     "hand-out-key": "<status> and <link> do that for those who have joined.",
     "invitation-too-long": "Give the line that <invite> printed.",
-    "no-invitation": "The other owner gets it from <invite>.",
+    "no-invitation": "The inviter gets it from <invite>.",
     "plain-http": "Use an https:// URL, or pass [allow_http] if you trust the whole network.",
     "untrusted-certificate": "If the linkage unit uses a private certificate authority, give <invite> or <join> its "
     "[ca_file].",

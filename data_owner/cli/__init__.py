@@ -48,7 +48,7 @@ app = typer.Typer(cls=_LoadedOnDemand, no_args_is_help=True, **_SETTINGS)
 
 @app.callback()
 def _about() -> None:
-    """Learn which people you and another organisation both hold, without showing anyone a name."""
+    """Link your records with those of other organisations, without showing anyone a name."""
 
 
 def main() -> None:

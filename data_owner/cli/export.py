@@ -53,10 +53,18 @@ def export(
         on_note=say,
         **reading,
     )
-    say(
-        f"Rows exported: {len(done.rows):,}. Rows left out: {done.left_out:,}. People: {done.people:,}.\n"
-        f"People who are unique on the kept columns: {done.unique:,} ({done.unique / done.people:.1%}). "
-        "Whoever knows those values can pick them out.\n"
-        f"Check code: {done.check_code}, with the keys of run {done.run}. Every owner must see the same code and run.\n"
-        f"The export is in {out}."
-    )
+    say(_summary(done, recipient, out))
+
+
+def _summary(done: data_owner.Export, recipient: str, out: Path) -> str:
+    lines = [f"Rows exported: {len(done.rows):,}. Rows left out: {done.left_out:,}. People: {done.people:,}."]
+    if done.left_out:
+        lines.append("Rows that were withdrawn, set aside or never given to `data-owner link` have no key to export.")
+    risk = " Whoever knows those values can pick them out." if done.unique else ""
+    lines += [
+        f"People who are unique on the kept columns: {done.unique:,} ({done.unique / done.people:.1%}).{risk}",
+        f"Check code: {done.check_code}, with the keys of run {done.run}. Every owner must see the same code and run. "
+        "If the codes differ, compare how you spelled --for.",
+        f'The export for "{recipient}" is in {out}.',
+    ]
+    return "\n".join(lines)

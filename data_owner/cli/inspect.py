@@ -23,7 +23,7 @@ def check(
     reading: Reading,
     file: File,
     schema: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The schema.toml that both owners agree on.")
+        Path | None, typer.Option(metavar="FILE", help="The schema.toml that the owners agree on.")
     ] = None,
     home: Annotated[Path | None, typer.Option(metavar="DIR", help="Use the schema of this project instead.")] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Also fail on any warning that links will suffer.")] = False,

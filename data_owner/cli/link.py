@@ -30,7 +30,7 @@ def link(
         Path | None, typer.Argument(metavar="FILE", help="Your records. Once they are sent, it may be left out.")
     ] = None,
     replace: Annotated[
-        bool, typer.Option("--replace", help="In a standing project, withdraw the rows that this file lacks.")
+        bool, typer.Option("--replace", help="In a standing project, drop the earlier rows that this file lacks.")
     ] = False,
     readmit: Annotated[
         Path | None, typer.Option(metavar="IDS.txt", help="Let these withdrawn people come back with this file.")

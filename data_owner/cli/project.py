@@ -121,7 +121,13 @@ def invite(
     else:
         typer.echo(invited)
         say("Send the invitation to the other owner, by a way that the linkage unit cannot read. It works once.")
-    say("Then run `data-owner link FILE --out matches.csv` with the same --home.")
+    if standing or result is Delivery.KEYS or len(partner or ()) > 1:
+        say(
+            "Once all have joined, run `data-owner status` with the same --home, and compare the fingerprint with "
+            "theirs. Then run `data-owner link FILE --out keys.csv`."
+        )
+    else:
+        say("Then run `data-owner link FILE --out matches.csv` with the same --home.")
 
 
 def join(

@@ -13,7 +13,7 @@ from data_owner.client.transport import RETRY_SECONDS
 
 
 def withdraw(
-    ids: Annotated[Path, typer.Argument(metavar="IDS.txt", help="One ID, or one person value, a line.")],
+    ids: Annotated[Path, typer.Argument(metavar="IDS.txt", help="A text file with one ID or person value a line.")],
     home: HomeOption,
     retry_for: RetryOption = RETRY_SECONDS,
 ) -> None:

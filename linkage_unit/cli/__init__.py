@@ -13,7 +13,7 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
-    help="Pivotlink's linkage unit: it matches two owners' filters without holding their key.",
+    help="Pivotlink's linkage unit: it matches the data owners' filters without holding their key.",
 )
 app.command()(serve)
 app.add_typer(admin.keys, name="keys")

@@ -84,6 +84,8 @@ def test_five_owners_get_from_the_invitations_to_one_analysis_file(server, tmp_p
     assert Counter(tuple(row.values())[1:] for row in analysis) == analysis_by(tmp_path, keys)
     assert not {row["person"] for row in analysis} & set(keys.values())
     assert len({re.search(r"Check code: (.+?)\. ", text)[1] for text in printed["export"]}) == 1
+    assert "--out keys.csv" in printed["invite"][0]
+    assert any("have no key to export" in text for text in printed["export"])
     (fingerprint,) = {re.search(r"Fingerprint: +([0-9a-f ]{39})\n", text)[1] for text in printed["status"]}
 
     receipt = (tmp_path / "receipt.txt").read_text()
