@@ -1,6 +1,7 @@
 """The scored pairs of two files of a study, or of one file with itself: found afresh, or brought up to date."""
 
 from dataclasses import replace
+from math import ceil
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,10 @@ from protocol.terms import Measure, Pairing, Terms
 # A threshold is chosen anew once this share of its two files has changed. A file half as large again has half as many
 # non-matches again, which moves the best threshold by about 0.01.
 _MOST_DRIFT = 0.5
+CAUTIOUS = 0.8  # the threshold where nothing suggests a lower one
+# An estimated threshold suits links that stand alone. An edge must also pass the rules of the clustering, which refuse
+# some of the false ones, so it may score this much less. By trial on the study in docs/quality.md
+_ALLOWANCE = 0.01
 
 
 class PairSearch:
@@ -60,7 +65,11 @@ class PairSearch:
         """All the edges of two files, at the threshold that suits them, and the estimate of their one-to-one links."""
         left, right = self._left.people, self._right.people
         choice = Choice(left, right, self._scorer, self._terms, self._work.scope("threshold", stop=0))
-        hits = self._everything(threshold := float(choice.threshold.dice))
+        threshold = float(choice.threshold.dice)
+        if choice.estimate and threshold < CAUTIOUS:
+            floor = ceil(1000 * Threshold(self._terms.measure, self._terms.floor).dice) / 1000
+            threshold = max(round(threshold - _ALLOWANCE, 3), floor)
+        hits = self._everything(threshold)
         links = solve(ScoredPairs(hits, None), Groups.of_one(len(left)), Pairing.ONE_TO_ONE)
         judged = judge(left, right, links, choice, self._scorer, self._terms)
         false_links = None if judged.false_link_share is None else judged.false_link_share * len(links[0])

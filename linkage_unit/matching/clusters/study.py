@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkage_unit.matching.candidates import Runner, Task
-from linkage_unit.matching.clusters.edges import PairSearch
+from linkage_unit.matching.clusters.edges import CAUTIOUS, PairSearch
 from linkage_unit.matching.clusters.keys import inherit_keys
 from linkage_unit.matching.clusters.memory import Arrays, Edges, File, Holding, Members, Memory, Names
 from linkage_unit.matching.clusters.merging import Strengths, merge
@@ -22,7 +22,6 @@ from linkage_unit.matching.work import Checkpoints, Work
 from protocol.studies import StudyOutcome
 from protocol.terms import MAX_PAIRS, Terms
 
-_CAUTIOUS = 0.8  # the threshold within a file where nothing else suggests one
 # Few records have a duplicate in their own file, while their relatives are all there. So a pair within a file must
 # score this much more than one across files to start a merge.
 _OWN_FILE = 0.08
@@ -93,7 +92,7 @@ def _find_edges(files: list[File], before: Memory, terms: Terms, work: Work, run
 def _own_threshold(name: str, edges: dict[Names, Edges]) -> float:
     """A file's non-matches within itself are much like those that it has in the others."""
     across = [each.rule.threshold for names, each in edges.items() if name in names and len(set(names)) == 2]
-    return round(median(across), 3) if across else _CAUTIOUS
+    return round(median(across), 3) if across else CAUTIOUS
 
 
 def _merge(count: int, starts: dict[str, int], edges: dict[Names, Edges], terms: Terms) -> Rows:
