@@ -1,5 +1,6 @@
-"""`linkage-bench lsh` and `end-to-end`: the benchmarks of large linkages. They need Linux."""
+"""`linkage-bench lsh`, `end-to-end` and `top-up`: the benchmarks of large linkages. They need Linux."""
 
+from dataclasses import astuple
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -65,3 +66,18 @@ def end_to_end(
     with TemporaryDirectory(prefix="pivotlink-") as folder:
         told, score = run_end_to_end(task.resolve(), Path(folder), terms, report)
     typer.echo(f"\n{told}\nPrecision {score.precision:.4f}, recall {score.recall:.4f}, F1 {score.f1:.4f}.")
+
+
+def top_up(
+    task: Annotated[Path, typer.Argument(exists=True, help="A folder as `people` writes it.")],
+    share: Annotated[float, typer.Option(min=0, max=0.5, help="The part of the left file that comes later.")] = 0.01,
+) -> None:
+    """Run a standing study of two owners, and give the cost of a top-up against that of the first run."""
+    from linkage_bench.top_up import run_top_up
+
+    with TemporaryDirectory(prefix="pivotlink-") as folder:
+        first, later = map(astuple, run_top_up(task.resolve(), Path(folder), share))
+    typer.echo("| | time | CPU of the linkage unit | CPU of the owners |\n| --- |" + " ---: |" * 3)
+    for name, cost in (("first run", first), ("top-up", later)):
+        typer.echo(f"| {name} | {' | '.join(f'{seconds:.1f} s' for seconds in cost)} |")
+    typer.echo(f"| ratio | {' | '.join(f'{part / whole:.3f}' for part, whole in zip(later, first, strict=True))} |")

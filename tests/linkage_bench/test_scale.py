@@ -7,6 +7,7 @@ import pytest
 from linkage_bench.end_to_end import run_end_to_end
 from linkage_bench.people import write_task
 from linkage_bench.search.multihash import time_multihash
+from linkage_bench.top_up import run_top_up
 from linkage_unit.matching.similarity import Threshold
 from protocol.terms import Measure
 from tests.linkage_unit.matching.reference import brute_force, families
@@ -42,3 +43,12 @@ def test_faiss_is_set_to_the_longest_key_that_reaches_the_recall():
     loose, strict = (time_multihash(*filters, exact, threshold, recall, 1, 200) for recall in (0.9, 0.995))
     assert 0.9 <= loose.recall < 0.995 <= strict.recall
     assert loose.key_bits > strict.key_bits
+
+
+@needs_proc
+def test_the_top_up_benchmark_sends_the_rows_that_it_held_back(tmp_path):
+    write_task(tmp_path / "task", left=200, right=100, overlap=0.5, error_rate=0.1, seed=1)
+    costs = run_top_up(tmp_path / "task", tmp_path, share=0.1)
+    assert len((tmp_path / "later.csv").read_text().splitlines()) == 1 + 20
+    assert len((tmp_path / "left/keys.csv").read_text().splitlines()) == 1 + 200
+    assert all(cost.owner_seconds > 0 for cost in costs)
