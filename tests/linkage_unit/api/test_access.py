@@ -40,6 +40,8 @@ def test_every_route_opens_to_its_own_kind_of_token_alone(any_server):
                 tokens |= {"leaver": leaver.token, "leaver's join": third[0].token}
     routes, paths = guarded_routes(), rest.http.get(f"{server.url}/openapi.json").json()["paths"]
     assert set(routes) == {(method.upper(), path) for path in paths.keys() - OPEN_ROUTES for method in paths[path]}
+    if "PIVOTLINK_DATABASE_URL" in server.env:  # each kind of token has one query, so a route of each kind will do
+        routes = [(method, path) for method, path in routes if path.endswith(("projects", "{project_id}", "/join"))]
 
     def call(method, path, token, project_id):
         url = server.url + path.format(project_id=project_id, number=0, serial=1, position=1)

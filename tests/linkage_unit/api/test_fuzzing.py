@@ -9,6 +9,8 @@ from tests.linkage_unit import rest, studies
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 BY_KEY = ["create_project", "create_study", "get_metrics"]
+# These read their bodies just as a route of /v1 does, where the cases at the edges of each field are tried once.
+SAME_BODY = ["create_study", "join_study", "leave_key_share", "leave_confirmation", "put_study_chunk"]
 
 
 def test_no_request_breaks_the_server_or_its_description(server, tmp_path):
@@ -34,7 +36,9 @@ def test_no_request_breaks_the_server_or_its_description(server, tmp_path):
         "put_study_chunk|put_withdrawals|discard_submission|seal_submission": studies.study(server)[0],
         "leave_study": studies.study(server)[0],
     }
-    config = f"[[operations]]\ninclude-operation-id = {BY_KEY}\n{header(server.api_key)}"
+    config = "phases.coverage.unexpected-methods = []\n"  # these never reach a route, and the refusals' test has one
+    config += f"[[operations]]\ninclude-operation-id = {SAME_BODY}\nphases.coverage.enabled = false\n"
+    config += f"[[operations]]\ninclude-operation-id = {BY_KEY}\n{header(server.api_key)}"
     for operations, owner in callers.items():
         config += f"[[operations]]\ninclude-operation-id = {operations.split('|')}\n{header(owner.token)}"
         config += f'parameters = {{ project_id = "{owner.project_id}" }}\n'
