@@ -203,8 +203,10 @@ class Terms(BaseModel):
             yield "a grade would show that a person was linked, so it cannot go with the result keys"
         if self.result is Delivery.KEYS and self.pairs is Pairing.ALL:
             yield "keys give each person one cluster, so they cannot go with all pairs"
-        if self.standing != (self.keep_days is not None) or (self.max_submissions > 1 and not self.standing):
-            yield "max_submissions and keep_days belong to a standing project, which needs both"
+        if self.standing and self.keep_days is None:
+            yield "a standing project needs keep_days"
+        if not self.standing and (self.keep_days is not None or self.max_submissions > 1):
+            yield "only a standing project keeps encodings or takes several submissions, so make it a standing one"
 
     @property
     def names(self) -> tuple[str, ...]:

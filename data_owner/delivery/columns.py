@@ -85,7 +85,10 @@ class Selection:
                 suggestion=header,
             )
         # The row that was taken for the header may be somebody's record, so it is not shown.
-        raise InputError(f"{self._path} has no ID column {given!r}.", code="no-id-column", suggestion="HEADER")
+        cause = f"{self._path} has no ID column {given!r}."
+        if linked and linked[-1] != given:
+            cause += f" This home's IDs were linked from a column {linked[-1]!r}, so check that it is this file's home."
+        raise InputError(cause, code="no-id-column", suggestion="HEADER")
 
     def _find(self, names: Sequence[str]) -> list[int]:
         found = {name: find_columns([name], self._headers) for name in names}

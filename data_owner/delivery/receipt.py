@@ -106,7 +106,8 @@ def _submissions(saved: Saved) -> Iterator[Line]:
             yield "", f"rows read: {record.rows:,}; rows set aside: {record.set_aside:,}"
         yield "", f"people sent: {record.people_sent:,}; people withdrawn: {record.people_withdrawn:,}"
         yield from _file(record.file_name, record.file_sha256)
-    yield "Withdrawals", f"{sum(record.people_withdrawn for record in saved.submissions):,} people in all"
+    withdrawn = sum(record.people_withdrawn for record in saved.submissions)
+    yield "Withdrawals", f"{withdrawn:,} {'person' if withdrawn == 1 else 'people'} in all"
 
 
 def _upload(saved: Saved) -> Iterator[Line]:

@@ -19,6 +19,7 @@ from protocol.errors import InputError
 from protocol.text import header_key
 
 IdList = Path | Sequence[str]
+_MOST_TITLES = 20  # lines above the first known one, in which a header is looked for
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,22 +61,24 @@ def find_people(ids: IdList, roster: pl.DataFrame, absent: pl.DataFrame, options
     known = forms.filter(pl.col("is_id") | pl.col("is_value")).unique("line", keep="first")
     unknown = forms.filter(~among("line", known["line"]))["line"].unique().sort()
 
-    header = header_key(lines["text"][0]) if lines["line"][0] in unknown else None
     id_key, person_key = header_key(options.id_column), header_key(options.person_column or "")
+    titles = lines.filter(among("line", known["line"]).cum_sum() == 0).head(_MOST_TITLES)
+    headers = {header_key(text): line for line, text in titles.select("line", "text").rows()}
+    header = next((key for key in (id_key, person_key, "id", "ids") if key and key in headers), None)
     notes: list[str] = []
-    if header and header in (id_key, person_key, "id", "ids"):
-        unknown = unknown.slice(1)
+    if header:
+        unknown = unknown.filter(unknown != headers[header])
     if header and id_key != person_key and header in (id_key, person_key):
         known = known.with_columns(pl.lit(False).alias("is_value" if header == id_key else "is_id"))
         unknown = pl.concat([unknown, known.filter(~pl.col("is_id"), ~pl.col("is_value"))["line"]]).sort()
     elif id_key != person_key:
-        notes += _on_both(what, known, roster, options)
+        notes += _on_both(what, known, roster, options, has_title=bool(headers) and not header)
 
     by_id, by_value = known.filter("is_id"), known.filter("is_value", ~pl.col("is_id"))
     if by_id.is_empty() and by_value.is_empty():
         raise InputError(
             f"No line of {what} is an ID of this project, so nothing was changed. Give one ID a line, exactly as your "
-            "files have it, with any leading zeros.",
+            "files have it, with any leading zeros and with no other column.",
             code="no-known-ids",
         )
     if len(unknown):
@@ -114,6 +117,8 @@ def removing(named: Named, roster: pl.DataFrame, absent: pl.DataFrame, ref_key: 
 
 def _read(ids: IdList) -> pl.DataFrame:
     if isinstance(ids, Path):
+        if ids.suffix.lower() in {".xlsx", ".xlsm", ".xls", ".ods"}:
+            raise InputError(f"{ids} is a workbook. Save its column of IDs as CSV, one ID a line.", code="no-ids")
         with open_text(ids, detect_encoding(ids)) as file:
             ids = file.read().split("\n")
     lines = tidy(pl.Series("text", ids, pl.String)).to_frame().with_row_index("line", 1)
@@ -122,13 +127,15 @@ def _read(ids: IdList) -> pl.DataFrame:
     return lines
 
 
-def _on_both(what: str, known: pl.DataFrame, roster: pl.DataFrame, options: ReadOptions) -> Iterator[Caution]:
-    """Where IDs and person values are both plain numbers, one line can name two people."""
+def _on_both(
+    what: str, known: pl.DataFrame, roster: pl.DataFrame, options: ReadOptions, *, has_title: bool
+) -> Iterator[Caution]:
+    """Where IDs and person values are both plain numbers, one line can name two people. A title may mean either."""
     own = roster.filter(pl.col("id") == pl.col("person"))["id"]
     if (both := known.filter("is_id", "is_value", ~among("text", own))["line"].sort()).is_empty():
         return
     cause = f"In {what}, one person's ID is also another's person value ({_listed(both)})."
-    if not known["is_id"].all():
+    if has_title or not known["is_id"].all():
         raise InputError(
             f"{cause} Nothing was changed. Put the header {options.id_column!r} or {options.person_column!r} in the "
             "first line, to say which the lines are.",

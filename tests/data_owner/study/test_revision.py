@@ -269,7 +269,9 @@ def test_a_number_that_is_both_an_id_and_a_person_value_is_never_guessed_at():
     study = Study(rows, id_column="stay", person_column="MRN")
     with pytest.raises(InputError, match="to say which"):
         study.withdraw(["40", "80"])
-    study.withdraw(["mrn", "40", "80"])
+    with pytest.raises(InputError, match="to say which"):
+        study.withdraw(["Patient number", "40"])
+    study.withdraw(["Opted out this quarter", "mrn", "40", "80"])
     study.withdraw(["41"])
     assert study.named.notes[0].code == "read-as-ids"
     assert set(rows["stay"].cast(str)) - set(study.refs) == {"10", "50", "41"}
