@@ -43,6 +43,7 @@ _DOUBT = 0.4  # decoys can understate chance matches by this share, where the fi
 _DOUBT_WITH_OVERLAP = 0.1  # what is left of that doubt once an overlap is certain
 _FLAT = 0.5  # levels whose gain is within so many standard errors of the best are as good,
 _LEAST_LUCK = 2  # and the error is taken to be so many links more, for where no chance match is expected
+_MOST_SLACK = 0.1  # but no more than this share of the gain is given up, as one link of three would be
 _PRICE_AMONG_ALL = 2  # under all pairs, a false one merges two histories, and a missed one often has a sibling
 _COMMON_CHANCE = 0.05  # of the queries without a partner
 _LEAST_IDLE_SHARE = 0.01  # of the queries count as unlinked, so that even at full overlap a lower threshold has a price
@@ -215,7 +216,8 @@ def _best_level(forecast: _Forecast, lowest: int, cautious: int, span: float, sc
     if certain[cautious:].max() >= 2 or certain.max() >= 2 + forecast.queries / 100:
         # The gain is flat around its top, so the top of its noise would lie anywhere there. Take the middle.
         gain -= _DOUBT_WITH_OVERLAP * forecast.by_chance + _UNSEEN_LINKS * (1 - 1 / scale) * closeness(span)
-        level = int(np.median(np.flatnonzero(gain >= gain.max() - _FLAT * (luck[gain.argmax()] + _LEAST_LUCK))))
+        slack = min(_FLAT * (luck[gain.argmax()] + _LEAST_LUCK), _MOST_SLACK * max(0, gain.max()))
+        level = int(np.median(np.flatnonzero(gain >= gain.max() - slack)))
         if not _look_like_relatives(forecast, level, cautious):
             return level
     beyond_non_matches = int(np.count_nonzero(forecast.false * scale > _NEGLIGIBLE_LINKS))
