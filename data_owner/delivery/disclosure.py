@@ -48,7 +48,10 @@ def _in_a_study(terms: Terms) -> Iterator[str]:
         "another owner holds that person. Owners who compare their keys learn whom they share."
     )
     if terms.standing:
-        yield "It sees when a run follows a submission. A key that changes hints that another owner holds that person."
+        yield (
+            "It sees when a run follows a submission. A key that changes hints that another owner holds that person, "
+            "and a key that comes back when a withdrawn person is sent again shows it."
+        )
     yield "It is not given another owner's IDs, encodings or counts."
 
 
