@@ -72,7 +72,7 @@ class Scale:
         """From the terms or, if they have no calibration, from the fuller filters of the two files."""
         if terms.calibration:
             return cls(terms.filter_bits, terms.calibration.complete_bits)
-        sizes = np.concatenate([[1], *(popcounts(sample(side.words, _USUAL_SAMPLE, seed=7)) for side in (left, right))])
+        sizes = np.concatenate([[1], _sampled_sizes(left, right)])
         return cls(terms.filter_bits, max(1, int(np.quantile(sizes, _COMPLETE))))
 
     def share(self, set_bits: Counts) -> Floats:
@@ -143,8 +143,7 @@ class Scorer:
         self.adjusted = terms.threshold == "auto" and terms.calibration is not None
         self.most_gain = 0.0
         if self.adjusted:
-            sizes = np.concatenate([popcounts(sample(side.words, _USUAL_SAMPLE, seed=7)) for side in (left, right)])
-            missing = max(0, 1 - float(self.scale.share(sizes).mean()))
+            missing = max(0, 1 - float(self.scale.share(_sampled_sizes(left, right)).mean()))
             self.most_gain = round(min(_LEAST_GAIN + _GAIN_FOR_BLANKS * missing, _MOST_GAIN), 3)
         self._commonness = {id(own): Commonness(own, other, threads) for own, other in ((left, right), (right, left))}
 
@@ -161,3 +160,8 @@ class Scorer:
         commonness = (self._commonness[id(one)](rows) + self._commonness[id(other)](other_rows)) / 2
         scores = self.scale.dice(as_if_complete) - _COMMONNESS * commonness
         return np.clip(scores, 0, np.minimum(pairs.dice + self.most_gain, 1))
+
+
+def _sampled_sizes(left: People, right: People) -> Counts:
+    """The set bits of some filters of each file."""
+    return np.concatenate([popcounts(sample(side.words, _USUAL_SAMPLE, seed=7)) for side in (left, right)])

@@ -17,6 +17,7 @@ from linkage_unit.matching.scoring import score
 from linkage_unit.matching.similarity import Threshold
 from linkage_unit.matching.solving import solve
 from linkage_unit.matching.threshold import Choice, decide
+from linkage_unit.matching.threshold.estimation import CAUTIOUS_DICE
 from linkage_unit.matching.work import Work
 from protocol.messages import Caveat
 from protocol.terms import Measure, Pairing, Terms
@@ -24,7 +25,6 @@ from protocol.terms import Measure, Pairing, Terms
 # A threshold is chosen anew once this share of its two files has changed. A file half as large again has half as many
 # non-matches again, which moves the best threshold by about 0.01.
 _MOST_DRIFT = 0.5
-CAUTIOUS = 0.8  # the threshold where nothing suggests a lower one
 # An estimated threshold suits links that stand alone. An edge must also pass the rules of the clustering, which refuse
 # some of the false ones, so it may score this much less. By trial on the study in docs/quality.md
 _ALLOWANCE = 0.01
@@ -66,7 +66,7 @@ class PairSearch:
         left, right = self._left.people, self._right.people
         choice = Choice(left, right, self._scorer, self._terms, self._work.scope("threshold", stop=0))
         threshold = float(choice.threshold.dice)
-        if choice.estimate and threshold < CAUTIOUS:
+        if choice.estimate and threshold < CAUTIOUS_DICE:
             floor = ceil(1000 * Threshold(self._terms.measure, self._terms.floor).dice) / 1000
             threshold = max(round(threshold - _ALLOWANCE, 3), floor)
         hits = self._everything(threshold)

@@ -11,13 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkage_unit.matching.candidates import Runner, Task
-from linkage_unit.matching.clusters.edges import CAUTIOUS, PairSearch
+from linkage_unit.matching.clusters.edges import PairSearch
 from linkage_unit.matching.clusters.keys import inherit_keys
 from linkage_unit.matching.clusters.memory import Arrays, Edges, File, Holding, Members, Memory, Names
 from linkage_unit.matching.clusters.merging import Strengths, merge
 from linkage_unit.matching.judging import rounded_share
 from linkage_unit.matching.kernels.bits import Packed, Rows
 from linkage_unit.matching.pairs import ScoredPairs
+from linkage_unit.matching.threshold.estimation import CAUTIOUS_DICE
 from linkage_unit.matching.work import Checkpoints, Work
 from protocol.studies import StudyOutcome
 from protocol.terms import MAX_PAIRS, Terms
@@ -92,7 +93,7 @@ def _find_edges(files: list[File], before: Memory, terms: Terms, work: Work, run
 def _own_threshold(name: str, edges: dict[Names, Edges]) -> float:
     """A file's non-matches within itself are much like those that it has in the others."""
     across = [each.rule.threshold for names, each in edges.items() if name in names and len(set(names)) == 2]
-    return round(median(across), 3) if across else CAUTIOUS
+    return round(median(across), 3) if across else CAUTIOUS_DICE
 
 
 def _merge(count: int, starts: dict[str, int], edges: dict[Names, Edges], terms: Terms) -> Rows:

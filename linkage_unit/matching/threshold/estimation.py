@@ -28,7 +28,7 @@ from protocol.terms import Pairing, Terms
 # "By trial" here means on the generated and public tasks of docs/quality.md. No theory gives those values.
 
 # Where nothing can be estimated. A link at or above the cautious threshold is called close, and one below it loose.
-_CAUTIOUS_DICE = 0.8  # above the best threshold of most of those tasks, so it errs towards missing a link
+CAUTIOUS_DICE = 0.8  # above the best threshold of most of those tasks, so it errs towards missing a link
 _CAUTIOUS_CLOSENESS = 0.72  # the same for fuller filters: with 29% of the bits set, 0.29 + 0.72 × 0.71 is 0.8
 _FEWEST_RECORDS = 100  # in the larger file; fewer show too few close non-matches to learn from. By trial
 
@@ -106,7 +106,7 @@ def estimate_threshold(sides: tuple[Repeats, Repeats], scorer: Scorer, terms: Te
     queries, decoys = sample_people(small, query_count, seed=1), sample_people(large, decoy_count, seed=2)
     span = span_of(large.people.words)
     floor = ceil(Threshold(terms.measure, terms.floor).dice * TOP)
-    cautious = max(floor, round(_CAUTIOUS_DICE * TOP), int(TOP - (1 - _CAUTIOUS_CLOSENESS) * span))
+    cautious = max(floor, round(CAUTIOUS_DICE * TOP), int(TOP - (1 - _CAUTIOUS_CLOSENESS) * span))
     if not sizes[0]:
         return Estimate(cautious / TOP, None)
 
