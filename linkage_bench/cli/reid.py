@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from linkage_bench.cli.masking import Columns, Exclude, File, advise
+from linkage_bench.cli.masking import Columns, Exclude, File, SheetName, TextEncoding, advise
 from linkage_bench.reid.methods import Disjoining
 from protocol.errors import InputError
 
@@ -22,6 +22,8 @@ def suite(
     table: Annotated[Path | None, typer.Option(help="A table of numbers.", show_default="invented")] = None,
     columns: Columns = None,
     exclude: Exclude = None,
+    encoding: TextEncoding = None,
+    sheet: SheetName = None,
     citations: Annotated[
         Path | None, typer.Option(help="A table with a column `tagged`, as Cora has.", show_default="invented")
     ] = None,
@@ -41,6 +43,8 @@ def suite(
         table=table,
         columns=columns or (),
         exclude=exclude or (),
+        encoding=encoding,
+        sheet=sheet,
         citations=citations,
         catalogues=catalogues,
         records=records,
@@ -94,11 +98,23 @@ def disjoin(
     seed: Seed = 0,
     columns: Columns = None,
     exclude: Exclude = None,
+    encoding: TextEncoding = None,
+    sheet: SheetName = None,
 ) -> None:
     """Write a table's records as two files with no variable in common, and the truth."""
     from linkage_bench import reid
 
-    reid.disjoin(file, out, method=method, level=level, seed=seed, columns=columns or (), exclude=exclude or ())
+    reid.disjoin(
+        file,
+        out,
+        method=method,
+        level=level,
+        seed=seed,
+        columns=columns or (),
+        exclude=exclude or (),
+        encoding=encoding,
+        sheet=sheet,
+    )
 
 
 @app.command()
@@ -108,13 +124,15 @@ def validate(
     seeds: Annotated[int, typer.Option(min=1, max=100, help="Runs of each experiment.")] = 5,
     columns: Columns = None,
     exclude: Exclude = None,
+    encoding: TextEncoding = None,
+    sheet: SheetName = None,
 ) -> None:
     """Repeat the paper's tables I and II on a table of numbers. Writes validation.png and validation.md."""
     from linkage_bench.reid import validation
     from linkage_bench.reid.tables import make_empty_folder, read_sheet
     from linkage_bench.reid.variables import complete_matrix
 
-    table = read_sheet(file)
+    table = read_sheet(file, encoding, sheet)
     values = complete_matrix(table, table.choose(columns or (), exclude or ()), "The validation")
     if len(values) < 100 or values.shape[1] < 2:
         raise InputError("The validation needs two columns or more, and 100 records, so that 1% of them is a rank.")

@@ -47,7 +47,12 @@ def mask(
     table = read_sheet(Path(file), encoding, sheet)
 
     trees = [Hierarchy(Path(path), int(level)) for path in hierarchies]
-    masked = {at: tree.recode(table, at) for tree in trees for at in table.find([tree.header])}
+    masked: dict[int, pl.Series] = {}
+    for tree in trees:
+        for at in table.find([tree.header]):
+            if at in masked:
+                raise InputError(f"Two hierarchies are for {table.name(at)}. Give one --hierarchy for each column.")
+            masked[at] = tree.recode(table, at)
     if excluded := sorted(masked.keys() & set(table.find(exclude))):
         raise InputError(f"--exclude names {table.names(excluded)}, and so does a --hierarchy. Drop one of them.")
     unchanged = {at: int((cells == table.columns[at]).sum()) for at, cells in masked.items()}

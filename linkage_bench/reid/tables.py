@@ -119,7 +119,8 @@ def _open(path: Path, options: ReadOptions, expected: Sequence[str]) -> Table:
         table = open_table(path, options, [word for line in top for word in line])
     if _is_record(table.headers):
         raise InputError(f"The top row of {path} holds numbers, so it is no header. Name every column in words.")
-    return table
+    # Once it is told the columns, the reader refuses a workbook in which several sheets have them.
+    return table if expected else open_table(path, options, table.headers)
 
 
 def _heads_its_rows(table: Table) -> bool:

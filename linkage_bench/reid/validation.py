@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy.spatial import KDTree
+from scipy.special import expit
 
 from linkage_bench.reid.arrays import Floats, correlations, generator, standardise
 from linkage_bench.reid.generators.disjoint import hidden_layer
@@ -52,6 +54,13 @@ def membership_correlation(one: Floats, other: Floats, rng: np.random.Generator)
     return float(abs(correlations(shares)[0, 1]))
 
 
+def _untrained_layer(values: Floats, size: int, rng: np.random.Generator) -> Floats:
+    """A control: the hidden layer with weights drawn as scikit-learn draws them before it trains."""
+    width = values.shape[1]
+    weights = rng.uniform(-1, 1, (width + 1, size)) * np.sqrt(2 / (width + size))
+    return np.asarray(expit(standardise(values).scores @ weights[1:] + weights[0]))
+
+
 def validate(values: Floats, seeds: int) -> list[Experiment]:
     """Repeat the paper's Tables I and II on these values, each with so many seeds."""
 
@@ -60,19 +69,20 @@ def validate(values: Floats, seeds: int) -> list[Experiment]:
             [[measure(n, generator(seed, f"validate {n}")) for seed in range(seeds)] for n in range(1, levels + 1)]
         )
 
-    def autoencoded(clustered: Floats, epochs: int | None) -> Floats:
+    def autoencoded(clustered: Floats, layer: Callable[[Floats, int, np.random.Generator], Floats]) -> Floats:
         return repeat(
             min(len(_TABLE_II), values.shape[1]),
-            lambda size, rng: membership_correlation(clustered, hidden_layer(values, size, rng, epochs=epochs), rng),
+            lambda size, rng: membership_correlation(clustered, layer(values, size, rng), rng),
         )
 
     swapped = {"ours": repeat(len(_TABLE_I), lambda p, rng: reidentified(values, swap_ranks(values, p, rng)))}
     # The paper says neither how it scaled the data nor how long it trained, so each is varied on its own.
     scores = standardise(values).scores
     networks = {
-        "ours": autoencoded(scores, None),
-        f"{_BRIEF_EPOCHS} epochs only": autoencoded(scores, _BRIEF_EPOCHS),
-        "original unscaled": autoencoded(values, None),
+        "ours": autoencoded(scores, hidden_layer),
+        f"{_BRIEF_EPOCHS} epochs only": autoencoded(scores, partial(hidden_layer, epochs=_BRIEF_EPOCHS)),
+        "original unscaled": autoencoded(values, hidden_layer),
+        "untrained": autoencoded(scores, _untrained_layer),
     }
     return [
         Experiment("Table I", "swap range, %", f"records re-identified, of {len(values):,}", 0, _TABLE_I, swapped),

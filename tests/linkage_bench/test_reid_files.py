@@ -150,6 +150,8 @@ def test_recoding_follows_a_hierarchy_that_must_be_whole_and_a_tree(mask, tmp_pa
     ):
         with pytest.raises(InputError, match=message):
             mask(MIXED, "recode", level, hierarchies=[save(path, rows)])
+    with pytest.raises(InputError, match="Two hierarchies are for 'town'"):
+        mask(MIXED, "recode", 1, hierarchies=[save(path, tree), save(tmp_path / "other.csv", tree)])
 
 
 def test_copied_cells_stay_as_given_but_never_run(mask):

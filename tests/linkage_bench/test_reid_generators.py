@@ -52,6 +52,13 @@ def test_rank_swapping_uses_its_whole_reach(rng):
     assert np.abs(donors(np.arange(10_000.0), 0.57, rng) - np.arange(10_000)).max() == 57
 
 
+def test_a_rows_place_does_not_show_whether_its_category_was_swapped(rng):
+    column = np.tile([0.0, 1.0], 2000)
+    is_changed = column[donors(column, 20, rng)] != column
+    by_tenth = is_changed.reshape(10, -1).sum(axis=1)
+    assert by_tenth.min() > by_tenth.mean() / 2
+
+
 @pytest.mark.parametrize(("records", "k"), [(2, 2), (5, 3), (6, 3), (8, 3), (101, 5), (4507, 7), (4507, 1200)])
 def test_microaggregation_makes_groups_of_k_and_keeps_the_means(records, k, rng):
     values = invent_table(records, rng)
@@ -106,14 +113,15 @@ def test_latin_hypercube_fills_every_stratum_and_keeps_rank_correlations(rng):
     assert spearmanr(made).statistic == pytest.approx(spearmanr(values).statistic, abs=0.02)
 
 
-def test_splits_share_no_column_and_weaken_with_the_level(rng):
+def test_splits_share_no_column_and_weaken_in_even_steps(rng):
     values = invent_table(300, rng)
     strengths = []
     for level in (1, 2, 3, 4):
         left, right = split_columns(values, level, rng)
         assert sorted(map(tuple, np.hstack([left, right]).T)) == sorted(map(tuple, values.T))
         strengths.append((np.corrcoef(left.T, right.T)[:6, 6:] ** 2).mean())
-    assert strengths == sorted(set(strengths), reverse=True)
+    assert strengths[0] > strengths[3]
+    assert np.diff(strengths) == pytest.approx((strengths[3] - strengths[0]) / 3, rel=0.3)
 
 
 def test_a_wider_hidden_layer_holds_more_of_the_table(rng):

@@ -9,17 +9,22 @@ from pathlib import Path
 from statistics import fmean
 
 import numpy as np
+import polars as pl
 import pytest
+from openpyxl import Workbook
 from threadpoolctl import threadpool_limits
 from typer.testing import CliRunner
 
 from linkage_bench import reid
 from linkage_bench.cli import app
 from linkage_bench.reid.baselines import BASELINES
+from linkage_bench.reid.baselines.records import by_probability
+from linkage_bench.reid.generators.recoding import band_midpoints
+from linkage_bench.reid.suite.bibliographic import schemas
 from linkage_bench.reid.suite.bibliographies import read_catalogues, read_citations
 from linkage_bench.reid.suite.grading import above_chance
 from linkage_bench.reid.suite.layout import read_manifest
-from linkage_bench.reid.suite.numeric import invent_table
+from linkage_bench.reid.suite.numeric import invent_table, masked_records
 from protocol.errors import InputError
 from tests import ROOT
 
@@ -101,6 +106,31 @@ def test_baselines_beat_chance_and_get_worse(suite, answers):
             assert all(scores[0] > scores[-1] for scores in by_series.values()), folder.name
 
 
+def test_pivotlink_names_a_partner_for_every_masked_record_as_the_others_do(suite, answers):
+    (folder,) = (folder for folder in answers if folder.name == "pivotlink")
+    masked = [grade for grade in reid.grade(suite, folder) if grade.answered and grade.series != "people"]
+    assert len(masked) == 12
+    for grade in masked:
+        pairs = rows_of(folder / f"{grade.task}.csv")[1:]
+        assert [len(set(side)) for side in zip(*pairs, strict=True)] == [RECORDS, RECORDS], grade.task
+    assert fmean(grade.score for grade in masked[1::2]) > 0.1  # the hardest levels
+
+
+def test_em_does_not_mistake_crowds_of_similar_records_for_matches(tmp_path):
+    rng = np.random.default_rng(0)
+    puzzle = masked_records(lambda values, *_: band_midpoints(values, 6), invent_table(128, rng), 6, rng)
+    puzzle.write(tmp_path, tmp_path / "truth.csv")
+    assert len(set(by_probability(tmp_path)) & set(puzzle.truth)) > 10  # with two bands a field; a guess finds 1
+
+
+def test_a_merge_never_undoes_a_split():
+    catalogue = pl.DataFrame({field: [f"{field} {field}"] for field in "wxyz"})
+    for seed in range(20):
+        puzzle = schemas([catalogue, catalogue], 1, 2, np.random.default_rng(seed))
+        for side in (puzzle.left, puzzle.right):
+            assert any(len(set(cell.split())) == 2 for cell in side.row(0))
+
+
 def test_order_and_names_give_nothing_away(suite):
     in_order = {}
     for truth in (suite / "truth").iterdir():
@@ -122,7 +152,7 @@ def test_the_truth_scores_1_and_everything_or_nothing_0(task, suite, tmp_path):
         text = "right;left\r\n" + "".join(f"{right};{left}\r\n" for left, right in pairs)
         grades = grade_text(suite, tmp_path, task, text)
         assert grades.pop(task).score == pytest.approx(score)
-        assert {(grade.answered, grade.score) for grade in grades.values()} == {(False, 0)}
+        assert {(grade.answered, grade.precision, grade.score) for grade in grades.values()} == {(False, 0, 0)}
 
 
 def test_always_naming_the_commonest_field_scores_0():
@@ -157,10 +187,11 @@ def test_wrong_folders_are_refused(suite, tmp_path):
 
 
 def test_the_report_stands_alone_and_shows_names_as_text(suite, answers, tmp_path):
-    solver = shutil.copytree(answers[-1], tmp_path / "<script>&")
+    solver = shutil.copytree(answers[-1], tmp_path / "<script>&|")
     printed = run("reid", "grade", suite, solver, answers[-2], "--report", tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert printed.splitlines()[-1].split(" | ")[-1].split(",")[0] in page
+    assert r"| \<script\>\&\| |" in printed
     assert page.count("<polyline") == 2
     assert "&lt;script&gt;&amp;" in page
     assert not re.search(r"<script|src=|href=|url\(", page)
@@ -190,12 +221,31 @@ def test_disjoin_writes_the_same_records_with_other_variables(method, widths, ta
     assert joined == sorted(sorted(map(float, row)) for row in rows_of(table)[1:])
 
 
+@pytest.mark.parametrize(
+    "command",
+    ["mask --method noise --level 1", "reid disjoin --method split --level 1", "reid validate", "reid suite --table"],
+)
+def test_the_user_chooses_among_sheets_with_the_same_columns(command, tmp_path):
+    workbook = Workbook()
+    for name, pay in (("2025", 1), ("2026", "unpaid")):
+        sheet = workbook.create_sheet(name)
+        for row in (["pay", "tax"], [pay, 2], [pay, 3]):
+            sheet.append(row)
+    workbook.save(tmp_path / "pay.xlsx")
+    arguments = [*command.split(), tmp_path / "pay.xlsx", "--out", tmp_path / "out"]
+    with pytest.raises(InputError, match="Several sheets have the columns: '2025', '2026'"):
+        run(*arguments)
+    with pytest.raises(InputError, match="text in 'pay'"):
+        run(*arguments, "--sheet", "2026")
+
+
 def test_the_validation_plots_and_tabulates(table, tmp_path):
     printed = run("reid", "validate", table, "--seeds", 1, "--out", tmp_path / "out")
     ours = [float(cell) for cell in re.findall(r"^\| \d+ \| [\d.]+ \| ([\d.]+)", printed, re.MULTILINE)]
     assert len(ours) == 8 + 4
     assert 100 >= ours[0] > ours[3] > ours[7] > 10
     assert min(ours[8:]) > 0.7
+    assert "| untrained |" in printed
     assert (tmp_path / "out" / "validation.png").read_bytes().startswith(b"\x89PNG")
 
 

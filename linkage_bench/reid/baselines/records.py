@@ -1,11 +1,11 @@
-"""Linking records that have variables in common. The three classical methods know that every record has a partner."""
+"""Linking records that have variables in common. Every method is told that each record has one partner."""
 
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 from scipy.optimize import linear_sum_assignment
-from scipy.special import expit
+from scipy.special import softmax
 from sklearn.cluster import KMeans
 from sklearn.feature_extraction.text import TfidfVectorizer
 
@@ -19,16 +19,12 @@ from linkage_bench.reid.suite.layout import Pair, read_sides
 from linkage_unit.matching import link
 from protocol.terms import Terms
 
-_AGREEMENT_CUTS = (
-    0.005,
-    0.02,
-    0.08,
-    0.3,
-    0.6,
-)  # a field's grades of agreement: the closest 0.5% of all pairs, and so on
+# A field's grades of agreement: the closest 0.5% of all pairs, and so on.
+_AGREEMENT_CUTS = (0.005, 0.02, 0.08, 0.3, 0.6)
 _EM_ROUNDS = 8  # more rounds settle the estimates further, and each goes through the pairs again
 _RECORDS_A_CLUSTER = 10  # from each file; smaller clusters tell more records apart, but part more true pairs
 _BENCHMARK_KEY = bytes(32)  # these filters protect nobody, and a fixed key gives repeatable scores
+_ANY_SIMILARITY = 0.001  # a Dice coefficient that one common bit reaches, so that no record is left out for doubt
 
 
 class _Task:
@@ -60,7 +56,8 @@ def by_distance(folder: Path) -> list[Pair]:
 def by_probability(folder: Path) -> list[Pair]:
     """Fellegi and Sunter's weights, with the matches' agreement rates found by EM, then Jaro's assignment.
 
-    The share of matches among all pairs is held at its known value. Left free, EM settles on "similar records".
+    Each left record's chances of a match add up to 1. If only their total is held, EM gives them all to the records
+    that have many close neighbours, and learns what makes records similar and not what makes them the same.
     """
     task = _Task(folder)
     shape = len(task.ids[0]), len(task.ids[1])
@@ -69,8 +66,7 @@ def by_probability(folder: Path) -> list[Pair]:
     among_matches = [np.full(len(_AGREEMENT_CUTS) + 1, 1 / (len(_AGREEMENT_CUTS) + 1))] * len(grades)
     for _ in range(_EM_ROUNDS):
         weights = sum(np.log(m / u)[field] for m, u, field in zip(among_matches, by_chance, grades, strict=True))
-        is_match = expit(weights - np.log(max(shape) - 1))
-        is_match *= min(shape) / is_match.sum()
+        is_match = softmax(np.reshape(weights, shape), axis=1).ravel()
         among_matches = [_rates(field, is_match) for field in grades]
     return named(linear_sum_assignment(np.reshape(weights, shape), maximize=True), *task.ids)
 
@@ -100,11 +96,15 @@ def by_clusters(folder: Path) -> list[Pair]:
 
 
 def by_encoding(folder: Path) -> list[Pair]:
-    """Pivotlink with its defaults: it sees Bloom filters only, and links no pair that it doubts."""
+    """Pivotlink's encoder and matcher, which sees only Bloom filters and links the most similar free pair first.
+
+    The automatic threshold is off. It holds back links that may be false, so on a heavily masked table it gives few or
+    none, where the other methods' best guesses still find some records.
+    """
     schema = load_schema(folder / "schema.toml")
     left, right = (
         encode_file(folder / name, schema, _BENCHMARK_KEY, ReadOptions()) for name in ("left.csv", "right.csv")
     )
-    terms = Terms.model_validate(scheme_of(schema).terms(schema))
+    terms = Terms.model_validate({**scheme_of(schema).terms(schema), "threshold": _ANY_SIMILARITY})
     links = link(left.filters, right.filters, terms, threads=1, people=(left.people, right.people))
     return list(zip(ids_of(left, links.left), ids_of(right, links.right), strict=True))

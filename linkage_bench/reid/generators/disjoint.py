@@ -16,11 +16,16 @@ _TRAINING_RECORDS = 5000  # bounds the time of training on a large table, at som
 
 
 def split_columns(values: Floats, level: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """Of many ways to halve the columns, level 1 has the strongest correlations across, and the last the weakest."""
-    strength = correlations(values) ** 2
+    """Of many ways to halve the columns, level 1 has the strongest correlations across, and the last the weakest.
+
+    The levels between are evenly spaced in strength. Most halvings are nearly as strong as the strongest, so levels
+    evenly spaced in rank would hardly differ.
+    """
+    squares = correlations(values) ** 2
     splits = [np.array_split(rng.permutation(values.shape[1]), 2) for _ in range(_SPLITS_TRIED)]
-    splits.sort(key=lambda halves: -strength[np.ix_(*halves)].mean())
-    left, right = splits[(level - 1) * (_SPLITS_TRIED - 1) // (SPLIT_LEVELS - 1)]
+    strengths = np.array([squares[np.ix_(*halves)].mean() for halves in splits])
+    wanted = np.linspace(strengths.max(), strengths.min(), SPLIT_LEVELS)[level - 1]
+    left, right = splits[np.abs(strengths - wanted).argmin()]
     return values[:, left], values[:, right]
 
 

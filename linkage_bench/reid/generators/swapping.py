@@ -13,8 +13,13 @@ def widest_swap(records: int, percent: float) -> int:
 
 
 def donors(column: Floats, percent: float, rng: np.random.Generator) -> Indices:
-    """For each record, the record whose value it takes. Blanks stay where they are."""
-    by_rank = np.argsort(column, kind="stable")[: np.isfinite(column).sum()]
+    """For each record, the record whose value it takes. Blanks stay where they are.
+
+    Equal values rank at random. In the order of the rows, only the first and last holders of a common value could
+    lose it, and a reader would know that all the rows between are true.
+    """
+    # The ties have a stream of their own, so that they do not disturb the draws of partners.
+    by_rank = np.lexsort((rng.spawn(1)[0].random(len(column)), column))[: np.isfinite(column).sum()]
     sources = np.arange(len(column))
     sources[by_rank] = by_rank[_pair_ranks(len(by_rank), widest_swap(len(by_rank), percent), rng)]
     return sources

@@ -74,7 +74,7 @@ def _is_mostly_filled(cells: list[list[str]]) -> bool:
 
 
 def _rearranged(parts: list[_Part], changes: int, rng: np.random.Generator) -> list[list[_Part]]:
-    """Splits of whole fields alternate with merges of any two columns."""
+    """Splits of whole fields alternate with merges of any two columns but the halves of one field."""
     columns = [[part for part in parts if part[0] == field] for field, half in parts if not half]
     for change in range(changes):
         rng.shuffle(columns)
@@ -83,7 +83,10 @@ def _rearranged(parts: list[_Part], changes: int, rng: np.random.Generator) -> l
             columns.remove(whole[0])
             columns += [[part] for part in whole[0]]
         elif len(columns) > 3:
-            columns.append(columns.pop() + columns.pop())
+            first = columns.pop()
+            second = next(other for other in reversed(columns) if len({field for field, _ in first + other}) > 1)
+            columns.remove(second)
+            columns.append(first + second)
     return columns
 
 

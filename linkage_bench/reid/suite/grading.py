@@ -76,7 +76,7 @@ def _grade(suite: Path, task: Task, answer: Path | None) -> Grade:
         series=task.series,
         level=task.level,
         answered=answer is not None,
-        precision=plain.precision,
+        precision=plain.precision if answer else 0.0,  # or skipping a task would raise a solver's mean precision
         recall=plain.recall,
         f1=plain.f1,
         score=above_chance(found, truth, len(items[0])),

@@ -1,5 +1,6 @@
 """Grades as Markdown for a terminal, and as one page that needs no network and runs no script."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -32,6 +33,7 @@ _LEVEL_MEANINGS = {
     "changes": "splits and merges in each table",
 }
 _SYNTHETIC_LEVEL = "noise added before synthesis"
+_MARKUP = re.compile(r"[\\|<>&\[\]*`]")  # in a solver's name, these would end its cell or be read as tags and links
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ def as_markdown(every_panel: Sequence[Panel]) -> str:
         levels = ", ".join(f"{level:g}" for level in panel.levels)
         for solver in panel.solvers:
             scores = ", ".join(f"{score:z.2f}" for score in panel.means(solver))
-            lines.append([panel.problem, panel.series, levels, solver, scores])
+            lines.append([panel.problem, panel.series, levels, _MARKUP.sub(r"\\\g<0>", solver), scores])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 

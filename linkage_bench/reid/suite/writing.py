@@ -21,7 +21,7 @@ from linkage_bench.reid.suite import bibliographic, bibliographies, numeric
 from linkage_bench.reid.suite.layout import MANIFEST, TASKS, TRUTH, Manifest, Problem, Task
 from linkage_bench.reid.suite.puzzles import Puzzle
 from linkage_bench.reid.synthesis import SYNTHESIZERS
-from linkage_bench.reid.tables import make_empty_folder, read_sheet
+from linkage_bench.reid.tables import Sheet, make_empty_folder, read_sheet
 from linkage_bench.reid.variables import complete_matrix
 from protocol.errors import InputError
 from protocol.schema import MAX_FIELDS
@@ -48,6 +48,8 @@ def write_suite(
     table: str | PathLike[str] | None = None,
     columns: Sequence[str] = (),
     exclude: Sequence[str] = (),
+    encoding: str | None = None,
+    sheet: str | None = None,
     citations: str | PathLike[str] | None = None,
     catalogues: tuple[str | PathLike[str], str | PathLike[str]] | None = None,
     records: int = 500,
@@ -60,10 +62,13 @@ def write_suite(
     """
     if not LEAST_RECORDS <= records <= MOST_RECORDS or not 1 <= repeats <= MOST_REPEATS:
         raise InputError(f"--records goes from {LEAST_RECORDS} to {MOST_RECORDS:,}, and --repeats to {MOST_REPEATS}.")
-    if table is None and (columns or exclude):
-        raise InputError("--columns and --exclude choose from a table. Name it with --table.")
+    if table is None and (columns or exclude or encoding or sheet):
+        raise InputError("--columns, --exclude, --encoding and --sheet are for a table. Name it with --table.")
     rng = generator(seed, "sources")
-    values = numeric.invent_table(records, rng) if table is None else _read_table(Path(table), columns, exclude)
+    if table is None:
+        values = numeric.invent_table(records, rng)
+    else:
+        values = _numbers_of(read_sheet(Path(table), encoding, sheet), columns, exclude)
     invented = bibliographies.invent_catalogues(records, rng)
     works = bibliographies.read_catalogues(*map(Path, catalogues)) if catalogues else invented
     cited = (
@@ -96,13 +101,12 @@ def write_suite(
     (folder / TASKS / MANIFEST).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
 
 
-def _read_table(path: Path, columns: Sequence[str], exclude: Sequence[str]) -> Floats:
-    table = read_sheet(path)
+def _numbers_of(table: Sheet, columns: Sequence[str], exclude: Sequence[str]) -> Floats:
     values = complete_matrix(table, table.choose(columns, exclude), "The suite")
     if len(values) < LEAST_RECORDS or not LEAST_VARIABLES <= values.shape[1] <= MAX_FIELDS:
         raise InputError(
             f"The suite needs at least {LEAST_RECORDS} records of {LEAST_VARIABLES} to {MAX_FIELDS} numbers each, and "
-            f"{path} gives {len(values):,} of {values.shape[1]}. Choose with --columns, or name another table."
+            f"{table.path} gives {len(values):,} of {values.shape[1]}. Choose with --columns, or name another table."
         )
     return values
 
@@ -145,10 +149,12 @@ def disjoin(
     seed: int = 0,
     columns: Sequence[str] = (),
     exclude: Sequence[str] = (),
+    encoding: str | None = None,
+    sheet: str | None = None,
 ) -> None:
     """Write left.csv and right.csv, which hold the table's records with no variable in common, and truth.csv."""
     method = method_named(method, Disjoining)
-    table = read_sheet(Path(file))
+    table = read_sheet(Path(file), encoding, sheet)
     values = complete_matrix(table, table.choose(columns, exclude), method)
     if values.shape[1] < 2:
         raise InputError(f"{method} needs at least two columns of numbers. Name them with --columns.")
