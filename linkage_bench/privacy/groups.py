@@ -1,10 +1,13 @@
 """Groups of records that seem to share a value, found from the filters alone."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array, hstack
 
+from linkage_bench.privacy.vectors import Vectors
 from linkage_unit.matching.kernels.bits import Packed
 
 _SEEDS = 800  # records that a search starts from; more find rarer values, at a cost in time and memory
@@ -14,6 +17,7 @@ _FIRST_MEMBERS = 6  # fewer follow one record's own bits; more blur a rare value
 # and the last ones shed values that are merely like the commonest.
 _ROUNDS = [(0.5, 0.7)] * 3 + [(0.15, 0.85)] * 3
 _KEPT = 300
+_RECORDS_AT_ONCE = 8192  # unpacked, they take 32 MB
 
 
 @dataclass(frozen=True)
@@ -25,10 +29,11 @@ class Groups:
 
 
 def equal_filters(filters: Packed) -> Groups:
-    """With one field, equal values give equal filters."""
-    distinct, group, counts = np.unique(filters, axis=0, return_inverse=True, return_counts=True)
+    """With few fields, many people have equal filters."""
+    whole = np.ascontiguousarray(filters).view(f"V{filters.shape[1]}").ravel()
+    _, firsts, group, counts = np.unique(whole, return_index=True, return_inverse=True, return_counts=True)
     largest = np.argsort(-counts, kind="stable")[:_KEPT]
-    bits = np.bitwise_count(distinct[largest]).sum(axis=1, dtype=np.float64)
+    bits = np.bitwise_count(filters[firsts[largest]]).sum(axis=1, dtype=np.float64)
     return Groups([np.flatnonzero(group == number) for number in largest], bits)
 
 
@@ -39,22 +44,50 @@ def shared_patterns(filters: Packed) -> Groups:
     from the average record, and the members are those that differ in that way. It needs no bit to be certain, so
     it sees through the noise of folding too.
     """
-    centred = np.unpackbits(filters, axis=1).astype(np.float32)
-    centred -= centred.mean(axis=0)
-    seeds = np.random.default_rng(0).choice(len(centred), min(_SEEDS, len(centred)), replace=False)
-    fit = centred[seeds] @ centred.T
-    belongs = fit >= np.partition(fit, -_FIRST_MEMBERS, axis=1)[:, -_FIRST_MEMBERS, None]
+    average = np.sum([bits.sum(axis=0) for _, bits in _blocks(filters, 0)], axis=0) / len(filters)
+    seeds = np.random.default_rng(0).choice(len(filters), min(_SEEDS, len(filters)), replace=False)
+    patterns = _first_patterns(filters, seeds, average)
     for strong, far in _ROUNDS:
-        patterns = np.array([centred[rows].mean(axis=0) for rows in belongs])
         patterns *= np.abs(patterns) >= strong * patterns.max(axis=1, keepdims=True)
         strength = np.square(patterns).sum(axis=1)
-        belongs = patterns @ centred.T >= far * strength[:, None]
+        belongs, patterns = _admit(filters, average, patterns, far * strength)
 
     # Many seeds end in the same group.
-    kept: list[int] = []
-    shared = belongs.astype(np.float32) @ belongs.T
+    members = np.split(belongs.indices.astype(np.intp), belongs.indptr[1:-1])
+    shared = (belongs @ belongs.T).toarray()
     counts = shared.diagonal()
+    kept: list[int] = []
     for group in np.argsort(-counts, kind="stable"):
-        if not (2 * shared[group, kept] > counts[kept]).any():
+        if counts[group] and not (2 * shared[group, kept] > counts[kept]).any():
             kept.append(group)
-    return Groups([np.flatnonzero(belongs[group]) for group in kept[:_KEPT]], strength[kept[:_KEPT]].astype(float))
+    return Groups([members[group] for group in kept[:_KEPT]], strength[kept[:_KEPT]].astype(float))
+
+
+def _blocks(filters: Packed, average: Vectors | int) -> Iterator[tuple[int, Vectors]]:
+    """Each block's first row, and how its records' bits differ from the average."""
+    for start in range(0, len(filters), _RECORDS_AT_ONCE):
+        bits = np.unpackbits(filters[start : start + _RECORDS_AT_ONCE], axis=1)
+        yield start, np.subtract(bits, average, dtype=np.float32)
+
+
+def _first_patterns(filters: Packed, seeds: NDArray[np.intp], average: Vectors) -> Vectors:
+    """The mean of each seed's nearest records."""
+    queries = np.unpackbits(filters[seeds], axis=1) - average
+    rows, fits = [], []
+    for start, centred in _blocks(filters, average):
+        fit, count = queries @ centred.T, min(_FIRST_MEMBERS, len(centred))
+        best = np.argpartition(fit, -count, axis=1)[:, -count:]
+        rows.append(start + best)
+        fits.append(np.take_along_axis(fit, best, axis=1))
+    nearest = np.take_along_axis(np.hstack(rows), np.hstack(fits).argsort(axis=1)[:, -_FIRST_MEMBERS:], axis=1)
+    return np.asarray(np.unpackbits(filters[nearest], axis=2).mean(axis=1) - average, np.float32)
+
+
+def _admit(filters: Packed, average: Vectors, patterns: Vectors, least: Vectors) -> tuple[csr_array, Vectors]:
+    """[group, record] for the records that fit each pattern by at least `least`, and those members' own pattern."""
+    parts, sums = [], np.zeros_like(patterns)
+    for _, centred in _blocks(filters, average):
+        parts.append(csr_array(patterns @ centred.T >= least[:, None], dtype=np.float32))
+        sums += parts[-1] @ centred
+    belongs = hstack(parts, format="csr")
+    return belongs, sums / np.maximum(belongs.sum(axis=1), 1)[:, None]

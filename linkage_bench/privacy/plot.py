@@ -1,28 +1,30 @@
-"""People named against link quality, as one panel for each set of fields."""
+"""People named by the best attack on each encoding, as one panel for each kind of file."""
 
 from pathlib import Path
 
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from linkage_bench.privacy.study import FIELD_SETS, Finding
+from linkage_bench.privacy.study import OVERLAPS, Finding
 
 
 def write_plot(findings: list[Finding], path: Path) -> None:
     """Draw the findings, and save the figure at `path`."""
-    figure = Figure(figsize=(10, 3.8), dpi=90, layout="constrained")
-    for place, fields in enumerate(FIELD_SETS, 1):
-        axes = figure.add_subplot(1, len(FIELD_SETS), place, title=fields, xlabel="F1 of the linkage")
-        ours = [finding for finding in findings if finding.fields == fields]
-        for finding, marker, colour in zip(ours, "osD^v", ("C0", "C1", "C2", "C3", "C4"), strict=True):
-            axes.scatter(finding.f1, finding.named, s=60, marker=marker, color=colour, label=finding.encoding)
-            axes.scatter(finding.f1, finding.grouped, s=60, marker=marker, facecolor="none", edgecolor=colour)
-        axes.axhline(ours[0].named_blindly, color="grey", linestyle=":", label="blind guess")
-        axes.set_ylim(0, 1.15 * max(max(finding.named, finding.grouped) for finding in findings))
-        axes.margins(x=0.15)
-        axes.locator_params("x", nbins=4)
+    figure = Figure(figsize=(11, 3.8), dpi=90, layout="constrained")
+    kinds = list(dict.fromkeys(finding.files for finding in findings))
+    for files, axes in zip(kinds, figure.subplots(1, len(kinds), sharey=True, squeeze=False)[0], strict=True):
+        for overlap, shift in zip(OVERLAPS, (-0.2, 0.2), strict=True):
+            shown = [finding for finding in findings if (finding.files, finding.overlap) == (files, overlap)]
+            named = [max(finding.named.values()) for finding in shown]
+            bars = axes.bar(
+                np.arange(len(shown)) + shift, named, 0.4, label=f"the list has {overlap:.0%} of the people"
+            )
+            axes.bar_label(bars, fmt="{:.0%}", fontsize="x-small")
+        axes.axhline(shown[0].named_blindly, color="black", linestyle=":", label="blind guess")
+        axes.set_xticks(range(len(shown)), [finding.encoding for finding in shown], fontsize="small")
+        axes.set(title=files, ylim=(0, 1.08))
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-        axes.grid(alpha=0.25)
-    figure.supylabel("people named (full), and grouped (hollow)", fontsize="medium")
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=6, frameon=False)
+    figure.supylabel("people named by the best attack", fontsize="medium")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
     figure.savefig(path, format="png")

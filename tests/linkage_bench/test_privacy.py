@@ -1,45 +1,95 @@
 import numpy as np
 import polars as pl
 import pytest
+from typer.testing import CliRunner
 
 from data_owner.records.schemes.v2.encoding.encoder import Encoder
-from linkage_bench.privacy.attack import attack, share_named_blindly
-from linkage_bench.privacy.plot import write_plot
-from linkage_bench.privacy.study import study
+from linkage_bench.cli import app
+from linkage_bench.people import DEFAULT_FIELDS
+from linkage_bench.privacy import groups
+from linkage_bench.privacy.embedding import match_embeddings
+from linkage_bench.privacy.frequency import guess_names
+from linkage_bench.privacy.neighbourhoods import match_neighbourhoods
+from linkage_bench.privacy.trial import Trial, schema_of
+from linkage_bench.privacy.views import FilterView
+from protocol.errors import InputError
 from protocol.schema import Schema
 
 SURNAMES = {"okafor": 0.4, "lindqvist": 0.25, "baptiste": 0.15, "wu": 0.1, "szymczak": 0.06, "haddad": 0.04}
 
 
-def attacked(fields, **encoding):
+def few_surnames(seed, fields, **encoding):
     schema = Schema.model_validate({"fields": fields, "encoding": encoding})
-    sides = []
-    for seed in (0, 1):
-        rng = np.random.default_rng(seed)
-        surnames = rng.choice(list(SURNAMES), 600, p=list(SURNAMES.values()))
-        codes = rng.integers(10**7, 10**8, 600).astype(str)
-        filters = Encoder(schema, bytes([seed]) * 32).encode(pl.DataFrame({"surname": surnames, "code": codes}))
-        sides += [filters, surnames[:, None]]
-    return (*attack(*sides), share_named_blindly(sides[1], sides[3]))
+    rng = np.random.default_rng(seed)
+    names = rng.choice(len(SURNAMES), 600, p=list(SURNAMES.values()))
+    people = {"surname": np.array(list(SURNAMES))[names], "code": rng.integers(10**7, 10**8, 600).astype(str)}
+    return Encoder(schema, bytes([seed]) * 32).encode(pl.DataFrame(people)), names
 
 
-@pytest.mark.parametrize("fields", [{"surname": "name"}, {"surname": "name", "code": "code"}])
-def test_names_of_very_different_frequencies_are_found_without_the_key(fields):
-    named, grouped, blindly = attacked(fields)
-    assert blindly == pytest.approx(0.4, abs=0.05)
-    assert min(named, grouped) > 0.9
+def named_by_frequency(find, fields, **encoding):
+    (filters, names), (own_filters, listed_names) = (few_surnames(seed, fields, **encoding) for seed in (0, 1))
+    return (guess_names(find(filters), find(own_filters), listed_names[:, None], len(names)) == names).mean()
+
+
+def views(trial, listed, schema):
+    sides = (trial.attacked, "owners"), (listed.people, "attacker")
+    return (FilterView(people, schema, trial.key(whose), 1) for people, whose in sides)
+
+
+def test_names_of_very_different_frequencies_are_found_without_the_key():
+    assert named_by_frequency(groups.equal_filters, {"surname": "name"}) > 0.9
+    assert named_by_frequency(groups.shared_patterns, {"surname": "name", "code": "code"}) > 0.9
 
 
 def test_a_salt_that_differs_for_every_record_leaves_nothing_to_count():
-    named, grouped, blindly = attacked({"surname": "name", "code": "code"}, salt="code")
-    assert named < blindly + 0.02
-    assert grouped < 0.02
+    assert named_by_frequency(groups.shared_patterns, {"surname": "name", "code": "code"}, salt="code") < 0.45
 
 
-def test_the_study_covers_every_encoding_and_plots_it(tmp_path):
-    findings = list(study(records=200, repeats=1, threads=1))
-    f1 = {(finding.fields, finding.encoding): finding.f1 for finding in findings}
-    assert len(f1) == 15
-    assert f1["five fields", "default"] > max(f1["five fields", "salted"], f1["one field", "default"])
-    write_plot(findings, tmp_path / "privacy.png")
+def test_groups_are_the_same_when_the_file_is_read_in_blocks(monkeypatch):
+    filters, _ = few_surnames(0, {"surname": "name", "code": "code"})
+    whole = groups.shared_patterns(filters)
+    monkeypatch.setattr(groups, "_RECORDS_AT_ONCE", 199)  # the last block has fewer records than a first group
+    in_blocks = groups.shared_patterns(filters)
+    assert [rows.tolist() for rows in in_blocks.members[:6]] == [rows.tolist() for rows in whole.members[:6]]
+
+
+@pytest.mark.parametrize("overlap", [0.5, 1])
+def test_a_list_has_its_share_of_the_people_and_its_order_tells_nothing(overlap):
+    trial = Trial(400, strangers=200, households=0, seed=0)
+    listed = trial.population_list(overlap)
+    assert len(listed.people.join(trial.attacked, DEFAULT_FIELDS)) == 400 * overlap
+    assert abs(np.corrcoef(listed.identities, np.arange(400))[0, 1]) < 0.15
+    assert trial.share_identified(listed, np.arange(400)) < 0.02
+
+
+@pytest.mark.parametrize("profile", ["paper", "default"])
+def test_neighbourhoods_identify_most_people_from_plain_filters(profile):
+    trial = Trial(1000, strangers=0, households=0, seed=0)
+    listed = trial.population_list(1)
+    seen, own = views(trial, listed, schema_of(DEFAULT_FIELDS[:3], profile=profile))
+    assert trial.share_identified(listed, match_neighbourhoods(seen.graph, own.graph)) > 0.5
+
+
+def test_embeddings_identify_nearly_everybody_from_plain_filters():
+    trial = Trial(2500, strangers=0, households=0, seed=0)
+    listed = trial.population_list(1)
+    seen, own = views(trial, listed, schema_of(DEFAULT_FIELDS[:3]))
+    matches = match_embeddings(seen.embedding, own.embedding)
+    assert trial.share_named(listed.names[matches, 0]) >= trial.share_identified(listed, matches) > 0.95
+
+
+def test_the_command_prints_both_tables_and_plots(tmp_path):
+    choice = ["--files", "households", "--encoding", "salted", "--records", "200", "--large", "200"]
+    result = CliRunner().invoke(app, ["privacy", "--out", str(tmp_path / "privacy.png"), *choice])
+    rows = [line.strip("| ").split(" | ") for line in result.stdout.splitlines() if "salted" in line]
+    assert [row[:3] for row in rows[:2]] == [["households", "salted", "50%"], ["households", "salted", "100%"]]
+    assert 0.8 < float(rows[0][-1]) <= 1
+    assert len(rows) == 3
     assert (tmp_path / "privacy.png").read_bytes()[1:4] == b"PNG"
+
+
+def test_an_unknown_encoding_is_refused_with_the_choices(tmp_path):
+    with pytest.raises(InputError, match="paper, default"):
+        CliRunner().invoke(
+            app, ["privacy", "--out", str(tmp_path / "p.png"), "--encoding", "x"], catch_exceptions=False
+        )

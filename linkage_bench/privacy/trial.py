@@ -1,0 +1,82 @@
+"""The generated people of one trial: two owners' files and the attacker's lists, and the score of an attack."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from random import Random
+
+import numpy as np
+import polars as pl
+
+from data_owner.records.schemes import scheme_of
+from linkage_bench.people import DEFAULT_FIELDS, ErrorKind
+from linkage_bench.people.errors import corrupt
+from linkage_bench.people.population import KINDS, Population
+from linkage_bench.privacy.frequency import Names
+from linkage_bench.privacy.vectors import Matches
+from protocol.schema import Schema
+
+_ERROR_RATE = 0.15  # of the values in the second owner's file
+_DRAWN_AT_ONCE = 50_000  # as Python objects, people take ten times the room that they do in a frame
+
+
+@dataclass(frozen=True)
+class PopulationList:
+    """What the attacker knows: people in plaintext and in random order.
+
+    `identities` gives each one's number in the trial. It serves only to score an attack.
+    """
+
+    people: pl.DataFrame
+    names: Names
+    identities: Matches
+
+
+class Trial:
+    """The attacked file has `count` people with no errors, numbered from 0. Another `strangers` are not in it."""
+
+    def __init__(self, count: int, *, strangers: int, households: float, seed: int) -> None:
+        self.count, self._seed = count, seed
+        population, total = Population(Random(seed), common_names=False, households=households), count + strangers
+        batches = (min(_DRAWN_AT_ONCE, total - start) for start in range(0, total, _DRAWN_AT_ONCE))
+        # Not shuffled, so that the attacked file has its households whole.
+        self._raw = pl.concat(pl.DataFrame(population.draw(batch)).select(DEFAULT_FIELDS) for batch in batches)
+        self._people = _cleaned(self._raw)
+        names = pl.concat([self._people["given_name"], self._people["surname"]]).fill_null("").rank("dense")
+        self._names = names.to_numpy().reshape(2, -1).T.astype(np.intp)
+        self.attacked = self._people[:count]
+
+    @cached_property
+    def with_errors(self) -> pl.DataFrame:
+        """Everybody as the second owner has them."""
+        rng, kinds = Random(self._seed), tuple(ErrorKind)
+        rows = self._raw.iter_rows(named=True)
+        return _cleaned(pl.DataFrame([corrupt(person, _ERROR_RATE, kinds, rng) for person in rows]))
+
+    def population_list(self, overlap: float) -> PopulationList:
+        """A list as long as the attacked file, with that share of its people, and strangers for the rest."""
+        missing = round(self.count * (1 - overlap))
+        identities = missing + np.random.default_rng(self._seed).permutation(self.count)
+        return PopulationList(self._people[identities], self._names[identities], identities)
+
+    def key(self, whose: str) -> bytes:
+        """A key that is this holder's alone."""
+        return hashlib.sha256(f"{whose} {self._seed}".encode()).digest()
+
+    def share_named(self, guesses: Names) -> float:
+        """The share of the attacked people whose one guess is their given name or their surname."""
+        return float((self._names[: self.count] == guesses[:, None]).any(axis=1).mean())
+
+    def share_identified(self, listed: PopulationList, matches: Matches) -> float:
+        """The share of the attacked people who are matched to their own entry in the list."""
+        return float((listed.identities[matches] == np.arange(self.count)).mean())
+
+
+def schema_of(fields: tuple[str, ...], **encoding: object) -> Schema:
+    """A schema for these of the generated people's fields, with these settings under `[encoding]`."""
+    return Schema.model_validate({"encoding": encoding, "fields": {field: KINDS[field] for field in fields}})
+
+
+def _cleaned(raw: pl.DataFrame) -> pl.DataFrame:
+    schema = schema_of(DEFAULT_FIELDS)
+    return scheme_of(schema).clean(raw, schema)
