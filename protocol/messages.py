@@ -6,6 +6,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from protocol.match_keys.layout import Histogram
 from protocol.terms import MAX_RECORDS, Terms
 
 MAX_CHUNKS = 100_000  # far more than the largest upload needs, and few enough to list in a status
@@ -14,6 +15,18 @@ MAX_PAIRS_PER_PAGE = 50_000  # about 4 MB of JSON
 Hex128 = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
 Hex256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Token = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{32,128}$")]
+SealedHistogram = Annotated[
+    Histogram | None,
+    Field(exclude_if=lambda given: given is None, description="With match keys, and only then, records come with one."),
+]
+FieldAgreement = Annotated[
+    tuple[float, ...] | None,
+    Field(
+        exclude_if=lambda given: given is None,
+        description="With match keys and at least 100 links: for each field of the layout, the share of the links in "
+        "which it agrees, to the nearest twentieth.",
+    ),
+]
 
 
 class Role(StrEnum):
@@ -128,6 +141,7 @@ class Seal(Request):
 
     chunks: int = Field(ge=0, le=MAX_CHUNKS)
     records: int = Field(ge=0, le=MAX_RECORDS, description="Distinct refs: a person's variants count once.")
+    histogram: SealedHistogram = None
 
 
 class Upload(Reply):
@@ -158,7 +172,10 @@ class Grade(StrEnum):
 class Outcome(Reply):
     """How the pairs were decided. Both owners see the same."""
 
-    threshold: float = Field(description="The threshold that was applied, in the measure of the terms.")
+    threshold: float = Field(
+        description="The threshold that was applied: in the measure of the terms or, with match keys, as a share of "
+        "the highest score."
+    )
     basis: str = Field(  # open, so that a reply or a home with a later release's basis can still be read
         description="`cautious`: the threshold was to be chosen, but there were too few records to estimate from.",
         json_schema_extra={"enum": ["terms", "estimated", "cautious"]},
@@ -176,6 +193,7 @@ class Outcome(Reply):
     exact_search: bool = Field(
         False, description="For `lsh`: the exact search was no slower and ran in its place, so `recall` is 1."
     )
+    field_agreement: FieldAgreement = None
 
 
 class Status(Reply):

@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from protocol.errors import InputError, describe_faults
+from protocol.match_keys.layout import VECTOR_BITS
 from protocol.text import header_key
 
 MAX_FIELDS = 50  # with more, a field's share of the filter would be a handful of bits
@@ -49,13 +50,14 @@ class Kind(StrEnum):
 
 
 class Profile(StrEnum):
-    """The family of filters: ours, or that of Sehili and Rahm's paper."""
+    """The family of encodings: our filters, those of Sehili and Rahm's paper, or match keys."""
 
     DEFAULT = "default"
     PAPER = "paper"
+    MATCH_KEYS = "match-keys"
 
 
-BITS = {Profile.DEFAULT: 1024, Profile.PAPER: 1000}  # before any folding
+BITS = {Profile.DEFAULT: 1024, Profile.PAPER: 1000, Profile.MATCH_KEYS: VECTOR_BITS}  # before any folding
 
 
 def _usable_name(name: str, info: ValidationInfo) -> str:
@@ -119,13 +121,16 @@ class FieldSpec(_Table):
     kind: Kind
     weight: float = Field(1, ge=0.01, le=100, strict=True)
     tolerance: float | None = Field(None, gt=0, strict=True)  # numbers this far apart have nothing in common
+    required: bool = Field(False, strict=True, exclude_if=lambda required: not required)
     missing: _Markers = ()
     column: str | None = Field(None, min_length=1, exclude_if=_is_unused)
     expect: Expectations = Field(Expectations(), exclude_if=lambda expect: expect == Expectations())
 
     def reads_like(self, other: Self) -> bool:
         """Whether the two would make the same of one column."""
-        return self.model_copy(update={"column": other.column, "expect": other.expect}) == other
+        return (
+            self.model_copy(update={name: getattr(other, name) for name in ("column", "expect", "required")}) == other
+        )
 
     @model_validator(mode="before")
     @classmethod
@@ -160,7 +165,7 @@ class Schema(_Table):
 
     @property
     def filter_bits(self) -> int:
-        """The length of a filter under this schema."""
+        """The length of a filter, or of a vector of match keys, under this schema."""
         bits = BITS[self.encoding.profile]
         return bits // 2 if self.encoding.fold else bits
 
@@ -189,6 +194,17 @@ class Schema(_Table):
             yield f"fields: list between 1 and {MAX_FIELDS} fields"
         if self.encoding.salt is not None and self.encoding.salt not in self.fields:
             yield "encoding.salt: should be the name of one of the fields"
+        if self.encoding.profile is Profile.MATCH_KEYS:
+            if self.version != 2:
+                yield "version: match keys belong to version 2"
+            if self.encoding.fold or self.encoding.salt:
+                yield "encoding: fold and salt harden filters, and match keys have no use for them"
+        else:
+            for name in (name for name, field in self.fields.items() if field.required):
+                yield (
+                    f"fields.{name}.required: a filter does not show which field agrees, so this needs "
+                    'profile = "match-keys" under [encoding]'
+                )
         if self.encoding.profile is Profile.PAPER:
             if self.version != 1:
                 yield "version: the paper's profile belongs to version 1"

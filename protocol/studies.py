@@ -9,7 +9,17 @@ from typing import Annotated
 
 from pydantic import Field
 
-from protocol.messages import MAX_CHUNKS, Confirmation, Hex128, KeyShare, Reply, Request, Token
+from protocol.messages import (
+    MAX_CHUNKS,
+    Confirmation,
+    FieldAgreement,
+    Hex128,
+    KeyShare,
+    Reply,
+    Request,
+    SealedHistogram,
+    Token,
+)
 from protocol.terms import MAX_RECORDS, Terms
 
 MAX_KEYS_PER_PAGE = 100_000  # about 8 MB of JSON, or 3 MB packed
@@ -76,6 +86,7 @@ class SubmissionSeal(Request):
     records: int = Field(ge=0, le=MAX_RECORDS)
     lists: int = Field(0, ge=0, le=MAX_CHUNKS)
     withdrawals: int = Field(0, ge=0, le=MAX_RECORDS, description="The lengths of the lists, added up.")
+    histogram: SealedHistogram = None
 
 
 class OpenSubmission(Reply):
@@ -94,6 +105,7 @@ class StudyOutcome(Reply):
         None, description="An estimate. It is null where the links are too few to give one without hinting at them."
     )
     caveats: tuple[str, ...] = Field((), description="Why the estimate may be too low, as for `/v1`.")
+    field_agreement: FieldAgreement = None
 
 
 class StudyStatus(Reply):

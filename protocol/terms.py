@@ -17,6 +17,8 @@ from pydantic import (
     model_validator,
 )
 
+from protocol.match_keys.layout import VECTOR_BITS, Layout
+
 MIN_FILTER_BITS = 8
 MAX_FILTER_BITS = 16_384  # so that the set bits of a pair can be counted in 16 bits
 MAX_RECORDS = 200_000_000  # so that all their variants can be numbered in 32 bits
@@ -86,6 +88,7 @@ _RELEASE_1_TERMS = frozenset(
         *("min_set_bits", "max_set_bits", "max_records"),
     }
 )
+_TERMS_OF_FILTERS = ("measure", "threshold", "floor", "method", "recall", "min_set_bits", "max_set_bits", "calibration")
 
 
 def _usable_party_name(name: str) -> str:
@@ -154,6 +157,9 @@ class Terms(BaseModel):
     calibration: Calibration | None = Field(
         None, description="With it, an automatic threshold applies to a score that allows for blanks and common values."
     )
+    match_keys: Layout | None = Field(
+        None, description="With it, a person is one vector of tags, and the files are joined slot by slot."
+    )
     parties: tuple[PartyName, ...] = Field(
         (), max_length=MAX_PARTIES, description="The owners' names, the inviter's first. By default there are two."
     )
@@ -203,10 +209,27 @@ class Terms(BaseModel):
             yield "a grade would show that a person was linked, so it cannot go with the result keys"
         if self.result is Delivery.KEYS and self.pairs is Pairing.ALL:
             yield "keys give each person one cluster, so they cannot go with all pairs"
+        if self.match_keys:
+            yield from self._conflicts_with_match_keys()
         if self.standing and self.keep_days is None:
             yield "a standing project needs keep_days"
         if not self.standing and (self.keep_days is not None or self.max_submissions > 1):
             yield "only a standing project keeps encodings or takes several submissions, so make it a standing one"
+
+    def _conflicts_with_match_keys(self) -> Iterator[str]:
+        plain = Terms(filter_bits=VECTOR_BITS)
+        if self.filter_bits != VECTOR_BITS:
+            yield f"a vector of match keys has {VECTOR_BITS} filter_bits"
+        elif changed := [name for name in _TERMS_OF_FILTERS if getattr(self, name) != getattr(plain, name)]:
+            yield (
+                "match keys are joined in one way, and their threshold is always chosen from the data, "
+                f"so leave out: {', '.join(name for name in changed if name != 'floor' or 'measure' not in changed)}"
+            )
+
+    @property
+    def records_per_ref(self) -> int:
+        """The most records that may share a ref. With match keys, a person's variants share one vector."""
+        return 1 if self.match_keys else self.max_variants
 
     @property
     def names(self) -> tuple[str, ...]:

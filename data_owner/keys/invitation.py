@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from data_owner.reporting import printable
 from protocol.errors import InputError, describe_faults
 from protocol.messages import Hex128, Hex256, Token
-from protocol.schema import Schema
+from protocol.schema import Profile, Schema
 from protocol.terms import Delivery, Origin, Terms
 
 MAX_INVITATION_BYTES = 2**20
@@ -41,8 +41,10 @@ class Agreement(BaseModel):
     def _schema_fits_terms(self) -> Self:
         if (self.record_schema is None) != (self.terms.filters is Origin.EXTERNAL):
             raise ValueError("a schema is needed unless the filters are external, and only then")
-        if self.record_schema and self.record_schema.filter_bits != self.terms.filter_bits:
+        if (schema := self.record_schema) and schema.filter_bits != self.terms.filter_bits:
             raise ValueError("the schema and the terms differ on the filter length")
+        if (self.terms.match_keys is not None) != bool(schema and schema.encoding.profile is Profile.MATCH_KEYS):
+            raise ValueError("the schema and the terms differ on match keys")
         return self
 
 

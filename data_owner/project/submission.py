@@ -7,43 +7,30 @@ import polars as pl
 
 from data_owner.home.state import Sent, Stage
 from data_owner.keys.refs import make_refs
+from data_owner.project.chunks import CHUNK_BYTES, Chunks
 from data_owner.project.session import Session
 from data_owner.records.people.encoded import EncodedFile
 from protocol.messages import Seal
-from protocol.terms import Terms
-from protocol.wire import MAX_CHUNK_BYTES, REF_BYTES, Chunk, pack
-
-# Small enough to pass a slow line within the timeout, and large enough for the longest upload's chunk numbers.
-CHUNK_BYTES = MAX_CHUNK_BYTES // 2
+from protocol.wire import REF_BYTES
 
 
 class Submission:
-    """One file's filters under their people's refs, ready to send.
+    """One file's people under their refs, ready to send."""
 
-    The order of refs says nothing of the file's order. A person's variants follow each other in one chunk. Chunks are
-    gathered on demand, so filters are held once.
-    """
-
-    def __init__(self, encoded: EncodedFile, ref_key: bytes, terms: Terms) -> None:
-        self._encoded = encoded
-        self._terms = terms
+    def __init__(self, session: Session, encoded: EncodedFile, ref_key: bytes) -> None:
+        self._session, self._encoded = session, encoded
         refs = make_refs(encoded.labels, ref_key)
         self._table = pl.DataFrame({"id": encoded.ids, "ref": refs.gather(encoded.row_people), "rows": encoded.id_rows})
         self._refs = refs.bin.reinterpret(dtype=pl.Array(pl.UInt8, REF_BYTES)).to_numpy()
-        numbers = refs.bin.reinterpret(dtype=pl.UInt128, endianness="big").gather(encoded.people)
-        order = numbers.to_frame().select(pl.arg_sort_by("ref", maintain_order=True)).to_series().to_numpy()
-        # Each cut moves back to the first variant of its person, which leaves the chunk well within the limit.
-        rows = CHUNK_BYTES // (REF_BYTES + terms.filter_bytes)
-        cuts = np.arange(rows, len(order), rows)
-        cuts -= order[cuts] - np.searchsorted(encoded.people, encoded.people[order[cuts]])
-        self._chunk_rows = np.split(order, cuts)
-        self.seal = Seal(chunks=len(self._chunk_rows), records=len(refs))
+        self._chunks = Chunks(session, encoded.filters, encoded.people, self._refs)
+        self.seal = Seal(chunks=len(self._chunks), records=len(refs), histogram=self._chunks.histogram)
 
-    def send(self, session: Session, file_name: str | None, digests: tuple[str, str]) -> None:
+    def send(self, file_name: str | None, digests: tuple[str, str]) -> None:
         """Send the chunks that the linkage unit lacks. The home learns of them first, so a crash loses nothing.
 
         `digests` are those of `Source.digests`. A data frame has no `file_name`.
         """
+        session = self._session
         sent = Sent(
             source_digest=digests[1],
             content_digest=self._digest(),
@@ -66,12 +53,8 @@ class Submission:
 
         for number in range(self.seal.chunks):
             if number not in held:
-                session.client.put_chunk(number, self._chunk(number))
+                session.client.put_chunk(number, self._chunks.packed(number))
             session.reporter.progress("Uploading", (number + 1) / self.seal.chunks)
-
-    def _chunk(self, number: int) -> bytes:
-        rows = self._chunk_rows[number]
-        return pack(Chunk(self._refs[self._encoded.people[rows]], self._encoded.filters[rows]), self._terms)
 
     def _digest(self) -> str:
         # The chunk size is part of it, should a later release resume this upload with another.

@@ -56,7 +56,7 @@ class Preparation:
         most = max_variants or self._scheme.max_variants
         encoder = self._scheme.encoder(self._schema, master)
         bounds = self._scheme.set_bit_bounds(self._schema)
-        filters = np.empty((self.survey.rows, (self._schema.filter_bits + 7) // 8), np.uint8)
+        filters = np.empty((self.survey.rows, self._scheme.row_bytes(self._schema)), np.uint8)
         outcomes, read, kept = [], 0, 0
         short_filters, short_sources = [], []  # each short form, and the place in `filters` of its row
         for batch, values, verdicts in self.screened():

@@ -8,16 +8,17 @@
 from datetime import UTC, datetime
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from data_owner.home.state import Pending, Stage
+from data_owner.project.chunks import Chunks
 from data_owner.project.session import StudySession
-from data_owner.project.submission import CHUNK_BYTES
 from data_owner.study.holdings import Holdings, erase_holdings, write_holdings
 from data_owner.study.roster import as_bytes
 from protocol.errors import Cause, RefusedError
 from protocol.studies import MAX_WITHDRAWALS_PER_LIST, SubmissionSeal, Withdrawals
-from protocol.wire import REF_BYTES, Chunk, pack
+from protocol.wire import REF_BYTES
 
 _OUTBOX = "outbox"  # the variants to send, and the refs to withdraw, which have no filter
 
@@ -51,20 +52,23 @@ def finish(session: StudySession) -> None:
     pending, status = session.saved.ledger.pending, session.status()
     assert pending
     record, outbox = pending.record, session.home.read_table(_OUTBOX)
-    chunks = _chunks(outbox.drop_nulls(), CHUNK_BYTES // (REF_BYTES + session.terms.filter_bytes))
+    chunks = _chunks(session, outbox.drop_nulls())
     withdrawals = outbox.filter(pl.col("filter").is_null())
     lists = list(withdrawals.iter_slices(MAX_WITHDRAWALS_PER_LIST))
     seal = SubmissionSeal(
-        chunks=len(chunks), records=record.people_sent, lists=len(lists), withdrawals=len(withdrawals)
+        chunks=len(chunks),
+        records=record.people_sent,
+        lists=len(lists),
+        withdrawals=len(withdrawals),
+        histogram=chunks.histogram,
     )
 
     is_in_step = status.sealed in (record.number - 1, record.number)
     if status.sealed == record.number - 1:
         try:
-            for number, chunk in enumerate(chunks):
+            for number in range(len(chunks)):
                 if number not in status.submission.chunks:
-                    packed = pack(Chunk(as_bytes(chunk["ref"]), as_bytes(chunk["filter"])), session.terms)
-                    session.client.put_chunk(record.number, number, packed)
+                    session.client.put_chunk(record.number, number, chunks.packed(number))
                 session.reporter.progress("Uploading", (number + 1) / len(chunks))
             for number, listed in enumerate(lists):
                 if number not in status.submission.lists:
@@ -112,8 +116,10 @@ def tidy(session: StudySession) -> None:
         session.home.remove_table(_OUTBOX)
 
 
-def _chunks(variants: pl.DataFrame, most: int) -> list[pl.DataFrame]:
-    """A person's variants go into the chunk of its first one, which leaves that well within the limit."""
-    place = pl.int_range(pl.len())
-    number = pl.when(pl.col("ref").is_first_distinct()).then(place // most).forward_fill()
-    return variants.with_columns(chunk=number).partition_by("chunk", maintain_order=True)
+def _chunks(session: StudySession, variants: pl.DataFrame) -> Chunks:
+    if variants.is_empty():
+        return Chunks(session, np.empty((0, 0), np.uint8), np.empty(0, np.uint32), np.empty((0, REF_BYTES), np.uint8))
+    refs = variants["ref"]
+    return Chunks(
+        session, as_bytes(variants["filter"]), refs.rle_id().to_numpy(), as_bytes(refs.unique(maintain_order=True))
+    )

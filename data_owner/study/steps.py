@@ -141,8 +141,10 @@ def _send_file(
     _note_columns(session, top_up.options)
 
     roster, variants, withdrawals = revision.roster, revision.variants, revision.withdrawals
-    if not is_in_step:
+    # Whether a tag may be sent depends on everybody else in the file, so with match keys all are sent again.
+    if not is_in_step or (terms.match_keys and not variants.is_empty()):
         variants, _ = variants_of(roster, terms.max_variants)
+    if not is_in_step:
         withdrawals = held.to_frame().filter(~among("ref", variants["ref"]))["ref"]
     if not terms.standing:  # nothing will be revised, so the home keeps no encoding and no value of the file
         holdings = Holdings(roster.select("id", "ref"), revision.absent, revision.set_aside, None)

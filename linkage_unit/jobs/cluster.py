@@ -1,5 +1,7 @@
 """Running a search on an existing Dask cluster, as tiles of a left shard against a right shard.
 
+The join of match keys is cut the other way: a tile is one band of slots, for everybody.
+
 A tile's filters travel as the argument of its task, not as scattered data. So the scheduler can hand the tile to
 another worker when one dies, and the filters never enter a worker's store, which is all that Dask spills to disk.
 """
@@ -11,17 +13,21 @@ from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import product
+from typing import NamedTuple
 
 import dask.config
+import numpy as np
 from distributed import Client, Future, Scheduler, get_worker, wait
 from distributed.client import ClosedClientError
 
 from linkage_unit.jobs.leases import PostponedError
-from linkage_unit.matching.candidates import Task
+from linkage_unit.matching.candidates import JOIN, Task
+from linkage_unit.matching.join import BAND_BYTES, refuse_too_many_hits
 from linkage_unit.matching.kernels.bits import Packed, Words, frozen
 from linkage_unit.matching.kernels.hits import Hits, join
 from linkage_unit.matching.threads import shares
 from linkage_unit.matching.work import Found, Tally, Work
+from protocol.match_keys.agreement import BANDS
 
 # Records on each side of a tile. An exact tile is the work that a dying worker loses. LSH hashes each record once
 # for every tile that it is in, so its tiles are as large as an ordinary worker's memory allows: 1.3 GB of filters.
@@ -39,6 +45,26 @@ class Tile:
     left: Words
     right: Packed
     max_pairs: int
+
+
+class _Place(NamedTuple):
+    """Where a tile lies: its left `rows`, its right rows or `queries` and, in a join, its `band`."""
+
+    rows: slice
+    queries: slice
+    band: int | None = None
+
+    @property
+    def name(self) -> str:
+        if self.band is not None:
+            return f"band-{self.band}"
+        return f"tile-{self.rows.start}-{self.rows.stop}-{self.queries.start}-{self.queries.stop}"
+
+    def cut(self, left: Words, right: Packed) -> tuple[Words, Packed]:
+        if self.band is None:
+            return left[self.rows], right[self.queries]
+        own = slice(self.band * BAND_BYTES, (self.band + 1) * BAND_BYTES)
+        return np.array(left.view(np.uint8)[:, own]).view(np.uint64), np.array(right[:, own])
 
 
 def search_tile(tile: Tile) -> Hits:
@@ -70,38 +96,41 @@ class Cluster:
                 client.run_on_scheduler(keep_no_messages)
             for hits in _search_tiles(client, task, left, right, work):
                 parts.append(hits)
-                tally.resume(tally.pairs + len(hits))
+                if task is JOIN:
+                    refuse_too_many_hits(sum(map(len, parts)), len(left), len(right), work)
+                else:
+                    tally.resume(tally.pairs + len(hits))
         return Found(join(parts), comparisons=0)
 
 
 def _search_tiles(client: Client, task: Task, left: Words, right: Packed, work: Work) -> Iterator[Hits]:
-    size = _EXACT_SHARD if task.masks is None else _HASHED_SHARD
-    tiles = list(product(_shards(len(left), size), _shards(len(right), size)))
+    tiles = _places(task, len(left), len(right))
     waiting = []
     for tile in tiles:
-        if (saved := work.load(_name(*tile))) is None:
+        if (saved := work.load(tile.name)) is None:
             waiting.append(tile)
         else:
             yield saved
 
-    running: dict[Future[Hits], tuple[slice, slice]] = {}
+    running: dict[Future[Hits], _Place] = {}
     while waiting or running:
         with _cluster_may_be_away():
             client.wait_for_workers(1, _WAIT_FOR_WORKERS)
             # One tile a worker, and left shard by left shard: no worker is given more than it is working on.
             for _ in range(min(len(waiting), len(client.nthreads()) - len(running))):
-                rows, queries = waiting.pop(0)
-                argument = Tile(task, left[rows], right[queries], work.max_pairs)
-                running[client.submit(search_tile, argument, pure=False)] = rows, queries
+                place = waiting.pop(0)
+                argument = Tile(task, *place.cut(left, right), work.max_pairs)
+                running[client.submit(search_tile, argument, pure=False)] = place
             with suppress(TimeoutError):  # in time to notice a cancelled job
                 wait(list(running), timeout=1, return_when="FIRST_COMPLETED")
             finished = {future: future.result() for future in running if future.done()}
         for future, found in finished.items():
-            rows, queries = running.pop(future)
+            place = running.pop(future)
             hits = found.copy()
-            hits["left"] += rows.start
-            hits["right"] += queries.start
-            work.save(_name(rows, queries), hits)
+            hits["left"] += place.rows.start
+            hits["right"] += place.queries.start
+            hits["total"] += place.band or 0
+            work.save(place.name, hits)
             yield hits
         work.report(1 - (len(waiting) + len(running)) / len(tiles))
 
@@ -117,10 +146,13 @@ def _cluster_may_be_away() -> Iterator[None]:
         ) from error
 
 
+def _places(task: Task, left: int, right: int) -> list[_Place]:
+    if task is JOIN:
+        return [_Place(slice(0, left), slice(0, right), band) for band in range(BANDS)]
+    size = _EXACT_SHARD if task.masks is None else _HASHED_SHARD
+    return [_Place(rows, queries) for rows, queries in product(_shards(left, size), _shards(right, size))]
+
+
 def _shards(count: int, most: int) -> list[slice]:
     """The same for any cluster, so that saved tiles stay valid when workers come and go."""
     return shares(count, max(_FEWEST_SHARDS, -(-count // most)))
-
-
-def _name(rows: slice, queries: slice) -> str:
-    return f"tile-{rows.start}-{rows.stop}-{queries.start}-{queries.stop}"

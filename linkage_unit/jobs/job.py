@@ -95,7 +95,10 @@ class Job:
 
         left, right = map(self._gather, self.lease.submissions)
         people = (left.people, right.people)
-        links = link(left.filters, right.filters, self.lease.terms, people=people, **self._conditions())
+        histograms = tuple(party.strangers for party in self.lease.parties)
+        links = link(
+            left.filters, right.filters, self.lease.terms, people=people, histograms=histograms, **self._conditions()
+        )
         sides = [(left.refs, links.left), (right.refs, links.right)]
         for submission, own, partners in zip(self.lease.submissions, sides, sides[::-1], strict=True):
             blocks = _sorted_pairs(*own, *partners, links.sure)

@@ -117,6 +117,8 @@ class Lease:
                     party.downloaded = False
             if not self.terms.standing:
                 project.state = ProjectState.CLOSED
+                for party in project.parties:
+                    party.histogram = None
             set_expiry(project, self._settings)
             queue_run_if_due(project)
             event = f"job-{run.state.value}"

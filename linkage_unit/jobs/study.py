@@ -28,7 +28,7 @@ def run_study(store: Store, lease: Lease, conditions: dict[str, Any]) -> None:
         records = current_people(store.folder, party, changes, terms.filter_bytes)
         firsts = first_variants(records.refs)
         people = np.cumsum(firsts, dtype=np.uint32) - np.uint32(1)
-        holdings.append(Holding(party.name, records.refs[firsts], records.filters, people))
+        holdings.append(Holding(party.name, records.refs[firsts], records.filters, people, party.strangers))
         if changes:
             changed[party.position] = int(firsts.sum())
             if terms.standing:

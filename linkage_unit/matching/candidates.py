@@ -1,4 +1,4 @@
-"""Step 1, finding candidates: the pairs of filters that reach a threshold, by the exact search or by LSH."""
+"""Step 1, finding candidates: the pairs of filters that reach a threshold, exactly or by LSH, or that share a tag."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,6 +9,7 @@ import numpy as np
 
 from linkage_unit.matching.indexes.methods import build_index
 from linkage_unit.matching.indexes.search import search
+from linkage_unit.matching.join import join_bands
 from linkage_unit.matching.kernels.bits import Packed, Words, take, to_words
 from linkage_unit.matching.kernels.hits import join
 from linkage_unit.matching.lsh.buckets import Masks
@@ -26,18 +27,23 @@ class Task:
     """A search with every choice made that affects its pairs, so that any shard of it can run anywhere.
 
     With `masks`, the pairs are those that reach the threshold and share an LSH table; without, all that reach it.
+    Without a threshold it is the `JOIN` of match keys.
     """
 
-    threshold: Threshold
+    threshold: Threshold | None
     method: Method = Method.PIVOT
     masks: Masks | None = None
 
     def run(self, left: Words, right: Packed, work: Work) -> Found:
         """Search these filters in this process."""
+        if self.threshold is None:
+            return join_bands(left, right, work)
         if self.masks is None:
             return search(build_index(self.method, left, right, self.threshold, work.threads), right, work)
         return search_tables(left, to_words(right, work.threads), self.threshold, self.masks, work)
 
+
+JOIN = Task(None)
 
 # What runs a task: `Task.run` in this process, or something that spreads its shards over a cluster.
 Runner = Callable[[Task, Words, Packed, Work], Found]

@@ -13,6 +13,8 @@ from linkage_unit.matching.threshold.coincidences import find_coincidences
 from protocol.messages import Caveat
 from protocol.terms import Terms
 
+FEWEST_LINKS = 100  # with fewer, a figure about the links would tell a party about single people
+
 # A link is doubtful if it differs in this part of what twins differ in. Unrelated names share some of their tokens, so
 # twins differ in about 0.85 of it, and a typing error costs about 0.35.
 _WHOLE_VALUE = 0.62

@@ -6,10 +6,10 @@
 4. `solve` chooses the links among the matches.
 
 The threshold is chosen before all four, from samples, because the search can only skip what lies below a known one.
-After them, `judge` says how far the links can be trusted.
+After them, `judge` says how far the links can be trusted. Match keys take the same steps, in `match_keys`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,8 +19,9 @@ from linkage_unit.matching.candidates import Runner, Task, find_candidates
 from linkage_unit.matching.evidence import Scorer
 from linkage_unit.matching.indexes.planning import Plan
 from linkage_unit.matching.indexes.search import search
-from linkage_unit.matching.judging import judge
+from linkage_unit.matching.judging import judge, rounded_share
 from linkage_unit.matching.kernels.bits import Packed, Rows, to_words
+from linkage_unit.matching.match_keys.linking import Matches, field_agreement, match
 from linkage_unit.matching.pairs import Groups
 from linkage_unit.matching.people import Numbers, People
 from linkage_unit.matching.scoring import score
@@ -28,6 +29,7 @@ from linkage_unit.matching.similarity import Threshold
 from linkage_unit.matching.solving import solve
 from linkage_unit.matching.threshold import Choice, decide
 from linkage_unit.matching.work import Checkpoints, Work
+from protocol.match_keys.layout import Histogram
 from protocol.messages import Caveat, Outcome
 from protocol.terms import MAX_PAIRS, Measure, Pairing, Terms
 
@@ -52,6 +54,7 @@ def link(
     *,
     threads: int,
     people: tuple[Numbers | None, Numbers | None] = (None, None),
+    histograms: Sequence[Histogram | None] = (),
     max_pairs: int = MAX_PAIRS,
     checkpoints: Checkpoints | None = None,
     on_progress: Callable[[float], None] | None = None,
@@ -61,6 +64,7 @@ def link(
     """Link two arrays of filters. The same filters and terms always give the same links.
 
     `people` gives each filter's person on either side, counting up from 0. Without it, each filter is a person.
+    Under terms with match keys, the arrays have a vector for each person, and `histograms` are the two owners'.
 
     A call with the `checkpoints` and the `scope` of an interrupted one goes on from there, so linkages of other
     filters or terms that share the store must each have a scope of their own. `on_progress` gets the share that is
@@ -68,6 +72,8 @@ def link(
     threshold that the terms give, `TooManyPairsError` is raised.
     """
     work = Work(threads, max_pairs, checkpoints, on_progress).scope(scope)
+    if terms.match_keys:
+        return _links_of(match(to_words(left), right, terms.match_keys, histograms, work, runner), terms)
     ours, theirs = (
         People.of(to_words(side, threads), owners) for side, owners in zip((left, right), people, strict=True)
     )
@@ -96,6 +102,19 @@ def link(
         exact_search=candidates.exact_search,
     )
     return Links(*links, outcome, judgement.sure)
+
+
+def _links_of(matches: Matches, terms: Terms) -> Links:
+    kept = matches.is_link | (terms.pairs is Pairing.ALL)
+    count = int(matches.is_link.sum())
+    outcome = Outcome(
+        threshold=float(f"{matches.threshold:.2g}"),
+        basis="estimated",
+        false_link_share=rounded_share(matches.false_links, count) if count else None,
+        caveats=matches.caveats,
+        field_agreement=field_agreement(matches.agreeing, count),
+    )
+    return Links(matches.left[kept], matches.right[kept], outcome, matches.is_sure[kept] if terms.grades else None)
 
 
 def warm_up() -> None:

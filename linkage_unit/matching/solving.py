@@ -12,6 +12,8 @@ from linkage_unit.matching.kernels.hits import Hits
 from linkage_unit.matching.pairs import Groups, ScoredPairs
 from protocol.terms import Pairing
 
+_Marks = NDArray[np.bool_]
+
 
 def solve(matches: ScoredPairs, groups: Groups, pairing: Pairing) -> tuple[Rows, Rows]:
     """The left and right rows of the links, sorted by left row and then by right.
@@ -27,6 +29,22 @@ def solve(matches: ScoredPairs, groups: Groups, pairing: Pairing) -> tuple[Rows,
         raise ValueError("All pairs cannot be listed from grouped records.")
     order = np.argsort(left.astype(np.uint64) << 32 | right)
     return left[order], right[order]
+
+
+def greedy_places(left: Rows, right: Rows, scores: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The places of the pairs that the greedy rule links. The pairs are sorted by left row and then by right."""
+    order = np.argsort(-scores, kind="stable")
+    is_link = np.zeros(len(order), np.bool_)
+    taken = (np.zeros(int(rows.max(initial=0)) + 1, np.bool_) for rows in (left, right))
+    _take_in_turn(left[order], right[order], next(taken), next(taken), is_link)
+    return order[is_link]
+
+
+@kernel
+def _take_in_turn(left: Rows, right: Rows, left_taken: _Marks, right_taken: _Marks, is_link: _Marks) -> None:
+    for at in range(len(left)):
+        if not (left_taken[left[at]] or right_taken[right[at]]):
+            left_taken[left[at]] = right_taken[right[at]] = is_link[at] = True
 
 
 def _one_to_one(matches: ScoredPairs, groups: Groups) -> tuple[Rows, Rows]:

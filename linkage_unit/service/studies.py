@@ -106,6 +106,7 @@ def _vacate(session: Session, party: Party) -> None:
 
 
 def _erase_submissions(session: Session, party: Party) -> None:
+    party.histogram = None
     for submission in party.submissions:
         erase(session, submission)
         submission.checksums = None

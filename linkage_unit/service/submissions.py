@@ -98,7 +98,7 @@ def discard(unit: Unit, caller: Caller, serial: int = 1) -> None:
 
 def seal(unit: Unit, caller: Caller, counts: Seal | SubmissionSeal, serial: int = 1) -> None:
     """Closes the caller's submission, if it is complete and repeats no ref, and queues a run if one is then due."""
-    message = SubmissionSeal(**counts.model_dump())
+    message = SubmissionSeal(**counts.model_dump(exclude={"histogram"}))
     with reading(unit.store, caller.project_id) as (session, project):
         party = caller.seat(project)
         submission = _addressed(caller, party, serial)
@@ -107,6 +107,8 @@ def seal(unit: Unit, caller: Caller, counts: Seal | SubmissionSeal, serial: int 
         changes = Changes.of(session, submission)
         earlier = [Changes.of(session, pending) for pending in party.pending]
     _require_complete(changes, submission, message)
+    if (counts.histogram is not None) != bool(caller.terms.match_keys and changes.chunks):
+        raise RefusedError(Cause.INVALID, "A seal has a histogram if it closes an upload of match keys, and only then.")
     changed = RefusedError(Cause.CONFLICT, "The upload changed while it was being sealed. Seal it again.")
     try:  # these can take seconds, so they hold no lock
         compare_all(unit.store.folder, changes.chunks)
@@ -122,6 +124,8 @@ def seal(unit: Unit, caller: Caller, counts: Seal | SubmissionSeal, serial: int 
         if Changes.of(session, submission).digests != changes.digests or _counts(submission, changes) != message:
             raise changed
         _close(session, caller, party, changes)
+        if counts.histogram:
+            party.histogram = counts.histogram.model_dump_json()
         set_expiry(project, unit.settings)
         queue_run_if_due(project)
     unit.worker.wake()

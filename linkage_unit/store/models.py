@@ -24,6 +24,7 @@ from sqlalchemy import (
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship, validates
 
 from linkage_unit.store.states import PartyState, ProjectState, RunState, SubmissionState, Verdict, require_transition
+from protocol.match_keys.layout import Histogram
 from protocol.terms import Terms
 
 
@@ -141,6 +142,8 @@ class Party(Base):
     people: Mapped[int] = mapped_column(default=0)
     generation: Mapped[str | None]
 
+    histogram: Mapped[str | None]  # with match keys, that of its last seal, for as long as its records are kept
+
     submissions: Mapped[list["Submission"]] = relationship(order_by="Submission.number", lazy="joined")
 
     @property
@@ -152,6 +155,11 @@ class Party(Base):
     def departed(self) -> bool:
         """Whether it has left its study."""
         return self.state in (PartyState.LEAVING, PartyState.LEFT)
+
+    @property
+    def strangers(self) -> Histogram | None:
+        """Its `histogram`, as the matcher takes it."""
+        return Histogram.model_validate_json(self.histogram) if self.histogram else None
 
     @property
     def seals(self) -> int:

@@ -85,6 +85,10 @@ class Scheme:
     calibration: Callable[[Schema], Calibration | None] = lambda _: None
     max_variants: int = 1
 
+    def row_bytes(self, schema: Schema) -> int:
+        """The length of what the encoder gives for a row."""
+        return (schema.filter_bits + 7) // 8
+
     def terms(self, schema: Schema) -> dict[str, object]:
         """The terms of a project that follow from its schema."""
         fewest, most = self.set_bit_bounds(schema)

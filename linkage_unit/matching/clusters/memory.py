@@ -13,6 +13,7 @@ from linkage_unit.matching.kernels.hits import Hits
 from linkage_unit.matching.people import People
 from linkage_unit.matching.threads import spans
 from protocol.errors import PivotlinkError
+from protocol.match_keys.layout import Histogram
 from protocol.studies import KEY_BYTES
 from protocol.wire import REF_BYTES
 
@@ -31,6 +32,7 @@ class Holding:
     refs: Packed
     filters: Packed
     people: Rows
+    histogram: Histogram | None = None  # with match keys
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,7 +48,8 @@ class Members:
 class Rule:
     """How one pair of files is linked: its threshold on Dice's scale, and what was estimated when that was chosen.
 
-    `drift` is the share of the two files that has changed since then.
+    `drift` is the share of the two files that has changed since then. With match keys, `agreeing` counts for each
+    field the links in which it agrees.
     """
 
     threshold: float
@@ -54,6 +57,7 @@ class Rule:
     false_links: float | None = None
     caveats: tuple[str, ...] = ()
     drift: float = 0
+    agreeing: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, repr=False)
@@ -92,7 +96,10 @@ class Memory:
             for number, name in enumerate(about["parties"])
         }
         edges = {
-            (one, other): Edges(Rule(**rule | {"caveats": tuple(rule["caveats"])}), arrays[f"edges_{number}"])
+            (one, other): Edges(
+                Rule(**rule | {name: tuple(rule.get(name, ())) for name in ("caveats", "agreeing")}),
+                arrays[f"edges_{number}"],
+            )
             for number, (one, other, rule) in enumerate(about["rules"])
         }
         return cls(members, edges, arrays["keys"])
@@ -106,7 +113,7 @@ class File:
     """
 
     def __init__(self, holding: Holding, before: Members | None, threads: int) -> None:
-        self.name, self.refs = holding.name, holding.refs
+        self.name, self.refs, self.histogram = holding.name, holding.refs, holding.histogram
         self.people = People.of(to_words(holding.filters, threads), holding.people)
         self.digests = _digests(self.people)
         self.earlier = _places(holding.refs, before.refs) if before else np.full(len(holding.refs), -1)

@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 
 from linkage_unit.matching.candidates import Runner, Task
 from linkage_unit.matching.clusters.edges import PairSearch
+from linkage_unit.matching.clusters.joined import joined_edges
 from linkage_unit.matching.clusters.keys import inherit_keys
 from linkage_unit.matching.clusters.memory import Arrays, Edges, File, Holding, Members, Memory, Names
 from linkage_unit.matching.clusters.merging import Strengths, merge
-from linkage_unit.matching.judging import rounded_share
+from linkage_unit.matching.judging import FEWEST_LINKS, rounded_share
 from linkage_unit.matching.kernels.bits import Packed, Rows
+from linkage_unit.matching.match_keys.linking import field_agreement
 from linkage_unit.matching.pairs import ScoredPairs
 from linkage_unit.matching.threshold.estimation import CAUTIOUS_DICE
 from linkage_unit.matching.work import Checkpoints, Work
@@ -29,7 +31,6 @@ _OWN_FILE = 0.08
 # A person who has a better partner in the other file is likelier a twin than a duplicate of it. So an edge loses this
 # much of what it lacks of the best one at either end. Both were found by trial on the study in docs/quality.md.
 _RIVAL = 0.7
-_FEWEST_LINKS = 100  # with fewer, the presence of an estimate would tell a party whether its few people had matched
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,13 +77,17 @@ def cluster(
 
 def _find_edges(files: list[File], before: Memory, terms: Terms, work: Work, runner: Runner) -> dict[Names, Edges]:
     files = [file for file in files if len(file.refs)]
-    pairs = [*combinations(files, 2), *zip(files, files, strict=True)]
+    own = [] if terms.match_keys else files  # no two people of one file share a tag
+    pairs = [*combinations(files, 2), *zip(own, own, strict=True)]
     edges: dict[Names, Edges] = {}
     for done, (left, right) in enumerate(pairs):
         names = left.name, right.name
         # Checkpoints are of these very people. Every pair has an equal share of the progress, which so shows no size.
         content = hashlib.sha256(left.digests.tobytes() + right.digests.tobytes()).hexdigest()
         part = work.scope(f"{names} {content}", done / len(pairs), (done + 1) / len(pairs))
+        if terms.match_keys:
+            edges[names] = joined_edges(left, right, terms.match_keys, part, runner)
+            continue
         search = PairSearch(left, right, terms, part, runner)
         found = search.updated(before.edges.get(names))
         edges[names] = found or (search.within(_own_threshold(left.name, edges)) if left is right else search.across())
@@ -130,9 +135,12 @@ def _earlier_clusters(files: list[File], before: Memory) -> NDArray[np.intp]:
 def _outcome(edges: dict[Names, Edges]) -> StudyOutcome:
     rules = [each.rule for each in edges.values()]
     estimated = [(rule.false_links, rule.links) for rule in rules if rule.false_links is not None]
-    if (links := sum(links for _, links in estimated)) < _FEWEST_LINKS:
+    if (links := sum(links for _, links in estimated)) < FEWEST_LINKS:
         return StudyOutcome()
     caveats = sorted({caveat for rule in rules for caveat in rule.caveats})
+    agreeing = [rule.agreeing for rule in rules if rule.agreeing]
     return StudyOutcome(
-        false_link_share=rounded_share(sum(false for false, _ in estimated), links), caveats=tuple(caveats)
+        false_link_share=rounded_share(sum(false for false, _ in estimated), links),
+        caveats=tuple(caveats),
+        field_agreement=field_agreement(np.sum(agreeing, axis=0), links) if agreeing else None,
     )

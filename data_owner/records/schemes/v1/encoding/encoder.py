@@ -17,7 +17,7 @@ from data_owner.records.schemes.v1.encoding.positions import Hasher, hasher
 from data_owner.records.schemes.v1.encoding.tokens import Tokeniser, Tokens, digests, tokeniser
 from protocol.schema import BITS, Kind, Profile, Schema
 
-_MAX_VALUE_LENGTH = 256  # longer than any name or address, and it bounds the work on a stray note
+MAX_VALUE_LENGTH = 256  # longer than any name or address, and it bounds the work on a stray note
 _CHARACTERS_AT_ONCE = 100_000  # their tokens and masks stay within some megabytes
 
 
@@ -42,7 +42,7 @@ class Encoder:
 
     def encode(self, cleaned: pl.DataFrame) -> Filters:
         """One packed filter for each row. `cleaned` has a text column for each field, with null for missing."""
-        values = cleaned.select(pl.col(list(self._schema.fields)).cast(pl.String).str.head(_MAX_VALUE_LENGTH))
+        values = cleaned.select(pl.col(list(self._schema.fields)).cast(pl.String).str.head(MAX_VALUE_LENGTH))
         salts = self._salts(values)
         filters = np.zeros((len(values), BITS[self._schema.encoding.profile] // 8), np.uint8)
 
@@ -59,7 +59,7 @@ class Encoder:
         if (name := self._schema.encoding.salt) is None:
             return None
         texts = values[name].str.head(4) if self._schema.fields[name].kind is Kind.DATE else values[name]
-        distinct, places = _factorise(texts.fill_null(""))
+        distinct, places = factorise(texts.fill_null(""))
         return digests(distinct.to_list())[places]
 
 
@@ -76,12 +76,12 @@ class FieldEncoder:
         values = values.fill_null("")
         if salts is not None:  # equal values no longer give equal bits
             return self._encode_each(values, salts)
-        distinct, places = _factorise(values)
+        distinct, places = factorise(values)
         return self._encode_each(distinct, np.zeros(len(distinct), np.uint64)).take(places, axis=0)
 
     def _encode_each(self, values: pl.Series, salts: Tokens) -> Filters:
         filters = np.zeros((len(values), self._bytes), np.uint8)
-        for rows in _rows_of_like_length(values):
+        for rows in rows_of_like_length(values):
             filters[rows] = self._union(self._tokenise(values[rows].to_list()), salts[rows])
         return filters
 
@@ -90,7 +90,7 @@ class FieldEncoder:
         counted = np.diff(tokens, axis=1, prepend=np.uint64(0)) != 0  # neither a zero nor a repeat
         # A token's bits depend on how many tokens its value has, which fits in the two bytes that a token leaves free.
         keys = ((tokens ^ salts[:, None]) << 16 | counted.sum(axis=1, keepdims=True, dtype=np.uint64)) * counted
-        distinct, places = _factorise(pl.Series(keys.ravel()))
+        distinct, places = factorise(pl.Series(keys.ravel()))
         masks = self._masks(distinct.to_numpy())
         filters = np.zeros((len(tokens), self._bytes), np.uint8)
         for column in places.reshape(keys.shape).T:
@@ -107,7 +107,7 @@ class FieldEncoder:
         return masks.reshape(-1, self._bytes)
 
 
-def _factorise(series: pl.Series) -> tuple[pl.Series, NDArray[np.intp]]:
+def factorise(series: pl.Series) -> tuple[pl.Series, NDArray[np.intp]]:
     """The distinct items, and each item's place among them."""
     numbered = series.to_frame("item").with_row_index("row")
     firsts = numbered.select(pl.col("row").first().over("item")).to_series().to_numpy()
@@ -117,7 +117,7 @@ def _factorise(series: pl.Series) -> tuple[pl.Series, NDArray[np.intp]]:
     return series.gather(rows), places.take(firsts)
 
 
-def _rows_of_like_length(values: pl.Series) -> Iterator[NDArray[np.intp]]:
+def rows_of_like_length(values: pl.Series) -> Iterator[NDArray[np.intp]]:
     """Values of one length are a matrix of characters. Empty values are left out."""
     lengths = values.str.len_bytes().to_numpy()
     for length in np.unique(lengths[lengths > 0]).tolist():

@@ -33,7 +33,7 @@ class Encoder(v1.Encoder):
             if spec.kind is Kind.DATE:
                 parts = _date_parts(pl.col(name), names)
             elif attributes[name] is Attribute.FULL_NAME:
-                parts = [(pl.col(name), _word_tokens, Fraction(1))]
+                parts = [(pl.col(name), word_tokens, Fraction(1))]
             else:
                 # Anne-Marie, Anne Marie and ANNEMARIE are one given name.
                 value = pl.col(name).str.replace_all(" ", "", literal=True) if spec.kind is Kind.NAME else pl.col(name)
@@ -45,7 +45,7 @@ class Encoder(v1.Encoder):
                 yield v1.Part(value, v1.FieldEncoder(schema, tokenise, draws))
 
 
-def _word_tokens(values: list[str]) -> Tokens:
+def word_tokens(values: list[str]) -> Tokens:
     """A name's tokens for each word apart, so that the order of the words does not matter."""
     text = padded(values)
     within_a_word = text[:, 1:-1] != ord(" ")

@@ -1,0 +1,70 @@
+"""From sketches to each slot's keyed value, whose first four bytes are the tag, and to the dummy in its place."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from data_owner.records.schemes.match_keys.ciphers import BlockFunction
+from data_owner.records.schemes.match_keys.sketches import FIELD_BYTES, PRESENT
+from protocol.match_keys.layout import Layout
+from protocol.match_keys.recipes import BLOCK_BYTES, WHOLE, WHOLE_BYTES, recipes_of
+
+Columns = NDArray[np.uint8]  # [byte, row]: sketches, turned so that each of their bytes is contiguous
+Values = NDArray[np.uint64]
+
+_AT_ONCE = 2**13  # rows, whose blocks stay in the processor's cache
+
+
+class Tagger:
+    """The owners' common keys, one for each slot, so that tags of different slots are unrelated."""
+
+    def __init__(self, layout: Layout, master: bytes) -> None:
+        self.layout, self.recipes = layout, recipes_of(layout)
+        self._functions = [BlockFunction(master, f"slot/{slot}") for slot in range(len(self.recipes))]
+        self._bytes = [
+            [
+                FIELD_BYTES * field + number + more
+                for field, number in recipe.parts
+                for more in range(WHOLE_BYTES if number == WHOLE else 1)
+            ]
+            for recipe in self.recipes
+        ]
+
+    def is_complete(self, slot: int, columns: Columns) -> NDArray[np.bool_]:
+        """Whether each row has all the fields of the slot's recipe."""
+        fields = {field for field, _ in self.recipes[slot].parts}
+        return np.asarray(columns[[FIELD_BYTES * field + PRESENT for field in fields]].all(axis=0))
+
+    def values(self, slot: int, columns: Columns) -> Values:
+        """The first eight bytes of the slot's function of each row's parts."""
+        mirror = self.layout.swappable if self.recipes[slot].mirrored else None
+        values = np.empty(columns.shape[1], "<u8")
+        blocks = np.zeros((min(len(values), _AT_ONCE), BLOCK_BYTES), np.uint8)
+        for start in range(0, len(values), _AT_ONCE):
+            part = columns[:, start : start + _AT_ONCE]
+            own = blocks[: part.shape[1]]
+            for place, byte in enumerate(self._bytes[slot]):
+                field, number = divmod(byte, FIELD_BYTES)
+                if mirror and field in mirror:
+                    both = (part[FIELD_BYTES * name + number] for name in mirror)
+                    own[:, place] = np.minimum(*both) if field == mirror[0] else np.maximum(*both)
+                else:
+                    own[:, place] = part[byte]
+            values[start : start + _AT_ONCE] = self._functions[slot](own)[:, 0]
+        return values
+
+
+class Dummies:
+    """What stands in a slot in place of its tag, under a key that only this owner has.
+
+    A dummy depends on the person's ref and on the value that it hides. So it is the same in a repeated upload, and
+    changes with a correction exactly when a tag would.
+    """
+
+    def __init__(self, ref_key: bytes) -> None:
+        self._function = BlockFunction(ref_key, "dummy")
+
+    def __call__(self, refs: NDArray[np.uint8], values: Values) -> Values:
+        """Eight bytes for each ref and value. The first four are the dummy, and the others may decide a draw."""
+        blocks = np.empty((len(values), 2), "<u8")
+        blocks[:, 0], blocks[:, 1] = refs.view("<u8")[:, 0], values
+        return self._function(blocks)[:, 0]

@@ -1,0 +1,97 @@
+"""Which rows may send their tag in each slot, and what the file's strangers score.
+
+A *holder* is a person together with any duplicates of that person. A value that two holders have is sent by neither.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from data_owner.records.schemes.match_keys.runs import ROW_BITS, Numbers, Runs, find_runs
+from data_owner.records.schemes.match_keys.tags import Columns, Dummies, Tagger, Values
+from protocol.match_keys.agreement import BAND, BANDS, levels, score
+from protocol.match_keys.layout import SLOTS, Histogram, Layout
+
+_SAMPLED_HOLDERS = 100_000  # whose strangers are counted. At a million people, a count then stands for about 3 links
+
+
+class File(NamedTuple):
+    """A file's variants. The rows are sorted by holder, and a person's follow each other. `refs` are by person."""
+
+    columns: Columns
+    people: Numbers
+    holders: NDArray[np.int32]
+    refs: NDArray[np.uint8]
+
+
+def find_usable(
+    file: File, tagger: Tagger, dummies: Callable[[], Dummies], on_progress: Callable[[float], None]
+) -> tuple[NDArray[np.uint8], Histogram]:
+    """A bit for each slot and row, packed along the rows, and the histogram. It holds a few slots' values at a time."""
+    usable = np.empty((SLOTS, -(-len(file.people) // 8)), np.uint8)
+
+    def examine(slot: int) -> Numbers:
+        values, is_usable = tagger.values(slot, file.columns), tagger.is_complete(slot, file.columns)
+        strangers = _cancel(find_runs(values, is_usable), file, is_usable, values, dummies())
+        usable[slot] = np.packbits(is_usable)
+        return strangers
+
+    strangers: list[Numbers] = []
+    with ThreadPoolExecutor(min(pl.thread_pool_size(), 4)) as pool:  # each takes about 60 bytes a row
+        for first in range(0, SLOTS, BAND):  # a band at a time, so that Ctrl-C need not wait for all
+            strangers += pool.map(examine, range(first, first + BAND))
+            on_progress(len(strangers) / SLOTS)
+    return usable, _histogram(strangers, int(file.holders[-1]) + 1, tagger.layout)
+
+
+def _cancel(runs: Runs, file: File, is_usable: NDArray[np.bool_], values: Values, dummies: Dummies) -> Numbers:
+    """Clear `is_usable` wherever a tag would repeat. Returns the pairs of holders who alone have some value."""
+    rows, goes_on = runs
+    if not len(rows):
+        return rows
+    holders = file.holders.take(rows)
+    changes = np.flatnonzero(goes_on & (holders[1:] != holders[:-1]))
+    starts = np.append(0, np.flatnonzero(~goes_on) + 1)
+    lasts = np.append(starts[1:], len(rows)) - 1
+    is_usable[rows] = False
+
+    own = np.flatnonzero(holders.take(starts) == holders.take(lasts))
+    lengths = lasts[own] + 1 - starts[own]
+    run = np.repeat(np.arange(len(own)), lengths)
+    own_rows = rows[np.arange(len(run)) + (starts[own] - np.cumsum(lengths) + lengths)[run]]
+    is_usable[own_rows] = _is_drawn(own_rows, run, file, values, dummies)
+
+    changes = changes.compress(holders.take(changes) < _SAMPLED_HOLDERS)
+    run = np.searchsorted(starts, changes, "right") - 1
+    one, other = holders[changes], holders[changes + 1]
+    are_alone = (holders[starts[run]] == one) & (holders[lasts[run]] == other)
+    return np.asarray(one[are_alone].astype(np.int64) << ROW_BITS | other[are_alone])
+
+
+def _is_drawn(rows: Numbers, run: Numbers, file: File, values: Values, dummies: Dummies) -> NDArray[np.bool_]:
+    """Of the duplicates who have one value, one keeps it: the first half of the time, and otherwise any other.
+
+    So each has a share of their common slots, and however many they are, the first has enough to be linked.
+    """
+    is_start = np.diff(run, prepend=-1) != 0
+    rank = np.cumsum(is_start | (np.diff(file.people[rows], prepend=-1) != 0))
+    rank -= rank[is_start][run]
+    others, firsts = rank[np.roll(is_start, -1)], rows[is_start]
+    draws = (dummies(file.refs[file.people[firsts]], values[firsts]) >> 32).astype(np.int64)
+    drawn = np.where((draws % 2 == 0) | (others == 0), 0, 1 + draws // 2 % np.maximum(others, 1))
+    return np.asarray(rank == drawn[run])
+
+
+def _histogram(strangers: list[Numbers], holders: int, layout: Layout) -> Histogram:
+    pairs = np.sort(np.concatenate(strangers))
+    pairs = pairs[np.diff(pairs, prepend=-1) != 0]
+    patterns = np.zeros((BANDS, len(pairs)), np.uint16)
+    for slot, own in enumerate(strangers):
+        patterns[slot // BAND, np.searchsorted(pairs, own)] |= 1 << slot % BAND
+    scores, sampled = score(patterns, layout), min(holders, _SAMPLED_HOLDERS)
+    counts = np.bincount(levels(scores[scores > 0]))
+    return Histogram(pairs=sampled * holders - sampled * (sampled + 1) // 2, counts=tuple(counts.tolist()))

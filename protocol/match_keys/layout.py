@@ -1,0 +1,60 @@
+"""The two messages that match keys add: the layout in the terms, and the histogram in an owner's seal."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+SLOTS = 256
+TAG_BYTES = 4
+VECTOR_BITS = SLOTS * TAG_BYTES * 8
+LEVELS = 256  # of scores; `agreement.levels` never gives a higher one
+
+_MOST_FIELDS = 50  # as in a schema
+
+
+class _Message(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+
+class FieldLayout(_Message):
+    """What the recipes need to know of one field. It follows from the schema, and holds no name and no value."""
+
+    entropy: int = Field(ge=1, le=240, description="What an equal value says, in tenths of a bit.")
+    minhash_entropy: int = Field(
+        ge=0, le=80, description="The same for one MinHash of its tokens, or 0 if the field is only used whole."
+    )
+    weight: int = Field(10, ge=1, le=40, description="The schema's weight, in tenths.")
+    alike: int = Field(35, ge=1, le=100, description="Two values agree if this percentage of their MinHashes do.")
+    personal: bool = Field(False, description="Relatives differ in it, as in a given name or a date of birth.")
+    required: bool = Field(False, description="Two people are linked only if it agrees.")
+
+
+class Layout(_Message):
+    """All that the recipes follow from. The fields are in the order of their names' code points."""
+
+    version: Literal[1] = 1
+    fields: tuple[FieldLayout, ...] = Field(min_length=1, max_length=_MOST_FIELDS)
+    swappable: tuple[int, int] | None = Field(
+        None, description="The places of two fields that are often in each other's columns: given name and surname."
+    )
+
+    @model_validator(mode="after")
+    def _swappable_are_two_fields(self) -> Self:
+        if self.swappable and not 0 <= self.swappable[0] < self.swappable[1] < len(self.fields):
+            raise ValueError("swappable must be the places of two fields, the lower one first")
+        return self
+
+
+class Histogram(_Message):
+    """What strangers score in one owner's own file."""
+
+    pairs: int = Field(ge=0, le=2**56, description="How many pairs of people were looked at.")
+    counts: tuple[Annotated[int, Field(ge=0, le=2**40)], ...] = Field(
+        max_length=LEVELS, description="How many of them share any slot, for each level of the score from 0."
+    )
+
+    @model_validator(mode="after")
+    def _counts_are_of_the_pairs(self) -> Self:
+        if sum(self.counts) > self.pairs:
+            raise ValueError("the counts must not add up to more than the pairs")
+        return self

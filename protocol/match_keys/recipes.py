@@ -1,0 +1,96 @@
+"""Which parts of a record go into each slot. docs/match-keys.md specifies the draw, and a released one never changes.
+
+A slot is of use in a file if its parts say a little more than is needed to pick one person out of it. The size of the
+files is not known beforehand, so the slots form a ladder, from recipes for a thousand people up to ten million.
+"""
+
+import hashlib
+from collections.abc import Callable
+from functools import lru_cache
+from itertools import product
+from math import prod
+from typing import NamedTuple
+
+from protocol.match_keys.layout import SLOTS, Layout
+
+MINHASHES = 28  # of each field. With 14, the chance of which tokens they fall on cost links
+WHOLE = MINHASHES  # the number of the part that is a field's whole value
+WHOLE_BYTES = 3  # a MinHash takes one
+BLOCK_BYTES = 16  # a recipe's parts fill at most one block of AES
+
+# These gave the best links in a search over public and generated tasks. Entropies are in tenths of a bit.
+_LOWEST, _HIGHEST = 110, 270  # the ladder's ends
+_WHOLE_PERCENT = 10  # of the parts; more link more namesakes
+_AGAIN_PERCENT = 35  # a field's second part before the next field's first, so that some recipes need few fields
+_MIRRORED_PERCENT = 30
+_ATTEMPTS = 8  # at a recipe that no earlier slot has; a schema of a few categories has no 256 different ones
+_ROUNDS = 4
+
+Part = tuple[int, int]  # a field's place in the layout, and the number of one of its MinHashes or `WHOLE`
+
+
+class Recipe(NamedTuple):
+    """One slot: its `parts`, their assumed `entropy`, and the `weight` that its agreement adds to a pair's score.
+
+    A `mirrored` recipe has the same parts of both swappable fields, and does not mind which field each came from.
+    """
+
+    parts: tuple[Part, ...]
+    mirrored: bool
+    entropy: int
+    weight: int
+
+
+@lru_cache(16)
+def recipes_of(layout: Layout) -> tuple[Recipe, ...]:
+    """A recipe for each slot, the weakest first."""
+    recipes: list[Recipe] = []
+    for slot in range(SLOTS):
+        target = _LOWEST + (_HIGHEST - _LOWEST) * slot * (slot + SLOTS) // (2 * SLOTS**2)
+        for attempt in range(_ATTEMPTS):
+            if (recipe := _draw(layout, target, _dice(slot, attempt))) not in recipes:
+                break
+        recipes.append(recipe)
+    return tuple(recipes)
+
+
+def _dice(slot: int, attempt: int) -> Callable[[int], int]:
+    """A function that gives the next number below its argument."""
+    stream = iter(hashlib.shake_128(b"pivotlink/match-keys/1/recipe" + bytes([slot, attempt])).digest(8192))
+    return lambda sides: (next(stream) << 8 | next(stream)) % sides
+
+
+def _draw(layout: Layout, target: int, roll: Callable[[int], int]) -> Recipe:
+    fields = layout.fields
+    order = sorted(range(len(fields)), key=[roll(2**16) for _ in fields].__getitem__)
+    if roll(2):  # so that a required field is in enough slots to be judged
+        order.sort(key=lambda field: not fields[field].required)
+    names = layout.swappable if roll(100) < _MIRRORED_PERCENT else None
+    parts: dict[int, list[int]] = {}
+
+    for _, field in product(range(_ROUNDS), order):
+        for _ in range(1 + (roll(100) < _AGAIN_PERCENT)):
+            is_whole, number = roll(100) < _WHOLE_PERCENT or not fields[field].minhash_entropy, roll(MINHASHES)
+            had = parts.get(field, [])
+            if _entropy(layout, parts) < target and WHOLE not in had:
+                own = [WHOLE] if is_whole else sorted({*had, number})
+                grown = parts | dict.fromkeys(names if names and field in names else [field], own)
+                if sum(WHOLE_BYTES if each == [WHOLE] else len(each) for each in grown.values()) <= BLOCK_BYTES:
+                    parts = grown
+
+    # Each further field makes a slot half as strong again, or more or less by its weight.
+    weight = 16 * prod(20 + fields[field].weight for field in parts) // 20 ** len(parts)
+    listed = tuple((field, number) for field in sorted(parts) for number in parts[field])
+    return Recipe(listed, bool(names and names[0] in parts), _entropy(layout, parts), min(weight, 2**16))
+
+
+def _entropy(layout: Layout, parts: dict[int, list[int]]) -> int:
+    """Each MinHash of a field tells the same share of what the earlier ones have left untold."""
+    total = 0
+    for place, numbers in parts.items():
+        field = layout.fields[place]
+        untold = field.entropy
+        for number in numbers:
+            untold = 0 if number == WHOLE else untold * max(field.entropy - field.minhash_entropy, 0) // field.entropy
+        total += field.entropy - untold
+    return total
