@@ -8,7 +8,7 @@ from protocol.schema import FieldSpec, Kind, Schema
 # MinHash. They are typical of the public and generated tasks. The ladder of recipes absorbs an error of a few bits.
 _BY_KIND = {
     Kind.NAME: (95, 45),
-    Kind.DATE: (140, 78),
+    Kind.DATE: (140, 70),
     Kind.TEXT: (110, 45),
     Kind.CODE: (160, 55),
     Kind.CATEGORY: (30, 0),

@@ -17,7 +17,7 @@ from protocol.schema import FieldSpec, Kind, Profile, Schema
 PRESENT = MINHASHES + WHOLE_BYTES  # the byte of a field that is 1 if it has a value. Without one, all its bytes are 0
 FIELD_BYTES = PRESENT + 1
 
-_BLOCKS = 8  # of a token, which give it a word of 32 bits for each MinHash and one for the whole value
+_BLOCKS = MINHASHES // 4 + 1  # of a token, which give it a word of 32 bits for each MinHash and one for the whole value
 
 
 class Sketcher:
@@ -59,7 +59,11 @@ class _Field:
         blocks[:, :, 0], blocks[:, :, 1] = distinct.to_numpy()[:, None], np.arange(_BLOCKS)
         words = self._hash(blocks).view("<u4").reshape(len(distinct), -1)
         is_token = distinct.to_numpy() != 0
-        ranks = np.where(is_token[:, None], words[:, :MINHASHES], np.uint32(2**32 - 1))
+        # As in Ertl's SuperMinHash (2017), each token is first in a lane of its own, second in another, and so on. So
+        # a value's tokens win about equally often, and 28 MinHashes measure a likeness as well as twice as many.
+        own = words[:, :MINHASHES]
+        order = own.argsort(axis=1, kind="stable").argsort(axis=1).astype(np.uint32)
+        ranks = np.where(is_token[:, None], order << 24 | own & 2**24 - 1, np.uint32(2**32 - 1))
         places = places.reshape(tokens.shape)
 
         least = ranks.take(places[:, 0], axis=0)
@@ -73,10 +77,10 @@ class _Field:
 
 
 def _date_tokens(values: list[str]) -> Tokens:
-    """Encoding 1's tokens, but for those of an unknown part. 1 January often stands for an unknown birthday."""
+    """Encoding 1's tokens, but for those of an unknown part."""
     digits = characters(values) - ord("0")
     month, day = digits[:, 4] * 10 + digits[:, 5], digits[:, 6] * 10 + digits[:, 7]
-    has_month = (month != 0) & ~((month == 1) & (day == 1))
+    has_month = month != 0
     has_day = has_month & (day != 0)
     known = [np.ones_like(has_day), has_month, has_day, has_month, has_day, has_day, has_day]
     return np.where(np.column_stack(known), tokeniser(FieldSpec(kind=Kind.DATE), Profile.DEFAULT)(values), 0)

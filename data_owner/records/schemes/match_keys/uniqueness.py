@@ -16,6 +16,10 @@ from data_owner.records.schemes.match_keys.tags import Columns, Dummies, Tagger,
 from protocol.match_keys.agreement import BAND, BANDS, levels, score
 from protocol.match_keys.layout import SLOTS, Histogram, Layout
 
+# Once two people are linked, a slot in which they do not agree hints that they have a common name or street. So a slot
+# in which more than this percentage of the rows share their value is closed, and has dummies for everybody.
+_MOST_SHARED = 40
+_FEW = 10  # rows that do not count towards it, so that one family does not close the slots of a short file
 _SAMPLED_HOLDERS = 100_000  # whose strangers are counted. At a million people, a count then stands for about 3 links
 
 
@@ -54,18 +58,20 @@ def _cancel(runs: Runs, file: File, is_usable: NDArray[np.bool_], values: Values
     if not len(rows):
         return rows
     holders = file.holders.take(rows)
-    changes = np.flatnonzero(goes_on & (holders[1:] != holders[:-1]))
     starts = np.append(0, np.flatnonzero(~goes_on) + 1)
     lasts = np.append(starts[1:], len(rows)) - 1
-    is_usable[rows] = False
-
     own = np.flatnonzero(holders.take(starts) == holders.take(lasts))
     lengths = lasts[own] + 1 - starts[own]
+    if 100 * (len(rows) - lengths.sum() - _FEW) > _MOST_SHARED * np.count_nonzero(is_usable):
+        is_usable[:] = False
+        return rows[:0]
+
+    is_usable[rows] = False
     run = np.repeat(np.arange(len(own)), lengths)
     own_rows = rows[np.arange(len(run)) + (starts[own] - np.cumsum(lengths) + lengths)[run]]
     is_usable[own_rows] = _is_drawn(own_rows, run, file, values, dummies)
 
-    changes = changes.compress(holders.take(changes) < _SAMPLED_HOLDERS)
+    changes = np.flatnonzero(goes_on & (holders[1:] != holders[:-1]) & (holders[:-1] < _SAMPLED_HOLDERS))
     run = np.searchsorted(starts, changes, "right") - 1
     one, other = holders[changes], holders[changes + 1]
     are_alone = (holders[starts[run]] == one) & (holders[lasts[run]] == other)
