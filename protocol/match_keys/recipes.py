@@ -88,8 +88,8 @@ def _draw(layout: Layout, target: int, roll: Callable[[int], int], uses: Counter
                     parts = grown
 
     weight = 64
-    for field in (fields[place] for place in sorted(parts)):
-        weight += weight * field.weight * min(field.entropy, _TELLING) // (20 * _TELLING)
+    for used in (fields[place] for place in sorted(parts)):
+        weight += weight * used.weight * min(used.entropy, _TELLING) // (20 * _TELLING)
     listed = tuple((field, number) for field in sorted(parts) for number in parts[field])
     return Recipe(listed, bool(names and names[0] in parts), _entropy(layout, parts), min(weight, 2**20))
 
