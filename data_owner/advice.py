@@ -31,6 +31,7 @@ ADVICE: dict[str, str] = {
     "no-such-column": "Name one with [column={field}=HEADER] or, if the file lacks it, pass [without={field}].",
     "unknown-field-in-option": "The fields are: {fields}.",
     "column-and-without": "Leave out either that [column] or [without={field}].",
+    "without-required": "Name its column with [column={field}=HEADER], or agree on a schema that does not require it.",
     "nothing-to-link-on": "Leave out [without], and name those fields' columns with [column=FIELD=HEADER].",
     "no-field-column": "Name one with [column={field}={suggestion}]. If the file lacks it, pass [without={field}].",
     "unknown-field": "Write [column=FIELD=HEADER], where FIELD is one of: {fields}.",
@@ -75,6 +76,8 @@ ADVICE: dict[str, str] = {
     "repeated-people": "If a column says which rows are one person, name it with [person_column=HEADER]. "
     "If none does, <dedupe> finds the duplicates and gives you such a column. If they are different people, add "
     "fields.",
+    "few-tags": "If a person has several rows, name the column that says so with [person_column=HEADER]. Otherwise "
+    "link on more fields, or with filters.",
     "field-empty": f"If the file lacks it, pass [without={{field}}]. {_OTHER_COLUMN}",
     "often-missing": f"{_OTHER_COLUMN} If the file lacks it, pass [without={{field}}]. {_ACCEPT}",
     "sex-as-numbers": f"If they have letters, and 1 is male and 2 female here, {_TO_LETTERS} {_ACCEPT}",

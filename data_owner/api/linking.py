@@ -10,6 +10,7 @@ from data_owner.advice import PYTHON
 from data_owner.api.withdrawing import Ids, as_id_list
 from data_owner.client.transport import RETRY_SECONDS
 from data_owner.home.folder import Home
+from data_owner.project.field_agreement import agreement_by_name
 from data_owner.project.session import Session, StudySession, open_session
 from data_owner.reporting import Reporter, ignore
 from protocol.errors import InputError
@@ -36,7 +37,8 @@ class Result:
     """What `link` found, and how the pairs were decided. `pairs` and `records_sent` count people.
 
     `rows` has the lines of the result file, with each ID exactly as it was given. The frames are no part of a result's
-    repr, which so holds no ID, nor of its equality.
+    repr, which so holds no ID, nor of its equality. With match keys and 100 links or more, `field_agreement` has for
+    each field the share of the links in which it agrees.
 
     An owner in a study does not learn who was linked, so there `pairs`, `rows_linked` and `people_linked` are None, and
     the other counts are those of its last file. `run` and the fields after it belong to a study alone.
@@ -55,6 +57,7 @@ class Result:
     doubtful: int | None = None
     rows: "pl.DataFrame" = field(default_factory=_no_rows, repr=False, compare=False)
     set_aside_rows: "pl.DataFrame | None" = field(default=None, repr=False, compare=False)
+    field_agreement: dict[str, float] | None = field(default=None, hash=False)
     run: int | None = None
     people_withdrawn: int = 0
     rows_left_out: int = 0
@@ -153,6 +156,7 @@ def _link_pairs(session: Session, source: "Source | None", out: Path | None) -> 
         doubtful=matches.doubtful,
         rows=matches.lines,
         set_aside_rows=set_aside,
+        field_agreement=agreement_by_name(outcome, session.schema),
     )
 
 
@@ -170,18 +174,20 @@ def _link_study(session: StudySession, request: "Request | None", out: Path | No
     session.home.write_table(person_keys.KEYS, keys.lines)  # last, so that a rerun tells of the same changes
     ledger = session.saved.ledger
     assert ledger.file
+    outcome = ledger.outcome or StudyOutcome()
     return Result(
         pairs=None,
         records_sent=ledger.file.people_sent,
         set_aside=holdings.set_aside.height,
         terms=session.terms,
-        outcome=ledger.outcome or StudyOutcome(),
+        outcome=outcome,
         fingerprint=session.saved.fingerprint,
         rows_read=ledger.file.rows,
         rows_linked=None,
         people_linked=None,
         rows=keys.lines,
         set_aside_rows=holdings.set_aside,
+        field_agreement=agreement_by_name(outcome, session.schema),
         run=ledger.run,
         people_withdrawn=ledger.file.people_withdrawn,
         rows_left_out=ledger.file.left_out,

@@ -169,8 +169,10 @@ def describe(session: Session | StudySession) -> Project:
         if status.state == State.AGREEING and saved.role is Role.JOINER:
             # The linkage unit names the partners that lack the key, and only the inviter can give it to them.
             waiting_for = (session.terms.names[0], *(name for name in waiting_for if name != session.name))
+        sent = [*(record.people_sent for record in saved.submissions), status.submission.records]
         return project(
-            records_sent=sum(record.people_sent for record in saved.submissions) + status.submission.records,
+            # With match keys, each submission of records has everybody again.
+            records_sent=next(filter(None, reversed(sent)), 0) if session.terms.match_keys else sum(sent),
             sealed=status.sealed > 0,
             partner_sealed=is_open and others_sealed,
             waiting_for=waiting_for,

@@ -71,9 +71,10 @@ def _study_summary(result: data_owner.Result, out: Path, *, has_file: bool) -> s
     lines = []
     if has_file:
         dropped = f" People withdrawn: {result.people_withdrawn:,}." if result.people_withdrawn else ""
-        sent = f"People sent: {result.records_sent:,}.{dropped}"
+        counted = "added or corrected" if result.terms.match_keys and result.terms.standing else "sent"
+        sent = f"People {counted}: {result.records_sent:,}.{dropped}"
         lines.append(f"Rows read: {result.rows_read:,}. Rows set aside: {result.set_aside:,}. {sent}")
-    lines.append(wording.decision(result.outcome, result.terms))
+    lines.append(wording.decision(result.outcome, result.terms, result.field_agreement))
     run = f", from run {result.run}" if result.terms.standing else ""
     lines.append(f"IDs with a person key: {len(result.rows):,}. The keys are in {out}{run}.")
     if result.changes is not None and len(result.changes):

@@ -34,17 +34,27 @@ Passphrase = Annotated[
 def invite(
     server: Annotated[str, typer.Option(metavar="URL", help="The linkage unit.")],
     home: HomeOption,
-    schema: Annotated[Path | None, typer.Option(metavar="FILE", help="The fields to link on.")] = None,
-    measure: Annotated[Measure, typer.Option(help="How filters are compared.")] = Measure.DICE,
+    schema: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The fields to link on, and whether as filters or as match keys."),
+    ] = None,
+    measure: Annotated[Measure, typer.Option(help="How filters are compared. Not with match keys.")] = Measure.DICE,
     threshold: Annotated[
-        str, typer.Option(metavar="NUMBER|auto", help="The least similarity of a match, or auto to have it chosen.")
+        str,
+        typer.Option(
+            metavar="NUMBER|auto", help="The least similarity of a match, or auto. Match keys always use auto."
+        ),
     ] = "auto",
     pairs: Annotated[Pairing, typer.Option(help="Whether a person may have several partners.")] = Pairing.ONE_TO_ONE,
-    method: Annotated[Method, typer.Option(help="How the linkage unit searches.")] = Method.PIVOT,
+    method: Annotated[
+        Method, typer.Option(help="How the linkage unit searches filters. Not with match keys.")
+    ] = Method.PIVOT,
     recall: Annotated[
         float | None, typer.Option(metavar="SHARE", help="For --method lsh: the share of the exact pairs to find.")
     ] = None,
-    floor: Annotated[float | None, typer.Option(metavar="NUMBER", help="The lowest that auto may choose.")] = None,
+    floor: Annotated[
+        float | None, typer.Option(metavar="NUMBER", help="The lowest that auto may choose. Not with match keys.")
+    ] = None,
     max_records: Annotated[int | None, typer.Option(metavar="N", help="The most people an owner may send.")] = None,
     max_variants: Annotated[
         int | None, typer.Option(metavar="N", help="The most names and addresses of one person. By default 8.")

@@ -37,6 +37,11 @@ def terms(project: Project) -> dict[str, str]:
             f"each owner may send records {agreed.max_submissions:,} times, and each time can test for people. "
             f"You have {project.submissions_left:,} left. Withdrawals are always taken"
         )
+        if agreed.match_keys:
+            rows["Top-ups"] = (
+                "a file need hold only the changes, but each sends all your people again. The linkage unit sees "
+                "which slots have changed, also for people who only share a value with someone who came or went"
+            )
     if project.schema:
         rows["Study key"] = (
             "every party gets the one key of the encoding, and may keep it after leaving. Any party, together with "

@@ -1,10 +1,13 @@
 """Terms, states and outcomes, in words for someone who is no cryptographer."""
 
+from collections.abc import Iterator
+
 from data_owner import Project, Result
 from data_owner.cli import study_terms
+from data_owner.project.field_agreement import agreement_by_name
 from data_owner.reporting import printable
 from protocol.messages import Caveat, Outcome, State
-from protocol.schema import Schema
+from protocol.schema import FieldSpec, Schema
 from protocol.studies import StudyOutcome
 from protocol.terms import Delivery, Method, Origin, Pairing, Terms
 
@@ -32,12 +35,20 @@ _OTHER_CAVEAT = (
     "them before you use them, and upgrade Pivotlink to read the reason."
 )
 _NO_ESTIMATE = "There is no estimate of the false links: the terms fix the threshold, or the links are too few."
+_TOO_FEW_LINKS = "There is no estimate of the false links: the links are too few."
 _NO_LINKS = "Nobody was linked. The two files may have no people in common."
 _READ_DIFFERENTLY = (
     "Or one was read wrongly: a field from the wrong column, day and month in the other order, or names in another "
     "script. Each owner can see how its file is read with `data-owner check FILE --home DIR`."
 )
 _ENCODED_DIFFERENTLY = "Or their filters were made with different secrets or schemas, or the threshold is too high."
+_MATCH_KEYS = (
+    "match keys, 1 KB for each person. The linkage unit is told how much each field is assumed to say, its weight, and "
+    "whether it is personal or required, but no name or value. It learns your number of people, what strangers score "
+    "in your file, and which slots any two owners' people share, and so in which fields they agree. With 100 links or "
+    "more, every owner is told roughly how often each field agrees"
+)
+_HARDLY_EVER = 0.1  # of the links; even an address agrees far more often, and a wrong column next to never
 
 
 def project_table(project: Project) -> str:
@@ -52,13 +63,14 @@ def project_table(project: Project) -> str:
         "Linkage unit": project.server,
         "Fields": _fields(project.schema, terms),
         **({"Expected": expected} if project.schema and (expected := _expectations(project.schema)) else {}),
+        **({"Encoding": _MATCH_KEYS} if terms.match_keys else {}),
         "Threshold": _threshold(terms),
         **(study_terms.terms(project) if is_study else {"Pairs": pairs}),
-        "Method": f"lsh: aims to find {terms.recall:.2%} of the pairs" if terms.method is Method.LSH else terms.method,
+        "Method": _method(terms),
         "Records": f"at most {terms.max_records:,} people from each owner",
         "Variants": _variants(terms),
         "Grades": _grades(terms),
-        "Calibration": _calibration(terms),
+        **({} if terms.match_keys else {"Calibration": _calibration(terms)}),
         "Fingerprint": project.fingerprint or no_fingerprint,
         "State": f"{project.state}: {(is_study and study_terms.next_step(project)) or _next_step(project)}",
         **({"Your home": "encrypted under a passphrase"} if project.has_passphrase else {}),
@@ -66,7 +78,8 @@ def project_table(project: Project) -> str:
     }
     lines = list(rows.items())
     if project.outcome:
-        first, *others = decision(project.outcome, terms).split("\n")
+        agreement = agreement_by_name(project.outcome, project.schema)
+        first, *others = decision(project.outcome, terms, agreement).split("\n")
         lines += [("Decision", first), *(("", line) for line in others)]
     return "\n".join(f"{name and name + ':':<14}{printable(value)}" for name, value in lines)
 
@@ -81,19 +94,20 @@ def summary(result: Result) -> str:
     if result.doubtful is not None and result.pairs:
         check = " The column `grade` marks them: check those before you use them." if result.doubtful else ""
         lines.append(f"Doubtful pairs: {result.doubtful:,}.{check}")
-    lines.append(decision(result.outcome, result.terms))
+    lines.append(decision(result.outcome, result.terms, result.field_agreement))
     if not result.pairs:
         is_external = result.terms.filters is Origin.EXTERNAL
         lines.append(f"{_NO_LINKS} {_ENCODED_DIFFERENTLY if is_external else _READ_DIFFERENTLY}")
     return "\n".join(lines)
 
 
-def decision(outcome: Outcome | StudyOutcome, terms: Terms) -> str:
+def decision(outcome: Outcome | StudyOutcome, terms: Terms, agreement: dict[str, float] | None = None) -> str:
     """Which threshold was applied and why, how good the links are thought to be, and how well the search did."""
     caveats = dict.fromkeys(_CAVEATS.get(caveat, _OTHER_CAVEAT) for caveat in outcome.caveats)
     warnings = [f"Warning: {caveat}" for caveat in caveats]
+    warnings += _on_fields(agreement) if agreement else ()
     if isinstance(outcome, StudyOutcome):
-        return "\n".join([_estimate(outcome) or _NO_ESTIMATE, *warnings])
+        return "\n".join([_estimate(outcome) or (_TOO_FEW_LINKS if terms.match_keys else _NO_ESTIMATE), *warnings])
     lines = [_choice(outcome, terms), *warnings]
     if not terms.grades and _GRADES_HELP.intersection(outcome.caveats):
         lines.append(_ASK_FOR_GRADES)
@@ -104,8 +118,21 @@ def decision(outcome: Outcome | StudyOutcome, terms: Terms) -> str:
     return "\n".join(lines)
 
 
+def _on_fields(agreement: dict[str, float]) -> Iterator[str]:
+    shares = ", ".join(f"{name} {share:.0%}" for name, share in agreement.items())
+    yield f"Links in which each field agrees, to the nearest 5%: {shares}."
+    if rare := [name for name, share in agreement.items() if share <= _HARDLY_EVER]:
+        yield (
+            f"Warning: These fields hardly ever agree: {', '.join(rare)}. Unless an owner lacks them or leaves them "
+            "blank, one has read a wrong column or codes it differently, and links have been lost. Each owner can see "
+            "how its file is read with `data-owner check FILE --home DIR`."
+        )
+
+
 def _choice(outcome: Outcome, terms: Terms) -> str:
     threshold = f"The threshold was {terms.measure.title()} {outcome.threshold:g}"
+    if terms.match_keys:
+        threshold = f"The threshold was {100 * outcome.threshold:.3g}% of the highest score"
     if outcome.basis == "terms":
         return f"{threshold}, as the terms say."
     if outcome.basis == "cautious":
@@ -122,12 +149,23 @@ def _estimate(outcome: Outcome | StudyOutcome) -> str:
     return f"Estimated share of false links: {share}{doubt}."
 
 
+def _method(terms: Terms) -> str:
+    if terms.match_keys:
+        return "a join of the slots"
+    return f"lsh: aims to find {terms.recall:.2%} of the pairs" if terms.method is Method.LSH else terms.method
+
+
 def _variants(terms: Terms) -> str:
     if terms.max_variants == 1:
         return "one for each person, so former names and addresses do not count"
+    seen = (
+        "They take turns at the person's slots, so the linkage unit is not told how many there are"
+        if terms.match_keys
+        else "The linkage unit sees how many each person has and how alike they are. Each is one more try at a match"
+    )
     return (
         f"up to {terms.max_variants} for each person: former names and addresses, and short forms of a long name. "
-        "The linkage unit sees how many each person has and how alike they are. Each is one more try at a match"
+        f"{seen}"
     )
 
 
@@ -150,10 +188,12 @@ def _calibration(terms: Terms) -> str:
 def _fields(schema: Schema | None, terms: Terms) -> str:
     if not schema:
         return f"none: each owner brings filters of {terms.filter_bits:,} bits, made elsewhere"
-    return ", ".join(
-        f"{name} ({field.kind}{'' if field.weight == 1 else f', weight {field.weight:g}'})"
-        for name, field in schema.fields.items()
-    )
+    return ", ".join(f"{name} ({_settings(field)})" for name, field in schema.fields.items())
+
+
+def _settings(field: FieldSpec) -> str:
+    weight = "" if field.weight == 1 else f", weight {field.weight:g}"
+    return f"{field.kind}{weight}{', required' if field.required else ''}"
 
 
 def _expectations(schema: Schema) -> str:
@@ -172,6 +212,8 @@ def _expectations(schema: Schema) -> str:
 
 
 def _threshold(terms: Terms) -> str:
+    if terms.match_keys:
+        return "auto: chosen from what strangers score in the owners' own files"
     if terms.threshold == "auto":
         return f"auto: chosen from the data, and no lower than {terms.measure.title()} {terms.floor}"
     return f"{terms.measure.title()} {terms.threshold} or more"

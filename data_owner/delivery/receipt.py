@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 
 from data_owner.delivery.disclosure import who_learns_what
 from data_owner.home.state import Saved
@@ -23,8 +24,8 @@ def receipt_text(saved: Saved, *, ending: str | None = None) -> str:
     terms = agreement.terms
     sections = {
         "The project": _project(saved, agreement, ending),
-        "The terms": _terms(terms),
-        "What this owner sent": _submissions(saved) if saved.is_study else _upload(saved),
+        "The terms": chain(_runs(terms), _match_keys(terms) if terms.match_keys else _filters(terms)),
+        "What this owner sent": _submissions(saved) if saved.is_study else _upload(saved, terms),
         **({"What this owner exported": _exports(saved)} if saved.is_study else {}),
         "What is erased, and when": _erasure(saved, terms),
         "Who can learn what": who_learns_what(terms),
@@ -64,7 +65,8 @@ def _project(saved: Saved, agreement: Agreement, ending: str | None) -> Iterator
     yield "Purpose", agreement.purpose or "none was stated"
     yield "Linkage unit", saved.address.url
     if schema:
-        yield "Fields", ", ".join(f"{name} ({field.kind})" for name, field in schema.fields.items())
+        kinds = {name: field.kind + ", required" * field.required for name, field in schema.fields.items()}
+        yield "Fields", ", ".join(f"{name} ({kind})" for name, kind in kinds.items())
         encoding = schema.encoding
         hardenings = (", folded" if encoding.fold else "") + (f", salted by {encoding.salt}" if encoding.salt else "")
         yield "Encoding", f"version {schema.version}, {encoding.profile} profile{hardenings}"
@@ -76,7 +78,7 @@ def _project(saved: Saved, agreement: Agreement, ending: str | None) -> Iterator
         yield "Ended", ending
 
 
-def _terms(terms: Terms) -> Iterator[Line]:
+def _runs(terms: Terms) -> Iterator[Line]:
     if terms.result == "keys":
         yield "Result", "a random person key for each of an owner's people, linked or not"
     else:
@@ -87,6 +89,22 @@ def _terms(terms: Terms) -> Iterator[Line]:
         yield "", f"at most {terms.max_submissions:,} submissions of records from each owner"
     else:
         yield "Runs", "one, on one submission from each owner"
+
+
+def _match_keys(terms: Terms) -> Iterator[Line]:
+    yield "Threshold", "chosen from what strangers score in the owners' own files"
+    yield "Search", "a join of the slots"
+    yield "People", f"at most {terms.max_records:,} from each owner"
+    size = f"{terms.filter_bytes:,} bytes"
+    yield (
+        "Encodings",
+        f"one vector of match keys for each person, of {size}; variants in it: at most {terms.max_variants}",
+    )
+    if terms.standing:
+        yield "", "every submission of records has all of its owner's people again"
+
+
+def _filters(terms: Terms) -> Iterator[Line]:
     least = f"chosen from the data, and at least {terms.floor}" if terms.threshold == "auto" else terms.threshold
     yield "Threshold", f"{terms.measure.title()} similarity: {least}"
     yield (
@@ -110,7 +128,7 @@ def _submissions(saved: Saved) -> Iterator[Line]:
     yield "Withdrawals", f"{withdrawn:,} {'person' if withdrawn == 1 else 'people'} in all"
 
 
-def _upload(saved: Saved) -> Iterator[Line]:
+def _upload(saved: Saved, terms: Terms) -> Iterator[Line]:
     if not (sent := saved.sent):
         yield "Submission", "sealed from another copy of this home" if saved.sealed else "nothing was sent"
         return
@@ -125,7 +143,8 @@ def _upload(saved: Saved) -> Iterator[Line]:
         yield "", f"digest of the records and their reading options: {sent.source_digest}"
     yield "Withdrawals", "none: a project of pairs can only be deleted as a whole"
     if saved.outcome:
-        yield "Result", f"fetched; the threshold was {saved.outcome.threshold:g}"
+        scale = " of the highest score" if terms.match_keys else ""
+        yield "Result", f"fetched; the threshold was {saved.outcome.threshold:g}{scale}"
 
 
 def _exports(saved: Saved) -> Iterator[Line]:
@@ -175,6 +194,8 @@ def _erasure(saved: Saved, terms: Terms) -> Iterator[Line]:
             "person value, so that later files leave them out."
         )
         yield "", held
+        if terms.match_keys:
+            yield "", "The encodings in the home are keyed hashes of each field. They are not sent, and can be decoded."
     yield "", "Files that it has written or passed on are for their holders to erase."
 
 

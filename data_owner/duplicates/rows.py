@@ -27,8 +27,12 @@ class Rows:
 
 
 def read_rows(file: Input, schema: Schema, options: ReadOptions) -> Rows:
-    """Nobody else must clean alike, so the newest encoding's rules apply, whichever the schema pins."""
-    newest = schema.model_copy(update={"version": Schema.model_fields["version"].default})
+    """Nobody else must clean alike, so the newest encoding's rules apply, whichever the schema pins.
+
+    A row that lacks a required field is compared too: a duplicate that has the field can link it.
+    """
+    fields = {name: spec.model_copy(update={"required": False}) for name, spec in schema.fields.items()}
+    newest = schema.model_copy(update={"version": Schema.model_fields["version"].default, "fields": fields})
     preparation, outcomes, values = Preparation(file, newest, options), [], []
     for batch, cleaned, verdicts in preparation.screened():
         # `link` passes over a row that has only an ID, but here it needs its line.

@@ -97,7 +97,7 @@ class LinkedFile(BaseModel):
     digest: Hex256 = Field(description="Of the file and the options that were given with it.")
     rows: int
     left_out: int = Field(description="Rows of withdrawn people.")
-    people_sent: int
+    people_sent: int = Field(description="Not those who are only sent again, as with match keys.")
     people_withdrawn: int
 
 

@@ -14,12 +14,14 @@ from data_owner.records.people.grouping import refuse_ids_of_two
 from data_owner.records.people.sketches import sketch
 from data_owner.records.reading import Input, RawBatch, ReadOptions, load_clks
 from data_owner.records.schemes import Cleaned, Fault, scheme_of
-from data_owner.records.screening import MISPLACED, judge_filters, judge_rows
+from data_owner.records.screening import MISPLACED, Reason, judge_filters, judge_rows
+from data_owner.reporting import Caution, Note
 from protocol.errors import InputError
 from protocol.schema import Kind, Schema
 from protocol.terms import Terms
 
 _SLIPS = 5  # so many unreadable cells never stop a run, however short the file
+_MANY_LACKING = 0.05  # of the rows; beyond this, requiring a field costs more links than it usually saves
 _REMEDIES = {Kind.DATE: "Export it as YYYY-MM-DD", Kind.NUMBER: "Export it as plain numbers, without units"}
 
 
@@ -31,6 +33,14 @@ class Preparation:
         self._schema = schema
         self._scheme = scheme_of(schema)
         self.columns = MappedTable(path, schema, options)
+        self._lacking = {name: RowTally() for name, spec in schema.fields.items() if spec.required}
+        for name in self._lacking:
+            if name in self.columns.without:
+                raise InputError(
+                    f"The schema requires {name}, so a file without it cannot be linked.",
+                    code="without-required",
+                    field=name,
+                )
         options = replace(options, accept=self.columns.accepted, without=self.columns.without)
         self.survey = self._scheme.survey((batch.cells for batch in self.columns), schema, options)
         if not self.survey.rows:
@@ -107,7 +117,7 @@ class Preparation:
                 continue
             cleaned = self.survey.clean(batch.cells)
             has_enough = self._scheme.has_enough(cleaned.values, self._schema)
-            verdicts = judge_rows(batch, cleaned.values, has_enough, self.columns)
+            verdicts = judge_rows(batch, cleaned.values, has_enough, self.columns, list(self._lacking))
             self._count_cells(cleaned, verdicts)
             if "person" in batch.rows.columns:
                 verdicts = verdicts.with_columns(batch.rows["person"], *sketch(batch, cleaned.values, self._schema))
@@ -120,6 +130,8 @@ class Preparation:
             self.present[name] += cleaned.values[name].count()
             for fault, tally in tallies.items():
                 tally.add(verdicts["row"].filter(is_in_place & (cleaned.faults[name] == fault.value)))
+        for name, tally in self._lacking.items():
+            tally.add(verdicts.filter(cleaned.values[name].is_null(), reason=Reason.NO_REQUIRED.value)["row"])
 
     def _refuse_unreadable_fields(self) -> None:
         """A few bad cells are slips. A column of them is the wrong column, or a form that would be misread."""
@@ -142,6 +154,11 @@ class Preparation:
                 notes.append(f"{name}: {tally.count:,} unreadable, and taken as missing ({tally}).")
             if (tally := faults[Fault.IMPOSSIBLE]).count:
                 notes.append(f"{name}: {tally.count:,} impossible, and encoded as written ({tally}).")
+        for name, tally in self._lacking.items():
+            if tally.count:
+                kind = Caution if tally.count > _MANY_LACKING * self.survey.rows else Note
+                cause = f"Rows set aside for lack of {name}, which the schema requires: {tally.count:,} ({tally})."
+                notes.append(kind(cause, code="lacks-required", field=name, count=tally.count))
         if self._short_rows.count:
             notes.append(f"Fewer cells than the header, so the last ones are taken as missing: {self._short_rows}.")
         if self._long_rows.count:

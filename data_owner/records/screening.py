@@ -21,6 +21,7 @@ class Reason(StrEnum):
     TOTALS = "a row of totals"
     SHIFTED = "more cells than the header"
     NO_ID = "no ID"
+    NO_REQUIRED = "a required field is missing"
     TOO_LITTLE = "too little to link on"
     TOO_FEW_BITS = "too little to link on: the filter has too few bits set"
     TOO_MANY_BITS = "too much to encode: the filter has too many bits set"
@@ -30,24 +31,28 @@ class Reason(StrEnum):
 # The cells of such a row are not its fields' values, so they say nothing of how well a column reads.
 MISPLACED = (Reason.HEADER, Reason.TOTALS, Reason.SHIFTED)
 # Such a row is somebody's record, but gives no filter.
-UNENCODABLE = (Reason.TOO_LITTLE, Reason.TOO_FEW_BITS, Reason.TOO_MANY_BITS)
+UNENCODABLE = (Reason.NO_REQUIRED, Reason.TOO_LITTLE, Reason.TOO_FEW_BITS, Reason.TOO_MANY_BITS)
 
 
-def judge_rows(batch: RawBatch, values: pl.DataFrame, has_enough: pl.Series, table: MappedTable) -> pl.DataFrame:
+def judge_rows(
+    batch: RawBatch, values: pl.DataFrame, has_enough: pl.Series, table: MappedTable, required: list[str]
+) -> pl.DataFrame:
     """The columns `row`, `reason` (null if fit) and `id` (null for a footer or the like, which is nobody's record)."""
     ids, first = batch.rows["id"], next(filter(table.headers_of, values.columns))
     is_header = (ids == table.id_header) & batch.cells[first].str.starts_with(table.headers_of(first)[0])
     is_totals = ids.str.contains(TOTALS_LABEL)
+    is_empty = values.select(pl.all_horizontal(pl.all().is_null())).to_series()
+    lacks_required = values.select(pl.any_horizontal(False, pl.col(required).is_null())).to_series()
     reasons = _first_reason(
         {
             Reason.HEADER: is_header,
             Reason.TOTALS: is_totals,
             Reason.SHIFTED: batch.rows["spare"] > 0,
             Reason.NO_ID: ids.is_null(),
+            Reason.NO_REQUIRED: lacks_required & ~is_empty,
             Reason.TOO_LITTLE: ~has_enough,
         }
     )
-    is_empty = values.select(pl.all_horizontal(pl.all().is_null())).to_series()
     if "person" in batch.rows.columns:
         is_empty &= batch.rows["person"].is_null()
     is_nobody = (is_header | is_totals | is_empty).fill_null(False)

@@ -164,7 +164,7 @@ def _send_file(
         digest=digests[1],
         rows=record.rows,
         left_out=revision.left_out,
-        people_sent=record.people_sent,
+        people_sent=revision.variants["ref"].n_unique() if is_in_step else record.people_sent,
         people_withdrawn=record.people_withdrawn,
     )
     if variants.is_empty() and withdrawals.is_empty():
@@ -176,6 +176,9 @@ def _send_file(
             f"You have sent records {terms.max_submissions:,} times, which is all that the terms allow.",
             code="no-submissions-left",
         )
+    if record.people_sent > file.people_sent:
+        cause = f"With match keys each person's tags depend on the others', so all {record.people_sent:,} are sent."
+        session.reporter.note(Note(cause, code="all-sent-again"))
     sending.stage(session, holdings, variants, withdrawals, Pending(record=record, file=file, replaces=request.replace))
     sending.finish(session)
     return holdings, True

@@ -10,6 +10,7 @@ from data_owner.reporting import Caution, Note
 from data_owner.study.holdings import Holdings
 from data_owner.study.precedent import following, ids_are_people
 from data_owner.study.revision import Revision, revise
+from data_owner.study.roster import as_bytes, variants_of
 from protocol.errors import InputError
 
 
@@ -60,9 +61,18 @@ class TopUp:
         return dataclasses.replace(revision, notes=notes)
 
     def as_checked(self, encoded: EncodedRows) -> EncodedFile:
-        """The file's own people, for `check` to describe, with the notes and the set-aside rows of `revise`."""
+        """The file's own people, for `check` to describe, with the notes and the set-aside rows of `revise`.
+
+        With match keys everybody is sent again, so then `filters` and `people` are of the earlier rows too.
+        """
         revision = self.revise(encoded)
-        return dataclasses.replace(as_people(encoded, is_part=True), notes=revision.notes, set_aside=revision.set_aside)
+        file = dataclasses.replace(as_people(encoded, is_part=True), notes=revision.notes, set_aside=revision.set_aside)
+        if not (self._terms.match_keys and revision.roster["ref"].count()):
+            return file
+        variants, _ = variants_of(revision.roster, self._terms.max_variants)
+        return dataclasses.replace(
+            file, filters=as_bytes(variants["filter"]), people=variants["ref"].rle_id().to_numpy()
+        )
 
     def _on_losses(self, revision: Revision) -> Iterator[Note]:
         if revision.left_out:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from data_owner.records.inspection.coverage import Coverage, measure_coverage
 from data_owner.records.inspection.exposure import Exposure, measure_exposure
 from data_owner.records.inspection.frequent import Frequent, ValueCounts
 from data_owner.records.inspection.review import Review
@@ -10,11 +11,12 @@ from data_owner.records.people.encoded import EncodedFile, EncodedRows, RowTally
 from data_owner.records.preparation import Preparation
 from data_owner.records.reading import Input, ReadOptions
 from data_owner.records.schemes import Fault
+from data_owner.records.schemes.match_keys.layout import layout_of
 from data_owner.reporting import Caution
 from protocol.errors import InputError
-from protocol.schema import Kind, Schema
+from protocol.schema import Kind, Profile, Schema
 
-# These filters never leave the process, so their key needs no secrecy, and a fixed one gives repeatable figures.
+# These encodings never leave the process, so their key needs no secrecy, and a fixed one gives repeatable figures.
 _KEY = bytes(32)
 
 
@@ -36,6 +38,7 @@ class FieldFindings:
 class Examination:
     """`stop` is why `link` would refuse a file that can be read, and each of the `warnings` is a `Caution`.
 
+    `exposure` describes the filters or, as a `Coverage`, the match keys.
     The commonest values are plaintext, for the owner's eyes only. Notes and warnings hold none.
     """
 
@@ -46,7 +49,7 @@ class Examination:
     people: int
     set_aside: dict[str, RowTally]
     fields: list[FieldFindings]
-    exposure: Exposure
+    exposure: Exposure | Coverage
     notes: list[str]
     warnings: list[str]
     stop: InputError | None
@@ -71,6 +74,13 @@ def examine(
     set_aside: dict[str, RowTally] = {}
     for (reason,), rows in encoded.set_aside.group_by("reason", maintain_order=True):
         set_aside.setdefault(reason, RowTally()).add(rows["row"])
+    warnings: list[str] = [note for note in encoded.notes if isinstance(note, Caution)]
+    exposure: Exposure | Coverage
+    if schema.encoding.profile is Profile.MATCH_KEYS:
+        exposure = measure_coverage(encoded, layout_of(schema), key)
+        warnings += exposure.warnings()
+    else:
+        exposure = measure_exposure(encoded.filters, schema.filter_bits)
     return Examination(
         path=path,
         format=preparation.columns.table.description,
@@ -79,9 +89,9 @@ def examine(
         people=len(encoded.labels),
         set_aside=set_aside,
         fields=[_findings(preparation, name, spec.kind, review.counts[name]) for name, spec in schema.fields.items()],
-        exposure=measure_exposure(encoded.filters, schema.filter_bits),
+        exposure=exposure,
         notes=[note for note in encoded.notes if not isinstance(note, Caution)],
-        warnings=[note for note in encoded.notes if isinstance(note, Caution)],
+        warnings=warnings,
         stop=review.stop,
     )
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
+from data_owner.records.inspection.coverage import Coverage
 from data_owner.records.inspection.examination import Examination
 from data_owner.records.inspection.exposure import Exposure
 from data_owner.reporting import printable
@@ -13,6 +14,15 @@ from data_owner.reporting import printable
 _CAVEAT = (
     "Filters are pseudonymised, not anonymous. These figures can reveal a weak encoding, but cannot rule one out: "
     "a linkage unit with a list of a similar population may still re-identify people."
+)
+_CHOICE = (
+    'With profile = "match-keys" under [encoding] in the schema of a new project, the linkage unit gets no frequencies '
+    "to count. The price is about 8 times the upload (1 KB a person), and somewhat fewer links in files with very many "
+    "errors; clean files give about as many. See docs/match-keys.md."
+)
+_CAVEAT_OF_MATCH_KEYS = (
+    "Match keys are pseudonymised, not anonymous. The linkage unit cannot tell a tag from a dummy in one upload, but "
+    "it sees which slots your people share with the other owners' people. See docs/match-keys.md."
 )
 _FILL_BARS = 100
 
@@ -32,6 +42,9 @@ def as_text(examination: Examination) -> str:
 def as_html(examination: Examination) -> str:
     """The same with plots, as a page that loads nothing else."""
     exposure = examination.exposure
+    if isinstance(exposure, Coverage):
+        bars = np.add.reduceat(exposure.tags, np.arange(0, exposure.slots, exposure.few))
+        return _render("check.html", examination, tags=_plot((bars / exposure.people).tolist()))
     bit_shares = np.sort(exposure.bit_counts)[::-1] / exposure.records
     return _render("check.html", examination, fill=_fill_plot(exposure), bits=_plot(bit_shares.tolist()))
 
@@ -45,8 +58,13 @@ def _render(template: str, examination: Examination, **extras: object) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(n="{:,}".format, percent="{:.1%}".format, printable=_one_line)
+    match_keys = isinstance(examination.exposure, Coverage)
     return environment.get_template(template).render(
-        vars(examination), rows_set_aside=examination.rows_set_aside, caveat=_CAVEAT, **extras
+        vars(examination),
+        rows_set_aside=examination.rows_set_aside,
+        match_keys=match_keys,
+        caveats=[_CAVEAT_OF_MATCH_KEYS] if match_keys else [_CAVEAT, _CHOICE],
+        **extras,
     )
 
 

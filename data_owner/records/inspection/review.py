@@ -97,10 +97,15 @@ class Review:
             if tally.kind is not Kind.CATEGORY and tally.present
         )
         if telling < _ENOUGH_FIELDS:
+            and_common = (
+                "people with common values may not be linked at all"
+                if self._schema.encoding.profile is Profile.MATCH_KEYS
+                else "common values can be recognised by how often their filters occur"
+            )
             yield Caution(
                 f"The schema has too few fields that tell people apart: {telling}, where it should have "
-                f"{_ENOUGH_FIELDS} or more. Different people will be linked, and common values can be recognised by "
-                "how often their filters occur. Add fields that both owners hold.",
+                f"{_ENOUGH_FIELDS} or more. Different people will be linked, and {and_common}. "
+                "Add fields that both owners hold.",
                 code="too-few-fields",
             )
         if self._schema.encoding.profile is Profile.PAPER:
@@ -129,7 +134,7 @@ class Review:
             yield equal_records(equal)
 
     def _of_size(self) -> Iterator[Note]:
-        if self.preparation.survey.rows >= _MANY_ROWS:
+        if self.preparation.survey.rows >= _MANY_ROWS and self._schema.encoding.profile is not Profile.MATCH_KEYS:
             yield Note(
                 "If the other file is about as large, the exact search can take minutes, and hours at ten times the "
                 "size.",

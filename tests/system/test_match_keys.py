@@ -1,0 +1,152 @@
+"""Match keys, from the owners' files to their results, against a real linkage unit."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import data_owner
+from data_owner import InputError, UnreachableError
+from protocol.match_keys.layout import SLOTS
+from protocol.wire import unpack
+from tests.data_owner.records.inspection.crowds import admissions, crowd, run, saved
+from tests.system.owners import Owner, read_rows
+
+FIELDS = {"surname": "name", "given_name": "name", "birth_date": "date", "postcode": "code", "health_no": "code"}
+PEOPLE = crowd(400)
+
+
+def meet(owners, ours, theirs, fields=FIELDS, **terms):
+    ours.write_csv(owners.inviter.file)
+    theirs.write_csv(owners.joiner.file)
+    return owners.meet(schema={"encoding": {"profile": "match-keys"}, "fields": fields}, threshold=None, **terms)
+
+
+def link_in_turn(owners, **options):
+    owners.inviter.link_until_waiting(**options)
+    theirs = owners.joiner.link()
+    return owners.inviter.link(file=None), theirs
+
+
+def keys_of(owner):
+    return {row["id"]: row["person"] for row in read_rows(owner.out)}
+
+
+def sent(relay, route):
+    return [request.body for request in relay.requests if request.route == route]
+
+
+def test_people_with_several_rows_are_linked_graded_and_told_of_a_wrong_column(owners, relay):
+    ours = admissions(PEOPLE[:200])
+    terms = meet(owners, ours, PEOPLE[50:250].with_columns(pl.col("postcode").reverse()), grades=True).terms
+    inviter, joiner = owners
+    result, _ = link_in_turn(owners, person_column="MRN")
+
+    partners = {row["ref"]: row["id"] for row in read_rows(joiner.out)}
+    expected = {(own, f"R{mrn[1:]}") for own, mrn in ours.select("id", "MRN").rows() if int(mrn[1:]) >= 50}
+    assert {(own, partners[other]) for own, _, other, _ in result.rows.rows()} == expected
+    assert (result.records_sent, result.pairs) == (200, 150)
+    assert result.doubtful < 15
+    assert list(result.field_agreement.items()) == [(name, 0 if name == "postcode" else 1) for name in FIELDS]
+
+    for body in sent(relay, "PUT /chunks/0"):
+        tags = np.sort(unpack(body, terms).filters.view("<u4"), axis=0)
+        assert tags.shape == (200, SLOTS)
+        assert np.count_nonzero(tags[1:] == tags[:-1]) <= 2  # by chance, one upload in 800 has one
+
+    told = run("link", "--out", inviter.out, "--home", inviter.home).stderr
+    shown = run("status", "--home", inviter.home).stdout
+    for text in (" ".join(told.split()), " ".join(shown.split())):
+        assert "birth_date 100%, postcode 0%" in text
+        assert "hardly ever agree: postcode." in text
+        assert "Dice" not in text
+    assert "match keys" in shown
+    receipt = " ".join(data_owner.receipt(home=inviter.home).split())
+    assert "histogram" in receipt
+    assert "which people share which slots" in receipt
+    assert "Dice" not in receipt
+
+
+@pytest.mark.parametrize("required", [False, True])
+def test_a_required_given_name_keeps_twins_apart(owners, required):
+    twins = PEOPLE[:10].with_columns(id="twin" + pl.col("id"), given_name=pl.format("Xy{}qwj", pl.int_range(10)))
+    nameless = PEOPLE[10].with_columns(given_name=None)
+    fields = {name: FIELDS[name] for name in ("surname", "birth_date", "postcode")}
+    fields["given_name"] = {"kind": "name", "required": required}
+    meet(owners, PEOPLE[:60], pl.concat([twins, nameless, PEOPLE[11:60]], how="vertical_relaxed"), fields)
+    _, theirs = link_in_turn(owners)
+
+    expected = {(one, one) for one in PEOPLE[11:60]["id"]}
+    if not required:
+        expected |= {("R10", "R10"), *((one, f"twin{one}") for one in PEOPLE[:10]["id"])}
+    assert owners.pairs() == expected
+    assert theirs.set_aside_rows.rows() == [(12, "a required field is missing")] * required
+    assert theirs.field_agreement is None  # the links are too few
+
+
+def test_an_upload_that_is_made_again_is_the_same_whatever_the_order_of_the_rows(owners, relay):
+    rows = admissions(PEOPLE[:30]).with_columns(postcode=pl.lit("12345"))
+    meet(owners, rows, PEOPLE[:30])
+    for file in (rows, rows.reverse()):
+        relay.on("PUT /chunks/0", lambda request: None)
+        with pytest.raises(UnreachableError):
+            owners.inviter.link(file=file, person_column="MRN", retry_for=0)
+    relay.behave()
+    owners.inviter.link_until_waiting(person_column="MRN")
+    first, *others = sent(relay, "PUT /chunks/0")
+    assert len(others) >= 2
+    assert set(others) == {first}
+
+
+def test_terms_of_filters_are_refused_before_a_project_is_made(owners, relay):
+    schema = {"encoding": {"profile": "match-keys"}, "fields": FIELDS}
+    for term, value in {"threshold": 0.8, "measure": "jaccard", "floor": 0.6, "method": "lsh"}.items():
+        with pytest.raises(InputError, match=f"leave out: {term}"):
+            owners.invite(schema=schema, **{"threshold": None, term: value})
+    assert not relay.requests
+
+
+def test_three_owners_get_one_key_for_each_person(tmp_path, server):
+    files = {"north": PEOPLE[:150], "south": PEOPLE[50:200], "west": PEOPLE[100:250].drop("health_no")}
+    north, south, west = everybody = [Owner(tmp_path / name, saved(tmp_path, files[name])) for name in files]
+    schema = {"encoding": {"profile": "match-keys"}, "fields": FIELDS}
+    invitations = data_owner.invite(
+        server.url, home=north.home, api_key=server.api_key, schema=schema, name="north", partners=["south", "west"]
+    )
+    for owner in (south, west):
+        data_owner.join(invitations[owner.folder.name], home=owner.home)
+    north.link_until_waiting()
+    south.link_until_waiting()
+    result = west.link(without=["health_no"])
+    for owner in (north, south):
+        owner.link(file=None)
+
+    pairs = {pair for owner in everybody for pair in keys_of(owner).items()}
+    assert len(pairs) == len({one for one, _ in pairs}) == len({key for _, key in pairs}) == 250
+    assert result.field_agreement == dict.fromkeys(FIELDS, 1) | {"health_no": 0.4}
+
+
+def test_a_top_up_sends_everybody_again_and_a_withdrawal_nobody(owners, relay):
+    terms = meet(owners, PEOPLE[:40], PEOPLE[20:60], standing=True).terms
+    owner, other = owners
+    link_in_turn(owners)
+    before = keys_of(owner)
+    assert owner.link().records_sent == 0
+
+    assert "for 43 people" in data_owner.check(PEOPLE[50:53], home=owner.home).text
+    assert owner.link(file=PEOPLE[50:53]).records_sent == 3
+    assert owner.was_told("all 43 are sent")
+    assert owner.status().records_sent == 43
+    assert before.items() <= keys_of(owner).items()
+    assert len(keys_of(owner).items() & keys_of(other).items()) == 23
+    first, second = (unpack(sent(relay, f"PUT /submissions/{number}/chunks/0")[0], terms) for number in (1, 2))
+    again = dict(zip(map(bytes, second.refs), second.filters.view("<u4"), strict=True))
+    assert np.mean([again[bytes(ref)] for ref in first.refs] == first.filters.view("<u4")) > 0.95
+
+    assert data_owner.withdraw(["R25"], home=owner.home).people == 1
+    assert not sent(relay, "PUT /submissions/3/chunks/0")
+    assert owner.link(file=PEOPLE[:41]).rows_left_out == 1
+    assert "R25" not in keys_of(owner)
+    assert len(keys_of(owner).items() & keys_of(other).items()) == 23  # without R25, and with R40
+
+    owner.link(file=PEOPLE[100:110].with_columns(id=PEOPLE[:10]["id"]))
+    assert owner.was_told("looks like somebody else's record: 10 of 10")
