@@ -9,7 +9,7 @@ from math import log2
 import numpy as np
 from numpy.typing import NDArray
 
-from data_owner.records.schemes.match_keys.runs import ROW_BITS, Numbers, find_runs
+from data_owner.records.schemes.match_keys.runs import ROW_BITS, Numbers, find_runs, sorted_keys
 from data_owner.records.schemes.match_keys.sketches import FIELD_BYTES, PRESENT
 from data_owner.records.schemes.match_keys.tags import Columns, Tagger
 from protocol.match_keys.layout import SLOTS, Layout
@@ -32,8 +32,7 @@ def find_holders(tagger: Tagger, columns: Columns, people: Numbers) -> Numbers:
         rows, goes_on = find_runs(tagger.values(slot, columns), tagger.is_complete(slot, columns))
         ones, others = rows[:-1][goes_on], rows[1:][goes_on]
         found.append((ones << ROW_BITS | others)[people[ones] != people[others]])
-    pairs = np.concatenate(found)
-    pairs.sort()
+    pairs = sorted_keys(np.concatenate(found))
     ones, others = np.divmod(pairs[np.diff(pairs, prepend=-1) != 0], 1 << ROW_BITS)
 
     is_duplicate = np.empty(len(ones), np.bool_)

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from data_owner.records.schemes.match_keys.runs import ROW_BITS, Numbers, Runs, find_runs
+from data_owner.records.schemes.match_keys.runs import ROW_BITS, Numbers, Runs, find_runs, sorted_keys
 from data_owner.records.schemes.match_keys.tags import Columns, Dummies, Tagger, Values
 from protocol.match_keys.agreement import BAND, BANDS, levels, score
 from protocol.match_keys.layout import SLOTS, Histogram, Layout
@@ -75,7 +75,7 @@ def _cancel(runs: Runs, file: File, is_usable: NDArray[np.bool_], values: Values
     run = np.searchsorted(starts, changes, "right") - 1
     one, other = holders[changes], holders[changes + 1]
     are_alone = (holders[starts[run]] == one) & (holders[lasts[run]] == other)
-    return np.asarray(one[are_alone].astype(np.int64) << ROW_BITS | other[are_alone])
+    return sorted_keys(one[are_alone].astype(np.int64) << ROW_BITS | other[are_alone])
 
 
 def _is_drawn(rows: Numbers, run: Numbers, file: File, values: Values, dummies: Dummies) -> NDArray[np.bool_]:
@@ -93,7 +93,7 @@ def _is_drawn(rows: Numbers, run: Numbers, file: File, values: Values, dummies: 
 
 
 def _histogram(strangers: list[Numbers], holders: int, layout: Layout) -> Histogram:
-    pairs = np.sort(np.concatenate(strangers))
+    pairs = sorted_keys(np.concatenate(strangers))
     pairs = pairs[np.diff(pairs, prepend=-1) != 0]
     patterns = np.zeros((BANDS, len(pairs)), np.uint16)
     for slot, own in enumerate(strangers):

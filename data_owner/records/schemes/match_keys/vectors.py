@@ -13,7 +13,8 @@ from data_owner.records.schemes.match_keys.uniqueness import File, find_usable
 from data_owner.records.schemes.scheme import Filters
 from protocol.match_keys.layout import SLOTS, TAG_BYTES, Layout
 
-_AT_ONCE = 2**12  # rows that are turned, or people whose vectors are made
+# Rows that are turned, or people whose vectors are made. A power of two would crowd them into a few sets of the cache.
+_AT_ONCE = 6000
 
 
 class Vectors:
