@@ -8,8 +8,10 @@ import typer
 
 from linkage_bench.people import DEFAULT_FIELDS, ErrorKind, write_task
 from protocol.errors import InputError
+from protocol.schema import Profile
 
 Keys = Annotated[int, typer.Option(min=1, help="Link each task under this many keys, and show the means.")]
+OtherProfile = Annotated[Profile | None, typer.Option(help="Use this profile in place of the schema's [encoding].")]
 
 
 def people(
@@ -28,6 +30,7 @@ def people(
     households: Annotated[float, typer.Option(help="The chance that a person joins a household.")] = 0,
     common_names: Annotated[bool, typer.Option("--common-names", help="Only the 50 commonest of each list.")] = False,
     seed: int = 0,
+    profile: Annotated[Profile, typer.Option(help="The encoding that schema.toml asks for.")] = Profile.DEFAULT,
 ) -> None:
     """Write a task of invented people: left.csv, right.csv, truth.csv and schema.toml."""
     if out.is_dir() and any(out.iterdir()):
@@ -45,22 +48,24 @@ def people(
         duplicates=duplicates,
         households=households,
         common_names=common_names,
+        profile=profile,
     )
 
 
 def score(
     tasks: Annotated[list[Path], typer.Argument(help="Folders with left.csv, right.csv, truth.csv and schema.toml.")],
     keys: Keys = 1,
+    profile: OtherProfile = None,
 ) -> None:
     """Link each task with default settings and no labels, and score the links against its truth."""
     from linkage_bench.quality.table import HEADER, row
 
     typer.echo(HEADER)
     for task in tasks:
-        typer.echo(row(task.resolve().name, task, keys))
+        typer.echo(row(task.resolve().name, task, keys, profile))
 
 
-def harder(keys: Keys = 1) -> None:
+def harder(keys: Keys = 1, profile: OtherProfile = None) -> None:
     """Generate and score the harder tasks: few fields, common names, gaps, duplicates, households, any overlap."""
     from linkage_bench.quality.harder import HARDER, write_harder
     from linkage_bench.quality.table import HEADER, row
@@ -69,7 +74,7 @@ def harder(keys: Keys = 1) -> None:
     for name in HARDER:
         with TemporaryDirectory() as folder:
             write_harder(Path(folder), name)
-            typer.echo(row(name, Path(folder), keys))
+            typer.echo(row(name, Path(folder), keys, profile))
 
 
 def encode_speed(

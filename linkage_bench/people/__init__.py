@@ -9,6 +9,7 @@ from random import Random
 from linkage_bench.people.errors import ErrorKind, corrupt
 from linkage_bench.people.population import KINDS, Population
 from protocol.errors import InputError
+from protocol.schema import Profile
 
 __all__ = ["DEFAULT_FIELDS", "ErrorKind", "write_csv", "write_schema", "write_task"]
 
@@ -29,6 +30,7 @@ def write_task(
     duplicates: float = 0,
     households: float = 0,
     common_names: bool = False,
+    profile: Profile = Profile.DEFAULT,
 ) -> None:
     """Write left.csv and right.csv with that many rows, truth.csv and schema.toml.
 
@@ -62,13 +64,14 @@ def write_task(
     right_ids = write_side("right", range(in_left - in_both, len(people)), right, error_rate)
     truth = ((a, b) for member, ids in right_ids.items() for a in left_ids.get(member, ()) for b in ids)
     write_csv(folder / "truth.csv", ["left_id", "right_id"], truth)
-    write_schema(folder / "schema.toml", fields)
+    write_schema(folder / "schema.toml", fields, profile)
 
 
-def write_schema(path: Path, fields: Sequence[str]) -> None:
+def write_schema(path: Path, fields: Sequence[str], profile: Profile = Profile.DEFAULT) -> None:
     """A schema that links on these of the invented people's fields."""
     schema = "".join(f'{field} = "{KINDS[field]}"\n' for field in dict.fromkeys(fields))
-    path.write_text(f"[fields]\n{schema}", encoding="utf-8")
+    encoding = "" if profile is Profile.DEFAULT else f'[encoding]\nprofile = "{profile}"\n\n'
+    path.write_text(f"{encoding}[fields]\n{schema}", encoding="utf-8")
 
 
 def _check(fields: Sequence[str], left: int, right: int, **shares: float) -> None:

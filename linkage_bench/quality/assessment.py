@@ -11,20 +11,24 @@ from data_owner.records.people.encoded import EncodedFile
 from data_owner.records.preparation import encode_file
 from data_owner.records.reading import ReadOptions, load_schema
 from data_owner.records.schemes import scheme_of
+from linkage_bench.in_process import Upload, link_uploads, upload_of
 from linkage_bench.score import Score
-from linkage_unit.matching import link
-from linkage_unit.matching.candidates import find_candidates
+from linkage_unit.matching.candidates import JOIN, find_candidates
 from linkage_unit.matching.evidence import Floats, Scorer
+from linkage_unit.matching.join import patterns_of
 from linkage_unit.matching.kernels.bits import Rows, to_words
 from linkage_unit.matching.pairs import Groups
 from linkage_unit.matching.people import People
 from linkage_unit.matching.scoring import score
 from linkage_unit.matching.similarity import Threshold
-from linkage_unit.matching.solving import solve
+from linkage_unit.matching.solving import greedy_places, solve
 from linkage_unit.matching.work import Work
 from plumbing.cores import usable_cores
 from protocol.errors import InputError
+from protocol.match_keys import agreement
+from protocol.match_keys.layout import Layout
 from protocol.messages import Outcome
+from protocol.schema import Profile, Schema
 from protocol.terms import Measure, Terms
 
 _FILES = ("left.csv", "right.csv", "truth.csv", "schema.toml")
@@ -44,23 +48,32 @@ class Assessment:
     best_f1: float
 
 
-def assess(folder: Path, key_number: int) -> Assessment:
+def assess(folder: Path, key_number: int, profile: Profile | None = None) -> Assessment:
     """A real run's key is random and moves the scores a little, so each `key_number` stands for another."""
     if absent := [name for name in _FILES if not (folder / name).is_file()]:
         raise InputError(f"{folder} is not a task folder: it lacks {', '.join(absent)}.")
     truth = _read_truth(folder / "truth.csv")
     schema = load_schema(folder / "schema.toml")
+    if profile:  # validated afresh, since the paper's profile implies version 1
+        schema = Schema.model_validate(schema.model_dump(exclude={"version"}) | {"encoding": {"profile": profile}})
     master = hashlib.sha256(f"benchmark key {key_number}".encode()).digest()
     left, right = (encode_file(folder / name, schema, master, ReadOptions()) for name in _FILES[:2])
     terms = Terms.model_validate(scheme_of(schema).terms(schema))
 
-    chosen = link(left.filters, right.filters, terms, threads=_THREADS, people=(left.people, right.people))
+    sent = (
+        upload_of(left.filters, left.people, terms, master, "left"),
+        upload_of(right.filters, right.people, terms, master, "right"),
+    )
+    chosen = link_uploads(*sent, terms, _THREADS)
     true_pairs = _most_one_to_one(truth)
     judged = _judge(chosen.left, chosen.right, left, right, truth)
     found = Score.from_counts(int(judged["correct"].sum()), len(judged), true_pairs)
 
-    lower = max(terms.floor, round(chosen.outcome.threshold - _BEST_WITHIN, 3))
-    ours, theirs, scores = _scored_links(left, right, terms, lower)
+    if terms.match_keys:
+        ours, theirs, scores = _joined_links(*sent, terms.match_keys)
+    else:
+        lower = max(terms.floor, round(chosen.outcome.threshold - _BEST_WITHIN, 3))
+        ours, theirs, scores = _scored_links(left, right, terms, lower)
     judged_wider = _judge(ours, theirs, left, right, truth).with_columns(dice=scores)
     return Assessment(chosen.outcome, len(judged), true_pairs, found, *_best_threshold(judged_wider, true_pairs))
 
@@ -74,6 +87,15 @@ def _scored_links(left: EncodedFile, right: EncodedFile, terms: Terms, lowest: f
     pairs = pl.DataFrame({"left": scored.hits["left"], "right": scored.hits["right"], "score": scored.dice})
     linked = pl.DataFrame({"left": links[0], "right": links[1]}).join(pairs, ["left", "right"], maintain_order="left")
     return *links, linked["score"].to_numpy()
+
+
+def _joined_links(left: Upload, right: Upload, layout: Layout) -> tuple[Rows, Rows, Floats]:
+    """The links of match keys with no threshold, and their scores."""
+    ours, theirs, patterns = patterns_of(JOIN.run(to_words(left.records), right.records, Work(_THREADS)).hits)
+    scores = agreement.score(patterns, layout)
+    links = greedy_places(ours, theirs, scores)
+    links = links[scores[links] > 0]
+    return ours[links], theirs[links], scores[links] / agreement.total_weight(layout)
 
 
 def _read_truth(path: Path) -> pl.DataFrame:

@@ -4,6 +4,7 @@ from pathlib import Path
 from statistics import fmean
 
 from linkage_bench.quality.assessment import assess
+from protocol.schema import Profile
 
 _COLUMNS = (
     "task",
@@ -21,9 +22,9 @@ _COLUMNS = (
 HEADER = f"| {' | '.join(_COLUMNS)} |\n|{' --- |' * len(_COLUMNS)}"
 
 
-def row(name: str, folder: Path, keys: int) -> str:
+def row(name: str, folder: Path, keys: int, profile: Profile | None = None) -> str:
     """Means over the keys. Without true pairs, only the number of links says anything."""
-    runs = [assess(folder, key_number) for key_number in range(keys)]
+    runs = [assess(folder, key_number, profile) for key_number in range(keys)]
     shares = [run.outcome.false_link_share for run in runs if run.outcome.false_link_share is not None]
     cells = {"task": name, "links": f"{fmean(run.links for run in runs):,.0f}"}
     cells["threshold"] = f"{fmean(run.outcome.threshold for run in runs):.3f}"

@@ -3,11 +3,13 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
+from data_owner.records.reading import load_schema
 from linkage_bench.cli import app
 from linkage_bench.quality.assessment import assess
 from linkage_bench.quality.harder import HARDER
 from linkage_bench.score import Score, score_pairs
 from protocol.errors import InputError
+from protocol.schema import Profile
 from tests import ROOT
 
 
@@ -32,8 +34,10 @@ def test_a_small_task_is_scored_as_worked_out_on_paper(tmp_path):
     assert (result.best_threshold, result.best_f1) == (1, 2 / 3)
 
 
-def test_generated_people_are_scored_from_the_command_line(tmp_path):
-    run("people", tmp_path, "--left", 300, "--right", 200, "--overlap", 0.5, "--error", "ocr")
+@pytest.mark.parametrize("profile", ["default", "match-keys"])
+def test_generated_people_are_scored_from_the_command_line(tmp_path, profile):
+    run("people", tmp_path, "--left", 300, "--right", 200, "--overlap", 0.5, "--error", "ocr", "--profile", profile)
+    assert load_schema(tmp_path / "schema.toml").encoding.profile == profile
     header, _, row = ([cell.strip() for cell in line.split("|")] for line in run("score", tmp_path).splitlines())
     cells = dict(zip(header, row, strict=True))
     assert int(cells["links"]) == pytest.approx(100, abs=2)
@@ -64,8 +68,9 @@ def test_the_docs_show_every_harder_task():
     assert [name for name in HARDER if f"| {name} |" not in page] == []
 
 
+@pytest.mark.parametrize("profile", [None, Profile.MATCH_KEYS])
 @pytest.mark.parametrize(("task", "least_f1"), [("febrl4", 0.995), ("essnet", 0.991)])
-def test_public_tasks_link_well_with_default_settings(shared, task, least_f1):
-    result = assess(shared / "data/tasks" / task, key_number=0)
+def test_public_tasks_link_well_with_default_settings(shared, task, least_f1, profile):
+    result = assess(shared / "data/tasks" / task, key_number=0, profile=profile)
     assert result.score.f1 >= max(least_f1, result.best_f1 - 0.005)
     assert 1 - result.outcome.false_link_share == pytest.approx(result.score.precision, abs=0.02)

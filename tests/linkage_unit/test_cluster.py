@@ -14,6 +14,7 @@ from tests.linkage_unit import studies
 from tests.linkage_unit.dask_cluster import DaskCluster
 from tests.linkage_unit.matching.lsh.test_lsh import DICE, tables
 from tests.linkage_unit.matching.reference import Saved, families, pairs_of
+from tests.linkage_unit.matching.test_match_keys import joined, plain_join, random_tags
 from tests.linkage_unit.rest import planted_pairs, submit, two_sides
 from tests.servers import Server, wait_for
 
@@ -51,6 +52,12 @@ def test_the_pairs_equal_those_of_one_process(cluster, hashed):
     assert pairs_of(Cluster(cluster.address)(task, to_words(left), right, Work(1, checkpoints=saved)).hits) == alone
     assert len(alone) > 9000
     assert {name.rsplit("-", 3)[0] for name in saved} == {"tile-0-1000", "tile-1000-2000", "tile-2000-3000"}
+
+
+def test_a_join_of_match_keys_is_spread_band_by_band(cluster):
+    left, right, saved = *random_tags(0, (60, 50), 300), Saved()
+    assert joined(left, right, Work(1, checkpoints=saved), Cluster(cluster.address)) == plain_join(left, right) != {}
+    assert len(saved) == 16
 
 
 def test_two_searches_keep_their_tiles_apart_in_one_store(cluster):

@@ -46,12 +46,16 @@ def number_texts(value, tolerance):
 
 
 def tokens(value, field, profile):
+    return set(tokens_with_repeats(value, field, profile))
+
+
+def tokens_with_repeats(value, field, profile):
     if profile == "paper":
         texts = [f"{place}{digit}" for place, digit in enumerate(value)] if field.kind == "date" else grams(value, 2)
     elif field.kind == "category":
-        return {digest(value)}
+        return [digest(value)]
     elif field.kind == "number":
-        return set(map(digest, number_texts(value, field.tolerance)))
+        return list(map(digest, number_texts(value, field.tolerance)))
     elif field.kind == "date":
         year, month, day = value[:4], value[4:6], value[6:]
         texts = [f"y{year}", f"s{min(month, day)}{max(month, day)}", f"m{month}{day}"]
@@ -62,7 +66,7 @@ def tokens(value, field, profile):
         texts = grams(value, 2) + grams(value, 3)
     else:
         texts = grams(value, 2) + [gram + end for gram in grams(value, 3) if gram[1].isdigit() for end in ("", "#")]
-    return set(map(literal, texts))
+    return list(map(literal, texts))
 
 
 def positions(token, count, name, schema, master):

@@ -1,0 +1,171 @@
+import base64
+import hashlib
+import json
+from random import Random
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from data_owner.records.schemes.match_keys import uniqueness
+from data_owner.records.schemes.match_keys.layout import layout_of
+from data_owner.records.schemes.match_keys.vectors import Vectors
+from data_owner.records.schemes.v2.attributes import attributes_of
+from protocol.match_keys.recipes import recipes_of
+from protocol.schema import Schema
+from tests import ROOT
+from tests.data_owner.records.schemes import match_keys_reference as reference
+from tests.data_owner.records.schemes.test_v2_encoding import ATTRIBUTES, CLEANED, FIELDS, MASTER, encode
+
+VECTORS = json.loads((ROOT / "docs/vectors/match-keys.json").read_text())
+REF_KEY = b"r" * 32
+MATCH_KEYS = {"profile": "match-keys"}
+FOUR = Schema(encoding=MATCH_KEYS, fields={"given": "name", "surname": "name", "dob": "date", "street": "text"})
+
+
+@st.composite
+def schemas(draw):
+    names = draw(st.lists(st.sampled_from(list(FIELDS)), min_size=1, max_size=7, unique=True))
+    extras = st.sampled_from([{}, {}, {}, {"weight": 0.01}, {"weight": 100}, {"required": True}])
+    return Schema(fields={name: {"kind": FIELDS[name][0], **draw(extras)} for name in names}, encoding=MATCH_KEYS)
+
+
+def stranger(rng, surname=None):
+    def word():
+        return "".join(rng.choices("abcdefghilmnoprstu", k=rng.randint(4, 8)))
+
+    born = f"{rng.randint(1930, 2020)}{rng.randint(1, 12):02}{rng.randint(1, 28):02}"
+    return [word(), surname or word(), born, f"{rng.randint(1, 99)} {word()} road"]
+
+
+def awkward_people(seed, count):
+    """Each person's variants. There are relatives, duplicates, blanks, and people who moved."""
+    rng, people = Random(seed), []
+    while len(people) < count:
+        new, old = stranger(rng), rng.choice(people)[0] if people else stranger(rng)
+        relative, mistyped = [new[0], old[1], new[2], old[3]], [f"{old[0] or ''}e", *old[1:]]
+        first = rng.choice([new, new, relative, relative, old, mistyped, [*new[:3], None], [None, *new[1:]]])
+        people.append([first, *([*first[:3], stranger(rng)[3]] for _ in range(rng.choice([0, 0, 0, 1, 2])))])
+    return people
+
+
+def refs_of(people):
+    return [hashlib.sha256(str(number).encode()).digest()[:16] for number in range(len(people))]
+
+
+def vectors_of(schema, people, keys=(MASTER, REF_KEY), refs=None):
+    sketches = encode(schema, *(row for rows in people for row in rows), master=keys[0])
+    owners = np.repeat(np.arange(len(people)), list(map(len, people)))
+    refs = np.frombuffer(b"".join(refs or refs_of(people)), np.uint8).reshape(-1, 16)
+    return Vectors(sketches, owners, refs, layout_of(schema), keys)
+
+
+def tags_of(schema, people, **options):
+    return vectors_of(schema, people, **options).of(np.arange(len(people))).view("<u4")
+
+
+def by_reference(schema, people, refs, keys):
+    attributes = {name: attribute.name for name, attribute in attributes_of(schema).items()}
+    sketched = {
+        ref: [reference.sketch(dict(zip(schema.fields, row, strict=True)), schema, attributes, keys[0]) for row in rows]
+        for ref, rows in zip(refs, people, strict=True)
+    }
+    vectors, pairs, counts = reference.upload(sketched, layout_of(schema), *keys)
+    return [vectors[ref] for ref in refs], {"pairs": pairs, "counts": counts}
+
+
+def by_product(schema, people, refs, keys):
+    vectors = vectors_of(schema, people, keys, refs)
+    return [row.tobytes() for row in vectors.of(np.arange(len(people)))], vectors.histogram.model_dump(mode="json")
+
+
+@settings(max_examples=8)
+@given(schemas())
+def test_recipes_equal_the_specification(schema):
+    layout = layout_of(schema)
+    assert [(recipe.parts, recipe.mirrored) for recipe in recipes_of(layout)] == reference.recipes(layout)
+    assert [recipe.weight for recipe in recipes_of(layout)] == [reference.weight_of(layout, n) for n in range(256)]
+
+
+@settings(max_examples=40)
+@given(schemas(), st.data())
+def test_sketches_equal_the_specification(schema, data):
+    row = st.tuples(*(st.none() | CLEANED[field.kind] for field in schema.fields.values()))
+    rows = data.draw(st.lists(row, min_size=1, max_size=4))
+    for values, sketch in zip(rows, encode(schema, *rows), strict=True):
+        fields = reference.sketch(dict(zip(schema.fields, values, strict=True)), schema, ATTRIBUTES, MASTER)
+        assert sketch.tobytes() == b"".join(b"".join(parts) + b"\1" if parts else bytes(32) for parts in fields)
+
+
+@pytest.mark.parametrize(("seed", "count", "required"), [(0, 1, False), (1, 70, False), (2, 50, True)])
+def test_an_upload_equals_the_specification(seed, count, required):
+    schema = Schema(encoding=MATCH_KEYS, fields=FOUR.fields | {"dob": {"kind": "date", "required": required}})
+    people = awkward_people(seed, count)
+    arguments = schema, people, refs_of(people), (MASTER, REF_KEY)
+    assert by_product(*arguments) == by_reference(*arguments)
+
+
+@pytest.mark.parametrize("case", VECTORS["cases"], ids=lambda case: case["name"])
+def test_published_vectors(case):
+    schema = Schema.model_validate(case["schema"])
+    assert layout_of(schema).model_dump(mode="json") == case["layout"]
+    for slot, recipe in case["recipes"].items():
+        assert json.loads(json.dumps(recipes_of(layout_of(schema))[int(slot)]._asdict())) == recipe
+    people, refs = ([person[key] for person in case["people"]] for key in ("variants", "ref"))
+    arguments = (
+        schema,
+        people,
+        list(map(bytes.fromhex, refs)),
+        [bytes.fromhex(VECTORS[k]) for k in ("master", "ref_key")],
+    )
+    expected = [base64.b64decode(person["vector"]) for person in case["people"]], case["histogram"]
+    assert by_product(*arguments) == by_reference(*arguments) == expected
+
+
+@pytest.mark.parametrize("kind", ["one surname", "one person", "awkward"])
+def test_no_slot_repeats_a_value_or_favours_a_bit(kind):
+    rng = Random(0)
+    people = {
+        "one surname": lambda: [[stranger(rng, "smith")] for _ in range(2000)],
+        "one person": lambda: [[stranger(rng)]] * 2000,
+        "awkward": lambda: awkward_people(0, 2000),
+    }[kind]()
+    tags = np.sort(tags_of(FOUR, people), axis=0)
+    assert np.count_nonzero(tags[1:] == tags[:-1]) <= 2  # chance gives 0.12
+    assert np.abs(np.unpackbits(tags.view(np.uint8), axis=1).mean(axis=0) - 0.5).max() < 0.06  # 5.4 deviations
+
+
+def test_dummies_are_repeatable_and_one_owners_own():
+    people = [[["ada", "okafor", "19500324", None]]]
+    ours, again, theirs = (tags_of(FOUR, people, keys=(MASTER, key))[0] for key in (REF_KEY, REF_KEY, bytes(32)))
+    assert np.array_equal(ours, again)
+    street = sorted(FOUR.fields).index("street")
+    is_real = [street not in dict(recipe.parts) for recipe in recipes_of(layout_of(FOUR))]
+    assert (ours == theirs).tolist() == is_real
+    assert 0 < sum(is_real) < 256
+
+
+def test_the_order_of_the_file_changes_nothing():
+    people = awkward_people(3, 200)
+    assert np.array_equal(tags_of(FOUR, people)[::-1], tags_of(FOUR, people[::-1], refs=refs_of(people)[::-1]))
+
+
+def test_variants_and_duplicates_do_not_cancel_each_other():
+    ada, crowd = ["ada", "okafor", "19500324", "7 mill lane"], [[stranger(Random(seed))] for seed in range(100)]
+    partner = tags_of(FOUR, [[ada]], keys=(MASTER, bytes(32)))
+    alone = tags_of(FOUR, [[ada], *crowd])[0] == partner[0]
+    assert alone.sum() > 240
+    assert np.array_equal(tags_of(FOUR, [[ada, ada], *crowd])[0] == partner[0], alone)
+    thrice = tags_of(FOUR, [[ada], [ada], [ada], *crowd])[:3] == partner
+    assert np.array_equal(thrice.sum(axis=0), alone)
+    assert thrice.sum(axis=1).min() > 30
+
+
+def test_a_large_files_histogram_is_of_a_sample(monkeypatch):
+    people = awkward_people(4, 1500)
+    whole = vectors_of(FOUR, people).histogram
+    monkeypatch.setattr(uniqueness, "_SAMPLED_HOLDERS", 400)
+    sampled = vectors_of(FOUR, people).histogram
+    assert sampled.pairs < 0.7 * whole.pairs
+    assert sum(sampled.counts) / sampled.pairs == pytest.approx(sum(whole.counts) / whole.pairs, rel=0.1)
