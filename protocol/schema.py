@@ -135,6 +135,8 @@ class FieldSpec(_Table):
     @model_validator(mode="before")
     @classmethod
     def _from_bare_kind(cls, value: Any) -> Any:
+        if value in (Profile.MATCH_KEYS, {"profile": Profile.MATCH_KEYS}):  # written at the end of a file
+            raise ValueError(f'this is no field; put the line [encoding], and then profile = "{Profile.MATCH_KEYS}"')
         return {"kind": value} if isinstance(value, str) else value
 
     @model_validator(mode="after")

@@ -15,7 +15,7 @@ from data_owner.api.managing import Project, describe
 from data_owner.client.address import checked_address
 from data_owner.client.routes import check_health
 from data_owner.client.transport import Transport
-from data_owner.errors import ProjectEndedError
+from data_owner.errors import MismatchError, ProjectEndedError
 from data_owner.home.folder import Home
 from data_owner.keys.invitation import Agreement, parse_invitation
 from data_owner.output import invitation_files
@@ -137,6 +137,7 @@ def join(
 ) -> Project:
     """Accept an invitation, given as text, and do this owner's part of the key agreement. It is safe to call again."""
     offer = parse_invitation(invitation)
+    _refuse_another_layout(Agreement.model_validate_json(offer.agreement))
     address = checked_address(offer.server, ca_file, allow_http=allow_http)
     own, reporter = Home(Path(home), passphrase), Reporter(PYTHON.notes(on_note))
     own.create()
@@ -160,6 +161,19 @@ def join(
                 handshake.confirm(session, session.schema, master)  # lets the inviter upload without waiting for us
         _offer_protection(session, passphrase)
         return describe(session)
+
+
+def _refuse_another_layout(agreement: Agreement) -> None:
+    """An owner is shown the schema, but its tags follow the layout in the terms. So the one must give the other."""
+    if agreement.terms.match_keys and agreement.record_schema:
+        from data_owner.records.schemes.match_keys.layout import layout_of  # loads the table library
+
+        if agreement.terms.match_keys != layout_of(agreement.record_schema):
+            raise MismatchError(
+                "The match keys in this invitation's terms are not those of its schema. It was altered, or made by a "
+                "release that encodes differently. Nothing was sent. Use the same release, and ask for a new one.",
+                code="layout-differs",
+            )
 
 
 def _as_typed(text: str) -> str:

@@ -95,13 +95,10 @@ def _match_keys(terms: Terms) -> Iterator[Line]:
     yield "Threshold", "chosen from what strangers score in the owners' own files"
     yield "Search", "a join of the slots"
     yield "People", f"at most {terms.max_records:,} from each owner"
-    size = f"{terms.filter_bytes:,} bytes"
-    yield (
-        "Encodings",
-        f"one vector of match keys for each person, of {size}; variants in it: at most {terms.max_variants}",
-    )
+    yield "Encodings", f"one vector of match keys for each person, of {terms.filter_bytes:,} bytes"
+    yield "Variants", f"at most {terms.max_variants} for each person, which share that vector"
     if terms.standing:
-        yield "", "every submission of records has all of its owner's people again"
+        yield "Top-ups", "every submission of records has all of its owner's people again"
 
 
 def _filters(terms: Terms) -> Iterator[Line]:

@@ -5,7 +5,8 @@ import polars as pl
 import pytest
 
 import data_owner
-from data_owner import InputError, UnreachableError
+from data_owner import InputError, MismatchError, UnreachableError
+from data_owner.keys.invitation import parse_invitation
 from protocol.match_keys.layout import SLOTS
 from protocol.wire import unpack
 from tests.data_owner.records.inspection.crowds import admissions, crowd, run, saved
@@ -103,6 +104,15 @@ def test_terms_of_filters_are_refused_before_a_project_is_made(owners, relay):
         with pytest.raises(InputError, match=f"leave out: {term}"):
             owners.invite(schema=schema, **{"threshold": None, term: value})
     assert not relay.requests
+
+
+def test_an_invitation_whose_layout_is_not_its_schemas_is_refused(owners):
+    schema = {"encoding": {"profile": "match-keys"}, "fields": FIELDS}
+    invitation = parse_invitation(owners.invite(schema=schema, threshold=None))
+    altered = invitation.agreement.replace('"required":false', '"required":true', 1)
+    with pytest.raises(MismatchError, match="not those of its schema"):
+        owners.join(invitation.model_copy(update={"agreement": altered}).to_text())
+    assert not owners.joiner.home.exists()
 
 
 def test_three_owners_get_one_key_for_each_person(tmp_path, server):
