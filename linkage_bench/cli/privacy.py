@@ -1,4 +1,4 @@
-"""`linkage-bench privacy`: our own encodings under frequency and graph-matching attacks."""
+"""`linkage-bench privacy`: our own encodings under attacks by frequency, graph matching and patterns."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -22,16 +22,16 @@ def privacy(
 ) -> None:
     """Measure, on generated people only, whom a linkage unit could name without the key, beside the F1 of the links."""
     from linkage_bench.privacy.plot import write_plot
-    from linkage_bench.privacy.study import ATTACKS, ENCODINGS, FILES, study, study_frequencies
+    from linkage_bench.privacy.study import ATTACKS, ENCODINGS, FILES, WITH_KNOWN, study, study_frequencies
 
     kinds, encodings = _chosen(files, FILES, "--files"), _chosen(encoding, ENCODINGS, "--encoding")
     out.parent.mkdir(parents=True, exist_ok=True)
-    _head(["files", "encoding"], ["on the list", "blind guess", *ATTACKS, "identified", "F1"])
+    _head(["files", "encoding"], ["on the list", "blind guess", *ATTACKS, "identified", WITH_KNOWN, "F1"])
     findings = []
     for found in study(records, repeats, usable_cores(), kinds, encodings):
         findings.append(found)
-        shares = map(_percent, (found.named_blindly, *map(found.named.get, ATTACKS), found.identified))
-        _row(found.files, found.encoding, f"{found.overlap:.0%}", *shares, f"{found.f1:.3f}")
+        shares = found.named_blindly, *map(found.named.get, ATTACKS), found.identified, found.named.get(WITH_KNOWN)
+        _row(found.files, found.encoding, f"{found.overlap:.0%}", *map(_percent, shares), f"{found.f1:.3f}")
     write_plot(findings, out)
     if large:
         typer.echo(f"\n{large:,} people:\n")

@@ -1,4 +1,4 @@
-"""Graph matching by embeddings, after Schäfer, Armknecht and Heng (ACM CCS 2024).
+"""Graph matching by embeddings, after Schäfer, Armknecht and Heng (ACSAC 2024).
 
 The similarities among encoded records hardly depend on the key. So if each similarity graph is embedded, which means
 that every record becomes a point and similar records lie close, then the attacked file and the attacker's list form

@@ -49,9 +49,11 @@ class Trial:
     @cached_property
     def with_errors(self) -> pl.DataFrame:
         """Everybody as the second owner has them."""
-        rng, kinds = Random(self._seed), tuple(ErrorKind)
-        rows = self._raw.iter_rows(named=True)
-        return _cleaned(pl.DataFrame([corrupt(person, _ERROR_RATE, kinds, rng) for person in rows]))
+        return _with_errors(self._raw, Random(self._seed))
+
+    def imitate_errors(self, listed: PopulationList) -> pl.DataFrame:
+        """The list with errors of the second owner's kinds and rate, but not with the same ones."""
+        return _with_errors(self._raw[listed.identities], Random(f"attacker {self._seed}"))
 
     def population_list(self, overlap: float) -> PopulationList:
         """A list as long as the attacked file, with that share of its people, and strangers for the rest."""
@@ -63,9 +65,15 @@ class Trial:
         """A key that is this holder's alone."""
         return hashlib.sha256(f"{whose} {self._seed}".encode()).digest()
 
-    def share_named(self, guesses: Names) -> float:
-        """The share of the attacked people whose one guess is their given name or their surname."""
-        return float((self._names[: self.count] == guesses[:, None]).any(axis=1).mean())
+    def known_people(self, listed: PopulationList, share: float) -> tuple[Matches, Matches]:
+        """That share of the attacked records, drawn from those who are on the list, and their rows in it."""
+        rows = np.flatnonzero(listed.identities < self.count)[: round(share * self.count)]
+        return listed.identities[rows], rows
+
+    def share_named(self, guesses: Names, known: Matches | None = None) -> float:
+        """The share of the attacked people, but for the `known`, whose one guess is their given name or surname."""
+        is_named = (self._names[: self.count] == guesses[:, None]).any(axis=1)
+        return float((is_named if known is None else np.delete(is_named, known)).mean())
 
     def share_identified(self, listed: PopulationList, matches: Matches) -> float:
         """The share of the attacked people who are matched to their own entry in the list."""
@@ -75,6 +83,11 @@ class Trial:
 def schema_of(fields: tuple[str, ...], **encoding: object) -> Schema:
     """A schema for these of the generated people's fields, with these settings under `[encoding]`."""
     return Schema.model_validate({"encoding": encoding, "fields": {field: KINDS[field] for field in fields}})
+
+
+def _with_errors(raw: pl.DataFrame, rng: Random) -> pl.DataFrame:
+    rows, kinds = raw.iter_rows(named=True), tuple(ErrorKind)
+    return _cleaned(pl.DataFrame([corrupt(person, _ERROR_RATE, kinds, rng) for person in rows]))
 
 
 def _cleaned(raw: pl.DataFrame) -> pl.DataFrame:

@@ -3,17 +3,25 @@ import polars as pl
 import pytest
 from typer.testing import CliRunner
 
+from data_owner.records.schemes import scheme_of
+from data_owner.records.schemes.match_keys import uniqueness
+from data_owner.records.schemes.match_keys.layout import layout_of
+from data_owner.records.schemes.match_keys.tags import Tagger
 from data_owner.records.schemes.v2.encoding.encoder import Encoder
 from linkage_bench.cli import app
+from linkage_bench.in_process import upload_of
 from linkage_bench.people import DEFAULT_FIELDS
 from linkage_bench.privacy import groups
 from linkage_bench.privacy.embedding import match_embeddings
-from linkage_bench.privacy.frequency import guess_names
+from linkage_bench.privacy.frequency import guess_blindly, guess_names
 from linkage_bench.privacy.neighbourhoods import match_neighbourhoods
+from linkage_bench.privacy.study import WITH_KNOWN, attack_patterns
 from linkage_bench.privacy.trial import Trial, schema_of
-from linkage_bench.privacy.views import FilterView
+from linkage_bench.privacy.views import FilterView, MatchKeyView
 from protocol.errors import InputError
+from protocol.match_keys.layout import SLOTS
 from protocol.schema import Schema
+from protocol.terms import Terms
 
 SURNAMES = {"okafor": 0.4, "lindqvist": 0.25, "baptiste": 0.15, "wu": 0.1, "szymczak": 0.06, "haddad": 0.04}
 
@@ -33,7 +41,23 @@ def named_by_frequency(find, fields, **encoding):
 
 def views(trial, listed, schema):
     sides = (trial.attacked, "owners"), (listed.people, "attacker")
-    return (FilterView(people, schema, trial.key(whose), 1) for people, whose in sides)
+    return (
+        FilterView(scheme_of(schema).encoder(schema, trial.key(whose)).encode(people), 1) for people, whose in sides
+    )
+
+
+def uploaded_tags(people, schema, key, owner):
+    sketches, terms = scheme_of(schema).encoder(schema, key).encode(people), Terms(**scheme_of(schema).terms(schema))
+    return upload_of(sketches, None, terms, key, owner).records.view("<u4")
+
+
+def tags_without_dummies(people, schema, key, _owner):
+    tagger, columns = Tagger(layout_of(schema), key), scheme_of(schema).encoder(schema, key).encode(people).T
+    return np.column_stack([tagger.values(slot, columns) for slot in range(SLOTS)]).astype(np.uint32)
+
+
+def match_key_view(tags_of, people, others, schema, key):
+    return MatchKeyView(tags_of(people, schema, key, "first"), tags_of(others, schema, key, "second"), schema, 1)
 
 
 def test_names_of_very_different_frequencies_are_found_without_the_key():
@@ -78,6 +102,46 @@ def test_embeddings_identify_nearly_everybody_from_plain_filters():
     assert trial.share_named(listed.names[matches, 0]) >= trial.share_identified(listed, matches) > 0.95
 
 
+@pytest.mark.parametrize(("tags_of", "least", "most"), [(tags_without_dummies, 0.8, 1), (uploaded_tags, 0, 0.45)])
+def test_frequency_and_graph_matching_name_people_from_match_keys_only_without_dummies(tags_of, least, most):
+    schema, rng = schema_of(("surname", "postcode"), profile="match-keys"), np.random.default_rng(0)
+    names = rng.choice(len(SURNAMES), 900, p=list(SURNAMES.values()))
+    codes = rng.integers(10**4, 10**5, 900).astype(str)
+    people, order = pl.DataFrame({"surname": np.array(list(SURNAMES))[names], "postcode": codes}), rng.permutation(900)
+    seen = match_key_view(tags_of, people, people, schema, bytes(32))
+    own = match_key_view(tags_of, people[order], people[order], schema, bytes(range(32)))
+    ways = zip(seen.groups, own.groups, strict=True)
+    assert least < max((guess_names(*way, names[order, None], 900) == names).mean() for way in ways) <= most
+    assert least < (names[order][match_embeddings(seen.embedding, own.embedding)] == names).mean() <= most
+
+
+def test_shared_slots_put_relatives_next_to_each_other():
+    trial, schema = Trial(400, strangers=0, households=0.5, seed=0), schema_of(DEFAULT_FIELDS, profile="match-keys")
+    seen = match_key_view(tags_without_dummies, trial.attacked, trial.with_errors, schema, trial.key("owners"))
+    streets = trial.attacked["street"]
+    is_same = streets.gather(seen.graph.neighbours[:, 0]) == streets
+    assert is_same.filter(streets.is_duplicated()).mean() > 0.9
+
+
+def test_patterns_beat_a_blind_guess_if_no_slot_is_closed_and_known_people_help(monkeypatch):
+    monkeypatch.setattr(uniqueness, "_MOST_SHARED", 100)
+    trial, schema = Trial(3000, strangers=0, households=0, seed=0), schema_of(DEFAULT_FIELDS[:3], profile="match-keys")
+    listed = trial.population_list(1)
+    seen = match_key_view(uploaded_tags, trial.attacked, trial.attacked, schema, trial.key("owners"))
+    _, named = attack_patterns(trial, seen, listed, schema, 1)
+    assert named[WITH_KNOWN] > named["patterns"] > trial.share_named(guess_blindly(listed.names, 3000)) + 0.01
+
+
+def test_known_people_are_on_the_list_and_left_out_of_the_score():
+    trial = Trial(400, strangers=200, households=0, seed=0)
+    listed = trial.population_list(0.5)
+    records, rows = trial.known_people(listed, 0.25)
+    assert trial.attacked[records].equals(listed.people[rows])
+    guesses = np.full(400, -1)
+    guesses[records] = listed.names[rows, 0]
+    assert (trial.share_named(guesses), trial.share_named(guesses, records)) == (0.25, 0)
+
+
 def test_the_command_prints_both_tables_and_plots(tmp_path):
     choice = ["--files", "households", "--encoding", "salted", "--records", "200", "--large", "200"]
     result = CliRunner().invoke(app, ["privacy", "--out", str(tmp_path / "privacy.png"), *choice])
@@ -86,6 +150,15 @@ def test_the_command_prints_both_tables_and_plots(tmp_path):
     assert 0.8 < float(rows[0][-1]) <= 1
     assert len(rows) == 3
     assert (tmp_path / "privacy.png").read_bytes()[1:4] == b"PNG"
+
+
+def test_match_keys_face_every_attack_and_link(tmp_path):
+    choice = ["--files", "three fields", "--encoding", "match-keys", "--records", "200", "--large", "200"]
+    result = CliRunner().invoke(app, ["privacy", "--out", str(tmp_path / "privacy.png"), *choice])
+    *rows, large = (line.strip("| ").split(" | ") for line in result.stdout.splitlines() if "match-keys" in line)
+    assert [[cell[-1:] for cell in row[2:-1]] for row in rows] == [["%"] * 8] * 2
+    assert 0.9 < float(rows[0][-1]) <= 1
+    assert len(large) == 3
 
 
 def test_an_unknown_encoding_is_refused_with_the_choices(tmp_path):
