@@ -45,6 +45,8 @@ def create_project(transport: Transport, api_key: str, terms: Terms) -> Created:
 
 def _way_round(terms: Terms) -> str:
     """How to get terms that release 1 knows. Encoding 2 brings variants and calibration, and encoding 1 neither."""
+    if terms.match_keys:
+        return ", or use a schema without match keys"
     steps = []
     if terms.filters is Origin.PIVOTLINK and (terms.calibration or terms.max_variants > 1):
         steps.append("make `version = 1` the first line of the schema, in place of any other version")

@@ -38,7 +38,7 @@ def sent(relay, route):
 
 def test_people_with_several_rows_are_linked_graded_and_told_of_a_wrong_column(owners, relay):
     ours = admissions(PEOPLE[:200])
-    terms = meet(owners, ours, PEOPLE[50:250].with_columns(pl.col("postcode").reverse()), grades=True).terms
+    terms = meet(owners, ours, PEOPLE[50:250].with_columns(postcode=pl.col("surname").reverse()), grades=True).terms
     inviter, joiner = owners
     result, _ = link_in_turn(owners, person_column="MRN")
 
