@@ -1,1 +1,1 @@
-"""Linking by match keys: from the slots that people share, `cutting` finds the threshold and `linking` the links."""
+"""Linking by match keys: `linking` makes the links, less the `relatives`, at the threshold from `cutting`."""

@@ -12,6 +12,7 @@ from linkage_unit.matching.join import patterns_of
 from linkage_unit.matching.judging import FEWEST_LINKS
 from linkage_unit.matching.kernels.bits import Packed, Rows, Words
 from linkage_unit.matching.match_keys.cutting import choose_cut
+from linkage_unit.matching.match_keys.relatives import agree_personally, find_relatives
 from linkage_unit.matching.solving import greedy_places
 from linkage_unit.matching.work import Work
 from protocol.match_keys.agreement import agreeing_fields, levels, lowest_score, score, total_weight
@@ -49,6 +50,8 @@ def match(
         raise ValueError("Match keys cannot be linked without both owners' histograms.")
     ours, theirs, patterns = patterns_of(runner(JOIN, left, right, work.scope("join", stop=0.9)).hits)
     scores = score(patterns, layout)
+    relatives = find_relatives(patterns, scores, greedy_places(ours, theirs, scores), layout)
+    scores[relatives.pairs] = 0
     kept = np.flatnonzero(scores)
     ours, theirs, scores, level = ours[kept], theirs[kept], scores[kept], levels(scores[kept])
     is_link = np.zeros(len(kept), np.bool_)
@@ -58,6 +61,7 @@ def match(
     above = np.flatnonzero(level >= cut.level)
     agrees, total = agreeing_fields(patterns.take(kept[above], axis=1), layout), total_weight(layout)
     is_few = sum(field.entropy for field in layout.fields) / 10 < log2(max(len(left), len(right))) + _ENOUGH_BITS
+    doubts = {Caveat.FEW_FIELDS: is_few, Caveat.RELATIVES: relatives.left_in or len(relatives.pairs)}
     work.report(1)
     return Matches(
         left=ours[above],
@@ -65,20 +69,13 @@ def match(
         scores=scores[above] / total,
         threshold=min(1.0, float(lowest_score(np.array(cut.level))) / total),
         is_link=is_link[above],
-        is_sure=(level[above] >= cut.clear) & _are_no_relatives(agrees, layout) & (not is_few),
+        is_sure=(level[above] >= cut.clear) & agree_personally(agrees, layout) & (not is_few),
         agreeing=agrees[:, is_link[above]].sum(axis=1),
-        false_links=cut.false_links,
-        caveats=(Caveat.FEW_FIELDS,) if is_few and len(above) else (),
+        false_links=min(cut.false_links + relatives.left_in, float(is_link[above].sum())),
+        caveats=tuple(caveat for caveat, applies in doubts.items() if applies and len(above)),
     )
 
 
 def field_agreement(agreeing: NDArray[np.integer], links: int) -> tuple[float, ...] | None:
     """The share of the links in which each field agrees: coarse, and of many links, so that it shows no one link's."""
     return tuple((np.round(_STEPS * agreeing / links) / _STEPS).tolist()) if links >= FEWEST_LINKS else None
-
-
-def _are_no_relatives(agrees: NDArray[np.bool_], layout: Layout) -> NDArray[np.bool_]:
-    """Whether the personal fields all agree, but for any that hardly ever does because one file lacks it."""
-    personal = agrees[[field.personal for field in layout.fields]]
-    in_use = personal[_STEPS * personal.sum(axis=1) >= agrees.shape[1]]
-    return np.asarray(in_use.all(axis=0) & (len(in_use) > 0 or not len(personal)))

@@ -158,3 +158,11 @@ def test_match_keys_are_not_linked_without_histograms():
     left, right = uploads(FOUR, crowd(0, 3), crowd(0, 3))
     with pytest.raises(ValueError, match="histograms"):
         link(left.records, right.records, terms_of(FOUR), threads=1)
+
+
+def test_spouses_in_different_files_are_not_linked_and_the_owners_are_warned():
+    left = crowd(0, 300)
+    spouses = [[other[0], own[1], other[2], own[3]] for own, other in zip(left[250:], crowd(1, 50), strict=True)]
+    links = link_uploads(*uploads(FOUR, left, [*left[:250], *spouses]), terms_of(FOUR), threads=1)
+    assert 250 <= len(links.left) <= 255
+    assert links.outcome.caveats == ("relatives",)

@@ -18,7 +18,10 @@ from protocol.match_keys.recipes import MINHASHES, WHOLE
 _SEARCHED_SLOTS = 32  # duplicates share a third of their slots or more, so hardly any share none of these
 _STRONG_SLOTS = 64  # at least so many are drawn from, however large the file
 _SLOT_MARGIN = 2  # bits beyond the file's size, so that few strangers share a searched slot
-_MARGIN = 7  # bits of evidence beyond the file's size: fewer than 1% of people have such a stranger in it
+# Bits of evidence beyond the file's size. With a margin of m, about one person in 2**m has such a stranger in the file.
+# So the first is safe in any file, and a later one if the file has twice as many duplicates as that.
+_MARGINS = (7, 6, 5, 4, 3)
+_SHARP = 70  # the entropy of a MinHash in a field such as a date, of whose few tokens a typing error spoils most
 _AT_ONCE = 2**16  # pairs of rows
 
 
@@ -35,12 +38,25 @@ def find_holders(tagger: Tagger, columns: Columns, people: Numbers) -> Numbers:
     pairs = sorted_keys(np.concatenate(found))
     ones, others = np.divmod(pairs[np.diff(pairs, prepend=-1) != 0], 1 << ROW_BITS)
 
-    is_duplicate = np.empty(len(ones), np.bool_)
+    margins = np.empty(len(ones))
     for start in range(0, len(ones), _AT_ONCE):
         block = slice(start, start + _AT_ONCE)
-        sides = (columns.take(rows[block], axis=1) for rows in (ones, others))
-        is_duplicate[block] = _evidence(tagger.layout, *sides) >= log2(count) + _MARGIN
-    return _components(count, people[ones[is_duplicate]], people[others[is_duplicate]])
+        one, other = (columns.take(rows[block], axis=1) for rows in (ones, others))
+        bits = np.maximum(*(_evidence(tagger.layout, one, each) for each in (other, _swapped(tagger.layout, other))))
+        margins[block] = bits - log2(count)
+
+    for margin in _MARGINS:
+        holders = _components(count, people[ones[margins >= margin]], people[others[margins >= margin]])
+        if np.count_nonzero(holders != np.arange(count)) * 2 ** (margin - 1) < 2 * count:
+            break
+    return holders
+
+
+def _swapped(layout: Layout, columns: Columns) -> Columns:
+    places = list(range(len(layout.fields)))
+    if names := layout.swappable:
+        places[names[0]], places[names[1]] = names[::-1]
+    return columns.reshape(len(places), FIELD_BYTES, -1)[places].reshape(columns.shape)
 
 
 def _evidence(layout: Layout, ones: Columns, others: Columns) -> NDArray[np.float64]:
@@ -52,7 +68,7 @@ def _evidence(layout: Layout, ones: Columns, others: Columns) -> NDArray[np.floa
         in_both, equal = (one[PRESENT] & other[PRESENT]).astype(np.bool_), one == other
         share = equal[:MINHASHES].mean(axis=0) if field.minhash_entropy else equal[WHOLE:].all(axis=0)
         if field.personal or field.required:
-            is_possible &= ~in_both | (100 * share >= field.alike)
+            is_possible &= ~in_both | ((200 if field.minhash_entropy >= _SHARP else 100) * share >= field.alike)
             has_personal |= in_both
         bits += in_both * np.maximum(2 * share - 1, -1 if field.personal else 0) * field.entropy / 10
     return np.where(is_possible & has_personal, bits, 0)

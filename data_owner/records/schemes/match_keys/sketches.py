@@ -77,10 +77,10 @@ class _Field:
 
 
 def _date_tokens(values: list[str]) -> Tokens:
-    """Encoding 1's tokens, but for those of an unknown part."""
+    """Encoding 1's tokens, but for those of an unknown part. Registers write 1 January for an unknown birthday."""
     digits = characters(values) - ord("0")
     month, day = digits[:, 4] * 10 + digits[:, 5], digits[:, 6] * 10 + digits[:, 7]
-    has_month = month != 0
+    has_month = (month != 0) & ((month != 1) | (day != 1))
     has_day = has_month & (day != 0)
     known = [np.ones_like(has_day), has_month, has_day, has_month, has_day, has_day, has_day]
     return np.where(np.column_stack(known), tokeniser(FieldSpec(kind=Kind.DATE), Profile.DEFAULT)(values), 0)

@@ -12,15 +12,15 @@ import polars as pl
 from numpy.typing import NDArray
 
 from data_owner.records.schemes.match_keys.runs import ROW_BITS, Numbers, Runs, find_runs, sorted_keys
+from data_owner.records.schemes.match_keys.strangers import SAMPLED_HOLDERS, histogram_of
 from data_owner.records.schemes.match_keys.tags import Columns, Dummies, Tagger, Values
-from protocol.match_keys.agreement import BAND, BANDS, levels, score
-from protocol.match_keys.layout import SLOTS, Histogram, Layout
+from protocol.match_keys.agreement import BAND
+from protocol.match_keys.layout import SLOTS, Histogram
 
 # Once two people are linked, a slot in which they do not agree hints that they have a common name or street. So a slot
 # in which more than this percentage of the rows share their value is closed, and has dummies for everybody.
 _MOST_SHARED = 40
 _FEW = 10  # rows that do not count towards it, so that one family does not close the slots of a short file
-_SAMPLED_HOLDERS = 100_000  # whose strangers are counted. At a million people, a count then stands for about 3 links
 
 
 class File(NamedTuple):
@@ -49,7 +49,7 @@ def find_usable(
         for first in range(0, SLOTS, BAND):  # a band at a time, so that Ctrl-C need not wait for all
             strangers += pool.map(examine, range(first, first + BAND))
             on_progress(len(strangers) / SLOTS)
-    return usable, _histogram(strangers, int(file.holders[-1]) + 1, tagger.layout)
+    return usable, histogram_of(strangers, int(file.holders[-1]) + 1, _mistyped(file), tagger.layout)
 
 
 def _cancel(runs: Runs, file: File, is_usable: NDArray[np.bool_], values: Values, dummies: Dummies) -> Numbers:
@@ -71,7 +71,7 @@ def _cancel(runs: Runs, file: File, is_usable: NDArray[np.bool_], values: Values
     own_rows = rows[np.arange(len(run)) + (starts[own] - np.cumsum(lengths) + lengths)[run]]
     is_usable[own_rows] = _is_drawn(own_rows, run, file, values, dummies)
 
-    changes = np.flatnonzero(goes_on & (holders[1:] != holders[:-1]) & (holders[:-1] < _SAMPLED_HOLDERS))
+    changes = np.flatnonzero(goes_on & (holders[1:] != holders[:-1]) & (holders[:-1] < SAMPLED_HOLDERS))
     run = np.searchsorted(starts, changes, "right") - 1
     one, other = holders[changes], holders[changes + 1]
     are_alone = (holders[starts[run]] == one) & (holders[lasts[run]] == other)
@@ -92,12 +92,11 @@ def _is_drawn(rows: Numbers, run: Numbers, file: File, values: Values, dummies: 
     return np.asarray(rank == drawn[run])
 
 
-def _histogram(strangers: list[Numbers], holders: int, layout: Layout) -> Histogram:
-    pairs = sorted_keys(np.concatenate(strangers))
-    pairs = pairs[np.diff(pairs, prepend=-1) != 0]
-    patterns = np.zeros((BANDS, len(pairs)), np.uint16)
-    for slot, own in enumerate(strangers):
-        patterns[slot // BAND, np.searchsorted(pairs, own)] |= 1 << slot % BAND
-    scores, sampled = score(patterns, layout), min(holders, _SAMPLED_HOLDERS)
-    counts = np.bincount(levels(scores[scores > 0]))
-    return Histogram(pairs=sampled * holders - sampled * (sampled + 1) // 2, counts=tuple(counts.tolist()))
+def _mistyped(file: File) -> int:
+    """How many people are an earlier one's duplicate, but differ from their holder's first person."""
+    later = np.flatnonzero((np.diff(file.people) != 0) & (np.diff(file.holders) == 0)) + 1
+    firsts = np.searchsorted(file.holders, file.holders[later])
+    differs = np.zeros(len(later), np.bool_)
+    for column in file.columns:
+        differs |= column.take(later) != column.take(firsts)
+    return int(differs.sum())

@@ -102,6 +102,8 @@ def level(score):
 
 
 def tokens(value, field, attribute):
+    if field.kind == "date" and value[4:] == "0101":
+        return [v1.literal(f"y{value[:4]}")]
     if field.kind == "date" and "00" in (value[4:6], value[6:]):
         with_month = [f"t{value[2]}{value[4:6]}", f"u{value[3]}{value[4:6]}"] if value[4:6] != "00" else []
         return list(map(v1.literal, [f"y{value[:4]}", *with_month]))
@@ -162,7 +164,7 @@ def evidence(one, other, layout):
             share = sum(equal[:28]) / 28 if field.minhash_entropy else equal[WHOLE]
             if field.personal or field.required:
                 has_personal = True
-                if 100 * share < field.alike:
+                if 100 * share < (field.alike / 2 if field.minhash_entropy >= 70 else field.alike):
                     return 0
             bits += max(2 * share - 1, -1 if field.personal else 0) * field.entropy / 10
     return bits * has_personal
@@ -171,12 +173,20 @@ def evidence(one, other, layout):
 def holders_of(sketches, rows, values, layout, count):
     """For each person, the first of its duplicates."""
     strong = sum(entropy_of(layout, parts) >= 10 * (math.log2(count) + 2) for parts, _ in recipes(layout))
-    holders = list(range(count))
+    bits = {}
     for slot in [255 - turn * (max(strong, 64) // 32) for turn in range(32)]:
         for one, other in (pair for run in runs(rows, values[slot]) for pair in pairwise(run)):
-            if evidence(sketches[one], sketches[other], layout) >= math.log2(count) + 7:
-                first, later = sorted([holders[one[0]], holders[other[0]]])
-                holders = [first if holder == later else holder for holder in holders]
+            swapped = list(sketches[other])
+            for place, source in zip(layout.swappable or (), reversed(layout.swappable or ()), strict=True):
+                swapped[place] = sketches[other][source]
+            bits[one, other] = max(evidence(sketches[one], each, layout) for each in (sketches[other], swapped))
+    for margin in (7, 6, 5, 4, 3):
+        holders = list(range(count))
+        for one, other in (pair for pair in bits if bits[pair] - math.log2(count) >= margin):
+            first, later = sorted([holders[one[0]], holders[other[0]]])
+            holders = [first if holder == later else holder for holder in holders]
+        if count - len(set(holders)) < count / 2 ** (margin - 2):
+            break
     return holders
 
 
@@ -212,5 +222,9 @@ def upload(people, layout, master, ref_key):
             tags = [values[slot][row][0] for row in turns if row in usable]
             vectors[ref] += (tags[0] if tags else dummy(turns[0], slot))[:4]
 
-    counts = Counter(level(points) for slots in strangers.values() if (points := score(layout, slots)))
+    scores = sorted(filter(None, (score(layout, slots) for slots in strangers.values())))
+    for _ in range(sum(sketches[person, 0] != sketches[holder, 0] for person, holder in enumerate(holders)) // 4):
+        if scores and 24 * scores[-1] >= sum(weight_of(layout, slot) for slot in range(256)):
+            scores.pop()
+    counts = Counter(map(level, scores))
     return vectors, math.comb(len(set(holders)), 2), [counts[step] for step in range(max(counts, default=-1) + 1)]

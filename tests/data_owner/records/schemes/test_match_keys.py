@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from data_owner.records.schemes.match_keys import uniqueness
+from data_owner.records.schemes.match_keys import strangers, uniqueness
 from data_owner.records.schemes.match_keys.layout import layout_of
 from data_owner.records.schemes.match_keys.vectors import Vectors
 from data_owner.records.schemes.v2.attributes import attributes_of
@@ -45,7 +45,19 @@ def awkward_people(seed, count):
     while len(people) < count:
         new, old = stranger(rng), rng.choice(people)[0] if people else stranger(rng)
         relative, mistyped = [new[0], old[1], new[2], old[3]], [f"{old[0] or ''}e", *old[1:]]
-        first = rng.choice([new, new, relative, relative, old, mistyped, [*new[:3], None], [None, *new[1:]]])
+        first = rng.choice(
+            [
+                new,
+                new,
+                relative,
+                relative,
+                old,
+                mistyped,
+                [*new[:3], None],
+                [None, *new[1:]],
+                [old[1], old[0], *old[2:]],
+            ]
+        )
         people.append([first, *([*first[:3], stranger(rng)[3]] for _ in range(rng.choice([0, 0, 0, 1, 2])))])
     return people
 
@@ -163,9 +175,11 @@ def test_variants_and_duplicates_do_not_cancel_each_other():
 
 
 def test_a_large_files_histogram_is_of_a_sample(monkeypatch):
-    people = awkward_people(4, 1500)
+    rng = Random(4)
+    people = [[stranger(rng, "smith")] for _ in range(3000)]
     whole = vectors_of(FOUR, people).histogram
-    monkeypatch.setattr(uniqueness, "_SAMPLED_HOLDERS", 400)
+    for module in (uniqueness, strangers):
+        monkeypatch.setattr(module, "SAMPLED_HOLDERS", 800)
     sampled = vectors_of(FOUR, people).histogram
     assert sampled.pairs < 0.7 * whole.pairs
     assert sum(sampled.counts) / sampled.pairs == pytest.approx(sum(whole.counts) / whole.pairs, rel=0.1)
