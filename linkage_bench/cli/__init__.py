@@ -13,6 +13,7 @@ _BENCH_EXTRA = {"faiss", "matplotlib", "scipy", "sklearn"}
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(demo.demo)
 app.command()(quality.people)
+app.command()(quality.workload)
 app.command()(quality.score)
 app.command()(quality.harder)
 app.command()(quality.encode_speed)

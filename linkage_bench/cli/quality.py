@@ -1,4 +1,4 @@
-"""`linkage-bench people`, `score`, `harder` and `encode-speed`: tasks, and the quality of their links."""
+"""`linkage-bench people`, `workload`, `score`, `harder` and `encode-speed`: tasks, and the quality of their links."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,15 +10,22 @@ from linkage_bench.people import DEFAULT_FIELDS, ErrorKind, write_task
 from protocol.errors import InputError
 from protocol.schema import Profile
 
+NewFolder = Annotated[Path, typer.Argument(help="A new or empty folder.")]
+Overlap = Annotated[float, typer.Option(help="The share of the smaller file's people who are in both.")]
 Keys = Annotated[int, typer.Option(min=1, help="Link each task under this many keys, and show the means.")]
 OtherProfile = Annotated[Profile | None, typer.Option(help="Use this profile in place of the schema's [encoding].")]
 
 
+def _require_empty(folder: Path) -> None:
+    if folder.is_dir() and any(folder.iterdir()):
+        raise InputError(f"{folder} is not empty. Name a new folder, so that nothing is overwritten.")
+
+
 def people(
-    out: Annotated[Path, typer.Argument(help="A new or empty folder.")],
+    out: NewFolder,
     left: Annotated[int, typer.Option(help="Rows in left.csv.")] = 8000,
     right: Annotated[int, typer.Option(help="Rows in right.csv.")] = 6000,
-    overlap: Annotated[float, typer.Option(help="The share of the smaller file's people who are in both.")] = 0.6,
+    overlap: Overlap = 0.6,
     error_rate: Annotated[float, typer.Option(help="The chance of an error in each field of right.csv.")] = 0.2,
     error: Annotated[list[ErrorKind] | None, typer.Option(help="Repeat for several.", show_default="all")] = None,
     field: Annotated[
@@ -33,8 +40,7 @@ def people(
     profile: Annotated[Profile, typer.Option(help="The encoding that schema.toml asks for.")] = Profile.DEFAULT,
 ) -> None:
     """Write a task of invented people: left.csv, right.csv, truth.csv and schema.toml."""
-    if out.is_dir() and any(out.iterdir()):
-        raise InputError(f"{out} is not empty. Name a new folder, so that nothing is overwritten.")
+    _require_empty(out)
     write_task(
         out,
         left=left,
@@ -50,6 +56,20 @@ def people(
         common_names=common_names,
         profile=profile,
     )
+
+
+def workload(
+    out: NewFolder,
+    left: Annotated[int, typer.Option(help="Rows in left.csv.")] = 400_000,
+    right: Annotated[int, typer.Option(help="Rows in right.csv.")] = 100_000,
+    overlap: Overlap = 1,
+    seed: int = 2016,
+) -> None:
+    """Write a task like the paper's D5, with its filters as left.npy and right.npy, for the timing commands."""
+    from linkage_bench.search.workload import write_workload
+
+    _require_empty(out)
+    write_workload(out, left=left, right=right, overlap=overlap, seed=seed)
 
 
 def score(

@@ -7,6 +7,7 @@ from pathlib import Path
 from random import Random
 
 from linkage_bench.people.errors import ErrorKind, corrupt
+from linkage_bench.people.plan import Plan, Side
 from linkage_bench.people.population import KINDS, Population
 from protocol.errors import InputError
 from protocol.schema import Profile
@@ -14,6 +15,8 @@ from protocol.schema import Profile
 __all__ = ["DEFAULT_FIELDS", "ErrorKind", "write_csv", "write_schema", "write_task"]
 
 DEFAULT_FIELDS = ("given_name", "surname", "birth_date", "street", "postcode")
+# Larger tasks are drawn from the same distributions with arrays. The figures of link quality stand on smaller ones.
+MOST_ROWS_ONE_BY_ONE = 100_000
 
 
 def write_task(
@@ -41,30 +44,45 @@ def write_task(
     _check(fields, left, right, overlap=overlap, error_rate=error_rate, missing=missing, households=households)
     if not 0 <= duplicates < 1:
         raise InputError("duplicates must be at least 0 and less than 1.")
-    rng = Random(seed)
     in_left, in_right = (rows - int(rows * duplicates) for rows in (left, right))
     in_both = round(min(in_left, in_right) * overlap)
-    people = Population(rng, common_names=common_names, households=households).draw(in_left + in_right - in_both)
+    sides = (
+        Side("left", range(in_left), left, 0),
+        Side("right", range(in_left - in_both, in_left + in_right - in_both), right, error_rate),
+    )
+    plan = Plan(sides, list(dict.fromkeys(fields)), errors, error_rate, missing)
+    rng = Random(seed)
+    population = Population(rng, common_names=common_names, households=households)
+    folder.mkdir(parents=True, exist_ok=True)
+    if left + right <= MOST_ROWS_ONE_BY_ONE:
+        _write_one_by_one(folder, plan, population, rng)
+    else:
+        from linkage_bench.people.bulk import write_in_bulk  # its libraries would slow the start of every command
+
+        write_in_bulk(folder, plan, population, rng.getrandbits(128))
+    write_schema(folder / "schema.toml", fields, profile)
+
+
+def _write_one_by_one(folder: Path, plan: Plan, population: Population, rng: Random) -> None:
+    people = population.draw(plan.people)
     rng.shuffle(people)
 
-    def write_side(name: str, members: range, rows: int, first_copy_rate: float) -> dict[int, list[str]]:
-        entries = [(member, first_copy_rate) for member in members]
-        entries += [(member, error_rate) for member in rng.choices(members, k=rows - len(members))]
+    def write_side(side: Side) -> dict[int, list[str]]:
+        entries = [(member, side.first_copy_rate) for member in side.members]
+        entries += [(member, plan.error_rate) for member in rng.choices(side.members, k=side.repeats)]
         rng.shuffle(entries)
         ids, table = defaultdict(list), []
         for row, (member, rate) in enumerate(entries):
-            record = corrupt({field: people[member][field] for field in fields}, rate, errors, rng)
-            ids[member].append(f"{name[0].upper()}{row}")
-            table.append([ids[member][-1], *("" if rng.random() < missing else value for value in record.values())])
-        write_csv(folder / f"{name}.csv", ["id", *record], table)
+            record = corrupt({field: people[member][field] for field in plan.fields}, rate, plan.errors, rng)
+            ids[member].append(f"{side.id_prefix}{row}")
+            values = ("" if rng.random() < plan.missing else value for value in record.values())
+            table.append([ids[member][-1], *values])
+        write_csv(folder / f"{side.name}.csv", ["id", *plan.fields], table)
         return ids
 
-    folder.mkdir(parents=True, exist_ok=True)
-    left_ids = write_side("left", range(in_left), left, 0)
-    right_ids = write_side("right", range(in_left - in_both, len(people)), right, error_rate)
+    left_ids, right_ids = map(write_side, plan.sides)
     truth = ((a, b) for member, ids in right_ids.items() for a in left_ids.get(member, ()) for b in ids)
     write_csv(folder / "truth.csv", ["left_id", "right_id"], truth)
-    write_schema(folder / "schema.toml", fields, profile)
 
 
 def write_schema(path: Path, fields: Sequence[str], profile: Profile = Profile.DEFAULT) -> None:

@@ -18,7 +18,7 @@ class ErrorKind(StrEnum):
 
 
 # How often each kind occurs, among those that are allowed and can happen to the value.
-_FREQUENCY = {ErrorKind.TYPING: 9, ErrorKind.OCR: 3, ErrorKind.PHONETIC: 4, ErrorKind.SWAP: 2, ErrorKind.MISSING: 2}
+FREQUENCY = {ErrorKind.TYPING: 9, ErrorKind.OCR: 3, ErrorKind.PHONETIC: 4, ErrorKind.SWAP: 2, ErrorKind.MISSING: 2}
 
 
 def _both_ways(pairs: str) -> list[tuple[str, str]]:
@@ -26,8 +26,8 @@ def _both_ways(pairs: str) -> list[tuple[str, str]]:
     return [(a, b) for a, b in halves] + [(b, a) for a, b in halves]
 
 
-_LOOK_ALIKE = _both_ways("m/rn d/cl l/i e/c u/v h/b g/q n/ri o/a w/vv 1/7 3/8 5/6 0/8 4/9")
-_SOUND_ALIKE = _both_ways("ph/f ck/k c/k s/z y/i ee/ea ie/y ou/ow th/t ll/l tt/t nn/n ss/s son/sen ai/ay er/ar")
+LOOK_ALIKE = _both_ways("m/rn d/cl l/i e/c u/v h/b g/q n/ri o/a w/vv 1/7 3/8 5/6 0/8 4/9")
+SOUND_ALIKE = _both_ways("ph/f ck/k c/k s/z y/i ee/ea ie/y ou/ow th/t ll/l tt/t nn/n ss/s son/sen ai/ay er/ar")
 
 
 def _mistype(value: str, kind: Kind, rng: Random) -> str:
@@ -62,8 +62,8 @@ def _swap(person: Person, field: str) -> Person:
 
 _CHANGES: dict[ErrorKind, Callable[[Person, str, Random], Person]] = {
     ErrorKind.TYPING: lambda person, field, rng: {field: _mistype(person[field], KINDS[field], rng)},
-    ErrorKind.OCR: lambda person, field, rng: {field: _confuse(person[field], _LOOK_ALIKE, rng)},
-    ErrorKind.PHONETIC: lambda person, field, rng: {field: _confuse(person[field], _SOUND_ALIKE, rng)},
+    ErrorKind.OCR: lambda person, field, rng: {field: _confuse(person[field], LOOK_ALIKE, rng)},
+    ErrorKind.PHONETIC: lambda person, field, rng: {field: _confuse(person[field], SOUND_ALIKE, rng)},
     ErrorKind.SWAP: lambda person, field, _: _swap(person, field),
     ErrorKind.MISSING: lambda _, field, __: {field: ""},
 }
@@ -75,7 +75,7 @@ def corrupt(person: Person, rate: float, kinds: Sequence[ErrorKind], rng: Random
         if not person[field] or rng.random() >= rate:
             continue
         # Sorting by exponential waiting times is a weighted shuffle.
-        for kind in sorted(kinds, key=lambda kind: rng.expovariate(_FREQUENCY[kind])):
+        for kind in sorted(kinds, key=lambda kind: rng.expovariate(FREQUENCY[kind])):
             changed = person | _CHANGES[kind](person, field, rng)
             if changed != person:
                 person = changed

@@ -5,17 +5,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from data_owner.records.preparation import encode_file
-from data_owner.records.reading import ReadOptions
-from linkage_bench.people import write_task
+import numpy as np
+
 from linkage_bench.search.run import BASELINES, Timing, time_search
+from linkage_bench.search.workload import write_workload
 from linkage_unit.matching.indexes.methods import Tuning
 from linkage_unit.matching.indexes.mtree import build_tree
 from linkage_unit.matching.kernels.bits import Packed, to_words
 from linkage_unit.matching.similarity import Threshold
 from linkage_unit.matching.work import Work
 from protocol.errors import PivotlinkError
-from protocol.schema import Schema
 from protocol.terms import Measure, Method
 
 Workload = tuple[Packed, Packed]
@@ -24,7 +23,6 @@ _THRESHOLD = Threshold(Measure.JACCARD, 0.8)  # the paper's
 _SIZES = (100_000, 200_000, 300_000, 400_000, 500_000, 1_000_000)
 _D5 = 500_000
 _CAPACITIES = (100, 200, 500, 1000, 1500, 2000, 5000)
-_FIELDS = {"given_name": "name", "surname": "name", "birth_date": "date"}
 
 PUBLISHED, OURS = "pivot, as published", "pivot, with our additions"
 
@@ -40,18 +38,13 @@ class Results:
 
 def generate_workloads(scale: float) -> list[Workload]:
     """Four fifths of each set are indexed, and the rest are copies of those with errors, in the paper's encoding."""
-    schema = Schema.model_validate({"encoding": {"profile": "paper"}, "fields": _FIELDS})
     workloads = []
     for size in _SIZES:
         fifth = round(size * scale / 5)
         with TemporaryDirectory() as name:
             folder = Path(name)
-            write_task(folder, left=4 * fifth, right=fifth, overlap=1, error_rate=0.2, seed=size, fields=list(_FIELDS))
-            left, right = (
-                encode_file(folder / f"{side}.csv", schema, bytes(32), ReadOptions(), max_variants=1)
-                for side in ("left", "right")
-            )
-        workloads.append((left.filters, right.filters))
+            write_workload(folder, left=4 * fifth, right=fifth, overlap=1, seed=size)
+            workloads.append((np.load(folder / "left.npy"), np.load(folder / "right.npy")))
     return workloads
 
 

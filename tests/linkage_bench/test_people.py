@@ -8,6 +8,13 @@ from linkage_bench.people.region import score_keys
 from protocol.errors import InputError
 
 
+@pytest.fixture(autouse=True, params=["one by one", "in bulk"])
+def way(request, monkeypatch):
+    if request.param == "in bulk":
+        monkeypatch.setattr("linkage_bench.people.MOST_ROWS_ONE_BY_ONE", 0)
+        monkeypatch.setattr("linkage_bench.people.bulk._BATCH_ROWS", 250)
+
+
 def generate(folder, **options):
     write_task(folder, **{"left": 600, "right": 400, "overlap": 1, "error_rate": 0, "seed": 1} | options)
     return [pl.read_csv(folder / f"{name}.csv", infer_schema=False) for name in ("left", "right", "truth")]
