@@ -57,11 +57,12 @@ class Dummies:
     """What stands in a slot in place of its tag, under a key that only this owner has.
 
     A dummy depends on the person's ref and on the value that it hides. So it is the same in a repeated upload, and
-    changes with a correction exactly when a tag would.
+    changes with a correction exactly when a tag would. Closed slots have dummies of their own: when a slot closes or
+    opens between two submissions everybody's value changes, so the change does not show who had a tag.
     """
 
-    def __init__(self, ref_key: bytes) -> None:
-        self._function = BlockFunction(ref_key, "dummy")
+    def __init__(self, ref_key: bytes, *, closed: bool = False) -> None:
+        self._function = BlockFunction(ref_key, "closed" if closed else "dummy")
 
     def __call__(self, refs: NDArray[np.uint8], values: Values) -> Values:
         """Eight bytes for each ref and value. The first four are the dummy, and the others may decide a draw."""

@@ -34,26 +34,30 @@ class File(NamedTuple):
 
 def find_usable(
     file: File, tagger: Tagger, dummies: Callable[[], Dummies], on_progress: Callable[[float], None]
-) -> tuple[NDArray[np.uint8], Histogram]:
-    """A bit for each slot and row, packed along the rows, and the histogram. It holds a few slots' values at a time."""
+) -> tuple[NDArray[np.uint8], NDArray[np.bool_], Histogram]:
+    """A bit for each slot and row, packed along the rows; whether each slot is closed; and the histogram.
+
+    It holds a few slots' values at a time.
+    """
+    is_closed = np.zeros(SLOTS, np.bool_)
     usable = np.empty((SLOTS, -(-len(file.people) // 8)), np.uint8)
 
     def examine(slot: int) -> Numbers:
         values, is_usable = tagger.values(slot, file.columns), tagger.is_complete(slot, file.columns)
         strangers = _cancel(find_runs(values, is_usable), file, is_usable, values, dummies())
-        usable[slot] = np.packbits(is_usable)
-        return strangers
+        usable[slot], is_closed[slot] = np.packbits(is_usable), strangers is None
+        return np.zeros(0, np.int64) if strangers is None else strangers
 
     strangers: list[Numbers] = []
     with ThreadPoolExecutor(min(pl.thread_pool_size(), 4)) as pool:  # each takes about 60 bytes a row
         for first in range(0, SLOTS, BAND):  # a band at a time, so that Ctrl-C need not wait for all
             strangers += pool.map(examine, range(first, first + BAND))
             on_progress(len(strangers) / SLOTS)
-    return usable, histogram_of(strangers, int(file.holders[-1]) + 1, _mistyped(file), tagger.layout)
+    return usable, is_closed, histogram_of(strangers, int(file.holders[-1]) + 1, _mistyped(file), tagger.layout)
 
 
-def _cancel(runs: Runs, file: File, is_usable: NDArray[np.bool_], values: Values, dummies: Dummies) -> Numbers:
-    """Clear `is_usable` wherever a tag would repeat. Returns the pairs of holders who alone have some value."""
+def _cancel(runs: Runs, file: File, is_usable: NDArray[np.bool_], values: Values, dummies: Dummies) -> Numbers | None:
+    """Clear `is_usable` wherever a tag would repeat. Returns the holders who alone share a value, or None if closed."""
     rows, goes_on = runs
     if not len(rows):
         return rows
@@ -64,7 +68,7 @@ def _cancel(runs: Runs, file: File, is_usable: NDArray[np.bool_], values: Values
     lengths = lasts[own] + 1 - starts[own]
     if 100 * (len(rows) - lengths.sum() - _FEW) > _MOST_SHARED * np.count_nonzero(is_usable):
         is_usable[:] = False
-        return rows[:0]
+        return None
 
     is_usable[rows] = False
     run = np.repeat(np.arange(len(own)), lengths)

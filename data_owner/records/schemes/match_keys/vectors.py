@@ -34,7 +34,7 @@ class Vectors:
         on_progress: Callable[[float], None] = lambda _: None,
     ) -> None:
         master, ref_key = keys
-        self._tagger, self._dummies = Tagger(layout, master), Dummies(ref_key)
+        self._tagger = Tagger(layout, master)
         refs, people = np.ascontiguousarray(refs), people.astype(np.int64)
         # Refs are random, so their order makes the first holders a fair sample, whatever the file's order.
         by_ref = np.argsort(refs.view(">u8")[:, 0].astype(np.uint64), kind="stable")
@@ -55,7 +55,9 @@ class Vectors:
         starts = np.flatnonzero(np.diff(self._file.people, prepend=-1))
         self._starts[self._file.people[starts]] = starts
         self.duplicates = int(np.count_nonzero(~is_first))
-        self._usable, self.histogram = find_usable(self._file, self._tagger, partial(Dummies, ref_key), on_progress)
+        dummies = partial(Dummies, ref_key)
+        self._usable, is_closed, self.histogram = find_usable(self._file, self._tagger, dummies, on_progress)
+        self._dummies = [dummies(closed=closed) for closed in is_closed.tolist()]
 
     def of(self, people: NDArray[np.integer]) -> Filters:
         """These people's vectors, packed."""
@@ -89,7 +91,7 @@ class Vectors:
         tags = np.empty((SLOTS, len(rows)), np.uint32)
         for slot in range(SLOTS):
             values = self._tagger.values(slot, columns)
-            dummies = self._dummies(refs, values)
+            dummies = self._dummies[slot](refs, values)
             tags[slot] = dummies ^ (dummies ^ values) * is_usable[slot]  # as `where`, without its mispredicted branch
         if len(rows) == len(people):
             return tags

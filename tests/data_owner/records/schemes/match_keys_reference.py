@@ -198,12 +198,12 @@ def upload(people, layout, master, ref_key):
     holders = holders_of(sketches, sketches, values, layout, len(refs))
     rows = sorted(sketches, key=lambda row: holders[row[0]])
 
-    def dummy(row, slot):
-        return keyed(ref_key, "dummy")(refs[row[0]][:8] + values[slot][row][0])[:8]
+    def dummy(row, slot, label="dummy"):
+        return keyed(ref_key, label)(refs[row[0]][:8] + values[slot][row][0])[:8]
 
     vectors, strangers = dict.fromkeys(refs, b""), defaultdict(list)
     for slot in range(256):
-        usable, shared, pairs = set(), 0, set()
+        usable, shared, pairs, label = set(), 0, set(), "dummy"
         for run in runs(rows, values[slot]):
             owners, holding = (sorted({of(row) for row in run}) for of in (lambda r: r[0], lambda r: holders[r[0]]))
             if len(holding) == 1:
@@ -214,13 +214,13 @@ def upload(people, layout, master, ref_key):
                 shared += len(run)
                 pairs |= {tuple(holding)} if len(holding) == 2 else set()
         if 100 * (shared - 10) > 40 * sum(is_complete for _, is_complete in values[slot].values()):
-            usable, pairs = set(), set()
+            usable, pairs, label = set(), set(), "closed"
         for pair in pairs:
             strangers[pair].append(slot)
         for person, ref in enumerate(refs):
             turns = [(person, (slot + turn) % len(people[ref])) for turn in range(len(people[ref]))]
             tags = [values[slot][row][0] for row in turns if row in usable]
-            vectors[ref] += (tags[0] if tags else dummy(turns[0], slot))[:4]
+            vectors[ref] += (tags[0] if tags else dummy(turns[0], slot, label))[:4]
 
     scores = sorted(filter(None, (score(layout, slots) for slots in strangers.values())))
     for _ in range(sum(sketches[person, 0] != sketches[holder, 0] for person, holder in enumerate(holders)) // 4):

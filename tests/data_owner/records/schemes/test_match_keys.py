@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from data_owner.records.schemes.match_keys import strangers, uniqueness
 from data_owner.records.schemes.match_keys.layout import layout_of
+from data_owner.records.schemes.match_keys.tags import Tagger
 from data_owner.records.schemes.match_keys.vectors import Vectors
 from data_owner.records.schemes.v2.attributes import attributes_of
 from protocol.match_keys.recipes import recipes_of
@@ -156,6 +157,24 @@ def test_dummies_are_repeatable_and_one_owners_own():
     is_real = [street not in dict(recipe.parts) for recipe in recipes_of(layout_of(FOUR))]
     assert (ours == theirs).tolist() == is_real
     assert 0 < sum(is_real) < 256
+
+
+def test_a_slot_that_a_top_up_closes_changes_for_everybody_and_an_open_one_only_where_a_newcomer_has_the_value():
+    rng = Random(5)
+    people = [[stranger(rng, "smith")] for _ in range(900)]
+    before, after = tags_of(FOUR, people[:600]), tags_of(FOUR, people)[:600]
+    # Another owner's upload of the same people shows which slots are open.
+    was_open, is_open = (
+        (tags == tags_of(FOUR, file, keys=(MASTER, bytes(32)))[:600]).any(axis=0)
+        for tags, file in ((before, people[:600]), (after, people))
+    )
+    changed = before != after
+    assert (was_open != is_open).any()
+    assert changed[:, was_open != is_open].all()
+    tagger, columns = Tagger(layout_of(FOUR), MASTER), encode(FOUR, *(rows[0] for rows in people)).T
+    for slot in np.flatnonzero(was_open == is_open):
+        values = tagger.values(slot, columns)
+        assert np.isin(values[:600][changed[:, slot]], values[600:]).all()
 
 
 def test_the_order_of_the_file_changes_nothing():
