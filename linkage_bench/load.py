@@ -4,12 +4,13 @@ import mmap
 import secrets
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +19,7 @@ from data_owner.client.address import Address
 from data_owner.client.routes import Client, create_project
 from data_owner.client.transport import Transport
 from data_owner.reporting import Reporter
-from linkage_bench.processes import LocalUnit
+from linkage_bench.processes import LocalUnit, logged_events, wait_until
 from protocol.errors import PivotlinkError
 from protocol.messages import Seal, State
 from protocol.terms import Measure, Origin, Pairing, Terms
@@ -32,6 +33,9 @@ SERVER_FLAGS = ("--requests-per-second", "10000")
 _FILTER_BYTES = 128  # the default encoding's
 _SMALL_RECORDS = 2_000  # a side, few enough to check each project by brute force
 _POLLERS, _POLL_SECONDS = 4, 0.05  # up to 80 status calls a second, so that a short job has a 99th percentile
+_ALL_PAIRS = {"measure": Measure.JACCARD, "threshold": 0.8, "pairs": Pairing.ALL}
+_TRIALS = 5
+_SECONDS_BEFORE_DELETING = 1  # by then a large job is choosing its threshold
 
 
 def upload_peak(server: LocalUnit, records: int) -> float:
@@ -76,6 +80,56 @@ def big_job(server: LocalUnit, left: Filters, right: Filters) -> BigJob:
     return BigJob(pairs, seconds, max(megabytes), waits)
 
 
+@dataclass(frozen=True)
+class Fairness:
+    """Seconds from a small project's last seal to its result, and from a large one's deletion to its job's end.
+
+    `to_stop` is None if the large job had ended by itself.
+    """
+
+    alone: list[float]
+    behind: list[float]
+    to_stop: float | None
+
+
+def fairness(server: LocalUnit, left: Filters, right: Filters) -> Fairness:
+    """Time small projects alone, then while these filters are linked, and then delete those. All have default terms."""
+    small, behind = (left[:_SMALL_RECORDS], right[:_SMALL_RECORDS]), []
+
+    def time_small() -> float:
+        with _submitted(server, *small) as inviter:
+            start = time.perf_counter()
+            _poll(inviter, _POLL_SECONDS / 2)
+            return time.perf_counter() - start
+
+    alone = [time_small() for _ in range(_TRIALS)]
+    with _submitted(server, left, right) as large:
+        wait_until(lambda: large.status().state is not State.QUEUED, "the large job", [server.child])
+        for _ in range(_TRIALS):
+            if large.status().state is State.MATCHING:
+                behind.append(time_small())
+    # The deletion has a run of its own, since the first may be over by now.
+    with _submitted(server, left, right) as large:
+        wait_until(lambda: large.status().state is not State.QUEUED, "the large job", [server.child])
+        time.sleep(_SECONDS_BEFORE_DELETING)
+        project_id = large.status().project_id
+        start = time.perf_counter()
+
+    def has_logged(name: str) -> bool:
+        return any(event["project"] == project_id for event in logged_events(server.child.log, name))
+
+    wait_until(lambda: has_logged("job-abandoned") or has_logged("job-done"), "the job to stop", [server.child])
+    return Fairness(alone, behind, None if has_logged("job-done") else time.perf_counter() - start)
+
+
+@contextmanager
+def _submitted(server: LocalUnit, left: Filters, right: Filters) -> Iterator[Client]:
+    with _project(server, left.shape[1], {}) as (inviter, joiner, terms):
+        _upload(inviter, terms, _numbered(left))
+        _upload(joiner, terms, _numbered(right))
+        yield inviter
+
+
 def _small_project_is_correct(server: LocalUnit, seed: int) -> bool:
     random = np.random.default_rng(seed)
     left = random.random((_SMALL_RECORDS, 8 * _FILTER_BYTES), np.float32) < 0.35
@@ -94,15 +148,10 @@ def _small_project_is_correct(server: LocalUnit, seed: int) -> bool:
 
 
 @contextmanager
-def _project(server: LocalUnit, filter_bytes: int) -> Iterator[tuple[Client, Client, Terms]]:
-    terms = Terms(
-        filter_bits=8 * filter_bytes,
-        max_set_bits=8 * filter_bytes,
-        filters=Origin.EXTERNAL,
-        measure=Measure.JACCARD,
-        threshold=0.8,
-        pairs=Pairing.ALL,
-    )
+def _project(
+    server: LocalUnit, filter_bytes: int, choices: Mapping[str, Any] = _ALL_PAIRS
+) -> Iterator[tuple[Client, Client, Terms]]:
+    terms = Terms(filter_bits=8 * filter_bytes, max_set_bits=8 * filter_bytes, filters=Origin.EXTERNAL, **choices)
     # No retries: they would hide the faults that the benchmark is to find.
     with closing(Transport(Address(url=server.url, ca=None), Reporter(), retry_for=0)) as transport:
         created = create_project(transport, server.api_key, terms)
@@ -134,7 +183,7 @@ def _upload(owner: Client, terms: Terms, chunks: Iterable[Chunk]) -> None:
     owner.seal(Seal(chunks=len(sizes), records=sum(sizes)))
 
 
-def _poll(owner: Client) -> list[float]:
+def _poll(owner: Client, pause: float = 4 * _POLL_SECONDS) -> list[float]:
     """Waits for the job, and returns the milliseconds that each status call took."""
     waits = []
     while True:
@@ -145,7 +194,7 @@ def _poll(owner: Client) -> list[float]:
             raise PivotlinkError(status.failure)
         if status.state is State.DONE:
             return waits
-        time.sleep(_POLL_SECONDS if status.state is State.MATCHING else 4 * _POLL_SECONDS)
+        time.sleep(min(_POLL_SECONDS, pause) if status.state is State.MATCHING else pause)
 
 
 def _pairs(owner: Client) -> list[tuple[int, int]]:

@@ -41,6 +41,9 @@ class Settings:
 
     threads: Annotated[int, About("Threads for matching.", min=1)] = usable_cores()
     scheduler: Annotated[str | None, About("The address of a Dask scheduler: match on its workers.")] = None
+    max_jobs: Annotated[int, About("Jobs that take turns in one process.", min=1, max=32)] = 4
+    # A million default filters.
+    max_side_megabytes: Annotated[float, About("The filters of those jobs, but for the largest.", min=0)] = 128
     # Long enough to ride out a slow disk, and short enough that owners hardly notice a restart.
     lease_seconds: Annotated[float, About("A job whose server is silent this long is taken over.", min=0.5)] = 10
     # A few unlucky restarts must not fail a run, and one that kills its server must not do so for ever.

@@ -1,7 +1,7 @@
 """One attempt at a run: from chunks on disk to each party's sorted pairs or, in a study, its keys."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ _PAIRS_PER_BLOCK = 2**18  # 8 MiB of a result in memory at a time
 
 
 class InterruptedJobError(Exception):
-    """The job was told to stop at the end of its batch."""
+    """The job was told to stop."""
 
 
 class _Side(NamedTuple):
@@ -36,16 +36,20 @@ class _Side(NamedTuple):
 
 
 class Job:
-    """One attempt at the run that `lease` is for. Setting `interrupt` stops it at the end of its batch.
+    """One attempt at the run that `lease` is for. Setting `interrupt` stops it at its next report of progress.
 
-    It is also the matcher's store of checkpoints, through `load` and `save`.
+    There it also calls `pause` with `interrupt`, which may keep it waiting while other jobs work.
+    It is the matcher's store of checkpoints, through `load` and `save`.
     """
 
-    def __init__(self, store: Store, settings: Settings, lease: Lease) -> None:
+    def __init__(
+        self, store: Store, settings: Settings, lease: Lease, pause: Callable[[threading.Event], None] = lambda _: None
+    ) -> None:
         self.lease = lease
         self.interrupt = threading.Event()
         self._store = store
         self._settings = settings
+        self._pause = pause
 
     def perform(self) -> None:
         """Matches, unless an earlier attempt has reached a verdict, and then ends the run."""
@@ -107,6 +111,7 @@ class Job:
 
     def _report(self, share: float) -> None:
         self.lease.progress = max(self.lease.progress, share)
+        self._pause(self.interrupt)
         if self.interrupt.is_set():
             raise InterruptedJobError
 

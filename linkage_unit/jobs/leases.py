@@ -3,10 +3,12 @@
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import islice
 
-from sqlalchemy import select
+from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
 
+from linkage_unit.jobs.admission import is_admitted, weight_of
 from linkage_unit.jobs.erasure import spent_submissions, tidy
 from linkage_unit.jobs.expiry import set_expiry
 from linkage_unit.jobs.scheduling import queue_run_if_due
@@ -21,6 +23,8 @@ from protocol.messages import Outcome
 from protocol.studies import StudyOutcome
 from protocol.terms import Delivery
 
+_CHOICES = 8  # of runs to claim, since other servers or requests may have locked the first few
+
 
 class LeaseLostError(Exception):
     """The project was deleted, or its run has been handed back, taken over or cancelled."""
@@ -33,11 +37,11 @@ class PostponedError(Exception):
 class Lease:
     """One server's right to work on a run. Every method raises `LeaseLostError` once that right has gone.
 
-    `run`, `submissions`, `parties` and `last_good_run` are as they were at the claim. The holder sets `progress`, and
-    `renew` stores it. In a study, the holder writes its files to `generation`.
+    `run`, `submissions`, `parties`, `last_good_run` and `weight` are as they were at the claim. The holder sets
+    `progress`, and `renew` stores it. In a study, the holder writes its files to `generation`.
     """
 
-    def __init__(self, store: Store, settings: Settings, project: Project, run: Run) -> None:
+    def __init__(self, store: Store, settings: Settings, project: Project, run: Run, weight: float) -> None:
         self._store = store
         self._settings = settings
         self.project_id = project.id
@@ -46,6 +50,7 @@ class Lease:
         self.submissions = list(run.submissions)
         self.parties = project.remaining
         self.last_good_run = project.last_good_run
+        self.weight = weight
         self.number = run.lease
         self.generation = Generation.of(store.folder, run, run.lease)
         self.decided = run.verdict is not Verdict.PENDING
@@ -135,25 +140,34 @@ class Lease:
             yield session, project, run
 
 
-def claim(store: Store, settings: Settings) -> Lease | None:
-    """Takes a run that is queued, or whose holder has gone quiet, if there is one. Runs that have crashed go last."""
-    due = (
-        select(Project, Run)
-        .join(Project.runs)
-        .where(Run.state.in_([RunState.QUEUED, RunState.MATCHING]), Run.claimable_at <= time.time())
-        .order_by(Run.attempts, Run.claimable_at)
-        .limit(1)
-    )
-    with store.database.read() as session:  # an idle server takes no write lock
-        if session.scalar(due) is None:
-            return None
+def claimable(store: Store, settings: Settings, held: Mapping[str, float] = {}) -> list[str]:
+    """The first few projects with a run that this server may take. Looking takes no write lock.
+
+    `held` has the weight of each of the server's jobs, by project. A job that has lost its lease counts too.
+    """
+    with store.database.read() as session:
+        admitted = (
+            project.id
+            for project, run in session.execute(_due()).all()
+            if project.id not in held
+            and (not held or is_admitted(weight_of(session, project, run), run, held.values(), settings))
+        )
+        return list(islice(admitted, _CHOICES))
+
+
+def claim(store: Store, settings: Settings, held: Mapping[str, float] = {}) -> Lease | None:
+    """Takes the first of the `claimable` runs, if there is one."""
+    if not (choices := claimable(store, settings, held)):
+        return None
     with store.database.write() as session:
         # Both rows are locked: the project's as by every writer, and the run's so that PostgreSQL tests the conditions
         # again if another server has just claimed it.
+        due = _due().where(Project.id.in_(choices)).limit(1)
         found = session.execute(due.with_for_update(skip_locked=True)).first()
         if found is None:
             return None
         project, run = found
+        weight = weight_of(session, project, run)
         if run.verdict is Verdict.PENDING and run.attempts >= settings.max_attempts:
             run.verdict = Verdict.FAILED
             remedy = "seal another submission" if project.agreed.standing else "start a new project"
@@ -168,4 +182,14 @@ def claim(store: Store, settings: Settings) -> Lease | None:
         run.lease += 1
         run.state = RunState.MATCHING
         run.claimable_at = time.time() + settings.lease_seconds
-        return Lease(store, settings, project, run)
+        return Lease(store, settings, project, run, weight)
+
+
+def _due() -> Select[Project, Run]:
+    """The runs that are queued, or whose holder has gone quiet, oldest first. Runs that have crashed go last."""
+    return (
+        select(Project, Run)
+        .join(Project.runs)
+        .where(Run.state.in_([RunState.QUEUED, RunState.MATCHING]), Run.claimable_at <= time.time())
+        .order_by(Run.attempts, Run.claimable_at)
+    )

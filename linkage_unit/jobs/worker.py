@@ -1,38 +1,50 @@
-"""The background threads of a server: one matches, one keeps its lease alive, and one sweeps."""
+"""The background threads of a server: some match by turns, as many keep their leases alive, and one sweeps."""
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from sqlalchemy.exc import OperationalError
 
+from linkage_unit.jobs.admission import POLL_SECONDS
 from linkage_unit.jobs.expiry import sweep
 from linkage_unit.jobs.job import InterruptedJobError, Job
-from linkage_unit.jobs.leases import LeaseLostError, PostponedError, claim
+from linkage_unit.jobs.leases import Lease, LeaseLostError, PostponedError, claim, claimable
+from linkage_unit.jobs.turns import Turns
 from linkage_unit.logs import log, log_error
 from linkage_unit.settings import Settings
 from linkage_unit.store import Store
 from linkage_unit.store.disk import is_disk_full
 
-_POLL_SECONDS = 0.5  # the longest that a run queued by another process waits for this idle one; a poll is one read
 _SWEEP_SECONDS = 2  # an expired project is refused at once, and this is how long its files may outlast that
 _RETRY_SECONDS = 1  # so that a lasting fault neither spins nor floods the log
 _HEARTBEATS_PER_LEASE = 10  # several in a row may be late, on a busy disk, before the run is taken over
+_LONGEST_HEARTBEAT_SECONDS = 1  # a heartbeat is also how a job learns that its project has been deleted
 _DISK_FULL = "The linkage unit's disk is full. Tell its operator; the matching carries on when there is room."
 
 
-class Worker:
-    """Claims runs one at a time and matches them, and sweeps away what has expired, from `start` until `stop`."""
+class _Seat:
+    """A thread's place in the line. It runs one job after another, so many small ones can share a turn."""
 
-    def __init__(self, store: Store, settings: Settings) -> None:
+    job: Job | None = None
+
+
+class Worker:
+    """Claims runs and matches them by turns, and sweeps away what has expired, from `start` until `stop`."""
+
+    def __init__(self, store: Store, settings: Settings, turns: Turns | None = None) -> None:
         self._store = store
         self._settings = settings
-        self._job: Job | None = None
+        self._turns = Turns() if turns is None else turns
+        self._seats = [_Seat() for _ in range(settings.max_jobs)]
+        self._looking = threading.Lock()  # one free seat looks for work, and the others wait behind it
         self._compiled = threading.Event()
         self._stopping = threading.Event()
         self._wake = threading.Event()
-        self._matcher = threading.Thread(target=self._loop, args=(self._match, 0), daemon=True)
+        self._matchers: list[threading.Thread] = []
 
     @property
     def compiled(self) -> bool:
@@ -41,29 +53,40 @@ class Worker:
 
     def start(self) -> None:
         """Starts the threads, and returns at once."""
-        self._matcher.start()
-        for chore, pause in (
-            (self._heartbeat, self._settings.lease_seconds / _HEARTBEATS_PER_LEASE),
-            (lambda: sweep(self._store), _SWEEP_SECONDS),
-        ):
-            threading.Thread(target=self._loop, args=(chore, pause), daemon=True).start()
+        heartbeat = min(self._settings.lease_seconds / _HEARTBEATS_PER_LEASE, _LONGEST_HEARTBEAT_SECONDS)
+        for seat in self._seats:
+            self._matchers.append(self._repeat(partial(self._match, seat), 0))
+            self._repeat(partial(self._heartbeat, seat), heartbeat)
+        self._repeat(partial(sweep, self._store), _SWEEP_SECONDS)
 
     def wake(self) -> None:
         """Spares a newly queued run the wait for the next poll."""
         self._wake.set()
 
     def stop(self, patience: float) -> bool:
-        """Hands the running job back, at the end of its batch if that comes in time. Returns whether it did."""
-        self._stopping.set()
+        """Hands the jobs back, once they have stopped if that comes in time. Returns whether it did."""
+        self._turns.interrupt(self._stopping)
         self._wake.set()
-        if job := self._job:
-            job.interrupt.set()
-        if self.compiled:
-            self._matcher.join(patience)
-        if job := self._job:
+        for job in self._jobs():
+            self._turns.interrupt(job.interrupt)
+        deadline = time.monotonic() + (patience if self.compiled else 0)
+        for matcher in self._matchers:
+            matcher.join(max(0, deadline - time.monotonic()))
+        for job in self._jobs():
             with suppress(LeaseLostError):
                 job.lease.hand_back(crashed=False)
-        return not self._matcher.is_alive()
+        return not any(matcher.is_alive() for matcher in self._matchers)
+
+    def _jobs(self) -> list[Job]:
+        return [job for seat in self._seats if (job := seat.job)]
+
+    def _held(self) -> dict[str, float]:
+        return {job.lease.project_id: job.lease.weight for job in self._jobs()}
+
+    def _repeat(self, chore: Callable[[], None], pause: float) -> threading.Thread:
+        thread = threading.Thread(target=self._loop, args=(chore, pause), daemon=True)
+        thread.start()
+        return thread
 
     def _loop(self, chore: Callable[[], None], pause: float) -> None:
         while not self._stopping.is_set():
@@ -74,23 +97,36 @@ class Worker:
                 self._stopping.wait(_RETRY_SECONDS)
             self._stopping.wait(pause)
 
-    def _match(self) -> None:
-        if not self.compiled:
-            from linkage_unit.matching import warm_up
+    def _match(self, seat: _Seat) -> None:
+        """A run is claimed only in the seat's turn. Until then it stays queued, for any server to take."""
+        with self._looking:
+            self._wait_for_work()
+        with self._turns.joined(seat):
+            while not self._stopping.is_set() and (lease := claim(self._store, self._settings, self._held())):
+                self._run(seat, lease)
+                self._turns.pause(seat, self._stopping)
 
-            warm_up()
-            self._compiled.set()
-            log("kernels-compiled")
-        elif lease := claim(self._store, self._settings):
-            self._job = Job(self._store, self._settings, lease)
-            try:
-                self._attempt(self._job)
-            except LeaseLostError:
-                log("job-abandoned", logging.WARNING, project=lease.project_id, lease=lease.number)
-            finally:
-                self._job = None
-        elif self._wake.wait(_POLL_SECONDS):
-            self._wake.clear()
+    def _wait_for_work(self) -> None:
+        while not self._stopping.is_set():
+            if not self.compiled:
+                from linkage_unit.matching import warm_up
+
+                warm_up()
+                self._compiled.set()
+                log("kernels-compiled")
+            elif claimable(self._store, self._settings, self._held()):
+                return
+            elif self._wake.wait(POLL_SECONDS):
+                self._wake.clear()
+
+    def _run(self, seat: _Seat, lease: Lease) -> None:
+        seat.job = Job(self._store, self._settings, lease, partial(self._turns.pause, seat))
+        try:
+            self._attempt(seat.job)
+        except LeaseLostError:
+            log("job-abandoned", logging.WARNING, project=lease.project_id, lease=lease.number)
+        finally:
+            seat.job = None
 
     def _attempt(self, job: Job) -> None:
         lease = job.lease
@@ -113,9 +149,9 @@ class Worker:
                 lease.hand_back(crashed=not isinstance(error, OperationalError), delay=_RETRY_SECONDS)
                 log_error("job-crashed", error, project=lease.project_id)
 
-    def _heartbeat(self) -> None:
-        if job := self._job:
+    def _heartbeat(self, seat: _Seat) -> None:
+        if job := seat.job:
             try:
                 job.lease.renew()
             except LeaseLostError:
-                job.interrupt.set()
+                self._turns.interrupt(job.interrupt)

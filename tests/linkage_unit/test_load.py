@@ -18,3 +18,4 @@ def test_the_load_benchmark_runs_at_a_small_size(tmp_path):
     assert run.returncode == 0, run.stderr
     assert "3 of 3 correct" in run.stdout
     assert "big job: 20 pairs" in run.stdout
+    assert "a small project alone" in run.stdout
