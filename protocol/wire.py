@@ -33,13 +33,20 @@ class Chunk:
 
 def is_first_variant(refs: NDArray[np.uint8]) -> NDArray[np.bool_]:
     """For each ref, one a row, whether it differs from the one before, and so begins a person."""
-    whole = np.ascontiguousarray(refs).view(f"V{REF_BYTES}").ravel()
-    return np.concatenate([[True], whole[1:] != whole[:-1]])
+    low, high = np.ascontiguousarray(refs).view(np.uint64).T
+    return np.concatenate([[True], (low[1:] != low[:-1]) | (high[1:] != high[:-1])])
+
+
+def count_set_bits(filters: NDArray[np.uint8]) -> NDArray[np.uint16]:
+    """How many bits each filter has set."""
+    has_words = filters.shape[1] % 8 == 0 and filters.strides[1] == 1  # which are counted eight times as fast
+    return np.asarray(np.bitwise_count(filters.view(np.uint64) if has_words else filters).sum(axis=1, dtype=np.uint16))
 
 
 def pack(chunk: Chunk, terms: Terms) -> bytes:
     """A chunk in the packed form."""
-    return _HEADER.pack(_MAGIC, _VERSION, terms.filter_bits) + np.hstack([chunk.refs, chunk.filters]).tobytes()
+    records = np.ascontiguousarray(np.hstack([chunk.refs, chunk.filters]))
+    return b"".join([_HEADER.pack(_MAGIC, _VERSION, terms.filter_bits), records.data])
 
 
 def unpack(body: bytes, terms: Terms) -> Chunk:
@@ -94,8 +101,7 @@ def _checked(body: memoryview, terms: Terms) -> Chunk:
             Cause.WRONG_FILTER_LENGTH,
             f"The filter of record {overlong[0] + 1} sets a bit past the agreed {terms.filter_bits}.",
         )
-    words = chunk.filters if terms.filter_bytes % 8 else chunk.filters.view(np.uint64)  # eight times as fast
-    set_bits = np.bitwise_count(words).sum(axis=1, dtype=np.uint16)
+    set_bits = count_set_bits(chunk.filters)
     if (outside := np.flatnonzero((set_bits < terms.min_set_bits) | (set_bits > terms.max_set_bits))).size:
         raise RefusedError(
             Cause.POPCOUNT_OUT_OF_BOUNDS,
@@ -108,7 +114,10 @@ def _checked(body: memoryview, terms: Terms) -> Chunk:
 
 def _refuse_repeated_refs(refs: NDArray[np.uint8], max_variants: int) -> None:
     starts = np.flatnonzero(is_first_variant(refs))
-    is_scattered = len(np.unique(refs[starts].view(f"V{REF_BYTES}"))) < len(starts)
+    people = refs[starts]
+    prefixes = people.view(">u8")[:, 0]
+    is_rising = (prefixes[1:] > prefixes[:-1]).all()  # as our own client sends them, which spares the sort
+    is_scattered = not is_rising and len(np.unique(people.view(f"V{REF_BYTES}"))) < len(starts)
     if is_scattered or np.diff(starts, append=len(refs)).max() > max_variants:
         rule = (
             "Every record needs its own."

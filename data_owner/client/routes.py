@@ -19,6 +19,7 @@ from protocol.messages import (
     PairPage,
     Seal,
 )
+from protocol.pairs import PackedPairs, unpack_page
 from protocol.terms import Origin, Terms
 
 
@@ -97,27 +98,46 @@ class Client:
         """Close the upload for good."""
         self._call("POST", "/seal", seal)
 
+    def packed_pairs(self) -> Iterator[PackedPairs]:
+        """This owner's pairs, a page at a time. A linkage unit that has no packed pages is asked for JSON instead."""
+        offset, more = 0, True
+        while more:
+            page = unpack_page(self._call("GET", _pairs_from(offset), accept="application/octet-stream"))
+            if not page and not offset:
+                yield from map(PackedPairs.of, self.pairs())
+                return
+            if not page or (page[1] and not page[0].content):
+                raise _broken_pages()
+            pairs, more = page
+            yield pairs
+            offset += len(pairs.content) // pairs.width
+
     def pairs(self) -> Iterator[list[Pair]]:
-        """This owner's pairs, a page at a time."""
+        """The same pairs from pages of JSON."""
         offset = 0
         while True:
-            page = parse(PairPage, self._call("GET", f"/pairs?offset={offset}&limit={MAX_PAIRS_PER_PAGE}"))
+            page = parse(PairPage, self._call("GET", _pairs_from(offset)))
             yield page.pairs
             if page.next_offset is None:
                 return
             offset += len(page.pairs)
             if page.next_offset != offset or not page.pairs:
-                raise MismatchError(
-                    "The linkage unit's pages of pairs do not follow on. Tell its operator.", code="broken-pages"
-                )
+                raise _broken_pages()
 
     def delete(self) -> None:
         """Delete the project, for both owners."""
         self._call("DELETE", "")
 
-    def _call(self, method: str, route: str, body: BaseModel | bytes | None = None, token: str | None = None) -> bytes:
+    def _call(
+        self,
+        method: str,
+        route: str,
+        body: BaseModel | bytes | None = None,
+        token: str | None = None,
+        accept: str = "*/*",
+    ) -> bytes:
         try:
-            return authorised_call(self._transport, method, self._project + route, token or self._token, body)
+            return authorised_call(self._transport, method, self._project + route, token or self._token, body, accept)
         except RefusedError as refusal:
             if refusal.code != Cause.WRONG_PROJECT_OR_TOKEN:
                 raise
@@ -125,6 +145,14 @@ class Client:
                 "The linkage unit no longer has this project: an owner deleted it, or it expired.",
                 code="project-gone",
             ) from None
+
+
+def _pairs_from(offset: int) -> str:
+    return f"/pairs?offset={offset}&limit={MAX_PAIRS_PER_PAGE}"
+
+
+def _broken_pages() -> MismatchError:
+    return MismatchError("The linkage unit's pages of pairs do not follow on. Tell its operator.", code="broken-pages")
 
 
 def authorised_call(

@@ -1,5 +1,8 @@
 """A file's people as the chunks of an upload, in the order of their refs. Each chunk is made when it is asked for."""
 
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -51,5 +54,13 @@ class Chunks:
     def packed(self, number: int) -> bytes:
         """The chunk with this number, which is the same whenever it is made."""
         rows = self._rows[number]
-        records = self._vectors.of(rows) if self._vectors else self._encodings[rows]
-        return pack(Chunk(self._refs[self._people[rows]], records), self._terms)
+        records = self._vectors.of(rows) if self._vectors else self._encodings.take(rows, axis=0)
+        return pack(Chunk(self._refs.take(self._people[rows], axis=0), records), self._terms)
+
+    def ahead(self, numbers: list[int]) -> Iterator[tuple[int, bytes]]:
+        """These chunks with their numbers. The next is made while the caller sends one."""
+        with ThreadPoolExecutor(1) as pool:
+            coming = deque(pool.submit(self.packed, number) for number in numbers[:1])
+            for place, number in enumerate(numbers, 1):
+                coming.extend(pool.submit(self.packed, later) for later in numbers[place : place + 1])
+                yield number, coming.popleft().result()

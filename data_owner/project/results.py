@@ -2,13 +2,19 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from data_owner.errors import MismatchError
 from data_owner.home.state import Sent
 from data_owner.project.session import Session
 from protocol.messages import Grade
+from protocol.pairs import PAIR_BYTES, SURE, PackedPairs
 from protocol.terms import Pairing
+from protocol.wire import REF_BYTES
+
+_REFS = ("ref", "partner_ref")
 
 
 class Matches(NamedTuple):
@@ -23,35 +29,39 @@ class Matches(NamedTuple):
 
 def fetch_matches(session: Session) -> int:
     """Download the pairs, and keep them in the home with a line for each ID of a person. Returns how many there are."""
-    columns = {"ref": pl.String, "partner_ref": pl.String, "grade": pl.String}
-    pairs = pl.concat(
-        pl.DataFrame([(pair.ref, pair.partner_ref, pair.grade) for pair in page], columns, orient="row")
-        for page in session.client.pairs()
-    )
+    pairs = pl.concat(_as_table(page, session.terms.grades) for page in session.client.packed_pairs())
     is_one_to_one = session.terms.pairs is Pairing.ONE_TO_ONE
-    if is_one_to_one and any(column.is_duplicated().any() for column in pairs.drop("grade")):
+    if is_one_to_one and any(pairs[column].n_unique() < len(pairs) for column in _REFS):
         raise MismatchError(
             "The linkage unit linked a record twice, though the terms say one-to-one. Tell its operator.",
             code="linked-twice",
         )
-    if not session.terms.grades:
-        pairs = pairs.drop("grade")
-    elif pairs["grade"].has_nulls():
-        raise MismatchError(
-            "The linkage unit left links without a grade, though the terms ask for grades. Tell its operator.",
-            code="no-grades",
-        )
-    else:  # a word that this release does not know is no reason to be sure, and must not reach a spreadsheet
-        grade = pl.col("grade").replace_strict({Grade.SURE.value: Grade.SURE.value}, default=Grade.DOUBTFUL.value)
-        pairs = pairs.with_columns(grade)
-    own = session.home.read_table("refs")
-    matches = pairs.join(own, left_on=pl.col("ref").str.decode("hex"), right_on="ref", how="left").drop("ref_right")
+    matches = pairs.join(session.home.read_table("refs"), on="ref", how="left", maintain_order="left")
     if matches["id"].has_nulls():
         raise MismatchError(
             "The linkage unit returned refs that you never sent. Tell its operator.", code="unknown-refs"
         )
-    session.home.write_table("matches", matches.select("id", pl.exclude("id")).sort("ref", "partner_ref", "id"))
+    matches = matches.select("id", pl.exclude("id")).sort(*_REFS, "id")
+    session.home.write_table("matches", matches.with_columns(pl.col(_REFS).bin.encode("hex")))
     return len(pairs)
+
+
+def _as_table(page: PackedPairs, with_grades: bool) -> pl.DataFrame:
+    rows = np.frombuffer(page.content, np.uint8).reshape(-1, page.width)
+    table = pl.DataFrame({"ref": _binary(rows[:, :REF_BYTES]), "partner_ref": _binary(rows[:, REF_BYTES:PAIR_BYTES])})
+    if not with_grades:
+        return table
+    if not page.graded:
+        raise MismatchError(
+            "The linkage unit left links without a grade, though the terms ask for grades. Tell its operator.",
+            code="no-grades",
+        )
+    is_sure = pl.Series(rows[:, PAIR_BYTES] == SURE)  # a grade that this release does not know is no reason to be sure
+    return table.with_columns(grade=is_sure.replace_strict({True: Grade.SURE.value, False: Grade.DOUBTFUL.value}))
+
+
+def _binary(rows: NDArray[np.uint8]) -> pl.Series:
+    return pl.Series(np.ascontiguousarray(rows)).cast(pl.List(pl.UInt8)).cast(pl.Binary)
 
 
 def read_matches(session: Session) -> Matches:
@@ -59,13 +69,15 @@ def read_matches(session: Session) -> Matches:
     table = session.home.read_table("matches")
     if "rows" not in table.columns:  # under release 1, an ID had one row
         table = table.with_columns(rows=1)
-    pairs = table.unique(["ref", "partner_ref"])
+    # The lines are sorted by their refs, so what repeats stands together.
+    is_new_person, is_new_partner = (pl.col(column).ne_missing(pl.col(column).shift()) for column in _REFS)
+    pairs = table.filter(is_new_person | is_new_partner)
     return Matches(
         lines=table.drop("rows"),
         pairs=len(pairs),
         doubtful=int((pairs["grade"] == Grade.DOUBTFUL.value).sum()) if session.terms.grades else None,
-        people=pairs["ref"].n_unique(),
-        rows=int(table.unique("id")["rows"].sum()),
+        people=pairs.select(is_new_person.sum()).item(),
+        rows=int(table["rows"].filter(table["id"].is_first_distinct()).sum()),
     )
 
 

@@ -1,5 +1,6 @@
 """A home and its linkage unit, joined for the length of one command."""
 
+import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -19,6 +20,8 @@ from data_owner.reporting import Reporter, printable
 from protocol.errors import Cause, RefusedError
 from protocol.messages import Role, State
 from protocol.terms import Terms
+
+_POLLS_A_SECOND = 4  # of a run that is under way, by all its owners together
 
 _Found = TypeVar("_Found")
 _Status = TypeVar("_Status", Status, StudyStatus)
@@ -103,11 +106,13 @@ class _Session(ABC, Generic[_Status]):
     def wait_for(self, what: str, look: Callable[[_Status], _Found | None]) -> _Found:
         """Poll until `look` finds something. A project that fails, expires or is deleted ends the wait."""
         waits = pauses(growth=1.1)  # so polling adds about a tenth to a wait, at the most
-        if not (found := look(self.live_status())):
+        if not (found := look(status := self.live_status())):
             self.reporter.note(f"Waiting for {what}. You can stop with Ctrl-C, and run the same command later.")
         while not found:
-            time.sleep(next(waits))
-            found = look(self.live_status())
+            # People may take days. A run is watched more closely, so that its end is not noticed seconds late.
+            longest = len(self.terms.names) / _POLLS_A_SECOND if status.state == State.MATCHING else math.inf
+            time.sleep(min(next(waits), longest))
+            found = look(status := self.live_status())
         return found
 
 

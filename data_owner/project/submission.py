@@ -51,14 +51,16 @@ class Submission:
             session.home.write_table("set-aside", self._encoded.set_aside)
         session.enter(Stage.SENDING, sent=sent)
 
-        for number in range(self.seal.chunks):
-            if number not in held:
-                session.client.put_chunk(number, self._chunks.packed(number))
-            session.reporter.progress("Uploading", (number + 1) / self.seal.chunks)
+        due = [number for number in range(self.seal.chunks) if number not in held]
+        for done, (number, packed) in enumerate(self._chunks.ahead(due), self.seal.chunks - len(due) + 1):
+            session.client.put_chunk(number, packed)
+            session.reporter.progress("Uploading", done / self.seal.chunks)
+        if not due:
+            session.reporter.progress("Uploading", 1)
 
     def _digest(self) -> str:
         # The chunk size is part of it, should a later release resume this upload with another.
         digest = hashlib.sha256(CHUNK_BYTES.to_bytes(8))
-        for array in (self._refs[self._encoded.people], self._encoded.filters):
+        for array in (self._refs.take(self._encoded.people, axis=0), self._encoded.filters):
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from data_owner.records.mapping import MappedTable
 from data_owner.records.reading import RawBatch
 from protocol.errors import InputError
+from protocol.wire import count_set_bits
 
 _HASHED_AT_ONCE = 20_000  # so many filters are Python objects at a time
 TOTALS_LABEL = r"(?i)^(?:(?:grand |sub)?totals?|sum|summe|gesamt|totaal|totale):?$"
@@ -61,7 +62,7 @@ def judge_rows(
 
 def judge_filters(filters: NDArray[np.uint8], least: int, most: int) -> pl.Series:
     """A reason for each filter that the linkage unit would refuse, or that could match nothing."""
-    set_bits = pl.Series(np.bitwise_count(filters).sum(axis=1, dtype=np.uint16))
+    set_bits = pl.Series(count_set_bits(filters))
     return _first_reason({Reason.TOO_FEW_BITS: set_bits < max(least, 1), Reason.TOO_MANY_BITS: set_bits > most})
 
 

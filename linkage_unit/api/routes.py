@@ -30,9 +30,17 @@ from protocol.messages import (
     Seal,
     Status,
 )
+from protocol.pairs import pack_page
 from protocol.terms import Terms
+from protocol.wire import PACKED_MEDIA_TYPE
 
 REQUEST_MODELS = (Terms, Join, KeyShare, Confirmation, Records, Seal)
+_PACKED_PAIRS = {
+    "type": "string",
+    "format": "binary",
+    "description": "`PVLP`, the version (1) as a big-endian 16-bit number, a byte that is 1 if there are grades, and "
+    "one that is 1 if more pairs follow. Then each pair's two 16-byte refs and, with grades, a byte: 1 for sure.",
+}
 
 router = APIRouter(prefix="/v1/projects")
 
@@ -100,14 +108,24 @@ async def seal_upload(request: Request, unit: TheUnit, caller: Owner) -> Status:
     return await run_in_threadpool(projects.status, unit, caller)
 
 
-@router.get("/{project_id}/pairs", response_model=PairPage)
+@router.get(
+    "/{project_id}/pairs",
+    response_model=PairPage,
+    responses={200: {"content": {PACKED_MEDIA_TYPE: {"schema": _PACKED_PAIRS}}}},
+)
 def get_pairs(
+    request: Request,
     unit: TheUnit,
     caller: Owner,
     offset: Annotated[int, Query(ge=0, description="The `next_offset` of the page before.")] = 0,
     limit: Annotated[int, Query(ge=1, le=MAX_PAIRS_PER_PAGE, description="Pairs in a page.")] = MAX_PAIRS_PER_PAGE,
 ) -> Response:
-    """The caller's matched pairs, once the project is done. `next_offset` is null on the last page."""
+    """The caller's matched pairs, once the project is done. `next_offset` is null on the last page.
+
+    `Accept` chooses JSON or packed.
+    """
+    if PACKED_MEDIA_TYPE in request.headers.get("accept", "").lower():
+        return Response(pack_page(*projects.packed_pairs(unit, caller, offset, limit)), media_type=PACKED_MEDIA_TYPE)
     pairs, more = projects.pairs(unit, caller, offset, limit)
     # Validating a model for each pair would hold the interpreter, and every other request, several times as long.
     page = {"pairs": pairs, "next_offset": offset + limit if more else None}

@@ -18,11 +18,12 @@ from linkage_unit.service.access import (
 )
 from linkage_unit.settings import DAY
 from linkage_unit.store.database import audit, delete_project
-from linkage_unit.store.folder import PAIR_BYTES, new_project_id
+from linkage_unit.store.folder import new_project_id
 from linkage_unit.store.models import Party, Project, Submission
 from linkage_unit.store.states import PartyState, ProjectState, RunState, SubmissionState
 from protocol.errors import Cause, RefusedError
 from protocol.messages import Created, Grade, Join, Joined, Status
+from protocol.pairs import PAIR_BYTES, PackedPairs
 from protocol.studies import Founded
 from protocol.terms import Delivery, Origin, Terms
 from protocol.wire import REF_BYTES
@@ -122,8 +123,8 @@ def status(unit: Unit, caller: Caller) -> Status:
         return v1.status_of(session, project, caller.position, caller.terms)
 
 
-def pairs(unit: Unit, caller: Caller, offset: int, limit: int) -> tuple[list[dict[str, str]], bool]:
-    """A page of the caller's pairs, each with the keys of a `Pair`, and whether more follow."""
+def packed_pairs(unit: Unit, caller: Caller, offset: int, limit: int) -> tuple[PackedPairs, bool]:
+    """A page of the caller's pairs, and whether more follow."""
     with reading(unit.store, caller.project_id) as (_, project):
         run = project.latest_run
         if run and run.state is RunState.FAILED:
@@ -143,11 +144,17 @@ def pairs(unit: Unit, caller: Caller, offset: int, limit: int) -> tuple[list[dic
         packed, more = unit.store.folder.read_pairs(run, caller.position, offset, limit, graded=caller.terms.grades)
     except FileNotFoundError:  # deleted since
         raise no_access() from None
+    return PackedPairs(packed, caller.terms.grades), more
+
+
+def pairs(unit: Unit, caller: Caller, offset: int, limit: int) -> tuple[list[dict[str, str]], bool]:
+    """The same page, each pair with the keys of a `Pair`."""
+    packed, more = packed_pairs(unit, caller, offset, limit)
     digits = 2 * REF_BYTES
-    lines = packed.hex(" ", PAIR_BYTES + caller.terms.grades).split()
+    lines = packed.content.hex(" ", packed.width).split()
     page = [{"ref": line[:digits], "partner_ref": line[digits : 2 * digits]} for line in lines]
-    if caller.terms.grades:
-        for pair, is_sure in zip(page, packed[PAIR_BYTES :: PAIR_BYTES + 1], strict=True):
+    if packed.graded:
+        for pair, is_sure in zip(page, packed.content[PAIR_BYTES :: packed.width], strict=True):
             pair["grade"] = Grade.SURE.value if is_sure else Grade.DOUBTFUL.value
     return page, more
 

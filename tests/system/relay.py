@@ -4,7 +4,7 @@ import http.client
 import json
 import threading
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
@@ -80,15 +80,19 @@ class Relay:
         except (OSError, http.client.HTTPException):
             return None
 
+    def forward_for_json(self, request):
+        """As a linkage unit answers that has no packed replies."""
+        return self.forward(replace(request, headers=request.headers | {"Accept": "*/*"}))
+
     def on(self, route, behaviour):
         """Treat one route in this way, and forward the rest."""
         self.behaviour = lambda request: (behaviour if request.route == route else self.forward)(request)
 
     def edit_replies(self, route, edit):
-        """Let `edit` change the JSON of one route's replies in place."""
+        """Let `edit` change the JSON of one route's replies in place. They are JSON whatever the owner asks for."""
 
         def edited(request):
-            reply = self.forward(request)
+            reply = self.forward_for_json(request)
             if reply.status != 200:
                 return reply
             edit(document := reply.json())

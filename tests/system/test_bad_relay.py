@@ -115,6 +115,23 @@ def test_a_result_that_cannot_be_right_is_not_written(owners, relay, edit, cause
     assert not owners.joiner.out.exists()
 
 
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        (lambda body: body[:8] + bytes(16) + body[24:], "never sent"),
+        (lambda body: body + body[-32:], "one-to-one"),
+        (lambda body: body[:7] + b"\x01", "do not follow on"),
+    ],
+)
+def test_a_packed_result_that_cannot_be_right_is_not_written(owners, relay, edit, cause):
+    owners.meet()
+    owners.inviter.link_until_waiting()
+    relay.on("GET /pairs", lambda request: Reply(200, edit(relay.forward(request).body)))
+    with pytest.raises(MismatchError, match=cause):
+        owners.joiner.link()
+    assert not owners.joiner.out.exists()
+
+
 def test_a_formula_in_place_of_a_ref_is_not_written(owners, relay):
     owners.meet()
     owners.inviter.link_until_waiting()

@@ -32,7 +32,7 @@ def with_additions(document):
 
 def test_additions_to_every_reply_are_passed_over(owners, relay, task):
     def from_a_later_release(request):
-        reply = relay.forward(request)
+        reply = relay.forward_for_json(request)
         return Reply.of(with_additions(reply.json()), reply.status) if reply.body else reply
 
     relay.behaviour = from_a_later_release

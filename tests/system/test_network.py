@@ -204,3 +204,11 @@ def test_tls_with_a_private_authority(tmp_path, task):
         ca_file.unlink()
         owners.link()
     assert owners.pairs() == read_truth(task)
+
+
+def test_a_result_of_several_pages_is_whole(owners, relay, task, monkeypatch):
+    monkeypatch.setattr("data_owner.client.routes.MAX_PAIRS_PER_PAGE", 7)
+    owners.meet()
+    owners.link()
+    assert owners.pairs() == read_truth(task)
+    assert sum(reply.body.startswith(b"PVLP") for reply in relay.replies) == 2 * -(-len(read_truth(task)) // 7)

@@ -27,8 +27,9 @@ class RoundedIds:
         """Count these rows' IDs too."""
         self._scientific.append(rows.filter(ids.str.contains(_SCIENTIFIC)))
         is_long = ids.str.contains(_LONG)
-        # An ID that many rows share is one piece of evidence.
-        rows, ids = (column.filter(is_long & ids.is_first_distinct()) for column in (rows, ids))
+        rows, ids = rows.filter(is_long), ids.filter(is_long)
+        is_first = ids.is_first_distinct()  # an ID that many rows share is one piece of evidence
+        rows, ids = rows.filter(is_first), ids.filter(is_first)
         endings = ids.str.slice(_DIGITS_KEPT)
         self._zeroed.append(rows.filter(endings.str.contains("^0+$")))
         self._long += len(ids)

@@ -84,7 +84,7 @@ def as_people(encoded: EncodedRows, *, is_part: bool = False) -> EncodedFile:
     whole, owners = len(owners), np.concatenate([owners, owners[encoded.short_sources]])
     chosen, crowded = choose_variants(filters, owners, whole, most)
     if not np.array_equal(chosen, np.arange(len(filters))):
-        filters = filters[chosen]
+        filters = filters.take(chosen, axis=0)
     notes = [*encoded.notes, *notes_on_people(people, crowded if most == 1 else 0)]
     return _encoded_file(people, filters, owners[chosen], notes)
 

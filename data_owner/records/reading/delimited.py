@@ -4,7 +4,6 @@ import csv
 import io
 import re
 from collections.abc import Collection, Iterator
-from itertools import chain
 from pathlib import Path
 from typing import TextIO
 
@@ -75,33 +74,65 @@ def split_rows(text: TextIO, separator: str, block_characters: int = BLOCK_CHARA
     """Where nothing is quoted, a row is a line, and the csv module is not needed."""
     rows = 0
     while stretch := text.read(block_characters) + text.readline():
-        if '"' in stretch:
-            block = Block(pl.Series(_unquote(_lines(stretch), text, separator, rows)), JOINER)
-        else:
-            block = Block(pl.Series([stretch.removesuffix("\n")]).str.split("\n").explode(), separator)
+        lines = pl.Series([stretch.removesuffix("\n")]).str.split("\n").explode()
+        block = _unquote(lines, text, separator, rows) if '"' in stretch else Block(lines, separator)
         rows += len(block.lines)
         yield block
 
 
-def _unquote(lines: list[str], rest: TextIO, separator: str, rows_before: int) -> list[str]:
-    """The rows that start in `lines`, their cells joined. The last may run on into `rest`.
+def _unquote(lines: pl.Series, rest: TextIO, separator: str, rows_before: int) -> Block:
+    """The rows that start in `lines`. The last may run on into `rest`.
+
+    Most lines only lose their quotation marks. The csv module reads those where they do more than enclose a cell.
+    """
+    code = pl.escape_regex(separator)
+    plain_cell = f'(?:"[^"{code}]*"|[^"{code}]*)'
+    quoted = lines.str.contains('"', literal=True).arg_true()
+    is_plain = lines[quoted].str.contains(f"^{plain_cell}(?:{code}{plain_cell})*$")
+    plain, starts = quoted.filter(is_plain), quoted.filter(~is_plain)
+    rows = lines.clone().scatter(plain, lines[plain].str.replace_all('"', "", literal=True))
+    if starts.is_empty():
+        return Block(rows, separator)
+
+    read, continued = _read_rows(lines, starts, rest, separator, rows_before)
+    rows = rows.str.replace_all(separator, JOINER, literal=True).scatter(list(read), list(read.values()))
+    return Block(rows.scatter(continued, None).drop_nulls() if continued else rows, JOINER)
+
+
+def _read_rows(
+    lines: pl.Series, starts: pl.Series, rest: TextIO, separator: str, rows_before: int
+) -> tuple[dict[int, str], list[int]]:
+    """The row that starts in each of these lines, its cells joined, and the lines that only continue a row.
 
     Strictly, since a lenient reader lets one stray quotation mark swallow the rows below it.
     """
-    reader = csv.reader(chain(lines, rest), delimiter=separator, skipinitialspace=True, strict=True)
-    rows: list[str] = []
-    while (start := reader.line_num) < len(lines):
+    texts, at, end = dict(zip(starts.to_list(), lines[starts].to_list(), strict=True)), 0, len(lines)
+
+    def lines_on() -> Iterator[str]:
+        nonlocal at
+        while line := (texts.get(at) or lines[at]) + "\n" if at < end else rest.readline():
+            at += 1
+            yield line
+
+    reader = csv.reader(lines_on(), delimiter=separator, skipinitialspace=True, strict=True)
+    rows, continued = {}, list[int]()
+    for start, line in texts.items():
+        if start < at:
+            continue
+        at = start
         try:
             cells = next(reader)
         except csv.Error:
-            line = lines[start]
-            if reader.line_num > start + 1 or line.count('"') % 2 or len(line) > _TOP_CHARACTERS:
+            row = rows_before + start - len(continued) + 1
+            if at > start + 1 or line.count('"') % 2 or len(line) >= _TOP_CHARACTERS:
                 raise InputError(
-                    f"Row {rows_before + len(rows) + 1:,} opens a quotation mark that is not closed at the end of "
+                    f"Row {row:,} opens a quotation mark that is not closed at the end of "
                     f"its cell, or within {_TOP_CHARACTERS:,} characters. Remove the mark or close it.",
                     code="open-quotation",
-                    row=rows_before + len(rows) + 1,
+                    row=row,
                 ) from None
             cells = next(_lenient([line], separator))  # text after a closed quotation, as in "Bob" Smith
-        rows.append(JOINER.join(cells))
-    return rows
+        rows[start] = JOINER.join(cells)
+        if at > start + 1:
+            continued += range(start + 1, min(at, end))
+    return rows, continued

@@ -104,9 +104,23 @@ def pick_columns(blocks: Iterator[Block], header: Header, positions: Sequence[in
         has_content = pl.col("line").str.strip_chars_start(PADDING + separator) != ""
         rows = rows.filter(pl.col("row") > header.position + 1, has_content)
         cells = rows["line"].str.split(separator)
-        columns = {str(position): tidy(cells.list.get(position, null_on_oob=True)) for position in positions}
+        untidy = rows["line"].str.contains(_untidy_cell(separator)).arg_true()
+        columns = {str(at): _tidy_in(cells.list.get(at, null_on_oob=True), untidy) for at in positions}
         shape = {"spare": _spare(cells, header), "sticks_out": _sticks_out(cells, header)}
         yield pl.DataFrame({"row": rows["row"], **shape, **columns})
+
+
+def _untidy_cell(separator: str) -> str:
+    """A pattern for the lines in which `tidy` may have more to do than to find the blanks."""
+    code = pl.escape_regex(separator)
+    return f"(?:^|{code})[{PADDING}=]|[{PADDING}](?:{code}|$)"
+
+
+def _tidy_in(cells: pl.Series, rows: pl.Series) -> pl.Series:
+    if 2 * len(rows) > len(cells):
+        return tidy(cells)
+    cells = cells.set(cells == "", None)
+    return cells.scatter(rows, tidy(cells[rows])) if len(rows) else cells
 
 
 def _sticks_out(cells: pl.Series, header: Header) -> pl.Series:

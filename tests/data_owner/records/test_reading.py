@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import random
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -15,6 +16,7 @@ from data_owner.advice import COMMAND_LINE
 from data_owner.records.mapping import MappedTable
 from data_owner.records.reading import ReadOptions, load_schema
 from data_owner.records.reading.delimited import split_rows
+from data_owner.records.reading.table import JOINER, PADDING, Block, Header, pick_columns, tidy
 from protocol.errors import InputError
 from tests.data_owner.records.tables import HEADER, PEOPLE, SCHEMA, as_csv, as_xlsx, encode, records, save
 
@@ -190,6 +192,47 @@ def test_what_is_no_file_is_refused(tmp_path, name, cause):
 def test_blocks_of_any_size_give_back_the_rows_that_were_written(rows, size):
     blocks = split_rows(io.StringIO(as_csv(rows)), ",", size)
     assert [line.split(separator) for lines, separator in blocks for line in lines] == rows
+
+
+def by_the_csv_module(text, separator):
+    """The rows, or the number of the first that leaves a quotation open."""
+    lines, rows = io.StringIO(text).readlines(), []
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    while (start := reader.line_num) < len(lines):
+        try:
+            rows.append(next(reader) or [""])
+        except csv.Error:
+            if reader.line_num > start + 1 or lines[start].count('"') % 2:
+                return len(rows) + 1
+            rows += csv.reader([lines[start]], delimiter=separator, skipinitialspace=True)
+    return [[cell.strip(" \n") for cell in row] for row in rows]
+
+
+@pytest.mark.parametrize("separator", [",", "|", "\t", "^"])
+def test_any_quoting_is_read_as_by_the_csv_module(separator):
+    draw = random.Random(1)
+    pieces = ["a", "é", " ", '"', '"b"', '"b"', '""', f'"{separator}"', '"\n"', *[separator, "\n"] * 3]
+    for _ in range(150):
+        text = "".join(draw.choices(pieces, k=draw.randrange(25)))
+        try:
+            blocks = list(split_rows(io.StringIO(text), separator, draw.choice([3, 10, 100])))
+            found = [[cell.strip(" \n") for cell in line.split(by)] for lines, by in blocks for line in lines]
+        except InputError as error:
+            found = error.facts["row"]
+        assert found == by_the_csv_module(text, separator)
+
+
+@pytest.mark.parametrize("separator", [",", "|", "\t", JOINER])
+def test_a_few_untidy_cells_among_many_are_all_found(separator):
+    draw = random.Random(2)
+    odd = ["", '="7"', ' ="7"', *(form.format(pad) for pad in PADDING for form in ("{}", "{}a", "a{}", "a{}b"))]
+    rows = [draw.choices(["a"] * 10 * len(odd) + odd, k=3) for _ in range(2000)]
+    rows = [row for row in rows if separator not in "".join(row) and "a" in "".join(row)]
+    block = Block(pl.Series(["header", *map(separator.join, rows)]), separator)
+    (batch,) = pick_columns(iter([block]), Header(0, 3, 0, list("xyz")), range(3))
+    assert [batch[str(at)].to_list() for at in range(3)] == [
+        tidy(pl.Series(cells)).to_list() for cells in zip(*rows, strict=True)
+    ]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

@@ -11,6 +11,8 @@ import pytest
 from tests import ROOT
 from tests.linkage_unit import rest
 
+PACKED = {"Accept": "application/octet-stream"}
+
 
 def test_each_owner_gets_its_own_pairs_sorted_by_ref(any_server):
     left, right = rest.two_sides()
@@ -30,6 +32,11 @@ def test_each_owner_gets_its_own_pairs_sorted_by_ref(any_server):
     assert inviter.pairs() == inviter.pairs(limit=7) == inviter.pairs(limit=20) == expected
     assert joiner.pairs() == sorted((b, a) for a, b in expected)
     assert inviter.call("GET", "/pairs", params={"offset": 10**30}).json() == {"pairs": [], "next_offset": None}
+    pages = (inviter.call("GET", "/pairs", PACKED, params={"offset": at, "limit": 1}) for at in (0, len(expected) - 1))
+    assert [page.content for page in pages] == [
+        b"PVLP\0\1\0\1" + bytes.fromhex("".join(expected[0])),
+        b"PVLP\0\1\0\0" + bytes.fromhex("".join(expected[-1])),
+    ]
     assert inviter.seal(3, 60).json()["outcome"].items() >= {"threshold": 0.8, "basis": "terms"}.items()
 
 

@@ -4,11 +4,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from data_owner.records.schemes.match_keys.ciphers import BlockFunction
 from data_owner.records.schemes.scheme import Filters
-from data_owner.records.schemes.v1.encoding.encoder import MAX_VALUE_LENGTH, factorise, rows_of_like_length
-from data_owner.records.schemes.v1.encoding.tokens import Tokeniser, Tokens, characters, tokeniser
+from data_owner.records.schemes.v1.encoding.encoder import MAX_VALUE_LENGTH
+from data_owner.records.schemes.v1.encoding.positions import REMEMBERED_HASHES
+from data_owner.records.schemes.v1.encoding.tokens import Text, Tokeniser, Tokens, tokeniser
+from data_owner.records.schemes.v1.repeats import Memo, by_length, factorise
 from data_owner.records.schemes.v2.attributes import Attribute, attributes_of
 from data_owner.records.schemes.v2.encoding.encoder import word_tokens
 from protocol.match_keys.recipes import MINHASHES, WHOLE, WHOLE_BYTES
@@ -24,8 +27,7 @@ class Sketcher:
     """Sketches any number of batches, in bounded memory."""
 
     def __init__(self, schema: Schema, master: bytes) -> None:
-        attributes = attributes_of(schema)
-        self._fields = [_Field(name, schema.fields[name], attributes[name], master) for name in sorted(schema.fields)]
+        self._fields = [_Field(schema, name, master) for name in sorted(schema.fields)]
 
     def encode(self, cleaned: pl.DataFrame) -> Filters:
         """One sketch for each row. `cleaned` has a text column for each field, with null for missing."""
@@ -34,7 +36,8 @@ class Sketcher:
 
 
 class _Field:
-    def __init__(self, name: str, spec: FieldSpec, attribute: Attribute, master: bytes) -> None:
+    def __init__(self, schema: Schema, name: str, master: bytes) -> None:
+        spec, attribute = schema.fields[name], attributes_of(schema)[name]
         self._value = pl.col(name).cast(pl.String).str.head(MAX_VALUE_LENGTH).fill_null("")
         self._tokenise: Tokeniser = tokeniser(spec, Profile.DEFAULT)
         if spec.kind is Kind.DATE:
@@ -45,40 +48,46 @@ class _Field:
             self._value = self._value.str.replace_all(" ", "", literal=True)
         # Names share a key, so that a mirrored recipe finds them in each other's columns.
         self._hash = BlockFunction(master, "names" if spec.kind is Kind.NAME else f"field/{name}")
+        self._memo = Memo(self._ranks, REMEMBERED_HASHES // len(schema.fields))
 
     def sketch(self, cleaned: pl.DataFrame) -> Filters:
         values, places = factorise(cleaned.select(self._value).to_series())
         sketches = np.zeros((len(values), FIELD_BYTES), np.uint8)
-        for rows in rows_of_like_length(values):
-            sketches[rows] = self._of_tokens(self._tokenise(values[rows].to_list()))
+        for rows, text in by_length(values):
+            sketches[rows] = self._of_tokens(self._tokenise(text))
         return sketches.take(places, axis=0)
 
     def _of_tokens(self, tokens: Tokens) -> Filters:
-        distinct, places = factorise(pl.Series(tokens.ravel()))
-        blocks = np.empty((len(distinct), _BLOCKS, 2), "<u8")
-        blocks[:, :, 0], blocks[:, :, 1] = distinct.to_numpy()[:, None], np.arange(_BLOCKS)
-        words = self._hash(blocks).view("<u4").reshape(len(distinct), -1)
-        is_token = distinct.to_numpy() != 0
+        ranks, places = self._memo.look_up(np.ascontiguousarray(tokens.T))
+        least = ranks.take(places[0], axis=0)
+        whole = least[:, WHOLE].copy()
+        for column in places[1:]:
+            own = ranks.take(column, axis=0)
+            np.minimum(least, own, out=least)
+            whole += own[:, WHOLE]
+        # The lowest byte, which the choice of the least word has left uniform.
+        sketches: Filters = least[:, :FIELD_BYTES].astype(np.uint8)
+        sketches[:, WHOLE:PRESENT] = whole.view(np.uint8).reshape(-1, 4)[:, :WHOLE_BYTES]
+        sketches[:, PRESENT] = 1
+        return sketches
+
+    def _ranks(self, tokens: Tokens) -> NDArray[np.uint32]:
+        """Each token's rank in each MinHash, and then what it adds to the whole value. A zero wins and adds nothing."""
+        blocks = np.empty((len(tokens), _BLOCKS, 2), "<u8")
+        blocks[:, :, 0], blocks[:, :, 1] = tokens[:, None], np.arange(_BLOCKS)
+        words = self._hash(blocks).view("<u4").reshape(len(tokens), -1)
         # As in Ertl's SuperMinHash (2017), each token is first in a lane of its own, second in another, and so on. So
         # a value's tokens win about equally often, and 28 MinHashes measure a likeness as well as twice as many.
         own = words[:, :MINHASHES]
         order = own.argsort(axis=1, kind="stable").argsort(axis=1).astype(np.uint32)
-        ranks = np.where(is_token[:, None], order << 24 | own & 2**24 - 1, np.uint32(2**32 - 1))
-        places = places.reshape(tokens.shape)
-
-        least = ranks.take(places[:, 0], axis=0)
-        for column in places.T[1:]:
-            np.minimum(least, ranks.take(column, axis=0), out=least)
-        whole = (words[:, WHOLE] * is_token).take(places).sum(axis=1, dtype="<u4")
-        sketches = np.ones((len(tokens), FIELD_BYTES), np.uint8)
-        sketches[:, :MINHASHES] = least  # the lowest byte, which the choice of the least word has left uniform
-        sketches[:, WHOLE:PRESENT] = whole.view(np.uint8).reshape(-1, 4)[:, :WHOLE_BYTES]
-        return sketches
+        words[:, :MINHASHES] = order << 24 | own & 2**24 - 1
+        words[tokens == 0, :MINHASHES], words[tokens == 0, WHOLE] = 2**32 - 1, 0
+        return words
 
 
-def _date_tokens(values: list[str]) -> Tokens:
+def _date_tokens(values: Text) -> Tokens:
     """Encoding 1's tokens, but for those of an unknown part. Registers write 1 January for an unknown birthday."""
-    digits = characters(values) - ord("0")
+    digits = values - ord("0")
     month, day = digits[:, 4] * 10 + digits[:, 5], digits[:, 6] * 10 + digits[:, 7]
     has_month = (month != 0) & ((month != 1) | (day != 1))
     has_day = has_month & (day != 0)

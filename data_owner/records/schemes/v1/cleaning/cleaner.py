@@ -1,4 +1,4 @@
-"""Whole columns at a time: plain cells are cleaned together, and each of the others once."""
+"""Whole columns at a time: of the distinct cells, the plain ones are cleaned together, and the others one by one."""
 
 from functools import lru_cache
 
@@ -8,6 +8,7 @@ from data_owner.records.reading import DateOrder
 from data_owner.records.schemes.scheme import Cleaned
 from data_owner.records.schemes.v1.cleaning.cells import CellRule, Conventions
 from data_owner.records.schemes.v1.cleaning.survey import CACHED_VALUES, find_conventions
+from data_owner.records.schemes.v1.repeats import factorise
 from protocol.schema import Schema
 
 
@@ -34,16 +35,13 @@ class ColumnCleaner:
 
     def clean(self, column: pl.Series) -> tuple[pl.Series, pl.Series]:
         """The values, and each cell's fault."""
-        plain = self._shortcut(column)
-        others = column.set(plain.is_not_null(), None).to_frame("raw")
-        distinct = others["raw"].drop_nulls().unique()
-        cells = list(map(self._rule, distinct.to_list()))
-        lookup = distinct.to_frame().with_columns(
-            value=pl.Series([cell.value for cell in cells], dtype=pl.String),
-            fault=pl.Series([cell.fault for cell in cells], dtype=pl.String),
-        )
-        found = others.join(lookup, on="raw", how="left", maintain_order="left")
-        return plain.fill_null(found["value"]), found["fault"]
+        distinct, places = factorise(column.fill_null(""))
+        values = self._shortcut(distinct)
+        faults, others = values.clear(len(values)), values.is_null().arg_true()
+        cells = list(map(self._rule, distinct[others].to_list()))
+        values.scatter(others, pl.Series([cell.value for cell in cells], dtype=pl.String))
+        faults.scatter(others, pl.Series([cell.fault for cell in cells], dtype=pl.String))
+        return values.gather(places), faults.gather(places)
 
 
 def clean(raw: pl.DataFrame, schema: Schema, date_order: DateOrder | None = None) -> pl.DataFrame:

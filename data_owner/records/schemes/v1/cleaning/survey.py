@@ -70,7 +70,7 @@ def count_signs(
         rows += batch.height
         for field, reader in readers.items():
             signs[field].update(_exported_nulls(batch[field]))
-            signs[field]["garbled"] += int(batch[field].str.contains(_GARBLED).sum())
+            signs[field]["garbled"] += int(_containing(batch[field], _GARBLED).sum())
             if reader:
                 signs[field].update(_count_signs(batch[field], reader))
     return rows, signs
@@ -113,8 +113,15 @@ def decide(
     return Findings(rows, conventions, notes, precedent)
 
 
+def _containing(column: pl.Series, rare: str) -> pl.Series:
+    """Whether each cell has the pattern. One search of the whole column is faster, and mostly shows that none has."""
+    if column.str.join("").str.contains(rare).item():
+        return column.str.contains(rare)
+    return pl.repeat(False, len(column), eager=True)
+
+
 def _exported_nulls(column: pl.Series) -> list[str]:
-    suspects = column.filter(column.is_in(EXPORTED_NULLS) | column.str.contains(JOINER, literal=True))
+    suspects = column.filter(column.is_in(EXPORTED_NULLS) | _containing(column, JOINER))
     cells = suspects.str.split(JOINER).explode()
     return cells.filter(cells.is_in(EXPORTED_NULLS)).to_list()
 

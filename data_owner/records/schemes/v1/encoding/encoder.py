@@ -1,7 +1,7 @@
 """Batches of cleaned records to packed filters.
 
-Records repeat values and values repeat tokens, so a batch is reduced to its distinct values, and those to their
-distinct tokens. Only a token that has not been seen lately is hashed; all the rest is array work.
+A batch is reduced to its distinct values, and those are cut into tokens. Only a token that has not been seen lately is
+hashed; all the rest is array work.
 """
 
 from collections.abc import Iterator
@@ -10,15 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from data_owner.records.schemes.scheme import Filters
-from data_owner.records.schemes.v1.encoding.positions import Hasher, hasher
+from data_owner.records.schemes.v1.encoding.positions import REMEMBERED_HASHES, Hasher, hasher
 from data_owner.records.schemes.v1.encoding.tokens import Tokeniser, Tokens, digests, tokeniser
+from data_owner.records.schemes.v1.repeats import Memo, Places, by_length, factorise
 from protocol.schema import BITS, Kind, Profile, Schema
 
 MAX_VALUE_LENGTH = 256  # longer than any name or address, and it bounds the work on a stray note
-_CHARACTERS_AT_ONCE = 100_000  # their tokens and masks stay within some megabytes
+_ROWS_AT_ONCE = 2_000  # their filters stay in the processor's cache
 
 
 class Part(NamedTuple):
@@ -44,14 +44,17 @@ class Encoder:
         """One packed filter for each row. `cleaned` has a text column for each field, with null for missing."""
         values = cleaned.select(pl.col(list(self._schema.fields)).cast(pl.String).str.head(MAX_VALUE_LENGTH))
         salts = self._salts(values)
-        filters = np.zeros((len(values), BITS[self._schema.encoding.profile] // 8), np.uint8)
 
-        def encode_part(part: Part) -> Filters:
+        def encode_part(part: Part) -> tuple[Filters, Places]:
             return part.encoder.encode(values.select(part.value).to_series(), salts)
 
         with ThreadPoolExecutor(pl.thread_pool_size()) as pool:  # fields share nothing, and array work frees the GIL
-            for bits in pool.map(encode_part, self._all_parts):
-                filters |= bits
+            parts = list(pool.map(encode_part, self._all_parts))
+        filters = np.zeros((len(values), BITS[self._schema.encoding.profile] // 8), np.uint8)
+        for start in range(0, len(filters), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            for bits, places in parts:
+                filters[rows] |= bits.take(places[rows], axis=0)
         return _fold(filters) if self._schema.encoding.fold else filters
 
     def _salts(self, values: pl.DataFrame) -> Tokens | None:
@@ -70,59 +73,40 @@ class FieldEncoder:
         self._bytes = BITS[schema.encoding.profile] // 8
         self._tokenise = tokenise
         self._hasher = hasher
+        self._memo = Memo(self._masks, REMEMBERED_HASHES // len(schema.fields))
 
-    def encode(self, values: pl.Series, salts: Tokens | None) -> Filters:
-        """The bits of each value, which are none for a null."""
+    def encode(self, values: pl.Series, salts: Tokens | None) -> tuple[Filters, Places]:
+        """The bits of the values, which are none for a null, and each value's place among those."""
         values = values.fill_null("")
-        if salts is not None:  # equal values no longer give equal bits
-            return self._encode_each(values, salts)
-        distinct, places = factorise(values)
-        return self._encode_each(distinct, np.zeros(len(distinct), np.uint64)).take(places, axis=0)
-
-    def _encode_each(self, values: pl.Series, salts: Tokens) -> Filters:
+        # With a salt, equal values no longer give equal bits.
+        values, places = factorise(values) if salts is None else (values, np.arange(len(values)))
         filters = np.zeros((len(values), self._bytes), np.uint8)
-        for rows in rows_of_like_length(values):
-            filters[rows] = self._union(self._tokenise(values[rows].to_list()), salts[rows])
-        return filters
+        for rows, text in by_length(values):
+            filters[rows] = self._union(self._tokenise(text), None if salts is None else salts[rows])
+        return filters, places
 
-    def _union(self, tokens: Tokens, salts: Tokens) -> Filters:
+    def _union(self, tokens: Tokens, salts: Tokens | None) -> Filters:
         tokens.sort(axis=1)
-        counted = np.diff(tokens, axis=1, prepend=np.uint64(0)) != 0  # neither a zero nor a repeat
+        keys = np.ascontiguousarray(tokens.T)
+        counted = keys != 0
+        counted[1:] &= keys[1:] != keys[:-1]
+        if salts is not None:
+            keys ^= salts
         # A token's bits depend on how many tokens its value has, which fits in the two bytes that a token leaves free.
-        keys = ((tokens ^ salts[:, None]) << 16 | counted.sum(axis=1, keepdims=True, dtype=np.uint64)) * counted
-        distinct, places = factorise(pl.Series(keys.ravel()))
-        masks = self._masks(distinct.to_numpy())
-        filters = np.zeros((len(tokens), self._bytes), np.uint8)
-        for column in places.reshape(keys.shape).T:
+        masks, places = self._memo.look_up((keys << 16 | counted.sum(axis=0, dtype=np.uint16)) * counted)
+        filters: Filters = masks.take(places[0], axis=0)
+        for column in places[1:]:
             filters |= masks.take(column, axis=0)
         return filters
 
     def _masks(self, keys: Tokens) -> Filters:
-        rows = np.flatnonzero(keys)
-        tokens, tokens_in_value = np.divmod(keys[rows], 1 << 16)
-        positions, counts = self._hasher.positions(tokens, tokens_in_value.astype(np.int64))
         masks = np.zeros(len(keys) * self._bytes, np.uint8)
-        places = np.repeat(rows * self._bytes, counts) + (positions >> 3)
-        np.bitwise_or.at(masks, places, (0x80 >> (positions & 7)).astype(np.uint8))
+        if len(rows := np.flatnonzero(keys)):
+            tokens, tokens_in_value = np.divmod(keys[rows], 1 << 16)
+            positions, counts = self._hasher.positions(tokens, tokens_in_value.astype(np.int64))
+            places = np.repeat(rows * self._bytes, counts) + (positions >> 3)
+            np.bitwise_or.at(masks, places, (0x80 >> (positions & 7)).astype(np.uint8))
         return masks.reshape(-1, self._bytes)
-
-
-def factorise(series: pl.Series) -> tuple[pl.Series, NDArray[np.intp]]:
-    """The distinct items, and each item's place among them."""
-    numbered = series.to_frame("item").with_row_index("row")
-    firsts = numbered.select(pl.col("row").first().over("item")).to_series().to_numpy()
-    rows = np.flatnonzero(firsts == np.arange(len(firsts)))
-    places = np.empty(len(firsts), np.intp)
-    places[rows] = np.arange(len(rows))
-    return series.gather(rows), places.take(firsts)
-
-
-def rows_of_like_length(values: pl.Series) -> Iterator[NDArray[np.intp]]:
-    """Values of one length are a matrix of characters. Empty values are left out."""
-    lengths = values.str.len_bytes().to_numpy()
-    for length in np.unique(lengths[lengths > 0]).tolist():
-        rows = np.flatnonzero(lengths == length)
-        yield from np.array_split(rows, 1 + len(rows) * length // _CHARACTERS_AT_ONCE)
 
 
 def _fold(filters: Filters) -> Filters:

@@ -19,7 +19,8 @@ from protocol.schema import FieldSpec, Kind, Profile
 TOKEN_BYTES = 6
 
 Tokens = NDArray[np.uint64]
-Tokeniser = Callable[[list[str]], Tokens]
+Text = NDArray[np.uint64]  # [value, byte]: values of one length
+Tokeniser = Callable[[Text], Tokens]
 
 _TOLERANCE_STEPS = 8  # so similarity falls in eighths between equal numbers and those a tolerance apart
 
@@ -33,22 +34,22 @@ def tokeniser(field: FieldSpec, profile: Profile) -> Tokeniser:
     return _BY_KIND[field.kind]
 
 
-def digests(texts: list[str]) -> Tokens:
+def digests(values: list[str]) -> Tokens:
     """A token for each whole text, however long."""
-    return np.array([_digest(text) for text in texts], np.uint64)
+    return np.array([_digest(value) for value in values], np.uint64)
 
 
-def _bigrams(values: list[str]) -> Tokens:
+def _bigrams(values: Text) -> Tokens:
     text = padded(values)
     return pack(text[:, :-1], text[:, 1:])
 
 
-def _placed_digits(values: list[str]) -> Tokens:
+def _placed_digits(values: Text) -> Tokens:
     """Unigrams with their places: without them, a date would be a handful of the same ten tokens."""
-    return pack(characters(["01234567"]), characters(values))
+    return pack(np.arange(ord("0"), ord("8"), dtype=np.uint64), values)
 
 
-def _name_tokens(values: list[str]) -> Tokens:
+def _name_tokens(values: Text) -> Tokens:
     """Pairs of letters that are one or two places apart.
 
     Both distances give the same token, so a pair outlives a letter that is dropped, added or moved within it.
@@ -57,12 +58,12 @@ def _name_tokens(values: list[str]) -> Tokens:
     return np.hstack([pack(text[:, :-gap], text[:, gap:]) for gap in (1, 2)])
 
 
-def _date_tokens(values: list[str]) -> Tokens:
+def _date_tokens(values: Text) -> Tokens:
     """Parts of YYYYMMDD in twos, since different people often share a single part and seldom two.
 
     One wrong digit leaves at least three of the seven, and a swap of day and month changes only the last.
     """
-    digits = characters(values).T
+    digits = values.T
     year, decade, unit, month, day = digits[:4], digits[2], digits[3], digits[4:6], digits[6:]
     return np.column_stack(
         [
@@ -77,7 +78,7 @@ def _date_tokens(values: list[str]) -> Tokens:
     )
 
 
-def _text_tokens(values: list[str]) -> Tokens:
+def _text_tokens(values: Text) -> Tokens:
     """Bigrams, and two more tokens around each digit: a house number is short, but tells neighbours apart."""
     text = padded(values)
     before, middle, after = text[:, :-2], text[:, 1:-1], text[:, 2:]
@@ -86,20 +87,20 @@ def _text_tokens(values: list[str]) -> Tokens:
     return np.hstack([pack(text[:, :-1], text[:, 1:]), around, pack(around, ord("#")) * (around > 0)])
 
 
-def _code_tokens(values: list[str]) -> Tokens:
+def _code_tokens(values: Text) -> Tokens:
     """Bigrams and trigrams: with only ten digits, unrelated codes share too many bigrams."""
     text = padded(values)
     return np.hstack([pack(text[:, :-1], text[:, 1:]), pack(text[:, :-2], text[:, 1:-1], text[:, 2:])])
 
 
-def _category_tokens(values: list[str]) -> Tokens:
-    return digests(values)[:, None]
+def _category_tokens(values: Text) -> Tokens:
+    return digests(texts(values))[:, None]
 
 
-def _number_tokens(values: list[str]) -> Tokens:
+def _number_tokens(values: Text) -> Tokens:
     """With no scale given, numbers are near if they differ by a few units, or late in their leading digits."""
     rows = []
-    for value in values:
+    for value in texts(values):
         number = Decimal(value)
         sign, leading = ("-" if number < 0 else "+"), value.replace(".", "").lstrip("-0") + "000"
         # A power of ten has 900 three-digit and 90 two-digit beginnings, so the cells run on from 99 to 100.
@@ -109,8 +110,8 @@ def _number_tokens(values: list[str]) -> Tokens:
     return np.array(rows, np.uint64)
 
 
-def _measurement_tokens(values: list[str], step: Fraction) -> Tokens:
-    rows = [[_digest(value), *_window("n", Fraction(value) // step, _TOLERANCE_STEPS)] for value in values]
+def _measurement_tokens(values: Text, step: Fraction) -> Tokens:
+    rows = [[_digest(value), *_window("n", Fraction(value) // step, _TOLERANCE_STEPS)] for value in texts(values)]
     return np.array(rows, np.uint64)
 
 
@@ -123,14 +124,15 @@ def _digest(text: str) -> int:
     return int.from_bytes(hashlib.sha256(text.encode()).digest()[:TOKEN_BYTES])
 
 
-def characters(values: list[str]) -> Tokens:
-    """Values of one length as a matrix of their bytes."""
-    return np.frombuffer("".join(values).encode(), np.uint8).reshape(len(values), -1).astype(np.uint64)
+def texts(values: Text) -> list[str]:
+    """The values as strings again."""
+    return [value.tobytes().decode() for value in values.astype(np.uint8)]
 
 
-def padded(values: list[str]) -> Tokens:
-    """The same, with a space at each end."""
-    return np.pad(characters(values), ((0, 0), (1, 1)), constant_values=ord(" "))
+def padded(values: Text) -> Text:
+    """The values with a space at each end."""
+    spaces = np.full((len(values), 1), ord(" "), np.uint64)
+    return np.hstack([spaces, values, spaces])
 
 
 def pack(first: Tokens | int, *others: Tokens | int) -> Tokens:

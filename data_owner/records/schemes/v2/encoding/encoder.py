@@ -9,12 +9,13 @@ import polars as pl
 from data_owner.records.schemes.v1.encoding import encoder as v1
 from data_owner.records.schemes.v1.encoding.positions import REMEMBERED_HASHES, IndependentDraws, budget, field_key
 from data_owner.records.schemes.v1.encoding.tokens import (
+    Text,
     Tokeniser,
     Tokens,
-    characters,
     digests,
     pack,
     padded,
+    texts,
     tokeniser,
 )
 from data_owner.records.schemes.v2.attributes import Attribute, attributes_of
@@ -45,7 +46,7 @@ class Encoder(v1.Encoder):
                 yield v1.Part(value, v1.FieldEncoder(schema, tokenise, draws))
 
 
-def word_tokens(values: list[str]) -> Tokens:
+def word_tokens(values: Text) -> Tokens:
     """A name's tokens for each word apart, so that the order of the words does not matter."""
     text = padded(values)
     within_a_word = text[:, 1:-1] != ord(" ")
@@ -72,29 +73,29 @@ def _date_parts(date: pl.Expr, names: list[pl.Expr]) -> list[tuple[pl.Expr, Toke
     ]
 
 
-def _year_tokens(values: list[str]) -> Tokens:
-    return pack(ord("y"), *characters(values).T)[:, None]
+def _year_tokens(values: Text) -> Tokens:
+    return pack(ord("y"), *values.T)[:, None]
 
 
-def _new_year_tokens(values: list[str]) -> Tokens:
-    return pack(ord("j"), *characters(values).T)[:, None]
+def _new_year_tokens(values: Text) -> Tokens:
+    return pack(ord("j"), *values.T)[:, None]
 
 
-def _whole_value(values: list[str]) -> Tokens:
-    return digests(values)[:, None]
+def _whole_value(values: Text) -> Tokens:
+    return digests(texts(values))[:, None]
 
 
-def _month_tokens(values: list[str]) -> Tokens:
-    digits = characters(values).T
+def _month_tokens(values: Text) -> Tokens:
+    digits = values.T
     return np.column_stack(_with_year(digits, digits[4:6], b"tup"))
 
 
-def _day_tokens(values: list[str]) -> Tokens:
+def _day_tokens(values: Text) -> Tokens:
     """A day has the tokens of a month of that number, so a swap of the two changes only the last token.
 
     Where the two are equal it has others, or the date would set fewer bits than the rest.
     """
-    digits = characters(values).T
+    digits = values.T
     month, day = digits[4:6], digits[6:]
     like_month, unlike = (np.column_stack(_with_year(digits, day, labels)) for labels in (b"tup", b"TUP"))
     return np.column_stack(
