@@ -70,12 +70,20 @@ def count_repeated(filters: NDArray[np.uint8]) -> int:
     """How many records have the same filter as another."""
     parts = np.array_split(filters, 1 + len(filters) // _HASHED_AT_ONCE)
     hashes = (pl.Series(part.view(f"V{part.shape[1]}").ravel().tolist(), dtype=pl.Binary).hash() for part in parts)
-    return int(pl.concat(hashes).is_duplicated().sum())
+    return count_equal(pl.concat(hashes))
+
+
+def count_equal(hashes: pl.Series) -> int:
+    """How many of the hashes are equal to another. Sorting them takes less time and memory than a hash table."""
+    ordered = hashes.sort()
+    return int((ordered.eq_missing(ordered.shift(1)) | ordered.eq_missing(ordered.shift(-1))).sum())
 
 
 def refuse_repeated_ids(rows: pl.DataFrame) -> None:
     """Of two people under one ID, the result could not say which was meant."""
     records = rows.drop_nulls("id")
+    if not count_equal(records["id"].hash()):  # which is quicker to see than that the IDs differ
+        return
     if repeats := records.height - records["id"].n_unique():
         second, repeated = records.filter(~pl.col("id").is_first_distinct()).select("row", "id").row(0)
         first = records.filter(pl.col("id") == repeated)["row"][0]

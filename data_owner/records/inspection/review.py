@@ -15,6 +15,7 @@ from data_owner.records.preparation import Preparation
 from data_owner.records.reading import Input, ReadOptions
 from data_owner.records.schemes import scheme_of
 from data_owner.records.schemes.v2.attributes import Attribute, attributes_of
+from data_owner.records.screening import count_equal
 from data_owner.reporting import Caution, Note
 from protocol.errors import InputError
 from protocol.schema import Kind, Profile, Schema
@@ -122,7 +123,7 @@ class Review:
 
     def _of_repeats(self, sample: Sample) -> Iterator[Note]:
         hashes = pl.concat(self._hashes)
-        equal, repeats = int(hashes.is_duplicated().sum()), find_repeats(sample, self._schema)
+        equal, repeats = count_equal(hashes), find_repeats(sample, self._schema)
         counted = f" Records that are equal to another in every field: {equal:,}." if equal else ""
         if repeats.header:
             cause = f"The file has several rows a person, and the column {repeats.header!r} seems to say which."

@@ -1,6 +1,9 @@
 """The rows of a file that have one and the same value in a slot, found by sorting."""
 
-from typing import NamedTuple, TypeVar
+import timeit
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
@@ -9,11 +12,12 @@ from numpy.typing import NDArray
 from data_owner.records.schemes.match_keys.tags import Values
 
 Numbers = NDArray[np.int64]
-_Key = TypeVar("_Key", np.int64, np.uint64)
+_Key = TypeVar("_Key", np.int64, np.uint64, np.uint32)
 
 # Values count as the same if their low 36 bits are, which leaves 28 for the row. That is more than a tag's 32, so tags
 # still repeat by chance, about as often as dummies do.
 ROW_BITS = 28
+_TRIED_KEYS = 2**15  # which are sorted in about a millisecond
 
 
 class Runs(NamedTuple):
@@ -39,6 +43,30 @@ def find_runs(values: Values, is_complete: NDArray[np.bool_]) -> Runs:
     return Runs((keys.take(places) & (1 << ROW_BITS) - 1).view(np.int64), is_repeat[1:].take(places)[:-1])
 
 
+def count_shared(keys: NDArray[_Key]) -> int:
+    """How many of the keys are equal to another."""
+    keys = sorted_keys(keys)
+    is_repeat = np.zeros(len(keys) + 1, np.bool_)
+    np.equal(keys[1:], keys[:-1], out=is_repeat[1 : len(keys)])
+    return int(np.count_nonzero(is_repeat[:-1] | is_repeat[1:]))
+
+
 def sorted_keys(keys: NDArray[_Key]) -> NDArray[_Key]:
-    """Sorted by polars, since numpy's sort takes three times as long on AMD's first processors with AVX-512."""
+    """The keys in rising order. The array that is given may be sorted too."""
+    return _faster_sort()(keys) if len(keys) > _TRIED_KEYS else _by_numpy(keys)
+
+
+@cache
+def _faster_sort() -> Callable[[NDArray[Any]], NDArray[Any]]:
+    """That of numpy is mostly twice as fast, but three times as slow on AMD's first processors with AVX-512."""
+    keys = np.random.default_rng(0).integers(2**63, size=_TRIED_KEYS)
+    return min(_by_numpy, _by_polars, key=lambda sort: min(timeit.repeat(lambda: sort(keys.copy()), number=1)))
+
+
+def _by_numpy(keys: NDArray[_Key]) -> NDArray[_Key]:
+    keys.sort()
+    return keys
+
+
+def _by_polars(keys: NDArray[_Key]) -> NDArray[_Key]:
     return pl.Series(keys).sort(multithreaded=False).to_numpy()

@@ -1,5 +1,8 @@
 """From sketches to each slot's keyed value, whose first four bytes are the tag, and to the dummy in its place."""
 
+from collections.abc import Iterator
+from functools import reduce
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -32,25 +35,41 @@ class Tagger:
     def is_complete(self, slot: int, columns: Columns) -> NDArray[np.bool_]:
         """Whether each row has all the fields of the slot's recipe."""
         fields = {field for field, _ in self.recipes[slot].parts}
-        return np.asarray(columns[[FIELD_BYTES * field + PRESENT for field in fields]].all(axis=0))
+        present = (columns[FIELD_BYTES * field + PRESENT] for field in fields)
+        return np.asarray(reduce(np.bitwise_and, present), np.bool_)
 
     def values(self, slot: int, columns: Columns) -> Values:
         """The first eight bytes of the slot's function of each row's parts."""
-        mirror = self.layout.swappable if self.recipes[slot].mirrored else None
         values = np.empty(columns.shape[1], "<u8")
         blocks = np.zeros((min(len(values), _AT_ONCE), BLOCK_BYTES), np.uint8)
         for start in range(0, len(values), _AT_ONCE):
             part = columns[:, start : start + _AT_ONCE]
             own = blocks[: part.shape[1]]
-            for place, byte in enumerate(self._bytes[slot]):
-                field, number = divmod(byte, FIELD_BYTES)
-                if mirror and field in mirror:
-                    both = (part[FIELD_BYTES * name + number] for name in mirror)
-                    own[:, place] = np.minimum(*both) if field == mirror[0] else np.maximum(*both)
-                else:
-                    own[:, place] = part[byte]
+            for place, byte in enumerate(self._parts(slot, part)):
+                own[:, place] = byte
             values[start : start + _AT_ONCE] = self._functions[slot](own)[:, 0]
         return values
+
+    def short_inputs(self, slot: int, columns: Columns) -> NDArray[np.uint32] | None:
+        """Each row's parts as one number, if they fit. Rows with one number have one value."""
+        if len(self._bytes[slot]) > 4:
+            return None
+        inputs = np.zeros(columns.shape[1], np.uint32)
+        for byte in self._parts(slot, columns):
+            inputs <<= 8
+            inputs |= byte
+        return inputs
+
+    def _parts(self, slot: int, columns: Columns) -> Iterator[NDArray[np.uint8]]:
+        """Each byte of the slot's parts, for all rows."""
+        mirror = self.layout.swappable if self.recipes[slot].mirrored else None
+        for byte in self._bytes[slot]:
+            field, number = divmod(byte, FIELD_BYTES)
+            if mirror and field in mirror:
+                both = (columns[FIELD_BYTES * name + number] for name in mirror)
+                yield np.minimum(*both) if field == mirror[0] else np.maximum(*both)
+            else:
+                yield columns[byte]
 
 
 class Dummies:

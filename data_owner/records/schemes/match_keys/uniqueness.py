@@ -5,13 +5,14 @@ A *holder* is a person together with any duplicates of that person. A value that
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from math import log2
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from data_owner.records.schemes.match_keys.runs import ROW_BITS, Numbers, Runs, find_runs, sorted_keys
+from data_owner.records.schemes.match_keys.runs import ROW_BITS, Numbers, Runs, count_shared, find_runs, sorted_keys
 from data_owner.records.schemes.match_keys.strangers import SAMPLED_HOLDERS, histogram_of
 from data_owner.records.schemes.match_keys.tags import Columns, Dummies, Tagger, Values
 from protocol.match_keys.agreement import BAND
@@ -21,6 +22,8 @@ from protocol.match_keys.layout import SLOTS, Histogram
 # in which more than this percentage of the rows share their value is closed, and has dummies for everybody.
 _MOST_SHARED = 40
 _FEW = 10  # rows that do not count towards it, so that one family does not close the slots of a short file
+
+Flags = NDArray[np.bool_]
 
 
 class File(NamedTuple):
@@ -34,19 +37,25 @@ class File(NamedTuple):
 
 def find_usable(
     file: File, tagger: Tagger, dummies: Callable[[], Dummies], on_progress: Callable[[float], None]
-) -> tuple[NDArray[np.uint8], NDArray[np.bool_], Histogram]:
+) -> tuple[NDArray[np.uint8], Flags, Histogram]:
     """A bit for each slot and row, packed along the rows; whether each slot is closed; and the histogram.
 
     It holds a few slots' values at a time.
     """
     is_closed = np.zeros(SLOTS, np.bool_)
-    usable = np.empty((SLOTS, -(-len(file.people) // 8)), np.uint8)
+    usable = np.zeros((SLOTS, -(-len(file.people) // 8)), np.uint8)
+    is_first = np.diff(file.holders, prepend=-1) != 0
 
     def examine(slot: int) -> Numbers:
-        values, is_usable = tagger.values(slot, file.columns), tagger.is_complete(slot, file.columns)
-        strangers = _cancel(find_runs(values, is_usable), file, is_usable, values, dummies())
-        usable[slot], is_closed[slot] = np.packbits(is_usable), strangers is None
-        return np.zeros(0, np.int64) if strangers is None else strangers
+        is_usable, strangers = tagger.is_complete(slot, file.columns), None
+        if not _is_plainly_closed(slot, tagger, file.columns, is_usable, is_first):
+            values = tagger.values(slot, file.columns)
+            strangers = _cancel(find_runs(values, is_usable), file, is_usable, values, dummies())
+        if strangers is None:
+            is_closed[slot] = True
+            return np.zeros(0, np.int64)
+        usable[slot] = np.packbits(is_usable)
+        return strangers
 
     strangers: list[Numbers] = []
     with ThreadPoolExecutor(min(pl.thread_pool_size(), 4)) as pool:  # each takes about 60 bytes a row
@@ -56,7 +65,18 @@ def find_usable(
     return usable, is_closed, histogram_of(strangers, int(file.holders[-1]) + 1, _mistyped(file), tagger.layout)
 
 
-def _cancel(runs: Runs, file: File, is_usable: NDArray[np.bool_], values: Values, dummies: Dummies) -> Numbers | None:
+def _is_plainly_closed(slot: int, tagger: Tagger, columns: Columns, is_complete: Flags, is_first: Flags) -> bool:
+    """A quick test for the weak slots of a large file: whether too many holders' first rows have equal parts."""
+    is_weak = tagger.recipes[slot].entropy < 10 * log2(len(is_first))
+    inputs = tagger.short_inputs(slot, columns) if is_weak else None
+    return inputs is not None and _are_too_many(count_shared(inputs[is_complete & is_first]), is_complete)
+
+
+def _are_too_many(shared: int, is_complete: Flags) -> bool:
+    return bool(100 * (shared - _FEW) > _MOST_SHARED * np.count_nonzero(is_complete))
+
+
+def _cancel(runs: Runs, file: File, is_usable: Flags, values: Values, dummies: Dummies) -> Numbers | None:
     """Clear `is_usable` wherever a tag would repeat. Returns the holders who alone share a value, or None if closed."""
     rows, goes_on = runs
     if not len(rows):
@@ -66,8 +86,7 @@ def _cancel(runs: Runs, file: File, is_usable: NDArray[np.bool_], values: Values
     lasts = np.append(starts[1:], len(rows)) - 1
     own = np.flatnonzero(holders.take(starts) == holders.take(lasts))
     lengths = lasts[own] + 1 - starts[own]
-    if 100 * (len(rows) - lengths.sum() - _FEW) > _MOST_SHARED * np.count_nonzero(is_usable):
-        is_usable[:] = False
+    if _are_too_many(len(rows) - lengths.sum(), is_usable):
         return None
 
     is_usable[rows] = False
@@ -82,7 +101,7 @@ def _cancel(runs: Runs, file: File, is_usable: NDArray[np.bool_], values: Values
     return sorted_keys(one[are_alone].astype(np.int64) << ROW_BITS | other[are_alone])
 
 
-def _is_drawn(rows: Numbers, run: Numbers, file: File, values: Values, dummies: Dummies) -> NDArray[np.bool_]:
+def _is_drawn(rows: Numbers, run: Numbers, file: File, values: Values, dummies: Dummies) -> Flags:
     """Of the duplicates who have one value, one keeps it: the first half of the time, and otherwise any other.
 
     So each has a share of their common slots, and however many they are, the first has enough to be linked.

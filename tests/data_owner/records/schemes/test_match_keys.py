@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from data_owner.records.schemes.match_keys import strangers, uniqueness
+from data_owner.records.schemes.match_keys import runs, strangers, uniqueness
 from data_owner.records.schemes.match_keys.layout import layout_of
 from data_owner.records.schemes.match_keys.tags import Tagger
 from data_owner.records.schemes.match_keys.vectors import Vectors
@@ -202,3 +202,26 @@ def test_a_large_files_histogram_is_of_a_sample(monkeypatch):
     sampled = vectors_of(FOUR, people).histogram
     assert sampled.pairs < 0.7 * whole.pairs
     assert sum(sampled.counts) / sampled.pairs == pytest.approx(sum(whole.counts) / whole.pairs, rel=0.1)
+
+
+def test_the_quick_test_for_closed_slots_changes_nothing(monkeypatch):
+    rng = Random(3)
+    homes = [stranger(rng) for _ in range(12)]
+    people = [
+        [[given, rng.choice(homes)[1], born, rng.choice(homes)[3]]] for given, _, born, _ in map(stranger, [rng] * 2000)
+    ]
+    people[::3] = [[row, [*row[:3], rng.choice(homes)[3]]] for (row,) in people[::3]]
+    verdicts, quick_test = [], uniqueness._is_plainly_closed
+    monkeypatch.setattr(uniqueness, "log2", lambda _: 99)  # as in a file so large that every slot is weak
+    monkeypatch.setattr(uniqueness, "_is_plainly_closed", lambda *given: verdicts.append(quick_test(*given)) or False)
+    without = by_product(FOUR, people, refs_of(people), (MASTER, REF_KEY))
+    monkeypatch.setattr(uniqueness, "_is_plainly_closed", quick_test)
+    assert by_product(FOUR, people, refs_of(people), (MASTER, REF_KEY)) == without
+    assert 0 < sum(verdicts) < len(verdicts)
+
+
+@pytest.mark.parametrize("sort", [runs._by_numpy, runs._by_polars, runs.sorted_keys])
+@pytest.mark.parametrize("kind", [np.uint32, np.uint64, np.int64])
+def test_either_sort_gives_the_same(sort, kind):
+    keys = np.random.default_rng(1).integers(np.iinfo(kind).max, size=40_000, dtype=kind)
+    assert sort(keys.copy()).tolist() == sorted(keys.tolist())
