@@ -24,9 +24,9 @@ _CAVEATS: dict[str, str] = {
     Caveat.CROWDS: "Some records are like very many others, as stand-ins for unknown people are, and were left "
     "unlinked. Look for frequent values with `data-owner check FILE --home DIR`, and list them under `missing` in "
     "the schema of a new project.",
-    Caveat.RELATIVES: "Many pairs look like different members of one household. The threshold was raised to leave "
-    "them unlinked, so some true links may be lost, and closer relatives may still be linked. A field in which "
-    "relatives differ, such as a health number, would tell them apart.",
+    Caveat.RELATIVES: "Some pairs look like different members of one household. Those that could be told were left "
+    "unlinked, which may lose true links, and others may be among the links. It helps if both files have well-filled "
+    "fields in which relatives differ: a given name, a date of birth and a health number.",
 }
 _GRADES_HELP = frozenset({Caveat.THIN_RECORDS, Caveat.RELATIVES})
 _ASK_FOR_GRADES = "To have the doubtful links marked, start a new project with `data-owner invite --grades`."

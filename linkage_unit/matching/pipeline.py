@@ -108,7 +108,7 @@ def _links_of(matches: Matches, terms: Terms) -> Links:
     kept = matches.is_link | (terms.pairs is Pairing.ALL)
     count = int(matches.is_link.sum())
     outcome = Outcome(
-        threshold=float(f"{matches.threshold:.2g}"),
+        threshold=float(f"{matches.thresholds.min():.2g}"),
         basis="estimated",
         false_link_share=rounded_share(matches.false_links, count) if count else None,
         caveats=matches.caveats,

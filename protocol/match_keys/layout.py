@@ -8,6 +8,7 @@ SLOTS = 256
 TAG_BYTES = 4
 VECTOR_BITS = SLOTS * TAG_BYTES * 8
 LEVELS = 256  # of scores; `agreement.levels` never gives a higher one
+GROUPS = 3  # of pairs, by their personal fields; see `agreement.groups_of`
 
 _MOST_FIELDS = 50  # as in a schema
 
@@ -26,6 +27,7 @@ class FieldLayout(_Message):
     weight: int = Field(10, ge=1, le=40, description="The schema's weight, in tenths.")
     alike: int = Field(35, ge=1, le=100, description="Two values agree if this percentage of their MinHashes do.")
     personal: bool = Field(False, description="Relatives differ in it, as in a given name or a date of birth.")
+    identifying: bool = Field(False, description="Only one person has each value, as with a health number.")
     required: bool = Field(False, description="Two people are linked only if it agrees.")
 
 
@@ -45,16 +47,20 @@ class Layout(_Message):
         return self
 
 
+_Counts = Annotated[tuple[Annotated[int, Field(ge=0, le=2**40)], ...], Field(max_length=LEVELS)]
+
+
 class Histogram(_Message):
     """What strangers score in one owner's own file."""
 
     pairs: int = Field(ge=0, le=2**56, description="How many pairs of people were looked at.")
-    counts: tuple[Annotated[int, Field(ge=0, le=2**40)], ...] = Field(
-        max_length=LEVELS, description="How many of them share any slot, for each level of the score from 0."
+    counts: tuple[_Counts, _Counts, _Counts] = Field(
+        description="How many of them share any slot, for each level of the score from 0: where none of the personal "
+        "fields agree, where some do, and where all do."
     )
 
     @model_validator(mode="after")
     def _counts_are_of_the_pairs(self) -> Self:
-        if sum(self.counts) > self.pairs:
+        if sum(map(sum, self.counts)) > self.pairs:
             raise ValueError("the counts must not add up to more than the pairs")
         return self

@@ -20,10 +20,11 @@ def joined_edges(left: File, right: File, layout: Layout, work: Work, runner: Ru
     """All the edges of two different files, and the estimate of their one-to-one links."""
     vectors = right.people.words.view(np.uint8)
     found = match(left.people.words, vectors, layout, (left.histogram, right.histogram), work, runner)
-    hits = np.empty(len(found.left), HIT)
+    hits, lowest = np.empty(len(found.left), HIT), found.thresholds.min()
+    scores = found.scores * lowest / found.thresholds[found.groups]  # an edge counts by its lead over its own threshold
     hits["left"], hits["right"] = found.left, found.right
-    hits["common"], hits["total"] = _WHOLE * _as_dice(found.scores), 2 * _WHOLE
-    threshold = float(_as_dice(np.array(found.threshold))) - 2 / _WHOLE  # so that the weakest edge has some strength
+    hits["common"], hits["total"] = _WHOLE * _as_dice(scores), 2 * _WHOLE
+    threshold = float(_as_dice(lowest)) - 2 / _WHOLE  # so that the weakest edge has some strength
     links, agreeing = int(found.is_link.sum()), tuple(found.agreeing.tolist())
     return Edges(Rule(threshold, links, found.false_links, found.caveats, agreeing=agreeing), hits)
 

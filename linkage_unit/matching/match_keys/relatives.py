@@ -1,7 +1,7 @@
 """Relatives, who share a surname and an address and differ in the personal fields.
 
 Spouses who are each in one file only are in neither owner's histogram. But errors strike a person's fields one by one.
-So if many more links fail in all their personal fields than the fields' own rates explain, those are of relatives.
+So if more links fail in all their personal fields than the fields' own rates explain, those are of relatives.
 """
 
 from math import sqrt
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from protocol.match_keys.agreement import Patterns, Scores, agreeing_fields
+from protocol.match_keys.agreement import ALIKE, EQUAL, Likeness, Patterns
 from protocol.match_keys.layout import Layout
 
 _FEWEST_SLOTS = 3  # with fewer, no two fields are seen to agree, whoever the two are
@@ -18,42 +18,56 @@ _MANY_SLOTS = 6  # more than strangers share. A pair with fewer is looked at onl
 _DOUBT = 3.0  # standard deviations, before an excess is believed
 _IN_USE = 0.05  # a field that agrees in fewer of the links than this is taken to be absent from one file
 
+_Marks = NDArray[np.bool_]
+
 
 class Relatives(NamedTuple):
-    """The places of the `pairs` that are not to be linked or, where most such pairs are true, the links `left_in`."""
+    """The `suspects` among the links fail in all their personal fields, and a `share` of them are of relatives.
 
-    pairs: NDArray[np.intp]
-    left_in: float = 0
+    They are `left_out` if that is most of them. One personal field is not enough for that, since a nickname fails too.
+    """
 
-
-def find_relatives(patterns: Patterns, scores: Scores, links: NDArray[np.int64], layout: Layout) -> Relatives:
-    """`links` are the places of the one-to-one links with no threshold. It takes two personal fields to tell."""
-    nobody = Relatives(np.zeros(0, np.intp))
-    places = [place for place, field in enumerate(layout.fields) if field.personal]
-    if len(places) < 2:
-        return nobody
-    slots = sum(np.bitwise_count(band).astype(np.uint16) for band in patterns)
-    close = np.flatnonzero((slots >= _FEWEST_SLOTS) & (scores > 0))
-    agrees = agreeing_fields(patterns.take(close, axis=1), layout)
-    is_telling = (slots[close] >= _MANY_SLOTS) | (agrees.sum(axis=0) >= 2)
-    close, agrees = close[is_telling], agrees[places][:, is_telling]
-    linked = agrees[:, np.isin(close, links, kind="table")]
-    counts = linked.sum(axis=0)
-
-    all_fail = 1.0
-    for own in linked:  # each field's rate is taken where another field shows that the two are no relatives
-        vouched = own[counts > own]
-        all_fail *= 1 - vouched.sum() / (len(vouched) + 1)
-    found, expected = int(np.count_nonzero(counts == 0)), np.count_nonzero(counts) * all_fail / max(1 - all_fail, 1e-9)
-    if not counts.any() or found - expected < _DOUBT * sqrt(expected + 1):
-        return nobody
-    if found < 2 * expected:
-        return nobody._replace(left_in=float(found - expected))
-    return Relatives(close[~agrees.any(axis=0)])
+    suspects: _Marks
+    share: float = 0
+    left_out: bool = False
 
 
-def agree_personally(agrees: NDArray[np.bool_], layout: Layout) -> NDArray[np.bool_]:
-    """For each pair, whether all its personal fields agree, but for any that one file lacks."""
-    personal = agrees[[field.personal for field in layout.fields]]
-    in_use = personal[personal.sum(axis=1) >= _IN_USE * agrees.shape[1]]
-    return np.asarray(in_use.all(axis=0) & (len(in_use) > 0 or not len(personal)))
+def find_relatives(patterns: Patterns, likeness: Likeness, layout: Layout) -> Relatives:
+    """`patterns` and `likeness` are of the one-to-one links with no threshold."""
+    is_personal = np.array([field.personal for field in layout.fields])
+    slots, agrees = np.bitwise_count(patterns).sum(axis=0, dtype=np.uint16), likeness >= ALIKE
+    is_telling = (slots >= _MANY_SLOTS) | ((slots >= _FEWEST_SLOTS) & (agrees.sum(axis=0, dtype=np.uint8) >= 2))
+    is_vouched = agrees[is_personal].any(axis=0)
+    suspects = is_telling & ~is_vouched & is_personal.any()
+    if not (found := int(np.count_nonzero(suspects))):
+        return Relatives(suspects)
+    vouched = agrees.compress(is_telling & is_vouched, axis=1)
+    if vouched.shape[1] <= _IN_USE * found:  # too few to give any rates
+        return Relatives(suspects, 1, left_out=bool(is_personal.sum() >= 2))
+
+    rates = vouched.mean(axis=1)
+    personal, others = vouched[is_personal & (rates >= _IN_USE)], rates[~is_personal & (rates >= _IN_USE)]
+    # A lone personal field has no other to vouch for it. It is allowed to fail as often as the worst of the rest.
+    all_fail = _all_fail(personal) if len(personal) >= 2 else 1 - others.min(initial=1) + 1 / (vouched.shape[1] + 1)
+    expected = vouched.shape[1] * all_fail / max(1 - all_fail, 1e-9)
+    if found - expected < _DOUBT * sqrt(expected):
+        return Relatives(suspects)
+    share = 1 - expected / found
+    return Relatives(suspects, share, left_out=len(personal) >= 2 and share >= 0.5)
+
+
+def _all_fail(personal: _Marks) -> float:
+    """The share of true links in which all these fields fail. Each one's rate is taken where another agrees."""
+    counts, share = personal.sum(axis=0, dtype=np.uint8), 1.0
+    for own in personal:
+        others_agree = own[counts > own]
+        share *= 1 - np.count_nonzero(others_agree) / (len(others_agree) + 1)
+    return share
+
+
+def look_like_one_person(likeness: Likeness, layout: Layout) -> _Marks:
+    """Whether each pair is equal in its required fields, and agrees in the personal ones that both files have."""
+    personal = likeness[[field.personal for field in layout.fields]] >= ALIKE
+    in_use = personal[personal.sum(axis=1) >= _IN_USE * likeness.shape[1]]
+    required = likeness[[field.required for field in layout.fields]] == EQUAL
+    return np.asarray(in_use.all(axis=0) & required.all(axis=0) & (len(in_use) > 0 or not len(personal)))

@@ -12,7 +12,7 @@ from linkage_bench.in_process import link_uploads, upload_of
 from linkage_unit.matching import TooManyPairsError, join, link
 from linkage_unit.matching.candidates import JOIN, Task
 from linkage_unit.matching.kernels.bits import to_words
-from linkage_unit.matching.match_keys.cutting import choose_cut
+from linkage_unit.matching.match_keys.cutting import choose_cuts
 from linkage_unit.matching.solving import greedy_places
 from linkage_unit.matching.work import Work
 from protocol.match_keys import agreement
@@ -24,7 +24,11 @@ from tests.data_owner.records.schemes.test_match_keys import FOUR, MASTER, MATCH
 from tests.linkage_unit.matching.reference import Saved, greedy
 
 LAYOUT = layout_of(FOUR)
-WITH_GIVEN_NAME = Schema(encoding=MATCH_KEYS, fields=FOUR.fields | {"given": {"kind": "name", "required": True}})
+REQUIRED_NAME = {"kind": "name", "required": True}
+
+
+def schema_with(**fields):
+    return Schema(encoding=MATCH_KEYS, fields=FOUR.fields | fields)
 
 
 def random_tags(seed, counts, values, slots=256):
@@ -105,7 +109,7 @@ def test_an_interrupted_join_goes_on_from_its_bands():
 
 
 def test_scores_and_agreeing_fields_equal_the_specification():
-    rng, layout = np.random.default_rng(0), layout_of(WITH_GIVEN_NAME)
+    rng, layout = np.random.default_rng(0), layout_of(schema_with(given=REQUIRED_NAME, health_no="code"))
     shared = rng.random((60, 256)) < np.geomspace(0.003, 0.6, 60)[:, None]
     patterns = np.packbits(shared, axis=1, bitorder="little").view("<u2").T
     slots = [np.flatnonzero(row).tolist() for row in shared]
@@ -113,8 +117,11 @@ def test_scores_and_agreeing_fields_equal_the_specification():
     assert scores.tolist() == [reference.score(layout, each) for each in slots]
     assert 0 < np.count_nonzero(scores) < 60
     assert agreement.levels(scores[scores > 0]).tolist() == [reference.level(s) for s in scores.tolist() if s]
-    expected = [[reference.agrees(layout, each, place) for each in slots] for place in range(4)]
-    assert agreement.agreeing_fields(patterns, layout).tolist() == expected
+    likeness = agreement.compare_fields(patterns, layout)
+    assert likeness.tolist() == [[reference.likeness(layout, each, place) for each in slots] for place in range(5)]
+    groups = agreement.groups_of(likeness, layout).tolist()
+    assert groups == [reference.group(layout, each) for each in slots]
+    assert set(groups) == set(likeness.ravel()) == {0, 1, 2}
 
 
 @given(st.dictionaries(st.tuples(st.integers(0, 6), st.integers(0, 6)), st.integers(1, 4), min_size=1))
@@ -124,13 +131,23 @@ def test_links_follow_the_greedy_rule(scores):
     assert sorted(zip(left[places], right[places], strict=True)) == greedy(scores)
 
 
+def cut_of(weak, strong, group):
+    """The cut of a group that has so many links at levels 70 and 120. Only in group 0 do strangers reach 70."""
+    strangers = Histogram(pairs=10**8 // 2, counts=((*[0] * 70, 100), (), ()))  # so 200 of the 10**8 pairs across
+    levels = np.repeat([70, 120], [weak, strong])
+    return choose_cuts(levels, np.full(len(levels), group, np.uint8), (10**4, 10**4), [strangers] * 2, LAYOUT)[group]
+
+
 def test_the_cut_falls_between_the_partners_and_what_strangers_score():
-    strangers = Histogram(pairs=10**8 // 2, counts=(*[0] * 70, 100))  # so 200 of the 10**8 pairs across
-    cut = choose_cut(np.repeat([70, 120], [60, 5000]), (10**4, 10**4), [strangers] * 2, LAYOUT)
+    cut = cut_of(60, 5000, group=0)
     assert 70 < cut.level <= 120
     assert cut.false_links < 1
     # With 9,900 partners, hardly any strangers are left free to meet, so the same 60 links are true.
-    assert choose_cut(np.repeat([70, 120], [60, 9900]), (10**4, 10**4), [strangers] * 2, LAYOUT).level <= 70
+    assert cut_of(60, 9900, group=0).level <= 70
+
+
+def test_the_strangers_of_one_group_do_not_raise_the_cut_of_another():
+    assert cut_of(60, 5000, group=2).level <= 70
 
 
 @pytest.mark.parametrize("shared", [0, 100, 1000])
@@ -145,24 +162,7 @@ def test_people_link_at_any_overlap_and_the_owners_learn_which_field_disagrees(s
         assert min(told["dob"], told["given"], told["surname"]) >= 0.8
 
 
-def test_a_required_field_keeps_twins_apart_who_are_otherwise_linked_with_doubt():
-    left = crowd(0, 300)
-    right = [*left[:250], *([other[0], *twin[1:]] for twin, other in zip(left[250:], crowd(1, 50), strict=True))]
-    plain = link_uploads(*uploads(FOUR, left, right), terms_of(FOUR, grades=True), threads=1)
-    assert plain.sure.tolist() == [True] * 250 + [False] * 50
-    strict = link_uploads(*uploads(WITH_GIVEN_NAME, left, right), terms_of(WITH_GIVEN_NAME), threads=1)
-    assert pairs(strict) == [(row, row) for row in range(250)]
-
-
 def test_match_keys_are_not_linked_without_histograms():
     left, right = uploads(FOUR, crowd(0, 3), crowd(0, 3))
     with pytest.raises(ValueError, match="histograms"):
         link(left.records, right.records, terms_of(FOUR), threads=1)
-
-
-def test_spouses_in_different_files_are_not_linked_and_the_owners_are_warned():
-    left = crowd(0, 300)
-    spouses = [[other[0], own[1], other[2], own[3]] for own, other in zip(left[250:], crowd(1, 50), strict=True)]
-    links = link_uploads(*uploads(FOUR, left, [*left[:250], *spouses]), terms_of(FOUR), threads=1)
-    assert 250 <= len(links.left) <= 255
-    assert links.outcome.caveats == ("relatives",)

@@ -10,7 +10,7 @@ TERMS = {
     "max_variants": 4,
     "match_keys": {"fields": [{"entropy": 140, "minhash_entropy": 70}] * 2},
 }
-SEAL = {"chunks": 1, "records": 3, "histogram": {"pairs": 3, "counts": []}}
+SEAL = {"chunks": 1, "records": 3, "histogram": {"pairs": 3, "counts": [[], [], []]}}
 
 
 def test_a_seal_has_a_sound_histogram_with_match_keys_and_none_with_filters(any_server):
@@ -19,7 +19,7 @@ def test_a_seal_has_a_sound_histogram_with_match_keys_and_none_with_filters(any_
     assert rest.refusal(inviter.put(0, Chunk(vectors.refs[[0, 0]], vectors.filters[:2]))) == "repeated-ref"
     for owner, start in ((inviter, 0), (joiner, 2)):
         owner.put(0, rest.part(vectors, start, start + 3)).raise_for_status()
-        for histogram in (None, {"pairs": 3, "counts": [4]}):
+        for histogram in (None, {"pairs": 3, "counts": [[2], [], [2]]}):
             assert rest.refusal(owner.call("POST", "/seal", json=SEAL | {"histogram": histogram})) == "invalid"
         for _ in range(2):
             owner.call("POST", "/seal", json=SEAL).raise_for_status()

@@ -27,6 +27,8 @@ _BY_ATTRIBUTE = {
 _PERSONAL = BIRTH | {Attribute.GIVEN_NAME, Attribute.FULL_NAME}
 _ALIKE = 35  # percent; one typing error in a name of four letters leaves 38, and unrelated names share about 5
 _ALIKE_IN_FULL = 55  # relatives share a surname, which is about 35 percent of a full name
+_STRICTER = 15  # in a required field. Ethan and Nathan share 41 percent, and a name of six letters with an error 53
+_REQUIRED_DATE = 60  # one birthday in two years shares up to 40 percent, and a swap of day and month leaves 75
 
 
 def layout_of(schema: Schema) -> Layout:
@@ -42,11 +44,16 @@ def layout_of(schema: Schema) -> Layout:
 
 def _field(spec: FieldSpec, attribute: Attribute) -> FieldLayout:
     entropy, minhash_entropy = _BY_ATTRIBUTE.get(attribute, _BY_KIND[spec.kind])
+    is_exact = spec.kind is Kind.CATEGORY or (spec.kind is Kind.CODE and spec.required)  # twins' numbers differ by one
+    alike = _ALIKE_IN_FULL if attribute is Attribute.FULL_NAME else _ALIKE
+    if spec.required:
+        alike = _REQUIRED_DATE if spec.kind is Kind.DATE else alike + _STRICTER
     return FieldLayout(
         entropy=entropy,
-        minhash_entropy=0 if spec.kind is Kind.CATEGORY else minhash_entropy,
+        minhash_entropy=0 if is_exact else minhash_entropy,
         weight=min(max(int(10 * spec.weight + 0.5), 1), 40),
-        alike=_ALIKE_IN_FULL if attribute is Attribute.FULL_NAME else _ALIKE,
+        alike=alike,
         personal=attribute in _PERSONAL,
+        identifying=spec.kind is Kind.CODE and attribute is Attribute.OTHER,
         required=spec.required,
     )

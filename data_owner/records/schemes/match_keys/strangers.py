@@ -3,8 +3,8 @@
 import numpy as np
 
 from data_owner.records.schemes.match_keys.runs import Numbers, sorted_keys
-from protocol.match_keys.agreement import BAND, BANDS, levels, score, total_weight
-from protocol.match_keys.layout import SLOTS, Histogram, Layout
+from protocol.match_keys.agreement import BAND, BANDS, compare_fields, groups_of, levels, score, total_weight
+from protocol.match_keys.layout import GROUPS, SLOTS, Histogram, Layout
 
 SAMPLED_HOLDERS = 100_000  # whose strangers are counted. At a million people, a count then stands for about 3 links
 
@@ -21,9 +21,12 @@ def histogram_of(strangers: list[Numbers], holders: int, mistyped: int, layout: 
     patterns = np.zeros((BANDS, len(pairs)), np.uint16)
     for slot in range(SLOTS):
         patterns[slot // BAND, np.searchsorted(pairs, strangers[slot])] |= 1 << slot % BAND
-    scores, sampled = sorted_keys(score(patterns, layout)), min(holders, SAMPLED_HOLDERS)
+    keys = sorted_keys(GROUPS * score(patterns, layout) + groups_of(compare_fields(patterns, layout), layout))
 
+    sampled = min(holders, SAMPLED_HOLDERS)
     looked_at = sampled * holders - sampled * (sampled + 1) // 2
     missed = mistyped * looked_at // max(holders * (holders - 1) // 2, 1) // _FOUND_PER_MISSED
-    scores = scores[: len(scores) - min(missed, int(np.count_nonzero(_CLOSE * scores >= total_weight(layout))))]
-    return Histogram(pairs=looked_at, counts=tuple(np.bincount(levels(scores[scores > 0])).tolist()))
+    close = int(np.count_nonzero(_CLOSE * (keys // GROUPS) >= total_weight(layout)))
+    scores, groups = np.divmod(keys[: len(keys) - min(missed, close)], GROUPS)
+    none, some, every = (np.bincount(levels(scores[(scores > 0) & (groups == group)])) for group in range(GROUPS))
+    return Histogram(pairs=looked_at, counts=(tuple(none.tolist()), tuple(some.tolist()), tuple(every.tolist())))

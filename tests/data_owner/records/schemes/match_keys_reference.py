@@ -80,20 +80,29 @@ def weight_of(layout, slot):
     return min(weight, 2**20)
 
 
-def agrees(layout, slots, place):
-    """Whether a field agrees in a pair that shares these slots."""
+def likeness(layout, slots, place):
+    """In a pair that shares these slots, 2 if a field is equal, 1 if it is only alike, and otherwise 0."""
     every = [set(parts) for parts, _ in recipes(layout)]
     shown = set().union(*(every[slot] for slot in slots))
     tried = shown.union(*(parts for parts in every if len(parts - shown) == 1))
     hits, tries, used = (
         sum(own == place and number != WHOLE for own, number in parts) for parts in (shown, tried, set().union(*every))
     )
-    return (place, WHOLE) in shown or 100 * hits >= layout.fields[place].alike * max(tries, min(12, used), 1)
+    percent = 100 * hits / max(tries, min(12, used), 1)
+    return 2 if (place, WHOLE) in shown or percent >= 90 else int(percent >= layout.fields[place].alike)
+
+
+def group(layout, slots):
+    fields = [(field, likeness(layout, slots, place)) for place, field in enumerate(layout.fields)]
+    personal = [alike for field, alike in fields if field.personal]
+    return (
+        2 if all(personal) or any(field.identifying and alike == 2 for field, alike in fields) else int(any(personal))
+    )
 
 
 def score(layout, slots):
     required = [place for place, field in enumerate(layout.fields) if field.required]
-    return sum(weight_of(layout, slot) for slot in slots) * all(agrees(layout, slots, place) for place in required)
+    return sum(weight_of(layout, slot) for slot in slots) * all(likeness(layout, slots, place) for place in required)
 
 
 def level(score):
@@ -222,9 +231,10 @@ def upload(people, layout, master, ref_key):
             tags = [values[slot][row][0] for row in turns if row in usable]
             vectors[ref] += (tags[0] if tags else dummy(turns[0], slot, label))[:4]
 
-    scores = sorted(filter(None, (score(layout, slots) for slots in strangers.values())))
+    scores = sorted((score(layout, slots), group(layout, slots)) for slots in strangers.values())
     for _ in range(sum(sketches[person, 0] != sketches[holder, 0] for person, holder in enumerate(holders)) // 4):
-        if scores and 24 * scores[-1] >= sum(weight_of(layout, slot) for slot in range(256)):
+        if scores and 24 * scores[-1][0] >= sum(weight_of(layout, slot) for slot in range(256)):
             scores.pop()
-    counts = Counter(map(level, scores))
-    return vectors, math.comb(len(set(holders)), 2), [counts[step] for step in range(max(counts, default=-1) + 1)]
+    groups = [Counter(level(each) for each, own in scores if each and own == wanted) for wanted in range(3)]
+    counts = [[found[step] for step in range(max(found, default=-1) + 1)] for found in groups]
+    return vectors, math.comb(len(set(holders)), 2), counts

@@ -201,7 +201,8 @@ def test_a_large_files_histogram_is_of_a_sample(monkeypatch):
         monkeypatch.setattr(module, "SAMPLED_HOLDERS", 800)
     sampled = vectors_of(FOUR, people).histogram
     assert sampled.pairs < 0.7 * whole.pairs
-    assert sum(sampled.counts) / sampled.pairs == pytest.approx(sum(whole.counts) / whole.pairs, rel=0.1)
+    in_sample, in_all = (sum(map(sum, histogram.counts)) / histogram.pairs for histogram in (sampled, whole))
+    assert in_sample == pytest.approx(in_all, rel=0.1)
 
 
 def test_the_quick_test_for_closed_slots_changes_nothing(monkeypatch):
