@@ -44,9 +44,9 @@ _READ_DIFFERENTLY = (
 _ENCODED_DIFFERENTLY = "Or their filters were made with different secrets or schemas, or the threshold is too high."
 _MATCH_KEYS = (
     "match keys, 1 KB for each person. The linkage unit is told how much each field is assumed to say, its weight, and "
-    "whether it is personal or required, but no name or value. It learns your number of people, what strangers score "
-    "in your file, and which slots any two owners' people share, and so in which fields they agree. With 100 links or "
-    "more, every owner is told roughly how often each field agrees"
+    "whether it is personal, an identifier or required, but no name or value. It learns your number of people, what "
+    "strangers score in your file, and which slots any two owners' people share, and so in which fields they agree. "
+    "With 100 links or more, every owner is told roughly how often each field agrees"
 )
 _HARDLY_EVER = 0.1  # of the links; even an address agrees far more often, and a wrong column next to never
 

@@ -107,7 +107,7 @@ def _join_band(left: _Tags, right: _Tags, *, threads: int) -> Hits:
 def _turn(vectors: _Tags, first: int, start: int, stop: int, tags: _Tags) -> None:
     for row in range(start, stop):
         prefetch(vectors, min(row + _AHEAD, stop - 1) * vectors.shape[1] + first)
-        for slot in range(BAND):
+        for slot in range(len(tags)):
             tags[slot, row] = vectors[row, first + slot]
 
 
@@ -185,11 +185,11 @@ def _list_hits(partners: Rows, hits: Hits) -> int:
     count = 0
     for row in range(partners.shape[1]):
         unlisted = 0
-        for slot in range(BAND):
+        for slot in range(len(partners)):
             unlisted |= (partners[slot, row] < _REPEATED) << slot
         while unlisted:
             partner, pattern = partners[lowest_bit(unlisted), row], 0
-            for slot in range(BAND):
+            for slot in range(len(partners)):
                 pattern |= (partners[slot, row] == partner) << slot
             count = record(hits, count, row, partner, pattern, 0)
             unlisted &= ~pattern

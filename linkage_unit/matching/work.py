@@ -95,8 +95,8 @@ class TooManyPairsError(PivotlinkError):
 
     def __init__(self, max_pairs: int) -> None:
         super().__init__(
-            f"More than {max_pairs:,} pairs would reach the threshold, which is the limit. Raise the threshold, "
-            "link on more fields, or leave out placeholder records that are all alike.",
+            f"More than {max_pairs:,} pairs would reach the threshold, which is the limit. Link on more fields, "
+            "leave out placeholder records that are all alike or, with filters, raise the threshold.",
             code="too-many-pairs",
             max_pairs=max_pairs,
         )

@@ -85,7 +85,7 @@ def test_the_limit_on_pairs_is_exact():
     same = np.full((20_000, 8), 7, np.uint8)
     index = Plan("blocks", 0).build(to_words(same[:10]), Threshold(Measure.DICE, 1), 1)
     assert len(search(index, same, Work(2, max_pairs=200_000)).hits) == 200_000
-    with pytest.raises(TooManyPairsError, match="Raise the threshold"):
+    with pytest.raises(TooManyPairsError, match="raise the threshold"):
         search(index, same, Work(2, max_pairs=199_999))
 
 
