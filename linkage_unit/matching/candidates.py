@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from linkage_unit.matching.indexes.methods import build_index
-from linkage_unit.matching.indexes.search import search
+from linkage_unit.matching.indexes.search import search as search_index
 from linkage_unit.matching.join import join_bands
 from linkage_unit.matching.kernels.bits import Packed, Words, take, to_words
 from linkage_unit.matching.kernels.hits import join
@@ -39,7 +39,7 @@ class Task:
         if self.threshold is None:
             return join_bands(left, right, work)
         if self.masks is None:
-            return search(build_index(self.method, left, right, self.threshold, work.threads), right, work)
+            return search_index(build_index(self.method, left, right, self.threshold, work.threads), right, work)
         return search_tables(left, to_words(right, work.threads), self.threshold, self.masks, work)
 
 
@@ -76,29 +76,37 @@ class Candidates:
 
 
 def find_candidates(
-    left: Words, right: Packed, threshold: Threshold, terms: Terms, work: Work, runner: Runner = Task.run
+    left: Words,
+    right: Packed,
+    threshold: Threshold,
+    terms: Terms,
+    work: Work,
+    runner: Runner = Task.run,
+    task: Task | None = None,
 ) -> Candidates:
     """The pairs of filters at or above the threshold, by the method in the terms. Only `lsh` may miss some.
 
-    Past the limit on pairs, a threshold that the terms give fails, and an automatic one leaves out crowded records.
+    A caller that has planned the search gives its `task`. Past the limit on pairs, a threshold that the terms give
+    fails, and an automatic one leaves out crowded records.
     """
+
+    def search(queries: Packed, work: Work) -> Candidates:
+        if task or terms.method is not Method.LSH:
+            found = runner(task or Task(threshold, terms.method), left, queries, work)
+            return Candidates(ScoredPairs(found.hits, threshold))
+        approximation = Approximation(left, queries, threshold, terms.recall, work)
+        found, recall = approximation.run(runner)
+        return Candidates(ScoredPairs(found.hits, threshold), recall, exact_search=approximation.task.masks is None)
+
     if terms.threshold != "auto":
-        return _search(left, right, threshold, terms, work, runner)
+        return search(right, work)
     work = replace(work, max_pairs=max(work.max_pairs, len(right)))  # a pair for each record takes less than its filter
     with suppress(TooManyPairsError):
-        return _search(left, right, threshold, terms, work, runner)
+        return search(right, work)
     for attempt, rows in enumerate(fewer_queries(left, to_words(right), threshold, work)):
         with suppress(TooManyPairsError):
             if len(rows):
-                found = _search(left, take(right, rows), threshold, terms, work.scope(f"fewer-{attempt}"), runner)
-                found.pairs.hits["right"] = rows[found.pairs.hits["right"]]
-                return replace(found, left_out=True)
+                fewer = search(take(right, rows), work.scope(f"fewer-{attempt}"))
+                fewer.pairs.hits["right"] = rows[fewer.pairs.hits["right"]]
+                return replace(fewer, left_out=True)
     return Candidates(ScoredPairs(join([]), threshold), left_out=True)
-
-
-def _search(left: Words, right: Packed, threshold: Threshold, terms: Terms, work: Work, runner: Runner) -> Candidates:
-    if terms.method is not Method.LSH:
-        return Candidates(ScoredPairs(runner(Task(threshold, terms.method), left, right, work).hits, threshold))
-    approximation = Approximation(left, right, threshold, terms.recall, work)
-    found, recall = approximation.run(runner)
-    return Candidates(ScoredPairs(found.hits, threshold), recall, exact_search=approximation.task.masks is None)

@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkage_unit.matching.indexes.neighbours import Neighbours
-from linkage_unit.matching.kernels.bits import Counts, Words, popcounts, sample, take
+from linkage_unit.matching.kernels.bits import Counts, Words, frozen, popcounts, sample, take
+from linkage_unit.matching.kernels.hits import count_pairs
 from linkage_unit.matching.people import Numbers, People
 from linkage_unit.matching.threads import spans
 from protocol.terms import Terms
@@ -34,7 +35,7 @@ _LEAST_REFERENCE = 1024  # a sample of this size gives four fifths of the gain o
 _USUAL_SAMPLE = 1000  # records, whose median commonness is then known to about 0.002
 _COMPLETE = 0.9  # without a calibration, this quantile of the set bits stands for a complete record
 _SAME_BLANKS = 0.5  # how far two records' blanks are taken to be in the same fields, between independent and nested
-_AT_ONCE = 2**18  # pairs, whose filters take 64 MB
+_AT_ONCE = 2**18  # records, whose filters take 32 MB
 
 
 @dataclass(frozen=True)
@@ -49,9 +50,7 @@ class Comparison:
     def of(cls, left: Words, left_rows: Numbers, right: Words, right_rows: Numbers) -> Self:
         """Compare `left[left_rows[i]]` with `right[right_rows[i]]`, for each i."""
         counts = np.empty((3, len(left_rows)), np.int32)
-        for part in spans(len(left_rows), _AT_ONCE):
-            ours, theirs = take(left, left_rows[part]), take(right, right_rows[part])
-            counts[:, part] = popcounts(ours), popcounts(theirs), popcounts(ours & theirs)
+        count_pairs(frozen(left), left_rows.astype(np.uint32), frozen(right), right_rows.astype(np.uint32), counts)
         return cls(*counts)
 
     @property
@@ -109,7 +108,9 @@ class Commonness:
         self._known = np.full(len(own.words), np.nan, np.float32)
 
     def __call__(self, rows: Numbers) -> Floats:
-        unknown = np.unique(rows[np.isnan(self._known[rows])])
+        is_wanted = np.zeros(len(self._known), np.bool_)
+        is_wanted[rows] = True
+        unknown = np.flatnonzero(is_wanted & np.isnan(self._known))
         for part in spans(len(unknown), _AT_ONCE):
             self._known[unknown[part]] = self._nearness(take(self._own.words, unknown[part])) - self._usual
         return self._known[rows].astype(np.float64)
@@ -126,10 +127,14 @@ class Commonness:
         return float(np.median(self._nearness(sample(self._own.words, _USUAL_SAMPLE, seed=9))))
 
     def _nearness(self, words: Words) -> Floats:
-        dice = self._reference.nearest(words, _NEIGHBOURS)[1]
+        dice = self._reference.nearest(words, _RANKS.stop)[1]
+        nearness: Floats = dice[:, _RANKS].mean(axis=1)
+        repeated = np.flatnonzero(dice[:, 1] >= _SAME_PERSON)
+        dice = self._reference.nearest(take(words, repeated), _NEIGHBOURS)[1]
         passed_over = np.clip(np.count_nonzero(dice >= _SAME_PERSON, axis=1) - 1, 0, _NEIGHBOURS - _RANKS.stop)
         ranks = passed_over[:, None] + np.arange(_NEIGHBOURS)[_RANKS]
-        return np.asarray(np.take_along_axis(dice, ranks, axis=1).mean(axis=1))
+        nearness[repeated] = np.take_along_axis(dice, ranks, axis=1).mean(axis=1)
+        return nearness
 
 
 class Scorer:

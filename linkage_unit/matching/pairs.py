@@ -1,6 +1,6 @@
 """What the steps of a linkage hand to each other: scored pairs, and the records that each filter stands for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -54,6 +54,15 @@ class Groups:
         is_first = np.ones(len(words), np.bool_)
         _chain(words, np.full(1 << (2 * len(words)).bit_length(), NO_ROW, np.uint32), successors, is_first)
         return cls(np.flatnonzero(is_first).astype(np.uint32), successors)
+
+    def without(self, rows: Rows) -> Self:
+        """The groups that are left when these rows, which are the earliest of their groups, have been linked."""
+        is_first = np.zeros(len(self.successors), np.bool_)
+        is_first[self.firsts] = True
+        following = self.successors[rows]
+        is_first[following[following != NO_ROW]] = True
+        is_first[rows] = False
+        return replace(self, firsts=np.flatnonzero(is_first).astype(np.uint32))
 
     @property
     def are_single(self) -> bool:

@@ -6,6 +6,7 @@
 4. `solve` chooses the links among the matches.
 
 The threshold is chosen before all four, from samples, because the search can only skip what lies below a known one.
+Large one-to-one linkages take the four steps in several `stages`, from a high threshold down to the chosen one.
 After them, `judge` says how far the links can be trusted. Match keys take the same steps, in `match_keys`.
 """
 
@@ -15,19 +16,17 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.matching.candidates import Runner, Task, find_candidates
+from linkage_unit.matching.candidates import Runner, Task
 from linkage_unit.matching.evidence import Scorer
 from linkage_unit.matching.indexes.planning import Plan
 from linkage_unit.matching.indexes.search import search
 from linkage_unit.matching.judging import judge, rounded_share
 from linkage_unit.matching.kernels.bits import Packed, Rows, to_words
 from linkage_unit.matching.match_keys.linking import Matches, field_agreement, match
-from linkage_unit.matching.pairs import Groups
 from linkage_unit.matching.people import Numbers, People
-from linkage_unit.matching.scoring import score
 from linkage_unit.matching.similarity import Threshold
-from linkage_unit.matching.solving import solve
-from linkage_unit.matching.threshold import Choice, decide
+from linkage_unit.matching.stages import link_in_stages
+from linkage_unit.matching.threshold import Choice
 from linkage_unit.matching.work import Checkpoints, Work
 from protocol.match_keys.layout import Histogram
 from protocol.messages import Caveat, Outcome
@@ -71,37 +70,29 @@ def link(
     done, and may raise to stop the work. `runner` says where the search runs. If more than `max_pairs` pairs reach a
     threshold that the terms give, `TooManyPairsError` is raised.
     """
-    work = Work(threads, max_pairs, checkpoints, on_progress).scope(scope)
-    if terms.match_keys:
-        return _links_of(match(to_words(left), right, terms.match_keys, histograms, work, runner), terms)
-    ours, theirs = (
-        People.of(to_words(side, threads), owners) for side, owners in zip((left, right), people, strict=True)
-    )
-    scorer = Scorer(ours, theirs, terms, threads)
-    choice = Choice(ours, theirs, scorer, terms, work.scope("threshold", stop=0))
-    # When every pair is wanted, searching equal people once would save no pairs.
-    groups = ours.equals if terms.pairs is Pairing.ONE_TO_ONE else Groups.of_one(len(ours))
-    searched, _ = ours.variants(groups.firsts)
+    with Work(threads, max_pairs, checkpoints, on_progress).scope(scope).keeping_in_touch() as work:
+        if terms.match_keys:
+            return _links_of(match(to_words(left), right, terms.match_keys, histograms, work, runner), terms)
+        ours, theirs = (
+            People.of(to_words(side, threads), owners) for side, owners in zip((left, right), people, strict=True)
+        )
+        return _link_filters(ours, theirs, terms, work, runner)
 
-    queries = theirs.words.view(np.uint8)
-    candidates = find_candidates(
-        ours.words_of(searched), queries, choice.for_search, terms, work.scope("candidates"), runner
-    )
-    candidates.pairs.hits["left"] = searched[candidates.pairs.hits["left"]]
-    scored = score(candidates.pairs, ours, theirs, scorer)
-    matches = decide(scored, choice.threshold)
-    links = solve(matches, groups, terms.pairs)
 
-    judgement = judge(ours, theirs, links, choice, scorer, terms)
+def _link_filters(left: People, right: People, terms: Terms, work: Work, runner: Runner) -> Links:
+    scorer = Scorer(left, right, terms, work.threads)
+    choice = Choice(left, right, scorer, terms, work.scope("threshold", stop=0))
+    linked = link_in_stages(left, right, scorer, choice, terms, work, runner)
+    judgement = judge(left, right, linked.people, choice, scorer, terms)
     outcome = Outcome(
         threshold=choice.threshold.value,
         basis=choice.basis,
         false_link_share=judgement.false_link_share,
-        caveats=(*judgement.caveats, *([Caveat.CROWDS] if candidates.left_out else [])),
-        recall=None if candidates.recall is None else round(candidates.recall, 3),
-        exact_search=candidates.exact_search,
+        caveats=(*judgement.caveats, *([Caveat.CROWDS] if linked.left_out else [])),
+        recall=None if linked.recall is None else round(linked.recall, 3),
+        exact_search=linked.exact_search,
     )
-    return Links(*links, outcome, judgement.sure)
+    return Links(*linked.people, outcome, judgement.sure)
 
 
 def _links_of(matches: Matches, terms: Terms) -> Links:

@@ -27,8 +27,13 @@ def solve(matches: ScoredPairs, groups: Groups, pairing: Pairing) -> tuple[Rows,
         left, right = matches.hits["left"], matches.hits["right"]
     else:
         raise ValueError("All pairs cannot be listed from grouped records.")
-    order = np.argsort(left.astype(np.uint64) << 32 | right)
-    return left[order], right[order]
+    return in_order(left, right)
+
+
+def in_order(left: Rows, right: Rows) -> tuple[Rows, Rows]:
+    """The pairs sorted by left row and then by right."""
+    pairs = np.sort(left.astype(np.uint64) << 32 | right)
+    return (pairs >> 32).astype(np.uint32), pairs.astype(np.uint32)
 
 
 def greedy_places(left: Rows, right: Rows, scores: NDArray[np.int64]) -> NDArray[np.int64]:

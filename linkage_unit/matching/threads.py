@@ -1,8 +1,11 @@
-"""Kernels release the GIL, so plain threads run them in parallel."""
+"""Kernels release the GIL, so plain threads run them in parallel. Between two pieces of work the caller has its say."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import islice
 from typing import TypeVar
 
 _T = TypeVar("_T")
@@ -12,23 +15,48 @@ _R = TypeVar("_R")
 # of 1,024-bit filters.
 BATCH = 3072
 
+_between_pieces: ContextVar[Callable[[], None]] = ContextVar("between_pieces", default=lambda: None)
+
+
+@contextmanager
+def between_pieces(callback: Callable[[], None]) -> Iterator[None]:
+    """Call this after every piece of work that this thread hands out. It may wait, or raise to stop the work."""
+    token = _between_pieces.set(callback)
+    try:
+        yield
+    finally:
+        _between_pieces.reset(token)
+
 
 @contextmanager
 def streamed(work: Callable[[_T], _R], items: Iterable[_T], threads: int) -> Iterator[Iterator[_R]]:
-    """The results in order, as they come. Leaving the block drops the items that have not started."""
-    pool = ThreadPoolExecutor(threads, "matching")
+    """The results in order, as they come. The threads run only a little ahead, so they rest when the caller does."""
+    pool, waiting = ThreadPoolExecutor(threads, "matching"), iter(items)
+
+    def results() -> Iterator[_R]:
+        started = deque(pool.submit(work, item) for item in islice(waiting, threads + 1))
+        while started:
+            result = started.popleft().result()
+            _between_pieces.get()()
+            started.extend(pool.submit(work, item) for item in islice(waiting, 1))
+            yield result
+
     try:
-        yield pool.map(work, items)
+        yield results()
     finally:
         pool.shutdown(cancel_futures=True)
 
 
 def each(work: Callable[[_T], _R], items: Iterable[_T], threads: int) -> list[_R]:
     """`work` on every item, on that many threads, with the results in the items' order."""
-    if threads == 1:
-        return list(map(work, items))
-    with streamed(work, items, threads) as results:
-        return list(results)
+    if threads > 1:
+        with streamed(work, items, threads) as results:
+            return list(results)
+    done = []
+    for item in items:
+        done.append(work(item))
+        _between_pieces.get()()
+    return done
 
 
 def spans(stop: int, size: int, start: int = 0) -> list[slice]:

@@ -6,19 +6,23 @@ None of them changes which pairs match.
 import hashlib
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from threading import Lock
+from time import monotonic
 from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from linkage_unit.matching.kernels.hits import HIT, Hits
+from linkage_unit.matching.threads import between_pieces
 from protocol.errors import PivotlinkError
 from protocol.terms import MAX_PAIRS
 
 _READABLE_CHARACTERS = 48  # of a checkpoint's name; Windows allows 260 for the whole path
+_SILENCE = 0.25  # seconds without a report, after which the last one is repeated
 
 
 class Checkpoints(Protocol):
@@ -75,6 +79,26 @@ class Work:
         """Tell the caller how much of this scope is done. The caller may raise to stop the work."""
         if self.on_progress:
             self.on_progress(share)
+
+    @contextmanager
+    def keeping_in_touch(self) -> Iterator[Self]:
+        """This work, which repeats its last report while a step has nothing new to say.
+
+        So the caller can pause or stop any step within about a second, whether or not it counts as progress.
+        """
+        last_share, last_time = 0.0, monotonic()
+
+        def on_progress(share: float) -> None:
+            nonlocal last_share, last_time
+            self.report(share)
+            last_share, last_time = share, monotonic()
+
+        def repeat() -> None:
+            if monotonic() - last_time > _SILENCE:
+                on_progress(last_share)
+
+        with between_pieces(repeat):
+            yield replace(self, on_progress=on_progress)
 
     def _stored_name(self, name: str) -> str:
         """Such as `link-candidates-hits-0-4000-` and a hash.

@@ -61,7 +61,8 @@ def cluster(
     before = Memory.from_arrays(earlier) if earlier else Memory()
     in_order = sorted(holdings, key=lambda holding: holding.name)
     files = [File(holding, before.members.get(holding.name), threads) for holding in in_order]
-    edges = _find_edges(files, before, terms, Work(threads, max_pairs, checkpoints, on_progress), runner)
+    with Work(threads, max_pairs, checkpoints, on_progress).keeping_in_touch() as work:
+        edges = _find_edges(files, before, terms, work, runner)
 
     starts = dict(
         zip((file.name for file in files), accumulate(map(len, (f.refs for f in files)), initial=0), strict=False)

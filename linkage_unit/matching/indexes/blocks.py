@@ -11,7 +11,7 @@ from linkage_unit.matching.indexes.pivots import assign
 from linkage_unit.matching.kernels.bits import NO_ROW, Counts, Rows, Words, common_bits, popcounts, sample
 from linkage_unit.matching.kernels.compiling import inlined, kernel
 from linkage_unit.matching.kernels.hits import PENDING, Hits, compare
-from linkage_unit.matching.kernels.instructions import LANE_WORDS, LANES, item, prefetch
+from linkage_unit.matching.kernels.instructions import DIGITS, LANE_WORDS, LANES, item, prefetch
 from linkage_unit.matching.kernels.slices import (
     Offsets,
     list_bits,
@@ -27,27 +27,28 @@ _BOX = np.dtype([(name, np.int32) for name in ("pivot", "smallest", "largest", "
 Boxes = NDArray[np.void]
 
 
-def _lay_out(words: Words, pivots: Words, threads: int) -> tuple[Rows, Boxes]:
+def _lay_out(sizes: Counts, partitions: Counts, distances: Counts) -> tuple[Rows, Boxes]:
     """Split each partition into bands by popcount, and each band into blocks by distance.
 
     Narrow bands let `rule_out` stop sooner, and thin blocks are skipped more often. As many bands as there are
     blocks in a band did the least work of the shapes that were measured.
     """
-    sizes = popcounts(words)
-    partitions, distances = assign(words, pivots, threads)
-    order = np.argsort(partitions.astype(np.int64) << 16 | sizes)
-    blocks: list[NDArray[np.int64]] = []
+    order = np.argsort(sizes.astype(np.uint16), kind="stable")  # a radix sort, for keys this narrow
+    if partitions.any():
+        order = order[np.argsort(partitions[order].astype(np.uint16), kind="stable")]
+    bands: list[NDArray[np.int64]] = []
     for members in np.split(order, np.flatnonzero(np.diff(partitions[order])) + 1):
         band_size = LANES * max(1, round((len(members) / LANES) ** 0.5))
         for start in range(0, len(members), band_size):
             band = members[start : start + band_size]
-            band = band[np.argsort(distances[band])]
-            blocks += (band[at : at + LANES] for at in range(0, len(band), LANES))
+            band = band[np.argsort(distances[band].astype(np.uint16), kind="stable")]
+            bands.append(np.append(band, np.full(-len(band) % LANES, NO_ROW)))
 
-    rows, boxes = np.full((len(blocks), LANES), NO_ROW, np.uint32), np.empty(len(blocks), _BOX)
-    for number, block in enumerate(blocks):
-        rows[number, : len(block)] = block
-        boxes[number] = partitions[block[0]], sizes[block].min(), sizes[block].max(), *distances[block[[0, -1]]]
+    rows = np.concatenate([np.empty(0, np.int64), *bands]).astype(np.uint32).reshape(-1, LANES)
+    filled, boxes = np.where(rows == NO_ROW, rows[:, :1], rows), np.empty(len(rows), _BOX)
+    boxes["pivot"] = partitions[rows[:, 0]]
+    for least, most, values in (("smallest", "largest", sizes[filled]), ("nearest", "farthest", distances[filled])):
+        boxes[least], boxes[most] = values.min(axis=1), values.max(axis=1)
     return rows, boxes
 
 
@@ -59,7 +60,9 @@ class Blocks:
     """
 
     def __init__(self, words: Words, pivots: Words, threads: int) -> None:
-        self.rows, self.boxes = _lay_out(words, pivots, threads)
+        self.sizes = popcounts(words)
+        assigned = assign(words, pivots, threads) if pivots.any() else (np.zeros_like(self.sizes), self.sizes)
+        self.rows, self.boxes = _lay_out(self.sizes, *assigned)
         self.lacking = slice_blocks(words, self.rows, threads)
         self.rarity = rarest_first(sample(words, 2048, seed=0))  # each bit's frequency to about 1%
 
@@ -88,7 +91,7 @@ class BlockIndex:
             (
                 np.empty_like(sizes),
                 np.empty_like(sizes),
-                np.empty(LANE_WORDS, np.uint64),
+                np.empty(DIGITS * LANE_WORDS, np.uint64),
                 np.empty(LANES, np.uint32),
                 np.empty((PENDING + LANES, 2), np.uint32),
             ),
@@ -141,7 +144,7 @@ def _probe(
             size, start = item(sizes, q), q * offsets.shape[1]
             prefetch(lacking, following + min(8 * visit, planes.size - 1))  # the next block arrives meanwhile
             # The smallest record needs the fewest common bits, so what it may miss bounds the whole block.
-            out, read = rule_out(planes, offsets, start, start + size, size - item(needed, size + smallest))
+            out, read = rule_out(planes, offsets, start, start + size, size - item(needed, size + smallest), lanes)
             positions += read
             survivor_count = list_survivors(out, members, lanes, survivors)
             for at in range(survivor_count):

@@ -43,3 +43,17 @@ def compare(left: Words, right: Words, candidates: Rows, needed: Counts, hits: H
         if common >= item(needed, total):
             count = record(hits, count, i, j, common, total)
     return count
+
+
+@kernel
+def count_pairs(left: Words, left_rows: Rows, right: Words, right_rows: Rows, counts: Counts) -> None:
+    """Fill the three rows of `counts` with each pair's two popcounts and its common bits."""
+    width = left.shape[1]
+    for at in range(len(left_rows)):
+        ahead = min(at + _AHEAD, len(left_rows) - 1)
+        for word in range(0, width, 8):
+            prefetch(left, left_rows[ahead] * width + word)
+            prefetch(right, right_rows[ahead] * width + word)
+        i, j = left_rows[at], right_rows[at]
+        counts[0, at], counts[1, at] = common_bits(left, i, left, i), common_bits(right, j, right, j)
+        counts[2, at] = common_bits(left, i, right, j)

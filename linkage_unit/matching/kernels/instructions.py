@@ -19,6 +19,9 @@ _AVX512 = "+avx512f" in _FEATURES
 VECTOR_POPCOUNT = "+avx512vpopcntdq" in _FEATURES
 LANE_WORDS = 8 if _AVX512 else 4  # the 64-bit words of a vector register
 LANES = 64 * LANE_WORDS
+DIGITS = 10  # of a bit-sliced counter, which has a vector for each
+CHUNK = 16  # lanes whose counters are read out at once
+UNIT = 2**15  # stands for 1 in `within_limit`, whose sums then fit in 32 bits
 
 _WORD = ir.IntType(64)
 _INT = ir.IntType(32)
@@ -172,6 +175,46 @@ def at_most(_: Any, numbers: Any, limits: Any) -> Any:
     return types.int64(_lanes, _lanes), emit
 
 
+@_instruction
+def read_counters(_: Any, digits: Any, chunk: Any, counters: Any) -> Any:
+    """Write one `CHUNK` of bit-sliced counters, stored as `digits[place, word]`, into the int32 array `counters`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        digits, counters = (context.make_array(signature.args[at])(context, builder, arguments[at]) for at in (0, 2))
+        chunks, numbers = builder.bitcast(digits.data, ir.IntType(CHUNK).as_pointer()), ir.VectorType(_INT, CHUNK)
+        total = numbers(None)
+        for place in range(DIGITS):
+            bits = builder.load(builder.gep(chunks, [builder.add(arguments[1], _WORD(place * LANES // CHUNK))]))
+            is_set = builder.bitcast(bits, ir.VectorType(ir.IntType(1), CHUNK))
+            total = builder.select(is_set, builder.or_(total, numbers([1 << place] * CHUNK)), total)
+        builder.store(total, builder.bitcast(counters.data, numbers.as_pointer()), align=4)
+
+    return types.void(digits, types.int64, counters), emit
+
+
+@_instruction
+def within_limit(_: Any, sizes: Any, offset: Any, slope: Any, counters: Any, limit: Any) -> Any:
+    """A mask of the `CHUNK` lanes in which `sizes.flat[offset + lane] * slope + counters[lane] * UNIT <= limit`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        numbers = ir.VectorType(_INT, CHUNK)
+
+        def everywhere(number: Any) -> Any:
+            first = builder.insert_element(numbers(None), builder.trunc(number, _INT), _INT(0))
+            return builder.shuffle_vector(first, first, numbers(None))
+
+        counters_at = context.make_array(signature.args[3])(context, builder, arguments[3]).data
+        sizes, counters = (
+            builder.load(builder.bitcast(address, numbers.as_pointer()), align=4)
+            for address in (_address(context, builder, signature, arguments), counters_at)
+        )
+        sums = builder.add(builder.mul(sizes, everywhere(arguments[2])), builder.mul(counters, numbers([UNIT] * CHUNK)))
+        is_within = builder.icmp_signed("<=", sums, everywhere(arguments[4]))
+        return builder.zext(builder.bitcast(is_within, ir.IntType(CHUNK)), _WORD)
+
+    return types.int64(sizes, offset, types.int64, counters, types.int64), emit
+
+
 def _define_operator(function: Callable[..., Any], instruction: str) -> None:
     @_instruction
     def apply(_: Any, a: Any, b: Any) -> Any:
@@ -184,3 +227,6 @@ _define_operator(operator.and_, "and_")
 _define_operator(operator.or_, "or_")
 _define_operator(operator.xor, "xor")
 _define_operator(operator.add, "add")
+_define_operator(operator.mul, "mul")
+_define_operator(operator.lshift, "shl")
+_define_operator(operator.rshift, "lshr")

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from linkage_unit.matching.kernels.bits import NO_ROW, Rows, Words, aligned_zeros, bit_frequencies
 from linkage_unit.matching.kernels.compiling import inlined, kernel
 from linkage_unit.matching.kernels.instructions import (
+    DIGITS,
     LANE_WORDS,
     LANES,
     add_bits,
@@ -20,18 +21,21 @@ from linkage_unit.matching.kernels.instructions import (
     item,
     load,
     lowest_bit,
+    prefetch,
     spread,
     store,
 )
-from linkage_unit.matching.threads import each, shares
+from linkage_unit.matching.threads import each, spans
 
 ROUND = 16  # bit positions read between two looks at who is left: what two `_add_eight`s take
-MAX_ALLOWED = 1023  # the counters have ten bits
+MAX_ALLOWED = 2**DIGITS - 1
+_BLOCKS_AT_ONCE = 64
+_AHEAD = 8  # records between fetching one and transposing it
 
 Offsets = NDArray[np.uint16] | NDArray[np.uint32]
 
 # Each binary digit of each counter value, as a word of all ones or all zeros.
-_DIGITS = -(np.arange(MAX_ALLOWED + 1)[:, None] >> np.arange(10) & 1)
+_DIGITS = -(np.arange(MAX_ALLOWED + 1)[:, None] >> np.arange(DIGITS) & 1)
 
 
 def slice_blocks(words: Words, rows: Rows, threads: int) -> Words:
@@ -41,7 +45,7 @@ def slice_blocks(words: Words, rows: Rows, threads: int) -> Words:
     that has no record is `NO_ROW` in `rows`.
     """
     lacking = aligned_zeros(len(rows), 64 * words.shape[1] + 1, LANE_WORDS)
-    each(lambda part: _transpose(words, rows[part], lacking[part]), shares(len(rows), threads), threads)
+    each(lambda part: _transpose(words, rows[part], lacking[part]), spans(len(rows), _BLOCKS_AT_ONCE), threads)
     return lacking
 
 
@@ -49,7 +53,9 @@ def slice_blocks(words: Words, rows: Rows, threads: int) -> Words:
 def _transpose(words: Words, rows: Rows, lacking: Words) -> None:
     for block in range(len(rows)):
         for lane in range(LANES):
-            row = rows[block, lane]
+            row, ahead = rows[block, lane], rows[block, min(lane + _AHEAD, LANES - 1)]
+            for word in range(0, words.shape[1] if ahead != NO_ROW else 0, 8):
+                prefetch(words, ahead * words.shape[1] + word)
             for word in range(words.shape[1]):
                 lacking[block, 64 * word + lane % 64, lane // 64] = ~(
                     np.uint64(0) if row == NO_ROW else words[row, word]
@@ -60,11 +66,11 @@ def _transpose(words: Words, rows: Rows, lacking: Words) -> None:
             while step:
                 for upper in range(square, square + 64):
                     if not upper & step:
-                        a, b, shift = lacking[block, upper], lacking[block, upper + step], np.uint64(step)
-                        for column in range(LANE_WORDS):
-                            moved = ((a[column] >> shift) ^ b[column]) & mask
-                            a[column] ^= moved << shift
-                            b[column] ^= moved
+                        at = (block * lacking.shape[1] + upper) * LANE_WORDS
+                        a, b = load(lacking, at), load(lacking, at + step * LANE_WORDS)
+                        moved = (a >> spread(step) ^ b) & spread(mask)
+                        store(lacking, at, a ^ moved << spread(step))
+                        store(lacking, at + step * LANE_WORDS, b ^ moved)
                 step >>= 1
                 mask ^= mask << np.uint64(step)
 
@@ -74,13 +80,26 @@ def rarest_first(words: Words) -> Rows:
     return np.argsort(bit_frequencies(words), kind="stable").astype(np.uint32)
 
 
-def list_bits(queries: Words, rows: NDArray[np.int64], most_bits: int, order: Rows) -> Offsets:
-    """For these rows, where in a block their set bits are found, in the given order and padded to whole rounds."""
-    padding = len(order) * LANE_WORDS
+def list_bits(queries: Words, rows: NDArray[np.int64], most_bits: int, order: Rows | None) -> Offsets:
+    """For these rows, where in a block their set bits are found, in any given order and padded to whole rounds."""
+    padding = 64 * queries.shape[1] * LANE_WORDS
     narrowest = np.uint16 if padding < 2**16 else np.uint32  # so that a batch's lists fit in the cache
     offsets: Offsets = np.full((len(rows), most_bits + ROUND), padding, narrowest)
-    _list_bits(queries, rows, order, offsets)
+    if order is None:
+        _list_as_they_come(queries, rows, offsets)
+    else:
+        _list_bits(queries, rows, order, offsets)
     return offsets
+
+
+@kernel
+def _list_as_they_come(queries: Words, rows: NDArray[np.int64], offsets: Offsets) -> None:
+    for q in range(len(rows)):
+        listed, count = offsets[q], np.uint64(0)
+        for word, bits in enumerate(queries[rows[q]]):
+            while bits:
+                listed[count] = (64 * word + lowest_bit(bits)) * LANE_WORDS
+                bits, count = bits & bits - np.uint64(1), count + np.uint64(1)
 
 
 @kernel
@@ -117,15 +136,16 @@ def _add_eight(block: Words, offsets: Offsets, at: int, ones: Any, twos: Any, fo
 
 @inlined
 def _digit(number: int, place: int) -> Any:
-    return spread(item(_DIGITS, 10 * number + place))
+    return spread(item(_DIGITS, DIGITS * number + place))
 
 
 @inlined
-def rule_out(block: Words, offsets: Offsets, start: int, stop: int, allowed: int) -> tuple[Any, int]:
+def rule_out(block: Words, offsets: Offsets, start: int, stop: int, allowed: int, digits: Words) -> tuple[Any, int]:
     """The lanes whose record lacks more than `allowed` of the bits `offsets.flat[start:stop]`, and the bits read.
 
     Each lane's counter is spread over ten vectors, one a binary digit. It starts `allowed` short of its greatest
-    value, so that a carry out of the top digit rules the record out.
+    value, so that a carry out of the top digit rules the record out. If any record is left, the counters are
+    written to `digits`.
     """
     out = spread(0)
     if allowed > MAX_ALLOWED:
@@ -148,7 +168,9 @@ def rule_out(block: Words, offsets: Offsets, start: int, stop: int, allowed: int
         out = out | carry
         at += ROUND
         if all_set(out):
-            break
+            return out, at - start
+    for place, digit in enumerate((d0, d1, d2, d3, d4, d5, d6, d7, d8, d9)):
+        store(digits, place * LANE_WORDS, digit)
     return out, at - start
 
 

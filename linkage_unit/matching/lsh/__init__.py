@@ -1,1 +1,1 @@
-"""The approximate search, by locality-sensitive hashing: design the tables for a wanted recall, then join them."""
+"""Searching by hash tables: sampled bits for a wanted recall, or a cover that misses nothing, and their join."""

@@ -1,10 +1,12 @@
 """Hamming LSH: finding the matches that agree on all the sampled bits of at least one table.
 
-A table is a mask of bit positions, no two at the same place in a word, so the XOR of the masked words is a filter's
-key. Tables are joined one after another and never stored, so memory does not grow with their number.
+A table is a mask of bit positions, and a filter's key is a hash of its masked words. The even words are XORed together
+first, and so are the odd ones, so a key parts most if no two of those have a position at the same place. Tables are
+joined one after another and never stored, so memory does not grow with their number.
 """
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,6 +40,15 @@ _PARTITION = 8192  # left records, few enough for their hash table to stay in th
 _SLOTS = 2 * _PARTITION  # so that the hash table, of 64 KB, is at most about half full
 _MARK_WORDS = _PARTITION // 2  # 32 bits a record, so `_screen` passes about 3% of the queries that meet none
 _END = 2**32 - 1  # of a chain in the hash table
+
+# Nanoseconds, fitted by trial like those of `indexes/planning.py`, which they are compared with.
+_HASH_RECORD = 10.0  # making, sorting and joining one record's key in one table
+_COMPARE_CANDIDATE = 35.0  # fetching and comparing two filters that share a key
+
+
+def price_of_tables(tables: int, collisions: float, left: float, right: float) -> float:
+    """The nanoseconds to join so many records, if a share `collisions` of all pairs meet in each table."""
+    return tables * ((left + right) * _HASH_RECORD + left * right * collisions * _COMPARE_CANDIDATE)
 
 
 def crowd_limit(left: Words) -> int:
@@ -131,22 +142,45 @@ def _first_table(left: Words, i: int, right: Words, j: int, masks: Masks) -> int
     return -1
 
 
+def keys_of(words: Words, masks: Masks) -> Rows:
+    """The keys of these filters in one group of tables, a row for each table."""
+    keys = np.empty((GROUP, len(words)), np.uint32)
+    _make_keys_of(words, masks, keys, slice(0, len(words)))
+    return keys
+
+
 def _make_keys_of(words: Words, masks: Masks, keys: Rows, part: slice) -> None:
-    _make_keys(words, part.start, part.stop, masks, np.empty(GROUP, np.uint64), keys)
+    used = np.flatnonzero(masks.any(axis=1))
+    even, odd = used[used % 2 == 0], used[used % 2 == 1]
+    _make_keys(words, part.start, part.stop, masks, (even, odd), np.empty(GROUP, np.uint64), keys)
+
+
+@inlined
+def _masked(words: Words, row: int, masks: Masks, first: int, used: NDArray[np.int64]) -> Any:
+    sampled = spread(0)
+    for word in used:
+        sampled = sampled ^ load(masks, word * GROUP + first) & spread(item(words, row * words.shape[1] + word))
+    return sampled
 
 
 @kernel
-def _make_keys(words: Words, start: int, stop: int, masks: Masks, raw_keys: NDArray[np.uint64], keys: Rows) -> None:
-    width = words.shape[1]
+def _make_keys(
+    words: Words,
+    start: int,
+    stop: int,
+    masks: Masks,
+    used: tuple[NDArray[np.int64], NDArray[np.int64]],
+    hashes: NDArray[np.uint64],
+    keys: Rows,
+) -> None:
+    half, golden = spread(32), spread(np.uint64(0x9E3779B97F4A7C15))  # Fibonacci hashing: 2^64 over the golden ratio
     for row in range(start, stop):
         for first in range(0, GROUP, LANE_WORDS):
-            sampled = spread(0)
-            for word in range(width):
-                sampled = sampled ^ load(masks, word * GROUP + first) & spread(item(words, row * width + word))
-            store(raw_keys, first, sampled)
+            even, odd = _masked(words, row, masks, first, used[0]), _masked(words, row, masks, first, used[1])
+            mixed = (even ^ even >> half) * golden ^ odd
+            store(hashes, first, (mixed ^ mixed >> half) * golden >> half)
         for table in range(GROUP):
-            mixed = (raw_keys[table] ^ raw_keys[table] >> np.uint64(29)) * np.uint64(0x9E3779B97F4A7C15)
-            keys[table, np.uint64(row)] = mixed >> np.uint64(32)
+            keys[table, np.uint64(row)] = hashes[table]
 
 
 @kernel

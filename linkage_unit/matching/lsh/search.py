@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 
 from linkage_unit.matching.indexes.planning import search_rows
-from linkage_unit.matching.kernels.bits import Packed, Words
-from linkage_unit.matching.kernels.hits import HIT, join
+from linkage_unit.matching.kernels.bits import Words
+from linkage_unit.matching.kernels.hits import HIT, Hits, join
 from linkage_unit.matching.lsh.buckets import Buckets, Masks, share_a_table
 from linkage_unit.matching.similarity import Threshold
 from linkage_unit.matching.work import Found, Tally, Work
@@ -17,14 +17,18 @@ def search_tables(left: Words, right: Words, threshold: Threshold, masks: Masks,
     buckets = Buckets(left, right, masks, threshold.needed(64 * left.shape[1]), work.threads)
     tally, parts = Tally(work.max_pairs), []
 
-    def run(group: int) -> Packed:
-        hits = join(buckets.join_group(group, tally))
-        return np.concatenate([buckets.crowded.view(np.uint8), hits.view(np.uint8)])
+    def run(group: int) -> Hits:
+        """The group's hits. A query that met its first crowd is noted among them, as a hit without common bits."""
+        before = buckets.crowded.copy()
+        hits = buckets.join_group(group, tally)
+        notes = np.zeros(len(newly_crowded := np.flatnonzero(buckets.crowded > before)), HIT)
+        notes["right"] = newly_crowded
+        return join([*hits, notes])
 
     for group in range(len(masks)):
-        saved = work.once(f"tables-{group}", partial(run, group))
-        buckets.crowded |= saved[: len(right)].view(np.bool_)
-        parts.append(saved[len(right) :].copy().view(HIT))
+        saved = work.once(f"group-{group}", partial(run, group))
+        buckets.crowded[saved["right"][saved["common"] == 0]] = True
+        parts.append(saved[saved["common"] > 0])
         buckets.remember(parts[-1])
         tally.resume(sum(map(len, parts)))
         work.report((group + 1) / (len(masks) + 1))

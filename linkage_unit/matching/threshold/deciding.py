@@ -13,6 +13,7 @@ from linkage_unit.matching.pairs import ScoredPairs
 from linkage_unit.matching.people import People
 from linkage_unit.matching.similarity import Threshold
 from linkage_unit.matching.threshold.estimation import Estimate, estimate_threshold
+from linkage_unit.matching.threshold.index import PeopleIndex
 from linkage_unit.matching.threshold.repeats import Repeats
 from linkage_unit.matching.work import Work
 from protocol.terms import Measure, Terms
@@ -25,7 +26,9 @@ class Choice:
         self._sides, self._scorer, self._terms, self._threads = (left, right), scorer, terms, work.threads
 
         def as_json() -> Packed:
-            estimate = estimate_threshold(self.repeats, scorer, terms, work.threads)
+            indexes = [PeopleIndex(side, work.threads) for side in self._sides]
+            self.repeats = Repeats.among(indexes[0]), Repeats.among(indexes[1])
+            estimate = estimate_threshold(self.repeats, indexes, scorer, terms)
             return np.frombuffer(json.dumps(asdict(estimate)).encode(), np.uint8)
 
         self.estimate = None
@@ -35,18 +38,29 @@ class Choice:
     @cached_property
     def repeats(self) -> tuple[Repeats, Repeats]:
         """The records of each file that repeat one another."""
-        left, right = (Repeats.among(side, self._threads) for side in self._sides)
+        left, right = (Repeats.among(PeopleIndex(side, self._threads)) for side in self._sides)
         return left, right
 
     @property
     def threshold(self) -> Threshold:
         """The least score of a match, in the measure of the terms."""
-        return self._below(0)
+        if self.estimate is None:
+            return Threshold(self._terms.measure, float(self._terms.threshold))
+        return self._in_terms(self.estimate.dice)
 
     @property
     def for_search(self) -> Threshold:
         """The least similarity that a match can have. An adjusted score may exceed it, but never the floor."""
-        return self._below(self._scorer.most_gain)
+        if self.estimate is None:
+            return self.threshold
+        return self._in_terms(self.estimate.dice - self._scorer.most_gain)
+
+    def search_for(self, threshold: Threshold) -> Threshold:
+        """As `for_search`, for the chosen threshold or for a higher one in thousandths of Dice."""
+        if threshold == self.threshold:
+            return self.for_search
+        lowered = Threshold(Measure.DICE, round(threshold.value - self._scorer.most_gain, 3))
+        return max(lowered, self.for_search, key=lambda each: each.dice)
 
     @property
     def basis(self) -> Literal["terms", "estimated", "cautious"]:
@@ -55,11 +69,8 @@ class Choice:
             return "terms"
         return "cautious" if self.estimate.false_links is None else "estimated"
 
-    def _below(self, margin: float) -> Threshold:
-        terms = self._terms
-        if self.estimate is None:
-            return Threshold(terms.measure, float(terms.threshold))
-        dice = round(self.estimate.dice - margin, 3)
+    def _in_terms(self, dice: float) -> Threshold:
+        terms, dice = self._terms, round(dice, 3)
         # Jaccard is Dice / (2 - Dice). It is rounded down, so that it keeps a pair that is exactly at the threshold.
         value = dice if terms.measure is Measure.DICE else int(10_000 * dice / (2 - dice)) / 10_000
         return Threshold(terms.measure, max(value, terms.floor))

@@ -4,6 +4,7 @@ A sample of the smaller file finds its nearest records in the larger. Decoys, wh
 file, show how many of those are non-matches. The threshold is where one more link is as likely false as true.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from linkage_unit.matching.evidence import Scorer
 from linkage_unit.matching.similarity import Threshold
+from linkage_unit.matching.threshold.index import PeopleIndex
 from linkage_unit.matching.threshold.non_matches import (
     TOP,
     Floats,
@@ -98,9 +100,11 @@ class _Forecast:
     price: float = 1
 
 
-def estimate_threshold(sides: tuple[Repeats, Repeats], scorer: Scorer, terms: Terms, threads: int) -> Estimate:
+def estimate_threshold(
+    sides: tuple[Repeats, Repeats], indexes: Sequence[PeopleIndex], scorer: Scorer, terms: Terms
+) -> Estimate:
     """A threshold of three decimals on Dice's scale, at or above the floor. The same filters always give the same."""
-    small, large = sorted(sides, key=lambda side: len(side.distinct))
+    (small, of_small), (large, of_large) = sorted(zip(sides, indexes, strict=True), key=lambda s: len(s[0].distinct))
     sizes = len(small.distinct), len(large.distinct)
     query_count, decoy_count = _sample_sizes(*sizes)
     queries, decoys = sample_people(small, query_count, seed=1), sample_people(large, decoy_count, seed=2)
@@ -110,7 +114,7 @@ def estimate_threshold(sides: tuple[Repeats, Repeats], scorer: Scorer, terms: Te
     if not sizes[0]:
         return Estimate(cautious / TOP, None)
 
-    around_small, around_large = Neighbourhood(small, scorer, threads), Neighbourhood(large, scorer, threads)
+    around_small, around_large = Neighbourhood(small, of_small, scorer), Neighbourhood(large, of_large, scorer)
     in_small = around_small.nearest(small.people, queries[:decoy_count])
     across, in_large = around_large.nearest(small.people, queries).levels, around_large.nearest(large.people, decoys)
     size_ratio = sizes[0] / sizes[1]

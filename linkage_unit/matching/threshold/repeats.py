@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from linkage_unit.matching.indexes.neighbours import Neighbours
 from linkage_unit.matching.kernels.bits import Rows, Words, take
 from linkage_unit.matching.people import People
+from linkage_unit.matching.threshold.index import PeopleIndex
 from linkage_unit.matching.threshold.non_matches import TOP, span_of
 
 # Scores here are on the scale of `closeness`: 0 for two random filters, and 1 for equal ones. All were found by trial.
@@ -35,10 +36,11 @@ class Repeats:
     leaders: Rows
 
     @classmethod
-    def among(cls, people: People, threads: int) -> Self:
+    def among(cls, index: PeopleIndex) -> Self:
         """Find the groups. The same filters always give the same ones."""
+        people = index.people
         firsts, span = people.equals.first_of_each, span_of(people.words) / TOP
-        return cls(people, _crowd_leaders(people, np.bincount(firsts, minlength=len(people)), span, threads)[firsts])
+        return cls(people, _crowd_leaders(index, np.bincount(firsts, minlength=len(people)), span)[firsts])
 
     @cached_property
     def sizes(self) -> NDArray[np.intp]:
@@ -56,19 +58,20 @@ class Repeats:
         return float(np.count_nonzero(self.sizes > 1) / max(1, len(self.distinct)))
 
 
-def _crowd_leaders(people: People, copies: NDArray[np.intp], span: float, threads: int) -> Rows:
+def _crowd_leaders(index: PeopleIndex, copies: NDArray[np.intp], span: float) -> Rows:
     """Each person's crowd, by its leader. They are sought in samples, so a file with none costs little."""
+    people, threads = index.people, index.threads
     leaders, free = np.arange(len(people), dtype=np.uint32), np.flatnonzero(copies)
     rng, size, compared = np.random.default_rng(10), _FIRST_SAMPLE, 0
     while len(free) > _CROWD and compared < _MOST_PAIRS:
-        words = people.words_of(people.starts[free])
+        firsts = people.starts[free]
         sampled = rng.choice(len(free), min(size, len(free)), replace=False)
-        rows, dice = Neighbours(words, threads).nearest(take(words, sampled), 2 * _CROWD + 1)
+        rows, dice = index.among(firsts)(take(people.words, firsts[sampled]), 2 * _CROWD + 1)
         is_crowded = dice[:, _CROWD] >= 1 - (1 - _CLOSE) * span
         if np.count_nonzero(is_crowded) <= _FEW * len(sampled):
             break
         # The record with most copies is usually the one without errors.
-        near = rows[is_crowded, : _CROWD + 1]
+        words, near = people.words_of(firsts), np.searchsorted(firsts, rows[is_crowded, : _CROWD + 1])
         central = np.unique(near[np.arange(len(near)), copies[free[near]].argmax(axis=1)])
         chosen = _apart(words, central[np.argsort(-copies[free[central]], kind="stable")], span, threads)
         nearest, dice = Neighbours(take(words, chosen), threads).nearest(words, 2)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from linkage_unit.matching.evidence import Scorer
-from linkage_unit.matching.indexes.neighbours import Neighbours
 from linkage_unit.matching.kernels.bits import take
 from linkage_unit.matching.people import Numbers, People, best_of_each
+from linkage_unit.matching.threshold.index import PeopleIndex
 from linkage_unit.matching.threshold.non_matches import TOP, Levels, to_levels
 from linkage_unit.matching.threshold.repeats import Repeats
 
@@ -32,10 +32,9 @@ class Nearest(NamedTuple):
 class Neighbourhood:
     """One file's people, each group of repeats once, among whom others can be looked up."""
 
-    def __init__(self, side: Repeats, scorer: Scorer, threads: int) -> None:
+    def __init__(self, side: Repeats, index: PeopleIndex, scorer: Scorer) -> None:
         self._people, self._scorer = side.people, scorer
-        self._rows, _ = side.people.variants(side.distinct)
-        self._index = Neighbours(side.people.words_of(self._rows), threads)
+        self._nearest = index.among(side.people.variants(side.distinct)[0])
 
     def nearest(self, file: People, sampled: Numbers) -> Nearest:
         """For each sampled person of `file`, its nearest people here, best first.
@@ -43,8 +42,8 @@ class Neighbourhood:
         Two people score what their best pair of variants does. A person who finds itself is at the top level.
         """
         rows, places = file.variants(sampled)
-        found_at, scores = self._index.nearest(take(file.words, rows), NEIGHBOURS)
-        nearest, is_found = self._rows[found_at], scores > 0
+        nearest, scores = self._nearest(take(file.words, rows), NEIGHBOURS)
+        is_found = scores > 0
         if self._scorer.adjusted:
             adjusted = self._scorer(file, rows.repeat(_ADJUSTED), self._people, nearest[:, :_ADJUSTED].ravel())
             scores[:, :_ADJUSTED] = adjusted.reshape(-1, _ADJUSTED)

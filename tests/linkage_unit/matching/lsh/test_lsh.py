@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from linkage_unit.matching import TooManyPairsError, link
 from linkage_unit.matching.candidates import Approximation, Task
 from linkage_unit.matching.kernels.bits import to_words
-from linkage_unit.matching.lsh.design import Design, Pilot
+from linkage_unit.matching.kernels.hits import join
+from linkage_unit.matching.lsh.sampling import BitSampling, Design
 from linkage_unit.matching.similarity import Threshold
 from linkage_unit.matching.work import Work
 from protocol.terms import Measure, Terms
@@ -33,9 +34,8 @@ def exact_pairs():
     return set(pairs_of(Task(DICE).run(to_words(left), right, Work(2)).hits))
 
 
-def tables(left, right, threshold, key_bits, groups):
-    pilot = Pilot(to_words(left), to_words(right), threshold, Work(1))
-    return pilot.draw_tables(Design(key_bits, groups, price=0), recall=0)
+def tables(left, right, key_bits, groups):
+    return BitSampling(to_words(left), to_words(right)).draw(Design(key_bits, groups), join([]), misses=1)
 
 
 @settings(max_examples=60)
@@ -104,7 +104,7 @@ def test_a_crowd_of_equal_filters_does_not_hide_the_misses_of_the_rest():
 def test_it_resumes_with_its_saved_tables_and_keeps_to_the_limit_on_pairs():
     left, right = (side[:20_000].copy() for side in population())
     left[:100] = right[:100] = left[0]
-    task, words, saved = Task(DICE, masks=tables(left, right, DICE, 16, 3)), to_words(left), Saved()
+    task, words, saved = Task(DICE, masks=tables(left, right, 16, 3)), to_words(left), Saved()
 
     def interrupt(share):
         if share >= 0.5:

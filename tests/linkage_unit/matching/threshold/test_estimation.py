@@ -16,6 +16,7 @@ from linkage_unit.matching.kernels.bits import to_words
 from linkage_unit.matching.people import People
 from linkage_unit.matching.threshold import estimation
 from linkage_unit.matching.threshold.estimation import Estimate
+from linkage_unit.matching.threshold.index import PeopleIndex
 from linkage_unit.matching.threshold.repeats import Repeats
 from protocol.terms import Pairing, Terms
 
@@ -46,8 +47,10 @@ def estimate_for(left, right, floor=0.5, threads=1, pairs="one-to-one"):
         Terms(filter_bits=1024, floor=floor, pairs=pairs),
         [People.of(to_words(side)) for side in (left, right)],
     )
-    repeats = [Repeats.among(side, threads) for side in sides]
-    return estimation.estimate_threshold(repeats, Scorer(*sides, terms, threads), terms, threads)
+    indexes = [PeopleIndex(side, threads) for side in sides]
+    return estimation.estimate_threshold(
+        list(map(Repeats.among, indexes)), indexes, Scorer(*sides, terms, threads), terms
+    )
 
 
 def random_filters(count, fill, seed):
