@@ -29,7 +29,8 @@ class Threshold:
         it rises by at most 1 a step, which the bounds of the indexes rely on.
         """
         top, bottom = (self.dice / 2).as_integer_ratio()
-        return np.array([max(1, -(-top * total // bottom)) for total in range(2 * bits + 1)], np.int32)
+        totals = np.arange(2 * bits + 1, dtype=np.int64 if bottom < 2**40 else object)
+        return np.maximum(1, -(-top * totals // bottom)).astype(np.int32)
 
     def slack(self, bits: int) -> tuple[Counts, Counts]:
         """Filters x and q that match are at most `first[|x|] + second[|q|]` apart.

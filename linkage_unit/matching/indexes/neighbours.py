@@ -56,18 +56,20 @@ class Neighbours:
         some._members = np.where(is_kept.take(self._members, mode="clip"), self._members, NO_ROW)
         return some
 
-    def nearest(self, queries: Words, k: int) -> tuple[Rows, Scores]:
+    def nearest(self, queries: Words, k: int, above: float = 0) -> tuple[Rows, Scores]:
         """The rows and Dice coefficients of each query's k nearest records, best first, and the lower row in a tie.
 
-        Where fewer than k records share a bit with a query, the rest of its scores are 0.
+        Where fewer than k records score more than `above`, the rest of the query's scores are 0.
         """
-        queries = frozen(queries)
-        if len(self._words) > _SMALL_INDEX or len(queries) < 8 * _PILOT:
-            return self._above(queries, k, 0)
-        guess = np.quantile(self._above(sample(queries, _PILOT, seed=0), k, 0)[1][:, -1], _SEARCHED_AGAIN)
-        rows, dice = self._above(queries, k, float(guess))
-        again = np.flatnonzero(dice[:, -1] <= guess)
-        rows[again], dice[again] = self._above(take(queries, again), k, 0)
+        queries, guess = frozen(queries), above
+        if len(self._words) <= _SMALL_INDEX and len(queries) >= 8 * _PILOT:
+            pilot = self._above(sample(queries, _PILOT, seed=0), k, above)[1]
+            guess = float(np.quantile(pilot[:, -1], _SEARCHED_AGAIN))
+        rows, dice = self._above(queries, k, guess)
+        if guess > above:
+            again = np.flatnonzero(dice[:, -1] <= guess)
+            rows[again], dice[again] = self._above(take(queries, again), k, above)
+        dice[dice <= above] = 0
         return rows, dice
 
     def _above(self, queries: Words, k: int, least: float) -> tuple[Rows, Scores]:

@@ -4,7 +4,7 @@ A sample of the smaller file finds its nearest records in the larger. Decoys, wh
 file, show how many of those are non-matches. The threshold is where one more link is as likely false as true.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import ceil
 
@@ -36,9 +36,12 @@ _FEWEST_RECORDS = 100  # in the larger file; fewer show too few close non-matche
 
 # The sizes of the samples, which trade the estimate's precision against its share of the job's time.
 _FREE_PAIRS = 1_000_000_000  # of a sampled record and another, which take a fraction of a second in all
-_SAMPLED_SHARE = 0.2  # of the smaller file; at two or three times the search's cost a pair, it adds about a half
+_SAMPLED_SHARE = 0.2  # of the smaller file; at twice the search's cost a pair, it adds about a half
 _USUAL_SAMPLE = 4000  # of which 1,600 are queries, so that an overlap of 1% still shows 16 partners
 _LARGEST_SAMPLE = 40_000  # so that the cost grows only with the larger file, and not with the product of the two
+# False links count in proportion to the true ones, so the more the files overlap, the less exactly they need be known.
+_AMPLE_SAMPLE, _AMPLE_OVERLAP = 8000, 0.25  # at a million a side, a larger sample moves F1 by less than 0.0003
+_GLANCE = 256  # queries that show the overlap
 
 # How the forecast is weighed. All were found by trial.
 _DOUBT = 0.4  # decoys can understate chance matches by this share, where the files differ in quality
@@ -106,8 +109,6 @@ def estimate_threshold(
     """A threshold of three decimals on Dice's scale, at or above the floor. The same filters always give the same."""
     (small, of_small), (large, of_large) = sorted(zip(sides, indexes, strict=True), key=lambda s: len(s[0].distinct))
     sizes = len(small.distinct), len(large.distinct)
-    query_count, decoy_count = _sample_sizes(*sizes)
-    queries, decoys = sample_people(small, query_count, seed=1), sample_people(large, decoy_count, seed=2)
     span = span_of(large.people.words)
     floor = ceil(Threshold(terms.measure, terms.floor).dice * TOP)
     cautious = max(floor, round(CAUTIOUS_DICE * TOP), int(TOP - (1 - _CAUTIOUS_CLOSENESS) * span))
@@ -115,6 +116,10 @@ def estimate_threshold(
         return Estimate(cautious / TOP, None)
 
     around_small, around_large = Neighbourhood(small, of_small, scorer), Neighbourhood(large, of_large, scorer)
+    query_count, decoy_count = _sample_sizes(
+        *sizes, lambda: around_large.reach(small.people, sample_people(small, _GLANCE, seed=3), cautious).mean()
+    )
+    queries, decoys = sample_people(small, query_count, seed=1), sample_people(large, decoy_count, seed=2)
     in_small = around_small.nearest(small.people, queries[:decoy_count])
     across, in_large = around_large.nearest(small.people, queries).levels, around_large.nearest(large.people, decoys)
     size_ratio = sizes[0] / sizes[1]
@@ -162,7 +167,7 @@ def _unpartnered(side: Repeats, decoys: Nearest, other_file: Neighbourhood, clos
     """
     closest = np.argsort(-decoys.levels[:, 1], kind="stable")[:_LOOKED_UP]
     usual, own, neighbours = (
-        _SOME_FREE + (other_file.nearest(side.people, people).levels[:, 0] < close)
+        _SOME_FREE + ~other_file.reach(side.people, people, close)
         for people in (decoys.people[:_LOOKED_UP, 0], decoys.people[closest, 0], decoys.people[closest, 1])
     )
     nearby = np.exp(-0.5 * ((np.arange(TOP + 1)[:, None] - decoys.levels[closest, 1]) / _SMOOTHED_OVER) ** 2)
@@ -249,10 +254,15 @@ def _look_like_relatives(forecast: _Forecast, level: int, cautious: int) -> bool
     return bool(forecast.true[cautious] < _FEW_CLOSE * true and false > _CLEAR_OF_NON_MATCHES * (true + false))
 
 
-def _sample_sizes(small: int, large: int) -> tuple[int, int]:
-    """Queries, and decoys from each file. Their neighbours cost two or three times as much a pair as the search."""
-    affordable = max(int(_SAMPLED_SHARE * small), min(_USUAL_SAMPLE, 200 + 4 * small), _FREE_PAIRS // max(1, large))
-    records = min(affordable, _LARGEST_SAMPLE)
+def _sample_sizes(small: int, large: int, overlap: Callable[[], float]) -> tuple[int, int]:
+    """Queries, and decoys from each file. Their neighbours cost about twice as much a pair as the search.
+
+    `overlap` gives the share of the smaller file that has a close partner, and is called only if that can save time.
+    """
+    free = _FREE_PAIRS // max(1, large)
+    records = min(max(int(_SAMPLED_SHARE * small), min(_USUAL_SAMPLE, 200 + 4 * small), free), _LARGEST_SAMPLE)
+    if records > (enough := max(free, _AMPLE_SAMPLE)):
+        records = min(records, max(enough, int(_AMPLE_SAMPLE * _AMPLE_OVERLAP / max(overlap(), 1 / _GLANCE))))
     queries = min(small, records * 2 // 5)
     return queries, (records - queries) * large // max(1, small + large)
 
@@ -260,9 +270,13 @@ def _sample_sizes(small: int, large: int) -> tuple[int, int]:
 def _as_if_larger(levels: Levels, size_ratio: float) -> Levels:
     """In a file n times as large, a record has as many non-matches nearby as n records have here."""
     others = np.where(levels == TOP, 0, levels)
-    groups = np.array_split(others, count) if (count := int(len(levels) * size_ratio)) else []
-    pooled = [np.sort(group, axis=None)[::-1][:NEIGHBOURS] for group in groups]
-    return np.array(pooled, np.intp).reshape(-1, NEIGHBOURS)
+    count = int(len(levels) * size_ratio)
+    if not count:
+        return np.empty((0, NEIGHBOURS), np.intp)
+    each, larger = divmod(len(others), count)  # the first groups have one record more
+    split = larger * (each + 1)
+    groups = others[:split].reshape(larger, (each + 1) * NEIGHBOURS), others[split:].reshape(-1, each * NEIGHBOURS)
+    return np.concatenate([np.sort(some, axis=1)[:, ::-1][:, :NEIGHBOURS] for some in groups])
 
 
 def _repeated_share(levels: Levels, same_person: int) -> float:

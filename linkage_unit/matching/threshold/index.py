@@ -18,14 +18,14 @@ class PeopleIndex:
     people: People
     threads: int
 
-    def among(self, rows: Numbers) -> Callable[[Words, int], tuple[Rows, Scores]]:
+    def among(self, rows: Numbers) -> Callable[[Words, int, float], tuple[Rows, Scores]]:
         """`Neighbours.nearest` among these rows, which are in order."""
         if len(rows) >= _MOST * len(self.people.words):
             return self._of_all.among(rows).nearest
         own = Neighbours(self.people.words_of(rows), self.threads)
 
-        def nearest(queries: Words, k: int) -> tuple[Rows, Scores]:
-            places, scores = own.nearest(queries, k)
+        def nearest(queries: Words, k: int, above: float) -> tuple[Rows, Scores]:
+            places, scores = own.nearest(queries, k, above)
             return rows[places].astype(places.dtype), scores
 
         return nearest

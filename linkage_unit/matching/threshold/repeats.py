@@ -60,18 +60,18 @@ class Repeats:
 
 def _crowd_leaders(index: PeopleIndex, copies: NDArray[np.intp], span: float) -> Rows:
     """Each person's crowd, by its leader. They are sought in samples, so a file with none costs little."""
-    people, threads = index.people, index.threads
+    people, threads, close = index.people, index.threads, 1 - (1 - _CLOSE) * span
     leaders, free = np.arange(len(people), dtype=np.uint32), np.flatnonzero(copies)
     rng, size, compared = np.random.default_rng(10), _FIRST_SAMPLE, 0
     while len(free) > _CROWD and compared < _MOST_PAIRS:
         firsts = people.starts[free]
         sampled = rng.choice(len(free), min(size, len(free)), replace=False)
-        rows, dice = index.among(firsts)(take(people.words, firsts[sampled]), 2 * _CROWD + 1)
-        is_crowded = dice[:, _CROWD] >= 1 - (1 - _CLOSE) * span
+        rows, dice = index.among(firsts)(take(people.words, firsts[sampled]), _CROWD + 1, close - 1e-9)
+        is_crowded = dice[:, _CROWD] >= close
         if np.count_nonzero(is_crowded) <= _FEW * len(sampled):
             break
         # The record with most copies is usually the one without errors.
-        words, near = people.words_of(firsts), np.searchsorted(firsts, rows[is_crowded, : _CROWD + 1])
+        words, near = people.words_of(firsts), np.searchsorted(firsts, rows[is_crowded])
         central = np.unique(near[np.arange(len(near)), copies[free[near]].argmax(axis=1)])
         chosen = _apart(words, central[np.argsort(-copies[free[central]], kind="stable")], span, threads)
         nearest, dice = Neighbours(take(words, chosen), threads).nearest(words, 2)

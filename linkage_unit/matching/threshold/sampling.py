@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from linkage_unit.matching.evidence import Scorer
 from linkage_unit.matching.kernels.bits import take
@@ -36,13 +37,18 @@ class Neighbourhood:
         self._people, self._scorer = side.people, scorer
         self._nearest = index.among(side.people.variants(side.distinct)[0])
 
-    def nearest(self, file: People, sampled: Numbers) -> Nearest:
-        """For each sampled person of `file`, its nearest people here, best first.
+    def reach(self, file: People, sampled: Numbers, level: int) -> NDArray[np.bool_]:
+        """Which of the sampled people of the other file have a neighbour here at this level or above."""
+        above = max(0, (level - 1) / TOP - self._scorer.most_gain)
+        return self.nearest(file, sampled, above).levels[:, 0] >= level
+
+    def nearest(self, file: People, sampled: Numbers, above: float = 0) -> Nearest:
+        """For each sampled person of `file`, its nearest people here with a Dice coefficient `above` that, best first.
 
         Two people score what their best pair of variants does. A person who finds itself is at the top level.
         """
         rows, places = file.variants(sampled)
-        nearest, scores = self._nearest(take(file.words, rows), NEIGHBOURS)
+        nearest, scores = self._nearest(take(file.words, rows), NEIGHBOURS, above)
         is_found = scores > 0
         if self._scorer.adjusted:
             adjusted = self._scorer(file, rows.repeat(_ADJUSTED), self._people, nearest[:, :_ADJUSTED].ravel())

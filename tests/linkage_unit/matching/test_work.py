@@ -2,7 +2,9 @@ import pickle
 import re
 
 import numpy as np
+import pytest
 
+from linkage_unit.matching.threads import each
 from linkage_unit.matching.work import TooManyPairsError, Work
 from tests.linkage_unit.matching.reference import Saved
 
@@ -34,3 +36,21 @@ def test_too_many_pairs_survives_pickling():
     error = pickle.loads(pickle.dumps(TooManyPairsError(1000)))
     assert (type(error), error.code, error.facts) == (TooManyPairsError, "too-many-pairs", {"max_pairs": 1000})
     assert str(error).startswith("More than 1,000 pairs")
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_silent_step_can_be_stopped_and_its_threads_stop_with_it(threads, monkeypatch):
+    monkeypatch.setattr("linkage_unit.matching.work._SILENCE", -1)
+    shares, done = [], []
+
+    def on_progress(share):
+        shares.append(share)
+        if len(shares) == 3:
+            raise InterruptedError
+
+    with Work(threads, on_progress=on_progress).keeping_in_touch() as work:
+        work.report(0.4)
+        with pytest.raises(InterruptedError):
+            each(done.append, range(100), threads)
+    assert shares == [0.4] * 3
+    assert len(done) <= 2 + threads

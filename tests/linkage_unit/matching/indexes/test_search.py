@@ -104,3 +104,15 @@ def test_the_kernels_are_right_when_compiled_for_a_generic_cpu():
         "test_every_plan_finds_the_pairs_of_brute_force()"
     )
     subprocess.run([sys.executable, "-c", check], env=os.environ | {"NUMBA_CPU_NAME": "generic"}, cwd=ROOT, check=True)
+
+
+@pytest.mark.parametrize("records", [700, 3000])
+def test_nearest_records_of_many_queries_among_some_rows_are_those_of_a_full_sort(records):
+    left, right = families(1, 200, (records, 1100), ancestors=100, noise=0.08)
+    kept = np.flatnonzero(np.arange(records) % 7)
+    rows, dice = Neighbours(to_words(left), threads=2).among(kept).nearest(to_words(right), 5)
+    ours, theirs = (np.unpackbits(side, axis=1).astype(float) for side in (left[kept], right))
+    scores = 2 * theirs @ ours.T / np.maximum(1, theirs.sum(axis=1)[:, None] + ours.sum(axis=1))
+    best = np.argsort(-scores, axis=1, kind="stable")[:, :5]
+    assert np.array_equal(dice, np.take_along_axis(scores, best, axis=1))
+    assert np.array_equal(rows[dice > 0], kept[best][dice > 0])

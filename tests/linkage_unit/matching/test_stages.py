@@ -1,0 +1,147 @@
+from contextlib import contextmanager
+from functools import partial
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from linkage_unit.matching import TooManyPairsError, link
+from linkage_unit.matching.candidates import Task
+from linkage_unit.matching.kernels.bits import to_words
+from linkage_unit.matching.lsh.covering import Covering
+from linkage_unit.matching.similarity import Threshold
+from linkage_unit.matching.stages import linking
+from linkage_unit.matching.stages.planning import Stage
+from linkage_unit.matching.work import Work
+from protocol.terms import Calibration, Measure, Terms
+from tests.linkage_unit.matching.lsh.test_lsh import population
+from tests.linkage_unit.matching.reference import Saved, brute_force, filter_sets, greedy, pairs_of, thresholds
+
+ladders = st.lists(st.sampled_from([1.0, 0.97, 0.95, 0.9, 0.85, 0.8, 0.75]), unique=True, min_size=1, max_size=3)
+
+
+def pairs(links):
+    return list(zip(links.left.tolist(), links.right.tolist(), strict=True))
+
+
+@contextmanager
+def stages_at(levels):
+    """Files of any size are linked in these stages, each by a cover if there is one, whatever it costs."""
+
+    def plan(left, right, matches, choice, recall):
+        early = [Threshold(Measure.DICE, level) for level in sorted(levels, reverse=True)]
+        covering, stages = Covering(left, right), []
+        for threshold in [*(each for each in early if each.dice > choice.threshold.dice), choice.threshold]:
+            covers = covering.designs(choice.search_for(threshold))
+            draw = partial(covering.draw, covers[0]) if covers else None
+            stages.append(Stage(threshold, choice.search_for(threshold), 1, draw))
+        return stages
+
+    with patch.object(linking, "_FEWEST_PAIRS", 0), patch.object(linking, "plan_stages", plan):
+        yield
+
+
+@contextmanager
+def recorded_stages():
+    planned, plan_stages = [], linking.plan_stages
+    with patch.object(linking, "plan_stages", lambda *given: planned.extend(plan_stages(*given)) or planned):
+        yield planned
+
+
+@settings(max_examples=60)
+@given(filter_sets, st.sampled_from([1.0, 0.97, 0.93, 0.88]), st.data())
+def test_every_cover_finds_the_pairs_of_brute_force(filters, value, data):
+    threshold, covering = Threshold(Measure.DICE, value), Covering(*map(to_words, filters))
+    if covers := covering.designs(threshold):
+        task = Task(threshold, masks=covering.draw(data.draw(st.sampled_from(covers))))
+        found = task.run(to_words(filters[0]), filters[1], Work(1))
+        assert pairs_of(found.hits) == sorted(brute_force(*filters, threshold))
+
+
+@pytest.mark.parametrize("value", [0.98, 0.95, 0.9])
+def test_a_cover_finds_pairs_whose_differences_are_spread_evenly_at_the_very_threshold(value):
+    rng, threshold, moved = np.random.default_rng(0), Threshold(Measure.DICE, value), round(300 * (1 - value))
+    left = rng.permuted(np.tile(np.arange(1024) < 300, (400, 1)), axis=1)
+    right = left.copy()
+    for row, bits in zip(right, left, strict=True):  # each of as many stretches of the filter gets one difference
+        for turn, stretch in enumerate(np.array_split(np.arange(1024), 2 * moved)):
+            if len(open_to := stretch[bits[stretch] == turn % 2]):
+                row[rng.choice(open_to)] ^= True
+    left, right = np.packbits(left, axis=1), np.packbits(right, axis=1)
+    expected, covering = sorted(brute_force(left, right, threshold)), Covering(to_words(left), to_words(right))
+    assert len(expected) > 350
+    covers = covering.designs(threshold)
+    assert len(covers) >= 2
+    for cover in covers:
+        assert (
+            pairs_of(Task(threshold, masks=covering.draw(cover)).run(to_words(left), right, Work(1)).hits) == expected
+        )
+
+
+@settings(max_examples=80)
+@given(filter_sets, thresholds, ladders)
+def test_any_stages_give_the_links_of_the_plain_greedy_rule_with_its_ties(filters, threshold, levels):
+    terms = Terms(filter_bits=8 * filters[0].shape[1], measure=threshold.measure, threshold=threshold.value, floor=0.01)
+    with stages_at(levels):
+        assert pairs(link(*filters, terms, threads=2)) == greedy(brute_force(*filters, threshold))
+
+
+@settings(max_examples=40)
+@given(filter_sets, ladders, st.integers(0, 99), st.sampled_from(Measure))
+def test_any_stages_give_the_links_of_one_with_variants_and_adjusted_scores(filters, levels, seed, measure):
+    rng, bits = np.random.default_rng(seed), 8 * filters[0].shape[1]
+    people = [np.cumsum(np.append(0, rng.random(len(side) - 1) < 0.7)) for side in filters]
+    calibration = Calibration(complete_bits=bits * 3 // 8, household_share=0.5, personal_share=0.2)
+    terms = Terms(filter_bits=bits, measure=measure, calibration=calibration)
+    at_once = link(*filters, terms, threads=1, people=people)
+    with stages_at(levels):
+        in_stages = link(*filters, terms, threads=2, people=people)
+    assert (pairs(in_stages), in_stages.outcome) == (pairs(at_once), at_once.outcome)
+
+
+@given(filter_sets, thresholds, st.sampled_from(["pivot", "lsh"]))
+def test_the_planner_takes_any_filters(filters, threshold, method):
+    bits = 8 * filters[0].shape[1]
+    terms = Terms(filter_bits=bits, measure=threshold.measure, threshold=threshold.value, floor=0.01, method=method)
+    with patch.object(linking, "_FEWEST_PAIRS", 0):
+        links = link(*filters, terms, threads=1)
+    expected = brute_force(*filters, threshold)
+    assert set(pairs(links)) <= set(expected)
+    assert pairs(links) == greedy(expected) or (method == "lsh" and not links.outcome.exact_search)
+
+
+def test_large_files_are_linked_in_stages_that_resume_and_give_the_links_of_one():
+    terms, saved, shares = Terms(filter_bits=256, threshold=0.8), Saved(), []
+
+    def interrupt(share):
+        if share > 0.6:
+            raise InterruptedError
+
+    with recorded_stages() as stages, pytest.raises(InterruptedError):
+        link(*population(), terms, threads=2, checkpoints=saved, on_progress=interrupt)
+    assert len(stages) > 1
+    resumed = link(*population(), terms, threads=2, checkpoints=saved, on_progress=shares.append)
+    with patch.object(linking, "_FEWEST_PAIRS", np.inf):
+        assert pairs(resumed) == pairs(link(*population(), terms, threads=2))
+    assert shares == sorted(shares)
+    assert shares[-1] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("wanted", [0.1, 0.995])
+def test_lsh_in_stages_reaches_the_wanted_recall_of_the_links_and_reports_it(wanted):
+    exact = set(pairs(link(*population(), Terms(filter_bits=256, threshold=0.88), threads=2)))
+    links = link(*population(), Terms(filter_bits=256, threshold=0.88, method="lsh", recall=wanted), threads=2)
+    found = len(exact.intersection(pairs(links))) / len(exact)
+    assert not links.outcome.exact_search
+    assert wanted <= found < 1
+    assert links.outcome.recall == pytest.approx(found, abs=0.001 + (1 - found) / 3)
+
+
+def test_a_flood_is_refused_before_any_stage():
+    left, right = (side.copy() for side in population())
+    left[:30_000, 1:] = right[:30_000, 1:] = left[0, 1:]
+    with recorded_stages() as stages, pytest.raises(TooManyPairsError):
+        link(left, right, Terms(filter_bits=256, threshold=0.9), threads=2, max_pairs=1_000_000)
+    assert not stages
