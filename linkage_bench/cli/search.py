@@ -83,7 +83,7 @@ def speed(
 
     filters = load_filters(left, right)
     padded_left, padded_right = (to_words(side).view("uint8") for side in filters)
-    warm_up()
+    warm_up(everything=True)
     header = "| threshold | pairs | ours | peak memory | ours, one thread | faiss | faiss, whole words |"
     header += " anonlink |" if anonlink_python else ""
     typer.echo(f"{header}\n{'| --- ' * (header.count('|') - 1)}|")

@@ -2,7 +2,8 @@
 
 from linkage_unit.matching.candidates import Runner, Task
 from linkage_unit.matching.clusters import Clustering, Holding, cluster
-from linkage_unit.matching.pipeline import Links, link, warm_up
+from linkage_unit.matching.pipeline import Links, link
+from linkage_unit.matching.warming import warm_up
 from linkage_unit.matching.work import Checkpoints, TooManyPairsError
 
 __all__ = [

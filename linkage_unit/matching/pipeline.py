@@ -18,19 +18,16 @@ from numpy.typing import NDArray
 
 from linkage_unit.matching.candidates import Runner, Task
 from linkage_unit.matching.evidence import Scorer
-from linkage_unit.matching.indexes.planning import Plan
-from linkage_unit.matching.indexes.search import search
 from linkage_unit.matching.judging import judge, rounded_share
 from linkage_unit.matching.kernels.bits import Packed, Rows, to_words
 from linkage_unit.matching.match_keys.linking import Matches, field_agreement, match
 from linkage_unit.matching.people import Numbers, People
-from linkage_unit.matching.similarity import Threshold
 from linkage_unit.matching.stages import link_in_stages
 from linkage_unit.matching.threshold import Choice
 from linkage_unit.matching.work import Checkpoints, Work
 from protocol.match_keys.layout import Histogram
 from protocol.messages import Caveat, Outcome
-from protocol.terms import MAX_PAIRS, Measure, Pairing, Terms
+from protocol.terms import MAX_PAIRS, Pairing, Terms
 
 
 @dataclass(frozen=True)
@@ -106,10 +103,3 @@ def _links_of(matches: Matches, terms: Terms) -> Links:
         field_agreement=field_agreement(matches.agreeing, count),
     )
     return Links(matches.left[kept], matches.right[kept], outcome, matches.is_sure[kept] if terms.grades else None)
-
-
-def warm_up() -> None:
-    """Compile the default method's kernels, or load them from the cache, so that no job waits for that."""
-    filters = np.random.default_rng(0).integers(256, size=(256, 16), dtype=np.uint8)  # enough to estimate a threshold
-    link(filters, filters, Terms(filter_bits=128), threads=1)
-    search(Plan("rings", 2, 1).build(to_words(filters), Threshold(Measure.DICE, 1), 1), filters, Work(1))

@@ -32,6 +32,7 @@ from linkage_unit.matching.work import Work
 # The sample is some 200,000 pairs: few enough to price every plan in a small part of a search's time.
 _SAMPLE_RECORDS = 4096
 _SAMPLE_QUERIES = 48
+_FEWEST_PAIRS = 200_000_000  # fewer are searched in the time that planning takes, and so need none of its kernels
 _PIVOT_COUNTS = (64, 256, 512, 1024, 2048, 4096)  # time changes slowly with the count, so doubling is fine enough
 _SKETCH_WIDTHS = (2, 4, 6, 8, 10, 12, 16)  # in words, up to the whole of a 1,024-bit filter
 _BLOCKS_PER_PIVOT = 12  # a partition's last block is half empty on average, which then wastes at most 4% of the lanes
@@ -67,6 +68,8 @@ class Plan:
 
 def choose_plan(words: Words, queries: Packed, threshold: Threshold, pivots: int | None = None) -> Plan:
     """The cheapest plan, or the cheapest with that number of pivots."""
+    if pivots is None and len(words) * len(queries) < _FEWEST_PAIRS:
+        return Plan("blocks", 0)
     pilot = to_words(sample(queries, _SAMPLE_QUERIES, seed=2))
     prices = dict(price_plans(words, pilot, len(queries), threshold, pivots))
     return min((plan for plan in prices if pivots in (None, plan.pivots)), key=prices.__getitem__)

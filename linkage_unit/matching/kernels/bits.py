@@ -78,14 +78,12 @@ def common_bits(left: Words, i: int, right: Words, j: int) -> int:
 
 @inlined
 def _common_bits(left: Words, i: int, right: Words, j: int, width: int) -> int:
-    total, word = spread(0), 0
-    while word + LANE_WORDS <= width:
+    total, rest = spread(0), width & LANE_WORDS - 1
+    for word in range(0, width - rest, LANE_WORDS):
         total = total + popcount_each(load(left, i * width + word) & load(right, j * width + word))
-        word += LANE_WORDS
     count: int = add_up(total)
-    while word < width:
-        count += popcount(item(left, i * width + word) & item(right, j * width + word))
-        word += 1
+    for back in range(rest):  # the compiler sees that these are few, and spends no time on vectorising them
+        count += popcount(item(left, (i + 1) * width - 1 - back) & item(right, (j + 1) * width - 1 - back))
     return count
 
 

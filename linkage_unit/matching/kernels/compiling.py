@@ -17,6 +17,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.serialize import dumps
+from numba.extending import register_jitable
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -24,15 +25,18 @@ _R = TypeVar("_R")
 
 def kernel(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """Compile a function that releases the GIL. It allocates nothing, so arrays need no reference counting."""
-    compiled = numba.njit(nogil=True, error_model="numpy", _nrt=False)(function)
+    compiled = numba.njit(nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)(function)
     with suppress(RuntimeError):  # nowhere to write a cache, as in a read-only container
         compiled._cache = _Cache(function)
     return cast(Callable[_P, _R], compiled)
 
 
 def inlined(function: Callable[_P, _R]) -> Callable[_P, _R]:
-    """Compile a part of a kernel, whose code is copied into each kernel that calls it."""
-    return cast(Callable[_P, _R], numba.njit(forceinline=True, error_model="numpy", _nrt=False)(function))
+    """A part of a kernel, whose code is copied into each kernel that calls it. Python cannot call it.
+
+    Unlike `njit`, this does not compile it again for every constant that it is given.
+    """
+    return cast(Callable[_P, _R], register_jitable(forceinline=True, error_model="numpy", _nrt=False)(function))
 
 
 def keyed_files(source: Path) -> list[Path]:
