@@ -140,7 +140,11 @@ class Terms(BaseModel):
     pairs: Pairing = Pairing.ONE_TO_ONE
     method: Method = Method.PIVOT
     recall: float = Field(
-        DEFAULT_RECALL, ge=0.5, le=0.9999, description="For `lsh`: the share of the exact search's pairs to find."
+        DEFAULT_RECALL,
+        ge=0.5,
+        le=0.9999,
+        description="For `lsh`: the share of the exact search's pairs to find. In large one-to-one linkages, only "
+        "each person's best pair counts.",
     )
     min_set_bits: int = Field(0, ge=0, le=MAX_FILTER_BITS, description="A filter with fewer set bits is refused.")
     max_set_bits: int = Field(
