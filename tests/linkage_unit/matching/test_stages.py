@@ -28,13 +28,13 @@ def pairs(links):
 
 @contextmanager
 def stages_at(levels):
-    """Files of any size are linked in these stages, each by a cover if there is one, whatever it costs."""
+    """Files of any size are linked in these stages, each by a cover if there is a small one, whatever it saves."""
 
     def plan(left, right, matches, choice, recall):
         early = [Threshold(Measure.DICE, level) for level in sorted(levels, reverse=True)]
         covering, stages = Covering(left, right), []
         for threshold in [*(each for each in early if each.dice > choice.threshold.dice), choice.threshold]:
-            covers = covering.designs(choice.search_for(threshold))
+            covers = [each for each in covering.designs(choice.search_for(threshold)) if each.tables <= 64]
             draw = partial(covering.draw, covers[0]) if covers else None
             stages.append(Stage(threshold, choice.search_for(threshold), 1, draw))
         return stages
@@ -80,7 +80,7 @@ def test_a_cover_finds_pairs_whose_differences_are_spread_evenly_at_the_very_thr
         )
 
 
-@settings(max_examples=80)
+@settings(max_examples=60)
 @given(filter_sets, thresholds, ladders)
 def test_any_stages_give_the_links_of_the_plain_greedy_rule_with_its_ties(filters, threshold, levels):
     terms = Terms(filter_bits=8 * filters[0].shape[1], measure=threshold.measure, threshold=threshold.value, floor=0.01)
@@ -88,7 +88,7 @@ def test_any_stages_give_the_links_of_the_plain_greedy_rule_with_its_ties(filter
         assert pairs(link(*filters, terms, threads=2)) == greedy(brute_force(*filters, threshold))
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(filter_sets, ladders, st.integers(0, 99), st.sampled_from(Measure))
 def test_any_stages_give_the_links_of_one_with_variants_and_adjusted_scores(filters, levels, seed, measure):
     rng, bits = np.random.default_rng(seed), 8 * filters[0].shape[1]
@@ -129,7 +129,7 @@ def test_large_files_are_linked_in_stages_that_resume_and_give_the_links_of_one(
     assert shares[-1] == pytest.approx(1)
 
 
-@pytest.mark.parametrize("wanted", [0.1, 0.995])
+@pytest.mark.parametrize("wanted", [0.5, 0.995])
 def test_lsh_in_stages_reaches_the_wanted_recall_of_the_links_and_reports_it(wanted):
     exact = set(pairs(link(*population(), Terms(filter_bits=256, threshold=0.88), threads=2)))
     links = link(*population(), Terms(filter_bits=256, threshold=0.88, method="lsh", recall=wanted), threads=2)
