@@ -35,6 +35,21 @@ class _Side(NamedTuple):
     people: NDArray[np.uint32]
 
 
+class _Linked(NamedTuple):
+    """One side of the links: link i has the person `people[i]`, whose ref is number `ranks[i]` in sorted order."""
+
+    refs: NDArray[np.uint8]
+    people: NDArray[np.uint32]
+    ranks: NDArray[np.uint32]
+
+    @classmethod
+    def of(cls, refs: NDArray[np.uint8], people: NDArray[np.uint32]) -> "_Linked":
+        ranks = np.empty(len(refs), np.uint32)
+        # A stable sort takes one pass over refs that are in order already, as our own client sends them.
+        ranks[np.argsort(refs.view(f"S{REF_BYTES}").ravel(), kind="stable")] = np.arange(len(refs), dtype=np.uint32)
+        return cls(refs, people, ranks[people])
+
+
 class Job:
     """One attempt at the run that `lease` is for. Setting `interrupt` stops it at its next report of progress.
 
@@ -103,9 +118,11 @@ class Job:
         links = link(
             left.filters, right.filters, self.lease.terms, people=people, histograms=histograms, **self._conditions()
         )
-        sides = [(left.refs, links.left), (right.refs, links.right)]
+        sides = [_Linked.of(left.refs, links.left), _Linked.of(right.refs, links.right)]
+        del left, right  # which frees the filters' files
         for submission, own, partners in zip(self.lease.submissions, sides, sides[::-1], strict=True):
-            blocks = _sorted_pairs(*own, *partners, links.sure)
+            self._report(0)
+            blocks = _sorted_pairs(own, partners, links.sure)
             self._store.folder.write_pairs(self.lease.run, submission.position, self.lease.number, blocks)
         return links.outcome
 
@@ -127,7 +144,7 @@ class Job:
         with folder.scratch() as refs, folder.scratch() as filters:
             for chunk in map(folder.read_chunk, chunks):
                 firsts.append(is_first_variant(chunk.refs))
-                refs.write(chunk.refs[firsts[-1]].data)
+                refs.write(chunk.refs.compress(firsts[-1], axis=0).data)
                 filters.write(chunk.filters.data)
                 self._report(0)
             refs.flush()
@@ -139,22 +156,10 @@ class Job:
             )
 
 
-def _sorted_pairs(
-    refs: NDArray[np.uint8],
-    rows: NDArray[np.uint32],
-    partner_refs: NDArray[np.uint8],
-    partner_rows: NDArray[np.uint32],
-    sure: NDArray[np.bool_] | None,
-) -> Iterator[NDArray[np.uint8]]:
+def _sorted_pairs(own: _Linked, partners: _Linked, sure: NDArray[np.bool_] | None) -> Iterator[NDArray[np.uint8]]:
     """Blocks of (ref, partner's ref, any grade) in that order, which says nothing of scores or of upload order."""
-    order = np.argsort(_ranks(refs)[rows] << np.uint64(32) | _ranks(partner_refs)[partner_rows])
+    order = np.argsort(own.ranks.astype(np.uint64) << np.uint64(32) | partners.ranks)
     for start in range(0, len(order), _PAIRS_PER_BLOCK):
         block = order[start : start + _PAIRS_PER_BLOCK]
         grades = [] if sure is None else [sure[block, None].astype(np.uint8)]
-        yield np.hstack([refs[rows[block]], partner_refs[partner_rows[block]], *grades])
-
-
-def _ranks(refs: NDArray[np.uint8]) -> NDArray[np.uint64]:
-    ranks = np.empty(len(refs), np.uint64)
-    ranks[np.argsort(refs.view(f"S{REF_BYTES}").ravel(), kind="stable")] = np.arange(len(refs), dtype=np.uint64)
-    return ranks
+        yield np.hstack([*(side.refs.take(side.people[block], axis=0) for side in (own, partners)), *grades])

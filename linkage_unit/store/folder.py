@@ -21,6 +21,7 @@ import tempfile
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 from typing import IO, Any
 
 import numpy as np
@@ -112,10 +113,9 @@ class DataFolder:
         require_room(self.root, array.nbytes)
         path = self._checkpoint(run, name)
         new = not path.exists()
-        content = io.BytesIO()  # given a real file, numpy reports a full disk without its error number
-        np.save(content, array, allow_pickle=False)
         with atomic_file(path, concurrent=True) as file:
-            file.write(content.getbuffer())
+            # Given a real file, numpy reports a full disk without its error number. Given this, it writes in pieces.
+            np.save(SimpleNamespace(write=file.write), array, allow_pickle=False)
         return new
 
     def write_pairs(self, run: Run, position: int, lease: int, blocks: Iterable[NDArray[np.uint8]]) -> None:

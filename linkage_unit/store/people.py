@@ -20,6 +20,7 @@ from protocol.wire import REF_BYTES, Chunk, is_first_variant
 
 _Refs = NDArray[np.uint8]
 
+_ROWS_PER_COPY = 2**14  # so that merging needs no third copy of the filters
 _NO_REFS = np.empty((0, REF_BYTES), np.uint8)
 
 
@@ -45,6 +46,15 @@ class Changes:
         """The digest of each of the `parts`."""
         return [part.digest for part in self.parts]
 
+    def sent(self, folder: DataFolder, filter_bytes: int) -> Chunk:
+        """The records of all the chunks."""
+        records, start = _room_for(sum(chunk.records for chunk in self.chunks), filter_bytes), 0
+        for chunk in map(folder.read_chunk, self.chunks):
+            rows = slice(start, start + len(chunk))
+            records.refs[rows], records.filters[rows] = chunk.refs, chunk.filters
+            start = rows.stop
+        return records
+
     def withdrawn(self, folder: DataFolder) -> _Refs:
         """The refs of all the lists."""
         return np.concatenate([_NO_REFS, *map(folder.read_list, self.lists)])
@@ -52,11 +62,10 @@ class Changes:
 
 def current_people(folder: DataFolder, party: Party, changes: Iterable[Changes], filter_bytes: int) -> Chunk:
     """All the party's records after the `changes`, sorted by ref. A person's variants keep their order."""
-    nobody = Chunk(_NO_REFS, np.empty((0, filter_bytes), np.uint8))
     kept = Generation.holding(folder, party)
-    people = kept.read_people(party.position) if kept else nobody
+    people = kept.read_people(party.position) if kept else _room_for(0, filter_bytes)
     for change in changes:
-        people = fold(people, _joined([nobody, *map(folder.read_chunk, change.chunks)]), change.withdrawn(folder))
+        people = fold(people, change.sent(folder, filter_bytes), change.withdrawn(folder))
     return people
 
 
@@ -75,11 +84,17 @@ def fold(people: Chunk, sent: Chunk, withdrawn: _Refs) -> Chunk:
     old = np.flatnonzero(~_is_among(people.refs, np.concatenate([sent.refs, withdrawn])))
     new = np.flatnonzero(~_is_among(sent.refs, withdrawn))
     new = new[np.argsort(_whole(sent.refs)[new], kind="stable")]
+    if not len(old) and np.array_equal(new, np.arange(len(sent))):
+        return sent
     # Merging two sorted lists spares a top-up the sorting of everyone.
     places = np.searchsorted(_whole(people.refs)[old], _whole(sent.refs)[new])
-    rows = np.insert(old, places, new + len(people))
-    both = _joined([people, sent]) if len(people) else sent
-    return Chunk(both.refs[rows], both.filters[rows])
+    is_new = np.insert(np.zeros(len(old), np.bool_), places, True)
+    merged = _room_for(len(is_new), people.filters.shape[1])
+    for source, rows, targets in ((people, old, np.flatnonzero(~is_new)), (sent, new, np.flatnonzero(is_new))):
+        for start in range(0, len(rows), _ROWS_PER_COPY):
+            taken, put = (numbers[start : start + _ROWS_PER_COPY] for numbers in (rows, targets))
+            merged.refs[put], merged.filters[put] = source.refs[taken], source.filters[taken]
+    return merged
 
 
 def first_variants(refs: _Refs) -> NDArray[np.bool_]:
@@ -103,5 +118,5 @@ def _bare(refs: _Refs) -> Chunk:
     return Chunk(refs, np.empty((len(refs), 0), np.uint8))
 
 
-def _joined(chunks: list[Chunk]) -> Chunk:
-    return Chunk(np.concatenate([part.refs for part in chunks]), np.concatenate([part.filters for part in chunks]))
+def _room_for(records: int, filter_bytes: int) -> Chunk:
+    return Chunk(np.empty((records, REF_BYTES), np.uint8), np.empty((records, filter_bytes), np.uint8))

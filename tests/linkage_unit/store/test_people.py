@@ -11,7 +11,8 @@ from tests.linkage_unit import rest
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_a_fold_equals_a_dictionary_of_refs(seed):
+def test_a_fold_equals_a_dictionary_of_refs(seed, monkeypatch):
+    monkeypatch.setattr("linkage_unit.store.people._ROWS_PER_COPY", 4)
     random = np.random.default_rng(seed)
     pool = np.unique(random.choice(np.uint8([0, 0, 0, 32, 255]), (25, 16)), axis=0)  # zeros end a string in NumPy
     people, expected = rest.records(0), {}
