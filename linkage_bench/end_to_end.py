@@ -29,6 +29,12 @@ class Stage:
     seconds: float
     peak_bytes: list[int]
 
+    @classmethod
+    def total(cls, stages: Sequence["Stage"]) -> "Stage":
+        """The sum of the times, and each party's highest peak."""
+        peaks = zip(*(stage.peak_bytes for stage in stages), strict=True)
+        return cls("total", sum(stage.seconds for stage in stages), list(map(max, peaks)))
+
 
 def run_end_to_end(
     task: Path, folder: Path, terms: Sequence[str], report: Callable[[Stage], None]
@@ -54,16 +60,20 @@ def _watch(server: Child, *links: Child) -> Iterator[Stage]:
     parties = server, *links
     for name, mark in _STAGES.items():
         started, peaks = time.monotonic(), [0] * len(parties)
+        earlier = [_memory(party, "VmHWM") for party in parties]
         while True:
-            peaks = [max(peak, _resident_bytes(party)) for peak, party in zip(peaks, parties, strict=True)]
+            for number, party in enumerate(parties):
+                # The kernel's high-water mark misses no spike, but says nothing of a stage that stays below it.
+                highest = _memory(party, "VmHWM")
+                peaks[number] = max(peaks[number], highest if highest > earlier[number] else _memory(party, "VmRSS"))
             if all(mark in link.log.read_text() for link in links):
                 break
             time.sleep(0.05)
         yield Stage(name, time.monotonic() - started, peaks)
 
 
-def _resident_bytes(child: Child) -> int:
+def _memory(child: Child, name: str) -> int:
     if child.has_finished():
         return 0
-    found = re.search(r"VmRSS:\s*(\d+) kB", Path(f"/proc/{child.process.pid}/status").read_text())
+    found = re.search(rf"{name}:\s*(\d+) kB", Path(f"/proc/{child.process.pid}/status").read_text())
     return 1024 * int(found[1]) if found else 0

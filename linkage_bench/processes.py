@@ -103,11 +103,14 @@ class LocalUnit:
 
 
 @contextmanager
-def local_unit(folder: Path, *flags: str) -> Iterator[LocalUnit]:
-    """Start `linkage-unit serve` on a free port, with its data in `folder`, and wait until it is ready to match."""
+def local_unit(folder: Path, *flags: str, compiled: bool = True) -> Iterator[LocalUnit]:
+    """Start `linkage-unit serve` on a free port, with its data in `folder`, and wait until it listens.
+
+    If `compiled`, wait also until it is ready to match.
+    """
     api_key = secrets.token_urlsafe(32)
     flags = ("--host", "127.0.0.1", "--port", "0", "--data-dir", "data", *flags)
     with started(folder, "linkage-unit serve", *flags, env={"PIVOTLINK_API_KEY": api_key}) as child:
-        events = "listening", "kernels-compiled"
+        events = ["listening", "kernels-compiled"] if compiled else ["listening"]
         wait_until(lambda: all(logged_events(child.log, event) for event in events), "the linkage unit", [child])
         yield LocalUnit(child, logged_events(child.log, "listening")[0]["url"], api_key)

@@ -14,10 +14,10 @@ def run_demo(folder: Path, say: Callable[[str], None]) -> str:
     task, unit, inviter, joiner = folders = [folder / name for name in ("task", "unit", "inviter", "joiner")]
     for each in folders:
         each.mkdir()
-    say(f"Inventing two files of {owners.RECORDS:,} people, with typing errors in one.")
-    owners.invent_people(task)
-    say("Starting a linkage unit on loopback. A first start compiles its kernels, which takes a moment.")
-    with local_unit(unit) as server:
+    say("Starting a linkage unit on loopback. A first start compiles its kernels, while the owners set to work.")
+    with local_unit(unit, compiled=False) as server:
+        say(f"Inventing two files of {owners.RECORDS:,} people, with typing errors in one.")
+        owners.invent_people(task)
         start = time.monotonic()
         say("One owner invites, and the other joins.")
         owners.join(joiner, owners.invite(inviter, task, server.url, server.api_key))
@@ -26,4 +26,5 @@ def run_demo(folder: Path, say: Callable[[str], None]) -> str:
             finish(left, right, watching=[server.child])
         seconds = time.monotonic() - start
     say(owners.transcript(left))
-    return findings(task, inviter / owners.MATCHES, joiner / owners.MATCHES, seconds)
+    found = findings(task, inviter / owners.MATCHES, joiner / owners.MATCHES, seconds)
+    return f"{found} That includes any wait for the kernels."

@@ -17,10 +17,10 @@ def run_study(folder: Path, say: Callable[[str], None]) -> str:
     task = folder / "task"
     for name in ("task", "unit", *OWNERS):
         (folder / name).mkdir()
-    say(f"Inventing a region of {PEOPLE:,} people, and five files of them with typing errors.")
-    write_region(task, people=PEOPLE, seed=1)
-    say("Starting a linkage unit on loopback. A first start compiles its kernels, which takes a moment.")
-    with local_unit(folder / "unit") as server:
+    say("Starting a linkage unit on loopback. A first start compiles its kernels, while the owners set to work.")
+    with local_unit(folder / "unit", compiled=False) as server:
+        say(f"Inventing a region of {PEOPLE:,} people, and five files of them with typing errors.")
+        write_region(task, people=PEOPLE, seed=1)
 
         def run(verb: str, arguments: Mapping[str, Sequence[str | Path]]) -> list[Child]:
             """These owners all run the command at once, each with its own arguments."""
