@@ -1,4 +1,4 @@
-"""`linkage-bench lsh`, `end-to-end` and `top-up`: the benchmarks of large linkages. They need Linux."""
+"""`linkage-bench lsh`, `end-to-end`, `peers` and `top-up`: the benchmarks of large linkages. They need Linux."""
 
 from dataclasses import astuple
 from functools import partial
@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from linkage_bench.cli.search import CORES, Left, Right, Threads, checked_threshold
+from linkage_bench.peers import Tool
 from protocol.terms import DEFAULT_RECALL, Measure, Method
 
 
@@ -54,10 +55,13 @@ def end_to_end(
     measure: Measure = Measure.DICE,
     threshold: Annotated[str, typer.Option(metavar="NUMBER|auto")] = "auto",
 ) -> None:
-    """Link a task through a server and two owners, and give each stage's time and peak memory."""
+    """Link a task through a server and two owners, and give each stage's time and peak memory, the total and F1."""
     from linkage_bench.end_to_end import Stage, run_end_to_end
 
+    stages: list[Stage] = []
+
     def report(stage: Stage) -> None:
+        stages.append(stage)
         memory = " | ".join(f"{peak / 1e6:,.0f} MB" for peak in stage.peak_bytes)
         typer.echo(f"| {stage.name} | {stage.seconds:.1f} s | {memory} |")
 
@@ -65,7 +69,24 @@ def end_to_end(
     terms = "--method", method, "--measure", measure, "--threshold", threshold
     with TemporaryDirectory(prefix="pivotlink-") as folder:
         told, score = run_end_to_end(task.resolve(), Path(folder), terms, report)
+    report(Stage.total(stages))
     typer.echo(f"\n{told}\nPrecision {score.precision:.4f}, recall {score.recall:.4f}, F1 {score.f1:.4f}.")
+
+
+def peers(
+    task: Annotated[Path, typer.Argument(exists=True, help="A folder as `people` writes it.")],
+    python: Annotated[Path, typer.Option(exists=True, help="A Python that has the dependency group `peers`.")],
+    tool: Annotated[
+        list[Tool] | None, typer.Option(help="Repeat for several.", show_default="as suits the size")
+    ] = None,
+) -> None:
+    """Time a default run from CSV files to links, beside clkhash with anonlink and Splink on plaintext."""
+    from linkage_bench.peers.comparison import compare
+
+    typer.echo("| tool | threshold | time | precision | recall | F1 |\n| --- | --- |" + " ---: |" * 4)
+    for name, threshold, seconds, score in compare(task.resolve(), python.absolute(), tool):
+        shares = " | ".join(f"{share:.4f}" for share in astuple(score))
+        typer.echo(f"| {name} | {threshold} | {seconds:.1f} s | {shares} |")
 
 
 def top_up(

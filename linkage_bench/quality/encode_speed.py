@@ -32,23 +32,27 @@ def pivotlink_rate(path: Path, schema: Schema) -> float:
 
 
 def clkhash_rate(python: Path, path: Path, schema: Schema) -> float:
-    """clkhash needs a plain UTF-8 CSV file whose headers are the fields' names."""
-    with path.open(encoding="utf-8", errors="replace", newline="") as file:
-        headers = next(csv.reader(file))
-    if not schema.fields.keys() <= set(headers):
-        raise InputError(f"For clkhash, {path} must be a plain CSV file with a column named after each field.")
-    settings = {
-        "version": 3,
-        "clkConfig": {"l": schema.filter_bits, "kdf": {"type": "HKDF"}},
-        "features": [_feature(header, schema.fields.get(header)) for header in headers],
-    }
+    settings = clkhash_schema(path, schema)
     finished = subprocess.run([python, "-c", _CLKHASH, path, json.dumps(settings)], stdout=subprocess.PIPE, check=False)
     if finished.returncode:
         raise InputError(f"clkhash failed in {python}. Name the Python of an environment that has it installed.")
     return float(finished.stdout)
 
 
-def _feature(header: str, field: FieldSpec | None) -> dict[str, Any]:
+def clkhash_schema(path: Path, schema: Schema, bits_per_field: int = 100) -> dict[str, Any]:
+    """clkhash needs a plain UTF-8 CSV file whose headers are the fields' names."""
+    with path.open(encoding="utf-8", errors="replace", newline="") as file:
+        headers = next(csv.reader(file))
+    if not schema.fields.keys() <= set(headers):
+        raise InputError(f"For clkhash, {path} must be a plain CSV file with a column named after each field.")
+    return {
+        "version": 3,
+        "clkConfig": {"l": schema.filter_bits, "kdf": {"type": "HKDF"}},
+        "features": [_feature(header, schema.fields.get(header), bits_per_field) for header in headers],
+    }
+
+
+def _feature(header: str, field: FieldSpec | None, bits: int) -> dict[str, Any]:
     if field is None:
         return {"identifier": header, "ignored": True}
     by_place = field.kind in (Kind.DATE, Kind.CODE)
@@ -57,6 +61,6 @@ def _feature(header: str, field: FieldSpec | None) -> dict[str, Any]:
         "format": {"type": "string", "encoding": "utf-8"},
         "hashing": {
             "comparison": {"type": "ngram", "n": 1 if by_place else 2, "positional": by_place},
-            "strategy": {"bitsPerFeature": 100},
+            "strategy": {"bitsPerFeature": bits},
         },
     }
