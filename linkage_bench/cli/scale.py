@@ -57,7 +57,9 @@ def end_to_end(
 ) -> None:
     """Link a task through a server and two owners, and give each stage's time and peak memory, the total and F1."""
     from linkage_bench.end_to_end import Stage, run_end_to_end
+    from linkage_unit.matching import warm_up
 
+    warm_up(everything=True)  # which leaves the kernels in the cache for the server
     stages: list[Stage] = []
 
     def report(stage: Stage) -> None:
@@ -82,7 +84,9 @@ def peers(
 ) -> None:
     """Time a default run from CSV files to links, beside clkhash with anonlink and Splink on plaintext."""
     from linkage_bench.peers.comparison import compare
+    from linkage_unit.matching import warm_up
 
+    warm_up(everything=True)
     typer.echo("| tool | threshold | time | precision | recall | F1 |\n| --- | --- |" + " ---: |" * 4)
     for name, threshold, seconds, score in compare(task.resolve(), python.absolute(), tool):
         shares = " | ".join(f"{share:.4f}" for share in astuple(score))

@@ -30,7 +30,7 @@ class Threshold:
         """
         top, bottom = (self.dice / 2).as_integer_ratio()
         totals = np.arange(2 * bits + 1, dtype=np.int64 if bottom < 2**40 else object)
-        return np.maximum(1, -(-top * totals // bottom)).astype(np.int32)
+        return np.array(np.maximum(1, -(-top * totals // bottom)), np.int32)
 
     def slack(self, bits: int) -> tuple[Counts, Counts]:
         """Filters x and q that match are at most `first[|x|] + second[|q|]` apart.
