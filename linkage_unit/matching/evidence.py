@@ -6,7 +6,6 @@ a record of common values is close to many others.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -16,7 +15,7 @@ from linkage_unit.matching.indexes.neighbours import Neighbours
 from linkage_unit.matching.kernels.bits import Counts, Words, frozen, popcounts, sample, take
 from linkage_unit.matching.kernels.hits import count_pairs
 from linkage_unit.matching.people import Numbers, People
-from linkage_unit.matching.threads import spans
+from linkage_unit.matching.threads import spans, unlocked_property
 from protocol.terms import Terms
 
 Floats = NDArray[np.float64]
@@ -115,14 +114,14 @@ class Commonness:
             self._known[unknown[part]] = self._nearness(take(self._own.words, unknown[part])) - self._usual
         return self._known[rows].astype(np.float64)
 
-    @cached_property
+    @unlocked_property
     def _reference(self) -> Neighbours:
         distinct = self._other.starts[self._other.equals.firsts]
         size = min(len(distinct), max(_LEAST_REFERENCE, _FREE_PAIRS // len(self._own.words)))
         rows = np.random.default_rng(8).choice(distinct, size, replace=False)
         return Neighbours(take(self._other.words, rows), self._threads)
 
-    @cached_property
+    @unlocked_property
     def _usual(self) -> float:
         return float(np.median(self._nearness(sample(self._own.words, _USUAL_SAMPLE, seed=9))))
 

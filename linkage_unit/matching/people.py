@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from linkage_unit.matching.kernels.bits import NO_ROW, Rows, Words, frozen, take
 from linkage_unit.matching.pairs import Groups
-from linkage_unit.matching.threads import spans
+from linkage_unit.matching.threads import spans, unlocked_property
 
 Numbers = NDArray[np.integer]
 
@@ -39,12 +38,12 @@ class People:
         """Whether anyone has more than one filter. If not, a filter's row is its person."""
         return len(self.words) > len(self)
 
-    @cached_property
+    @unlocked_property
     def owners(self) -> Rows:
         """Each filter's person."""
         return np.repeat(np.arange(len(self), dtype=np.uint32), np.diff(self.starts))
 
-    @cached_property
+    @unlocked_property
     def equals(self) -> Groups:
         """The groups of people who have the very same filters."""
         filters = Groups.of_identical(self.words)

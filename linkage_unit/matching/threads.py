@@ -3,10 +3,11 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
+from functools import cached_property
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")
@@ -16,6 +17,17 @@ _R = TypeVar("_R")
 BATCH = 3072
 
 _between_pieces: ContextVar[Callable[[], None]] = ContextVar("between_pieces", default=lambda: None)
+
+
+class unlocked_property(cached_property[_R]):  # noqa: N801
+    """A cached property in which a job may wait for its turn.
+
+    Python 3.11 holds one lock for all instances meanwhile, so the job that has the turn would wait for the paused one.
+    """
+
+    def __init__(self, compute: Callable[[Any], _R]) -> None:
+        super().__init__(compute)
+        self.lock = nullcontext()
 
 
 @contextmanager

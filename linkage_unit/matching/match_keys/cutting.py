@@ -23,6 +23,7 @@ from protocol.match_keys.recipes import recipes_of
 _TAIL = 10
 _EXPONENT = 2.0
 _DOUBT = 2.0  # standard deviations of the false links, so that files with nobody in common give no links by luck
+_NEGLIGIBLE = 0.05  # pairs of strangers in the whole files. A threshold is never above the level that so few reach
 _SURE = 0.01  # a link is clear of strangers if at most this share of the links at its level and near it are false
 _NEAR = 8  # levels, which is a doubling of the score
 
@@ -52,15 +53,16 @@ def choose_cuts(
     made = np.bincount(link_levels * GROUPS + groups, minlength=LEVELS * GROUPS).reshape(LEVELS, GROUPS).T
     made, rates = made[:, weakest:][:, ::-1], rates[:, weakest:][:, ::-1]  # from here on, the highest level is first
     before = np.cumsum(made.sum(axis=0)) - made.sum(axis=0) / 2
-    return list(map(_cut, made, rates * (sizes[0] - before) * (sizes[1] - before)))
+    return list(map(_cut, made, rates * (sizes[0] - before) * (sizes[1] - before), rates * sizes[0] * sizes[1]))
 
 
-def _cut(made: NDArray[np.intp], expected: _Floats) -> Cut:
+def _cut(made: NDArray[np.intp], expected: _Floats, among_all: _Floats) -> Cut:
+    """For each level: the links `made`, the false ones `expected`, and the strangers `among_all` pairs."""
     false = np.cumsum(expected)
     gain = np.cumsum(made) - 2 * false - _DOUBT * np.sqrt(false)
-    if gain.max() <= 0:
-        return NO_LINKS
-    best = int(np.argmax(gain))
+    # A second record of a linked person is no one-to-one link, and may score below them all.
+    best = int(np.argmax(gain)) if gain.max() > 0 else 0
+    best = max(best, int(np.count_nonzero(np.cumsum(among_all) <= _NEGLIGIBLE)) - 1)
     near_made, near_false = (np.convolve(each, np.ones(_NEAR))[: best + 1] for each in (made, expected))
     clear = np.flatnonzero((near_false <= _SURE * near_made) & (near_made > 0))
     return Cut(LEVELS - 1 - best, float(false[best]), LEVELS - 1 - int(clear.max(initial=0)))

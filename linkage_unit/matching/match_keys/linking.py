@@ -101,20 +101,20 @@ def match(
 def _less_relatives(cut: Cut, relatives: Relatives, level: Scores, groups: Groups) -> tuple[Cut, float]:
     """The cut for pairs in which no personal field agrees, and the number of links that the owners are warned of.
 
-    An equal identifier keeps a suspect linked. The owners are warned of it all the same: the code may be a household's.
+    An equal identifier keeps a suspect linked. It counts as a relative all the same: the code may be a household's.
     """
     spared = int(np.count_nonzero(relatives.suspects & (groups != NONE)))
     at_stake = int(np.count_nonzero(relatives.suspects & (groups == NONE) & (level >= cut.level)))
     if relatives.left_out:
-        return NO_LINKS, spared + at_stake
-    false_links = max(cut.false_links, relatives.share * at_stake)
+        return NO_LINKS._replace(false_links=relatives.share * spared), spared + at_stake
+    false_links = max(cut.false_links, relatives.share * at_stake) + relatives.share * spared
     return cut._replace(false_links=false_links), relatives.share * (spared + at_stake)
 
 
 def _less_like_relatives(cut: Cut, relatives: Relatives, level: Scores) -> Cut:
     """The cut for pairs in which some personal field agrees, as one does by chance in a few of the relatives."""
     expected = _LIKE_BY_CHANCE * relatives.share * int(np.count_nonzero(relatives.suspects))
-    if 2 * expected >= np.count_nonzero(level >= cut.level):
+    if expected and 2 * expected >= np.count_nonzero(level >= cut.level):
         return NO_LINKS
     return cut._replace(false_links=max(cut.false_links, expected))
 

@@ -1,5 +1,6 @@
 """Running the four steps of a linkage once for each stage, on the people who have no link yet."""
 
+import hashlib
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import accumulate
@@ -71,9 +72,10 @@ class Unlinked:
         """The links of all the stages."""
         starts, parts = list(accumulate((stage.price for stage in stages), initial=0.0)), []
         for number, stage in enumerate(stages):
-            # Who is searched depends on every stage so far, so a plan that differs shares no checkpoint with this one.
-            name = " ".join(f"{each.threshold.value} {each.draw is None}" for each in stages[: number + 1])
-            part = work.scope(f"stage {name}", starts[number] / starts[-1], starts[number + 1] / starts[-1])
+            # Checkpoints hold row numbers among the unlinked, so they serve only a stage with these very people.
+            who = hashlib.sha256(self._groups.firsts.tobytes() + self._is_free.tobytes()).hexdigest()
+            name = f"stage {stage.threshold.value} {stage.draw is None} {who}"
+            part = work.scope(name, starts[number] / starts[-1], starts[number + 1] / starts[-1])
             task = Task(stage.for_search, masks=np.array(part.once("tables", stage.draw)) if stage.draw else None)
             parts.append(self.link(stage.threshold, stage.for_search, task, part))
         lefts, rights = (np.concatenate([each.people[side] for each in parts]) for side in (0, 1))

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import asdict
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -12,6 +11,7 @@ from linkage_unit.matching.kernels.bits import Packed
 from linkage_unit.matching.pairs import ScoredPairs
 from linkage_unit.matching.people import People
 from linkage_unit.matching.similarity import Threshold
+from linkage_unit.matching.threads import unlocked_property
 from linkage_unit.matching.threshold.estimation import Estimate, estimate_threshold
 from linkage_unit.matching.threshold.index import PeopleIndex
 from linkage_unit.matching.threshold.repeats import Repeats
@@ -35,7 +35,7 @@ class Choice:
         if terms.threshold == "auto":
             self.estimate = Estimate(**json.loads(work.once("estimate", as_json).tobytes()))
 
-    @cached_property
+    @unlocked_property
     def repeats(self) -> tuple[Repeats, Repeats]:
         """The records of each file that repeat one another."""
         left, right = (Repeats.among(PeopleIndex(side, self._threads)) for side in self._sides)

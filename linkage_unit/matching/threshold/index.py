@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 from linkage_unit.matching.indexes.neighbours import Neighbours, Scores
 from linkage_unit.matching.kernels.bits import Rows, Words
 from linkage_unit.matching.people import Numbers, People
+from linkage_unit.matching.threads import unlocked_property
 
 _MOST = 0.9  # of the filters. For fewer, an index of their own saves more than it costs
 
@@ -30,6 +30,6 @@ class PeopleIndex:
 
         return nearest
 
-    @cached_property
+    @unlocked_property
     def _of_all(self) -> Neighbours:
         return Neighbours(self.people.words, self.threads)

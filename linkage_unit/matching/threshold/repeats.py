@@ -5,7 +5,6 @@ close non-matches, and enough of them would hide the real ones.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 from linkage_unit.matching.indexes.neighbours import Neighbours
 from linkage_unit.matching.kernels.bits import Rows, Words, take
 from linkage_unit.matching.people import People
+from linkage_unit.matching.threads import unlocked_property
 from linkage_unit.matching.threshold.index import PeopleIndex
 from linkage_unit.matching.threshold.non_matches import TOP, span_of
 
@@ -42,12 +42,12 @@ class Repeats:
         firsts, span = people.equals.first_of_each, span_of(people.words) / TOP
         return cls(people, _crowd_leaders(index, np.bincount(firsts, minlength=len(people)), span)[firsts])
 
-    @cached_property
+    @unlocked_property
     def sizes(self) -> NDArray[np.intp]:
         """At each leader the size of its group, and elsewhere 0."""
         return np.bincount(self.leaders, minlength=len(self.leaders))
 
-    @cached_property
+    @unlocked_property
     def distinct(self) -> NDArray[np.intp]:
         """The leaders, in order."""
         return np.flatnonzero(self.sizes)

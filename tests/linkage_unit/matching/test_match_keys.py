@@ -166,3 +166,10 @@ def test_match_keys_are_not_linked_without_histograms():
     left, right = uploads(FOUR, crowd(0, 3), crowd(0, 3))
     with pytest.raises(ValueError, match="histograms"):
         link(left.records, right.records, terms_of(FOUR), threads=1)
+
+
+def test_all_pairs_has_a_second_record_that_agrees_in_fewer_fields_than_any_link():
+    left, terms = crowd(0, 250), terms_of(FOUR, pairs="all")
+    right = left + [[given, surname, None, street] for given, surname, _, street in left[:50]]
+    links = link_uploads(*uploads(FOUR, left, right), terms, threads=1)
+    assert set(pairs(links)) == {(row % 250, row) for row in range(300)}

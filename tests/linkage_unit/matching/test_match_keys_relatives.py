@@ -59,6 +59,12 @@ def test_an_equal_health_number_keeps_a_link_that_has_no_personal_field():
     assert pairs(links) == [(row, row) for row in range(300)]
 
 
+def test_the_estimate_allows_that_such_a_number_is_a_households():
+    links = linked(schema_with(contact="code"), numbered(PEOPLE), numbered(PEOPLE[:250] + SPOUSES[250:]))
+    assert links.outcome.caveats == ("relatives",)
+    assert links.outcome.false_link_share == pytest.approx(np.mean(links.left >= 250), abs=0.03)
+
+
 def test_households_do_not_keep_a_person_who_has_moved_from_being_linked():
     left = [*PEOPLE[:150], *SPOUSES[:150]]
     moved = [[*own[:3], other[3]] for own, other in zip(PEOPLE[:100], OTHERS[:100], strict=True)]

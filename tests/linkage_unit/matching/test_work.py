@@ -1,11 +1,14 @@
 import pickle
 import re
+from threading import Event, Thread, current_thread, main_thread
 
 import numpy as np
 import pytest
 
-from linkage_unit.matching.threads import each
+from linkage_unit.matching import link
+from linkage_unit.matching.threads import between_pieces, each
 from linkage_unit.matching.work import TooManyPairsError, Work
+from protocol.terms import Calibration, Terms
 from tests.linkage_unit.matching.reference import Saved
 
 
@@ -54,3 +57,22 @@ def test_a_silent_step_can_be_stopped_and_its_threads_stop_with_it(threads, monk
             each(done.append, range(100), threads)
     assert shares == [0.4] * 3
     assert len(done) <= 2 + threads
+
+
+def test_another_job_can_run_wherever_one_pauses(monkeypatch):
+    filters = np.random.default_rng(0).integers(256, size=(2, 150, 16), dtype=np.uint8)
+    terms = Terms(filter_bits=128, calibration=Calibration(complete_bits=64, household_share=0.5, personal_share=0.2))
+    finished = []
+
+    def run_another():
+        done = Event()
+        Thread(target=lambda: (link(filters[0], filters[0], terms, threads=1), done.set()), daemon=True).start()
+        finished.append(done.wait(60))
+        assert finished[-1]
+
+    def pausing(callback):
+        return between_pieces(run_another if current_thread() is main_thread() else callback)
+
+    monkeypatch.setattr("linkage_unit.matching.work.between_pieces", pausing)
+    link(filters[1], filters[1], terms, threads=1)
+    assert len(finished) > 10
