@@ -10,7 +10,16 @@ import numpy as np
 
 from linkage_unit.matching.kernels.bits import Words, aligned_zeros
 from linkage_unit.matching.kernels.compiling import inlined, kernel
-from linkage_unit.matching.kernels.instructions import LANE_WORDS, item, load, popcount_each, spread, store
+from linkage_unit.matching.kernels.instructions import (
+    LANE_WORDS,
+    VECTOR_POPCOUNT,
+    add_bits,
+    item,
+    load,
+    popcount_each,
+    spread,
+    store,
+)
 
 STRIDE = 4 * LANE_WORDS  # records in one step: four vectors, whose sums need not wait for each other
 
@@ -34,11 +43,30 @@ def _xor_into_columns(words: Words, columns: Words) -> None:
 
 
 @inlined
+def _differences_in_three(ours: tuple[Any, Any, Any], columns: Words, first: int) -> Any:
+    """Where a vector's popcount takes seven instructions, a full adder saves one of three (Harley and Seal)."""
+    carry, unit = add_bits(
+        ours[0] ^ load(columns, first),
+        ours[1] ^ load(columns, first + LANE_WORDS),
+        ours[2] ^ load(columns, first + 2 * LANE_WORDS),
+    )
+    return popcount_each(unit) + (popcount_each(carry) << spread(1))
+
+
+@inlined
 def stride_distances(columns: Words, at: int, width: int, words: Words, start: int, step: int) -> tuple[Any, ...]:
     """From the filter `words.flat[start::step]` to the stride of records that begins the group at `at`."""
     a = b = c = d = spread(0)
     group = width * LANE_WORDS
-    for word in range(width):
+    in_threes = 0 if VECTOR_POPCOUNT else width - width % 3
+    for word in range(0, in_threes, 3):
+        own, first = start + word * step, at * width + word * LANE_WORDS
+        three = spread(item(words, own)), spread(item(words, own + step)), spread(item(words, own + 2 * step))
+        a = a + _differences_in_three(three, columns, first)
+        b = b + _differences_in_three(three, columns, first + group)
+        c = c + _differences_in_three(three, columns, first + 2 * group)
+        d = d + _differences_in_three(three, columns, first + 3 * group)
+    for word in range(in_threes, width):
         ours, first = spread(item(words, start + word * step)), at * width + word * LANE_WORDS
         a = a + popcount_each(ours ^ load(columns, first))
         b = b + popcount_each(ours ^ load(columns, first + group))

@@ -16,6 +16,7 @@ from linkage_unit.matching.kernels.compiling import inlined, kernel
 from linkage_unit.matching.kernels.hits import HIT, PENDING, Hits, compare, record
 from linkage_unit.matching.kernels.instructions import (
     LANE_WORDS,
+    VECTOR_POPCOUNT,
     at_most,
     item,
     load,
@@ -43,7 +44,7 @@ _END = 2**32 - 1  # of a chain in the hash table
 
 # Nanoseconds, fitted by trial like those of `indexes/planning.py`, which they are compared with.
 _HASH_RECORD = 10.0  # making, sorting and joining one record's key in one table
-_COMPARE_CANDIDATE = 35.0  # fetching and comparing two filters that share a key
+_COMPARE_CANDIDATE = 35.0 if VECTOR_POPCOUNT else 50.0  # fetching and comparing two filters that share a key
 
 
 def price_of_tables(tables: int, collisions: float, left: float, right: float) -> float:
