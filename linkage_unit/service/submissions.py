@@ -3,8 +3,6 @@
 `serial` is the submission's own number. `/v1` has only the first, and its messages call that an upload.
 """
 
-import hashlib
-
 from sqlalchemy.orm import Session
 
 from linkage_unit.jobs.expiry import set_expiry
@@ -14,7 +12,7 @@ from linkage_unit.service.access import Caller, changing, reading
 from linkage_unit.service.projects import require_not_failed
 from linkage_unit.service.repeats import compare_all, compare_on_arrival, prefix_range
 from linkage_unit.store.database import audit, delete_parts
-from linkage_unit.store.folder import chunk_content
+from linkage_unit.store.folder import chunk_content, digest_of, has_digest
 from linkage_unit.store.models import Party, Project, StoredChunk, StoredList, Submission
 from linkage_unit.store.people import Changes
 from linkage_unit.store.states import ProjectState, SubmissionState
@@ -44,13 +42,13 @@ def put_chunk(unit: Unit, caller: Caller, number: int, chunk: Chunk, serial: int
     content = chunk_content(chunk)
     refs = chunk.refs[is_first_variant(chunk.refs)]
     low, high = prefix_range(refs)
-    digest = hashlib.sha256(content).digest()
+    digest = digest_of(content)
     with changing(unit.store, caller.project_id) as (session, project):
         party = caller.seat(project)
         submission = _addressed(caller, party, serial)
         key = {**submission.chunk_key, "number": number}
         new = StoredChunk(**key, records=len(chunk), digest=digest, low=low, high=high)
-        if _has_arrived(session, caller, project, submission, new):
+        if _has_arrived(session, caller, project, submission, new, content):
             return
         limits.require_submission_left(party, caller.terms)
         limits.require_room_for_chunk(
@@ -73,8 +71,8 @@ def put_withdrawals(unit: Unit, caller: Caller, number: int, message: Withdrawal
     content = bytes.fromhex("".join(message.refs))
     with changing(unit.store, caller.project_id) as (session, project):
         submission = _addressed(caller, caller.seat(project), serial)
-        new = StoredList(**submission.chunk_key, number=number, digest=hashlib.sha256(content).digest())
-        if not _has_arrived(session, caller, project, submission, new):
+        new = StoredList(**submission.chunk_key, number=number, digest=digest_of(content))
+        if not _has_arrived(session, caller, project, submission, new, content):
             limits.require_room_for_list(submission, len(message.refs), unit.settings.max_records)
             unit.store.folder.write_chunk(new, content)
             session.add(new)
@@ -157,11 +155,16 @@ def _addressed(caller: Caller, party: Party, serial: int) -> Submission:
 
 
 def _has_arrived(
-    session: Session, caller: Caller, project: Project, submission: Submission, new: StoredChunk | StoredList
+    session: Session,
+    caller: Caller,
+    project: Project,
+    submission: Submission,
+    new: StoredChunk | StoredList,
+    content: bytes,
 ) -> bool:
     """Whether this very part came before. If not, it must be one that the submission can take."""
     old = session.get(type(new), {**submission.chunk_key, "number": new.number})
-    if isinstance(old, StoredChunk | StoredList) and old.digest == new.digest:
+    if isinstance(old, StoredChunk | StoredList) and has_digest(content, old.digest):
         return True
     if submission.checksums:
         end_of_chunks = (submission.sealed_chunks or 0) * _CHECKSUM_BYTES

@@ -25,6 +25,7 @@ from types import SimpleNamespace
 from typing import IO, Any
 
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 
 from linkage_unit.settings import RELEASE
@@ -52,6 +53,16 @@ def new_project_id() -> str:
 def chunk_content(chunk: Chunk) -> bytes:
     """The bytes of a chunk's file. They are the same whether the chunk came packed or as JSON."""
     return chunk.refs.tobytes() + chunk.filters.tobytes()
+
+
+def digest_of(content: bytes) -> bytes:
+    """The checksum of a chunk or a list. It guards against accidents, and is much faster than SHA-256."""
+    return xxhash.xxh3_128_digest(content)
+
+
+def has_digest(content: bytes, digest: bytes) -> bool:
+    """Whether the content fits a stored digest. Those of release 1 are SHA-256, and twice as long."""
+    return digest == (hashlib.sha256(content).digest() if len(digest) == 32 else digest_of(content))
 
 
 class DataFolder:
@@ -167,7 +178,7 @@ class DataFolder:
 
     def _verified(self, part: StoredChunk | StoredList) -> NDArray[np.uint8]:
         content = self.path_of(part).read_bytes()
-        if hashlib.sha256(content).digest() != part.digest:
+        if not has_digest(content, part.digest):
             raise DamagedUploadError(
                 "An upload was damaged on the linkage unit's disk. Tell its operator, and start a new project.",
                 code="damaged-upload",
