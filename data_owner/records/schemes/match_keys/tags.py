@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from data_owner.records.schemes.match_keys.ciphers import BlockFunction
 from data_owner.records.schemes.match_keys.sketches import FIELD_BYTES, PRESENT
-from protocol.match_keys.layout import Layout
+from protocol.match_keys.layout import SLOTS, Layout
 from protocol.match_keys.recipes import BLOCK_BYTES, WHOLE, WHOLE_BYTES, recipes_of
 
 Columns = NDArray[np.uint8]  # [byte, row]: sketches, turned so that each of their bytes is contiguous
@@ -76,12 +76,18 @@ class Dummies:
     """What stands in a slot in place of its tag, under a key that only this owner has.
 
     A dummy depends on the person's ref and on the value that it hides. So it is the same in a repeated upload, and
-    changes with a correction exactly when a tag would. Closed slots have dummies of their own: when a slot closes or
-    opens between two submissions everybody's value changes, so the change does not show who had a tag.
+    changes with a correction exactly when a tag would. A closed slot hides nothing, and has dummies of its own: when it
+    closes or opens between two submissions everybody's value changes, so the change does not show who had a tag.
     """
 
-    def __init__(self, ref_key: bytes, *, closed: bool = False) -> None:
-        self._function = BlockFunction(ref_key, "closed" if closed else "dummy")
+    def __init__(self, ref_key: bytes) -> None:
+        self._function, self._for_closed = BlockFunction(ref_key, "dummy"), BlockFunction(ref_key, "closed")
+
+    def closed(self, refs: NDArray[np.uint8]) -> NDArray[np.uint32]:
+        """[person, slot]: each person's vector if every slot were closed."""
+        blocks = np.empty((len(refs), SLOTS // 4, 2), "<u8")
+        blocks[:, :, 0], blocks[:, :, 1] = refs.view("<u8")[:, :1], np.arange(SLOTS // 4)
+        return self._for_closed(blocks).view("<u4").reshape(len(refs), SLOTS)
 
     def __call__(self, refs: NDArray[np.uint8], values: Values) -> Values:
         """Eight bytes for each ref and value. The first four are the dummy, and the others may decide a draw."""

@@ -56,14 +56,16 @@ class Vectors:
         self._starts[self._file.people[starts]] = starts
         self.duplicates = int(np.count_nonzero(~is_first))
         dummies = partial(Dummies, ref_key)
-        self._usable, self._is_closed, self.histogram = find_usable(self._file, self._tagger, dummies, on_progress)
-        self._dummies = [dummies(closed=closed) for closed in self._is_closed.tolist()]
+        usable, is_closed, self.histogram = find_usable(self._file, self._tagger, dummies, on_progress)
+        self._open, self._usable, self._dummies = np.flatnonzero(~is_closed), usable[~is_closed], dummies()
 
     def of(self, people: NDArray[np.integer]) -> Filters:
         """These people's vectors, packed."""
         vectors = np.empty((len(people), SLOTS), "<u4")
         for start in range(0, len(people), _AT_ONCE):
-            vectors[start : start + _AT_ONCE] = self._tags(people[start : start + _AT_ONCE].astype(np.int64))
+            some, own = people[start : start + _AT_ONCE].astype(np.int64), vectors[start : start + _AT_ONCE]
+            own[:] = self._dummies.closed(self._file.refs.take(some, axis=0))
+            own[:, self._open] = self._tags(some)
         return vectors.view(np.uint8).reshape(len(people), SLOTS * TAG_BYTES)
 
     def real_tags(self) -> Numbers:
@@ -84,25 +86,24 @@ class Vectors:
         return np.asarray(self._usable.take(rows >> 3, axis=1) & (0x80 >> (rows & 7)).astype(np.uint8) != 0)
 
     def _tags(self, people: Numbers) -> NDArray[np.uint32]:
-        """[person, slot]. A person's variants take turns at the slots, and one with no usable tag passes."""
+        """[person, open slot]. A person's variants take turns at the slots, and one with no usable tag passes."""
         (rows, firsts), counts = self._rows_of(people), self._counts[people]
         columns, is_usable = self._file.columns.take(rows, axis=1), self._is_usable(rows)
         refs = self._file.refs.take(self._file.people[rows], axis=0)
-        tags = np.empty((SLOTS, len(rows)), np.uint32)
-        for slot, own in enumerate(tags):
+        tags = np.empty((len(self._open), len(rows)), np.uint32)
+        for slot, own, usable in zip(self._open.tolist(), tags, is_usable, strict=True):
             values = self._tagger.values(slot, columns)
-            own[:] = self._dummies[slot](refs, values)
-            if not self._is_closed[slot]:
-                own ^= (own ^ values.astype(np.uint32)) * is_usable[slot]  # as `where`, without its mispredicted branch
+            own[:] = self._dummies(refs, values)
+            own ^= (own ^ values.astype(np.uint32)) * usable  # as `where`, without its mispredicted branch
 
-        slots, several = np.arange(SLOTS)[:, None], np.flatnonzero(counts > 1)
+        slots, places, several = self._open[:, None], np.arange(len(tags))[:, None], np.flatnonzero(counts > 1)
         for count in np.unique(counts[several]).tolist():
             own = firsts[several[counts[several] == count]]
             picked = own + slots % count
             for turn in reversed(range(count)):
                 candidates = own + (slots + turn) % count
-                picked = np.where(is_usable[slots, candidates], candidates, picked)
-            tags[:, own] = tags[slots, picked]
+                picked = np.where(is_usable[places, candidates], candidates, picked)
+            tags[:, own] = tags[places, picked]
         return tags.T[firsts]
 
 

@@ -207,12 +207,14 @@ def upload(people, layout, master, ref_key):
     holders = holders_of(sketches, sketches, values, layout, len(refs))
     rows = sorted(sketches, key=lambda row: holders[row[0]])
 
-    def dummy(row, slot, label="dummy"):
-        return keyed(ref_key, label)(refs[row[0]][:8] + values[slot][row][0])[:8]
+    def dummy(row, slot, closed=False):
+        if closed:
+            return keyed(ref_key, "closed")(refs[row[0]][:8] + (slot // 4).to_bytes(8, "little"))[4 * (slot % 4) :]
+        return keyed(ref_key, "dummy")(refs[row[0]][:8] + values[slot][row][0])[:8]
 
     vectors, strangers = dict.fromkeys(refs, b""), defaultdict(list)
     for slot in range(256):
-        usable, shared, pairs, label = set(), 0, set(), "dummy"
+        usable, shared, pairs, closed = set(), 0, set(), False
         for run in runs(rows, values[slot]):
             owners, holding = (sorted({of(row) for row in run}) for of in (lambda r: r[0], lambda r: holders[r[0]]))
             if len(holding) == 1:
@@ -223,13 +225,13 @@ def upload(people, layout, master, ref_key):
                 shared += len(run)
                 pairs |= {tuple(holding)} if len(holding) == 2 else set()
         if 100 * (shared - 10) > 40 * sum(is_complete for _, is_complete in values[slot].values()):
-            usable, pairs, label = set(), set(), "closed"
+            usable, pairs, closed = set(), set(), True
         for pair in pairs:
             strangers[pair].append(slot)
         for person, ref in enumerate(refs):
             turns = [(person, (slot + turn) % len(people[ref])) for turn in range(len(people[ref]))]
             tags = [values[slot][row][0] for row in turns if row in usable]
-            vectors[ref] += (tags[0] if tags else dummy(turns[0], slot, label))[:4]
+            vectors[ref] += (tags[0] if tags else dummy(turns[0], slot, closed))[:4]
 
     scores = sorted((score(layout, slots), group(layout, slots)) for slots in strangers.values())
     for _ in range(sum(sketches[person, 0] != sketches[holder, 0] for person, holder in enumerate(holders)) // 4):
