@@ -100,6 +100,9 @@ ADVICE: dict[str, str] = {
     "out-folder-missing": "Make it, or give another [out].",
     "out-not-writable": "Give another [out].",
     "out-would-overwrite": "Give another [out].",
+    "file-in-use": "Close it, and run the same command again.",
+    "result-in-use": "Close it and run <link> again, or give another [out]. The file of records may be left out.",
+    "list-in-use": "Close it, and <link> writes it with the result, now or when it is run again.",
     "report-would-overwrite": "Give [report] another name, such as check.html.",
     # Exports
     "export-from-pairs": "To join two files of this project, match the `ref` of one owner's result with the "
@@ -123,6 +126,15 @@ ADVICE: dict[str, str] = {
     "hand-out-key": "<status> and <link> do that for those who have joined.",
     "invitation-too-long": "Give the line that <invite> printed.",
     "no-invitation": "The inviter gets it from <invite>.",
+    # The network
+    "proxy-and-none": "Give either [proxy] or [no_proxy].",
+    "bad-proxy": "Name another with [proxy=URL], or pass [no_proxy].",
+    "proxy-password": "Give them with [proxy=http://USER:PASSWORD@HOST:PORT]. If it takes only your Windows sign-in, "
+    "see docs/networks.md.",
+    "proxy-refused": "If the linkage unit is inside your network, pass [no_proxy].",
+    "unit-away": "If your network needs a proxy, name it with [proxy=URL].",
+    "unit-away-by-proxy": "To go another way, pass [proxy=URL] or [no_proxy].",
+    "not-deleted": "If the linkage unit is gone for good, <delete> with [local] erases your home without it.",
     "plain-http": "Use an https:// URL, or pass [allow_http] if you trust the whole network.",
     "untrusted-certificate": "If the linkage unit uses a private certificate authority, give <invite> or <join> its "
     "[ca_file].",
@@ -216,7 +228,7 @@ def _flag(name: str, value: str) -> str:
 
 
 def _quoted(text: str) -> str:
-    if re.fullmatch(r"[\w./-]*(=HEADER|:\w+=\w+)?", text):
+    if re.fullmatch(r"[\w./-]*(=HEADER|:\w+=\w+|://[\w:@]+)?", text):
         return text
     # Double quotes are the only ones that every shell takes, Windows's included, but a few marks act within them.
     return shlex.quote(text) if re.search(r'["$`!]|\\$', text) else f'"{text}"'

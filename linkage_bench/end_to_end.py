@@ -53,7 +53,9 @@ def run_end_to_end(
     found = ours.join(theirs, left_on=["ref", "partner_ref"], right_on=["partner_ref", "ref"])
     truth = pl.read_csv(task / "truth.csv", infer_schema=False, glob=False)
     correct = found.join(truth, left_on=["id", "id_right"], right_on=["left_id", "right_id"], how="semi")
-    return "\n".join(left.log.read_text().splitlines()[-3:-1]), Score.from_counts(len(correct), len(found), len(truth))
+    return "\n".join(left.log.read_text("utf-8").splitlines()[-3:-1]), Score.from_counts(
+        len(correct), len(found), len(truth)
+    )
 
 
 def _watch(server: Child, *links: Child) -> Iterator[Stage]:
@@ -66,7 +68,7 @@ def _watch(server: Child, *links: Child) -> Iterator[Stage]:
                 # The kernel's high-water mark misses no spike, but says nothing of a stage that stays below it.
                 highest = _memory(party, "VmHWM")
                 peaks[number] = max(peaks[number], highest if highest > earlier[number] else _memory(party, "VmRSS"))
-            if all(mark in link.log.read_text() for link in links):
+            if all(mark in link.log.read_text("utf-8") for link in links):
                 break
             time.sleep(0.05)
         yield Stage(name, time.monotonic() - started, peaks)

@@ -34,7 +34,7 @@ class Child:
 
     def last_words(self) -> str:
         """The end of its log, to add to a message."""
-        return "\n".join([f"\n\n`{self.name}` said:", *self.log.read_text(errors="replace").splitlines()[-10:]])
+        return "\n".join([f"\n\n`{self.name}` said:", *self.log.read_text("utf-8", "replace").splitlines()[-10:]])
 
 
 def clean_environment() -> dict[str, str]:
@@ -44,7 +44,9 @@ def clean_environment() -> dict[str, str]:
 
 def logged_events(log: Path, name: str) -> list[dict[str, Any]]:
     """The events of that name in a linkage unit's log, but for a last line that is still being written."""
-    return [json.loads(line) for line in log.read_text().split("\n")[:-1] if f'"event": "{name}"' in line]
+    return [
+        json.loads(line) for line in log.read_text("utf-8", "replace").split("\n")[:-1] if f'"event": "{name}"' in line
+    ]
 
 
 @contextmanager

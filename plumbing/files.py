@@ -2,10 +2,32 @@
 
 import os
 import secrets
+import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+if sys.platform == "win32":
+    from plumbing.windows import create_private, keeps_access_lists
+
+    _TRIES = 20  # a virus scanner, or any reader, keeps a file from being replaced for a moment
+
+    def is_private(path: Path) -> bool:
+        """Whether the drive has kept others out of a file that `atomic_file` wrote."""
+        return keeps_access_lists(path)
+
+else:
+    _TRIES = 1
+
+    def create_private(name: str, flags: int) -> int:
+        """An opener for `open`."""
+        return os.open(name, flags, 0o600)
+
+    def is_private(path: Path) -> bool:
+        """Whether the drive has kept others out of a file that `atomic_file` wrote. FAT and some shares do not."""
+        return not path.stat().st_mode & 0o044
 
 
 def draft_of(path: Path) -> Path:
@@ -23,14 +45,23 @@ def atomic_file(path: Path, *, concurrent: bool = False) -> Iterator[BinaryIO]:
     draft = path.with_name(f"{secrets.token_hex(8)}.draft") if concurrent else draft_of(path)
     try:
         draft.unlink(missing_ok=True)
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        with open(draft, "xb", opener=create_private) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        _rename(draft, path)
     finally:
         draft.unlink(missing_ok=True)
     sync_folder(path.parent)
+
+
+def _rename(draft: Path, path: Path) -> None:
+    for _ in range(_TRIES - 1):
+        with suppress(PermissionError):
+            draft.replace(path)
+            return
+        time.sleep(0.05)
+    draft.replace(path)
 
 
 def sync_folder(folder: Path) -> None:

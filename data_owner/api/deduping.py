@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from data_owner.advice import PYTHON
+from data_owner.output.private_files import exposure
 from data_owner.reporting import ignore
 
 if TYPE_CHECKING:
@@ -68,8 +69,10 @@ def dedupe(
     sizes = groups.unique("person")["group"].unique_counts()
     for note in *read.notes, *found.notes:
         tell(note)
-    if destination and (disarmed := result_files.write_matches(rows, destination)):
+    if destination and (disarmed := result_files.write_matches_or_spare(rows, destination)):
         tell(f"IDs that were given an apostrophe, lest a spreadsheet run them as a formula: {disarmed:,}.")
+    for warning in exposure(destination) if destination else ():
+        tell(warning)
     return Duplicates(
         rows=rows,
         people=len(sizes),

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Unpack
 from data_owner.advice import PYTHON
 from data_owner.home.folder import Home
 from data_owner.home.state import ExportRecord
-from data_owner.output.private_files import replacing
+from data_owner.output.private_files import FileInUseError, exposure, replacing
 from data_owner.project.session import Session, StudySession, open_session
 from data_owner.reporting import Caution, Reporter, ignore
 from protocol.errors import InputError, PivotlinkError
@@ -100,10 +100,16 @@ def export(
         if not destination:
             session.update(exports=(*saved.exports, record))
         else:
-            with replacing(destination) as written:  # the file gets its name only once the home has the record
-                written.write(content)
-                written.flush()
-                session.update(exports=(*saved.exports, record))
+            try:
+                with replacing(destination) as written:  # the file gets its name only once the home has the record
+                    written.write(content)
+                    written.flush()
+                    session.update(exports=(*saved.exports, record))
+            except FileInUseError:
+                session.update(exports=saved.exports)  # or the receipt would list a file that was never written
+                raise
+            for warning in exposure(destination):
+                tell(warning)
             if disarmed:
                 tell(f"Cells that were given an apostrophe, lest a spreadsheet run them as a formula: {disarmed:,}.")
     return Export(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 from data_owner.advice import COMMAND_LINE, PYTHON, Face, check_command
 from data_owner.home.folder import Home
 from data_owner.keys.invitation import Agreement
-from data_owner.output.private_files import replacing
+from data_owner.output.private_files import exposure, replacing
 from data_owner.reporting import Note, ignore
 from protocol.errors import InputError
 
@@ -140,6 +140,7 @@ def look(
     if report is not None:
         paths = [Path(one) for one in kept if isinstance(one, str | os.PathLike) and "\n" not in str(one)]
         _write_report(found, Path(report), paths)
+        found = replace(found, notes=[*found.notes, *exposure(Path(report))])
     findings = Findings(
         rows=found.rows,
         set_aside=found.rows_set_aside,

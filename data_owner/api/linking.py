@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from data_owner.advice import PYTHON
 from data_owner.api.withdrawing import Ids, as_id_list
+from data_owner.client.proxies import checked_choice
 from data_owner.client.transport import RETRY_SECONDS
 from data_owner.home.folder import Home
+from data_owner.output.private_files import FileInUseError, exposure
 from data_owner.project.field_agreement import agreement_by_name
 from data_owner.project.session import Session, StudySession, open_session
 from data_owner.reporting import Reporter, ignore
@@ -85,6 +87,8 @@ def link(
     readmit: Ids | None = None,
     retry_for: float = RETRY_SECONDS,
     passphrase: str | None = None,
+    proxy: str | None = None,
+    no_proxy: bool = False,
     on_note: Callable[[str], None] = ignore,
     on_progress: Callable[[str, float], None] = ignore,
 ) -> Result:
@@ -124,7 +128,8 @@ def link(
         lists = [readmitted] if isinstance(readmitted, Path) else []
         result_files.check_destination(destination, [*own.files, *(source.files if source else []), *lists])
 
-    with open_session(own, Reporter(PYTHON.notes(on_note), on_progress), retry_for) as session, session.locked():
+    reporter = Reporter(PYTHON.notes(on_note), on_progress)
+    with open_session(own, reporter, retry_for, checked_choice(proxy, no_proxy)) as session, session.locked():
         if replace or readmitted is not None:
             if not session.terms.standing:
                 raise InputError("Only a standing project has earlier files and withdrawals.", code="not-standing")
@@ -161,16 +166,13 @@ def _link_pairs(session: Session, source: "Source | None", out: Path | None) -> 
 
 
 def _link_study(session: StudySession, request: "Request | None", out: Path | None) -> Result:
-    from data_owner.output import result_files
     from data_owner.study import person_keys, steps
 
     holdings, has_sealed = steps.send(session, request, out)
     person_keys.forget_absent(session.home, holdings.roster)  # now, since the wait for the run may be cut short
     keys = person_keys.receive(session, holdings.roster, and_others=not (request and has_sealed))
     if out:
-        if session.terms.standing:
-            result_files.write_changes(keys.changes, result_files.changes_path(out))
-        _write(keys.lines, holdings.set_aside, out, session.reporter)
+        _write(keys.lines, holdings.set_aside, out, session.reporter, keys.changes if session.terms.standing else None)
     session.home.write_table(person_keys.KEYS, keys.lines)  # last, so that a rerun tells of the same changes
     ledger = session.saved.ledger
     assert ledger.file
@@ -196,12 +198,28 @@ def _link_study(session: StudySession, request: "Request | None", out: Path | No
     )
 
 
-def _write(lines: "pl.DataFrame", set_aside: "pl.DataFrame | None", out: Path, reporter: Reporter) -> None:
+def _write(
+    lines: "pl.DataFrame",
+    set_aside: "pl.DataFrame | None",
+    out: Path,
+    reporter: Reporter,
+    changes: "pl.DataFrame | None" = None,
+) -> None:
     from data_owner.output import result_files
 
     if set_aside is not None:
-        result_files.write_set_aside(set_aside, result_files.set_aside_path(out))
-    if disarmed := result_files.write_matches(lines, out):
+        result_files.write_set_aside(set_aside, result_files.set_aside_path(out), reporter.note)
+    try:
+        if changes is not None:
+            result_files.write_changes(changes, result_files.changes_path(out))
+        disarmed = result_files.write_matches(lines, out)
+    except FileInUseError as error:
+        raise FileInUseError(
+            f"{error} The run is finished, and nothing is lost.", code="result-in-use", **error.facts
+        ) from None
+    for warning in exposure(out):
+        reporter.note(warning)
+    if disarmed:
         reporter.note(
             f"IDs that a spreadsheet would run as a formula: {disarmed:,}. "
             "Each has an apostrophe put before it in the result."

@@ -11,12 +11,13 @@ from typing import Any
 
 from data_owner.advice import PYTHON
 from data_owner.api.accounting import leave_receipt
+from data_owner.client.proxies import checked_choice
 from data_owner.client.replies import StudyStatus
-from data_owner.errors import ProjectEndedError
+from data_owner.errors import ProjectEndedError, UnreachableError
 from data_owner.home.folder import Home, HomeBusyError
 from data_owner.project import handshake, study_handshake
 from data_owner.project.session import Session, StudySession, open_session
-from data_owner.reporting import Reporter, ignore, printable
+from data_owner.reporting import Note, Reporter, ignore, printable
 from protocol.messages import Outcome, Role, State
 from protocol.schema import Schema
 from protocol.terms import Terms
@@ -61,10 +62,16 @@ class Project:
 
 @PYTHON.advising()
 def status(
-    *, home: str | os.PathLike[str], passphrase: str | None = None, on_note: Callable[[str], None] = ignore
+    *,
+    home: str | os.PathLike[str],
+    passphrase: str | None = None,
+    proxy: str | None = None,
+    no_proxy: bool = False,
+    on_note: Callable[[str], None] = ignore,
 ) -> Project:
     """Ask the linkage unit where the project stands, and take any step of the key agreement that is due."""
-    with open_session(Home(Path(home), passphrase), Reporter(PYTHON.notes(on_note))) as session:
+    own = Home(Path(home), passphrase)
+    with open_session(own, Reporter(PYTHON.notes(on_note)), proxy=checked_choice(proxy, no_proxy)) as session:
         try:
             # The inviter learns the fingerprint here, and so can compare it before sending any record.
             # A busy home has a `link` running, which does the same.
@@ -100,6 +107,8 @@ def delete(
     home: str | os.PathLike[str],
     local: bool = False,
     passphrase: str | None = None,
+    proxy: str | None = None,
+    no_proxy: bool = False,
     on_note: Callable[[str], None] = ignore,
 ) -> Path | None:
     """Delete a project of pairs for both owners, or leave a study, and erase this owner's home. Result files stay.
@@ -108,7 +117,7 @@ def delete(
     left, or None if none could be written.
     """
     own = Home(Path(home), passphrase)
-    with open_session(own, Reporter(PYTHON.notes(on_note))) as session:
+    with open_session(own, Reporter(PYTHON.notes(on_note)), proxy=checked_choice(proxy, no_proxy)) as session:
         if local:
             on_note("The linkage unit was not told. It keeps what it has until the project is deleted or expires.")
             ending = (
@@ -129,6 +138,11 @@ def _end_on_the_unit(session: Session | StudySession) -> str:
     """Returns what the receipt says of it."""
     try:
         session.client.delete()
+    except UnreachableError:
+        session.reporter.note(
+            Note("Your home is not erased, since the linkage unit was not reached.", code="not-deleted")
+        )
+        raise
     except ProjectEndedError:
         session.reporter.note("The linkage unit had already forgotten the project.")
         return "The linkage unit no longer had the project, or this owner's part in it."

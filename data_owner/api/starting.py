@@ -12,13 +12,15 @@ from pydantic import ValidationError
 
 from data_owner.advice import PYTHON
 from data_owner.api.managing import Project, describe
-from data_owner.client.address import checked_address
+from data_owner.client.address import Address, checked_address
+from data_owner.client.proxies import checked_choice
 from data_owner.client.routes import check_health
 from data_owner.client.transport import Transport
 from data_owner.errors import MismatchError, ProjectEndedError
 from data_owner.home.folder import Home
 from data_owner.keys.invitation import Agreement, parse_invitation
 from data_owner.output import invitation_files
+from data_owner.output.private_files import exposure
 from data_owner.project import founding, handshake, study_handshake
 from data_owner.project.session import Session, StudySession, session_over
 from data_owner.reporting import Note, Reporter, ignore
@@ -59,6 +61,8 @@ def invite(
     passphrase: str | None = None,
     ca_file: str | os.PathLike[str] | None = None,
     allow_http: bool = False,
+    proxy: str | None = None,
+    no_proxy: bool = False,
     on_note: Callable[[str], None] = ignore,
 ) -> Any:  # a union would fail the type checks of every program that takes the one invitation for a str
     """Create a project, and return the other owner's invitation or, with `partners`, a dict of invitations by name.
@@ -93,6 +97,7 @@ def invite(
         )
 
     own, reporter = Home(Path(home), passphrase), Reporter(PYTHON.notes(on_note))
+    address = _routed(address, own, checked_choice(proxy, no_proxy))
     own.create()
     if folder := Path(invitations) if named and invitations is not None else None:
         invitation_files.prepare(folder, named)
@@ -121,7 +126,7 @@ def invite(
             Note("Your partners cannot send records until you hand out the study's key.", code="hand-out-key")
         )
     if folder:
-        invitation_files.write(folder, texts)
+        invitation_files.write(folder, texts, reporter.note)
     return texts if named else texts[session.terms.names[1]]
 
 
@@ -133,6 +138,8 @@ def join(
     passphrase: str | None = None,
     ca_file: str | os.PathLike[str] | None = None,
     allow_http: bool = False,
+    proxy: str | None = None,
+    no_proxy: bool = False,
     on_note: Callable[[str], None] = ignore,
 ) -> Project:
     """Accept an invitation, given as text, and do this owner's part of the key agreement. It is safe to call again."""
@@ -140,6 +147,7 @@ def join(
     _refuse_another_layout(Agreement.model_validate_json(offer.agreement))
     address = checked_address(offer.server, ca_file, allow_http=allow_http)
     own, reporter = Home(Path(home), passphrase), Reporter(PYTHON.notes(on_note))
+    address = _routed(address, own, checked_choice(proxy, no_proxy))
     own.create()
     with own.locked(), closing(Transport(address, reporter)) as transport:
         if not own.in_use:
@@ -161,6 +169,13 @@ def join(
                 handshake.confirm(session, session.schema, master)  # lets the inviter upload without waiting for us
         _offer_protection(session, passphrase)
         return describe(session)
+
+
+def _routed(address: Address, home: Home, proxy: str | None) -> Address:
+    """A repeated call that says nothing of a proxy goes the way that the home remembers."""
+    if not proxy and home.in_use:
+        proxy = home.load().address.proxy
+    return address.model_copy(update={"proxy": proxy}) if proxy else address
 
 
 def _refuse_another_layout(agreement: Agreement) -> None:
@@ -188,6 +203,8 @@ def _protect(home: Home, passphrase: str | None) -> None:
 
 def _offer_protection(session: Session | StudySession, passphrase: str | None) -> None:
     _protect(session.home, passphrase)  # if it is given only now, in a repeated call
+    for warning in exposure(session.home.state_file):
+        session.reporter.note(warning)
     if session.terms.standing and not session.home.is_protected:
         session.reporter.note(
             Note(

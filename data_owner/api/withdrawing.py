@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from data_owner.advice import PYTHON
+from data_owner.client.proxies import checked_choice
 from data_owner.client.transport import RETRY_SECONDS
 from data_owner.home.folder import Home
 from data_owner.project.session import StudySession, open_session
@@ -39,6 +40,8 @@ def withdraw(
     home: str | os.PathLike[str],
     retry_for: float = RETRY_SECONDS,
     passphrase: str | None = None,
+    proxy: str | None = None,
+    no_proxy: bool = False,
     on_note: Callable[[str], None] = ignore,
     on_progress: Callable[[str, float], None] = ignore,
 ) -> Withdrawal:
@@ -49,7 +52,8 @@ def withdraw(
     from data_owner.study import steps  # loads the table library, which `status` and `delete` can do without
 
     own = Home(Path(home), passphrase)
-    with open_session(own, Reporter(PYTHON.notes(on_note), on_progress), retry_for) as session, session.locked():
+    reporter = Reporter(PYTHON.notes(on_note), on_progress)
+    with open_session(own, reporter, retry_for, checked_choice(proxy, no_proxy)) as session, session.locked():
         if not (isinstance(session, StudySession) and session.terms.standing):
             cause = "Only a standing project takes withdrawals. This one's encodings are erased after its one run."
             if session.saved.sealed:

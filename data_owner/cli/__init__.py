@@ -1,5 +1,6 @@
 """The `data-owner` command. Standard output carries results alone."""
 
+import warnings
 from importlib import import_module
 from typing import Any
 
@@ -8,6 +9,7 @@ from typer.core import TyperGroup
 
 from data_owner.advice import COMMAND_LINE
 from data_owner.cli.terminal import shown
+from plumbing.streams import write_any_text
 from protocol.errors import PivotlinkError
 
 # Each command, and the module here that has its function and, if it needs one, its own `Parser`.
@@ -26,6 +28,8 @@ _COMMANDS = {
     "delete": "project",
 }
 _SETTINGS: dict[str, Any] = {"add_completion": False, "pretty_exceptions_enable": False}
+# polars warns with these words as it is imported, and then dies of an illegal instruction.
+_OLD_CPU = "Missing required CPU features"
 
 
 class _LoadedOnDemand(TyperGroup):
@@ -53,8 +57,17 @@ def _about() -> None:
 
 def main() -> None:
     """Run the command, and end any failure with one line of cause and advice."""
+    write_any_text()
+    warnings.filterwarnings("error", _OLD_CPU, RuntimeWarning)
     try:
         with COMMAND_LINE.advising():
             app(prog_name="data-owner")
     except (PivotlinkError, OSError) as error:
         raise SystemExit(shown(f"Error: {error}")) from None
+    except RuntimeWarning as warning:
+        if not str(warning).startswith(_OLD_CPU):
+            raise
+        raise SystemExit(
+            "Error: This processor lacks instructions, such as AVX2, that the usual build of polars needs. "
+            'Install its compatible build, and run the same command again: pip install "polars[rtcompat]"'
+        ) from None

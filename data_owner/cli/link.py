@@ -8,6 +8,7 @@ import typer
 
 import data_owner
 from data_owner.cli import wording
+from data_owner.cli.network import NoProxy, Proxy
 from data_owner.cli.project import HomeOption
 from data_owner.cli.reading import reads_a_file
 from data_owner.cli.terminal import passphrase_of, progress, say
@@ -36,6 +37,8 @@ def link(
         Path | None, typer.Option(metavar="IDS.txt", help="Let these withdrawn people come back with this file.")
     ] = None,
     retry_for: RetryOption = RETRY_SECONDS,
+    proxy: Proxy = None,
+    no_proxy: NoProxy = False,
 ) -> None:
     """Encode and upload a file, wait, and write the result. Run again, it carries on where it stopped."""
     passphrase = passphrase_of(home)
@@ -49,6 +52,8 @@ def link(
             readmit=readmit,
             retry_for=retry_for,
             passphrase=passphrase,
+            proxy=proxy,
+            no_proxy=no_proxy,
             on_note=_say_or_ask,
             on_progress=on_progress,
         )

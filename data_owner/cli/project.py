@@ -10,21 +10,17 @@ import typer
 
 import data_owner
 from data_owner.cli import wording
+from data_owner.cli.network import AllowHttp, CaFile, NoProxy, Proxy
+from data_owner.cli.pasting import has_keyboard, pasted_invitation
 from data_owner.cli.terminal import new_passphrase, passphrase_of, say
 from data_owner.home.folder import Home
-from data_owner.keys.invitation import MAX_INVITATION_BYTES, is_complete
+from data_owner.keys.invitation import MAX_INVITATION_BYTES
 from data_owner.output.invitation_files import path_of
 from protocol.errors import InputError
 from protocol.terms import DEFAULT_KEEP_DAYS, DEFAULT_SUBMISSIONS, Delivery, Measure, Method, Pairing
 
 HomeOption = Annotated[
     Path, typer.Option(metavar="DIR", help="Your private folder for this project: its keys and its progress.")
-]
-CaFile = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Trust this private certificate authority (PEM) for the project.")
-]
-AllowHttp = Annotated[
-    bool, typer.Option("--allow-http", help="Accept plain HTTP to another machine. Only for a network you trust.")
 ]
 Passphrase = Annotated[
     bool, typer.Option("--passphrase", help="Encrypt your home under a passphrase. Scripts set PIVOTLINK_PASSPHRASE.")
@@ -93,6 +89,8 @@ def invite(
     ] = None,
     ca_file: CaFile = None,
     allow_http: AllowHttp = False,
+    proxy: Proxy = None,
+    no_proxy: NoProxy = False,
 ) -> None:
     """Create a project. Print the invitation, or write one for each --partner. Needs PIVOTLINK_API_KEY."""
     invited = data_owner.invite(
@@ -121,6 +119,8 @@ def invite(
         passphrase=_chosen_passphrase(home, is_wanted=passphrase),
         ca_file=ca_file,
         allow_http=allow_http,
+        proxy=proxy,
+        no_proxy=no_proxy,
         on_note=say,
     )
     if not invited:  # every partner has joined already
@@ -148,6 +148,8 @@ def join(
     passphrase: Passphrase = False,
     ca_file: CaFile = None,
     allow_http: AllowHttp = False,
+    proxy: Proxy = None,
+    no_proxy: NoProxy = False,
 ) -> None:
     """Accept an invitation, read from a file, standard input or a prompt. No record is sent."""
     project = data_owner.join(
@@ -156,15 +158,18 @@ def join(
         passphrase=_chosen_passphrase(home, is_wanted=passphrase),
         ca_file=ca_file,
         allow_http=allow_http,
+        proxy=proxy,
+        no_proxy=no_proxy,
         on_note=say,
     )
     say(f"You have joined this project:\n\n{wording.project_table(project)}\n")
     say("Sending your records accepts these terms. To decline them, run `data-owner delete`.")
 
 
-def status(home: HomeOption) -> None:
+def status(home: HomeOption, proxy: Proxy = None, no_proxy: NoProxy = False) -> None:
     """Show the project's terms, its key fingerprint, where it stands and who is being waited for."""
-    typer.echo(wording.project_table(data_owner.status(home=home, passphrase=passphrase_of(home), on_note=say)))
+    project = data_owner.status(home=home, passphrase=passphrase_of(home), proxy=proxy, no_proxy=no_proxy, on_note=say)
+    typer.echo(wording.project_table(project))
 
 
 def receipt(home: HomeOption) -> None:
@@ -182,9 +187,13 @@ def set_passphrase(home: HomeOption) -> None:
 def delete(
     home: HomeOption,
     local: Annotated[bool, typer.Option("--local", help="Only erase your home. The linkage unit is not told.")] = False,
+    proxy: Proxy = None,
+    no_proxy: NoProxy = False,
 ) -> None:
     """Delete a project of pairs for both owners, or leave a study, and erase your home. Results and a receipt stay."""
-    data_owner.delete(home=home, local=local, passphrase=passphrase_of(home), on_note=say)
+    data_owner.delete(
+        home=home, local=local, passphrase=passphrase_of(home), proxy=proxy, no_proxy=no_proxy, on_note=say
+    )
     say("The project's keys are erased from your home.")
 
 
@@ -225,12 +234,6 @@ def _invitation(file: Path | None) -> str:
         except OSError as error:
             # The name is left out, for it may be the invitation itself, given in place of a file's name.
             raise InputError(f"Cannot read the --invitation file: {error.strerror}.", code="unreadable-file") from None
-    if not sys.stdin.isatty():
-        return sys.stdin.buffer.read(MAX_INVITATION_BYTES + 1).decode("latin-1")
-    say("Paste the invitation, and press Enter:")
-    pasted = ""
-    while not is_complete(pasted) and (line := sys.stdin.buffer.readline().decode("latin-1")):
-        if pasted.strip() and not line.strip():
-            break
-        pasted += line
-    return pasted
+    if has_keyboard():
+        return pasted_invitation()
+    return sys.stdin.buffer.read(MAX_INVITATION_BYTES + 1).decode("latin-1")

@@ -52,6 +52,11 @@ class Home:
         return *(self._path(name, None) for name in _FIRST_TABLES), *self._table_files(), self._saved, self._lock
 
     @property
+    def state_file(self) -> Path:
+        """Where the keys and the progress are saved."""
+        return self._saved
+
+    @property
     def in_use(self) -> bool:
         """Whether the folder holds a project."""
         return self._saved.exists()

@@ -1,10 +1,10 @@
 """A folder with a private file for each partner's invitation."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from data_owner.output.private_files import replacing
+from data_owner.output.private_files import exposure, replacing
 from protocol.errors import InputError
 
 
@@ -23,11 +23,13 @@ def prepare(folder: Path, partners: Iterable[str]) -> None:
         ) from None
 
 
-def write(folder: Path, invitations: Mapping[str, str]) -> None:
+def write(folder: Path, invitations: Mapping[str, str], on_note: Callable[[str], None]) -> None:
     """Write each invitation, given by its partner's name."""
     for partner, text in invitations.items():
         with replacing(path_of(folder, partner)) as file:
             file.write(f"{text}\n".encode())
+    for warning in [warning for partner in invitations for warning in exposure(path_of(folder, partner))][:1]:
+        on_note(warning)
 
 
 def path_of(folder: Path, partner: str) -> Path:

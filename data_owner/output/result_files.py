@@ -1,13 +1,15 @@
 """The result of `link`, and the lists beside it: the rows that were set aside, and the keys that have changed."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from itertools import count
 from pathlib import Path
 
 import polars as pl
 
-from data_owner.output.private_files import replacing
+from data_owner.output.private_files import FileInUseError, remove, replacing
 from data_owner.output.spreadsheet import FORMULA_START, safe_cells
+from data_owner.reporting import Caution
 from protocol.errors import InputError
 
 _PLAIN_NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)$"
@@ -45,19 +47,34 @@ def write_matches(matches: pl.DataFrame, out: Path) -> int:
     return matches.filter(is_formula)["id"].n_unique()
 
 
-def write_set_aside(rows: pl.DataFrame, path: Path) -> None:
-    """List row numbers and reasons, and no cell."""
-    if rows.is_empty():
-        path.unlink(missing_ok=True)  # a list from an earlier, uncorrected file would mislead
-        return
-    with replacing(path) as file:
-        rows.write_csv(file)
+def write_matches_or_spare(matches: pl.DataFrame, out: Path) -> int:
+    """For a result that no home keeps. If `out` is in use, it is written beside that, and the error says where."""
+    try:
+        return write_matches(matches, out)
+    except FileInUseError as error:
+        names = (out.with_name(f"{out.stem}-{number}{out.suffix}") for number in count(2))
+        write_matches(matches, spare := next(name for name in names if not os.path.lexists(name)))
+        raise FileInUseError(
+            f"{error} The result is in {spare}.", code="result-beside", path=out, spare=spare
+        ) from None
+
+
+def write_set_aside(rows: pl.DataFrame, path: Path, on_note: Callable[[str], None]) -> None:
+    """List row numbers and reasons, and no cell. The home has them too, so a list that is in use stops nothing."""
+    try:
+        if rows.is_empty():
+            remove(path)  # a list from an earlier, uncorrected file would mislead
+        else:
+            with replacing(path) as file:
+                rows.write_csv(file)
+    except FileInUseError as error:
+        on_note(Caution(str(error), code="list-in-use", path=path))
 
 
 def write_changes(changes: pl.DataFrame, path: Path) -> None:
     """List the changed keys, with the IDs as the result has them. There is no file while there are none."""
     if changes.is_empty():
-        path.unlink(missing_ok=True)
+        remove(path)
     else:
         write_matches(changes, path)
 

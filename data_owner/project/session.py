@@ -159,7 +159,14 @@ def session_over(home: Home, transport: Transport, reporter: Reporter) -> Sessio
 
 
 @contextmanager
-def open_session(home: Home, reporter: Reporter, retry_for: float | None = None) -> Iterator[Session | StudySession]:
-    """A session with the linkage unit that this home remembers."""
-    with closing(Transport(home.load().address, reporter, retry_for)) as transport:
+def open_session(
+    home: Home, reporter: Reporter, retry_for: float | None = None, proxy: str | None = None
+) -> Iterator[Session | StudySession]:
+    """A session with the linkage unit that this home remembers. A choice of `proxy` is remembered from now on."""
+    address = home.load().address
+    if proxy and proxy != address.proxy:
+        address = address.model_copy(update={"proxy": proxy})
+        with home.locked():
+            home.save(home.load().model_copy(update={"address": address}))
+    with closing(Transport(address, reporter, retry_for)) as transport:
         yield session_over(home, transport, reporter)

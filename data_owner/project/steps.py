@@ -92,7 +92,7 @@ def _encode_and_confirm(session: Session, schema: Schema, source: Source, out: P
     if not is_early:
         _advise(session, encoded, out)
     elif out:
-        write_set_aside(encoded.set_aside, set_aside_path(out))
+        write_set_aside(encoded.set_aside, set_aside_path(out), session.reporter.note)
     handshake.verify(session, handshake.confirm(session, schema, master))
     return encoded
 
@@ -111,7 +111,7 @@ def advise(reporter: Reporter, notes: list[str], set_aside: pl.DataFrame, out: P
         reporter.note(note)
     listing = set_aside_path(out) if out else None
     if listing:
-        write_set_aside(set_aside, listing)
+        write_set_aside(set_aside, listing, reporter.note)
     if count := len(set_aside):
         where = listing or "the result's `set_aside_rows`"
         reporter.note(f"Rows set aside, and not linked: {count:,}. Their numbers and reasons are in {where}.")

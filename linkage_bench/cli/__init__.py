@@ -6,6 +6,7 @@ import gc
 import typer
 
 from linkage_bench.cli import demo, load, masking, privacy, quality, reid, scale, search
+from plumbing.streams import write_any_text
 from protocol.errors import PivotlinkError
 
 _BENCH_EXTRA = {"faiss", "matplotlib", "scipy", "sklearn"}
@@ -43,6 +44,7 @@ def main() -> None:
     # Numba makes many objects. Scanning them during its import, and again at exit, can take longer than a search.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    write_any_text()
     try:
         app()
     except PivotlinkError as error:

@@ -38,4 +38,4 @@ def linking(folder: Path, records: Path) -> AbstractContextManager[Child]:
 
 def transcript(link: Child) -> str:
     """What that command told its owner, set off as a quotation."""
-    return "\n" + textwrap.indent(link.log.read_text(), "  | ")
+    return "\n" + textwrap.indent(link.log.read_text("utf-8"), "  | ")

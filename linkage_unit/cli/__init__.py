@@ -7,6 +7,7 @@ import typer
 from linkage_unit.cli import admin
 from linkage_unit.cli.advice import advise
 from linkage_unit.cli.serve import serve
+from plumbing.streams import write_any_text
 from protocol.errors import PivotlinkError
 
 app = typer.Typer(
@@ -24,6 +25,7 @@ app.command()(admin.audit)
 def main() -> None:
     """Runs the command. Files that it makes are private, and an error ends it with one line and the advice for it."""
     os.umask(0o077)
+    write_any_text()
     try:
         app()
     except (PivotlinkError, OSError) as error:

@@ -4,8 +4,11 @@ import base64
 import os
 import pty
 import re
+import select
 import subprocess
 import sys
+import termios
+import time
 
 import pytest
 
@@ -13,7 +16,7 @@ from data_owner.keys.invitation import parse_invitation
 from linkage_bench.people import write_task
 from linkage_bench.score import score_pairs
 from tests.servers import Server
-from tests.system.owners import Owners, finish, read_rows, read_truth, write_rows
+from tests.system.owners import TIMEOUT, Owners, finish, read_rows, read_truth, write_rows
 from tests.system.relay import Relay
 
 
@@ -111,29 +114,44 @@ def test_a_mistake_gets_one_line_of_advice(owners, arguments, api_key, cause):
     assert re.fullmatch(f"Error: .*{cause}.*\n", refused.stderr)
 
 
-def test_on_a_terminal_join_prompts_and_link_draws_bars(owners):
-    def on_terminal(*arguments, typed=""):
-        keyboard, terminal = pty.openpty()
-        command = [sys.executable, "-m", "data_owner", *arguments, "--home", owners.joiner.home]
-        with subprocess.Popen(command, stdin=terminal, stderr=terminal, env=os.environ | {"TERM": "xterm"}) as process:
-            os.close(terminal)
-            os.write(keyboard, typed.encode())
-            screen = b""
-            try:
-                while chunk := os.read(keyboard, 4096):
-                    screen += chunk
-            except OSError:  # how Linux says that the command has let go of its terminal
-                pass
-            os.close(keyboard)
-        assert process.returncode == 0, screen
-        return screen.decode()
+def on_terminal(owner, *arguments, typed=()):
+    """What the screen shows. Each text is typed once the command has asked for an invitation, or for more of it."""
+    keyboard, terminal = pty.openpty()
+    command, waiting = [sys.executable, "-m", "data_owner", *arguments, "--home", owner.home], list(typed)
+    with subprocess.Popen(command, stdin=terminal, stderr=terminal, env=os.environ | {"TERM": "xterm"}) as process:
+        screen, deadline = b"", time.monotonic() + TIMEOUT
+        while (is_running := process.poll() is None) | bool(ready := select.select([keyboard], [], [], 0.02)[0]):
+            if time.monotonic() > deadline:
+                process.kill()
+            if ready:
+                screen += os.read(keyboard, 4096)
+            if is_running and waiting and screen.count(b"Paste the") > len(typed) - len(waiting):
+                os.write(keyboard, waiting.pop(0).encode())
+    is_left_for_the_shell = bool(select.select([terminal], [], [], 0)[0])
+    echoes = termios.tcgetattr(terminal)[3] & termios.ECHO
+    os.close(keyboard)
+    os.close(terminal)
+    assert echoes
+    assert not is_left_for_the_shell
+    return screen.decode()
 
-    wrapped = "".join(f"{line}\n" for line in re.findall(r".{1,72}", owners.invite()))
-    assert "Paste the invitation" in on_terminal("join", typed=wrapped)
+
+def test_on_a_terminal_join_takes_a_whole_mail_and_link_draws_bars(owners):
+    wrapped = "".join(f"> {line}\r\r" for line in re.findall(r".{1,72}", owners.invite()))
+    assert "You have joined" in on_terminal(owners.joiner, "join", typed=[f"Dear Anna,\r\r{wrapped}Yours,\rBen\r"])
     owners.inviter.link_until_waiting()
-    screen = on_terminal("link", owners.joiner.file, "--out", owners.joiner.folder / "[bold]out.csv")
+    screen = on_terminal(owners.joiner, "link", owners.joiner.file, "--out", owners.joiner.folder / "[bold]out.csv")
     assert re.search(r"Uploading .*━.*100%", screen)
     assert "[bold]out.csv" in screen
+
+
+def test_a_paste_may_come_in_parts_and_be_longer_than_a_terminal_s_line(owners):
+    invitation = owners.invite()
+    screen = on_terminal(owners.joiner, "join", typed=[f"{invitation[:510]}\r", "\r"])
+    assert "--invitation FILE" in screen
+    assert "Error: The invitation is damaged or cut short" in screen
+    parts = [f"{invitation[:510]}\r", f"{' ' * 4096}{invitation[510:]}\r"]  # Linux keeps 4,095 characters of a line
+    assert "You have joined" in on_terminal(owners.joiner, "join", typed=parts)
 
 
 def test_status_and_delete_load_no_table_library():

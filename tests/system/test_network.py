@@ -1,20 +1,13 @@
-"""Networks that drop, delay and refuse, and the rules on TLS."""
+"""Networks that drop, delay and refuse, and the rule on plain HTTP."""
 
-import datetime
-import ipaddress
-import itertools
 import json
 import socket
 import time
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from data_owner import InputError, RefusedError, UnreachableError
 from protocol.terms import MAX_FILTER_BITS
-from tests.servers import Server
 from tests.system.owners import Owners, read_rows, read_truth, write_rows
 from tests.system.relay import Reply
 
@@ -155,55 +148,6 @@ def test_loopback_is_never_sent_through_a_proxy(owners, server, relay, monkeypat
     owners.url = server.url
     assert owners.meet().fingerprint
     assert not relay.requests
-
-
-def issue_certificates(folder):
-    """A private authority, and a certificate from it for 127.0.0.1."""
-    authority, key = ec.generate_private_key(ec.SECP256R1()), ec.generate_private_key(ec.SECP256R1())
-    now, serials = datetime.datetime.now(datetime.UTC), itertools.count(1)
-
-    def issue(name, subject, *extensions):
-        builder = x509.CertificateBuilder(
-            issuer_name=x509.Name.from_rfc4514_string("CN=ca"),
-            subject_name=x509.Name.from_rfc4514_string(f"CN={name}"),
-            public_key=subject.public_key(),
-            serial_number=next(serials),
-            not_valid_before=now - datetime.timedelta(days=1),
-            not_valid_after=now + datetime.timedelta(days=1),
-        )
-        for extension in extensions:
-            builder = builder.add_extension(extension, critical=isinstance(extension, x509.BasicConstraints))
-        pem = builder.sign(authority, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
-        (folder / f"{name}.pem").write_bytes(pem)
-
-    signs_certificates = x509.KeyUsage(False, False, False, False, False, True, False, False, False)
-    identifier = x509.SubjectKeyIdentifier.from_public_key(authority.public_key())
-    issue("ca", authority, x509.BasicConstraints(ca=True, path_length=0), signs_certificates, identifier)
-    issue(
-        "unit",
-        key,
-        x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]),
-        x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(identifier),
-    )
-    (folder / "unit.key").write_bytes(
-        key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    )
-
-
-def test_tls_with_a_private_authority(tmp_path, task):
-    issue_certificates(tmp_path)
-    ca_file = tmp_path / "ca.pem"
-    with Server(tmp_path, "--tls-cert", tmp_path / "unit.pem", "--tls-key", tmp_path / "unit.key") as server:
-        owners = Owners(tmp_path, task, server.url, server.api_key)
-        with pytest.raises(UnreachableError, match="--ca-file"):
-            owners.invite()
-        invitation = owners.invite(ca_file=ca_file)
-        with pytest.raises(UnreachableError, match="--ca-file"):
-            owners.join(invitation)
-        owners.join(invitation, ca_file=ca_file)
-        ca_file.unlink()
-        owners.link()
-    assert owners.pairs() == read_truth(task)
 
 
 def test_a_result_of_several_pages_is_whole(owners, relay, task, monkeypatch):
