@@ -23,7 +23,12 @@ from protocol.text import header_key
 
 MAX_FIELDS = 50  # with more, a field's share of the filter would be a handful of bits
 MAX_PAPER_FIELDS = 10  # at 20 bits a token, more would fill the filter
+MAX_DEPTH = 20  # of tables and lists within each other; a schema needs four
+MAX_DIGITS = 100
 
+_MAX_FAULTS_CHARACTERS = 2_000  # of a message
+# The parser's memory grows with the square of the parts of a key such as a.b.c, so they are counted before it runs.
+_DEEP_KEY = re.compile(rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{MAX_DEPTH}}}""")
 _NEW = object()
 _PLAIN_WORDS = {
     ".[key]": "",
@@ -219,12 +224,48 @@ class Schema(_Table):
 
 def parse_schema(text: str | Mapping[str, Any]) -> Schema:
     """Read a schema from TOML, or from a dict with the same tables, reporting its faults together."""
+    tables = _from_toml(text) if isinstance(text, str) else dict(text)
+    _refuse_beyond_limits(tables)
     try:
-        return Schema.model_validate(tomllib.loads(text) if isinstance(text, str) else dict(text), context=_NEW)
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"The schema is not valid TOML: {error}", code="schema-not-toml") from None
+        return Schema.model_validate(tables, context=_NEW)
     except ValidationError as error:
         faults = describe_faults(error.errors())
     for jargon, plain in _PLAIN_WORDS.items():
         faults = faults.replace(jargon, plain)
+    if len(faults) > _MAX_FAULTS_CHARACTERS:
+        faults = f"{faults[:_MAX_FAULTS_CHARACTERS]}, and more"
     raise InputError(f"The schema has faults: {faults}", code="schema-faults", faults=faults)
+
+
+def _from_toml(text: str) -> dict[str, Any]:
+    if _DEEP_KEY.search(text):
+        raise _too_deep()
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"The schema is not valid TOML: {error}", code="schema-not-toml") from None
+    except RecursionError:
+        raise _too_deep() from None
+    except ValueError:  # Python's own limit on digits
+        raise _too_many_digits() from None
+
+
+def _refuse_beyond_limits(value: object, depth: int = 0) -> None:
+    if isinstance(value, int) and abs(value) >= 10**MAX_DIGITS:
+        raise _too_many_digits()
+    if isinstance(value, Mapping | list | tuple):
+        if depth > MAX_DEPTH:
+            raise _too_deep()
+        for inner in value.values() if isinstance(value, Mapping) else value:
+            _refuse_beyond_limits(inner, depth + 1)
+
+
+def _too_deep() -> InputError:
+    return InputError(
+        f"The schema has lists or tables within each other beyond the limit of {MAX_DEPTH} levels.",
+        code="schema-too-deep",
+    )
+
+
+def _too_many_digits() -> InputError:
+    return InputError(f"The schema has a number beyond the limit of {MAX_DIGITS} digits.", code="schema-long-number")

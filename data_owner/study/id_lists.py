@@ -9,8 +9,8 @@ import polars as pl
 
 from data_owner.records.people.encoded import RowTally
 from data_owner.records.reading import ReadOptions
+from data_owner.records.reading.lists import load_lines
 from data_owner.records.reading.table import tidy
-from data_owner.records.reading.text import detect_encoding, open_text
 from data_owner.reporting import Caution
 from data_owner.study import absent as absentees
 from data_owner.study.revision import Change
@@ -117,10 +117,7 @@ def removing(named: Named, roster: pl.DataFrame, absent: pl.DataFrame, ref_key: 
 
 def _read(ids: IdList) -> pl.DataFrame:
     if isinstance(ids, Path):
-        if ids.suffix.lower() in {".xlsx", ".xlsm", ".xls", ".ods"}:
-            raise InputError(f"{ids} is a workbook. Save its column of IDs as CSV, one ID a line.", code="no-ids")
-        with open_text(ids, detect_encoding(ids)) as file:
-            ids = file.read().split("\n")
+        ids = load_lines(ids)
     lines = tidy(pl.Series("text", ids, pl.String)).to_frame().with_row_index("line", 1)
     if (lines := lines.filter(pl.col("text").str.contains(r'[^,;"]'))).is_empty():
         raise InputError("The list of IDs is empty. Give one ID a line.", code="no-ids")

@@ -46,9 +46,9 @@ def find_repeats(sample: Sample, schema: Schema) -> Repeats:
             continue
         if cells.count() < _FILLED * len(cells) or not are_serial_numbers(cells):
             continue
-        pairs = pl.DataFrame({"identity": identity, "cell": cells}).drop_nulls()
+        pairs = pl.DataFrame({"identity": identity.head(len(cells)), "cell": cells}).drop_nulls()
         follows, could = (pairs.height - keys.n_unique() for keys in (pairs, pairs["identity"]))
-        mixed = _mixed_share(cells, sample.values, schema)
+        mixed = _mixed_share(cells, sample.values.head(len(cells)), schema)
         if follows > max(_SLIPS, _FOLLOWS * could) and mixed <= (_MIXED_IF_HEADED if is_headed else _MIXED):
             # The owner's own number is in every row and has no typing errors, unlike one that is issued elsewhere.
             merits[header] = (header not in linked_on and topic is not SHARED_ID, is_headed, follows * (1 - mixed))

@@ -1,5 +1,6 @@
 """The start of a file, with the columns that the schema does not use, for what only those can show."""
 
+from collections import Counter
 from functools import cached_property
 
 import polars as pl
@@ -7,9 +8,11 @@ import polars as pl
 from data_owner.records.inspection.topics import BIRTH_DATE, EVENT_DATE, header_words, topic_of
 from data_owner.records.mapping import MappedTable
 from data_owner.records.reading import Table
+from data_owner.records.reading.limits import BATCH_BYTES, CELL_BYTES
 from protocol.errors import InputError
 from protocol.text import header_key
 
+_SAMPLE_BYTES = 4 * BATCH_BYTES
 _DATED_ROWS = 2_000  # enough to tell which of two columns has the earlier years
 _MOSTLY = 0.7  # the others may be newborns, whose birth and admission have one year
 _OF_A_PARENT = {"mother", "mothers", "maternal", "mum", "mom", "father", "fathers", "parent", "mutter", "mere", "madre"}
@@ -25,8 +28,8 @@ class Sample:
 
     @cached_property
     def cells(self) -> dict[str, pl.Series]:
-        """The same rows as the file has them, with every column that an option could name, under its header."""
-        return first_cells(self.columns.table, nameable(self.columns.table))
+        """The same rows, or the first of them, as the file has them: every column that an option could name."""
+        return first_cells(self.columns.table, nameable(self.columns.table), self.values.height)
 
     def other_dates(self, field: str) -> dict[str, bool]:
         """Each other column of the person's own dates, and whether its years mostly lie before this field's."""
@@ -38,23 +41,34 @@ class Sample:
                 continue
             years = cells.str.extract(_YEAR).set(cells.str.len_chars().fill_null(0) < len("1.1.1950"), None)
             if 2 * years.count() > cells.count() and not _OF_A_PARENT.intersection(header_words(header)):
-                is_earlier = years < own
+                is_earlier = years < own.head(len(years))
                 found[header] = is_earlier.sum() > _MOSTLY * is_earlier.count()
         return found
 
 
-def first_cells(table: Table, positions: dict[str, int]) -> dict[str, pl.Series]:
-    """The first batch of these columns, but for any that is not text, such as one of images: nobody asked for it."""
+def first_cells(table: Table, positions: dict[str, int], rows: int) -> dict[str, pl.Series]:
+    """The first rows of these columns, or fewer if they are large.
+
+    A column that cannot be read, such as one of images, is left out: nobody asked for it.
+    """
+    batches, size = [], 0
     try:
-        batch = next((batch for batch in table.read(list(positions.values()), ()) if batch.height), None)
+        for batch in table.glance(list(positions.values())):
+            batches.append(batch)
+            size += int(batch.estimated_size()) + CELL_BYTES * batch.height * batch.width
+            if sum(map(len, batches)) >= rows or size >= _SAMPLE_BYTES:
+                break
     except InputError:
-        alone = [first_cells(table, {header: at}) for header, at in positions.items() if len(positions) > 1]
-        return {header: cells for column in alone for header, cells in column.items()}
-    return {} if batch is None else {header: batch[str(at)] for header, at in positions.items()}
+        items = list(positions.items())
+        halves = [dict(items[: len(items) // 2]), dict(items[len(items) // 2 :])] if len(items) > 1 else []
+        rows = min(rows, _SAMPLE_BYTES // (CELL_BYTES * len(items)))
+        found = {header: cells for half in halves for header, cells in first_cells(table, half, rows).items()}
+        return {header: cells.head(min(map(len, found.values()))) for header, cells in found.items()}
+    first = pl.concat(batches).head(rows) if batches else pl.DataFrame()
+    return {header: first[str(at)] for header, at in positions.items() if first.height}
 
 
 def nameable(table: Table) -> dict[str, int]:
     """The position of each column that has a header of its own."""
-    return {
-        header: at for at, header in enumerate(table.headers) if header_key(header) and table.headers.count(header) == 1
-    }
+    counts = Counter(table.headers)
+    return {header: at for at, header in enumerate(table.headers) if header_key(header) and counts[header] == 1}

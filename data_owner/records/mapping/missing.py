@@ -1,13 +1,14 @@
 """The error for a file that lacks a column, with the column that was probably meant. It is only ever advice."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
 from data_owner.records.mapping.names import PARTS
 from data_owner.records.reading import Input, Table
-from data_owner.records.reading.table import HEADER_WITHIN_ROWS
+from data_owner.records.reading.table import HEADER_WITHIN_ROWS, listed
 from data_owner.records.schemes.v2.attributes import Attribute, attributes_of
 from data_owner.reporting import Note
 from protocol.errors import InputError
@@ -65,14 +66,15 @@ def missing_columns(path: Input, table: Table, schema: Schema, expected: list[st
             path=path,
         )
     used = {position for positions in lacking.found.values() for position in positions}
-    free = {at: key for at, key in enumerate(keys) if key and at not in used and keys.count(key) == 1}
+    counts = Counter(keys)
+    free = {at: key for at, key in enumerate(keys) if key and at not in used and counts[key] == 1}
     for_fields = {key: _typable(table.headers[at]) for at, key in free.items() if at not in lacking.found_ids.values()}
     field_parts = list(_about_fields(schema, lacking, for_fields))
     offered = {header_key(str(part.facts.get("suggestion", ""))) for part in field_parts}
     parts = [
         *_about_ids(table, lacking, {at: key for at, key in free.items() if key not in offered}),
         *field_parts,
-        Note(f"Its headers are {', '.join(map(repr, filter(None, table.headers)))}."),
+        Note(f"Its headers are {listed(table.headers)}."),
     ]
     return InputError(f"{path} lacks a column.", code="missing-columns", path=path, parts=parts)
 

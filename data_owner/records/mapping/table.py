@@ -12,6 +12,7 @@ from data_owner.records.mapping.names import NameSplit, name_parts
 from data_owner.records.mapping.recoding import Recoding
 from data_owner.records.mapping.rounding import RoundedIds
 from data_owner.records.reading import JOINER, Input, RawBatch, ReadOptions, open_table
+from data_owner.records.reading.limits import MAX_FIELD_CHARACTERS, MAX_ID_CHARACTERS, refuse_long_cells
 from data_owner.records.schemes.v2.attributes import Attribute, attributes_of
 from data_owner.reporting import Caution, Note
 from protocol.errors import InputError
@@ -28,7 +29,7 @@ class MappedTable:
     """
 
     def __init__(self, path: Input, schema: Schema, options: ReadOptions) -> None:
-        self._schema = schema
+        self._path, self._schema = path, schema
         self.without = [_field(name, schema, "without") for name in options.without]
         self.accepted = [_field(name, schema, "accept") for name in options.accept]
         named = {
@@ -104,7 +105,10 @@ class MappedTable:
         splits = [NameSplit(parts, self._schema) for parts in self._name_parts]
         rounded = {position: RoundedIds() for position in self._ids.values()}
         ids = {role: str(position) for role, position in self._ids.items()}
-        for batch in self.table.read(sorted(set(rounded).union(*self._fields.values())), self._as_stored):
+        limits = {at: MAX_FIELD_CHARACTERS for positions in self._fields.values() for at in positions}
+        limits |= dict.fromkeys(rounded, MAX_ID_CHARACTERS)
+        for batch in self.table.read(sorted(limits), self._as_stored):
+            refuse_long_cells(self._path, batch, self.table.headers, limits)
             pieces = {field: [batch[str(at)] for at in positions] for field, positions in self._fields.items()}
             for split in splits:
                 pieces |= {field: [cells] for field, cells in split(_joined(pieces[split.fields[0]])).items()}

@@ -4,8 +4,8 @@ from data_owner.records.reading.clks import load_clks
 from data_owner.records.reading.formats import open_table
 from data_owner.records.reading.frames import Frame, Input, Records, as_input
 from data_owner.records.reading.options import DateOrder, DayNumbers, Precedent, Reading, ReadOptions, read_options
+from data_owner.records.reading.schemas import SchemaSource, load_schema
 from data_owner.records.reading.table import JOINER, RawBatch, Table
-from data_owner.records.reading.text import SchemaSource, load_schema
 
 __all__ = [
     "JOINER",

@@ -3,12 +3,16 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
 import polars as pl
 
+from data_owner.records.reading.layouts import is_fixed_width, json_lines, markup
+from data_owner.records.reading.limits import MAX_BROKEN_CELL_CHARACTERS, MAX_ROW_CHARACTERS, too_long
+from data_owner.records.reading.signatures import EXPORT, unreadable_format
 from data_owner.records.reading.table import HEADER_WITHIN_ROWS, JOINER, Block, Header, Table, find_header, pick_columns
 from data_owner.records.reading.text import BOM, ENCODING_NAMES, detect_encoding, open_text
 from data_owner.reporting import Note
@@ -18,7 +22,10 @@ BLOCK_CHARACTERS = 2**22  # enough rows for column-wise work to pay, in a few me
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _SEPARATOR_HINT = re.compile(r'"?sep=([^"\n ])"?[,;\t ]*\n', re.IGNORECASE)
-_TOP_CHARACTERS = 2**17  # the csv module's limit for one cell
+_TOP_CHARACTERS = 2**17  # enough to show what kind of text it is
+
+# The module's own limit would refuse a long note. It holds for the whole process, so it is only ever raised.
+csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS + 1))
 
 
 def open_delimited(path: Path, encoding: str | None, expected: Collection[str]) -> Table:
@@ -40,14 +47,27 @@ def open_delimited(path: Path, encoding: str | None, expected: Collection[str]) 
     separators = list(_SEPARATORS)
     if hint := _SEPARATOR_HINT.match(top):  # Excel hides this line, so it has no row number
         separators, top, preamble = [hint[1]], top[hint.end() :], preamble + hint.end()
-    headers = {separator: _header(top, separator, expected) for separator in separators}
+    if layout := json_lines(top):
+        raise unreadable_format(path, layout, EXPORT)
+
+    def header_under(separator: str) -> Header:
+        with open_text(path, encoding) as text:
+            text.read(preamble)
+            return find_header(enumerate(_top_rows(path, text, separator)), expected)
+
+    headers = {separator: header_under(separator) for separator in separators}
     separator = max(headers, key=lambda separator: headers[separator].merit)
     header = headers[separator]
+    # A line of JSON can look like a header of one column.
+    if header.matches < min(2, len(expected)) and (layout := markup(top)):
+        raise unreadable_format(path, layout, EXPORT)
+    if expected and not header.matches and is_fixed_width(top, separators):
+        raise unreadable_format(path, "a fixed-width file", EXPORT)
 
     def blocks() -> Iterator[Block]:
         with open_text(path, encoding) as text:
             text.read(preamble)
-            yield from split_rows(text, separator)
+            yield from split_rows(text, separator, path=path)
 
     return Table(
         f"{ENCODING_NAMES.get(encoding, encoding)} text, separated by {_SEPARATORS.get(separator, repr(separator))}, "
@@ -58,23 +78,33 @@ def open_delimited(path: Path, encoding: str | None, expected: Collection[str]) 
     )
 
 
-def _header(top: str, separator: str, expected: Collection[str]) -> Header:
-    return find_header(list(_lenient(_lines(top)[:HEADER_WITHIN_ROWS], separator)), expected)
+def _top_rows(path: Path, text: TextIO, separator: str) -> Iterator[list[str]]:
+    def lines() -> Iterator[str]:
+        for number in range(1, HEADER_WITHIN_ROWS + 1):
+            if len((line := text.readline(MAX_ROW_CHARACTERS + 1)).removesuffix("\n")) > MAX_ROW_CHARACTERS:
+                raise too_long(path, f"Row {number}", MAX_ROW_CHARACTERS)
+            if line:
+                yield line
+
+    with suppress(csv.Error):  # a quotation that is left open, which reading the rows will report
+        yield from _lenient(lines(), separator)
 
 
-def _lines(block: str) -> list[str]:
-    return io.StringIO(block).readlines()
-
-
-def _lenient(lines: list[str], separator: str) -> Iterator[list[str]]:
+def _lenient(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
-def split_rows(text: TextIO, separator: str, block_characters: int = BLOCK_CHARACTERS) -> Iterator[Block]:
+def split_rows(
+    text: TextIO, separator: str, block_characters: int = BLOCK_CHARACTERS, path: object = "the file"
+) -> Iterator[Block]:
     """Where nothing is quoted, a row is a line, and the csv module is not needed."""
     rows = 0
-    while stretch := text.read(block_characters) + text.readline():
+    while stretch := text.read(block_characters) + text.readline(MAX_ROW_CHARACTERS + 1):
         lines = pl.Series([stretch.removesuffix("\n")]).str.split("\n").explode()
+        if (lines.str.len_bytes() > MAX_ROW_CHARACTERS).any():
+            for at in (lines.str.len_chars() > MAX_ROW_CHARACTERS).arg_true():
+                above = _unquote(lines[:at].append(pl.Series([""])), io.StringIO(), separator, rows)
+                raise too_long(path, f"Row {rows + len(above.lines):,}", MAX_ROW_CHARACTERS)
         block = _unquote(lines, text, separator, rows) if '"' in stretch else Block(lines, separator)
         rows += len(block.lines)
         yield block
@@ -108,10 +138,14 @@ def _read_rows(
     """
     texts, at, end = dict(zip(starts.to_list(), lines[starts].to_list(), strict=True)), 0, len(lines)
 
+    room = 0  # the characters that the row may still have
+
     def lines_on() -> Iterator[str]:
-        nonlocal at
-        while line := (texts.get(at) or lines[at]) + "\n" if at < end else rest.readline():
-            at += 1
+        nonlocal at, room
+        while line := (texts.get(at) or lines[at]) + "\n" if at < end else rest.readline(room + 1):
+            at, room = at + 1, room - len(line)
+            if room < 0:
+                return
             yield line
 
     reader = csv.reader(lines_on(), delimiter=separator, skipinitialspace=True, strict=True)
@@ -119,20 +153,25 @@ def _read_rows(
     for start, line in texts.items():
         if start < at:
             continue
-        at = start
+        at, room = start, MAX_ROW_CHARACTERS + 1
         try:
             cells = next(reader)
         except csv.Error:
-            row = rows_before + start - len(continued) + 1
-            if at > start + 1 or line.count('"') % 2 or len(line) >= _TOP_CHARACTERS:
-                raise InputError(
-                    f"Row {row:,} opens a quotation mark that is not closed at the end of "
-                    f"its cell, or within {_TOP_CHARACTERS:,} characters. Remove the mark or close it.",
-                    code="open-quotation",
-                    row=row,
-                ) from None
+            if at > start + 1 or line.count('"') % 2:
+                raise _open_quotation(rows_before + start - len(continued) + 1) from None
             cells = next(_lenient([line], separator))  # text after a closed quotation, as in "Bob" Smith
         rows[start] = JOINER.join(cells)
         if at > start + 1:
+            if any(len(cell) > MAX_BROKEN_CELL_CHARACTERS and "\n" in cell for cell in cells):
+                raise _open_quotation(rows_before + start - len(continued) + 1)
             continued += range(start + 1, min(at, end))
     return rows, continued
+
+
+def _open_quotation(row: int) -> InputError:
+    return InputError(
+        f"Row {row:,} opens a quotation mark that is not closed at the end of its cell, or within "
+        f"{MAX_BROKEN_CELL_CHARACTERS:,} characters. Remove the mark or close it.",
+        code="open-quotation",
+        row=row,
+    )

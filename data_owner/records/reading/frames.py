@@ -12,8 +12,9 @@ from typing import Any, Protocol
 import numpy as np
 import polars as pl
 
-from data_owner.records.reading.table import BATCH_ROWS, EXACT_BELOW, PADDING, Table
-from data_owner.records.reading.typed import as_text, typed_table
+from data_owner.records.reading.limits import BATCH_BYTES, BATCH_ROWS
+from data_owner.records.reading.table import EXACT_BELOW, PADDING, Table
+from data_owner.records.reading.typed import as_text, divided, typed_table
 from protocol.errors import InputError
 
 
@@ -48,7 +49,9 @@ class Frame:
         """Bytes to hash, which are the same for equal frames, however their memory is laid out."""
         yield json.dumps(self._headers).encode()
         for batch in self._cells.iter_slices(BATCH_ROWS):
-            yield pl.DataFrame(map(as_text, batch)).fill_null("").write_csv(quote_style="always").encode()
+            for part in divided(batch):
+                texts = pl.DataFrame(map(as_text, part)).fill_null("")
+                yield texts.write_csv(include_header=False, quote_style="always").encode()
 
 
 Input = Path | Frame
@@ -103,9 +106,13 @@ def _readable(cells: pl.Series) -> pl.Series:
 def _from_objects(values: list[Any]) -> pl.Series:
     if all(value is None or isinstance(value, float) for value in values):
         return pl.Series(values, dtype=pl.Float64)
-    return pl.Series(
-        [value if value is None or type(value) is str else _text(value) for value in values], dtype=pl.String
-    )
+    texts = [value if value is None or type(value) is str else _text(value) for value in values]
+    if sum(map(len, filter(None, texts))) <= BATCH_BYTES:
+        return pl.Series(texts, dtype=pl.String)
+    # The caller's frame holds a repeated text once, and so must this copy of it.
+    places: dict[str | None, int] = {}
+    order = [places.setdefault(text, len(places)) for text in texts]
+    return pl.Series(list(places), dtype=pl.String).gather(order)
 
 
 def _text(value: object) -> str | None:
@@ -125,7 +132,9 @@ def _text(value: object) -> str | None:
                 return None
             if not isinstance(value, Decimal) and abs(number) >= EXACT_BELOW:
                 return f"{number:E}"  # its last digits are lost, and in a column of mixed types only this shows it
-            return str(int(number)) if number == int(number) else f"{number:f}"
+            return f"{number.to_integral_value() if number == number.to_integral_value() else number:zf}"
+        case int():
+            return f"{Decimal(value):f}"  # `str` refuses one of thousands of digits
         case date():
             return value.isoformat().replace("T", " ")
         case list() | tuple() | np.ndarray():

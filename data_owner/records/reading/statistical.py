@@ -10,15 +10,18 @@ from typing import Any
 
 import polars as pl
 
-from data_owner.records.reading.table import BATCH_ROWS, Table, tidy
-from data_owner.records.reading.typed import as_text, typed_table
+from data_owner.records.reading.limits import BATCH_BYTES, BATCH_ROWS
+from data_owner.records.reading.table import Table, tidy
+from data_owner.records.reading.typed import DAYS_KEPT, as_text, typed_table
 from protocol.errors import InputError
 
 # The library goes through a compressed file from its top for each chunk, so chunks are larger than batches.
 CHUNK_ROWS = 4 * BATCH_ROWS
+_CHUNK_BYTES = 8 * BATCH_BYTES
+_OBJECT_BYTES = 48  # what Python takes for a cell, besides its text
+_LONG_TEXT_BYTES = 2**15  # is assumed for Stata's strL, which has no width
 
 _SECONDS = 86_400  # in a day
-_DAYS_KEPT = (date.min - date(1970, 1, 1)).days, (date.max - date(1970, 1, 1)).days
 _XPORT_RECORD_BYTES = 80  # a transport file is a whole number of punched cards
 _TYPES = {"string": pl.String, "float": pl.Float32, "double": pl.Float64}  # the others are whole numbers
 
@@ -77,13 +80,18 @@ def open_statistical(path: Path, known: Format, encoding: str | None) -> Table:
         units = next((units for pattern, units in known.dates.items() if re.match(pattern, shown_as)), None)
         return _as_dates(cells, known.day_zero, units) if units and cells.dtype.is_numeric() else cells
 
+    def cell_bytes(name: str) -> int:
+        is_text = about.readstat_variable_types[name] == "string"
+        return _OBJECT_BYTES + is_text * int(about.variable_storage_width[name] or _LONG_TEXT_BYTES)
+
     def batches(positions: Sequence[int]) -> Iterator[pl.DataFrame]:
         names = [headers[position] for position in positions]
-        for start in count(0, CHUNK_ROWS):
-            values, _ = load(usecols=names, row_offset=start, row_limit=CHUNK_ROWS)
+        rows = min(CHUNK_ROWS, 1 + _CHUNK_BYTES // max(sum(map(cell_bytes, names)), 1))
+        for start in count(0, rows):
+            values, _ = load(usecols=names, row_offset=start, row_limit=rows)
             chunk = pl.DataFrame([column(name, values.pop(name)) for name in names])
             yield from chunk.iter_slices(BATCH_ROWS)
-            if chunk.height < CHUNK_ROWS or start + chunk.height == about.number_rows:
+            if chunk.height < rows or start + chunk.height == about.number_rows:
                 if start + chunk.height < (about.number_rows or 0):
                     raise _damaged(path, known)
                 return
@@ -142,7 +150,7 @@ def _damaged(path: Path, known: Format) -> InputError:
 def _as_dates(numbers: pl.Series, day_zero: date, units_a_day: int) -> pl.Series:
     """A number that is no day of the calendar, such as 99999999, stands for a missing date."""
     days = (numbers.cast(pl.Float64) / units_a_day).floor() + (day_zero - date(1970, 1, 1)).days
-    return days.set(~days.is_between(*_DAYS_KEPT), None).cast(pl.Int32).cast(pl.Date)
+    return days.set(~days.is_between(*DAYS_KEPT), None).cast(pl.Int32).cast(pl.Date)
 
 
 def _labels(codes: pl.Series, labels: list[str]) -> dict[str, str]:

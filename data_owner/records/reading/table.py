@@ -1,16 +1,19 @@
 """A table of text cells, whatever the file's format, and the search for its header among titles and notes."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import starmap
 from typing import NamedTuple, Protocol
 
 import polars as pl
 
+from data_owner.records.reading.limits import BATCH_BYTES, CELL_BYTES, MAX_ID_CHARACTERS
 from protocol.text import header_key
 
 HEADER_WITHIN_ROWS = 100  # far more than the titles and notes above any real header
-BATCH_ROWS = 100_000  # some tens of megabytes of text
 EXACT_BELOW = 2**53  # from here on, a 64-bit float cannot hold every whole number
+GLANCE_CHARACTERS = MAX_ID_CHARACTERS + 1  # enough of a cell to tell what it is, and that it is no ID
+_HEADERS_LISTED, _HEADER_SHOWN = 200, 100  # in a message: how many, and how many characters of each
 
 # Stands between the cells that are joined into one field, so that each can be missing on its own.
 JOINER = "\x1f"
@@ -42,6 +45,25 @@ class Table:
     notes: tuple[str, ...] = ()
     inexact: set[int] = field(default_factory=set)
     labels: dict[int, dict[str, str]] = field(default_factory=dict)
+
+    def glance(self, positions: Sequence[int]) -> Iterator[pl.DataFrame]:
+        """The batches of columns that are only looked at, with no more than the start of a long cell."""
+        for batch in self.read(positions):
+            yield batch.with_columns(_start_of(batch[str(position)]) for position in positions)
+
+
+def _start_of(cells: pl.Series) -> pl.Series:
+    if not (cells.str.len_bytes() > GLANCE_CHARACTERS).any():
+        return cells
+    # By way of a list, since a slice of a text would keep all of that text in memory.
+    return pl.Series(cells.name, cells.str.head(GLANCE_CHARACTERS).to_list(), pl.String)
+
+
+def listed(headers: Sequence[str]) -> str:
+    """A table's headers for a message."""
+    named = [repr(header[:_HEADER_SHOWN]) for header in headers if header]
+    more = f", and {len(named) - _HEADERS_LISTED:,} more" if len(named) > _HEADERS_LISTED else ""
+    return ", ".join(named[:_HEADERS_LISTED]) + more
 
 
 @dataclass(frozen=True, repr=False)
@@ -77,14 +99,18 @@ class Header(NamedTuple):
         return self.matches, self.filled
 
 
-def find_header(rows: Sequence[Sequence[str]], expected: Collection[str]) -> Header:
-    """The first of the rows with most of the expected header keys or, where none has any, with most cells."""
-    candidates = []
-    for position, row in enumerate(rows):
+def find_header(rows: Iterable[tuple[int, Sequence[str]]], expected: Collection[str]) -> Header:
+    """The first of the rows with most of the expected header keys or, where none has any, with most cells.
+
+    Each row comes with its position, from 0.
+    """
+
+    def candidate(position: int, row: Sequence[str]) -> Header:
         cells = [cell.strip(PADDING) for cell in row]
-        keys = [key for key in map(header_key, cells) if key]
-        candidates.append(Header(len(set(keys).intersection(expected)), len(keys), position, cells))
-    return max(candidates, key=lambda header: header.merit, default=Header(0, 0, 0, []))
+        keys = [key for key in map(header_key, filter(None, cells)) if key]
+        return Header(len(set(keys).intersection(expected)), len(keys), position, cells)
+
+    return max(starmap(candidate, rows), key=lambda header: header.merit, default=Header(0, 0, 0, []))
 
 
 def tidy(cells: pl.Series) -> pl.Series:
@@ -103,11 +129,18 @@ def pick_columns(blocks: Iterator[Block], header: Header, positions: Sequence[in
         first_row += len(lines)
         has_content = pl.col("line").str.strip_chars_start(PADDING + separator) != ""
         rows = rows.filter(pl.col("row") > header.position + 1, has_content)
-        cells = rows["line"].str.split(separator)
-        untidy = rows["line"].str.contains(_untidy_cell(separator)).arg_true()
-        columns = {str(at): _tidy_in(cells.list.get(at, null_on_oob=True), untidy) for at in positions}
-        shape = {"spare": _spare(cells, header), "sticks_out": _sticks_out(cells, header)}
-        yield pl.DataFrame({"row": rows["row"], **shape, **columns})
+        # A cell that is written takes a character or more, so only rows that lack most of theirs are divided.
+        most = 2 * BATCH_BYTES // (CELL_BYTES * max(len(positions), 1))
+        for start in range(0, max(rows.height, 1), most):
+            yield _batch(rows.slice(start, most), separator, header, positions)
+
+
+def _batch(rows: pl.DataFrame, separator: str, header: Header, positions: Sequence[int]) -> pl.DataFrame:
+    cells = rows["line"].str.split(separator)
+    untidy = rows["line"].str.contains(_untidy_cell(separator)).arg_true()
+    columns = {str(at): _tidy_in(cells.list.get(at, null_on_oob=True), untidy) for at in positions}
+    shape = {"spare": _spare(cells, header), "sticks_out": _sticks_out(cells, header)}
+    return pl.DataFrame({"row": rows["row"], **shape, **columns})
 
 
 def _untidy_cell(separator: str) -> str:

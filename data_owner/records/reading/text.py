@@ -2,19 +2,16 @@
 
 import gzip
 import io
-import os
+import math
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, TextIO, cast
+from typing import BinaryIO, TextIO, cast
 
 from charset_normalizer import from_bytes
 
 from protocol.errors import InputError
-from protocol.schema import Schema, parse_schema
-
-SchemaSource = str | os.PathLike[str] | Mapping[str, Any] | Schema
 
 ENCODING_NAMES = {
     "ascii": "UTF-8",
@@ -28,7 +25,6 @@ BOM = "\ufeff"
 
 _SAMPLE_BYTES = 2**16  # hundreds of rows, and few enough bytes for the library to judge at once
 _MESS_ALLOWED = 0.5  # the library's default suits prose, and turns down a table of accented names
-_MAX_SCHEMA_CHARACTERS = 2**20  # a thousand times a usual schema
 
 
 @contextmanager
@@ -77,12 +73,15 @@ def detect_encoding(path: Path) -> str:
         sample = block = file.read(_SAMPLE_BYTES)
         while block and block.isascii():
             block = file.read(_SAMPLE_BYTES)
-        while not block[-2:].isascii() and (rest_of_character := file.read(2)):
+        while not block[-2:].isascii() and len(block) < 2 * _SAMPLE_BYTES and (rest_of_character := file.read(2)):
             block += rest_of_character
     # Any bytes pass for UTF-16, but a real table in it has zero bytes in its digits and separators.
     candidates = [codec for codec, name in ENCODING_NAMES.items() if name != "UTF-16" or b"\0" in sample]
-    match = from_bytes(block or sample, cp_isolation=candidates, threshold=_MESS_ALLOWED).best()
-    if match is None:
+    # The library is asked for every candidate that fits. Its own first choice is the one that looks most like prose,
+    # but bytes are next to never valid UTF-8 by chance. A cell that says charset=... is no declaration.
+    matches = from_bytes(block or sample, cp_isolation=candidates, threshold=math.inf, preemptive_behaviour=False)
+    match = max(matches, key=lambda match: match.encoding == "utf_8", default=None)
+    if match is None or (match.encoding == "cp1252" and match.chaos >= _MESS_ALLOWED):
         raise _undecodable(path, "UTF-8, UTF-16 or Windows-1252")
     return match.encoding
 
@@ -99,24 +98,3 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
 
 def _undecodable(path: Path, encoding: str) -> InputError:
     return InputError(f"{path} is not {encoding} text throughout.", code="undecodable", path=path, encoding=encoding)
-
-
-def load_schema(schema: SchemaSource) -> Schema:
-    """The schema in a schema.toml, however an editor has saved it, or in a dict with the same tables."""
-    if isinstance(schema, Schema):
-        return schema
-    if isinstance(schema, Mapping):
-        return parse_schema(schema)
-    if isinstance(schema, str) and "\n" in schema:  # the text itself, such as a draft
-        return parse_schema(schema)
-    path = Path(schema)
-    with open_text(path, detect_encoding(path)) as text:
-        content = text.read(_MAX_SCHEMA_CHARACTERS + 1)
-    if len(content) > _MAX_SCHEMA_CHARACTERS:
-        raise InputError(
-            f"{path} is too large to be a schema. Name the schema.toml, not the file of records.",
-            code="schema-too-large",
-            path=path,
-        )
-    # A schema that went by e-mail or through a web page often has no-break spaces, which TOML forbids.
-    return parse_schema(content.removeprefix(BOM).replace("\u00a0", " "))

@@ -1,12 +1,20 @@
 """Tables whose cells have types, written out as the text that a CSV file would hold."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from datetime import date
 from decimal import Decimal
+from itertools import chain, pairwise
 
+import numpy as np
 import polars as pl
 
+from data_owner.records.reading.limits import BATCH_BYTES, CELL_BYTES
 from data_owner.records.reading.table import EXACT_BELOW, Table, tidy
 
+# The days from 1970 that are taken for dates. Databases store "infinity" as a number far beyond them.
+DAYS_KEPT = (date.min - date(1970, 1, 1)).days, (date.max - date(1970, 1, 1)).days
+
+_UNITS_A_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 _FIRST_ROW = 2  # as in a spreadsheet, under the header
 _EXACT_BELOW_IN_32_BITS = 2**24
 
@@ -19,7 +27,7 @@ def typed_table(
 
     def read(positions: Sequence[int], ids: Collection[int] = ()) -> Iterator[pl.DataFrame]:
         first_row = _FIRST_ROW
-        for batch in batches(positions):
+        for batch in chain.from_iterable(map(divided, batches(positions))):
             texts = {}
             for position, cells in zip(positions, batch, strict=True):
                 if position in ids and cells.dtype.is_float():
@@ -34,16 +42,58 @@ def typed_table(
     return Table(description, headers, read, inexact=inexact)
 
 
+def divided(batch: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """The rows in as many parts as their text needs. A long cell that is repeated is held once until it is text."""
+    sizes = np.full(batch.height, CELL_BYTES * batch.width)
+    for cells in batch:
+        if (lengths := _text_bytes(cells)) is not None:
+            sizes += lengths.fill_null(0).to_numpy()
+    starts = np.flatnonzero(np.diff(sizes.cumsum() // BATCH_BYTES)) + 1
+    for start, end in pairwise([0, *starts.tolist(), batch.height]):
+        yield batch.slice(start, end - start)
+
+
+def _text_bytes(cells: pl.Series) -> pl.Series | None:
+    dtype = cells.dtype
+    is_list = isinstance(dtype, pl.List)
+    if isinstance(dtype, pl.List):
+        dtype = dtype.inner() if isinstance(dtype.inner, type) else dtype.inner
+    cell = pl.element() if is_list else pl.first()
+    if dtype == pl.String:
+        length = cell.str.len_bytes()
+    elif dtype == pl.Binary:
+        length = cell.bin.size()
+    elif dtype in (pl.Categorical, pl.Enum):
+        length = cell.cat.len_bytes()
+    else:
+        return None
+    return cells.list.eval(length).list.sum() if is_list else cells.to_frame().select(length).to_series()
+
+
 def as_text(cells: pl.Series) -> pl.Series:
     """Whole numbers have no fraction, NaN is blank, a list is joined with spaces, and what has no text is null."""
     dtype = cells.dtype
     if dtype.is_float() or dtype.is_decimal():
         return cells.cast(pl.String).str.replace(r"\.0+$|^NaN$", "")
     if isinstance(dtype, pl.List) and not dtype.inner.is_nested():
+        cells = cells.list.eval(_in_calendar(pl.element(), dtype.inner))
         return cells.cast(pl.List(pl.String)).list.join(" ")
     if dtype.is_nested() or dtype == pl.Duration:
         return pl.Series(cells.name, dtype=pl.String).clear(len(cells))
+    if dtype.is_temporal():
+        cells = cells.to_frame().select(_in_calendar(pl.first(), dtype)).to_series()
     return cells.cast(pl.String)
+
+
+def _in_calendar(cell: pl.Expr, dtype: object) -> pl.Expr:
+    """Null for a date or a timestamp that is on no day of the calendar, which the library cannot write."""
+    if dtype == pl.Date:
+        return pl.when(cell.to_physical().is_between(*DAYS_KEPT)).then(cell)
+    if isinstance(dtype, pl.Datetime):
+        units, infinity = _UNITS_A_DAY[dtype.time_unit], 2**63 - 1
+        first, last = max(DAYS_KEPT[0] * units, 1 - infinity), min((DAYS_KEPT[1] + 1) * units, infinity) - 1
+        return pl.when(cell.to_physical().is_between(first, last)).then(cell)
+    return cell
 
 
 def _is_whole(numbers: pl.Series) -> bool:

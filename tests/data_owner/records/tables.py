@@ -2,6 +2,9 @@
 
 import csv
 import io
+import subprocess
+import sys
+import zipfile
 
 import openpyxl
 
@@ -58,3 +61,25 @@ def records(encoded):
     """Each ID's variants, joined."""
     rows = zip(encoded.ids, encoded.row_people, strict=True)
     return {row_id: encoded.filters[encoded.people == person].tobytes() for row_id, person in rows}
+
+
+def as_zip(parts):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, part in parts.items():
+            archive.writestr(name, part)
+    return content.getvalue()
+
+
+def rewritten(workbook, change):
+    """The workbook with `change` applied to the text of each of its parts."""
+    with zipfile.ZipFile(io.BytesIO(workbook)) as archive:
+        return as_zip({name: change(archive.read(name).decode()) for name in archive.namelist()})
+
+
+def peak_megabytes(script, *arguments):
+    """The most memory that a process of its own holds while it runs this."""
+    report = "\nimport re; print(re.search(r'VmHWM:\\s+(\\d+)', open('/proc/self/status').read())[1])"
+    done = subprocess.run([sys.executable, "-c", script + report, *arguments], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return int(done.stdout.split()[-1]) // 1000

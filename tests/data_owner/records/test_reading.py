@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from data_owner.advice import COMMAND_LINE
 from data_owner.records.mapping import MappedTable
-from data_owner.records.reading import ReadOptions, load_schema
+from data_owner.records.reading import ReadOptions, load_schema, open_table
 from data_owner.records.reading.delimited import split_rows
 from data_owner.records.reading.table import JOINER, PADDING, Block, Header, pick_columns, tidy
 from protocol.errors import InputError
@@ -50,6 +50,14 @@ SPELLINGS = {
     "utf-16 without a bom": CLEAN.encode("utf-16-be"),
     "windows-1252": CLEAN.encode("cp1252"),
     "windows-1252 that shows late": as_csv([[*HEADER, "notes"], [""] * 5 + [" " * 100_000], *PEOPLE]).encode("cp1252"),
+    "a long header": as_csv(
+        [[*(f"measurement_{n:06}" for n in range(8000)), *HEADER], *([""] * 8000 + r for r in PEOPLE)]
+    ),
+    "a long name of a column": as_csv([["x, " * 50_000, *HEADER], *(["", *row] for row in PEOPLE)]),
+    "long titles": ("# " + "x" * 70_000 + "\n") * 3 + CLEAN,
+    "a long note": as_csv([[*HEADER, "note"], *([*row, "x, " * 50_000] for row in PEOPLE)]),
+    "a line of JSON above": '{"source": "registry"}\n' + CLEAN,
+    "a cell that names a charset": as_csv([[*HEADER, "note"], *([*row, "charset=windows-1252"] for row in PEOPLE)]),
     "titles": "Registry export, March; all ids\n\n# Source: surname index\n" + CLEAN,
     "empty rows": CLEAN.replace("\n", "\n\n,,,,\n \n"),
     "trailing separators": CLEAN.replace("\n", ",\n"),
@@ -121,6 +129,12 @@ def test_a_guessed_legacy_encoding_is_mentioned(tmp_path):
     assert "--encoding" in COMMAND_LINE.note(encode(tmp_path, CLEAN.encode("cp1252")).notes[0])
 
 
+@pytest.mark.parametrize("name", ["Mül\u00adler", "Ab\u00adel", "A\u200bb\u200be\u200bl", "李\u00ad", "É\u00ad" * 9])
+def test_valid_utf_8_is_read_as_that_however_short_and_odd(tmp_path, name):
+    table = open_table(save(tmp_path, f"id,name\n1,{name}x\n"), ReadOptions(), ["id"])
+    assert (next(table.read([1]))["1"].to_list(), table.notes) == ([f"{name}x"], ())
+
+
 def test_whole_numbers_in_typed_cells_are_ids_without_a_fraction(tmp_path):
     workbook = as_xlsx(People=[HEADER, [123456789012345, "Ada", "King", datetime(1950, 3, 24, 9), 1]])
     assert encode(tmp_path, workbook).ids.to_list() == ["123456789012345"]
@@ -160,6 +174,7 @@ REFUSALS = {
     "cut short": (CLEAN[:-20], {}, "Row 5 opens a quotation mark"),
     "wrong encoding": (CLEAN.encode("cp1252"), {"encoding": "utf-8"}, "--encoding"),
     "mixed encodings": (CLEAN.encode() + b"\n" * 200_000 + b"9,Zo\xeb,,,\n", {}, "not UTF-8 text throughout"),
+    "cyrillic code page": ("id,surname\n1,Иванова Екатерина Сергеевна\n".encode("cp1251"), {}, "--encoding"),
     "unknown encoding": (CLEAN, {"encoding": "klingon"}, "no text encoding called klingon"),
     "gzipped workbook": (gzip.compress(as_xlsx(People=TABLE)), {}, "Unpack"),
     "gzip cut short": (gzip.compress(CLEAN.encode())[:-30], {}, "cut short"),

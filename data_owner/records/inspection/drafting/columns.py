@@ -8,6 +8,7 @@ import polars as pl
 
 from data_owner.records.inspection.topics import BIRTH_DATE, ROW_ID, SHARED_ID, TOPICS, Topic, header_words, topic_of
 from data_owner.records.reading import DateOrder, Input, ReadOptions, Table, open_table
+from data_owner.records.reading.table import GLANCE_CHARACTERS
 from data_owner.records.schemes import scheme_of
 from data_owner.records.schemes.v1.cleaning.dates import WrittenDate, is_possible, parse_date
 from data_owner.records.schemes.v1.cleaning.vocabulary import MISSING, MISSING_UNLESS_NAME
@@ -17,6 +18,7 @@ from protocol.schema import MAX_FIELDS, FieldSpec, Kind, Schema
 from protocol.text import header_key, to_ascii
 
 _SAMPLE_ROWS = 2_000  # enough to tell a column's kind, and few enough to judge cell by cell
+_SAMPLE_CELLS = 1_000_000  # a very wide table gives fewer rows
 _ENOUGH_FIELDS = 3  # two names and a birth date; with that many, no guessed column is needed
 _ENOUGH_ROWS = 20  # to say that a column's values are few, or all different
 _MAX_NAME_LENGTH = 100
@@ -80,7 +82,8 @@ def open_sampled(path: Input, options: ReadOptions) -> tuple[Table, dict[str, li
     try:
         rows = _some_rows(table, positions)
     except InputError as error:
-        if error.code != "damaged-parquet" or not (positions := [at for at in positions if _is_text(table, at)]):
+        is_of_a_column = error.code in ("damaged-parquet", "large-page")
+        if not is_of_a_column or not (positions := [at for at in positions if _is_text(table, at)]):
             raise
         rows = _some_rows(table, positions)
     if not rows or rows[0].is_empty():
@@ -99,8 +102,9 @@ def open_sampled(path: Input, options: ReadOptions) -> tuple[Table, dict[str, li
 
 def _some_rows(table: Table, positions: list[int]) -> list[pl.DataFrame]:
     rows: list[pl.DataFrame] = []
-    for batch in table.read(positions, ()):
-        rows = [pl.concat([*rows, batch]).bottom_k(_SAMPLE_ROWS, by=pl.col("row").hash())]
+    most = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(positions))
+    for batch in table.glance(positions):
+        rows = [pl.concat([*rows, batch]).bottom_k(most, by=pl.col("row").hash())]
     return rows
 
 
@@ -214,6 +218,9 @@ def _judge(header: str, cells: list[str], is_repeated: bool) -> Column:
     if is_repeated or len(name) > _MAX_NAME_LENGTH or header_key(name) == "id":
         why_not = "to link on it, give its column a short header of its own, other than id"
         return Column(name[:_MAX_NAME_LENGTH], header, kind, why_not=why_not, is_barred=True)
+
+    if 2 * sum(len(cell) >= GLANCE_CHARACTERS for cell in cells) > len(values):
+        return Column(name, header, Kind.TEXT, why_not="its cells are long texts", is_barred=True)
 
     why_not = ""
     if topic and topic.why_not:
