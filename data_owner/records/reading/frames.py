@@ -108,11 +108,18 @@ def _from_objects(values: list[Any]) -> pl.Series:
         return pl.Series(values, dtype=pl.Float64)
     texts = [value if value is None or type(value) is str else _text(value) for value in values]
     if sum(map(len, filter(None, texts))) <= BATCH_BYTES:
-        return pl.Series(texts, dtype=pl.String)
+        return _strings(texts)
     # The caller's frame holds a repeated text once, and so must this copy of it.
     places: dict[str | None, int] = {}
     order = [places.setdefault(text, len(places)) for text in texts]
-    return pl.Series(list(places), dtype=pl.String).gather(order)
+    return _strings(list(places)).gather(order)
+
+
+def _strings(texts: list[str | None]) -> pl.Series:
+    try:
+        return pl.Series(texts, dtype=pl.String)
+    except UnicodeEncodeError:  # bytes that the caller kept as surrogates. Their escapes keep two IDs apart
+        return pl.Series([text and text.encode(errors="backslashreplace").decode() for text in texts], dtype=pl.String)
 
 
 def _text(value: object) -> str | None:

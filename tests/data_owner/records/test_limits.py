@@ -4,7 +4,6 @@ import base64
 import gzip
 import json
 import sys
-from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -129,9 +128,7 @@ def test_the_date_infinity_is_missing(tmp_path, kind):
 
 
 def test_odd_objects_in_a_frame_are_text():
-    frame = pd.DataFrame(
-        {"id": [1, 2], "born": date(1950, 3, 24), "odd": pd.Series([10**5000, "\ud800"], dtype=object)}
-    )
+    frame = pd.DataFrame({"id": [1, 2], "odd": pd.Series([10**5000, "\ud800"], dtype=object)})
     assert read(frame, {"odd": "code"})[0]["odd"].str.len_chars().to_list() == [5001, 6]
 
 

@@ -50,9 +50,7 @@ SPELLINGS = {
     "utf-16 without a bom": CLEAN.encode("utf-16-be"),
     "windows-1252": CLEAN.encode("cp1252"),
     "windows-1252 that shows late": as_csv([[*HEADER, "notes"], [""] * 5 + [" " * 100_000], *PEOPLE]).encode("cp1252"),
-    "a long header": as_csv(
-        [[*(f"measurement_{n:06}" for n in range(8000)), *HEADER], *([""] * 8000 + r for r in PEOPLE)]
-    ),
+    "a long header": as_csv([[*(f"x{n:019}" for n in range(8000)), *HEADER], *([""] * 8000 + r for r in PEOPLE)]),
     "a long name of a column": as_csv([["x, " * 50_000, *HEADER], *(["", *row] for row in PEOPLE)]),
     "long titles": ("# " + "x" * 70_000 + "\n") * 3 + CLEAN,
     "a long note": as_csv([[*HEADER, "note"], *([*row, "x, " * 50_000] for row in PEOPLE)]),
