@@ -69,7 +69,7 @@ WRITERS = {
     "no places": lambda xml: re.sub(r' r="\w+"', "", xml),
     "indented": lambda xml: re.sub("(<(?:row|c|v|si|t)[ >])", r"\n  \1", xml),
     "single quotes": lambda xml: xml.replace('"', "'"),
-    "strict": lambda xml: xml.replace(
+    "another namespace": lambda xml: xml.replace(
         "schemas.openxmlformats.org/spreadsheetml/2006", "purl.oclc.org/ooxml/spreadsheetml"
     ),
     "phonetic guides": lambda xml: xml.replace("</t>", '</t><rPh sb="0" eb="1"><t>ヨミ</t></rPh>'),
