@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import subprocess
 import sys
 import zipfile
@@ -75,6 +76,21 @@ def rewritten(workbook, change):
     """The workbook with `change` applied to the text of each of its parts."""
     with zipfile.ZipFile(io.BytesIO(workbook)) as archive:
         return as_zip({name: change(archive.read(name).decode()) for name in archive.namelist()})
+
+
+def as_excel_saves(workbook):
+    """openpyxl writes a text in its cell. Excel lists each text once, and its cells refer to the list."""
+    texts = {}
+
+    def refer(cell):
+        return f't="s"><v>{texts.setdefault(cell[1], len(texts))}</v>'
+
+    with zipfile.ZipFile(io.BytesIO(workbook)) as archive:
+        parts = {name: archive.read(name).decode() for name in archive.namelist()}
+    parts = {name: re.sub('(?s)t="inlineStr"><is>(.*?)</is>', refer, xml) for name, xml in parts.items()}
+    items = "".join(f"<si>{text}</si>" for text in texts)
+    namespace = "http://schemas.openxmlformats.org/spreadsheetml/2006/main"
+    return as_zip({**parts, "xl/sharedStrings.xml": f'<sst xmlns="{namespace}">{items}</sst>'})
 
 
 def peak_megabytes(script, *arguments):

@@ -22,6 +22,7 @@ from tests.data_owner.records.tables import (
     PEOPLE,
     SCHEMA,
     as_csv,
+    as_excel_saves,
     as_xlsx,
     encode,
     peak_megabytes,
@@ -191,7 +192,7 @@ def test_a_repeated_note_is_never_held_for_every_row(tmp_path):
     """Each file would take over 600 MB with its notes written out."""
     people = noted(20_000).with_columns(note=pl.lit("NOTE"))
     people.with_columns(note=pl.lit(NOTE)).write_parquet(tmp_path / "parquet")
-    workbook = as_xlsx(People=[people.columns, *people.head(4000).rows()])
+    workbook = as_excel_saves(as_xlsx(People=[people.columns, *people.head(4000).rows()]))
     save(tmp_path, rewritten(workbook, lambda xml: xml.replace("NOTE", NOTE * 5)), "xlsx")
     script = f"""
 import sys, data_owner, pandas, polars

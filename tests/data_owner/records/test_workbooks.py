@@ -18,7 +18,17 @@ from data_owner.records.reading.workbook.loaded import loaded_sheets
 from data_owner.records.reading.workbook.package import open_archive
 from data_owner.records.reading.workbook.sizing import is_small
 from protocol.errors import InputError
-from tests.data_owner.records.tables import HEADER, PEOPLE, as_xlsx, as_zip, encode, records, rewritten, save
+from tests.data_owner.records.tables import (
+    HEADER,
+    PEOPLE,
+    as_excel_saves,
+    as_xlsx,
+    as_zip,
+    encode,
+    records,
+    rewritten,
+    save,
+)
 from tests.data_owner.records.test_reading import REFUSALS, SPELLINGS
 
 TABLE = [HEADER, *PEOPLE]
@@ -61,7 +71,8 @@ def test_every_kind_of_cell_is_streamed_as_the_library_loads_it(tmp_path, epoch,
             if cell.number_format == "General":
                 cell.number_format = draw.choice(FORMATS)
     workbook.save(path := tmp_path / "cells.xlsx")
-    assert cells_of(streamed.streamed_sheets(path)) == cells_of(loaded_sheets(path))
+    for saved in (path, save(tmp_path, as_excel_saves(path.read_bytes()))):
+        assert cells_of(streamed.streamed_sheets(saved)) == cells_of(loaded_sheets(saved))
 
 
 WRITERS = {
@@ -78,7 +89,7 @@ WRITERS = {
 
 @pytest.mark.parametrize("writer", WRITERS)
 def test_xml_is_streamed_however_it_is_written(tmp_path, writer):
-    plain = as_xlsx(People=TABLE)
+    plain = as_excel_saves(as_xlsx(People=TABLE))
     other = save(tmp_path, rewritten(plain, WRITERS[writer]), "other")
     assert cells_of(streamed.streamed_sheets(other)) == cells_of(loaded_sheets(save(tmp_path, plain)))
 
@@ -115,7 +126,7 @@ def test_a_streamed_workbook_is_refused_with_its_cause(tmp_path, content, cause)
 def test_too_much_shared_text_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(streamed, "MAX_SHARED_TEXT_BYTES", 100)
     with pytest.raises(InputError, match=r"distinct texts .* the limit is"):
-        encode(tmp_path, as_xlsx(People=TABLE))
+        encode(tmp_path, as_excel_saves(as_xlsx(People=TABLE)))
 
 
 def with_stray_cell(place):
@@ -137,7 +148,7 @@ def test_only_a_workbook_that_the_library_would_inflate_is_streamed(tmp_path):
         with open_archive(save(tmp_path, content)) as archive:
             return is_small(archive)
 
-    noted = as_xlsx(People=[["once"], *[["often"]] * 500])
+    noted = as_excel_saves(as_xlsx(People=[["once"], *[["often"]] * 500]))
     assert fits(rewritten(noted, lambda xml: xml.replace("once", "x" * 1_000_000)))
     assert not fits(rewritten(noted, lambda xml: xml.replace("often", "x" * 1_000_000)))
     assert fits(with_stray_cell("Z1000"))
