@@ -73,7 +73,7 @@ def open_delimited(path: Path, encoding: str | None, expected: Collection[str]) 
         f"{ENCODING_NAMES.get(encoding, encoding)} text, separated by {_SEPARATORS.get(separator, repr(separator))}, "
         f"with the header in row {header.position + 1}",
         header.cells,
-        lambda positions, _=(): pick_columns(blocks(), header, positions),
+        lambda positions, *_: pick_columns(blocks(), header, positions),
         notes,
     )
 

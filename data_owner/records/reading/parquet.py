@@ -35,9 +35,9 @@ def open_parquet(path: Path) -> Table:
 
     table = typed_table("a Parquet file", headers, batches)
 
-    def read(positions: Sequence[int], ids: Collection[int] = ()) -> Iterator[pl.DataFrame]:
+    def read(positions: Sequence[int], ids: Collection[int] = (), longest: int | None = None) -> Iterator[pl.DataFrame]:
         with _clear_errors(path):
-            yield from table.read(positions, ids)
+            yield from table.read(positions, ids, longest)
 
     return replace(table, read=read)
 

@@ -102,9 +102,9 @@ def open_statistical(path: Path, known: Format, encoding: str | None) -> Table:
     }
     table = typed_table(known.name, headers, batches)
 
-    def read(positions: Sequence[int], ids: Collection[int] = ()) -> Iterator[pl.DataFrame]:
+    def read(positions: Sequence[int], ids: Collection[int] = (), longest: int | None = None) -> Iterator[pl.DataFrame]:
         labelled = [position for position in positions if position in labels and position not in ids]
-        for batch in table.read(positions, ids):
+        for batch in table.read(positions, ids, longest):
             yield batch.with_columns(pl.col(str(position)).replace(labels[position]) for position in labelled)
 
     return replace(table, read=read, labels=labels)

@@ -23,7 +23,9 @@ PADDING = " \t\n\r\x00\x1a\u00a0\u2007\u200b\u200c\u200d\u200e\u200f\u202f\u2060
 
 
 class _Read(Protocol):
-    def __call__(self, positions: Sequence[int], ids: Collection[int] = (), /) -> Iterator[pl.DataFrame]: ...
+    def __call__(
+        self, positions: Sequence[int], ids: Collection[int] = (), longest: int | None = None, /
+    ) -> Iterator[pl.DataFrame]: ...
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,6 +38,7 @@ class Table:
 
     A second argument says which of the positions hold IDs, whose numbers are written with all their digits. `read` adds
     such a position to `inexact` when it meets a number that is too long for the type that it is stored in.
+    A third argument lets it cut cells to so many characters, where that saves work.
     `labels` has the value labels of each position that has some. They are read in place of the codes, except in IDs.
     """
 
@@ -48,15 +51,16 @@ class Table:
 
     def glance(self, positions: Sequence[int]) -> Iterator[pl.DataFrame]:
         """The batches of columns that are only looked at, with no more than the start of a long cell."""
-        for batch in self.read(positions):
-            yield batch.with_columns(_start_of(batch[str(position)]) for position in positions)
+        for batch in self.read(positions, (), GLANCE_CHARACTERS):
+            yield batch.with_columns(start_of(batch[str(position)], GLANCE_CHARACTERS) for position in positions)
 
 
-def _start_of(cells: pl.Series) -> pl.Series:
-    if not (cells.str.len_bytes() > GLANCE_CHARACTERS).any():
+def start_of(cells: pl.Series, longest: int) -> pl.Series:
+    """A column with its texts cut to so many characters."""
+    if cells.dtype != pl.String or not (cells.str.len_bytes() > longest).any():
         return cells
     # By way of a list, since a slice of a text would keep all of that text in memory.
-    return pl.Series(cells.name, cells.str.head(GLANCE_CHARACTERS).to_list(), pl.String)
+    return pl.Series(cells.name, cells.str.head(longest).to_list(), pl.String)
 
 
 def listed(headers: Sequence[str]) -> str:

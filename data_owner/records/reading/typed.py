@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from data_owner.records.reading.limits import BATCH_BYTES, CELL_BYTES
-from data_owner.records.reading.table import EXACT_BELOW, Table, tidy
+from data_owner.records.reading.table import EXACT_BELOW, Table, start_of, tidy
 
 # The days from 1970 that are taken for dates. Databases store "infinity" as a number far beyond them.
 DAYS_KEPT = (date.min - date(1970, 1, 1)).days, (date.max - date(1970, 1, 1)).days
@@ -25,9 +25,11 @@ def typed_table(
     """`batches` gives the columns at some positions, in that order, under any names."""
     inexact: set[int] = set()
 
-    def read(positions: Sequence[int], ids: Collection[int] = ()) -> Iterator[pl.DataFrame]:
+    def read(positions: Sequence[int], ids: Collection[int] = (), longest: int | None = None) -> Iterator[pl.DataFrame]:
         first_row = _FIRST_ROW
-        for batch in chain.from_iterable(map(divided, batches(positions))):
+        whole = batches(positions)
+        cut = (pl.DataFrame(start_of(cells, longest) for cells in one) for one in whole) if longest else whole
+        for batch in chain.from_iterable(map(divided, cut)):
             texts = {}
             for position, cells in zip(positions, batch, strict=True):
                 if position in ids and cells.dtype.is_float():

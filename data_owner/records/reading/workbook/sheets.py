@@ -31,17 +31,17 @@ def open_workbook(path: Path, sheet_name: str | None, expected: Collection[str])
     with _clear_errors(path):
         sheet, header = _best_sheet(_candidates(_sheets(path), sheet_name), expected)
     inexact: set[int] = set()
-    kept: dict[tuple[tuple[int, ...], frozenset[int]], list[pl.DataFrame]] = {}
+    kept: dict[tuple[tuple[int, ...], frozenset[int], int | None], list[pl.DataFrame]] = {}
 
-    def read(positions: Sequence[int], ids: Collection[int] = ()) -> Iterator[pl.DataFrame]:
-        if (key := (tuple(positions), frozenset(ids))) in kept:
+    def read(positions: Sequence[int], ids: Collection[int] = (), longest: int | None = None) -> Iterator[pl.DataFrame]:
+        if (key := (tuple(positions), frozenset(ids), longest)) in kept:
             yield from kept[key]
             return
         kept.clear()
         batches, size = [], 0
         with _clear_errors(path):
             rows = (row for row in sheet.rows(positions) if row[0] > header.position + 1)
-            for batch, batch_bytes in _batches(rows, positions, ids, inexact.add):
+            for batch, batch_bytes in _batches(rows, positions, ids, longest, inexact.add):
                 size += batch_bytes
                 batches = [*batches, batch] if size <= _KEPT_BYTES else []
                 yield batch
@@ -112,21 +112,21 @@ def _header(sheet: Sheet, expected: Collection[str]) -> Header:
 
 
 def _batches(
-    rows: Rows, positions: Sequence[int], ids: Collection[int], on_inexact: Callable[[int], None]
+    rows: Rows, positions: Sequence[int], ids: Collection[int], longest: int | None, on_inexact: Callable[[int], None]
 ) -> Iterator[tuple[pl.DataFrame, int]]:
     """Each batch, and about how many bytes it takes."""
     places_of_ids = [(place, position) for place, position in enumerate(positions) if position in ids]
     numbers, cells, size = list[int](), list[str](), 0
 
     def batch() -> pl.DataFrame:
-        texts = tidy(pl.Series(cells, dtype=pl.String))
-        columns = {str(at): texts.gather_every(len(positions), place) for place, at in enumerate(positions)}
+        width = len(positions)
+        columns = {str(at): tidy(pl.Series(cells[place::width], dtype=pl.String)) for place, at in enumerate(positions)}
         return pl.DataFrame({"row": pl.Series(numbers, dtype=pl.UInt32), **columns}).with_columns(
             spare=0, sticks_out=False
         )
 
     for number, row in rows:
-        texts = [cell if isinstance(cell, str) else as_text(cell) for cell in row]
+        texts = [cell[:longest] if isinstance(cell, str) else as_text(cell) for cell in row]
         for place, position in places_of_ids:
             if isinstance(value := row[place], float) and value.is_integer():
                 texts[place] = str(int(Decimal(repr(value))))
