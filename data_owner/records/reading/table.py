@@ -13,6 +13,7 @@ from protocol.text import header_key
 HEADER_WITHIN_ROWS = 100  # far more than the titles and notes above any real header
 EXACT_BELOW = 2**53  # from here on, a 64-bit float cannot hold every whole number
 GLANCE_CHARACTERS = MAX_ID_CHARACTERS + 1  # enough of a cell to tell what it is, and that it is no ID
+_LONG_ROW_BYTES = 128  # shorter rows take no more memory than their filters
 _HEADERS_LISTED, _HEADER_SHOWN = 200, 100  # in a message: how many, and how many characters of each
 
 # Stands between the cells that are joined into one field, so that each can be missing on its own.
@@ -59,8 +60,12 @@ def start_of(cells: pl.Series, longest: int) -> pl.Series:
     """A column with its texts cut to so many characters."""
     if cells.dtype != pl.String or not (cells.str.len_bytes() > longest).any():
         return cells
-    # By way of a list, since a slice of a text would keep all of that text in memory.
-    return pl.Series(cells.name, cells.str.head(longest).to_list(), pl.String)
+    return _copied(cells.str.head(longest))
+
+
+def _copied(cells: pl.Series) -> pl.Series:
+    """Texts that were cut from longer ones keep all of those in memory, until they are written anew."""
+    return cells + ""
 
 
 def listed(headers: Sequence[str]) -> str:
@@ -143,6 +148,8 @@ def _batch(rows: pl.DataFrame, separator: str, header: Header, positions: Sequen
     cells = rows["line"].str.split(separator)
     untidy = rows["line"].str.contains(_untidy_cell(separator)).arg_true()
     columns = {str(at): _tidy_in(cells.list.get(at, null_on_oob=True), untidy) for at in positions}
+    if rows["line"].str.len_bytes().sum() > _LONG_ROW_BYTES * rows.height:
+        columns = {name: _copied(column) for name, column in columns.items()}
     shape = {"spare": _spare(cells, header), "sticks_out": _sticks_out(cells, header)}
     return pl.DataFrame({"row": rows["row"], **shape, **columns})
 
