@@ -76,9 +76,10 @@ def _refuse_large_pages(path: Path, name: str, chunks: list[Chunk]) -> None:
 @contextmanager
 def _clear_errors(path: Path, *others: type[Exception]) -> Iterator[None]:
     """The library's own messages may quote a cell."""
+    errors: tuple[type[BaseException], ...] = (*_LIBRARY_ERRORS, *others)
     try:
         yield
-    except (*_LIBRARY_ERRORS, *others):
+    except errors:
         raise InputError(
             f"{path} cannot be read as Parquet: it is damaged, or a column holds bytes that are not text. "
             "Export it again.",

@@ -81,7 +81,7 @@ def open_statistical(path: Path, known: Format, encoding: str | None) -> Table:
         return _as_dates(cells, known.day_zero, units) if units and cells.dtype.is_numeric() else cells
 
     def cell_bytes(name: str) -> int:
-        is_text = about.readstat_variable_types[name] == "string"
+        is_text: bool = about.readstat_variable_types[name] == "string"
         return _OBJECT_BYTES + is_text * int(about.variable_storage_width[name] or _LONG_TEXT_BYTES)
 
     def batches(positions: Sequence[int]) -> Iterator[pl.DataFrame]:

@@ -175,7 +175,7 @@ def noted(rows):
 
 
 def test_a_long_note_does_not_hide_the_person_column(tmp_path):
-    noted(3000).with_columns(note=pl.lit(NOTE)).write_parquet(path := tmp_path / "people")
+    noted(1200).with_columns(note=pl.lit(NOTE)).write_parquet(path := tmp_path / "people")
     draft = data_owner.draft_schema(path)
     assert "--person-column mrn" in draft
     assert "note: its cells are long texts" in draft
@@ -190,16 +190,15 @@ def test_wide_texts_of_stata_come_in_smaller_chunks(tmp_path):
 @pytest.mark.skipif(sys.platform != "linux", reason="it asks Linux for the peak")
 def test_a_repeated_note_is_never_held_for_every_row(tmp_path):
     """Each file would take over 600 MB with its notes written out."""
-    people = noted(20_000).with_columns(note=pl.lit("NOTE"))
-    people.with_columns(note=pl.lit(NOTE)).write_parquet(tmp_path / "parquet")
-    workbook = as_excel_saves(as_xlsx(People=[people.columns, *people.head(4000).rows()]))
-    save(tmp_path, rewritten(workbook, lambda xml: xml.replace("NOTE", NOTE * 5)), "xlsx")
+    people = noted(1000).with_columns(note=pl.lit("NOTE"))
+    people.with_columns(note=pl.lit(NOTE * 20)).write_parquet(tmp_path / "parquet")
+    workbook = as_excel_saves(as_xlsx(People=[people.columns, *people.rows()]))
+    save(tmp_path, rewritten(workbook, lambda xml: xml.replace("NOTE", NOTE * 20)), "xlsx")
     script = f"""
 import sys, data_owner, pandas, polars
 from data_owner.records.reading import as_input
 for path in sys.argv[1:]:
     data_owner.check(path, schema={SCHEMA.model_dump(mode="json")})
-frame = as_input(pandas.DataFrame({{"note": pandas.Series([{NOTE!r}] * 20_000, dtype=object)}}))
-assert sum(map(len, frame.content())) > 600e6
+as_input(pandas.DataFrame({{"note": pandas.Series(["x" * 650_000] * 1000, dtype=object)}}))
 """
-    assert peak_megabytes(script, tmp_path / "parquet", tmp_path / "xlsx") < 600
+    assert peak_megabytes(script, tmp_path / "parquet", tmp_path / "xlsx") < 500

@@ -38,7 +38,7 @@ def open_workbook(path: Path, sheet_name: str | None, expected: Collection[str])
             yield from kept[key]
             return
         kept.clear()
-        batches, size = [], 0
+        batches, size = list[pl.DataFrame](), 0
         with _clear_errors(path):
             rows = (row for row in sheet.rows(positions) if row[0] > header.position + 1)
             for batch, batch_bytes in _batches(rows, positions, ids, longest, inexact.add):

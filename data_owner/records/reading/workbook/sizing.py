@@ -15,7 +15,7 @@ from data_owner.records.reading.workbook.package import column_number
 
 _ROOM = 450 * MEGABYTE  # about four million cells
 _SLOT_BYTES = 32  # the library has one for each place in the rectangle that holds a sheet's cells
-_CELL_BYTES = 72  # and needs this much more for each cell while it loads the sheet
+_CELL_BYTES = 32  # and needs this much more for each cell while it loads the sheet, besides the size of its XML
 _SHORT_BYTES = 100  # while no shared text is longer, it is not worth counting which cell has which
 _COLUMNS = re.compile(rb'<c r="([A-Z]{1,3})\d')
 _ROW = re.compile(rb'<c r="[A-Z]{1,3}(\d+)')
