@@ -13,6 +13,7 @@ from protocol.errors import InputError
 from protocol.text import header_key
 
 _SAMPLE_BYTES = 4 * BATCH_BYTES
+_SAMPLE_COLUMNS = 500  # of a wider table, those with familiar headers come first
 _DATED_ROWS = 2_000  # enough to tell which of two columns has the earlier years
 _MOSTLY = 0.7  # the others may be newborns, whose birth and admission have one year
 _OF_A_PARENT = {"mother", "mothers", "maternal", "mum", "mom", "father", "fathers", "parent", "mutter", "mere", "madre"}
@@ -28,8 +29,11 @@ class Sample:
 
     @cached_property
     def cells(self) -> dict[str, pl.Series]:
-        """The same rows, or the first of them, as the file has them: every column that an option could name."""
-        return first_cells(self.columns.table, nameable(self.columns.table), self.values.height)
+        """The same rows, or the first of them, as the file has them: the columns that an option could name."""
+        positions = nameable(self.columns.table)
+        chosen = set(sorted(positions, key=lambda header: topic_of(header) is None)[:_SAMPLE_COLUMNS])
+        positions = {header: at for header, at in positions.items() if header in chosen}
+        return first_cells(self.columns.table, positions, self.values.height)
 
     def other_dates(self, field: str) -> dict[str, bool]:
         """Each other column of the person's own dates, and whether its years mostly lie before this field's."""

@@ -17,7 +17,7 @@ from protocol.errors import InputError
 
 # The library goes through a compressed file from its top for each chunk, so chunks are larger than batches.
 CHUNK_ROWS = 4 * BATCH_ROWS
-_CHUNK_BYTES = 8 * BATCH_BYTES
+_CHUNK_BYTES = 4 * BATCH_BYTES
 _OBJECT_BYTES = 48  # what Python takes for a cell, besides its text
 _LONG_TEXT_BYTES = 2**15  # is assumed for Stata's strL, which has no width
 

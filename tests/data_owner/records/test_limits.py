@@ -159,8 +159,8 @@ def test_a_huge_parquet_page_matters_only_in_a_column_that_is_used(tmp_path, mon
 
 
 def test_rows_that_lack_most_of_their_cells_come_in_smaller_batches(tmp_path):
-    table = open_table(save(tmp_path, "id" + ",x" * 999 + "\n" + "1\n" * 5000), ReadOptions(), ["id"])
-    assert [batch.height for batch in table.read(range(1000))] == [4194, 806]
+    table = open_table(save(tmp_path, "id" + ",x" * 99 + "\n" + "1\n" * 50_000), ReadOptions(), ["id"])
+    assert [batch.height for batch in table.read(range(100))] == [41_943, 8057]
 
 
 NOTE = "Seen today. " * 2700
@@ -182,7 +182,7 @@ def test_a_long_note_does_not_hide_the_person_column(tmp_path):
 
 
 def test_wide_texts_of_stata_come_in_smaller_chunks(tmp_path):
-    pyreadstat.write_dta(pl.DataFrame({"id": range(9000), "note": ["x" * 3000] + [""] * 8999}), tmp_path / "people")
+    pyreadstat.write_dta(pl.DataFrame({"id": range(5000), "note": ["x" * 3000] + [""] * 4999}), tmp_path / "people")
     table = open_table(tmp_path / "people", ReadOptions())
     assert [len(list(table.read([position]))) for position in (0, 1)] == [1, 2]
 
