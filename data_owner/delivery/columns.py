@@ -9,7 +9,7 @@ from data_owner.home.state import LinkedColumns
 from data_owner.records.inspection import topics
 from data_owner.records.mapping.table import find_columns
 from data_owner.records.reading import Input, ReadOptions, open_table
-from data_owner.records.reading.limits import MAX_FIELD_CHARACTERS, MAX_ID_CHARACTERS, refuse_long_cells
+from data_owner.records.reading.limits import refuse_long_cells
 from data_owner.records.reading.table import listed
 from data_owner.reporting import Caution
 from protocol.errors import InputError
@@ -59,10 +59,9 @@ class Selection:
         guarded = {at: what for what, names in reversed(groups.items()) for at in self._bearing(names)}
         numbers = {id_at, *self._bearing([options.person_column or "", *linked.people])}
         # Only an ID is read as it is stored. A kept column is read as the file's own program shows it.
-        limits = dict.fromkeys(guarded, MAX_FIELD_CHARACTERS) | dict.fromkeys(numbers, MAX_ID_CHARACTERS)
         batches = []
-        for batch in table.read(sorted({*kept, *limits}), numbers):
-            refuse_long_cells(path, batch, self._headers, limits)
+        for batch in table.read(sorted({id_at, *kept, *guarded}), numbers):
+            refuse_long_cells(path, batch, self._headers, [id_at, *guarded])
             batches.append(batch)
         if not sum(map(len, batches)):
             raise InputError(

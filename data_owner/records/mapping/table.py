@@ -12,7 +12,7 @@ from data_owner.records.mapping.names import NameSplit, name_parts
 from data_owner.records.mapping.recoding import Recoding
 from data_owner.records.mapping.rounding import RoundedIds
 from data_owner.records.reading import JOINER, Input, RawBatch, ReadOptions, open_table
-from data_owner.records.reading.limits import MAX_FIELD_CHARACTERS, MAX_ID_CHARACTERS, refuse_long_cells
+from data_owner.records.reading.limits import refuse_long_cells
 from data_owner.records.schemes.v2.attributes import Attribute, attributes_of
 from data_owner.reporting import Caution, Note
 from protocol.errors import InputError
@@ -105,10 +105,9 @@ class MappedTable:
         splits = [NameSplit(parts, self._schema) for parts in self._name_parts]
         rounded = {position: RoundedIds() for position in self._ids.values()}
         ids = {role: str(position) for role, position in self._ids.items()}
-        limits = {at: MAX_FIELD_CHARACTERS for positions in self._fields.values() for at in positions}
-        limits |= dict.fromkeys(rounded, MAX_ID_CHARACTERS)
-        for batch in self.table.read(sorted(limits), self._as_stored):
-            refuse_long_cells(self._path, batch, self.table.headers, limits)
+        used = sorted(set(rounded).union(*self._fields.values()))
+        for batch in self.table.read(used, self._as_stored):
+            refuse_long_cells(self._path, batch, self.table.headers, used)
             pieces = {field: [batch[str(at)] for at in positions] for field, positions in self._fields.items()}
             for split in splits:
                 pieces |= {field: [cells] for field, cells in split(_joined(pieces[split.fields[0]])).items()}

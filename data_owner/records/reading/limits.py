@@ -1,6 +1,6 @@
 """The limits on an owner's files, which docs/files.md states, and the sizes of the pieces in which they are read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 import polars as pl
 
@@ -9,8 +9,7 @@ from protocol.errors import InputError
 MAX_COLUMNS = 50_000  # three times what a spreadsheet has
 MAX_ROW_CHARACTERS = 4_000_000
 MAX_BROKEN_CELL_CHARACTERS = 2**17  # in a cell with line breaks; a longer one is the work of a stray quotation mark
-MAX_FIELD_CHARACTERS = 10_000  # an encoding takes only the first 256 of a cleaned value
-MAX_ID_CHARACTERS = 1_000
+MAX_CELL_CHARACTERS = 1_000  # in an ID or a column that is linked on; an encoding takes only the first 256
 MAX_SCHEMA_CHARACTERS = 2**20  # a thousand times a usual schema
 MAX_LIST_LINES = 2_000_000  # a spreadsheet may save a million empty ones
 MAX_LIST_CHARACTERS = 30_000_000
@@ -38,9 +37,9 @@ def too_long(path: object, what: str, limit: int) -> InputError:
     )
 
 
-def refuse_long_cells(path: object, batch: pl.DataFrame, headers: Sequence[str], limits: Mapping[int, int]) -> None:
-    """`limits` has the most characters that a cell may have, for some of the positions in a table's batch."""
-    for position, limit in limits.items():
-        cells = batch[str(position)]
+def refuse_long_cells(path: object, batch: pl.DataFrame, headers: Sequence[str], positions: Iterable[int]) -> None:
+    """Hold these columns of a table's batch to the limit."""
+    for position in positions:
+        cells, limit = batch[str(position)], MAX_CELL_CHARACTERS
         if (cells.str.len_bytes() > limit).any() and len(rows := batch["row"].filter(cells.str.len_chars() > limit)):
             raise too_long(path, f"The cell under {headers[position]!r} in row {rows[0]:,}", limit)

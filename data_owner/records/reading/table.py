@@ -7,12 +7,12 @@ from typing import NamedTuple, Protocol
 
 import polars as pl
 
-from data_owner.records.reading.limits import BATCH_BYTES, CELL_BYTES, MAX_ID_CHARACTERS
+from data_owner.records.reading.limits import BATCH_BYTES, CELL_BYTES, MAX_CELL_CHARACTERS
 from protocol.text import header_key
 
 HEADER_WITHIN_ROWS = 100  # far more than the titles and notes above any real header
 EXACT_BELOW = 2**53  # from here on, a 64-bit float cannot hold every whole number
-GLANCE_CHARACTERS = MAX_ID_CHARACTERS * 11 // 10  # enough of a cell to tell what it is, and that it is no ID
+GLANCE_CHARACTERS = MAX_CELL_CHARACTERS * 11 // 10  # enough of a cell to tell what it is, and that it is no ID
 _LONG_ROW_BYTES = 128  # shorter rows take no more memory than their filters
 _HEADERS_LISTED, _HEADER_SHOWN = 200, 100  # in a message: how many, and how many characters of each
 

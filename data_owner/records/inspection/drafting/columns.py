@@ -8,7 +8,7 @@ import polars as pl
 
 from data_owner.records.inspection.topics import BIRTH_DATE, ROW_ID, SHARED_ID, TOPICS, Topic, header_words, topic_of
 from data_owner.records.reading import DateOrder, Input, ReadOptions, Table, open_table
-from data_owner.records.reading.limits import MAX_ID_CHARACTERS
+from data_owner.records.reading.limits import MAX_CELL_CHARACTERS
 from data_owner.records.schemes import scheme_of
 from data_owner.records.schemes.v1.cleaning.dates import WrittenDate, is_possible, parse_date
 from data_owner.records.schemes.v1.cleaning.vocabulary import MISSING, MISSING_UNLESS_NAME
@@ -219,7 +219,8 @@ def _judge(header: str, cells: list[str], is_repeated: bool) -> Column:
         why_not = "to link on it, give its column a short header of its own, other than id"
         return Column(name[:_MAX_NAME_LENGTH], header, kind, why_not=why_not, is_barred=True)
 
-    if 2 * sum(len(cell) > MAX_ID_CHARACTERS for cell in cells) > len(values):
+    long = sum(len(cell) > MAX_CELL_CHARACTERS for cell in cells)
+    if 2 * long > len(values) or (long and not (topic and topic.kind)):
         return Column(name, header, Kind.TEXT, why_not="its cells are long texts", is_barred=True)
 
     why_not = ""

@@ -8,7 +8,7 @@ from data_owner.records.inspection.repeats import are_serial_numbers
 from data_owner.records.inspection.sample import nameable
 from data_owner.records.inspection.topics import EVENT_DATE, ROW_ID, SHARED_ID, header_words, topic_of
 from data_owner.records.reading import ReadOptions, Table
-from data_owner.records.reading.limits import MAX_ID_CHARACTERS
+from data_owner.records.reading.limits import MAX_CELL_CHARACTERS
 from data_owner.records.screening import TOTALS_LABEL
 from protocol.text import header_key
 
@@ -53,7 +53,7 @@ def _rank(header: str, cells: list[str]) -> int:
     topic, filled = topic_of(header), pl.Series([cell for cell in cells if cell], dtype=pl.String)
     if len(filled) < min(_FILLED * len(cells), len(cells) - 1) or filled.is_empty():
         return 0
-    if max(map(len, cells)) > MAX_ID_CHARACTERS:
+    if max(map(len, cells)) > MAX_CELL_CHARACTERS:
         return 0
     if topic is SHARED_ID:
         return int(len(filled) == len(cells))
