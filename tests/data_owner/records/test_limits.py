@@ -130,7 +130,7 @@ def test_the_date_infinity_is_missing(tmp_path, kind):
 
 def test_odd_objects_in_a_frame_are_text():
     frame = pd.DataFrame({"id": [1, 2], "odd": pd.Series([10**5000, "\ud800"], dtype=object)})
-    assert read(frame, {"odd": "code"})[0]["odd"].str.len_chars().to_list() == [5001, 6]
+    assert next(as_input(frame).table().read([1]))["1"].to_list() == ["1" + "0" * 5000, "\\ud800"]
 
 
 def test_the_sizes_in_a_parquet_file_set_its_batches(tmp_path, monkeypatch):
