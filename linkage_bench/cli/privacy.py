@@ -13,7 +13,7 @@ from protocol.errors import InputError
 def privacy(
     out: Annotated[Path, typer.Option(help="Where to write the plot, as PNG.")],
     records: Annotated[int, typer.Option(min=200, max=200_000, help="People in the attacked file.")] = 30_000,
-    repeats: Annotated[int, typer.Option(min=1, max=20, help="Seeded populations and keys to average over.")] = 1,
+    repeats: Annotated[int, typer.Option(min=1, max=20, help="Seeded populations and keys to average over.")] = 3,
     files: Annotated[list[str] | None, typer.Option(help="Only this kind of file. May be repeated.")] = None,
     encoding: Annotated[list[str] | None, typer.Option(help="Only this encoding. May be repeated.")] = None,
     large: Annotated[
