@@ -16,5 +16,5 @@ WORKDIR /home/pivotlink
 RUN python -c "from linkage_unit.matching import warm_up; warm_up(everything=True)"
 EXPOSE 8400
 HEALTHCHECK --interval=10s --start-period=120s \
-    CMD ["python", "-c", "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8400/healthz', timeout=5)"]
+    CMD python -m linkage_unit.health "${PIVOTLINK_PORT:-8400}"
 CMD ["linkage-unit", "serve", "--host", "0.0.0.0", "--data-dir", "data"]

@@ -38,7 +38,7 @@ services:
       - api-key:/home/pivotlink/api-key
       - postgres-socket:/run/postgresql
     healthcheck:
-      test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:8400/healthz', timeout=5)"]
+      test: [CMD, python, -m, linkage_unit.health, "8400"]
       interval: 3s
       start_period: 180s
     depends_on:

@@ -60,6 +60,7 @@ class Cause(StrEnum):
     TOO_MANY_PROJECTS = "too-many-projects"
     TOO_MANY_REQUESTS = "too-many-requests"
     UNSUPPORTED_MEDIA_TYPE = "unsupported-media-type"
+    DAMAGED = "damaged"
     DISK_FULL = "disk-full"
     UNAVAILABLE = "unavailable"
     INTERNAL_ERROR = "internal-error"

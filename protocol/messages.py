@@ -196,6 +196,13 @@ class Outcome(Reply):
     field_agreement: FieldAgreement = None
 
 
+class ResultSum(Reply):
+    """What the caller's whole result comes to, so that a download that is cut or changed is not taken for it."""
+
+    count: int = Field(description="Of the pairs or, in a study, of the people.")
+    crc32: int = Field(description="Of all their bytes in the packed form, in order and without any page's header.")
+
+
 class Status(Reply):
     """Where the project stands, as far as the caller may know."""
 
@@ -207,6 +214,7 @@ class Status(Reply):
     partner_sealed: bool
     progress: float = Field(description="The share of the matching that is done, in tenths.")
     outcome: Outcome | None = None
+    result: ResultSum | None = Field(None, description="Once the project is done, unless release 1 has matched it.")
     failure: str | None = Field(None, description="Why the project failed or, while it is queued, is held up.")
     expires_at: datetime
 

@@ -17,6 +17,7 @@ from protocol.messages import (
     KeyShare,
     Reply,
     Request,
+    ResultSum,
     SealedHistogram,
     Token,
 )
@@ -124,6 +125,7 @@ class StudyStatus(Reply):
     run: int = Field(description="The number of the run whose keys are served, or 0 if there are none yet.")
     progress: float = Field(description="The share of the present run that is done, in tenths.")
     outcome: StudyOutcome | None = None
+    result: ResultSum | None = Field(None, description="Of the keys that are served.")
     failure: str | None = Field(None, description="Why the state is `failed` or, while a run is queued, why it waits.")
     expires_at: datetime
 

@@ -71,7 +71,7 @@ class Server:
     def command(self, *arguments):
         """Runs another `linkage-unit` command on this server's store."""
         return subprocess.run(
-            [LINKAGE_UNIT, *arguments], env=self._environment(), capture_output=True, text=True, timeout=120
+            [LINKAGE_UNIT, *arguments], env=self._environment(), input="", capture_output=True, text=True, timeout=120
         )
 
     def _environment(self):

@@ -123,6 +123,8 @@ def export(
 
 
 def _ready(session: Session | StudySession) -> tuple[StudySession, bytes]:
+    from data_owner.study.person_keys import KEYS, is_kept  # loads the table library
+
     if not isinstance(session, StudySession):
         raise InputError(
             "This project gives pairs, and only a study has the person keys that an export needs.",
@@ -134,7 +136,7 @@ def _ready(session: Session | StudySession) -> tuple[StudySession, bytes]:
             "Join your files on the person keys of your results, which the linkage unit knows too.",
             code="export-without-key",
         )
-    if not (session.saved.export_key and session.home.has_table("keys")):
+    if not (session.saved.export_key and is_kept(session, KEYS)):
         raise InputError("Your home has no person keys yet.", code="no-keys-yet")
     return session, bytes.fromhex(session.saved.export_key)
 

@@ -169,11 +169,11 @@ def _link_study(session: StudySession, request: "Request | None", out: Path | No
     from data_owner.study import person_keys, steps
 
     holdings, has_sealed = steps.send(session, request, out)
-    person_keys.forget_absent(session.home, holdings.roster)  # now, since the wait for the run may be cut short
+    person_keys.forget_absent(session, holdings.roster)  # now, since the wait for the run may be cut short
     keys = person_keys.receive(session, holdings.roster, and_others=not (request and has_sealed))
     if out:
         _write(keys.lines, holdings.set_aside, out, session.reporter, keys.changes if session.terms.standing else None)
-    session.home.write_table(person_keys.KEYS, keys.lines)  # last, so that a rerun tells of the same changes
+    person_keys.keep(session, person_keys.KEYS, keys.lines)  # last, so that a rerun tells of the same changes
     ledger = session.saved.ledger
     assert ledger.file
     outcome = ledger.outcome or StudyOutcome()

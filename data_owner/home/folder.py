@@ -1,6 +1,7 @@
-"""The files of a home: its saved state, its tables and its lock."""
+"""The files of a home: its saved state, its tables and its lock. The state and the tables have checksums."""
 
 import io
+import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
+from data_owner.home import stamps
 from data_owner.home.passphrase import Envelope, HomeKey
 from data_owner.home.state import Saved
 from data_owner.output.private_files import replacing
@@ -58,13 +60,13 @@ class Home:
 
     @property
     def in_use(self) -> bool:
-        """Whether the folder holds a project."""
-        return self._saved.exists()
+        """Whether the folder holds a project, or what is left of one."""
+        return self._saved.exists() or bool(self._table_files())
 
     @property
     def is_protected(self) -> bool:
         """Whether the folder holds a project under a passphrase."""
-        return self.in_use and _envelope(self._saved.read_bytes()) is not None
+        return self.in_use and _envelope(self._state()) is not None
 
     def create(self) -> None:
         """Make the folder, and keep others out of it unless it has the user's own files."""
@@ -98,25 +100,29 @@ class Home:
     def load(self) -> Saved:
         """What was last saved."""
         try:
-            return Saved.model_validate_json(self._opened(self._saved.read_bytes()))
-        except (FileNotFoundError, NotADirectoryError):
-            raise InputError(f"There is no project in {self.folder}.", code="no-project", home=self.folder) from None
+            return Saved.model_validate_json(self._opened(self._state()))
         except ValidationError:
             raise InputError(
                 f"{self._saved} is damaged, or was written by a later release. "
-                "Upgrade Pivotlink, restore the file, or start a new project in another home.",
+                "Upgrade Pivotlink, restore the whole home from a backup, or start a new project in another home.",
                 code="home-unreadable",
                 path=self._saved,
             ) from None
 
     def save(self, saved: Saved) -> None:
         """Replace the saved state. It is on the disk when this returns."""
-        content = saved.model_dump_json(indent=2).encode()
         if self._key:
-            state = self._key.encrypt(content, self._saved.name)
-            content = Envelope(version="encrypted-1", salt=self._key.salt, state=state).model_dump_json().encode()
+            state = self._key.encrypt(saved.model_dump_json().encode(), self._saved.name)
+            envelope = Envelope(version="encrypted-1", salt=self._key.salt, state=state, checksum=stamps.BLANK)
+            text = envelope.model_dump_json()
+        else:  # The checksum goes last, and inside the address, where release 1 passes over a key that it lacks.
+            fields = saved.model_dump(mode="json")
+            fields["address"] = fields.pop("address") | {"checksum": stamps.BLANK}
+            text = json.dumps(fields, indent=2, ensure_ascii=False)
+        content = bytearray(f"{text}\n".encode())
+        stamps.fill_in(memoryview(content))
         with replacing(self._saved) as file:
-            file.write(content + b"\n")
+            file.write(content)
 
     def has_table(self, name: str) -> bool:
         """Whether the table was written, and not removed since."""
@@ -125,7 +131,9 @@ class Home:
     def write_table(self, name: str, table: "pl.DataFrame") -> None:
         """Replace a table, whole or not at all. Its name is of letters, digits and hyphens."""
         packed = io.BytesIO()  # writing straight to a full disk, polars would report a malformed file
-        table.write_parquet(packed, compression="lz4")
+        table.write_parquet(packed, compression="lz4", metadata={"checksum": stamps.BLANK})
+        with packed.getbuffer() as content:
+            stamps.fill_in(content)
         self._write(name, packed.getvalue(), self._current_key())
 
     def read_table(self, name: str) -> "pl.DataFrame":
@@ -134,7 +142,7 @@ class Home:
 
         try:
             return pl.read_parquet(self._read(name))
-        except pl.exceptions.PolarsError:
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
             raise _damaged(self._path(name, self._key)) from None
 
     def remove_table(self, name: str) -> None:
@@ -177,6 +185,18 @@ class Home:
             self._lock.unlink(missing_ok=True)
             self.folder.rmdir()
 
+    def _state(self) -> bytes:
+        """The content of the state's file. Tables without it are the remains of a project, since it is erased last."""
+        try:
+            content = self._saved.read_bytes()
+        except (FileNotFoundError, NotADirectoryError):
+            if self.in_use:
+                raise _damaged(self._saved) from None
+            raise InputError(f"There is no project in {self.folder}.", code="no-project", home=self.folder) from None
+        if not stamps.is_sound(content):
+            raise _damaged(self._saved)
+        return content
+
     def _opened(self, content: bytes) -> bytes:
         """The saved state, decrypted if need be. The key is derived once, however often the state is loaded."""
         if not (envelope := _envelope(content)):
@@ -190,7 +210,7 @@ class Home:
             self._key = HomeKey(self._passphrase, envelope.salt)
         if (state := self._key.decrypt(envelope.state, self._saved.name)) is None:
             raise InputError(
-                f"That is not the passphrase of {self.folder}, or {self._saved.name} is damaged. Nothing was changed.",
+                f"That is not the passphrase of {self.folder}. Nothing was changed.",
                 code="wrong-passphrase",
                 home=self.folder,
             )
@@ -198,8 +218,8 @@ class Home:
 
     def _current_key(self) -> HomeKey | None:
         """Only the saved state says whether the tables are encrypted, and under which key."""
-        if self.in_use:
-            self._opened(self._saved.read_bytes())
+        if self._saved.exists():
+            self._opened(self._state())
         return self._key
 
     def _path(self, table: str, key: HomeKey | None) -> Path:
@@ -221,7 +241,8 @@ class Home:
         key = self._current_key()
         path = self._path(table, key)
         with suppress(OSError):
-            if content := key.decrypt(path.read_bytes(), table) if key else path.read_bytes():
+            content = key.decrypt(path.read_bytes(), table) if key else path.read_bytes()
+            if content and stamps.is_sound(content):
                 return content
         raise _damaged(path)
 
@@ -240,7 +261,7 @@ def _erase(path: Path) -> None:
 
 def _damaged(path: Path) -> InputError:
     return InputError(
-        f"{path} is missing or damaged. Restore it from a backup, or start a new project.",
-        code="table-damaged",
+        f"{path} is missing or damaged. Restore the whole home from a backup, or start a new project in another home.",
+        code="home-damaged",
         path=path,
     )

@@ -27,6 +27,7 @@ class Envelope(BaseModel):
     version: Literal["encrypted-1"]
     salt: Hex128
     state: bytes
+    checksum: str | None = None  # which tells damage from a wrong passphrase
 
 
 class HomeKey:

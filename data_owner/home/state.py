@@ -120,6 +120,7 @@ class Ledger(BaseModel):
     in_step: bool = Field(True, description="False once the linkage unit is seen to hold other people than the home.")
     run: int = Field(0, description="The run that the last keys came from.")
     outcome: StudyOutcome | None = None
+    tables: tuple[str, ...] = Field((), description="Those of the keys and their changes that have been written.")
 
     @property
     def spare_slot(self) -> int:

@@ -1,15 +1,17 @@
 """The linkage unit's pairs of refs, checked and turned back into this owner's IDs."""
 
+import zlib
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from data_owner.errors import MismatchError
+from data_owner.errors import MismatchError, UnreachableError
 from data_owner.home.state import Sent
 from data_owner.project.session import Session
-from protocol.messages import Grade
+from protocol.messages import Grade, ResultSum
 from protocol.pairs import PAIR_BYTES, SURE, PackedPairs
 from protocol.terms import Pairing
 from protocol.wire import REF_BYTES
@@ -27,9 +29,30 @@ class Matches(NamedTuple):
     rows: int
 
 
-def fetch_matches(session: Session) -> int:
+class Download:
+    """Adds up a result as it arrives, to hold it against what the linkage unit worked out when it made the result."""
+
+    def __init__(self) -> None:
+        self._count = self._crc32 = 0
+
+    def add(self, content: bytes, width: int) -> None:
+        """Take in the next pairs or keys, of `width` bytes each."""
+        self._count += len(content) // width
+        self._crc32 = zlib.crc32(content, self._crc32)
+
+    def require_whole(self, expected: ResultSum | None) -> None:
+        """Release 1 gives nothing to check against."""
+        if expected and (self._count, self._crc32) != (expected.count, expected.crc32):
+            raise UnreachableError(
+                "The result was cut short or damaged on its way from the linkage unit, and was not written. Run the "
+                "same command again. If that fails too, tell the operator, and whoever runs any proxy on the way.",
+                code="damaged-download",
+            )
+
+
+def fetch_matches(session: Session, expected: ResultSum | None) -> int:
     """Download the pairs, and keep them in the home with a line for each ID of a person. Returns how many there are."""
-    pairs = pl.concat(_as_table(page, session.terms.grades) for page in session.client.packed_pairs())
+    pairs = pl.concat(_as_table(page, session.terms.grades) for page in _whole(session.client.packed_pairs(), expected))
     is_one_to_one = session.terms.pairs is Pairing.ONE_TO_ONE
     if is_one_to_one and any(pairs[column].n_unique() < len(pairs) for column in _REFS):
         raise MismatchError(
@@ -44,6 +67,14 @@ def fetch_matches(session: Session) -> int:
     matches = matches.select("id", pl.exclude("id")).sort(*_REFS, "id")
     session.home.write_table("matches", matches.with_columns(pl.col(_REFS).bin.encode("hex")))
     return len(pairs)
+
+
+def _whole(pages: Iterable[PackedPairs], expected: ResultSum | None) -> Iterator[PackedPairs]:
+    download = Download()
+    for page in pages:
+        download.add(page.content, page.width)
+        yield page
+    download.require_whole(expected)
 
 
 def _as_table(page: PackedPairs, with_grades: bool) -> pl.DataFrame:

@@ -18,7 +18,7 @@ from data_owner.records.people.encoded import EncodedFile
 from data_owner.records.source import Source
 from data_owner.reporting import Reporter
 from protocol.errors import InputError
-from protocol.messages import Outcome, State
+from protocol.messages import Outcome, ResultSum, State
 from protocol.schema import Schema
 
 _JOIN = "the other owner to join"
@@ -53,8 +53,8 @@ def receive_matches(session: Session) -> Outcome:
     """Have the matches in the home, and drop the IDs of the records that did not match."""
     outcome = session.saved.outcome
     if not outcome:
-        outcome = session.wait_for("both uploads to be sealed and matched", lambda status: _outcome(session, status))
-        if not results.fetch_matches(session):
+        outcome, sums = session.wait_for("both uploads to be sealed and matched", partial(_outcome, session))
+        if not results.fetch_matches(session, sums):
             outcome = without_estimate(outcome)
         session.enter(Stage.DONE, outcome=outcome)
     session.home.remove_table("refs")
@@ -117,7 +117,7 @@ def advise(reporter: Reporter, notes: list[str], set_aside: pl.DataFrame, out: P
         reporter.note(f"Rows set aside, and not linked: {count:,}. Their numbers and reasons are in {where}.")
 
 
-def _outcome(session: Session, status: Status) -> Outcome | None:
+def _outcome(session: Session, status: Status) -> tuple[Outcome, ResultSum | None] | None:
     if not status.upload.sealed:
         raise ProjectEndedError(
             "The linkage unit has lost your sealed upload, perhaps because it was restored from a backup.",
@@ -125,4 +125,4 @@ def _outcome(session: Session, status: Status) -> Outcome | None:
         )
     if status.state in (State.MATCHING, State.DONE):
         session.reporter.progress("Matching", 1 if status.state is State.DONE else status.progress)
-    return status.outcome if status.state is State.DONE else None
+    return (status.outcome, status.result) if status.state is State.DONE and status.outcome else None

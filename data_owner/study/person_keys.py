@@ -7,12 +7,12 @@ import polars as pl
 
 from data_owner.client.replies import StudyStatus
 from data_owner.errors import MismatchError
-from data_owner.home.folder import Home
+from data_owner.project.results import Download
 from data_owner.project.session import StudySession
 from data_owner.study.holdings import read_holdings
 from data_owner.study.roster import among, as_binary
 from data_owner.study.sending import note_in_ledger
-from protocol.errors import Cause, RefusedError
+from protocol.errors import Cause, InputError, RefusedError
 from protocol.studies import KEY_BYTES, StudyState
 from protocol.wire import REF_BYTES
 
@@ -49,13 +49,16 @@ def download(session: StudySession, status: StudyStatus) -> tuple[pl.DataFrame, 
     """The `ref` and `key` of everybody whom the linkage unit holds for this owner, and the status of their run."""
     for _ in range(_FETCHES):
         try:
-            packed = np.frombuffer(b"".join(session.client.keys(status.run)), np.uint8)
+            packed = b"".join(session.client.keys(status.run))
         except RefusedError as refusal:
             if refusal.code != Cause.CONFLICT:
                 raise
             status = session.status()
         else:
-            pairs = packed.reshape(-1, REF_BYTES + KEY_BYTES)
+            arrived = Download()
+            arrived.add(packed, REF_BYTES + KEY_BYTES)
+            arrived.require_whole(status.result)
+            pairs = np.frombuffer(packed, np.uint8).reshape(-1, REF_BYTES + KEY_BYTES)
             return pl.DataFrame(
                 {"ref": as_binary(pairs[:, :REF_BYTES]), "key": as_binary(pairs[:, REF_BYTES:])}
             ), status
@@ -65,7 +68,7 @@ def download(session: StudySession, status: StudyStatus) -> tuple[pl.DataFrame, 
 def receive(session: StudySession, roster: pl.DataFrame, *, and_others: bool) -> PersonKeys:
     """The current result, in the order of the IDs. The changes are in the home when this returns, but not the keys."""
     home, ledger = session.home, session.saved.ledger
-    if not session.terms.standing and ledger.run and home.has_table(KEYS):  # the unit may have forgotten the study
+    if not session.terms.standing and ledger.run and is_kept(session, KEYS):  # the unit may have forgotten the study
         return PersonKeys(home.read_table(KEYS), _CHANGES.to_frame(), 0)
     served, status = download(session, wait_for_run(session, "the run", and_others=and_others))
     rows = roster.select("id", "ref").drop_nulls().unique("id").join(served, on="ref", how="left")
@@ -77,11 +80,11 @@ def receive(session: StudySession, roster: pl.DataFrame, *, and_others: bool) ->
         raise MismatchError(cause, code="out-of-step")
     lines = rows.select("id", person=pl.col("key").bin.encode("hex")).sort("id")
     note_in_ledger(session, run=status.run, outcome=status.outcome)
-    if not home.has_table(KEYS):
-        return PersonKeys(lines, _CHANGES.to_frame(), 0)
-
-    changes = home.read_table(CHANGES) if home.has_table(CHANGES) else _CHANGES.to_frame()
+    changes = home.read_table(CHANGES) if is_kept(session, CHANGES) else _CHANGES.to_frame()
     changes = changes.filter(among("id", lines["id"]))
+    if not is_kept(session, KEYS):
+        return PersonKeys(lines, changes, 0)
+
     both = lines.join(home.read_table(KEYS), on="id", suffix="_before", maintain_order="left")
     # A command that was killed may have noted a change, and not the keys that go with it.
     noted = both.join(changes.unique("id", keep="last"), on="id", how="left", maintain_order="left")
@@ -92,7 +95,7 @@ def receive(session: StudySession, roster: pl.DataFrame, *, and_others: bool) ->
         run=pl.lit(status.run, pl.Int64),
     )
     changes = pl.concat([changes, new.filter(pl.col("old_person") != pl.col("new_person"))])
-    home.write_table(CHANGES, changes)
+    keep(session, CHANGES, changes)
     return PersonKeys(lines, changes, int((both["person"] != both["person_before"]).sum()))
 
 
@@ -103,9 +106,38 @@ def current_keys(session: StudySession) -> pl.DataFrame:
     return session.home.read_table(KEYS).filter(among("id", roster["id"]))
 
 
-def forget_absent(home: Home, roster: pl.DataFrame) -> None:
+def keep(session: StudySession, name: str, table: pl.DataFrame) -> None:
+    """Write the keys or the changes, and note in the ledger that the home has them, so that their loss is noticed."""
+    session.home.write_table(name, table)
+    if name not in session.saved.ledger.tables:
+        note_in_ledger(session, tables=(*session.saved.ledger.tables, name))
+
+
+def is_kept(session: StudySession, name: str) -> bool:
+    """Whether the home should have the keys, or the changes."""
+    return name in session.saved.ledger.tables or session.home.has_table(name)
+
+
+def forget_absent(session: StudySession, roster: pl.DataFrame) -> None:
     """Erase the keys of the IDs that have left the roster."""
-    for name in filter(home.has_table, (KEYS, CHANGES)):
-        table = home.read_table(name)
-        if (staying := table.filter(among("id", roster["id"]))).height < table.height:
-            home.write_table(name, staying)
+    for name in (KEYS, CHANGES):
+        if is_kept(session, name):
+            table = _read_or_give_up(session, name)
+            if (staying := table.filter(among("id", roster["id"]))).height < table.height:
+                session.home.write_table(name, staying)
+
+
+def _read_or_give_up(session: StudySession, name: str) -> pl.DataFrame:
+    """The study can go on without either table. So its damage stops only one command, and never bars a withdrawal."""
+    try:
+        return session.home.read_table(name)
+    except InputError as error:
+        session.home.remove_table(name)
+        note_in_ledger(session, tables=tuple(other for other in session.saved.ledger.tables if other != name))
+        raise InputError(
+            f"{error.facts['path']} was missing or damaged. Restore the whole home from a backup, or run the same "
+            "command again to go on without it. The keys are then fetched afresh, but the list of changed keys may "
+            "have gaps, so first copy your last result and its changes.",
+            code="keys-damaged",
+            path=error.facts["path"],
+        ) from None

@@ -88,7 +88,7 @@ def withdraw(session: StudySession, ids: id_lists.IdList) -> tuple[id_lists.Remo
     removal = id_lists.removing(named, holdings.roster, holdings.absent, ref_key)
     change = removal.change
     holdings = replace(holdings, roster=change.roster, absent=change.absent)
-    person_keys.forget_absent(session.home, holdings.roster)  # first, so that no export has them after a crash
+    person_keys.forget_absent(session, holdings.roster)  # first, so that no export has them after a crash
     if change.withdrawals.is_empty():
         sending.keep(session, holdings)
     else:

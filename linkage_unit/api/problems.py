@@ -6,11 +6,11 @@ from typing import Any
 
 from fastapi import Response
 from fastapi.exceptions import RequestValidationError
-from sqlalchemy.exc import OperationalError
-from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from starlette.exceptions import HTTPException
 
 from linkage_unit.logs import log_error
+from linkage_unit.store.damage import DamagedError
+from linkage_unit.store.database import is_away
 from linkage_unit.store.disk import is_disk_full
 from protocol.errors import Cause, RefusedError, describe_faults
 from protocol.messages import Problem
@@ -31,6 +31,7 @@ STATUS = {
     Cause.INCOMPLETE_UPLOAD: 409,
     Cause.TOO_MANY_SUBMISSIONS: 409,
     Cause.TOO_MANY_PROJECTS: 409,
+    Cause.DAMAGED: 409,  # not 500, which clients would try again
     Cause.INVITATION_EXPIRED: 410,
     Cause.TOO_LARGE: 413,
     Cause.TOO_MANY_RECORDS: 413,
@@ -75,13 +76,17 @@ def explain(error: Exception) -> ProblemResponse:
         if error.status_code == HTTPStatus.METHOD_NOT_ALLOWED:
             return ProblemResponse(Cause.WRONG_METHOD, "The route does not take this method. See /docs.", error.headers)
         return ProblemResponse(Cause.NO_SUCH_ROUTE, "There is no such route. Check the server's URL, and see /docs.")
+    if isinstance(error, DamagedError):
+        log_error("damage-found", error, path=error.facts.get("path"))
+        error.advice = error.advice or "Ask its operator to restore it from a backup. Without one, start a new project."
+        return ProblemResponse(Cause.DAMAGED, str(error))
     if is_disk_full(error):
         log_error("disk-full", error)
         return ProblemResponse(
             Cause.DISK_FULL,
             "The linkage unit's disk is full. Nothing was lost: tell its operator, and try again when there is room.",
         )
-    if isinstance(error, OperationalError | PoolTimeoutError | OSError):
+    if is_away(error) or isinstance(error, OSError):
         log_error("storage-unavailable", error)
         return ProblemResponse(
             Cause.UNAVAILABLE,

@@ -3,19 +3,19 @@
 import os
 import signal
 import socket
-import ssl
 from collections.abc import Callable
 from ipaddress import ip_address
 
 import uvicorn
 
 from linkage_unit.api import create_app
+from linkage_unit.api.tls import server_context
 from linkage_unit.jobs.worker import Worker
 from linkage_unit.logs import log
 from linkage_unit.service import Unit
 from linkage_unit.settings import RELEASE, Settings
 from linkage_unit.store import Store
-from protocol.errors import InputError
+from protocol.errors import InputError, PivotlinkError
 
 # Together they stay under the ten seconds that Docker allows between SIGTERM and SIGKILL.
 _REQUEST_DRAIN_SECONDS = 5
@@ -24,14 +24,19 @@ _KEEP_ALIVE_SECONDS = 30  # longer than an owner's pause between two polls, so t
 
 
 def serve(
-    settings: Settings, store: Store, *, on_listening: Callable[[], None], on_exposed: Callable[[], None]
+    settings: Settings,
+    store: Store,
+    *,
+    on_listening: Callable[[], None],
+    on_exposed: Callable[[], None],
+    ask_tls_passphrase: Callable[[], str | None],
 ) -> None:
-    """Answers requests and matches until SIGINT or SIGTERM.
+    """Answers requests and matches until SIGINT or SIGTERM. If the kernels will not compile, it stops and raises that.
 
     `on_listening` is called once the port is bound, and `on_exposed` if other machines can reach it without TLS.
     """
     worker = Worker(store, settings)
-    server = uvicorn.Server(_configure(Unit(settings, store, worker)))
+    server = uvicorn.Server(_configure(Unit(settings, store, worker), ask_tls_passphrase))
     with _listen(settings.host, settings.port) as listener:
         for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises the signal again once it has drained
             signal.signal(number, server.handle_exit)
@@ -41,16 +46,20 @@ def serve(
         log("listening", url=url, data_dir=store.folder.root.resolve(), release=RELEASE)
         if not settings.tls_cert and not ip_address(listener.getsockname()[0]).is_loopback:
             on_exposed()
-        worker.start()
+        worker.start(on_fault=lambda: setattr(server, "should_exit", True))
         server.run([listener])
     idle = worker.stop(_JOB_DRAIN_SECONDS)
     log("stopped")
+    if worker.fault:  # no owner's data has been near the compiler, so its words can be repeated
+        reason = f"{type(worker.fault).__name__}: {worker.fault}".strip().partition("\n")[0].rstrip(".")
+        raise PivotlinkError(f"The kernels cannot be compiled ({reason}).", code="no-kernels", reason=reason)
     if not idle:  # nothing can interrupt the compiler or a kernel, and an orderly exit would wait for them
         os._exit(0)
 
 
-def _configure(unit: Unit) -> uvicorn.Config:
+def _configure(unit: Unit, ask_tls_passphrase: Callable[[], str | None]) -> uvicorn.Config:
     settings = unit.settings
+    tls = server_context(settings.tls_cert, settings.tls_key, ask_tls_passphrase) if settings.tls_cert else None
     config = uvicorn.Config(
         create_app(unit),
         lifespan="off",
@@ -60,18 +69,9 @@ def _configure(unit: Unit) -> uvicorn.Config:
         server_header=False,
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=_REQUEST_DRAIN_SECONDS,
-        ssl_certfile=settings.tls_cert,
-        ssl_keyfile=settings.tls_key,
+        ssl_context_factory=(lambda *_: tls) if tls else None,
     )
-    try:
-        config.load()
-    except ssl.SSLError:
-        raise InputError(
-            "The TLS certificate or its key cannot be used.",
-            code="unusable-tls-files",
-            certificate=settings.tls_cert,
-            key=settings.tls_key,
-        ) from None
+    config.load()
     return config
 
 

@@ -20,6 +20,8 @@ app.command()(serve)
 app.add_typer(admin.keys, name="keys")
 app.command()(admin.projects)
 app.command()(admin.audit)
+app.command()(admin.verify)
+app.command()(admin.delete)
 
 
 def main() -> None:

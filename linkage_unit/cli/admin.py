@@ -1,14 +1,17 @@
-"""`linkage-unit keys`, `projects` and `audit`. They work on the store, whether or not a server is running."""
+"""`linkage-unit keys`, `projects`, `audit`, `verify` and `delete`. They work whether or not a server is running."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
 
+from linkage_unit.cli.advice import REMEDIES
 from linkage_unit.cli.options import with_settings
-from linkage_unit.service import api_keys, oversight, v1
+from linkage_unit.service import api_keys, oversight, v1, verification
+from linkage_unit.service.verification import Condition
 from linkage_unit.settings import Settings
 from linkage_unit.store import open_store
 from linkage_unit.store.models import Party, Project
@@ -66,6 +69,33 @@ def audit(
         for entry in oversight.audit_trail(store, subject):
             line = {"time": _time(entry.at), "actor": entry.actor, "action": entry.action, "subject": entry.subject}
             typer.echo(json.dumps(line))
+
+
+@_with_store_settings
+def verify(settings: Settings) -> None:
+    """Check the database, and every file against its checksum. It lists any damage, and then exits with 1."""
+    counts: Counter[Condition] = Counter()
+    with open_store(settings.data_dir, settings.database_url, create=False) as store:
+        for found in verification.verify(store):
+            counts[found.condition] += 1
+            if found.condition in (Condition.DAMAGED, Condition.MISSING):
+                what = found.path or f"A record of project {found.project_id} in the database"
+                typer.echo(f"{what} is {found.condition}. {REMEDIES[found.kind]}")
+    faults = counts[Condition.DAMAGED] + counts[Condition.MISSING]
+    summary = f"Sound files: {counts[Condition.SOUND]:,}. Damaged or missing: {faults:,}."
+    if unchecked := counts[Condition.UNCHECKED]:
+        summary += f" Results of release 1, of which only the length can be checked: {unchecked:,}."
+    typer.echo(summary, err=True)
+    if faults:
+        raise typer.Exit(1)
+
+
+@_with_store_settings
+def delete(settings: Settings, project: Annotated[str, typer.Argument(help="The project's ID.")]) -> None:
+    """Delete a project or a study for all its owners, with its filters and results. This cannot be undone."""
+    with open_store(settings.data_dir, settings.database_url, create=False) as store:
+        oversight.delete(store, project)
+    typer.echo(f"The project {project} is deleted.", err=True)
 
 
 def _describe(project: Project) -> list[str]:

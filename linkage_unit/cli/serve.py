@@ -3,7 +3,9 @@
 import logging
 import os
 import re
+import sys
 from dataclasses import replace
+from getpass import getpass
 from importlib.util import find_spec
 
 import typer
@@ -29,13 +31,23 @@ def serve(settings: Settings) -> None:
         raise InputError("--tls-key needs --tls-cert.", code="tls-key-alone")
     with open_store(settings.data_dir, settings.database_url) as store:
         server.serve(
-            settings, store, on_listening=lambda: _show_first_key(settings, store), on_exposed=_warn_of_plain_http
+            settings,
+            store,
+            on_listening=lambda: _show_first_key(settings, store),
+            on_exposed=_warn_of_plain_http,
+            ask_tls_passphrase=_tls_passphrase,
         )
 
 
 def _warn_of_plain_http() -> None:
     advice = "Tokens and filters would cross the network in the clear. Use --tls-cert, or a proxy with TLS."
     log("plain-http", logging.WARNING, advice=advice)
+
+
+def _tls_passphrase() -> str | None:
+    if given := os.environ.get("PIVOTLINK_TLS_PASSPHRASE"):
+        return given
+    return getpass("The passphrase of the TLS key: ") if sys.stdin and sys.stdin.isatty() else None
 
 
 def _preset_key() -> str | None:

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from linkage_unit.store import Store
 from linkage_unit.store.database import lock_project
 from linkage_unit.store.folder import DataFolder
 from linkage_unit.store.generations import Generation
-from linkage_unit.store.models import Project, Submission
+from linkage_unit.store.models import Project, StoredChunk, StoredList, Submission
 from linkage_unit.store.people import Changes
 from linkage_unit.store.states import PartyState, SubmissionState, Verdict
 
@@ -22,12 +23,21 @@ def spent_submissions(project: Project) -> list[Submission]:
     return run.submissions if run.verdict is Verdict.DONE or not project.agreed.standing else []
 
 
+def unspent_parts(session: Session, project: Project) -> Iterator[StoredChunk | StoredList]:
+    """The chunks and withdrawal lists whose files a run still needs."""
+    spent = spent_submissions(project)
+    for party in project.remaining:
+        for submission in party.submissions:
+            if submission.state is not SubmissionState.ERASED and submission not in spent:
+                yield from Changes.of(session, submission).parts
+
+
 def tidy(session: Session, folder: DataFolder, project: Project) -> None:
     """Removes every file that a study no longer needs.
 
     Call it under the project's lock, and before changing any row: a removal cannot be rolled back with the transaction.
     """
-    folder.keep_only(project.id, list(_needed(session, folder, project)))
+    folder.keep_only(project.id, list(_needed(session, folder, project)), lambda: session.execute(select(1)))
 
 
 def finish_leaving(store: Store, project_id: str) -> None:
@@ -41,7 +51,7 @@ def finish_leaving(store: Store, project_id: str) -> None:
 
 
 def _needed(session: Session, folder: DataFolder, project: Project) -> Iterator[Path]:
-    run, spent = project.latest_run, spent_submissions(project)
+    run = project.latest_run
     if run and not run.ended and run.verdict is Verdict.PENDING:
         yield folder.checkpoint_folder(run)
         yield Generation.of(folder, run, run.lease).path
@@ -52,6 +62,4 @@ def _needed(session: Session, folder: DataFolder, project: Project) -> Iterator[
     for party in project.remaining:
         if kept := Generation.holding(folder, party):
             yield kept.people_file(party.position)
-        for submission in party.submissions:
-            if submission.state is not SubmissionState.ERASED and submission not in spent:
-                yield from map(folder.path_of, Changes.of(session, submission).parts)
+    yield from map(folder.path_of, unspent_parts(session, project))

@@ -1,6 +1,7 @@
 """Forgetting: projects past their time, and files of a project or a party that a crash left half deleted."""
 
 import time
+from contextlib import suppress
 
 from sqlalchemy import select
 
@@ -8,6 +9,7 @@ from linkage_unit.jobs.erasure import finish_leaving
 from linkage_unit.logs import log
 from linkage_unit.settings import DAY, Settings
 from linkage_unit.store import Store
+from linkage_unit.store.damage import DamagedError
 from linkage_unit.store.database import audit, delete_project, lock_project
 from linkage_unit.store.models import Party, Project
 from linkage_unit.store.states import PartyState, ProjectState, RunState
@@ -31,22 +33,30 @@ def sweep(store: Store) -> None:
     with store.database.read() as session:
         overdue = list(session.scalars(select(Project.id).where(Project.expires_at <= time.time())))
     for project_id in overdue:
-        with store.database.write() as session:
-            project = lock_project(session, project_id)
-            if project is None or not project.expired:
-                continue
-            delete_project(session, project_id)
-            audit(session, "server", "project-expired", project_id)
-        log("project-expired", project=project_id)
+        with suppress(DamagedError):  # the damage may be what made it look overdue
+            _expire(store, project_id)
 
     # A project's row is older than its folder, so listing the folders first never mistakes a new one for a leftover.
     folders = set(store.folder.project_ids())
     with store.database.read() as session:
         folders.difference_update(session.scalars(select(Project.id)))
+    if folders:
+        store.database.require_sound(Project.__tablename__)  # a damaged index would hide a project that lives
     for project_id in folders:
         store.folder.remove_project(project_id)
 
     with store.database.read() as session:
         untidy = set(session.scalars(select(Party.project_id).filter_by(state=PartyState.LEAVING)))
     for project_id in untidy:
-        finish_leaving(store, project_id)
+        with suppress(DamagedError):
+            finish_leaving(store, project_id)
+
+
+def _expire(store: Store, project_id: str) -> None:
+    with store.database.write() as session:
+        project = lock_project(session, project_id)
+        if project is None or not project.expired:
+            return
+        delete_project(session, project_id)
+        audit(session, "server", "project-expired", project_id)
+    log("project-expired", project=project_id)

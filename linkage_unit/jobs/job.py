@@ -1,5 +1,6 @@
 """One attempt at a run: from chunks on disk to each party's sorted pairs or, in a study, its keys."""
 
+import logging
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -9,18 +10,21 @@ from numpy.typing import NDArray
 
 from linkage_unit.jobs.leases import Lease
 from linkage_unit.jobs.study import run_study
-from linkage_unit.logs import log
+from linkage_unit.logs import log, log_error
 from linkage_unit.settings import Settings
 from linkage_unit.store import Store
+from linkage_unit.store.damage import DamagedError
 from linkage_unit.store.database import chunks_of
 from linkage_unit.store.disk import require_room
-from linkage_unit.store.folder import DamagedUploadError
 from linkage_unit.store.models import Submission
-from protocol.messages import Outcome
 from protocol.terms import Delivery
 from protocol.wire import REF_BYTES, is_first_variant
 
 _PAIRS_PER_BLOCK = 2**18  # 8 MiB of a result in memory at a time
+_NOT_COMPILED = "The linkage unit cannot compile the code that this matching needs."
+_START_AGAIN = "Tell its operator, and start a new project."
+_RESTORE = "Ask its operator to restore it from a backup, and then seal another submission."
+_MEND = "Ask its operator to mend that, and then seal another submission."
 
 
 class InterruptedJobError(Exception):
@@ -68,7 +72,7 @@ class Job:
 
     def perform(self) -> None:
         """Matches, unless an earlier attempt has reached a verdict, and then ends the run."""
-        from linkage_unit.matching import TooManyPairsError  # the compiler loads in the background
+        from linkage_unit.matching import CompileError, TooManyPairsError  # the compiler loads in the background
 
         if not self.lease.decided:
             log("job-started", project=self.lease.project_id, lease=self.lease.number)
@@ -77,14 +81,24 @@ class Job:
                 if self.lease.terms.result is Delivery.KEYS:
                     run_study(self._store, self.lease, self._conditions())
                 else:
-                    self.lease.succeed(self._match())
-            except (TooManyPairsError, DamagedUploadError) as error:
+                    self._match()
+            except TooManyPairsError as error:
                 self.lease.fail(str(error))
+            except DamagedError as error:
+                self.lease.fail(f"{error} {_RESTORE if self.lease.terms.standing else _START_AGAIN}")
+                log_error("damage-found", error, project=self.lease.project_id, path=error.facts.get("path"))
+            except CompileError as error:
+                self.lease.fail(f"{_NOT_COMPILED} {_MEND if self.lease.terms.standing else _START_AGAIN}")
+                log_error("kernels-failed", error, project=self.lease.project_id)
         self.lease.conclude()
 
     def load(self, name: str) -> NDArray[Any] | None:
-        """The checkpoint of that name, if an attempt at this run has saved it."""
-        return self._store.folder.load_checkpoint(self.lease.run, name)
+        """The checkpoint of that name, if an attempt at this run has saved it. A damaged one is made again."""
+        try:
+            return self._store.folder.load_checkpoint(self.lease.run, name)
+        except DamagedError as error:
+            log("checkpoint-damaged", logging.WARNING, project=self.lease.project_id, path=error.facts["path"])
+            return None
 
     def save(self, name: str, array: NDArray[Any]) -> None:
         """Keeps a checkpoint, if the lease is still held. A new one counts as progress."""
@@ -109,7 +123,7 @@ class Job:
             "runner": runner,
         }
 
-    def _match(self) -> Outcome:
+    def _match(self) -> None:
         from linkage_unit.matching import link
 
         left, right = map(self._gather, self.lease.submissions)
@@ -120,11 +134,13 @@ class Job:
         )
         sides = [_Linked.of(left.refs, links.left), _Linked.of(right.refs, links.right)]
         del left, right  # which frees the filters' files
+        lease, results = self.lease, {}
         for submission, own, partners in zip(self.lease.submissions, sides, sides[::-1], strict=True):
             self._report(0)
             blocks = _sorted_pairs(own, partners, links.sure)
-            self._store.folder.write_pairs(self.lease.run, submission.position, self.lease.number, blocks)
-        return links.outcome
+            sums = self._store.folder.write_pairs(lease.run, submission.position, lease.number, blocks)
+            results[submission.position] = sums
+        lease.succeed(links.outcome, results)
 
     def _report(self, share: float) -> None:
         self.lease.progress = max(self.lease.progress, share)

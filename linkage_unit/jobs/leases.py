@@ -1,7 +1,7 @@
 """Who works on a run. Clocks decide only when a run may change hands; the lease's number decides who may write."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
 
@@ -15,10 +15,12 @@ from linkage_unit.jobs.scheduling import queue_run_if_due
 from linkage_unit.logs import log
 from linkage_unit.settings import Settings
 from linkage_unit.store import Store
-from linkage_unit.store.database import audit, erase, lock_project
+from linkage_unit.store.damage import DamagedError
+from linkage_unit.store.database import WITH_ALL_ROWS, audit, erase, lock_project
 from linkage_unit.store.generations import Generation
 from linkage_unit.store.models import Project, Run
 from linkage_unit.store.states import ProjectState, RunState, Verdict
+from linkage_unit.store.sums import Sums
 from protocol.messages import Outcome
 from protocol.studies import StudyOutcome
 from protocol.terms import Delivery
@@ -84,13 +86,18 @@ class Lease:
                 run.attempts = max(run.attempts - 1, 0)
             audit(session, "server", "job-crashed" if crashed else "job-paused", run.project_id)
 
-    def succeed(self, outcome: Outcome | StudyOutcome, people: Mapping[int, int] | None = None) -> None:
+    def succeed(
+        self, outcome: Outcome | StudyOutcome, results: Mapping[int, Sums] = {}, people: Mapping[int, int] = {}
+    ) -> None:
         """Records that the files of this lease are the run's. The parties see nothing until `conclude`.
 
-        `people` has, by position, the new size of each party of a study whose people the run has changed.
+        By position, `results` has the sums of each party's result, and `people` the new size of each party of a study
+        whose people the run has changed.
         """
         with self._held() as (_, project, run):
-            for position, count in (people or {}).items():
+            for position, sums in results.items():
+                project.parties[position].result = sums.model_dump_json()
+            for position, count in people.items():
                 project.parties[position].people = count
                 project.parties[position].generation = self.generation.name if self.terms.standing else None
             run.verdict = Verdict.DONE
@@ -146,12 +153,8 @@ def claimable(store: Store, settings: Settings, held: Mapping[str, float] = {}) 
     `held` has the weight of each of the server's jobs, by project. A job that has lost its lease counts too.
     """
     with store.database.read() as session:
-        admitted = (
-            project.id
-            for project, run in session.execute(_due()).all()
-            if project.id not in held
-            and (not held or is_admitted(weight_of(session, project, run), run, held.values(), settings))
-        )
+        due = session.scalars(_due().with_only_columns(Project.id)).all()
+        admitted = (one for one in due if one not in held and _may_take(session, one, held.values(), settings))
         return list(islice(admitted, _CHOICES))
 
 
@@ -183,6 +186,16 @@ def claim(store: Store, settings: Settings, held: Mapping[str, float] = {}) -> L
         run.state = RunState.MATCHING
         run.claimable_at = time.time() + settings.lease_seconds
         return Lease(store, settings, project, run, weight)
+
+
+def _may_take(session: Session, project_id: str, held: Collection[float], settings: Settings) -> bool:
+    """A project with a damaged row must not hold up the others. Its owners are told when they ask."""
+    try:
+        project = session.get_one(Project, project_id, options=WITH_ALL_ROWS)
+    except (DamagedError, LookupError):  # the second is SQLAlchemy's, for a damaged state
+        return False
+    run = next(run for run in project.runs if not run.ended)
+    return not held or is_admitted(weight_of(session, project, run), run, held, settings)
 
 
 def _due() -> Select[Project, Run]:

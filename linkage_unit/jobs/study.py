@@ -37,8 +37,10 @@ def run_study(store: Store, lease: Lease, conditions: dict[str, Any]) -> None:
 
     earlier = Generation.of(store.folder, lease.last_good_run).read_memory() if lease.last_good_run else None
     clustering = cluster(holdings, terms, earlier, **conditions)
-    for party, holding in zip(lease.parties, holdings, strict=True):
-        written.write_keys(party.position, holding.refs, clustering.keys[party.name])
+    results = {
+        party.position: written.write_keys(party.position, holding.refs, clustering.keys[party.name])
+        for party, holding in zip(lease.parties, holdings, strict=True)
+    }
     if terms.standing:
         written.write_memory(clustering.memory)
-    lease.succeed(clustering.outcome, changed)
+    lease.succeed(clustering.outcome, results, changed)

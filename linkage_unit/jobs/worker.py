@@ -7,8 +7,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from sqlalchemy.exc import OperationalError
-
 from linkage_unit.jobs.admission import POLL_SECONDS
 from linkage_unit.jobs.expiry import sweep
 from linkage_unit.jobs.job import InterruptedJobError, Job
@@ -17,6 +15,7 @@ from linkage_unit.jobs.turns import Turns
 from linkage_unit.logs import log, log_error
 from linkage_unit.settings import Settings
 from linkage_unit.store import Store
+from linkage_unit.store.database import is_away
 from linkage_unit.store.disk import is_disk_full
 
 _SWEEP_SECONDS = 2  # an expired project is refused at once, and this is how long its files may outlast that
@@ -45,14 +44,20 @@ class Worker:
         self._stopping = threading.Event()
         self._wake = threading.Event()
         self._matchers: list[threading.Thread] = []
+        self._on_fault: Callable[[], None] = lambda: None
+        self.fault: Exception | None = None
 
     @property
     def compiled(self) -> bool:
         """Whether the kernels are ready. No run is claimed before then."""
         return self._compiled.is_set()
 
-    def start(self) -> None:
-        """Starts the threads, and returns at once."""
+    def start(self, on_fault: Callable[[], None] = lambda: None) -> None:
+        """Starts the threads, and returns at once.
+
+        If the kernels will not compile, the threads end, `fault` says why, and `on_fault` is called.
+        """
+        self._on_fault = on_fault
         heartbeat = min(self._settings.lease_seconds / _HEARTBEATS_PER_LEASE, _LONGEST_HEARTBEAT_SECONDS)
         for seat in self._seats:
             self._matchers.append(self._repeat(partial(self._match, seat), 0))
@@ -109,15 +114,25 @@ class Worker:
     def _wait_for_work(self) -> None:
         while not self._stopping.is_set():
             if not self.compiled:
-                from linkage_unit.matching import warm_up
-
-                warm_up()
-                self._compiled.set()
-                log("kernels-compiled")
+                self._compile()
             elif claimable(self._store, self._settings, self._held()):
                 return
             elif self._wake.wait(POLL_SECONDS):
                 self._wake.clear()
+
+    def _compile(self) -> None:
+        try:
+            from linkage_unit.matching import warm_up
+
+            warm_up()
+        except Exception as error:  # trying again would fail again, while owners waited
+            log_error("kernels-failed", error)
+            self.fault = error
+            self._turns.interrupt(self._stopping)
+            self._on_fault()
+        else:
+            self._compiled.set()
+            log("kernels-compiled")
 
     def _run(self, seat: _Seat, lease: Lease) -> None:
         seat.job = Job(self._store, self._settings, lease, partial(self._turns.pause, seat))
@@ -146,7 +161,7 @@ class Worker:
                 log_error("disk-full", error, project=lease.project_id)
             else:
                 # Handing back comes first: if the project was deleted under the job, this is no crash to report.
-                lease.hand_back(crashed=not isinstance(error, OperationalError), delay=_RETRY_SECONDS)
+                lease.hand_back(crashed=not is_away(error), delay=_RETRY_SECONDS)
                 log_error("job-crashed", error, project=lease.project_id)
 
     def _heartbeat(self, seat: _Seat) -> None:

@@ -22,8 +22,8 @@ def identify_key(store: Store, preset: str | None, key: str) -> str:
     if preset and is_token_of(key, digest(preset)):
         return _PRESET
     with store.database.read() as session:
-        if name := session.scalar(select(ApiKey.name).filter_by(digest=digest(key), revoked_at=None)):
-            return name
+        if found := session.scalar(select(ApiKey).filter_by(digest=digest(key), revoked_at=None)):
+            return found.name
     raise RefusedError(Cause.WRONG_API_KEY, "The API key is wrong or revoked. Ask the linkage unit's operator for one.")
 
 

@@ -6,7 +6,6 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from linkage_unit.service import Unit
-from linkage_unit.store.folder import DamagedUploadError
 from linkage_unit.store.models import Party, StoredChunk, Submission
 from linkage_unit.store.people import Changes, count_people
 from protocol.errors import Cause, RefusedError
@@ -63,12 +62,7 @@ def require_room_for_people(unit: Unit, terms: Terms, party: Party, changes: Seq
     sent = sum(chunk.records for change in changes for chunk in change.chunks)
     if not terms.standing or not changes[-1].chunks or party.people + sent <= most:
         return  # so the refs are read only near the limit
-    try:
-        people = count_people(unit.store.folder, party, changes)
-    except FileNotFoundError:
-        raise RefusedError(Cause.UNAVAILABLE, "A run was ending just then. Seal the submission again.") from None
-    except DamagedUploadError as error:
-        raise RefusedError(Cause.INTERNAL_ERROR, str(error)) from None
+    people = count_people(unit.store.folder, party, changes)
     if people > most:
         raise RefusedError(
             Cause.TOO_MANY_RECORDS,

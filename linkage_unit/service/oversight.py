@@ -1,16 +1,17 @@
-"""What the operator may see: states, sizes and the audit trail."""
+"""What the operator may see: states, sizes and the audit trail. And the operator's way to end a project."""
 
 from collections import Counter
 from collections.abc import Iterator
 
 from sqlalchemy import select
-from sqlalchemy.orm import selectinload
 
 from linkage_unit.service import Unit, v1
 from linkage_unit.store import Store
+from linkage_unit.store.database import WITH_ALL_ROWS, audit, delete_project
 from linkage_unit.store.disk import require_room
+from linkage_unit.store.folder import PROJECT_ID
 from linkage_unit.store.models import AuditEntry, Installation, Project, Run
-from protocol.errors import Cause, RefusedError
+from protocol.errors import Cause, InputError, RefusedError
 from protocol.messages import State
 
 _ENTRIES_PER_READ = 1_000  # few enough that a read keeps SQLite's writers waiting only for milliseconds
@@ -18,7 +19,7 @@ _ENTRIES_PER_READ = 1_000  # few enough that a read keeps SQLite's writers waiti
 
 def list_projects(store: Store) -> list[Project]:
     """Every project with its parties, submissions and runs, oldest first."""
-    query = select(Project).options(selectinload(Project.parties), selectinload(Project.runs))
+    query = select(Project).options(*WITH_ALL_ROWS)
     with store.database.read() as session:
         return list(session.scalars(query.order_by(Project.created_at)))
 
@@ -45,6 +46,16 @@ def audit_trail(store: Store, subject: str | None) -> Iterator[AuditEntry]:
             return
         yield from entries
         last = entries[-1].id
+
+
+def delete(store: Store, project_id: str) -> None:
+    """Deletes a project for all its parties. It loads no row, so it works where those are damaged."""
+    with store.database.write() as session:
+        if not (PROJECT_ID.fullmatch(project_id) and session.scalar(select(Project.id).filter_by(id=project_id))):
+            raise InputError("No project has that ID.", code="no-such-project")
+        delete_project(session, project_id)
+        audit(session, "operator", "project-deleted", project_id)
+    store.folder.remove_project(project_id)
 
 
 def require_ready(unit: Unit) -> None:

@@ -12,11 +12,11 @@ from linkage_unit.service.access import (
     digest,
     is_token_of,
     new_token,
-    no_access,
     reading,
     require_result,
 )
 from linkage_unit.settings import DAY
+from linkage_unit.store.damage import DamagedError
 from linkage_unit.store.database import audit, delete_project
 from linkage_unit.store.folder import new_project_id
 from linkage_unit.store.models import Party, Project, Submission
@@ -134,16 +134,16 @@ def packed_pairs(unit: Unit, caller: Caller, offset: int, limit: int) -> tuple[P
                 Cause.OUT_OF_ORDER,
                 f"There are no pairs yet: the project is {v1.state_of(project)}. Wait until it is done.",
             )
-        first_time = not project.parties[caller.position].downloaded
-    if first_time:
-        with changing(unit.store, caller.project_id) as (session, project):
-            party = project.parties[caller.position]
-            party.downloaded = True
-            audit(session, party.name, "pairs-downloaded", project.id)
+        party = project.parties[caller.position]
     try:
-        packed, more = unit.store.folder.read_pairs(run, caller.position, offset, limit, graded=caller.terms.grades)
-    except FileNotFoundError:  # deleted since
-        raise no_access() from None
+        packed, more = unit.store.folder.read_pairs(run, party, offset, limit, graded=caller.terms.grades)
+    except DamagedError:
+        with reading(unit.store, caller.project_id):  # which refuses, if the project has been deleted since
+            raise
+    if not party.downloaded:
+        with changing(unit.store, caller.project_id) as (session, project):
+            caller.seat(project).downloaded = True
+            audit(session, party.name, "pairs-downloaded", project.id)
     return PackedPairs(packed, caller.terms.grades), more
 
 

@@ -9,15 +9,16 @@ from linkage_unit.service import Unit, v1
 from linkage_unit.service.access import Caller, changing, reading
 from linkage_unit.service.limits import submissions_left
 from linkage_unit.service.projects import advance, require_not_failed
+from linkage_unit.store.damage import DamagedError
 from linkage_unit.store.database import audit, delete_project, erase
-from linkage_unit.store.folder import DamagedUploadError
 from linkage_unit.store.generations import Generation
 from linkage_unit.store.models import Party, Project, Run
 from linkage_unit.store.people import Changes
 from linkage_unit.store.states import PartyState, ProjectState, RunState, SubmissionState
 from protocol.errors import Cause, RefusedError
-from protocol.studies import OpenSubmission, StudyOutcome, StudyState, StudyStatus
+from protocol.studies import KEY_BYTES, OpenSubmission, StudyOutcome, StudyState, StudyStatus
 from protocol.terms import Origin
+from protocol.wire import REF_BYTES
 
 
 def status(unit: Unit, caller: Caller) -> StudyStatus:
@@ -26,6 +27,7 @@ def status(unit: Unit, caller: Caller) -> StudyStatus:
         party, served = caller.seat(project), _served(project)
         shown = _shown(project, party)
         erased = sum(submission.state is SubmissionState.ERASED for submission in party.submissions)
+        sums = party.result_sums if served and served is project.last_good_run else None
         return StudyStatus(
             project_id=project.id,
             party=party.name,
@@ -40,6 +42,7 @@ def status(unit: Unit, caller: Caller) -> StudyStatus:
             run=served.number if served else 0,
             progress=v1.progress_of(shown),
             outcome=StudyOutcome.model_validate_json(served.outcome) if served and served.outcome else None,
+            result=sums.shown(REF_BYTES + KEY_BYTES) if sums else None,
             failure=project.failure or v1.failure_of(shown),
             expires_at=v1.moment(project.expires_at),
         )
@@ -64,10 +67,14 @@ def keys(unit: Unit, caller: Caller, offset: int, limit: int, wanted: int | None
     stop = min(offset + limit, party.people)
     try:
         page = Generation.of(unit.store.folder, run).read_keys(party.position, offset, stop)
-    except FileNotFoundError:
-        raise replacing from None
-    except DamagedUploadError as error:
-        raise RefusedError(Cause.INTERNAL_ERROR, str(error)) from None
+    except DamagedError as error:
+        with reading(unit.store, caller.project_id) as (_, project):
+            caller.seat(project)  # which refuses a party that has left since
+            if (good := project.last_good_run) and good.number != run.number:
+                raise replacing from None
+        if caller.terms.standing:
+            error.advice = "Tell its operator. The study's next run replaces it, and so does a copy from a backup."
+        raise
     if not party.downloaded:
         with changing(unit.store, caller.project_id) as (session, project):
             caller.seat(project).downloaded = True
@@ -98,7 +105,7 @@ def leave(unit: Unit, caller: Caller) -> None:
 
 def _vacate(session: Session, party: Party) -> None:
     party.state = PartyState.LEAVING
-    party.token_digest = party.join_digest = party.generation = None
+    party.token_digest = party.join_digest = party.generation = party.result = None
     party.key_share = party.confirmation = None
     party.inviter_key_share = party.inviter_confirmation = party.wrapped_key = None
     party.people = 0

@@ -3,6 +3,10 @@
 `serial` is the submission's own number. `/v1` has only the first, and its messages call that an upload.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
 from sqlalchemy.orm import Session
 
 from linkage_unit.jobs.expiry import set_expiry
@@ -11,6 +15,7 @@ from linkage_unit.service import Unit, limits
 from linkage_unit.service.access import Caller, changing, reading
 from linkage_unit.service.projects import require_not_failed
 from linkage_unit.service.repeats import compare_all, compare_on_arrival, prefix_range
+from linkage_unit.store.damage import DamagedError
 from linkage_unit.store.database import audit, delete_parts
 from linkage_unit.store.folder import chunk_content, digest_of, has_digest
 from linkage_unit.store.models import Party, Project, StoredChunk, StoredList, Submission
@@ -49,12 +54,14 @@ def put_chunk(unit: Unit, caller: Caller, number: int, chunk: Chunk, serial: int
         key = {**submission.chunk_key, "number": number}
         new = StoredChunk(**key, records=len(chunk), digest=digest, low=low, high=high)
         if _has_arrived(session, caller, project, submission, new, content):
+            _mend(unit, submission, new, content)
             return
         limits.require_submission_left(party, caller.terms)
         limits.require_room_for_chunk(
             session, submission, len(refs), len(chunk), caller.terms, unit.settings.max_records
         )
-        new.compared = compare_on_arrival(session, unit.store.folder, submission, new, refs)
+        with _advising_on(unit, submission):
+            new.compared = compare_on_arrival(session, unit.store.folder, submission, new, refs)
         unit.store.folder.write_chunk(new, content)
         session.add(new)
         if not submission.records:
@@ -72,7 +79,9 @@ def put_withdrawals(unit: Unit, caller: Caller, number: int, message: Withdrawal
     with changing(unit.store, caller.project_id) as (session, project):
         submission = _addressed(caller, caller.seat(project), serial)
         new = StoredList(**submission.chunk_key, number=number, digest=digest_of(content))
-        if not _has_arrived(session, caller, project, submission, new, content):
+        if _has_arrived(session, caller, project, submission, new, content):
+            _mend(unit, submission, new, content)
+        else:
             limits.require_room_for_list(submission, len(message.refs), unit.settings.max_records)
             unit.store.folder.write_chunk(new, content)
             session.add(new)
@@ -109,10 +118,19 @@ def seal(unit: Unit, caller: Caller, counts: Seal | SubmissionSeal, serial: int 
         raise RefusedError(Cause.INVALID, "A seal has a histogram if it closes an upload of match keys, and only then.")
     changed = RefusedError(Cause.CONFLICT, "The upload changed while it was being sealed. Seal it again.")
     try:  # these can take seconds, so they hold no lock
-        compare_all(unit.store.folder, changes.chunks)
-        limits.require_room_for_people(unit, caller.terms, party, [*earlier, changes])
-    except FileNotFoundError:
-        raise changed from None
+        with _advising_on(unit, submission):
+            compare_all(unit.store.folder, changes.chunks)
+            limits.require_room_for_people(unit, caller.terms, party, [*earlier, changes])
+    except DamagedError:  # unless the file has rightly been erased meanwhile
+        with reading(unit.store, caller.project_id) as (session, project):
+            if Changes.of(session, submission).digests != changes.digests:
+                raise changed from None
+            now = caller.seat(project)
+            if (now.generation, len(now.pending)) != (party.generation, len(party.pending)):
+                raise RefusedError(
+                    Cause.UNAVAILABLE, "A run was ending just then. Seal the submission again."
+                ) from None
+        raise
 
     with changing(unit.store, caller.project_id) as (session, project):
         party = caller.seat(project)
@@ -127,6 +145,28 @@ def seal(unit: Unit, caller: Caller, counts: Seal | SubmissionSeal, serial: int 
         set_expiry(project, unit.settings)
         queue_run_if_due(project)
     unit.worker.wake()
+
+
+def _mend(unit: Unit, submission: Submission, part: StoredChunk | StoredList, content: bytes) -> None:
+    """A part that comes again before the seal replaces a damaged file."""
+    if not submission.sealed:
+        try:
+            unit.store.folder.read_part(part)
+        except DamagedError:
+            unit.store.folder.write_chunk(part, content)
+
+
+@contextmanager
+def _advising_on(unit: Unit, submission: Submission) -> Iterator[None]:
+    """The owner can mend damage to its open submission by itself."""
+    try:
+        yield
+    except DamagedError as error:
+        path = error.facts.get("path")
+        if isinstance(path, Path) and path.parent == unit.store.folder.folder_of(submission):
+            kind = "chunk" if path.suffix == ".chunk" else "list"
+            error.advice = f"Send {kind} {path.stem} again, or discard the upload and send it all again."
+        raise
 
 
 def _close(session: Session, caller: Caller, party: Party, changes: Changes) -> None:

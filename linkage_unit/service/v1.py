@@ -13,6 +13,7 @@ from sqlalchemy.orm import Session
 from linkage_unit.store.models import Party, Project, Run, StoredChunk, Submission
 from linkage_unit.store.states import ProjectState, RunState, Verdict
 from protocol.messages import Outcome, Role, State, Status, Upload
+from protocol.pairs import PAIR_BYTES
 from protocol.terms import Terms
 
 ROLES = (Role.INVITER, Role.JOINER)  # by position
@@ -44,6 +45,7 @@ def partner_of(project: Project, position: int) -> Party:
 def status_of(session: Session, project: Project, position: int, terms: Terms) -> Status:
     """All that the party at `position` may know of the project. Of its partner, that is only whether it has sealed."""
     run = project.latest_run
+    sums = project.parties[position].result_sums if run and run.state is RunState.DONE else None
     return Status(
         project_id=project.id,
         role=ROLES[position],
@@ -53,6 +55,7 @@ def status_of(session: Session, project: Project, position: int, terms: Terms) -
         partner_sealed=partner_of(project, position).latest_submission.sealed,
         progress=progress_of(run),
         outcome=Outcome.model_validate_json(run.outcome) if run and run.ended and run.outcome else None,
+        result=sums.shown(PAIR_BYTES + terms.grades) if sums else None,
         failure=failure_of(run),
         expires_at=moment(project.expires_at),
     )

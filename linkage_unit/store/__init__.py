@@ -42,6 +42,8 @@ def open_store(data_dir: Path, database_url: str | None, *, create: bool = True)
     """
     label_path = data_dir / "pivotlink.json"
     label = _read_label(label_path)
+    if label is None and DataFolder(data_dir).project_ids():
+        raise InputError(f"{label_path} is missing.", code="damaged-folder-label", path=label_path)
     if label is None and not create:
         raise InputError(
             f"{data_dir} is not the data folder of a linkage unit.", code="not-a-data-folder", path=data_dir
@@ -52,9 +54,10 @@ def open_store(data_dir: Path, database_url: str | None, *, create: bool = True)
         data_dir.chmod(0o700)
     store = Store(database, DataFolder(data_dir))
     try:
+        database.require_sound()
         with database.write(exclusive=True) as session:
             migrate(session)
-            _tie_together(session, store.folder, label_path)
+            _tie_together(session, store.folder, label_path, create=create)
         yield store
     except DBAPIError as error:
         reason = str(error.orig).partition("\n")[0]
@@ -74,23 +77,25 @@ def _read_label(path: Path) -> _Label | None:
         raise InputError(f"{path} is damaged.", code="damaged-folder-label", path=path) from None
     if label.version > _FOLDER_VERSION:
         raise InputError(
-            f"{path.parent} was written by a later release of Pivotlink.", code="later-data-folder", path=path.parent
+            f"{path.parent} was written by a later release of Pivotlink, or {path.name} is damaged.",
+            code="later-data-folder",
+            path=path.parent,
         )
     return label
 
 
-def _tie_together(session: Session, folder: DataFolder, label_path: Path) -> None:
+def _tie_together(session: Session, folder: DataFolder, label_path: Path, *, create: bool) -> None:
     """With the wrong database, the sweep would take every project's files for leftovers."""
     installation = session.scalar(select(Installation.id))
     label = _read_label(label_path)  # under the lock: another process may just have written it
-    if installation is None and not folder.project_ids():
+    if create and installation is None and not folder.project_ids():
         label = _Label(version=_FOLDER_VERSION, installation=secrets.token_hex(16))
         session.add(Installation(id=label.installation))
         with atomic_file(label_path, concurrent=True) as file:
             file.write(label.model_dump_json().encode())
     elif label is None or label.installation != installation:
         raise InputError(
-            f"The data folder {folder.root} and the database do not belong together.",
+            f"The data folder {folder.root} and the database do not belong together, or one is damaged.",
             code="mismatched-store",
             path=folder.root,
         )

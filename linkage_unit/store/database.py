@@ -10,16 +10,23 @@ from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
 from sqlalchemy import URL, Engine, create_engine, delete, event, make_url, select, text
-from sqlalchemy.exc import ArgumentError
-from sqlalchemy.orm import Session
+from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
+from sqlalchemy.orm import Session, selectinload
 
+from linkage_unit.store.damage import DamagedError
 from linkage_unit.store.models import AuditEntry, Project, StoredChunk, StoredList, Submission
 from linkage_unit.store.states import SubmissionState
 from protocol.errors import InputError
 
+# Loads a project's parties, submissions and runs with it, and so checks them.
+WITH_ALL_ROWS = (selectinload(Project.parties), selectinload(Project.runs))
+
 _LOCK_WAIT_SECONDS = 30  # far longer than any transaction: a wait this long means that its holder is stuck
 _ADVISORY_LOCK = int.from_bytes(b"PVLK")
-_CONNECT_SECONDS = "10"  # a request gets its 503 well before its sender gives up
+_IDLE_SECONDS = 60  # PostgreSQL ends a transaction that is silent this long, and so frees a vanished server's locks
+_DAMAGED = "The linkage unit's database is damaged."
+_SQLITE_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 class Database:
@@ -34,21 +41,35 @@ class Database:
     @contextmanager
     def read(self) -> Iterator[Session]:
         """A transaction that sees the whole database as it was at one moment, however many statements it takes."""
-        with Session(self.engine) as session:
-            session.execute(text("BEGIN" if self._sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"))
+        with _naming_damage(), Session(self.engine) as session:
+            postgresql = f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; {_timeouts()}"
+            session.execute(text("BEGIN" if self._sqlite else postgresql))
             yield session
 
     @contextmanager
     def write(self, *, exclusive: bool = False) -> Iterator[Session]:
         """A transaction that is durable once the block ends. Exclusive ones run one at a time, across processes."""
-        with self._turn, Session(self.engine, expire_on_commit=False) as session, session.begin():
+        with _naming_damage(), self._turn, Session(self.engine, expire_on_commit=False) as session, session.begin():
             if self._sqlite:
                 session.execute(text("BEGIN IMMEDIATE"))
             else:
-                session.execute(text(f"SET LOCAL lock_timeout = '{_LOCK_WAIT_SECONDS}s'"))
+                session.execute(text(_timeouts()))
                 if exclusive:
                     session.execute(text(f"SELECT pg_advisory_xact_lock({_ADVISORY_LOCK})"))
             yield session
+
+    def require_sound(self, table: str | None = None) -> None:
+        """Has SQLite check its file, or one table with its indexes. PostgreSQL looks after its own."""
+        if self._sqlite:
+            with self.read() as session:
+                if session.scalar(text(f"PRAGMA integrity_check({table or 1})")) != "ok":
+                    raise DamagedError(_DAMAGED, code="damaged-database")
+
+
+def is_away(error: BaseException) -> bool:
+    """Whether the error means that the database cannot be used just now, or has ended the connection."""
+    is_cut_off = isinstance(error, DBAPIError) and error.connection_invalidated
+    return is_cut_off or isinstance(error, OperationalError | PoolTimeoutError)
 
 
 def migrate(session: Session) -> None:
@@ -59,7 +80,8 @@ def migrate(session: Session) -> None:
         command.upgrade(config, "head")
     except CommandError:
         raise InputError(
-            "The database was written by a later release of Pivotlink, or by another program.", code="later-database"
+            "The database was written by a later release of Pivotlink or by another program, or is damaged.",
+            code="later-database",
         ) from None
 
 
@@ -101,6 +123,26 @@ def audit(session: Session, actor: str, action: str, subject: str) -> None:
     session.add(AuditEntry(actor=actor, action=action, subject=subject))
 
 
+def _timeouts() -> str:
+    """Set for each transaction, since a pooler may give each another connection."""
+    return (
+        f"SET LOCAL lock_timeout = '{_LOCK_WAIT_SECONDS}s'; "
+        f"SET LOCAL idle_in_transaction_session_timeout = '{_IDLE_SECONDS}s'"
+    )
+
+
+@contextmanager
+def _naming_damage() -> Iterator[None]:
+    try:
+        yield
+    except (DBAPIError, LookupError) as error:
+        code = getattr(getattr(error, "orig", None), "sqlite_errorcode", 0) & 0xFF
+        # SQLAlchemy raises a bare `LookupError` for a state that is none of ours, before the row's checksum is read.
+        if code in _SQLITE_DAMAGED or type(error) is LookupError:
+            raise DamagedError(_DAMAGED, code="damaged-database") from None
+        raise
+
+
 def _engine(address: str | URL) -> Engine:
     try:
         url = make_url(address)
@@ -112,15 +154,16 @@ def _engine(address: str | URL) -> Engine:
         return engine
     if url.get_backend_name() not in ("postgres", "postgresql"):
         raise InputError("The database must be an SQLite file or PostgreSQL.", code="unsupported-database")
-    url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": _CONNECT_SECONDS, **url.query})
     try:
-        return create_engine(url, hide_parameters=True, pool_pre_ping=True)
+        from linkage_unit.store.postgresql import engine_for
     except ImportError:
         raise InputError("PostgreSQL needs its driver.", code="no-postgresql-driver") from None
+    return engine_for(url)
 
 
 def _set_up_sqlite(connection: sqlite3.Connection, _: object) -> None:
     connection.isolation_level = None  # `read` and `write` begin their own transactions
+    connection.text_factory = lambda stored: stored.decode(errors="replace")  # damage is left to the row's checksum
     # The rollback journal stays: a write-ahead log keeps deleted rows, and can corrupt before SQLite 3.51.3.
     for pragma in ("foreign_keys = ON", "secure_delete = ON", "synchronous = EXTRA"):
         connection.execute(f"PRAGMA {pragma}")

@@ -3,13 +3,15 @@
     pivotlink.json                                   the version, and the database that the folder belongs to
     projects/ID/work/SUBMISSION/NUMBER.chunk         a chunk's refs, then its filters
     projects/ID/work/SUBMISSION/NUMBER.withdrawals   a list of refs to withdraw
-    projects/ID/work/checkpoints-run-NUMBER-RELEASE/ a run's finished batches
+    projects/ID/work/checkpoints-run-NUMBER-RELEASE/ a run's finished batches, as `archives.py` describes
     projects/ID/RESULT-LEASE.pairs                   a party's result: sorted pairs of 32 bytes, or 33 with grades
     projects/ID/run-NUMBER-LEASE/                    what a study's run has left, as `generations.py` describes
 
 SUBMISSION is `party-POSITION-submission-NUMBER`, and RESULT is `party-POSITION-run-NUMBER`. But the first of each is
 just `inviter` for position 0 and `joiner` for position 1, which is where release 1 has them. No path holds a party's
 own name. `work` is removed when the project closes, and with it any checkpoints that another release left there.
+
+The checksums of chunks, lists and results are in the database. A read raises `DamagedError` if a file does not fit.
 """
 
 import hashlib
@@ -18,10 +20,9 @@ import re
 import secrets
 import shutil
 import tempfile
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from types import SimpleNamespace
 from typing import IO, Any
 
 import numpy as np
@@ -29,20 +30,20 @@ import xxhash
 from numpy.typing import NDArray
 
 from linkage_unit.settings import RELEASE
+from linkage_unit.store import archives
+from linkage_unit.store.damage import damaged, expecting
 from linkage_unit.store.disk import make_folder, require_room
-from linkage_unit.store.models import Run, StoredChunk, StoredList, Submission
+from linkage_unit.store.models import Party, Run, StoredChunk, StoredList, Submission
+from linkage_unit.store.sums import Sums
 from plumbing.files import atomic_file, sync_folder
-from protocol.errors import PivotlinkError
 from protocol.wire import REF_BYTES, Chunk, is_first_variant
 
 PAIR_BYTES = 2 * REF_BYTES
 PROJECT_ID = re.compile(r"[0-9a-f]{32}")
 
 _FIRST_NAMES = ("inviter", "joiner")
-
-
-class DamagedUploadError(PivotlinkError):
-    """A file of the owners' data is not what was written."""
+_UPLOAD, _RESULT = "An upload", "Your result"
+_PAIRS_PER_CHECK = 2**19
 
 
 def new_project_id() -> str:
@@ -90,23 +91,31 @@ class DataFolder:
             file.write(content)
 
     def read_refs(self, chunk: StoredChunk) -> NDArray[np.uint8]:
-        """A chunk's distinct refs, one a row, without reading the rest of the file or checking its digest."""
-        refs = np.fromfile(self.path_of(chunk), np.uint8, chunk.records * REF_BYTES).reshape(-1, REF_BYTES)
+        """A chunk's distinct refs, one a row."""
+        refs = self.read_chunk(chunk).refs
         return refs[is_first_variant(refs)]
 
     def read_chunk(self, chunk: StoredChunk) -> Chunk:
-        """A chunk's refs and filters. Raises `DamagedUploadError` if the file does not fit its digest."""
-        refs, filters = np.split(self._verified(chunk), [chunk.records * REF_BYTES])
+        """A chunk's refs and filters."""
+        refs, filters = np.split(self.read_part(chunk), [chunk.records * REF_BYTES])
         return Chunk(refs.reshape(chunk.records, -1), filters.reshape(chunk.records, -1))
 
     def read_list(self, withdrawals: StoredList) -> NDArray[np.uint8]:
-        """The refs of a withdrawal list, one a row, checked likewise."""
-        return self._verified(withdrawals).reshape(-1, REF_BYTES)
+        """The refs of a withdrawal list, one a row."""
+        return self.read_part(withdrawals).reshape(-1, REF_BYTES)
+
+    def read_part(self, part: StoredChunk | StoredList) -> NDArray[np.uint8]:
+        """The bytes of a chunk's file or a list's."""
+        part.require_sound()
+        with expecting(_UPLOAD, path := self.path_of(part)):
+            content = path.read_bytes()
+        if not has_digest(content, part.digest):
+            raise damaged(_UPLOAD, path)
+        return np.frombuffer(content, np.uint8)
 
     def prune_chunks(self, submission: Submission, keep: Collection[StoredChunk | StoredList]) -> None:
         """Removes every file of a submission but those of the chunks and lists to `keep`."""
-        folder = self._submission(submission.project_id, submission.position, submission.number)
-        for path in set(folder.glob("*")) - {self.path_of(chunk) for chunk in keep}:
+        for path in set(self.folder_of(submission).glob("*")) - {self.path_of(chunk) for chunk in keep}:
             path.unlink()
 
     def make_checkpoint_folder(self, run: Run) -> None:
@@ -117,38 +126,56 @@ class DataFolder:
     def load_checkpoint(self, run: Run, name: str) -> NDArray[Any] | None:
         """What this release saved for the run under that name, if anything."""
         path = self._checkpoint(run, name)
-        return np.load(path) if path.exists() else None
+        return archives.read("A checkpoint", path)["batch"] if path.exists() else None
+
+    def checkpoints(self, run: Run) -> list[Path]:
+        """The files of the run's checkpoints."""
+        return sorted(self.checkpoint_folder(run).glob("*.npz"))
 
     def save_checkpoint(self, run: Run, name: str, array: NDArray[Any]) -> bool:
         """Keeps a finished batch for the run's later attempts. Returns whether the checkpoint is a new one."""
-        require_room(self.root, array.nbytes)
         path = self._checkpoint(run, name)
         new = not path.exists()
-        with atomic_file(path, concurrent=True) as file:
-            # Given a real file, numpy reports a full disk without its error number. Given this, it writes in pieces.
-            np.save(SimpleNamespace(write=file.write), array, allow_pickle=False)
+        archives.write(path, {"batch": array}, concurrent=True)
         return new
 
-    def write_pairs(self, run: Run, position: int, lease: int, blocks: Iterable[NDArray[np.uint8]]) -> None:
+    def write_pairs(self, run: Run, position: int, lease: int, blocks: Iterable[NDArray[np.uint8]]) -> Sums:
         """Stores a party's result. The name holds the lease, so that a server that has lost it overwrites nothing."""
-        with atomic_file(self._pairs(run, position, lease)) as file:
+        sums = Sums()
+        with atomic_file(self.pairs_file(run, position, lease)) as file:
             for block in blocks:
                 require_room(self.root, block.nbytes)
-                file.write(block.tobytes())
+                file.write(content := block.ravel().data)
+                sums.add(content)
+        return sums
 
     def read_pairs(
-        self, run: Run, position: int, offset: int, limit: int, *, graded: bool = False
+        self, run: Run, party: Party, offset: int, limit: int, *, graded: bool = False
     ) -> tuple[bytes, bool]:
         """A page of a party's result from a run that is done, and whether more pairs follow.
 
         A pair is two refs and, in a project with grades, a byte that is 1 for sure and 0 for doubtful.
         """
-        width = PAIR_BYTES + graded
-        assert run.result_lease is not None
-        with self._pairs(run, position, run.result_lease).open("rb") as file:
+        width, sums = PAIR_BYTES + graded, party.result_sums
+        with expecting(_RESULT, path := self.pairs_file(run, party.position)), path.open("rb") as file:
             size = file.seek(0, io.SEEK_END)
-            file.seek(min(offset * width, size))
-            return file.read(limit * width), file.tell() < size
+            start, stop = (min(pairs * width, size) for pairs in (offset, offset + limit))
+            if sums:
+                page = sums.read(file, start, stop) if size == sums.length else None
+            else:  # Release 1 kept no sums. But the two results of a run are equally long.
+                partners = self.pairs_file(run, 1 - party.position)
+                is_cut = size % width or (partners.exists() and size < partners.stat().st_size)
+                file.seek(start)
+                page = None if is_cut else file.read(stop - start)
+        if page is None:
+            raise damaged(_RESULT, path)
+        return page, stop < size
+
+    def check_pairs(self, run: Run, party: Party, *, graded: bool) -> None:
+        """Reads the whole of a party's result, and keeps none of it."""
+        offset = 0
+        while self.read_pairs(run, party, offset, _PAIRS_PER_CHECK, graded=graded)[1]:
+            offset += _PAIRS_PER_CHECK
 
     def remove_work(self, project_id: str) -> None:
         """Removes a project's chunks and checkpoints, and leaves its results."""
@@ -158,14 +185,32 @@ class DataFolder:
         """Removes all of a project's files."""
         self._remove(self.project_folder(project_id))
 
-    def keep_only(self, project_id: str, paths: Collection[Path]) -> None:
-        """Removes all that a project has on disk but these files and folders. The caller holds the project's lock."""
-        if (root := self.project_folder(project_id)).exists():
-            _prune(root, set(paths), {parent for path in paths for parent in path.parents})
+    def keep_only(self, project_id: str, paths: Collection[Path], require_lock: Callable[[], object]) -> None:
+        """Removes all that a project has on disk but these files and folders. The caller holds the project's lock.
+
+        A server that was frozen may have lost that lock, and must not take its heir's files for leftovers. So
+        `require_lock` is called between the listing and the removal, and raises if it is gone.
+        """
+        if not (root := self.project_folder(project_id)).exists():
+            return
+        leftovers = list(_all_but(root, set(paths), {parent for path in paths for parent in path.parents}))
+        require_lock()
+        for path in leftovers:
+            if path.is_dir():
+                # The move cuts off a job that is still writing. What a crash leaves there is removed next time.
+                shutil.rmtree(path.rename(path.with_name(secrets.token_hex(8))))
+            else:
+                path.unlink()
+        for folder in {path.parent for path in leftovers}:
+            sync_folder(folder)
 
     def project_folder(self, project_id: str) -> Path:
         """Where all of a project's files lie."""
         return self._projects / project_id
+
+    def folder_of(self, submission: Submission) -> Path:
+        """Where a submission's files lie."""
+        return self._submission(submission.project_id, submission.position, submission.number)
 
     def path_of(self, part: StoredChunk | StoredList) -> Path:
         """The file of a chunk or of a withdrawal list."""
@@ -176,14 +221,10 @@ class DataFolder:
         """Another release may cut its batches differently, so it has another folder, and starts the run afresh."""
         return self._work(run.project_id) / f"checkpoints-run-{run.number}-{RELEASE}"
 
-    def _verified(self, part: StoredChunk | StoredList) -> NDArray[np.uint8]:
-        content = self.path_of(part).read_bytes()
-        if not has_digest(content, part.digest):
-            raise DamagedUploadError(
-                "An upload was damaged on the linkage unit's disk. Tell its operator, and start a new project.",
-                code="damaged-upload",
-            )
-        return np.frombuffer(content, np.uint8)
+    def pairs_file(self, run: Run, position: int, lease: int | None = None) -> Path:
+        """The file that the holder of `lease` writes a party's result to or, without one, the file that counts."""
+        name = f"{_name(position, 'run', run.number)}-{lease or run.result_lease}.pairs"
+        return self._projects / run.project_id / name
 
     def _remove(self, folder: Path) -> None:
         # The move cuts off a job that is still writing. After a crash, the sweep finds a project that has no row.
@@ -200,22 +241,12 @@ class DataFolder:
         return self._work(project_id) / _name(position, "submission", number)
 
     def _checkpoint(self, run: Run, name: str) -> Path:
-        return self.checkpoint_folder(run) / f"{name}.npy"
-
-    def _pairs(self, run: Run, position: int, lease: int) -> Path:
-        return self._projects / run.project_id / f"{_name(position, 'run', run.number)}-{lease}.pairs"
+        return self.checkpoint_folder(run) / f"{name}.npz"
 
 
-def _prune(folder: Path, kept: set[Path], above_kept: set[Path]) -> None:
+def _all_but(folder: Path, kept: set[Path], above_kept: set[Path]) -> Iterator[Path]:
     for path in set(folder.iterdir()) - kept:
-        if path in above_kept:
-            _prune(path, kept, above_kept)
-        elif path.is_dir():
-            # The move cuts off a job that is still writing. What a crash leaves under the new name is pruned next time.
-            shutil.rmtree(path.rename(folder / secrets.token_hex(8)))
-        else:
-            path.unlink()
-    sync_folder(folder)
+        yield from _all_but(path, kept, above_kept) if path in above_kept else [path]
 
 
 def _name(position: int, kind: str, number: int) -> str:

@@ -5,38 +5,32 @@
     run-NUMBER-LEASE/memory.npz                  what the matcher needs at the next run
 
 Only a standing study has the last two. An unchanged party's people stay in the folder of the run that last changed
-them. Every file is a NumPy archive, in which each array has a CRC-32. The array `format` is the version, and `names`
-lists the others, because the archive's own list has no checksum.
+them. Every file is an archive with checksums, as `archives.py` describes.
 """
 
-import errno
-import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.store.disk import make_folder, require_room
-from linkage_unit.store.folder import DamagedUploadError, DataFolder
+from linkage_unit.store import archives
+from linkage_unit.store.disk import make_folder
+from linkage_unit.store.folder import DataFolder
 from linkage_unit.store.models import Party, Run
-from plumbing.files import atomic_file
+from linkage_unit.store.sums import Sums
 from protocol.wire import Chunk
 
-Arrays = dict[str, NDArray[Any]]
-
-_VERSION = 1
 _PEOPLE_PER_BLOCK = 2**15  # a page of keys reads and checks whole blocks, and this many make one of 1 MiB
 _MEMORY = "memory-"  # before each of the matcher's names, so that none can be `format` or `names`
-_UNREADABLE = (zipfile.BadZipFile, EOFError, KeyError, RuntimeError, SyntaxError, TokenError, ValueError)
+_KEPT, _KEYS = "A file that the study keeps", "The file of your keys"
 
 
 @dataclass(frozen=True)
 class Generation:
-    """The folder of one attempt at a run. A read raises `DamagedUploadError` if a file is not as it was written."""
+    """The folder of one attempt at a run. A read raises `DamagedError` if a file is not as it was written."""
 
     path: Path
 
@@ -74,66 +68,37 @@ class Generation:
 
     def write_people(self, position: int, people: Chunk) -> None:
         """Stores all of a party's records, sorted by ref."""
-        _write(self.people_file(position), {"refs": people.refs, "filters": people.filters})
+        archives.write(self.people_file(position), {"refs": people.refs, "filters": people.filters})
 
     def read_people(self, position: int) -> Chunk:
         """What `write_people` stored."""
-        return Chunk(**_read(self.people_file(position), ["refs", "filters"]))
+        return Chunk(**archives.read(_KEPT, self.people_file(position), ["refs", "filters"]))
 
     def read_refs(self, position: int) -> NDArray[np.uint8]:
         """The refs of `read_people` alone."""
-        return _read(self.people_file(position), ["refs"])["refs"]
+        return archives.read(_KEPT, self.people_file(position), ["refs"])["refs"]
 
     def write_memory(self, memory: Mapping[str, NDArray[Any]]) -> None:
         """Stores the matcher's arrays."""
-        _write(self.memory_file, {_MEMORY + name: array for name, array in memory.items()})
+        archives.write(self.memory_file, {_MEMORY + name: array for name, array in memory.items()})
 
-    def read_memory(self) -> Arrays:
+    def read_memory(self) -> archives.Arrays:
         """What `write_memory` stored."""
-        return {name.removeprefix(_MEMORY): array for name, array in _read(self.memory_file).items()}
+        return {name.removeprefix(_MEMORY): array for name, array in archives.read(_KEPT, self.memory_file).items()}
 
-    def write_keys(self, position: int, refs: NDArray[np.uint8], keys: NDArray[np.uint8]) -> None:
+    def write_keys(self, position: int, refs: NDArray[np.uint8], keys: NDArray[np.uint8]) -> Sums:
         """Stores a party's result."""
-        blocks = np.split(np.hstack([refs, keys]), range(_PEOPLE_PER_BLOCK, len(refs), _PEOPLE_PER_BLOCK))
-        _write(self.keys_file(position), {str(number): block for number, block in enumerate(blocks)})
+        rows, sums = np.hstack([refs, keys]), Sums()
+        blocks = np.split(rows, range(_PEOPLE_PER_BLOCK, len(refs), _PEOPLE_PER_BLOCK))
+        archives.write(self.keys_file(position), {str(number): block for number, block in enumerate(blocks)})
+        sums.add(rows.ravel().data)
+        return sums
 
     def read_keys(self, position: int, start: int, stop: int) -> bytes:
         """The ref and the key of each person from `start` up to `stop`, which must not pass the party's last."""
         if start >= stop:
             return b""
         first, skipped = divmod(start, _PEOPLE_PER_BLOCK)
-        blocks = _read(self.keys_file(position), map(str, range(first, (stop - 1) // _PEOPLE_PER_BLOCK + 1)))
+        names = map(str, range(first, (stop - 1) // _PEOPLE_PER_BLOCK + 1))
+        blocks = archives.read(_KEYS, self.keys_file(position), names)
         return np.concatenate(list(blocks.values()))[skipped : skipped + stop - start].tobytes()
-
-
-def _write(path: Path, arrays: Arrays) -> None:
-    require_room(path.parent, sum(array.nbytes for array in arrays.values()))
-    with atomic_file(path) as file:
-        np.savez(file, allow_pickle=False, format=_VERSION, names=list(arrays), **arrays)
-
-
-def _read(path: Path, names: Iterable[str] | None = None) -> Arrays:
-    """The named arrays of a file, or all of them."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if _array(archive, "format") != _VERSION:
-                raise DamagedUploadError(
-                    "The study's files were written by a later release of Pivotlink. Tell the linkage unit's operator.",
-                    code="later-study-file",
-                )
-            if names is None:
-                names = _array(archive, "names").tolist()
-            return {name: _array(archive, name) for name in names}
-    except (*_UNREADABLE, OSError) as error:
-        if isinstance(error, OSError) and error.errno != errno.EINVAL:  # which a damaged offset gives
-            raise
-        raise DamagedUploadError(
-            "A file of the study was damaged on the linkage unit's disk. Tell its operator.", code="damaged-study-file"
-        ) from None
-
-
-def _array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
-    with archive.open(f"{name}.npy") as member:
-        array = np.lib.format.read_array(member)
-        member.read()  # the checksum is tested at the end, which a damaged shape would keep `np.load` from reaching
-    return array

@@ -20,10 +20,13 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    event,
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship, validates
 
+from linkage_unit.store.checked_rows import CheckedRow
 from linkage_unit.store.states import PartyState, ProjectState, RunState, SubmissionState, Verdict, require_transition
+from linkage_unit.store.sums import Sums
 from protocol.match_keys.layout import Histogram
 from protocol.terms import Terms
 
@@ -59,7 +62,7 @@ class Installation(Base):
     id: Mapped[str] = mapped_column(String(32), primary_key=True)
 
 
-class ApiKey(Base):
+class ApiKey(CheckedRow, Base):
     """A key that lets its holder create projects. A revoked one keeps its row, so that its name is never reused."""
 
     __tablename__ = "api_keys"
@@ -70,7 +73,7 @@ class ApiKey(Base):
     revoked_at: Mapped[float | None]
 
 
-class Project(Base):
+class Project(CheckedRow, Base):
     """A linkage under fixed terms. Whoever changes it, a row below it or its uploaded files holds this row's lock."""
 
     __tablename__ = "projects"
@@ -113,7 +116,7 @@ class Project(Base):
         return self.expires_at <= time.time() and all(run.state is not RunState.MATCHING for run in self.runs)
 
 
-class Party(Base):
+class Party(CheckedRow, Base):
     """An owner's seat in a project. Positions count from 0, which is the inviter's, and index `Project.parties`."""
 
     __tablename__ = "parties"
@@ -143,6 +146,7 @@ class Party(Base):
     generation: Mapped[str | None]
 
     histogram: Mapped[str | None]  # with match keys, that of its last seal, for as long as its records are kept
+    result: Mapped[str | None]  # the sums of its result from the last good run, which release 1 did not keep
 
     submissions: Mapped[list["Submission"]] = relationship(order_by="Submission.number", lazy="joined")
 
@@ -162,6 +166,11 @@ class Party(Base):
         return Histogram.model_validate_json(self.histogram) if self.histogram else None
 
     @property
+    def result_sums(self) -> Sums | None:
+        """Its `result`, parsed."""
+        return Sums.model_validate_json(self.result) if self.result else None
+
+    @property
     def seals(self) -> int:
         """How many submissions it has sealed."""
         return sum(submission.sealed_chunks is not None for submission in self.submissions)
@@ -177,7 +186,7 @@ class Party(Base):
         return self.submissions[-1]
 
 
-class Submission(Base):
+class Submission(CheckedRow, Base):
     """A set of records that a party sends in chunks, and then seals. Each party's are numbered from 1."""
 
     __tablename__ = "submissions"
@@ -205,7 +214,7 @@ class Submission(Base):
         return {"project_id": self.project_id, "position": self.position, "submission": self.number}
 
 
-class StoredChunk(Base):
+class StoredChunk(CheckedRow, Base):
     """What is known of a chunk's file. A chunk exists once this row does; its file is on disk before then."""
 
     __tablename__ = "chunks"
@@ -223,7 +232,7 @@ class StoredChunk(Base):
     compared: Mapped[bool]  # with every earlier chunk that could share a ref
 
 
-class StoredList(Base):
+class StoredList(CheckedRow, Base):
     """What is known of the file of a list of refs to withdraw. Like a chunk, it exists once this row does."""
 
     __tablename__ = "withdrawal_lists"
@@ -248,7 +257,7 @@ _RUN_SUBMISSIONS = Table(
 )
 
 
-class Run(Base):
+class Run(CheckedRow, Base):
     """One matching of sealed submissions, however many attempts it takes. Each project's are numbered from 1."""
 
     __tablename__ = "runs"
@@ -288,3 +297,8 @@ class AuditEntry(Base):
     actor: Mapped[str]
     action: Mapped[str]
     subject: Mapped[str] = mapped_column(index=True)  # a project's ID or an API key's name
+
+
+# The row of a chunk or a list is checked with its file instead, so that a run which it fails can still be tidied away.
+for _table in (ApiKey, Project, Party, Submission, Run):
+    event.listen(_table, "load", CheckedRow.require_sound)

@@ -70,7 +70,7 @@ def current_people(folder: DataFolder, party: Party, changes: Iterable[Changes],
 
 
 def count_people(folder: DataFolder, party: Party, changes: Iterable[Changes]) -> int:
-    """How many people the party has after the `changes`. It reads no filter."""
+    """How many people the party has after the `changes`. It keeps no filter in memory."""
     kept = Generation.holding(folder, party)
     people = _bare(kept.read_refs(party.position) if kept else _NO_REFS)
     for change in changes:

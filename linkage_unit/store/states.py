@@ -94,7 +94,7 @@ TRANSITIONS: dict[tuple[Enum | None, Enum], str] = {
     #
     (None, Verdict.PENDING): "the run is queued",
     (Verdict.PENDING, Verdict.DONE): "every party's result is on disk",
-    (Verdict.PENDING, Verdict.FAILED): "the pairs are too many, an upload is damaged, or the run keeps crashing",
+    (Verdict.PENDING, Verdict.FAILED): "the pairs are too many, a file is damaged, or the run cannot be made to work",
 }
 
 

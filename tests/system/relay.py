@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import re
 import threading
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
@@ -44,6 +45,7 @@ class Relay:
 
     def __init__(self, target=None):
         self._target = target
+        self._hides_sums = False
         self.behaviour = self.forward
         self.requests = []
         self.replies = []
@@ -76,7 +78,10 @@ class Relay:
                 headers = {
                     name: value for name in ("Content-Type", "Retry-After") if (value := response.getheader(name))
                 }
-                return Reply(response.status, response.read(), headers)
+                body = response.read()
+                if self._hides_sums:
+                    body = re.sub(rb'"result":\{[^}]*\},', b"", body)
+                return Reply(response.status, body, headers)
         except (OSError, http.client.HTTPException):
             return None
 
@@ -87,6 +92,10 @@ class Relay:
     def on(self, route, behaviour):
         """Treat one route in this way, and forward the rest."""
         self.behaviour = lambda request: (behaviour if request.route == route else self.forward)(request)
+
+    def hide_sums(self):
+        """Statuses then have no sum of the result, as under release 1, so that an edited page passes that check."""
+        self._hides_sums = True
 
     def edit_replies(self, route, edit):
         """Let `edit` change the JSON of one route's replies in place. They are JSON whatever the owner asks for."""

@@ -109,6 +109,7 @@ def test_other_terms_on_the_server_stop_both_owners(owners, relay, change):
 def test_a_result_that_cannot_be_right_is_not_written(owners, relay, edit, cause):
     owners.meet()
     owners.inviter.link_until_waiting()
+    relay.hide_sums()
     relay.edit_replies("GET /pairs", edit)
     with pytest.raises(MismatchError, match=cause):
         owners.joiner.link()
@@ -126,6 +127,7 @@ def test_a_result_that_cannot_be_right_is_not_written(owners, relay, edit, cause
 def test_a_packed_result_that_cannot_be_right_is_not_written(owners, relay, edit, cause):
     owners.meet()
     owners.inviter.link_until_waiting()
+    relay.hide_sums()
     relay.on("GET /pairs", lambda request: Reply(200, edit(relay.forward(request).body)))
     with pytest.raises(MismatchError, match=cause):
         owners.joiner.link()

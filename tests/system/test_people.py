@@ -61,6 +61,7 @@ def test_the_commands_show_the_terms_and_count_rows_people_and_doubtful_links(ow
     write_rows(inviter.file, read_rows(inviter.file) * 2)
     inviter.link_until_waiting(person_column="id")
 
+    relay.hide_sums()
     relay.edit_replies("GET /pairs", lambda page: page["pairs"][0].pop("grade"))
     with pytest.raises(MismatchError, match="without a grade"):
         joiner.link()

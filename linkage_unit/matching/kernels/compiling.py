@@ -16,8 +16,11 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.errors import NumbaError
 from numba.core.serialize import dumps
 from numba.extending import register_jitable
+
+CompileError: type[Exception] = NumbaError
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")

@@ -39,7 +39,7 @@ def test_every_error_of_the_unit_survives_pickling():
     modules = [importlib.import_module(name) for name in names if ".migrations." not in name]  # Alembic runs those
     things = {thing for module in modules for thing in vars(module).values() if isinstance(thing, type)}
     kinds = [kind for kind in things if issubclass(kind, Exception) and kind.__module__.startswith("linkage_unit.")]
-    assert {"DamagedUploadError", "LeaseLostError", "TooManyPairsError"} <= {kind.__name__ for kind in kinds}
+    assert {"DamagedError", "LeaseLostError", "TooManyPairsError"} <= {kind.__name__ for kind in kinds}
     for kind in kinds:
         error = kind(1000)
         if isinstance(error, PivotlinkError):

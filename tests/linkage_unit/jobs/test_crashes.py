@@ -153,7 +153,7 @@ def test_a_long_job_resumes_from_its_last_finished_batch(victim):
 
     def batches():
         with suppress(FileNotFoundError):
-            files = rest.project_folder(victim, inviter).glob("work/checkpoints-*/*.npy")
+            files = rest.project_folder(victim, inviter).glob("work/checkpoints-*/*.npz")
             return {(path.name, path.stat().st_mtime_ns) for path in files}
         return set()
 
@@ -174,10 +174,11 @@ def test_a_job_that_keeps_crashing_fails_and_the_others_go_first(victim):
     deadly.release()
     work = rest.project_folder(victim, deadly.inviter) / "work"
     (work / "inviter/0.chunk").unlink()
+    (work / "inviter/0.chunk").mkdir()
     victim.start()
 
     assert "crashed 2 times" in deadly.inviter.wait()["failure"]
-    assert [event["error"] for event in rest.events(victim, "job-crashed", deadly.inviter)] == ["FileNotFoundError"]
+    assert [event["error"] for event in rest.events(victim, "job-crashed", deadly.inviter)] == ["IsADirectoryError"]
     assert not work.exists()
     assert sound.pairs() == EXPECTED
     assert victim.events("job-started")[-2]["project"] == sound.project_id

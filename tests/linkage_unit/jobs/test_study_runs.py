@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numba
 import numpy as np
 import pytest
 
@@ -135,6 +136,15 @@ def test_a_party_that_leaves_during_a_run_is_erased(study, monkeypatch, step):
     status = study.finish()
     assert (status.state, status.run, status.covered) == ("done", 2, 1)
     assert traces(study, SENT[2].refs, SENT[2].filters) == 0
+
+
+def test_a_kernel_that_will_not_compile_fails_the_run_at_once_and_says_so(study, monkeypatch):
+    monkeypatch.setattr(
+        "linkage_unit.matching.cluster", lambda *_, **__: numba.njit(lambda: KilledError.no_such_thing)()
+    )
+    study.job().perform()
+    assert study.status().state == "failed"
+    assert "cannot compile" in study.status().failure
 
 
 def test_the_sweep_finishes_a_leaving_that_a_crash_cut_short(study, monkeypatch):

@@ -74,7 +74,7 @@ def days_until(moment):
 def test_an_invitation_expires(server):
     assert days_until(rest.create(server).json()["invitation_expires_at"]) == 2
     _, invited = rest.invite(server)
-    rest.sql(server, "UPDATE parties SET invitation_expires_at = 1 WHERE project_id = :id", invited)
+    rest.sql(server, "UPDATE parties SET invitation_expires_at = 1, checksum = NULL WHERE project_id = :id", invited)
     assert rest.refusal(invited.call("POST", "/join")) == "invitation-expired"
 
 
@@ -86,7 +86,7 @@ def test_results_and_abandoned_projects_expire(any_server):
     assert (days_until(abandoned.status()["expires_at"]), days_until(finished.wait()["expires_at"])) == (3, 4)
 
     for owner in (abandoned, finished):
-        rest.sql(any_server, "UPDATE projects SET expires_at = 1 WHERE id = :id", owner)
+        rest.sql(any_server, "UPDATE projects SET expires_at = 1, checksum = NULL WHERE id = :id", owner)
         assert rest.refusal(owner.call("GET")) == "wrong-project-or-token"
     wait_for(lambda: not traces(any_server, left.refs[:20], unsealed.refs, unsealed.filters), longest_pause=1)
     assert rest.actions(any_server, finished)[-2:] == ["job-done", "project-expired"]

@@ -228,7 +228,7 @@ def test_the_operator_caps_the_life_of_a_standing_study(server, days, taken):
 def test_a_standing_study_is_erased_when_its_days_are_up(server):
     (registry, *_), sent = studies.running_study(server, seed=6, keep_days=1)
     registry.keys()
-    rest.sql(server, "UPDATE projects SET created_at = created_at - 86400 WHERE id = :id", registry)
+    rest.sql(server, "UPDATE projects SET created_at = created_at - 86400, checksum = NULL WHERE id = :id", registry)
     registry.seal(**registry.send(withdrawn=sent[0].refs[:1]))  # a later step does not put the end off
     wait_for(lambda: not rest.project_folder(server, registry).exists())
     assert rest.actions(server, registry)[-1] == "project-expired"

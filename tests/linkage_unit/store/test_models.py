@@ -45,7 +45,7 @@ def test_three_parties_and_two_runs_keep_their_rows_and_files_apart_and_go_toget
             for seed, submission in enumerate(submissions):
                 (chunk,) = chunks_of(session, submission)
                 assert (folder.read_chunk(chunk).refs == rest.records(2, seed).refs).all()
-        assert [folder.read_pairs(*result, 0, 1)[0][0] for result in results] == list(range(6))
+        assert [folder.read_pairs(run, project.parties[at], 0, 1)[0][0] for run, at in results] == list(range(6))
 
         with store.database.write() as session:
             delete_project(session, ID)

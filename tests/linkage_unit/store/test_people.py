@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from linkage_unit.store.folder import DamagedUploadError
+from linkage_unit.store.damage import DamagedError
 from linkage_unit.store.generations import Generation
 from linkage_unit.store.people import first_variants, fold
 from protocol.wire import Chunk
@@ -45,10 +45,10 @@ def test_a_damaged_file_is_refused_or_still_reads_as_it_was_written(tmp_path):
     generation.write_memory(memory)
     sound, refused = generation.memory_file.read_bytes(), 0
     for place in [*range(450), *range(len(sound) - 600, len(sound))]:  # all but the middle of the long array
-        generation.memory_file.write_bytes(sound[:place] + bytes([sound[place] ^ 1]) + sound[place + 1 :])
+        generation.memory_file.write_bytes(sound[:place] + bytes([sound[place] ^ 1 << place % 8]) + sound[place + 1 :])
         try:
             read = generation.read_memory()
-        except DamagedUploadError:
+        except DamagedError:
             refused += 1
         else:
             np.testing.assert_equal(read, memory)
@@ -57,5 +57,5 @@ def test_a_damaged_file_is_refused_or_still_reads_as_it_was_written(tmp_path):
 
 def test_a_file_of_a_later_format_is_refused(tmp_path):
     np.savez(Generation(tmp_path).memory_file, format=2)
-    with pytest.raises(DamagedUploadError, match="later release"):
+    with pytest.raises(DamagedError, match="later release"):
         Generation(tmp_path).read_memory()
