@@ -19,7 +19,7 @@ ADVICE = {
     "unreadable-database-url": _URL_FORMS,
     "unsupported-database": _URL_FORMS,
     "no-postgresql-driver": 'In the checkout, run: pip install ".[postgres]"',
-    "unusable-database": "Check it, and --database-url.",
+    "unusable-database": "Check it, and --database-url. If it is damaged, restore a backup.",
     "api-key-name-taken": "Choose another.",
     "api-key-is-preset": "Change or unset PIVOTLINK_API_KEY, and restart the server.",
     "no-such-api-key": "`linkage-unit keys list` shows the names.",

@@ -135,10 +135,11 @@ def _timeouts() -> str:
 def _naming_damage() -> Iterator[None]:
     try:
         yield
-    except (DBAPIError, LookupError) as error:
+    except (DBAPIError, LookupError, UnicodeDecodeError) as error:
         code = getattr(getattr(error, "orig", None), "sqlite_errorcode", 0) & 0xFF
         # SQLAlchemy raises a bare `LookupError` for a state that is none of ours, before the row's checksum is read.
-        if code in _SQLITE_DAMAGED or type(error) is LookupError:
+        # And SQLite's complaint about a damaged table may quote bytes that are no text.
+        if code in _SQLITE_DAMAGED or type(error) in (LookupError, UnicodeDecodeError):
             raise DamagedError(_DAMAGED, code="damaged-database") from None
         raise
 

@@ -41,6 +41,14 @@ def test_a_folder_and_a_database_that_do_not_belong_together_are_refused(store, 
     assert store.folder.project_ids() == [ID]
 
 
+def test_a_flipped_bit_in_the_definition_of_a_table_is_named(tmp_path):
+    with open_store(tmp_path, None):
+        pass
+    (path := tmp_path / "pivotlink.sqlite").write_bytes(path.read_bytes().replace(b" REFERENCES", b"\xa0REFERENCES"))
+    with pytest.raises(PivotlinkError, match="database is damaged"), open_store(tmp_path, None):
+        pass
+
+
 def test_a_store_from_a_later_release_is_refused(store, tmp_path, database_url):
     with store.database.write() as session:
         session.execute(text("UPDATE alembic_version SET version_num = '9999'"))
