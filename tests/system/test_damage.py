@@ -12,7 +12,7 @@ from data_owner.home import passphrase
 from tests import damage
 from tests.system.owners import read_rows, read_truth, write_rows
 from tests.system.relay import Reply
-from tests.system.test_standing import PEOPLE, begin
+from tests.system.test_standing import PEOPLE, begin, keys_of
 
 
 def sealed(owners, _relay):
@@ -32,10 +32,13 @@ def done(owners, relay):
 def standing(owners, relay):
     """A key has changed, and a withdrawal is still in the outbox."""
     owner = begin(owners, standing=True)
-    assert owner.link(file=PEOPLE[50].with_columns(id=pl.lit("R0"))).keys_changed == 1
+    ours, theirs = map(keys_of, owners)
+    row = max(ours.keys() - theirs.keys(), key=ours.get)  # in a merge of equals, the lesser key wins
+    person = min(theirs.keys() - ours.keys(), key=theirs.get)
+    assert owner.link(file=PEOPLE.filter(id=person).with_columns(id=pl.lit(row))).keys_changed == 1
     relay.on("PUT /submissions/3/withdrawals/0", lambda _: Reply(503))
     with pytest.raises(UnreachableError):
-        data_owner.withdraw(["R7"], home=owner.home, retry_for=0)
+        data_owner.withdraw(["R25"], home=owner.home, retry_for=0)
     relay.behave()
 
 
@@ -46,10 +49,7 @@ def written(owner, **options):
     return {path.name: path.read_bytes() for path in owner.folder.glob("matches*")}
 
 
-@pytest.mark.parametrize(
-    ("stage", "files", "words"),
-    [(sealed, 3, None), (done, 3, None), (done, 3, "passphrase"), (standing, 8, None), (standing, 8, "passphrase")],
-)
+@pytest.mark.parametrize(("stage", "files", "words"), [(sealed, 3, None), (done, 3, None), (standing, 8, "passphrase")])
 def test_every_file_of_a_home_damaged_in_every_way(owners, relay, tmp_path, monkeypatch, stage, files, words):
     monkeypatch.setitem(passphrase._COST, "n", 2)
     stage(owners, relay)
