@@ -47,7 +47,7 @@ def tiles_on_each_node(client):
 def test_the_pairs_equal_those_of_one_process(cluster, hashed):
     left, right = LEFT.copy(), RIGHT.copy()
     left[::30] = right[::30] = left[0]  # a crowded bucket in the whole file, but not in any one shard
-    task, saved = Task(DICE, masks=tables(left, right, DICE, 40, 1) if hashed else None), Saved()
+    task, saved = Task(DICE, masks=tables(left, right, 40, 1) if hashed else None), Saved()
     alone = pairs_of(task.run(to_words(left), right, Work(1)).hits)
     assert pairs_of(Cluster(cluster.address)(task, to_words(left), right, Work(1, checkpoints=saved)).hits) == alone
     assert len(alone) > 9000
