@@ -119,7 +119,7 @@ def test_the_commands_show_the_study_and_survive_kill_9(study, relay, monkeypatc
     for words in ("Registry, St Mary's (you), Hôpital Nord", PURPOSE, "1,826 days", "24 times", "waiting for Registry"):
         assert words in shown
     assert "no passphrase" not in shown
-    assert set(first.saved) == {"version", "salt", "state"}
+    assert set(first.saved) == {"version", "salt", "state", "checksum"}
 
     derivations, scrypt = [], passphrase.Scrypt
     monkeypatch.setattr(passphrase, "Scrypt", lambda *given, **cost: derivations.append(cost) or scrypt(*given, **cost))
