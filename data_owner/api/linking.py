@@ -171,9 +171,12 @@ def _link_study(session: StudySession, request: "Request | None", out: Path | No
     holdings, has_sealed = steps.send(session, request, out)
     person_keys.forget_absent(session, holdings.roster)  # now, since the wait for the run may be cut short
     keys = person_keys.receive(session, holdings.roster, and_others=not (request and has_sealed))
+    if not (is_standing := session.terms.standing):  # first, since the linkage unit will soon forget them
+        person_keys.adopt(session, keys)
     if out:
-        _write(keys.lines, holdings.set_aside, out, session.reporter, keys.changes if session.terms.standing else None)
-    person_keys.keep(session, person_keys.KEYS, keys.lines)  # last, so that a rerun tells of the same changes
+        _write(keys.lines, holdings.set_aside, out, session.reporter, keys.changes if is_standing else None)
+    if is_standing:  # last, so that a rerun tells of the same changes
+        person_keys.adopt(session, keys)
     ledger = session.saved.ledger
     assert ledger.file
     outcome = ledger.outcome or StudyOutcome()

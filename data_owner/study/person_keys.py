@@ -13,7 +13,7 @@ from data_owner.study.holdings import read_holdings
 from data_owner.study.roster import among, as_binary
 from data_owner.study.sending import note_in_ledger
 from protocol.errors import Cause, InputError, RefusedError
-from protocol.studies import KEY_BYTES, StudyState
+from protocol.studies import KEY_BYTES, StudyOutcome, StudyState
 from protocol.wire import REF_BYTES
 
 KEYS, CHANGES = "keys", "key-changes"  # the home's tables
@@ -27,6 +27,8 @@ class PersonKeys(NamedTuple):
     lines: pl.DataFrame
     changes: pl.DataFrame
     changed: int
+    run: int
+    outcome: StudyOutcome | None
 
 
 def wait_for_run(session: StudySession, what: str, *, and_others: bool = False) -> StudyStatus:
@@ -66,10 +68,10 @@ def download(session: StudySession, status: StudyStatus) -> tuple[pl.DataFrame, 
 
 
 def receive(session: StudySession, roster: pl.DataFrame, *, and_others: bool) -> PersonKeys:
-    """The current result, in the order of the IDs. The changes are in the home when this returns, but not the keys."""
+    """The current result, in the order of the IDs. The changes are in the home, and the keys wait for `adopt`."""
     home, ledger = session.home, session.saved.ledger
     if not session.terms.standing and ledger.run and is_kept(session, KEYS):  # the unit may have forgotten the study
-        return PersonKeys(home.read_table(KEYS), _CHANGES.to_frame(), 0)
+        return PersonKeys(home.read_table(KEYS), _CHANGES.to_frame(), 0, ledger.run, ledger.outcome)
     served, status = download(session, wait_for_run(session, "the run", and_others=and_others))
     rows = roster.select("id", "ref").drop_nulls().unique("id").join(served, on="ref", how="left")
     if rows["key"].has_nulls() or rows["ref"].n_unique() != served.height:
@@ -79,11 +81,10 @@ def receive(session: StudySession, roster: pl.DataFrame, *, and_others: bool) ->
         note_in_ledger(session, in_step=False)
         raise MismatchError(cause, code="out-of-step")
     lines = rows.select("id", person=pl.col("key").bin.encode("hex")).sort("id")
-    note_in_ledger(session, run=status.run, outcome=status.outcome)
     changes = home.read_table(CHANGES) if is_kept(session, CHANGES) else _CHANGES.to_frame()
     changes = changes.filter(among("id", lines["id"]))
     if not is_kept(session, KEYS):
-        return PersonKeys(lines, changes, 0)
+        return PersonKeys(lines, changes, 0, status.run, status.outcome)
 
     both = lines.join(home.read_table(KEYS), on="id", suffix="_before", maintain_order="left")
     # A command that was killed may have noted a change, and not the keys that go with it.
@@ -95,8 +96,14 @@ def receive(session: StudySession, roster: pl.DataFrame, *, and_others: bool) ->
         run=pl.lit(status.run, pl.Int64),
     )
     changes = pl.concat([changes, new.filter(pl.col("old_person") != pl.col("new_person"))])
-    keep(session, CHANGES, changes)
-    return PersonKeys(lines, changes, int((both["person"] != both["person_before"]).sum()))
+    _keep(session, CHANGES, changes)
+    return PersonKeys(lines, changes, int((both["person"] != both["person_before"]).sum()), status.run, status.outcome)
+
+
+def adopt(session: StudySession, keys: PersonKeys) -> None:
+    """Make these the keys that exports use. The run is noted last, so that old keys never pass for a later run's."""
+    _keep(session, KEYS, keys.lines)
+    note_in_ledger(session, run=keys.run, outcome=keys.outcome)
 
 
 def current_keys(session: StudySession) -> pl.DataFrame:
@@ -106,7 +113,7 @@ def current_keys(session: StudySession) -> pl.DataFrame:
     return session.home.read_table(KEYS).filter(among("id", roster["id"]))
 
 
-def keep(session: StudySession, name: str, table: pl.DataFrame) -> None:
+def _keep(session: StudySession, name: str, table: pl.DataFrame) -> None:
     """Write the keys or the changes, and note in the ledger that the home has them, so that their loss is noticed."""
     session.home.write_table(name, table)
     if name not in session.saved.ledger.tables:

@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ import pytest
 import data_owner
 from data_owner import PivotlinkError
 from tests.system.owners import TIMEOUT, read_rows, read_truth, write_rows
+from tests.system.relay import Reply
 
 
 @contextmanager
@@ -105,6 +107,32 @@ def test_open_files_cost_a_study_no_submission_and_put_no_export_on_its_receipt(
     with open_in_excel(export := owner.folder / "export.csv"), pytest.raises(PivotlinkError, match="Close it"):
         data_owner.export(owner.file, keep="ward", recipient="The team", out=export, home=owner.home)
     assert "The team" not in data_owner.receipt(home=owner.home)
+
+
+def test_an_export_after_an_open_result_names_the_run_that_its_keys_are_from(owners):
+    owner, notes = owners.inviter, []
+    write_rows(owner.file, rows := [row | {"ward": "A"} for row in read_rows(owner.file)])
+    owners.meet(standing=True)
+    owners.link()
+    export = partial(data_owner.export, owner.file, keep="ward", recipient="A", home=owner.home, on_note=notes.append)
+    write_rows(owner.file, [*rows, rows[0] | {"id": "new", "surname": "Newcomer"}])
+    with open_in_excel(owner.out), pytest.raises(PivotlinkError, match="nothing is lost"):
+        owner.link()
+    assert ((old := export()).run, old.left_out) == (1, 1)
+    assert any("keys are from run 1, and the linkage unit has run 2" in note for note in notes)
+    assert owner.link().run == 2
+    assert ((new := export()).run, new.left_out) == (2, 0)
+
+
+def test_a_study_of_one_run_has_its_keys_in_the_home_though_the_result_is_open(owners, relay):
+    owner = owners.joiner
+    owners.meet(result="keys")
+    owners.inviter.link_until_waiting()
+    with open_in_excel(owner.out), pytest.raises(PivotlinkError, match="nothing is lost"):
+        owner.link()
+    relay.on("GET /keys", lambda _: Reply(404))
+    assert owner.link(file=None).run == 1
+    assert len(read_rows(owner.out)) == 60
 
 
 def test_the_duplicates_are_written_beside_an_open_result(task, tmp_path):
