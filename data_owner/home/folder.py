@@ -1,5 +1,6 @@
 """The files of a home: its saved state, its tables and its lock. The state and the tables have checksums."""
 
+import errno
 import io
 import json
 import re
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 LOCK_SECONDS = 2.0  # enough to outlast a `status`
+_LOST = (errno.ENOENT, errno.EIO)  # other refusals, as by a virus scanner or a share, say nothing of the content
 
 # The names are our own, because the folder may hold the user's files too. An encrypted table's name has the start of
 # its key's salt, so that a change of passphrase can write every table afresh before it gives up the old ones.
@@ -240,11 +242,19 @@ class Home:
     def _read(self, table: str) -> bytes:
         key = self._current_key()
         path = self._path(table, key)
-        with suppress(OSError):
+        try:
             content = key.decrypt(path.read_bytes(), table) if key else path.read_bytes()
-            if content and stamps.is_sound(content):
-                return content
-        raise _damaged(path)
+        except OSError as error:
+            if error.errno in _LOST:
+                raise _damaged(path) from None
+            raise InputError(
+                f"{path} cannot be read: {error.strerror}. Put that right, then run the same command again.",
+                code="unreadable-file",
+                path=path,
+            ) from None
+        if not (content and stamps.is_sound(content)):
+            raise _damaged(path)
+        return content
 
 
 def _envelope(content: bytes) -> Envelope | None:

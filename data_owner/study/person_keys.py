@@ -139,6 +139,8 @@ def _read_or_give_up(session: StudySession, name: str) -> pl.DataFrame:
     try:
         return session.home.read_table(name)
     except InputError as error:
+        if error.code != "home-damaged":
+            raise
         session.home.remove_table(name)
         note_in_ledger(session, tables=tuple(other for other in session.saved.ledger.tables if other != name))
         raise InputError(

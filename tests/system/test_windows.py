@@ -135,6 +135,22 @@ def test_a_study_of_one_run_has_its_keys_in_the_home_though_the_result_is_open(o
     assert len(read_rows(owner.out)) == 60
 
 
+def test_a_table_that_a_virus_scanner_holds_is_not_erased_as_damaged(owners, monkeypatch):
+    owners.meet(standing=True)
+    owners.link()
+    keys, read_bytes = owners.inviter.home / "pivotlink-table-keys.parquet", Path.read_bytes
+
+    def held(path):
+        if path == keys:
+            raise PermissionError(errno.EACCES, "Access is denied", str(path))
+        return read_bytes(path)
+
+    monkeypatch.setattr(Path, "read_bytes", held)
+    with pytest.raises(PivotlinkError, match=r"keys\.parquet cannot be read: Access is denied"):
+        owners.inviter.link(file=None)
+    assert keys.exists()
+
+
 def test_the_duplicates_are_written_beside_an_open_result(task, tmp_path):
     (tmp_path / "people-2.csv").write_text("mine")
     with open_in_excel(tmp_path / "people.csv"), pytest.raises(PivotlinkError, match=r"result is in .*people-3\.csv"):
