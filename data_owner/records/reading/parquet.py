@@ -15,7 +15,7 @@ from data_owner.records.reading.typed import typed_table
 from protocol.errors import InputError
 
 _LIBRARY_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
-_FOOTER_ERRORS = (LookupError, TypeError, ValueError)
+_FOOTER_ERRORS = (AttributeError, LookupError, TypeError, ValueError)
 
 
 def open_parquet(path: Path) -> Table:

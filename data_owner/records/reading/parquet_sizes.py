@@ -30,16 +30,19 @@ class RowGroup(NamedTuple):
 
 
 def row_groups(file: BinaryIO) -> list[RowGroup]:
-    """A damaged footer raises ValueError, LookupError or TypeError."""
+    """A damaged footer raises ValueError, LookupError, TypeError or AttributeError."""
     file.seek(-_TRAILER_BYTES, os.SEEK_END)
     file.seek(-_TRAILER_BYTES - int.from_bytes(file.read(4), "little"), os.SEEK_END)
-    groups = []
-    for group in _struct(file)[4]:
+    footer, groups = _struct(file), []
+    for group in footer[4]:
         chunks = defaultdict(list)
         for about in (column[3] for column in group[1]):
             start = about.get(11) or about[9]  # a dictionary comes first
-            chunks[about[3][0].decode()].append(Chunk(about[5], about[6], start, about[7]))
-        groups.append(RowGroup(group[3], chunks))
+            chunks[about[3][0].decode()].append(Chunk(*map(_count, (about[5], about[6], start, about[7]))))
+        groups.append(RowGroup(_count(group[3]), chunks))
+    # polars would pass over the rows that a damaged count leaves out. A total of 0 is taken as none given.
+    if footer[3] not in (0, sum(group.rows for group in groups)):
+        raise ValueError("The row groups do not add up.")
     return groups
 
 
@@ -48,8 +51,14 @@ def page_sizes(file: BinaryIO, chunk: Chunk) -> Iterator[int]:
     file.seek(chunk.start)
     while file.tell() < chunk.start + chunk.stored:
         header = _struct(file)
-        yield header[2]
-        file.seek(abs(header[3]), os.SEEK_CUR)
+        yield _count(header[2])
+        file.seek(_count(header[3]), os.SEEK_CUR)
+
+
+def _count(value: object) -> int:
+    if not isinstance(value, int) or value < 0:
+        raise ValueError("This is no count.")
+    return value
 
 
 def _struct(file: BinaryIO) -> dict[int, Any]:

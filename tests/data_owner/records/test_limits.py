@@ -4,6 +4,7 @@ import base64
 import gzip
 import json
 import sys
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -147,6 +148,19 @@ def test_the_sizes_in_a_parquet_file_set_its_batches(tmp_path, monkeypatch):
     batches = [batch["1"].fill_null("") for batch in table.read([1])]
     assert max(batch.str.len_bytes().sum() for batch in batches) <= 200_000
     assert pl.concat(batches).to_list() == notes
+
+
+def test_no_flipped_bit_in_a_parquet_footer_loses_rows(tmp_path):
+    pl.DataFrame({"id": range(60)}).write_parquet(path := tmp_path / "people", row_group_size=30, statistics=False)
+    sound, outcomes = path.read_bytes(), set()
+    footer = len(sound) - 8 - int.from_bytes(sound[-8:-4], "little")
+    for place, bit in product(range(footer, sound.index(b"ARROW:schema")), (1, 2, 4)):
+        path.write_bytes(sound[:place] + bytes([sound[place] ^ bit]) + sound[place + 1 :])
+        try:
+            outcomes.add(sum(batch.height for batch in open_table(path, ReadOptions()).read([0])))
+        except InputError as error:
+            outcomes.add(error.code)
+    assert outcomes == {60, "damaged-parquet"}
 
 
 def test_a_huge_parquet_page_matters_only_in_a_column_that_is_used(tmp_path, monkeypatch):
