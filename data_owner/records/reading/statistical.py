@@ -116,7 +116,7 @@ def _loader(path: Path, known: Format, encoding: str | None) -> Callable[..., tu
     except ImportError:
         raise InputError(
             f'{path} is {known.name}. To read it, install Pivotlink with its extra "stats": in its source folder, run '
-            'pip install ".[stats]". Or export the file as CSV.',
+            'pip install ".[stats]", or "./owner-only[stats]" if you installed that. Or export the file as CSV.',
             code="no-stats-extra",
             path=path,
         ) from None
