@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 from data_owner.advice import COMMAND_LINE
 from data_owner.records.reading import DayNumbers, read_options
 from data_owner.records.schemes import v2
+from data_owner.records.schemes.v1.cleaning import cells as v1_cells
+from data_owner.records.schemes.v1.cleaning.cleaner import ColumnCleaner
 from data_owner.records.schemes.v2.cleaning.cells import CellRule, Conventions
 from data_owner.records.schemes.v2.cleaning.dates import DateStyle
 from data_owner.records.schemes.v2.cleaning.probes import KINDS, PROBES
@@ -223,3 +225,17 @@ def test_cleaning_a_column_is_cleaning_each_cell_and_gives_canonical_values(cell
         found = list(zip(columns.values[field], columns.faults[field], strict=True))
         assert found == list(map(CellRule(schema, field, conventions), cells))
         assert records[field].str.contains(FORMS.get(spec.kind, ".")).all()
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_mistyped_iso_dates_are_cleaned_in_bulk_as_they_are_one_by_one(version):
+    years = ("0000", "0950", "1799", "1800", "1900", "2000", "2199", "2200", "9171", "9999")
+    parts = [f"{number:02}" for number in (0, 1, 2, 9, 12, 13, 28, 29, 30, 31, 32, 90, 99)]
+    cells = [f"{year}-{month}-{day}" for year in years for month in parts for day in parts]
+    schema = Schema(version=version, missing=("1900-13-13", "1/1/1800"), fields={"born": "date"})
+    rule = (
+        CellRule(schema, "born", Conventions())
+        if version == 2
+        else v1_cells.CellRule(schema, "born", v1_cells.Conventions())
+    )
+    assert list(zip(*ColumnCleaner(rule).clean(pl.Series(cells)), strict=True)) == list(map(rule, cells))

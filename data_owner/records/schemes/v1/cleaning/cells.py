@@ -22,6 +22,7 @@ from protocol.schema import Kind, Schema
 from protocol.text import to_ascii
 
 PLAIN_WORDS = r"^[A-Za-z0-9]+(?:[ -][A-Za-z0-9]+)*$"
+_UNKNOWN_PART = "-00|-99"
 _SUBSTANCE = re.compile(r"[a-z0-9]")
 _NO_DATE = re.compile(r"[0\W]+|[9\W]{6,}")  # 0000-00-00 and 99/99/9999
 
@@ -74,8 +75,7 @@ class CellRule:
         """What this rule gives for the plain cells of a column, found all at once. Null for every other cell."""
         if self.kind is Kind.DATE:
             values = cells.str.replace_all("-", "", literal=True)
-            year = cells.str.to_date("%Y-%m-%d", strict=False, cache=False).dt.year()
-            is_plain = cells.str.contains(ISO_DATE) & year.is_between(YEARS[0], YEARS[-1])
+            is_plain = cells.str.contains(ISO_DATE) & ~cells.str.contains(_UNKNOWN_PART)
             return values.set(~is_plain.fill_null(False) | values.is_in(self._placeholders), None)
         if self.kind in (Kind.NAME, Kind.CODE, Kind.TEXT):
             lowered = cells.str.to_lowercase()
@@ -83,6 +83,15 @@ class CellRule:
             gap = " " if self.kind is Kind.TEXT else ""
             return lowered.str.replace_many([" ", "-"], [gap, gap]).set(~is_plain.fill_null(False), None)
         return cells.clear(len(cells))
+
+    def shortcut_faults(self, values: pl.Series) -> pl.Series:
+        """The fault of each value that `shortcut` gave. Only a date can have one."""
+        faults = values.clear(len(values))
+        if self.kind is not Kind.DATE:
+            return faults
+        year = values.str.to_date("%Y%m%d", strict=False, cache=False).dt.year()
+        is_real = year.is_between(YEARS[0], YEARS[-1]).fill_null(False)
+        return faults.set(values.is_not_null() & ~is_real, Fault.IMPOSSIBLE.value)
 
     def content(self, raw: str) -> str:
         """The cell without whatever stands for a missing value."""

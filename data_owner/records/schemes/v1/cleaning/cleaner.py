@@ -30,14 +30,14 @@ class ColumnCleaner:
     """Applies one rule to columns, and remembers the cells that it has met lately."""
 
     def __init__(self, rule: CellRule) -> None:
-        self._shortcut = rule.shortcut
+        self._shortcut, self._shortcut_faults = rule.shortcut, rule.shortcut_faults
         self._rule = lru_cache(CACHED_VALUES)(rule)
 
     def clean(self, column: pl.Series) -> tuple[pl.Series, pl.Series]:
         """The values, and each cell's fault."""
         distinct, places = factorise(column.fill_null(""))
         values = self._shortcut(distinct)
-        faults, others = values.clear(len(values)), values.is_null().arg_true()
+        faults, others = self._shortcut_faults(values), values.is_null().arg_true()
         cells = list(map(self._rule, distinct[others].to_list()))
         values.scatter(others, pl.Series([cell.value for cell in cells], dtype=pl.String))
         faults.scatter(others, pl.Series([cell.fault for cell in cells], dtype=pl.String))
