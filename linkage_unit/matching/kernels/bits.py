@@ -44,9 +44,16 @@ def aligned_zeros(*shape: int) -> Words:
 
 
 def take(words: _Filters, rows: NDArray[np.integer]) -> _Filters:
-    """These rows of the filters, as a read-only copy."""
-    # `take` is faster, but would first copy the whole of an array that is not contiguous.
-    taken: _Filters = words.take(rows, axis=0) if words.flags.c_contiguous else words[rows]
+    """These rows of the filters, as a read-only copy.
+
+    It starts on a cache line. Otherwise a filter would reach into one line more than is fetched ahead for it, which
+    more than doubles the time to compare two.
+    """
+    if not words.flags.c_contiguous:  # `take` would first copy the whole of it
+        return frozen(words[rows])
+    size = len(rows) * words.shape[1]
+    taken = aligned_zeros(-(-size * words.itemsize // 8)).view(words.dtype)[:size].reshape(len(rows), words.shape[1])
+    words.take(rows, axis=0, out=taken, mode="clip")  # any other mode goes through a second copy
     return frozen(taken)
 
 

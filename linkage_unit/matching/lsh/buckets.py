@@ -40,6 +40,7 @@ _Checks = tuple[Words, Words, Rows, Counts, Masks, int]
 _PARTITION = 8192  # left records, few enough for their hash table to stay in the cache
 _SLOTS = 2 * _PARTITION  # so that the hash table, of 64 KB, is at most about half full
 _MARK_WORDS = _PARTITION // 2  # 32 bits a record, so `_screen` passes about 3% of the queries that meet none
+_AHEAD = 16  # filters between fetching one and making its keys
 _END = 2**32 - 1  # of a chain in the hash table
 
 # Nanoseconds, fitted by trial like those of `indexes/planning.py`, which they are compared with.
@@ -151,33 +152,30 @@ def keys_of(words: Words, masks: Masks) -> Rows:
 
 
 def _make_keys_of(words: Words, masks: Masks, keys: Rows, part: slice) -> None:
-    used = np.flatnonzero(masks.any(axis=1))
-    even, odd = used[used % 2 == 0], used[used % 2 == 1]
-    _make_keys(words, part.start, part.stop, masks, (even, odd), np.empty(GROUP, np.uint64), keys)
+    _make_keys(words, part.start, part.stop, masks, np.empty(GROUP, np.uint64), keys)
 
 
 @inlined
-def _masked(words: Words, row: int, masks: Masks, first: int, used: NDArray[np.int64]) -> Any:
-    sampled = spread(0)
-    for word in used:
-        sampled = sampled ^ load(masks, word * GROUP + first) & spread(item(words, row * words.shape[1] + word))
-    return sampled
+def _masked(words: Words, row: int, masks: Masks, first: int, width: int) -> tuple[Any, Any]:
+    """The XOR of the even masked words, and that of the odd ones."""
+    one = other = spread(0)
+    for word in range(width):
+        one, other = other, one ^ load(masks, word * GROUP + first) & spread(item(words, row * width + word))
+    return (other, one) if width % 2 else (one, other)
 
 
 @kernel
-def _make_keys(
-    words: Words,
-    start: int,
-    stop: int,
-    masks: Masks,
-    used: tuple[NDArray[np.int64], NDArray[np.int64]],
-    hashes: NDArray[np.uint64],
-    keys: Rows,
-) -> None:
+def _make_keys(words: Words, start: int, stop: int, masks: Masks, hashes: NDArray[np.uint64], keys: Rows) -> None:
     half, golden = spread(32), spread(np.uint64(0x9E3779B97F4A7C15))  # Fibonacci hashing: 2^64 over the golden ratio
+    width = words.shape[1]
     for row in range(start, stop):
+        for word in range(0, width, 8):
+            prefetch(words, min(row + _AHEAD, stop - 1) * width + word)
         for first in range(0, GROUP, LANE_WORDS):
-            even, odd = _masked(words, row, masks, first, used[0]), _masked(words, row, masks, first, used[1])
+            if width == 16:  # spelled out, as in `common_bits`
+                even, odd = _masked(words, row, masks, first, 16)
+            else:
+                even, odd = _masked(words, row, masks, first, width)
             mixed = (even ^ even >> half) * golden ^ odd
             store(hashes, first, (mixed ^ mixed >> half) * golden >> half)
         for table in range(GROUP):
