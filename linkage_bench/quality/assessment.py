@@ -92,7 +92,7 @@ def _scored_links(left: EncodedFile, right: EncodedFile, terms: Terms, lowest: f
 def _joined_links(left: Upload, right: Upload, layout: Layout) -> tuple[Rows, Rows, Floats]:
     """The links of match keys with no threshold, and their scores."""
     ours, theirs, patterns = patterns_of(JOIN.run(to_words(left.records), right.records, Work(_THREADS)).hits)
-    scores = agreement.score(patterns, layout)
+    scores = agreement.score(patterns, agreement.compare_fields(patterns, layout), layout)
     links = greedy_places(ours, theirs, scores)
     links = links[scores[links] > 0]
     return ours[links], theirs[links], scores[links] / agreement.total_weight(layout)

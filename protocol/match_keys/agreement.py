@@ -30,7 +30,7 @@ def total_weight(layout: Layout) -> int:
     return sum(recipe.weight for recipe in recipes_of(layout))
 
 
-def score(patterns: Patterns, layout: Layout) -> Scores:
+def score(patterns: Patterns, likeness: Likeness, layout: Layout) -> Scores:
     """The weights of each pair's slots, added up, or 0 if a required field does not agree."""
     weights = np.array([recipe.weight for recipe in recipes_of(layout)]).reshape(BANDS, 2, 8)
     tables = weights @ (np.arange(256) >> np.arange(8)[:, None] & 1)  # for each half of a band, each byte's score
@@ -38,7 +38,7 @@ def score(patterns: Patterns, layout: Layout) -> Scores:
     for band, (low, high) in zip(patterns, tables, strict=True):
         scores += np.add.outer(high, low).ravel()[band]
     if required := [place for place, field in enumerate(layout.fields) if field.required]:
-        scores *= compare_fields(patterns, layout)[required].all(axis=0)
+        scores *= likeness[required].all(axis=0)
     return scores
 
 

@@ -65,7 +65,8 @@ def match(
     if len(strangers := [histogram for histogram in histograms if histogram]) != 2:
         raise ValueError("Match keys cannot be linked without both owners' histograms.")
     ours, theirs, patterns = patterns_of(runner(JOIN, left, right, work.scope("join", stop=0.9)).hits)
-    scores, likeness = score(patterns, layout), compare_fields(patterns, layout)
+    likeness = compare_fields(patterns, layout)
+    scores = score(patterns, likeness, layout)
     level, groups = levels(scores), groups_of(likeness, layout)
     first = np.sort(greedy_places(ours, theirs, scores))
     first = first[scores[first] > 0]

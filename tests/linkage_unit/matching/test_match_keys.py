@@ -113,7 +113,7 @@ def test_scores_and_agreeing_fields_equal_the_specification():
     shared = rng.random((60, 256)) < np.geomspace(0.003, 0.6, 60)[:, None]
     patterns = np.packbits(shared, axis=1, bitorder="little").view("<u2").T
     slots = [np.flatnonzero(row).tolist() for row in shared]
-    scores = agreement.score(patterns, layout)
+    scores = agreement.score(patterns, agreement.compare_fields(patterns, layout), layout)
     assert scores.tolist() == [reference.score(layout, each) for each in slots]
     assert 0 < np.count_nonzero(scores) < 60
     assert agreement.levels(scores[scores > 0]).tolist() == [reference.level(s) for s in scores.tolist() if s]

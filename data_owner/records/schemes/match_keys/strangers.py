@@ -21,7 +21,8 @@ def histogram_of(strangers: list[Numbers], holders: int, mistyped: int, layout: 
     patterns = np.zeros((BANDS, len(pairs)), np.uint16)
     for slot in range(SLOTS):
         patterns[slot // BAND, np.searchsorted(pairs, strangers[slot])] |= 1 << slot % BAND
-    keys = sorted_keys(GROUPS * score(patterns, layout) + groups_of(compare_fields(patterns, layout), layout))
+    likeness = compare_fields(patterns, layout)
+    keys = sorted_keys(GROUPS * score(patterns, likeness, layout) + groups_of(likeness, layout))
 
     sampled = min(holders, SAMPLED_HOLDERS)
     looked_at = sampled * holders - sampled * (sampled + 1) // 2
