@@ -9,8 +9,8 @@ from data_owner.home.state import LinkedColumns
 from data_owner.records.inspection import topics
 from data_owner.records.mapping.table import find_columns
 from data_owner.records.reading import Input, ReadOptions, open_table
-from data_owner.records.reading.limits import refuse_long_cells
-from data_owner.records.reading.table import listed
+from data_owner.records.reading.limits import MAX_CELL_CHARACTERS, refuse_long_ids
+from data_owner.records.reading.table import listed, start_of
 from data_owner.reporting import Caution
 from protocol.errors import InputError
 from protocol.schema import Kind, Schema
@@ -61,8 +61,9 @@ class Selection:
         # Only an ID is read as it is stored. A kept column is read as the file's own program shows it.
         batches = []
         for batch in table.read(sorted({id_at, *kept, *guarded}), numbers):
-            refuse_long_cells(path, batch, self._headers, [id_at, *guarded])
-            batches.append(batch)
+            refuse_long_ids(path, batch, self._headers, numbers)
+            only_compared = (batch[str(at)] for at in guarded if at not in kept)
+            batches.append(batch.with_columns(start_of(cells, MAX_CELL_CHARACTERS) for cells in only_compared))
         if not sum(map(len, batches)):
             raise InputError(
                 f"{path} has a header but no records. Export it again with its rows.", code="no-records", path=path

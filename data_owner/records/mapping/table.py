@@ -12,7 +12,8 @@ from data_owner.records.mapping.names import NameSplit, name_parts
 from data_owner.records.mapping.recoding import Recoding
 from data_owner.records.mapping.rounding import RoundedIds
 from data_owner.records.reading import JOINER, Input, RawBatch, ReadOptions, open_table
-from data_owner.records.reading.limits import refuse_long_cells
+from data_owner.records.reading.limits import MAX_CELL_CHARACTERS, refuse_long_ids
+from data_owner.records.reading.table import start_of
 from data_owner.records.schemes.v2.attributes import Attribute, attributes_of
 from data_owner.reporting import Caution, Note
 from protocol.errors import InputError
@@ -107,8 +108,11 @@ class MappedTable:
         ids = {role: str(position) for role, position in self._ids.items()}
         used = sorted(set(rounded).union(*self._fields.values()))
         for batch in self.table.read(used, self._as_stored):
-            refuse_long_cells(self._path, batch, self.table.headers, used)
-            pieces = {field: [batch[str(at)] for at in positions] for field, positions in self._fields.items()}
+            refuse_long_ids(self._path, batch, self.table.headers, rounded)
+            pieces = {
+                field: [start_of(batch[str(at)], MAX_CELL_CHARACTERS) for at in positions]
+                for field, positions in self._fields.items()
+            }
             for split in splits:
                 pieces |= {field: [cells] for field, cells in split(_joined(pieces[split.fields[0]])).items()}
             for field in pieces.keys() & self._recodings.keys():

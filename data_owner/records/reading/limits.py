@@ -9,7 +9,7 @@ from protocol.errors import InputError
 MAX_COLUMNS = 50_000  # three times what a spreadsheet has
 MAX_ROW_CHARACTERS = 4_000_000
 MAX_BROKEN_CELL_CHARACTERS = 2**17  # in a cell with line breaks; a longer one is the work of a stray quotation mark
-MAX_CELL_CHARACTERS = 1_000  # in an ID or a column that is linked on; an encoding takes only the first 256
+MAX_CELL_CHARACTERS = 1_000  # in an ID. A field's cell is cut here, and an encoding takes only the first 256
 MAX_SCHEMA_CHARACTERS = 2**20  # a thousand times a usual schema
 MAX_LIST_LINES = 2_000_000  # a spreadsheet may save a million empty ones
 MAX_LIST_CHARACTERS = 30_000_000
@@ -37,7 +37,7 @@ def too_long(path: object, what: str, limit: int) -> InputError:
     )
 
 
-def refuse_long_cells(path: object, batch: pl.DataFrame, headers: Sequence[str], positions: Iterable[int]) -> None:
+def refuse_long_ids(path: object, batch: pl.DataFrame, headers: Sequence[str], positions: Iterable[int]) -> None:
     """Hold these columns of a table's batch to the limit."""
     for position in positions:
         cells, limit = batch[str(position)], MAX_CELL_CHARACTERS

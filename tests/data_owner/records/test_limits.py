@@ -43,7 +43,6 @@ OVER = {
     "row of many lines": (CLEAN + f'"{"x" * 9999}\n",' * 500, "Row 6 opens a quotation"),
     "stray quotation marks": (CLEAN + '9,"Ada\n' + f"{'x' * 99}\n" * 2000 + '9,Ada",', "Row 6 .* 131,072 characters"),
     "columns": (",".join(HEADER) + ",x" * 50_000, "50,005 columns, and the limit is 50,000"),
-    "field": (CLEAN.replace("Null", "é" * 1001), "under 'surname' in row 4 of .* 1,000 characters"),
     "ID": (CLEAN.replace("a b", "7" * 1001), "under 'id' in row 4 of .* 1,000 characters"),
 }
 
@@ -59,6 +58,12 @@ def test_a_file_at_the_limits_is_read(tmp_path):
     row = f"{'é' * 1000},Ada,{'é' * 1000},1950-03-24,4165,"
     content = CLEAN.replace("postcode", "postcode,note") + row.ljust(limits.MAX_ROW_CHARACTERS, "é") + "\n"
     assert len(encode(tmp_path, content).ids) == 5
+
+
+def test_a_note_in_a_field_is_linked_on_its_start(tmp_path):
+    long, start = (encode(tmp_path, CLEAN.replace("Null", "lorémipsum" * count)) for count in (5000, 30))
+    assert len(long.ids) == 4
+    assert np.array_equal(long.filters, start.filters)
 
 
 def test_the_manual_states_each_limit():
