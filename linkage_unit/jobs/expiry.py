@@ -1,7 +1,9 @@
 """Forgetting: projects past their time, and files of a project or a party that a crash left half deleted."""
 
+import logging
 import time
 from contextlib import suppress
+from functools import cache
 
 from sqlalchemy import select
 
@@ -33,8 +35,10 @@ def sweep(store: Store) -> None:
     with store.database.read() as session:
         overdue = list(session.scalars(select(Project.id).where(Project.expires_at <= time.time())))
     for project_id in overdue:
-        with suppress(DamagedError):  # the damage may be what made it look overdue
+        try:
             _expire(store, project_id)
+        except DamagedError:  # which may be what made it look overdue, so it is kept
+            _report_kept(project_id)
 
     # A project's row is older than its folder, so listing the folders first never mistakes a new one for a leftover.
     folders = set(store.folder.project_ids())
@@ -50,6 +54,12 @@ def sweep(store: Store) -> None:
     for project_id in untidy:
         with suppress(DamagedError):
             finish_leaving(store, project_id)
+
+
+@cache
+def _report_kept(project_id: str) -> None:
+    """Once in a process, and not at every sweep."""
+    log("damaged-project-overdue", logging.ERROR, project=project_id)
 
 
 def _expire(store: Store, project_id: str) -> None:

@@ -184,6 +184,17 @@ def test_a_changed_record_is_named_and_neither_ends_its_project_nor_holds_up_ano
         assert project.id in store.folder.project_ids()
 
 
+def test_a_damaged_project_that_outlives_its_time_is_logged_once(tmp_path, caplog):
+    with open_store(tmp_path, None) as store:
+        project = Pairs(store)
+        with store.database.write() as session:
+            session.execute(text("UPDATE projects SET expires_at = 1"))
+        sweep(store)
+        sweep(store)
+    errors = [(record.msg, record.fields) for record in caplog.records if record.levelname == "ERROR"]
+    assert errors == [("damaged-project-overdue", {"project": project.id})]
+
+
 def test_a_chunk_that_is_sent_again_mends_its_file(tmp_path):
     with open_store(tmp_path, None) as store:
         project = Pairs(store)
