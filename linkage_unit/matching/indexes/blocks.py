@@ -132,15 +132,20 @@ def _probe(
             pivot_size = common_bits(pivots, pivot, pivots, pivot)
             for q in range(len(order)):
                 distances[q] = sizes[q] + pivot_size - 2 * common_bits(queries, order[q], pivots, pivot)
-        count = 0
-        for q in range(len(order)):
+        # Without pivots, a block that the emptiest and the fullest query may match is not worth sifting them for.
+        last = len(order) - 1
+        is_for_all = len(pivots) == 1 and last >= 0
+        for q in (0, last):
+            is_for_all = is_for_all and _may_match(box, sizes[q], distances[q], needed, reach)
+        count = len(order) if is_for_all else 0
+        for q in range(count, len(order)):
             visitors[np.uint64(count)] = q
             count += _may_match(box, sizes[q], distances[q], needed, reach)  # no branch: it could not be predicted
         visits += count
 
         smallest, following = box["smallest"], min(block + 1, len(boxes) - 1) * planes.size
         for visit in range(count):
-            q = visitors[visit]
+            q = visit if is_for_all else item(visitors, visit)
             size, start = item(sizes, q), q * offsets.shape[1]
             prefetch(lacking, following + min(8 * visit, planes.size - 1))  # the next block arrives meanwhile
             # The smallest record needs the fewest common bits, so what it may miss bounds the whole block.

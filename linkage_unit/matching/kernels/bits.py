@@ -52,7 +52,8 @@ def take(words: _Filters, rows: NDArray[np.integer]) -> _Filters:
     if not words.flags.c_contiguous:  # `take` would first copy the whole of it
         return frozen(words[rows])
     size = len(rows) * words.shape[1]
-    taken = aligned_zeros(-(-size * words.itemsize // 8)).view(words.dtype)[:size].reshape(len(rows), words.shape[1])
+    memory = aligned_zeros(-(-size * words.itemsize // 8)).view(words.dtype)
+    taken: _Filters = memory[:size].reshape(len(rows), words.shape[1])
     words.take(rows, axis=0, out=taken, mode="clip")  # any other mode goes through a second copy
     return frozen(taken)
 
