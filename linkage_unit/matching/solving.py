@@ -36,6 +36,17 @@ def in_order(left: Rows, right: Rows) -> tuple[Rows, Rows]:
     return (pairs >> 32).astype(np.uint32), pairs.astype(np.uint32)
 
 
+def is_unrivalled(matches: ScoredPairs) -> _Marks:
+    """Which matches score more than every other that has their left or their right row."""
+    scores, wins = matches.dice, np.ones(len(matches.hits), np.bool_)
+    for rows in (matches.hits["left"], matches.hits["right"]):
+        best = np.zeros(int(rows.max(initial=0)) + 1)
+        np.maximum.at(best, rows, scores)
+        is_best = scores == best[rows]
+        wins &= is_best & (np.bincount(rows[is_best], minlength=len(best))[rows] == 1)
+    return wins
+
+
 def greedy_places(left: Rows, right: Rows, scores: NDArray[np.int64]) -> NDArray[np.int64]:
     """The places of the pairs that the greedy rule links. The pairs are sorted by left row and then by right."""
     order = np.argsort(-scores, kind="stable")

@@ -4,6 +4,6 @@ The greedy rule takes the best pairs first, so the links above any threshold dep
 and their people can leave both files before the costly search at the low threshold.
 """
 
-from linkage_unit.matching.stages.linking import Linked, link_in_stages
+from linkage_unit.matching.stages.linking import link_in_stages
 
-__all__ = ["Linked", "link_in_stages"]
+__all__ = ["link_in_stages"]

@@ -5,8 +5,9 @@ A stage pays if the people who leave there save the later stages more than it co
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from itertools import combinations
+from operator import itemgetter
 from typing import NamedTuple
 
 from linkage_unit.matching.indexes.planning import lowest_price
@@ -20,55 +21,78 @@ from linkage_unit.matching.threshold import Choice
 from protocol.terms import Measure
 
 _LEVELS = (0.97, 0.94, 0.91, 0.88, 0.85, 0.82, 0.79)  # the scores at which a stage may end
-_MOST_EARLY_STAGES = 3
+_MOST_EARLY_STAGES = 4
 _PER_RECORD = 150.0  # nanoseconds for which a stage copies, sorts and solves
 # A missed best match is a missed link, so the tables are designed for this share of the misses allowed. More tables are
 # drawn if they miss half of what is allowed in the sample.
 _AIM, _TOLERATED = 0.1, 0.5
+_UNSUGGESTED = 0.05  # of a stage's matches may be missed by tables that only suggest. They cost a later stage some time
+_WORTH_SUGGESTING = 5e9  # nanoseconds of a single stage. Below that, pricing the index at each level eats the gain
 
 
 @dataclass(frozen=True)
 class Stage:
     """Link the matches from `threshold` up, which a search finds from `for_search` up, at about `price` nanoseconds.
 
-    `draw` gives the tables to search by. Without it, the pivot index does the search.
+    `draw` gives the tables to search by. Without it, the pivot index does the search. If the stage only `suggests`
+    links by its tables, the pivot index looks for their rivals.
     """
 
     threshold: Threshold
     for_search: Threshold
     price: float
     draw: Callable[[], Masks] | None = None
+    suggests: bool = False
 
 
 class _Way(NamedTuple):
-    """One way to search at a threshold: its price for so many left and right records, and its tables."""
+    """One way to search at a threshold: its price for so many left and right records, and its tables.
+
+    If those only suggest links, the search for their rivals costs `a_rival` for each pair that it covers.
+    """
 
     price: Callable[[float, float], float]
     draw: Callable[[], Masks] | None = None
+    a_rival: float = 0
+
+    def in_all(self, lefts: float, rights: float, leaving: float) -> float:
+        """The price of a stage at which so many of those records are linked."""
+        rivals = leaving * (lefts + rights - leaving)
+        return self.price(lefts, rights) + self.a_rival * rivals + _PER_RECORD * (lefts + rights)
 
 
 def plan_stages(left: Words, right: Words, matches: BestMatches, choice: Choice, recall: float | None) -> list[Stage]:
     """The cheapest stages, of which the last is at the chosen threshold. Without a `recall` they miss no pair."""
 
+    @cache
+    def a_pair(threshold: Threshold) -> float:
+        return lowest_price(left, right, choice.search_for(threshold)) / len(left)
+
     def by_index(threshold: Threshold) -> _Way:
-        a_pair = lowest_price(left, right, choice.search_for(threshold)) / len(left)
-        return _Way(lambda lefts, rights: lefts * rights * a_pair)
+        return _Way(lambda lefts, rights: lefts * rights * a_pair(threshold))
 
     def stages_at(thresholds: tuple[Threshold, ...]) -> list[Stage]:
         stages, gone = [], 0.0
         for threshold in thresholds:
-            counts = len(left) - gone, len(right) - gone
-            way = min(ways[threshold], key=lambda way: way.price(*counts))
-            price = way.price(*counts) + _PER_RECORD * sum(counts)
-            stages.append(Stage(threshold, choice.search_for(threshold), price, way.draw))
-            gone = min(matches.share_from(float(threshold.dice)) * len(right), len(left))
+            after = min(matches.share_from(float(threshold.dice)) * len(right), len(left))
+            counts = len(left) - gone, len(right) - gone, after - gone
+            price, way = min(((way.in_all(*counts), way) for way in ways[threshold]), key=itemgetter(0))
+            stages.append(Stage(threshold, choice.search_for(threshold), price, way.draw, way.a_rival > 0))
+            gone = after
         return stages
 
     last = choice.threshold
     levels = [Threshold(Measure.DICE, level) for level in _LEVELS if level > last.dice and matches.share_from(level)]
-    by_tables = _covers(left, right, choice) if recall is None else _samples(left, right, matches, recall)
+    if recall is None:
+        by_tables = _covers(left, right, choice)
+    else:
+        by_tables = _samples(left, right, matches, _AIM * (1 - recall), _TOLERATED * (1 - recall))
     ways = {threshold: by_tables(threshold) for threshold in (*levels, last)}
     ways[last].append(by_index(last))
+    if recall is None and a_pair(last) * len(left) * len(right) >= _WORTH_SUGGESTING:
+        suggesting = _samples(left, right, matches, _UNSUGGESTED, 1)
+        for level in levels:
+            ways[level] += [way._replace(a_rival=a_pair(level)) for way in suggesting(level)]
     levels = [level for level in levels if ways[level]]
     choices = ((*early, last) for count in range(_MOST_EARLY_STAGES + 1) for early in combinations(levels, count))
     best = min(choices, key=lambda thresholds: sum(stage.price for stage in stages_at(thresholds)))
@@ -88,12 +112,14 @@ def _covers(left: Words, right: Words, choice: Choice) -> Callable[[Threshold], 
     return ways
 
 
-def _samples(left: Words, right: Words, matches: BestMatches, recall: float) -> Callable[[Threshold], list[_Way]]:
+def _samples(
+    left: Words, right: Words, matches: BestMatches, aim: float, tolerated: float
+) -> Callable[[Threshold], list[_Way]]:
     sampling = BitSampling(left, right)
 
     def ways(threshold: Threshold) -> list[_Way]:
         hits = matches.hits[matches.scores >= float(threshold.dice)]
-        designs = sampling.designs(hits, matches.sampled, threshold, _AIM * (1 - recall))
-        return [_Way(each.price, partial(sampling.draw, each, hits, _TOLERATED * (1 - recall))) for each in designs]
+        designs = sampling.designs(hits, matches.sampled, threshold, aim)
+        return [_Way(each.price, partial(sampling.draw, each, hits, tolerated)) for each in designs]
 
     return ways

@@ -10,33 +10,46 @@ from hypothesis import strategies as st
 from linkage_unit.matching import TooManyPairsError, link
 from linkage_unit.matching.candidates import Task
 from linkage_unit.matching.kernels.bits import to_words
+from linkage_unit.matching.lsh.buckets import GROUP
 from linkage_unit.matching.lsh.covering import Covering
 from linkage_unit.matching.similarity import Threshold
-from linkage_unit.matching.stages import linking
+from linkage_unit.matching.stages import linking, planning
 from linkage_unit.matching.stages.planning import Stage
 from linkage_unit.matching.work import Work
 from protocol.terms import Calibration, Measure, Terms
 from tests.linkage_unit.matching.lsh.test_lsh import population
 from tests.linkage_unit.matching.reference import Saved, brute_force, filter_sets, greedy, pairs_of, thresholds
 
-ladders = st.lists(st.sampled_from([1.0, 0.97, 0.95, 0.9, 0.85, 0.8, 0.75]), unique=True, min_size=1, max_size=3)
+# Each level has the seed of the tables that suggest its links, or none.
+ladders = st.dictionaries(
+    st.sampled_from([1.0, 0.97, 0.95, 0.9, 0.85, 0.8, 0.75]), st.none() | st.integers(0, 99), min_size=1, max_size=3
+)
 
 
 def pairs(links):
     return list(zip(links.left.tolist(), links.right.tolist(), strict=True))
 
 
+def poor_tables(words, seed):
+    """They miss many pairs, and so leave rivals for the exact search to find."""
+    rng = np.random.default_rng(seed)
+    bits = rng.random((1, words.shape[1], GROUP, 64)) < rng.uniform(2, 30) / 64 / words.shape[1]
+    return np.packbits(bits, axis=-1).view(np.uint64)[..., 0]
+
+
 @contextmanager
 def stages_at(levels):
-    """Files of any size are linked in these stages, each by a cover if there is a small one, whatever it saves."""
+    """Files of any size are linked in these stages, whatever they save: by suggestions, a small cover or the index."""
 
     def plan(left, right, matches, choice, recall):
         early = [Threshold(Measure.DICE, level) for level in sorted(levels, reverse=True)]
-        covering, stages = Covering(left, right), []
-        for threshold in [*(each for each in early if each.dice > choice.threshold.dice), choice.threshold]:
+        covering, stages, last = Covering(left, right), [], choice.threshold
+        for threshold in [*(each for each in early if each.dice > last.dice), last]:
             covers = [each for each in covering.designs(choice.search_for(threshold)) if each.tables <= 64]
             draw = partial(covering.draw, covers[0]) if covers else None
-            stages.append(Stage(threshold, choice.search_for(threshold), 1, draw))
+            seed = None if threshold is last else levels[threshold.value]
+            draw = draw if seed is None else partial(poor_tables, left, seed)
+            stages.append(Stage(threshold, choice.search_for(threshold), 1, draw, suggests=seed is not None))
         return stages
 
     with patch.object(linking, "_FEWEST_PAIRS", 0), patch.object(linking, "plan_stages", plan):
@@ -105,7 +118,7 @@ def test_any_stages_give_the_links_of_one_with_variants_and_adjusted_scores(filt
 def test_the_planner_takes_any_filters(filters, threshold, method):
     bits = 8 * filters[0].shape[1]
     terms = Terms(filter_bits=bits, measure=threshold.measure, threshold=threshold.value, floor=0.01, method=method)
-    with patch.object(linking, "_FEWEST_PAIRS", 0):
+    with patch.object(linking, "_FEWEST_PAIRS", 0), patch.object(planning, "_WORTH_SUGGESTING", 0):
         links = link(*filters, terms, threads=1)
     expected = brute_force(*filters, threshold)
     assert set(pairs(links)) <= set(expected)
