@@ -132,7 +132,8 @@ def _probe(
             pivot_size = common_bits(pivots, pivot, pivots, pivot)
             for q in range(len(order)):
                 distances[q] = sizes[q] + pivot_size - 2 * common_bits(queries, order[q], pivots, pivot)
-        # Without pivots, a block that the emptiest and the fullest query may match is not worth sifting them for.
+        # Without pivots, all the queries visit a block that the emptiest and the fullest may match. Those between
+        # them are then full enough too, which `rule_out` relies on.
         last = len(order) - 1
         is_for_all = len(pivots) == 1 and last >= 0
         for q in (0, last):

@@ -44,13 +44,14 @@ def aligned_zeros(*shape: int) -> Words:
 
 
 def take(words: _Filters, rows: NDArray[np.integer]) -> _Filters:
-    """These rows of the filters, as a read-only copy.
+    """These rows of the filters, as a read-only copy. The rows are not checked.
 
     It starts on a cache line. Otherwise a filter would reach into one line more than is fetched ahead for it, which
     more than doubles the time to compare two.
     """
     if not words.flags.c_contiguous:  # `take` would first copy the whole of it
-        return frozen(words[rows])
+        picked: _Filters = words[rows]
+        return frozen(picked)
     size = len(rows) * words.shape[1]
     memory = aligned_zeros(-(-size * words.itemsize // 8)).view(words.dtype)
     taken: _Filters = memory[:size].reshape(len(rows), words.shape[1])

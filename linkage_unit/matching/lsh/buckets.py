@@ -157,7 +157,7 @@ def _make_keys_of(words: Words, masks: Masks, keys: Rows, part: slice) -> None:
 
 @inlined
 def _masked(words: Words, row: int, masks: Masks, first: int, width: int) -> tuple[Any, Any]:
-    """The XOR of the even masked words, and that of the odd ones."""
+    """The XOR of the even masked words, and that of the odd ones. The two take turns at being added to."""
     one = other = spread(0)
     for word in range(width):
         one, other = other, one ^ load(masks, word * GROUP + first) & spread(item(words, row * width + word))

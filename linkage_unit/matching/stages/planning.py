@@ -26,8 +26,8 @@ _PER_RECORD = 150.0  # nanoseconds for which a stage copies, sorts and solves
 # A missed best match is a missed link, so the tables are designed for this share of the misses allowed. More tables are
 # drawn if they miss half of what is allowed in the sample.
 _AIM, _TOLERATED = 0.1, 0.5
-_UNSUGGESTED = 0.05  # of a stage's matches may be missed by tables that only suggest. They cost a later stage some time
-_WORTH_SUGGESTING = 5e9  # nanoseconds of a single stage. Below that, pricing the index at each level eats the gain
+_UNSUGGESTED = 0.05  # of a stage's matches may be missed by tables that only suggest, since a later stage finds those
+_WORTH_SUGGESTING = 5e9  # nanoseconds for a search without stages. Below that, pricing each level eats the gain
 
 
 @dataclass(frozen=True)
@@ -53,12 +53,12 @@ class _Way(NamedTuple):
 
     price: Callable[[float, float], float]
     draw: Callable[[], Masks] | None = None
-    a_rival: float = 0
+    a_rival: float | None = None
 
     def in_all(self, lefts: float, rights: float, leaving: float) -> float:
         """The price of a stage at which so many of those records are linked."""
         rivals = leaving * (lefts + rights - leaving)
-        return self.price(lefts, rights) + self.a_rival * rivals + _PER_RECORD * (lefts + rights)
+        return self.price(lefts, rights) + (self.a_rival or 0) * rivals + _PER_RECORD * (lefts + rights)
 
 
 def plan_stages(left: Words, right: Words, matches: BestMatches, choice: Choice, recall: float | None) -> list[Stage]:
@@ -77,7 +77,7 @@ def plan_stages(left: Words, right: Words, matches: BestMatches, choice: Choice,
             after = min(matches.share_from(float(threshold.dice)) * len(right), len(left))
             counts = len(left) - gone, len(right) - gone, after - gone
             price, way = min(((way.in_all(*counts), way) for way in ways[threshold]), key=itemgetter(0))
-            stages.append(Stage(threshold, choice.search_for(threshold), price, way.draw, way.a_rival > 0))
+            stages.append(Stage(threshold, choice.search_for(threshold), price, way.draw, way.a_rival is not None))
             gone = after
         return stages
 
@@ -90,13 +90,13 @@ def plan_stages(left: Words, right: Words, matches: BestMatches, choice: Choice,
     ways = {threshold: by_tables(threshold) for threshold in (*levels, last)}
     ways[last].append(by_index(last))
     if recall is None and a_pair(last) * len(left) * len(right) >= _WORTH_SUGGESTING:
-        suggesting = _samples(left, right, matches, _UNSUGGESTED, 1)
+        suggesting = _samples(left, right, matches, _UNSUGGESTED, tolerated=1)
         for level in levels:
             ways[level] += [way._replace(a_rival=a_pair(level)) for way in suggesting(level)]
     levels = [level for level in levels if ways[level]]
     choices = ((*early, last) for count in range(_MOST_EARLY_STAGES + 1) for early in combinations(levels, count))
     best = min(choices, key=lambda thresholds: sum(stage.price for stage in stages_at(thresholds)))
-    if recall is None:  # pricing the index takes a while, so it is tried only at the levels that were chosen
+    if recall is None:  # pricing the index takes a while, so it is tried by itself only at the chosen levels
         for threshold in best[:-1]:
             ways[threshold].append(by_index(threshold))
     return stages_at(best)

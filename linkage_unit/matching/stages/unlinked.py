@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import accumulate
 
 import numpy as np
@@ -19,8 +20,6 @@ from linkage_unit.matching.stages.planning import Stage
 from linkage_unit.matching.threshold import decide
 from linkage_unit.matching.work import Work
 from protocol.terms import Pairing, Terms
-
-_FEW = 0.25  # of the right records
 
 
 @dataclass(frozen=True)
@@ -46,9 +45,7 @@ class Unlinked:
         """The links of all the stages."""
         starts, parts = list(accumulate((stage.price for stage in stages), initial=0.0)), []
         for number, stage in enumerate(stages):
-            # Checkpoints hold row numbers among the unlinked, so they serve only a stage with these very people.
-            who = hashlib.sha256(self._groups.firsts.tobytes() + self._is_free.tobytes()).hexdigest()
-            name = f"stage {stage.threshold.value} {stage.draw is None} {stage.suggests} {who}"
+            name = f"stage {stage.threshold.value} {stage.draw is None} {stage.suggests}"
             part = work.scope(name, starts[number] / starts[-1], starts[number + 1] / starts[-1])
             task = Task(stage.for_search, masks=np.array(part.once("tables", stage.draw)) if stage.draw else None)
             link = self._link_suggested if stage.suggests else self.link
@@ -58,50 +55,54 @@ class Unlinked:
 
     def link(self, threshold: Threshold, for_search: Threshold, task: Task | None, work: Work) -> Linked:
         """Link those whose score reaches the threshold, and take them out."""
-        found = self._matches(self._groups.firsts, np.flatnonzero(self._is_free), threshold, for_search, task, work)
+        found = self._matches(threshold, for_search, self._groups.firsts, np.flatnonzero(self._is_free), task, work)
         return Linked(self._take_out(found.pairs), found.recall, found.exact_search, found.left_out)
 
     def _link_suggested(self, threshold: Threshold, for_search: Threshold, task: Task, work: Work) -> Linked:
         """Link the pairs that the task finds and that prove to have no rival, and take them out.
 
-        A pair that outscores every other of its two people is a link, whatever else is. So only the people of the
-        suggested pairs are searched exactly, and only down to this threshold. The rest wait for a later stage.
+        A pair that outscores every other pair of its two people is a link of the greedy rule. So only the people of
+        the suggested pairs are searched exactly, and only down to this threshold. The rest wait for a later stage.
         """
+        matches, exact = partial(self._matches, threshold, for_search), Task(for_search)
+        firsts, free = self._groups.firsts, np.flatnonzero(self._is_free)
+        hits = matches(firsts, free, task, work.scope("suggestions", 0, 0.2)).pairs.hits
+        lefts, rights = np.unique(hits["left"]), np.unique(hits["right"])
+        of_rights = matches(firsts, rights, exact, work.scope("right rivals", 0.2, 0.6))
+        # Few queries are quicker than many, unless the index would then be much larger than the left file's.
+        others, swap = free[~np.isin(free, rights)], len(free) <= 2 * len(self._sides[0])
+        of_lefts = matches(lefts, others, exact, work.scope("left rivals", 0.6, 1), swap=swap)
 
-        def matches(lefts: Numbers, rights: Numbers, task: Task, work: Work) -> Candidates:
-            return self._matches(lefts, rights, threshold, for_search, task, work)
-
-        free, exact = np.flatnonzero(self._is_free), Task(for_search)
-        suggested = matches(self._groups.firsts, free, task, work.scope("suggestions", 0, 0.2)).pairs.hits
-        lefts, rights = np.unique(suggested["left"]), np.unique(suggested["right"])
-        of_rights = matches(self._groups.firsts, rights, exact, work.scope("right rivals", 0.2, 0.6))
-        of_lefts = matches(lefts, free[~np.isin(free, rights)], exact, work.scope("left rivals", 0.6, 1))
         hits = join([of_rights.pairs.hits, of_lefts.pairs.hits])
-        is_link = is_unrivalled(ScoredPairs(hits, threshold)) & (not (of_rights.left_out or of_lefts.left_out))
-        is_link &= np.isin(hits["left"], lefts) & np.isin(hits["right"], rights)
-        return Linked(self._take_out(ScoredPairs(hits[is_link], threshold)))
+        are_rivals_known = np.isin(hits["left"], lefts) & np.isin(hits["right"], rights)
+        are_rivals_known &= not (of_rights.left_out or of_lefts.left_out)
+        links = hits[are_rivals_known & is_unrivalled(ScoredPairs(hits, threshold))]
+        return Linked(self._take_out(ScoredPairs(links, threshold)))
 
     def _matches(
         self,
-        lefts: Numbers,
-        rights: Numbers,
         threshold: Threshold,
         for_search: Threshold,
+        lefts: Numbers,
+        rights: Numbers,
         task: Task | None,
         work: Work,
+        *,
+        swap: bool = False,
     ) -> Candidates:
-        """The first three steps, on these people."""
+        """The first three steps, on these people. The left ones are indexed or, with `swap`, the right ones."""
         left, right = self._sides
-        (rows, _), (queries, _) = left.variants(lefts), right.variants(rights)
-        if task and not (len(rows) and len(queries)):
+        (ours, _), (theirs, _) = left.variants(lefts), right.variants(rights)
+        if task and not (len(ours) and len(theirs)):
             return Candidates(ScoredPairs(join([]), threshold))
-        # A query costs more than an indexed record, so a stage streams the left ones if they are few.
-        order = -1 if task and task.masks is None and len(rows) < _FEW * len(queries) else 1
-        indexed, streamed = (left.words_of(rows), right.words_of(queries))[::order]
+        if task:  # checkpoints hold places among these rows, so they serve only a search of these very rows
+            work = work.scope(" ".join(hashlib.sha256(rows).hexdigest() for rows in (ours.data, theirs.data)))
+        order = -1 if swap else 1
+        indexed, streamed = (left.words_of(ours), right.words_of(theirs))[::order]
         found = find_candidates(indexed, streamed.view(np.uint8), for_search, self._terms, work, self._runner, task)
         hits = found.pairs.hits
-        ours, theirs = (hits["left"], hits["right"])[::order]
-        hits["left"], hits["right"] = rows[ours], queries[theirs]
+        our_places, their_places = (hits["left"], hits["right"])[::order]
+        hits["left"], hits["right"] = ours[our_places], theirs[their_places]
         return replace(found, pairs=decide(score(found.pairs, left, right, self._scorer), threshold))
 
     def _take_out(self, matches: ScoredPairs) -> tuple[Rows, Rows]:

@@ -1,4 +1,5 @@
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from unittest.mock import patch
 
@@ -8,21 +9,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from linkage_unit.matching import TooManyPairsError, link
-from linkage_unit.matching.candidates import Task
+from linkage_unit.matching.candidates import Task, find_candidates
 from linkage_unit.matching.kernels.bits import to_words
 from linkage_unit.matching.lsh.buckets import GROUP
 from linkage_unit.matching.lsh.covering import Covering
 from linkage_unit.matching.similarity import Threshold
-from linkage_unit.matching.stages import linking, planning
+from linkage_unit.matching.stages import linking, planning, unlinked
 from linkage_unit.matching.stages.planning import Stage
 from linkage_unit.matching.work import Work
 from protocol.terms import Calibration, Measure, Terms
 from tests.linkage_unit.matching.lsh.test_lsh import population
 from tests.linkage_unit.matching.reference import Saved, brute_force, filter_sets, greedy, pairs_of, thresholds
 
-# Each level has the seed of the tables that suggest its links, or none.
+# The levels of the early stages, and whether each only suggests.
 ladders = st.dictionaries(
-    st.sampled_from([1.0, 0.97, 0.95, 0.9, 0.85, 0.8, 0.75]), st.none() | st.integers(0, 99), min_size=1, max_size=3
+    st.sampled_from([1.0, 0.97, 0.95, 0.9, 0.85, 0.8, 0.75]), st.booleans(), min_size=1, max_size=3
 )
 
 
@@ -30,11 +31,23 @@ def pairs(links):
     return list(zip(links.left.tolist(), links.right.tolist(), strict=True))
 
 
-def poor_tables(words, seed):
-    """They miss many pairs, and so leave rivals for the exact search to find."""
-    rng = np.random.default_rng(seed)
-    bits = rng.random((1, words.shape[1], GROUP, 64)) < rng.uniform(2, 30) / 64 / words.shape[1]
-    return np.packbits(bits, axis=-1).view(np.uint64)[..., 0]
+SUGGESTING = np.zeros((1, 1, GROUP), np.uint64)  # stands for the tables that `suggesting` plays the part of
+
+
+def suggesting(keep):
+    """A runner whose suggestions are the exact pairs that `keep` picks."""
+
+    def run(task, left, right, work):
+        if not np.array_equal(task.masks, SUGGESTING):
+            return task.run(left, right, work)
+        found = Task(task.threshold).run(left, right, work)
+        return replace(found, hits=found.hits[keep(found.hits)])
+
+    return run
+
+
+def by_chance(hits):
+    return np.random.default_rng(len(hits)).random(len(hits)) < 0.5
 
 
 @contextmanager
@@ -47,9 +60,10 @@ def stages_at(levels):
         for threshold in [*(each for each in early if each.dice > last.dice), last]:
             covers = [each for each in covering.designs(choice.search_for(threshold)) if each.tables <= 64]
             draw = partial(covering.draw, covers[0]) if covers else None
-            seed = None if threshold is last else levels[threshold.value]
-            draw = draw if seed is None else partial(poor_tables, left, seed)
-            stages.append(Stage(threshold, choice.search_for(threshold), 1, draw, suggests=seed is not None))
+            suggests = threshold is not last and levels[threshold.value]
+            stages.append(
+                Stage(threshold, choice.search_for(threshold), 1, SUGGESTING.copy if suggests else draw, suggests)
+            )
         return stages
 
     with patch.object(linking, "_FEWEST_PAIRS", 0), patch.object(linking, "plan_stages", plan):
@@ -98,7 +112,8 @@ def test_a_cover_finds_pairs_whose_differences_are_spread_evenly_at_the_very_thr
 def test_any_stages_give_the_links_of_the_plain_greedy_rule_with_its_ties(filters, threshold, levels):
     terms = Terms(filter_bits=8 * filters[0].shape[1], measure=threshold.measure, threshold=threshold.value, floor=0.01)
     with stages_at(levels):
-        assert pairs(link(*filters, terms, threads=2)) == greedy(brute_force(*filters, threshold))
+        links = link(*filters, terms, threads=2, runner=suggesting(by_chance))
+    assert pairs(links) == greedy(brute_force(*filters, threshold))
 
 
 @settings(max_examples=25)
@@ -110,8 +125,50 @@ def test_any_stages_give_the_links_of_one_with_variants_and_adjusted_scores(filt
     terms = Terms(filter_bits=bits, measure=measure, calibration=calibration)
     at_once = link(*filters, terms, threads=1, people=people)
     with stages_at(levels):
-        in_stages = link(*filters, terms, threads=2, people=people)
+        in_stages = link(*filters, terms, threads=2, people=people, runner=suggesting(by_chance))
     assert (pairs(in_stages), in_stages.outcome) == (pairs(at_once), at_once.outcome)
+
+
+def rivals(seed):
+    """Filters so short that most have several matches, many of them tied, and the links that they should get."""
+    filters = np.random.default_rng(seed).integers(1, 256, (2, 12, 2), np.uint8)
+    return filters, Terms(filter_bits=16, threshold=0.5), greedy(brute_force(*filters, Threshold(Measure.DICE, 0.5)))
+
+
+def test_suggestions_that_miss_rivals_and_ties_change_no_link():
+    for seed in range(100):
+        filters, terms, expected = rivals(seed)
+        with stages_at({0.75: True, 0.6: True}):
+            assert pairs(link(*filters, terms, threads=1, runner=suggesting(by_chance))) == expected
+
+
+@pytest.mark.parametrize("search", ["right rivals", "left rivals"])
+def test_nobody_leaves_a_stage_whose_search_for_rivals_left_people_out(search):
+    def overflowing(left, right, threshold, terms, work, runner, task):
+        found = find_candidates(left, right, threshold, terms, work, runner, task)
+        fewer = replace(found.pairs, hits=found.pairs.hits[by_chance(found.pairs.hits)])
+        return replace(found, pairs=fewer, left_out=True) if search in work.scopes else found
+
+    for seed in range(40):
+        filters, terms, expected = rivals(seed)
+        with stages_at({0.6: True}), patch.object(unlinked, "find_candidates", overflowing):
+            assert pairs(link(*filters, terms, threads=1, runner=suggesting(by_chance))) == expected
+
+
+def test_suggested_people_leave_before_the_last_stage_and_other_suggestions_read_no_old_checkpoint():
+    left = np.random.default_rng(0).integers(256, size=(60, 16), dtype=np.uint8)
+    terms, saved, searched = Terms(filter_bits=128, threshold=0.8), Saved(), []
+    for parity in (0, 1):
+        run = suggesting(lambda hits, parity=parity: hits["left"] % 2 == parity)
+
+        def recording(task, left, right, work, run=run):
+            searched.append((len(left), len(right)))
+            return run(task, left, right, work)
+
+        with stages_at({0.9: True}):
+            links = link(left, left[::-1].copy(), terms, threads=1, checkpoints=saved, runner=recording)
+        assert pairs(links) == [(row, 59 - row) for row in range(60)]
+        assert searched[-1] == (30, 30)
 
 
 @given(filter_sets, thresholds, st.sampled_from(["pivot", "lsh"]))
@@ -125,16 +182,17 @@ def test_the_planner_takes_any_filters(filters, threshold, method):
     assert pairs(links) == greedy(expected) or (method == "lsh" and not links.outcome.exact_search)
 
 
-def test_large_files_are_linked_in_stages_that_resume_and_give_the_links_of_one():
+def test_large_files_are_linked_in_stages_that_resume_and_give_the_links_of_one(monkeypatch):
     terms, saved, shares = Terms(filter_bits=256, threshold=0.8), Saved(), []
 
     def interrupt(share):
         if share > 0.6:
             raise InterruptedError
 
+    monkeypatch.setattr(planning, "_WORTH_SUGGESTING", 0)
     with recorded_stages() as stages, pytest.raises(InterruptedError):
         link(*population(), terms, threads=2, checkpoints=saved, on_progress=interrupt)
-    assert len(stages) > 1
+    assert any(stage.suggests for stage in stages)
     resumed = link(*population(), terms, threads=2, checkpoints=saved, on_progress=shares.append)
     with patch.object(linking, "_FEWEST_PAIRS", np.inf):
         assert pairs(resumed) == pairs(link(*population(), terms, threads=2))
