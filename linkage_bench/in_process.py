@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from data_owner.records.schemes import Filters
 from data_owner.records.schemes.match_keys.vectors import Vectors
-from linkage_unit.matching import Links, link
+from linkage_unit.matching.pipeline import Links, link
 from protocol.match_keys.layout import Histogram
 from protocol.terms import Terms
 from protocol.wire import REF_BYTES

@@ -57,7 +57,7 @@ def end_to_end(
 ) -> None:
     """Link a task through a server and two owners, and give each stage's time and peak memory, the total and F1."""
     from linkage_bench.end_to_end import Stage, run_end_to_end
-    from linkage_unit.matching import warm_up
+    from linkage_unit.matching.warming import warm_up
 
     warm_up(everything=True)  # which leaves the kernels in the cache for the server
     stages: list[Stage] = []
@@ -84,7 +84,7 @@ def peers(
 ) -> None:
     """Time a default run from CSV files to links, beside clkhash with anonlink and Splink on plaintext."""
     from linkage_bench.peers.comparison import compare
-    from linkage_unit.matching import warm_up
+    from linkage_unit.matching.warming import warm_up
 
     warm_up(everything=True)
     typer.echo("| tool | threshold | time | precision | recall | F1 |\n| --- | --- |" + " ---: |" * 4)

@@ -77,9 +77,9 @@ def speed(
     """Time the default search, as a whole process, against faiss at three thresholds."""
     from linkage_bench.search.run import load_filters
     from linkage_bench.search.speed import middle_runs, run_ours, time_anonlink, time_faiss
-    from linkage_unit.matching import warm_up
     from linkage_unit.matching.kernels.bits import to_words
     from linkage_unit.matching.similarity import Threshold
+    from linkage_unit.matching.warming import warm_up
 
     filters = load_filters(left, right)
     padded_left, padded_right = (to_words(side).view("uint8") for side in filters)

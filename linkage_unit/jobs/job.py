@@ -72,7 +72,8 @@ class Job:
 
     def perform(self) -> None:
         """Matches, unless an earlier attempt has reached a verdict, and then ends the run."""
-        from linkage_unit.matching import CompileError, TooManyPairsError  # the compiler loads in the background
+        from linkage_unit.matching.kernels.compiling import CompileError  # the compiler loads in the background
+        from linkage_unit.matching.work import TooManyPairsError
 
         if not self.lease.decided:
             log("job-started", project=self.lease.project_id, lease=self.lease.number)
@@ -108,7 +109,7 @@ class Job:
 
     def _conditions(self) -> dict[str, Any]:
         """The keyword arguments that `link` and `cluster` have in common."""
-        from linkage_unit.matching import Runner, Task
+        from linkage_unit.matching.candidates import Runner, Task
 
         runner: Runner = Task.run
         if self._settings.scheduler:
@@ -124,7 +125,7 @@ class Job:
         }
 
     def _match(self) -> None:
-        from linkage_unit.matching import link
+        from linkage_unit.matching.pipeline import link
 
         left, right = map(self._gather, self.lease.submissions)
         people = (left.people, right.people)

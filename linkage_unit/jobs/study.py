@@ -15,7 +15,7 @@ def run_study(store: Store, lease: Lease, conditions: dict[str, Any]) -> None:
 
     It writes only to the lease's own folder, which nobody reads until the verdict names it.
     """
-    from linkage_unit.matching import Holding, cluster  # the compiler loads in the background
+    from linkage_unit.matching.clusters import Holding, cluster  # the compiler loads in the background
 
     terms, written = lease.terms, lease.generation
     with store.database.read() as session:

@@ -122,7 +122,7 @@ class Worker:
 
     def _compile(self) -> None:
         try:
-            from linkage_unit.matching import warm_up
+            from linkage_unit.matching.warming import warm_up
 
             warm_up()
         except Exception as error:  # trying again would fail again, while owners waited

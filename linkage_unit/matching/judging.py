@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.matching.evidence import Comparison, Floats, Scorer
+from linkage_unit.matching.evidence import Floats, Scorer, compare
 from linkage_unit.matching.kernels.bits import Rows
 from linkage_unit.matching.people import People, best_of_each, variant_pairs
 from linkage_unit.matching.threshold import Choice
@@ -42,7 +42,7 @@ def judge(
     if not count or not (estimate or terms.grades):
         return Judgement(None, (), np.zeros(0, np.bool_) if terms.grades else None)
     rows = _best_variants(left, right, links)
-    pairs = Comparison.of(left.words, rows[0], right.words, rows[1])
+    pairs = compare(left.words, rows[0], right.words, rows[1])
     agreement, conflict = scorer.scale.weigh(pairs)
     coincidences = find_coincidences(
         choice.repeats,
@@ -86,7 +86,7 @@ def _best_variants(left: People, right: People, links: tuple[Rows, Rows]) -> tup
         return links
     rows = np.empty((2, len(links[0])), np.uint32)
     for places, ours, theirs in variant_pairs(left, links[0], right, links[1]):
-        dice: Floats = Comparison.of(left.words, ours, right.words, theirs).dice
+        dice: Floats = compare(left.words, ours, right.words, theirs).dice
         best = best_of_each(places, dice)
         rows[:, places[best]] = ours[best], theirs[best]
     return rows[0], rows[1]

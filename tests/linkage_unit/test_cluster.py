@@ -6,9 +6,10 @@ from collections import Counter
 import pytest
 
 from linkage_unit.jobs.cluster import Cluster
-from linkage_unit.matching import Task, TooManyPairsError, link
+from linkage_unit.matching.candidates import Task
 from linkage_unit.matching.kernels.bits import to_words
-from linkage_unit.matching.work import Work
+from linkage_unit.matching.pipeline import link
+from linkage_unit.matching.work import TooManyPairsError, Work
 from protocol.terms import Terms
 from tests.linkage_unit import studies
 from tests.linkage_unit.dask_cluster import DaskCluster
@@ -114,7 +115,7 @@ def test_a_job_waits_for_its_scheduler_and_leaves_no_filter_on_the_cluster(clust
 
 
 def test_without_the_flag_dask_is_not_imported():
-    modules = "linkage_unit.cli, linkage_unit.api.server, linkage_unit.jobs.job, linkage_unit.matching"
+    modules = "linkage_unit.cli, linkage_unit.api.server, linkage_unit.jobs.job, linkage_unit.matching.warming"
     check = f"import sys, {modules}; print(*sys.modules)"
     loaded = Counter(subprocess.check_output([sys.executable, "-c", check], text=True).split())
     assert (loaded["numba"], loaded["dask"], loaded["distributed"]) == (1, 0, 0)

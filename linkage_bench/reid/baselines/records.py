@@ -16,7 +16,7 @@ from linkage_bench.quality.assessment import ids_of
 from linkage_bench.reid.arrays import Floats, Indices, squared_distances, standardise
 from linkage_bench.reid.baselines.pairing import named
 from linkage_bench.reid.suite.layout import Pair, read_sides
-from linkage_unit.matching import link
+from linkage_unit.matching.pipeline import link
 from protocol.terms import Terms
 
 # A field's grades of agreement: the closest 0.5% of all pairs, and so on.

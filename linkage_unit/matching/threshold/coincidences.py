@@ -11,9 +11,9 @@ from math import sqrt
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.matching.evidence import Scale
 from linkage_unit.matching.kernels.bits import Rows, popcounts
 from linkage_unit.matching.threshold.repeats import Repeats
+from protocol.scores import Scale
 from protocol.terms import Pairing
 
 Flags = NDArray[np.bool_]

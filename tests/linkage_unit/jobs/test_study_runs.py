@@ -140,7 +140,7 @@ def test_a_party_that_leaves_during_a_run_is_erased(study, monkeypatch, step):
 
 def test_a_kernel_that_will_not_compile_fails_the_run_at_once_and_says_so(study, monkeypatch):
     monkeypatch.setattr(
-        "linkage_unit.matching.cluster", lambda *_, **__: numba.njit(lambda: KilledError.no_such_thing)()
+        "linkage_unit.matching.clusters.cluster", lambda *_, **__: numba.njit(lambda: KilledError.no_such_thing)()
     )
     study.job().perform()
     assert study.status().state == "failed"

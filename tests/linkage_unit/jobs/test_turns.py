@@ -8,11 +8,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from linkage_unit import matching
 from linkage_unit.jobs.admission import is_admitted
 from linkage_unit.jobs.leases import claim, claimable
 from linkage_unit.jobs.turns import TURN_SECONDS, Turns
 from linkage_unit.jobs.worker import Worker
+from linkage_unit.matching import pipeline
 from linkage_unit.service import Unit, access, projects, submissions
 from linkage_unit.settings import Settings
 from linkage_unit.store import open_store
@@ -102,7 +102,7 @@ def open_office(tmp_path, database_url, monkeypatch):
         return offices[0]
 
     for name in ("link", "cluster"):
-        monkeypatch.setattr(matching, name, scripted(getattr(matching, name)))
+        monkeypatch.setattr(pipeline, name, scripted(getattr(matching, name)))
     with open_store(tmp_path, database_url) as store:
         before = set(threading.enumerate())
         yield open_one

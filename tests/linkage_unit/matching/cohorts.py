@@ -14,7 +14,7 @@ from linkage_bench.people import DEFAULT_FIELDS, ErrorKind
 from linkage_bench.people.errors import corrupt
 from linkage_bench.people.population import KINDS, Population
 from linkage_bench.quality.assessment import ids_of
-from linkage_unit.matching import link
+from linkage_unit.matching.pipeline import link
 from protocol.messages import Outcome
 from protocol.schema import Schema
 from protocol.terms import Terms

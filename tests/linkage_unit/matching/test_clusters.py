@@ -16,7 +16,8 @@ from data_owner.records.reading import ReadOptions, as_input
 from data_owner.records.schemes import scheme_of
 from linkage_bench.people import DEFAULT_FIELDS
 from linkage_bench.people.population import KINDS
-from linkage_unit.matching import Holding, Task, cluster
+from linkage_unit.matching.candidates import Task
+from linkage_unit.matching.clusters import Holding, cluster
 from linkage_unit.matching.clusters.keys import inherit_keys
 from linkage_unit.matching.clusters.memory import Memory
 from linkage_unit.matching.clusters.merging import NO_EDGE, merge

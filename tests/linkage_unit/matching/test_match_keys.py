@@ -9,12 +9,13 @@ from hypothesis import strategies as st
 from data_owner.records.schemes import scheme_of
 from data_owner.records.schemes.match_keys.layout import layout_of
 from linkage_bench.in_process import link_uploads, upload_of
-from linkage_unit.matching import TooManyPairsError, join, link
+from linkage_unit.matching import join
 from linkage_unit.matching.candidates import JOIN, Task
 from linkage_unit.matching.kernels.bits import to_words
 from linkage_unit.matching.match_keys.cutting import choose_cuts
+from linkage_unit.matching.pipeline import link
 from linkage_unit.matching.solving import greedy_places
-from linkage_unit.matching.work import Work
+from linkage_unit.matching.work import TooManyPairsError, Work
 from protocol.match_keys import agreement
 from protocol.match_keys.layout import Histogram
 from protocol.schema import Schema

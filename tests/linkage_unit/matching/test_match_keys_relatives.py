@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from linkage_bench.in_process import link_uploads
-from linkage_unit.matching import Holding, cluster
+from linkage_unit.matching.clusters import Holding, cluster
 from protocol.schema import Schema
 from tests.data_owner.records.schemes.test_match_keys import FOUR, MATCH_KEYS
 from tests.linkage_unit.matching.test_match_keys import REQUIRED_NAME, crowd, pairs, schema_with, terms_of, uploads

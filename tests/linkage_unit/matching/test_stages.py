@@ -8,15 +8,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from linkage_unit.matching import TooManyPairsError, link
 from linkage_unit.matching.candidates import Task, find_candidates
 from linkage_unit.matching.kernels.bits import to_words
 from linkage_unit.matching.lsh.buckets import GROUP
 from linkage_unit.matching.lsh.covering import Covering
+from linkage_unit.matching.pipeline import link
 from linkage_unit.matching.similarity import Threshold
 from linkage_unit.matching.stages import linking, planning, unlinked
 from linkage_unit.matching.stages.planning import Stage
-from linkage_unit.matching.work import Work
+from linkage_unit.matching.work import TooManyPairsError, Work
 from protocol.terms import Calibration, Measure, Terms
 from tests.linkage_unit.matching.lsh.test_lsh import population
 from tests.linkage_unit.matching.reference import Saved, brute_force, filter_sets, greedy, pairs_of, thresholds

@@ -5,7 +5,7 @@ from threading import Event, Thread, current_thread, main_thread
 import numpy as np
 import pytest
 
-from linkage_unit.matching import link
+from linkage_unit.matching.pipeline import link
 from linkage_unit.matching.threads import between_pieces, each
 from linkage_unit.matching.work import TooManyPairsError, Work
 from protocol.terms import Calibration, Terms

@@ -7,14 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from linkage_unit.matching import TooManyPairsError
 from linkage_unit.matching.indexes.neighbours import Neighbours
 from linkage_unit.matching.indexes.pivots import farthest_first
 from linkage_unit.matching.indexes.planning import Plan
 from linkage_unit.matching.indexes.search import search
 from linkage_unit.matching.kernels.bits import to_words
 from linkage_unit.matching.similarity import Threshold
-from linkage_unit.matching.work import Work
+from linkage_unit.matching.work import TooManyPairsError, Work
 from protocol.terms import Measure
 from tests import ROOT
 from tests.linkage_unit.matching.reference import brute_force, families, filter_sets, pairs_of, thresholds

@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from linkage_unit.matching import TooManyPairsError, link
 from linkage_unit.matching.candidates import Approximation, Task
 from linkage_unit.matching.kernels.bits import to_words
 from linkage_unit.matching.kernels.hits import join
 from linkage_unit.matching.lsh.sampling import BitSampling, Design
+from linkage_unit.matching.pipeline import link
 from linkage_unit.matching.similarity import Threshold
-from linkage_unit.matching.work import Work
+from linkage_unit.matching.work import TooManyPairsError, Work
 from protocol.terms import Measure, Terms
 from tests.linkage_unit.matching.reference import Saved, brute_force, filter_sets, pairs_of, thresholds
 

@@ -9,11 +9,11 @@ from data_owner.records.reading import ReadOptions, load_schema
 from linkage_bench.people import write_task
 from linkage_bench.quality.assessment import assess
 from linkage_bench.score import score_pairs
-from linkage_unit.matching import link
 from linkage_unit.matching.evidence import Scorer
 from linkage_unit.matching.judging import rounded_share
 from linkage_unit.matching.kernels.bits import to_words
 from linkage_unit.matching.people import People
+from linkage_unit.matching.pipeline import link
 from linkage_unit.matching.threshold import estimation
 from linkage_unit.matching.threshold.estimation import Estimate
 from linkage_unit.matching.threshold.index import PeopleIndex
