@@ -103,7 +103,14 @@ ADVICE: dict[str, str] = {
     "file-in-use": "Close it, and run the same command again.",
     "result-in-use": "Close it and run <link> again, or give another [out]. The file of records may be left out.",
     "list-in-use": "Close it, and <link> writes it with the result, now or when it is run again.",
-    "report-would-overwrite": "Give [report] another name, such as check.html.",
+    "report-would-overwrite": "Give [report] another name, such as report.html.",
+    "no-report-asked": "Name the report's file with [report].",
+    "report-needs-file": "Give <link> the file that you linked, or leave out [report_by].",
+    "links-of-equal-records": "In a new project, give [person_column] if a person has several rows (<dedupe> can make "
+    "such a column), and list any stand-ins for unknown people under `missing` in the schema.",
+    "crowds-left-out": "Look for frequent values with <check>, and list them under `missing` in the schema of a new "
+    "project.",
+    "fields-disagree": "Each owner can see how its file is read with <check> and its [home].",
     # Exports
     "export-from-pairs": "To join two files of this project, match the `ref` of one owner's result with the "
     "`partner_ref` of the other's. For pseudonyms, start a study: <invite> with [result=keys].",
@@ -139,6 +146,7 @@ ADVICE: dict[str, str] = {
     "untrusted-certificate": "If the linkage unit uses a private certificate authority, give <invite> or <join> its "
     "[ca_file].",
     # Linking
+    "waiting": "You can stop with Ctrl-C, and run the same command later.",
     "person-for-filters": "Leave out [person_column].",
     "no-file": "Give <link> the file to link.",
     "over-max-records": "Link fewer, or start a new project with a higher [max_records].",
@@ -147,7 +155,7 @@ ADVICE: dict[str, str] = {
     "not-standing": "Leave out [replace] and [readmit]. A new project stands if <invite> is given [standing].",
     "left-out": "To let people back in, list their IDs for [readmit].",
     "withdraws-most": "To add these rows to the others, leave out [replace].",
-    "column-changed": "Leave out [{option}], or pass it that header.",
+    "column-changed": "Leave out that [id_column] or [person_column], or pass it the header {header}.",
     "person-column-added": "Leave out [person_column], or link a file of all your rows with [replace].",
     "filters-need-replace": "If this one does, pass [replace].",
     "no-submissions-left": "You can still <withdraw> people. To link more, start a new project.",
@@ -166,7 +174,7 @@ ADVICE: dict[str, str] = {
     "project-done-and-gone": "Your matches are still in your home: <link> writes them, <delete> erases them.",
 }
 
-_PART = re.compile(r"\[(?P<option>\w+)(?:=(?P<value>[^]]+))?]|<(?P<command>\w+)>|\{(?P<fact>\w+)}")
+PART = re.compile(r"\[(?P<option>\w+)(?:=(?P<value>[^]]+))?]|<(?P<command>\w+)>|\{(?P<fact>\w+)}")
 
 
 @dataclass(frozen=True)
@@ -186,7 +194,7 @@ class Face:
                 return self.option(part["option"], (part["value"] or "").format_map(facts))
             return self.command(part["command"]) if part["command"] else str(facts[part["fact"]])
 
-        return _PART.sub(spell, ADVICE.get(code, ""))
+        return PART.sub(spell, ADVICE.get(code, ""))
 
     def note(self, note: str) -> str:
         """The note with this face's advice, in place of any other's."""
@@ -211,14 +219,24 @@ class Face:
 
 def check_command(file: str, reading: Mapping[str, Any]) -> str:
     """The command line that checks a file, with a flag for each of these reading options."""
+    return " ".join(["data-owner check", _quoted(file), "--schema schema.toml", *_reading_flags(reading)])
+
+
+def link_command(file: str, home: str, reading: Mapping[str, Any]) -> str:
+    """The command line that links a file with these reading options."""
+    return " ".join(
+        ["data-owner link", _quoted(file), "--out result.csv", _flag("home", home), *_reading_flags(reading)]
+    )
+
+
+def _reading_flags(reading: Mapping[str, Any]) -> list[str]:
     columns, recode = reading.get("columns", {}), reading.get("recode", {})
     given = {name: value for name, value in reading.items() if name != "columns"}
     given["column"] = [f"{field}={header}" for field in columns for header in columns[field]]
     given["recode"] = [f"{field}:{old}={new}" for field in recode for old, new in recode[field].items()]
-    flags = [
+    return [
         _flag(name, value if isinstance(value, str) else "\n".join(value)) for name, value in given.items() if value
     ]
-    return " ".join(["data-owner check", _quoted(file), "--schema schema.toml", *flags])
 
 
 def _flag(name: str, value: str) -> str:

@@ -1,8 +1,13 @@
 """How the owner's side tells its caller what is going on, without printing."""
 
+import time
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Self
+
+# How a call sleeps between polls and tries. A face that has no Ctrl-C sets its own, which raises to end the wait.
+SLEEP: ContextVar[Callable[[float], None]] = ContextVar("sleep", default=time.sleep)
 
 
 class Note(str):

@@ -53,9 +53,8 @@ def run_end_to_end(
     found = ours.join(theirs, left_on=["ref", "partner_ref"], right_on=["partner_ref", "ref"])
     truth = pl.read_csv(task / "truth.csv", infer_schema=False, glob=False)
     correct = found.join(truth, left_on=["id", "id_right"], right_on=["left_id", "right_id"], how="semi")
-    return "\n".join(left.log.read_text("utf-8").splitlines()[-3:-1]), Score.from_counts(
-        len(correct), len(found), len(truth)
-    )
+    told = re.findall(r"(?s)Rows linked.*(?=\nThe matches are in)", left.log.read_text("utf-8"))
+    return "".join(told), Score.from_counts(len(correct), len(found), len(truth))
 
 
 def _watch(server: Child, *links: Child) -> Iterator[Stage]:

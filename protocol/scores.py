@@ -1,4 +1,4 @@
-"""What two filters say about their records beyond the Dice coefficient. docs/quality.md gives the reasons.
+"""What two filters say about their records beyond the Dice coefficient. See docs/spec/scoring.md.
 
 Dice cannot tell a value that differs from one that is missing, and it counts a common name as much as a rare one. Both
 can be seen in the filters alone: a missing value leaves a filter emptier, and a record of common values is close to

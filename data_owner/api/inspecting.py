@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
@@ -13,11 +13,12 @@ from data_owner.keys.invitation import Agreement
 from data_owner.output.private_files import exposure, replacing
 from data_owner.reporting import Note, ignore
 from protocol.errors import InputError
+from protocol.terms import Terms
 
 # Each function imports what it needs of `records`: that loads the table library, which `status` can do without.
 if TYPE_CHECKING:
     from data_owner.records.inspection import Examination
-    from data_owner.records.reading import Reading, Records, SchemaSource
+    from data_owner.records.reading import Input, Reading, ReadOptions, Records, SchemaSource
 
 
 class Draft(str):
@@ -37,7 +38,10 @@ class Draft(str):
 
 @dataclass(frozen=True, kw_only=True)
 class Findings:
-    """What `check` found. `text` is what the command prints, and it alone shows values from the file."""
+    """What `check` found. `text` is what the command prints, and it alone shows values from the file.
+
+    `simulated_recall` has the rehearsal's recall at each error rate. It is empty for a file of few people.
+    """
 
     rows: int
     set_aside: int
@@ -45,6 +49,8 @@ class Findings:
     notes: list[str]
     warnings: list[str]
     text: str = field(repr=False)
+    verdict: str = ""
+    simulated_recall: dict[float, float] = field(default_factory=dict)
 
 
 @PYTHON.advising()
@@ -70,15 +76,19 @@ def check(
     schema: "SchemaSource | None" = None,
     home: str | os.PathLike[str] | None = None,
     report: str | os.PathLike[str] | None = None,
+    shareable: bool = False,
     strict: bool = False,
     passphrase: str | None = None,
     **reading: "Unpack[Reading]",
 ) -> Findings:
     """All that `link` would do with the file, short of sending it, under `schema` or the one agreed in `home`.
 
-    It raises whatever `link` would and, if `strict`, on any warning too. `report` is the path of a page with plots.
+    It raises whatever `link` would and, if `strict`, on any warning too. `report` is the path of a page with plots,
+    which shows values from the file unless it is `shareable`.
     """
-    findings, refusal = look(file, schema, home, report, reading, strict=strict, face=PYTHON, passphrase=passphrase)
+    findings, refusal = look(
+        file, schema, home, report, reading, strict=strict, shareable=shareable, face=PYTHON, passphrase=passphrase
+    )
     if refusal:
         raise refusal
     return findings
@@ -92,42 +102,30 @@ def look(
     reading: "Reading",
     *,
     strict: bool,
+    shareable: bool,
     face: Face,
     passphrase: str | None = None,
 ) -> tuple[Findings, InputError | None]:
     """`check` in the words of any face. A file that can be read but fails has its findings, and the error beside."""
     from data_owner.records import inspection
     from data_owner.records.reading import as_input, load_schema, read_options
-    from data_owner.records.source import Source, refuse_too_many
-    from data_owner.study.holdings import read_holdings
-    from data_owner.study.top_ups import TopUp
+    from data_owner.reports.on_file import FileReport
 
     if (schema is None) == (home is None):
         raise InputError("A check needs one schema to go by.", code="schema-or-home")
     source, options = as_input(file), read_options(**reading)
-    kept = [source, schema]
-    if home is None:
+    own = None if home is None else Home(Path(home), passphrase)
+    if report is not None:
+        kept = [one for one in (source, schema) if isinstance(one, str | os.PathLike) and "\n" not in str(one)]
+        check_report_path(Path(report), [*map(Path, kept), *(own.files if own else ())])
+    elif shareable:
+        raise InputError("Only a report has a shareable form.", code="no-report-asked")
+    terms = None
+    if own:
+        found, terms = examine_for(own, source, options)
+    else:
         assert schema is not None
         found = inspection.examine(source, load_schema(schema), options)
-    else:
-        own = Home(Path(home), passphrase)
-        kept += own.files
-        saved = own.load()
-        agreement = Agreement.model_validate_json(saved.agreement)
-        if not agreement.record_schema:
-            raise InputError(
-                "This project takes filters that were made elsewhere, so it has no schema to check a file against.",
-                code="no-schema-to-check",
-            )
-        agreed, most = agreement.record_schema, agreement.terms.max_variants
-        if saved.ref_key and saved.ledger.slot is not None:
-            holdings = read_holdings(own, saved.ledger.slot)
-            top_up = TopUp(Source(source, options), holdings, agreement, bytes.fromhex(saved.ref_key))
-            key = bytes.fromhex(saved.master or "")
-            found = inspection.examine(source, agreed, top_up.options, most, top_up.as_checked, key)
-        else:
-            found = inspection.examine(source, agreed, options, most)
-            refuse_too_many(source, found.people, agreement.terms)
 
     found = replace(found, notes=list(map(face.note, found.notes)), warnings=list(map(face.note, found.warnings)))
     refusal = found.stop
@@ -137,26 +135,58 @@ def look(
         codes = [warning.code for warning in found.warnings if isinstance(warning, Note)]
         cause = f"A strict check allows no warning, and {source} has {len(codes)}."
         refusal = InputError(cause, code="has-warnings", warnings=codes, parts=found.warnings)
+    checked = FileReport.of(found, terms)
     if report is not None:
-        paths = [Path(one) for one in kept if isinstance(one, str | os.PathLike) and "\n" not in str(one)]
-        _write_report(found, Path(report), paths)
-        found = replace(found, notes=[*found.notes, *exposure(Path(report))])
+        with replacing(Path(report)) as page:
+            page.write(checked.as_html(is_shareable=shareable).encode())
+        checked = replace(checked, found=replace(found, notes=[*found.notes, *exposure(Path(report))]))
+    trials = checked.rehearsal.trials if checked.rehearsal else []
     findings = Findings(
         rows=found.rows,
         set_aside=found.rows_set_aside,
         people=found.people,
-        notes=found.notes,
+        notes=checked.found.notes,
         warnings=found.warnings,
-        text=inspection.as_text(found),
+        text=checked.as_text(),
+        verdict=checked.verdict.headline,
+        simulated_recall={trial.error_rate: trial.recall for trial in trials},
     )
     return findings, refusal
 
 
-def _write_report(examination: "Examination", report: Path, kept: list[Path]) -> None:
-    """One page, which only this user can read."""
-    from data_owner.records.inspection import as_html
+def examine_for(
+    home: Home, source: "Input", options: "ReadOptions", on_progress: Callable[[float], None] | None = None
+) -> tuple["Examination", Terms]:
+    """A file as this project would take it, which for a top-up is with the earlier rows, and the project's terms."""
+    from data_owner.records.inspection import examine
+    from data_owner.records.source import Source, refuse_too_many
+    from data_owner.study.holdings import read_holdings
+    from data_owner.study.top_ups import TopUp
 
-    if report.exists() and (not report.is_file() or any(one.exists() and report.samefile(one) for one in kept)):
+    saved = home.load()
+    agreement = Agreement.model_validate_json(saved.agreement)
+    schema, terms = agreement.record_schema, agreement.terms
+    if not schema:
+        raise InputError(
+            "This project takes filters that were made elsewhere, so it has no schema to check a file against.",
+            code="no-schema-to-check",
+        )
+    if saved.ref_key and saved.ledger.slot is not None:
+        holdings = read_holdings(home, saved.ledger.slot)
+        top_up = TopUp(Source(source, options), holdings, agreement, bytes.fromhex(saved.ref_key))
+        key = bytes.fromhex(saved.master or "")
+        return examine(source, schema, top_up.options, terms.max_variants, top_up.as_checked, key, on_progress), terms
+    found = examine(source, schema, options, terms.max_variants, on_progress=on_progress)
+    refuse_too_many(source, found.people, terms)
+    return found, terms
+
+
+def check_report_path(report: Path, kept: Iterable[Path]) -> None:
+    """Find out before any work that a report could not be written, or would replace something needed."""
+    is_kept = any(
+        report.samefile(one) if report.exists() and one.exists() else report.resolve() == one.resolve() for one in kept
+    )
+    if is_kept or (report.exists() and not report.is_file()):
         raise InputError(f"The report must not replace {report}.", code="report-would-overwrite", path=report)
-    with replacing(report) as page:
-        page.write(as_html(examination).encode())
+    if not os.access(folder := report.absolute().parent, os.W_OK):
+        raise InputError(f"The report cannot be written in {folder}. Choose another folder.", code="cannot-write")

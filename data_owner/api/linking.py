@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from data_owner.advice import PYTHON
+from data_owner.api.inspecting import check_report_path
 from data_owner.api.withdrawing import Ids, as_id_list
 from data_owner.client.proxies import checked_choice
 from data_owner.client.transport import RETRY_SECONDS
@@ -85,6 +86,8 @@ def link(
     day_numbers: str | None = None,
     replace: bool = False,
     readmit: Ids | None = None,
+    report: str | os.PathLike[str] | None = None,
+    report_by: str | Sequence[str] = (),
     retry_for: float = RETRY_SECONDS,
     passphrase: str | None = None,
     proxy: str | None = None,
@@ -100,8 +103,11 @@ def link(
 
     In a standing study, `file` adds and corrects rows, and with `replace` the others are withdrawn. `readmit` lists
     withdrawn people who may come back.
+
+    `report` is the path of a page on the links, which has link rates by the columns `report_by` too.
     """
     # These load the table library, which `status` and `delete` can do without.
+    from data_owner.api import judging
     from data_owner.output import result_files
     from data_owner.records.reading import as_input, read_options
     from data_owner.records.source import Source
@@ -124,9 +130,16 @@ def link(
         )
         source = Source(as_input(file), options)
     readmitted = None if readmit is None else as_id_list(readmit)
+    precious = [*own.files, *(source.files if source else []), *([readmitted] if isinstance(readmitted, Path) else [])]
     if destination:
-        lists = [readmitted] if isinstance(readmitted, Path) else []
-        result_files.check_destination(destination, [*own.files, *(source.files if source else []), *lists])
+        result_files.check_destination(destination, precious)
+        precious += [destination, result_files.set_aside_path(destination), result_files.changes_path(destination)]
+    by = [report_by] if isinstance(report_by, str) else list(report_by)
+    if report is not None:
+        check_report_path(Path(report), precious)
+        judging.check_columns(own, source, by)
+    elif by:
+        raise InputError("Columns to report by need a report.", code="no-report-asked")
 
     reporter = Reporter(PYTHON.notes(on_note), on_progress)
     with open_session(own, reporter, retry_for, checked_choice(proxy, no_proxy)) as session, session.locked():
@@ -136,8 +149,12 @@ def link(
             if not source:
                 raise InputError("Replacing rows and readmitting people both need a file.", code="no-file")
         if isinstance(session, StudySession):
-            return _link_study(session, Request(source, replace, readmitted) if source else None, destination)
-        return _link_pairs(session, source, destination)
+            result = _link_study(session, Request(source, replace, readmitted) if source else None, destination)
+        else:
+            result = _link_pairs(session, source, destination)
+        if report is not None:
+            judging.write_report(session, source, by, Path(report))
+        return result
 
 
 def _link_pairs(session: Session, source: "Source | None", out: Path | None) -> Result:

@@ -28,13 +28,26 @@ def check(
     home: Annotated[Path | None, typer.Option(metavar="DIR", help="Use the schema of this project instead.")] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Also fail on any warning that links will suffer.")] = False,
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a page with plots.")] = None,
+    shareable: Annotated[
+        bool, typer.Option("--shareable", help="Leave the file's values and small counts out of the report.")
+    ] = False,
 ) -> None:
     """Show what would be encoded, set aside or at risk. Sends nothing."""
+    passphrase = passphrase_of(home)
     findings, refusal = inspecting.look(
-        file, schema, home, report, reading, strict=strict, face=COMMAND_LINE, passphrase=passphrase_of(home)
+        file,
+        schema,
+        home,
+        report,
+        reading,
+        strict=strict,
+        shareable=shareable,
+        face=COMMAND_LINE,
+        passphrase=passphrase,
     )
     typer.echo(findings.text)
     if report:
-        say(f"The report is in {report}. It shows values from the file, so keep it to yourself.")
+        care = "It can be passed on." if shareable else "It shows values from the file, so keep it to yourself."
+        say(f"The report is in {report}. {care}")
     if refusal:
         raise refusal

@@ -36,6 +36,12 @@ def link(
     readmit: Annotated[
         Path | None, typer.Option(metavar="IDS.txt", help="Let these withdrawn people come back with this file.")
     ] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Also write a report on the links, to pass on.")
+    ] = None,
+    report_by: Annotated[
+        list[str] | None, typer.Option(metavar="HEADER", help="Give link rates by this column too. May be repeated.")
+    ] = None,
     retry_for: RetryOption = RETRY_SECONDS,
     proxy: Proxy = None,
     no_proxy: NoProxy = False,
@@ -50,6 +56,8 @@ def link(
             **reading,
             replace=replace,
             readmit=readmit,
+            report=report,
+            report_by=report_by or (),
             retry_for=retry_for,
             passphrase=passphrase,
             proxy=proxy,
@@ -61,6 +69,8 @@ def link(
         say(f"{wording.summary(result)}\nThe matches are in {out}.")
     else:
         say(_study_summary(result, out, has_file=file is not None))
+    if report:
+        say(f"The report is in {report}.")
 
 
 def _say_or_ask(note: str) -> None:

@@ -14,7 +14,7 @@ from data_owner.client.proxies import Proxy, proxy_for
 from data_owner.client.socks import GreetingWatch
 from data_owner.client.trust import distrust, tls_context
 from data_owner.errors import UnreachableError
-from data_owner.reporting import Reporter, printable
+from data_owner.reporting import SLEEP, Note, Reporter, printable
 from protocol.errors import Cause, RefusedError
 from protocol.messages import Problem
 
@@ -74,11 +74,12 @@ class Transport:
             except _PassingFaultError as fault:
                 if failing_since is None:
                     failing_since = time.monotonic()
-                    self._reporter.note(f"The linkage unit is not available ({fault}). Trying again.")
+                    cause = f"The linkage unit is not available ({fault}). Trying again."
+                    self._reporter.note(Note(cause, code="retrying"))
                 time_left = failing_since + self._patience() - time.monotonic()
                 if time_left <= 0:
                     raise self._away(fault) from None
-                time.sleep(min(max(next(waits), fault.retry_after), time_left))
+                SLEEP.get()(min(max(next(waits), fault.retry_after), time_left))
 
     def _client(self) -> httpx.Client:
         url, way = self._address.url, None

@@ -1,4 +1,4 @@
-"""The pseudonyms that a recipient knows people by, as docs/delivery.md sets them out."""
+"""The pseudonyms that a recipient knows people by, as docs/spec/exports.md sets them out."""
 
 import hmac
 import unicodedata

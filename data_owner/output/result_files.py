@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable
 from itertools import count
 from pathlib import Path
+from typing import BinaryIO
 
 import polars as pl
 
@@ -40,10 +41,15 @@ def check_destination(out: Path, precious: Iterable[Path]) -> None:
 
 def write_matches(matches: pl.DataFrame, out: Path) -> int:
     """Write the result file. Returns how many IDs were given an apostrophe, to keep a spreadsheet from running them."""
+    with replacing(out) as file:
+        return put_matches(matches, file)
+
+
+def put_matches(matches: pl.DataFrame, file: BinaryIO) -> int:
+    """`write_matches`, into a file that is open."""
     ids = pl.col("id")
     is_formula = ids.str.contains(FORMULA_START) & ~ids.str.strip_chars(" ").str.contains(_PLAIN_NUMBER)
-    with replacing(out) as file:
-        matches.with_columns(safe_cells(ids, is_formula)).write_csv(file, quote_style="never")
+    matches.with_columns(safe_cells(ids, is_formula)).write_csv(file, quote_style="never")
     return matches.filter(is_formula)["id"].n_unique()
 
 

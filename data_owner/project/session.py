@@ -1,7 +1,6 @@
 """A home and its linkage unit, joined for the length of one command."""
 
 import math
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -16,7 +15,7 @@ from data_owner.errors import MismatchError, ProjectEndedError
 from data_owner.home.folder import LOCK_SECONDS, Home
 from data_owner.home.state import Stage
 from data_owner.keys.invitation import Agreement
-from data_owner.reporting import Reporter, printable
+from data_owner.reporting import SLEEP, Note, Reporter, printable
 from protocol.errors import Cause, RefusedError
 from protocol.messages import Role, State
 from protocol.terms import Terms
@@ -107,11 +106,11 @@ class _Session(ABC, Generic[_Status]):
         """Poll until `look` finds something. A project that fails, expires or is deleted ends the wait."""
         waits = pauses(growth=1.1)  # so polling adds about a tenth to a wait, at the most
         if not (found := look(status := self.live_status())):
-            self.reporter.note(f"Waiting for {what}. You can stop with Ctrl-C, and run the same command later.")
+            self.reporter.note(Note(f"Waiting for {what}.", code="waiting"))
         while not found:
             # People may take days. A run is watched more closely, so that its end is not noticed seconds late.
             longest = len(self.terms.names) / _POLLS_A_SECOND if status.state == State.MATCHING else math.inf
-            time.sleep(min(next(waits), longest))
+            SLEEP.get()(min(next(waits), longest))
             found = look(status := self.live_status())
         return found
 

@@ -16,7 +16,7 @@ from data_owner.project.session import Session
 from data_owner.project.submission import Submission
 from data_owner.records.people.encoded import EncodedFile
 from data_owner.records.source import Source
-from data_owner.reporting import Reporter
+from data_owner.reporting import Note, Reporter
 from protocol.errors import InputError
 from protocol.messages import Outcome, ResultSum, State
 from protocol.schema import Schema
@@ -87,7 +87,8 @@ def _encode_and_confirm(session: Session, schema: Schema, source: Source, out: P
         # The other owner may be days away. A pass under a throw-away key finds the file's faults now.
         _advise(session, _encode(session, source, secrets.token_bytes(32), "Checking"), out)
         master = session.wait_for(_JOIN, lambda _: handshake.agree(session))
-    session.reporter.note(f"Key fingerprint: {session.saved.fingerprint} (the other owner must see the same)")
+    fingerprint = f"Key fingerprint: {session.saved.fingerprint} (the other owner must see the same)"
+    session.reporter.note(Note(fingerprint, code="fingerprint"))
     encoded = _encode(session, source, master, "Encoding")
     if not is_early:
         _advise(session, encoded, out)
@@ -114,7 +115,8 @@ def advise(reporter: Reporter, notes: list[str], set_aside: pl.DataFrame, out: P
         write_set_aside(set_aside, listing, reporter.note)
     if count := len(set_aside):
         where = listing or "the result's `set_aside_rows`"
-        reporter.note(f"Rows set aside, and not linked: {count:,}. Their numbers and reasons are in {where}.")
+        cause = f"Rows set aside, and not linked: {count:,}. Their numbers and reasons are in {where}."
+        reporter.note(Note(cause, code="set-aside"))
 
 
 def _outcome(session: Session, status: Status) -> tuple[Outcome, ResultSum | None] | None:

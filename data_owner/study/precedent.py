@@ -122,7 +122,6 @@ def _same_column(role: str, first: str, given: str | None, headers: list[str], n
             f"The {role} column of your first file was {first!r}. With {given!r} in its place, people would be split "
             "or confused.",
             code="column-changed",
-            option=f"{role.lower()}_column",
             header=first,
         )
     notes.append(Note(f"The {role} column {given!r} is taken to hold the same values as {first!r} did before."))

@@ -133,7 +133,8 @@ def _send_file(
         advise(session.reporter, told := (trial := top_up.revise(encoded)).notes, trial.set_aside, out)
         key = study_key(session) or b""
     if session.saved.fingerprint and not session.saved.sealed:
-        session.reporter.note(f"Key fingerprint: {session.saved.fingerprint} (every owner must see the same)")
+        fingerprint = f"Key fingerprint: {session.saved.fingerprint} (every owner must see the same)"
+        session.reporter.note(Note(fingerprint, code="fingerprint"))
     encoded = top_up.encode(key, partial(session.reporter.progress, "Encoding"))
     revision = top_up.revise(encoded)
     advise(session.reporter, [note for note in revision.notes if note not in told], revision.set_aside, out)

@@ -1,4 +1,4 @@
-"""`linkage-bench people`, `workload`, `score`, `harder` and `encode-speed`: tasks, and the quality of their links."""
+"""The `linkage-bench` commands that make tasks, and that measure the quality of their links."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,6 +11,7 @@ from protocol.errors import InputError
 from protocol.schema import Profile
 
 NewFolder = Annotated[Path, typer.Argument(help="A new or empty folder.")]
+Tasks = Annotated[list[Path], typer.Argument(help="Folders with left.csv, right.csv, truth.csv and schema.toml.")]
 Overlap = Annotated[float, typer.Option(help="The share of the smaller file's people who are in both.")]
 Keys = Annotated[int, typer.Option(min=1, help="Link each task under this many keys, and show the means.")]
 OtherProfile = Annotated[Profile | None, typer.Option(help="Use this profile in place of the schema's [encoding].")]
@@ -58,6 +59,18 @@ def people(
     )
 
 
+def exports(
+    out: NewFolder,
+    people: Annotated[int, typer.Option(min=10, help="How many live in the region.")] = 8000,
+    seed: int = 0,
+) -> None:
+    """Write the tutorial's files: raw exports of a registry and a hospital, with several rows a person."""
+    from linkage_bench.people.exports import write_exports
+
+    _require_empty(out)
+    write_exports(out, people=people, seed=seed)
+
+
 def workload(
     out: NewFolder,
     left: Annotated[int, typer.Option(help="Rows in left.csv.")] = 400_000,
@@ -72,17 +85,23 @@ def workload(
     write_workload(out, left=left, right=right, overlap=overlap, seed=seed)
 
 
-def score(
-    tasks: Annotated[list[Path], typer.Argument(help="Folders with left.csv, right.csv, truth.csv and schema.toml.")],
-    keys: Keys = 1,
-    profile: OtherProfile = None,
-) -> None:
+def score(tasks: Tasks, keys: Keys = 1, profile: OtherProfile = None) -> None:
     """Link each task with default settings and no labels, and score the links against its truth."""
     from linkage_bench.quality.table import HEADER, row
 
     typer.echo(HEADER)
     for task in tasks:
         typer.echo(row(task.resolve().name, task, keys, profile))
+
+
+def rehearsal(tasks: Tasks, profile: OtherProfile = None) -> None:
+    """Rehearse each task's left file at the task's own error rate, and compare the recall with a real linkage's."""
+    from linkage_bench.quality.rehearsing import HEADER, compare
+
+    typer.echo(HEADER)
+    for task in tasks:
+        error_rate, *recalls = compare(task, profile)
+        typer.echo(f"| {task.resolve().name} | {error_rate:.1%} | {' | '.join(f'{one:.3f}' for one in recalls)} |")
 
 
 def harder(keys: Keys = 1, profile: OtherProfile = None) -> None:

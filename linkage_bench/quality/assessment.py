@@ -52,10 +52,8 @@ def assess(folder: Path, key_number: int, profile: Profile | None = None) -> Ass
     """A real run's key is random and moves the scores a little, so each `key_number` stands for another."""
     if absent := [name for name in _FILES if not (folder / name).is_file()]:
         raise InputError(f"{folder} is not a task folder: it lacks {', '.join(absent)}.")
-    truth = _read_truth(folder / "truth.csv")
-    schema = load_schema(folder / "schema.toml")
-    if profile:  # validated afresh, since the paper's profile implies version 1
-        schema = Schema.model_validate(schema.model_dump(exclude={"version"}) | {"encoding": {"profile": profile}})
+    truth = read_truth(folder / "truth.csv")
+    schema = schema_of(folder, profile)
     master = hashlib.sha256(f"benchmark key {key_number}".encode()).digest()
     left, right = (encode_file(folder / name, schema, master, ReadOptions()) for name in _FILES[:2])
     terms = Terms.model_validate(scheme_of(schema).terms(schema))
@@ -78,6 +76,14 @@ def assess(folder: Path, key_number: int, profile: Profile | None = None) -> Ass
     return Assessment(chosen.outcome, len(judged), true_pairs, found, *_best_threshold(judged_wider, true_pairs))
 
 
+def schema_of(folder: Path, profile: Profile | None) -> Schema:
+    """A task's schema, with this profile in place of its own."""
+    schema = load_schema(folder / "schema.toml")
+    if profile:  # validated afresh, since the paper's profile implies version 1
+        return Schema.model_validate(schema.model_dump(exclude={"version"}) | {"encoding": {"profile": profile}})
+    return schema
+
+
 def _scored_links(left: EncodedFile, right: EncodedFile, terms: Terms, lowest: float) -> tuple[Rows, Rows, Floats]:
     """The links from this Dice coefficient up, and their scores. Those of a higher threshold are the best of them."""
     ours, theirs = (People.of(to_words(side.filters), side.people) for side in (left, right))
@@ -98,7 +104,7 @@ def _joined_links(left: Upload, right: Upload, layout: Layout) -> tuple[Rows, Ro
     return ours[links], theirs[links], scores[links] / agreement.total_weight(layout)
 
 
-def _read_truth(path: Path) -> pl.DataFrame:
+def read_truth(path: Path) -> pl.DataFrame:
     try:
         return pl.read_csv(path, infer_schema=False, glob=False).select("left_id", "right_id").unique()
     except pl.exceptions.PolarsError:

@@ -1,4 +1,4 @@
-"""Which parts of a record go into each slot. docs/match-keys-spec.md specifies the draw, which never changes.
+"""Which parts of a record go into each slot. docs/spec/match-keys.md specifies the draw, which never changes.
 
 A slot is of use in a file if its parts say a little more than is needed to pick one person out of it. The size of the
 files is not known beforehand, so the slots form a ladder, from recipes for a thousand people up to ten million.

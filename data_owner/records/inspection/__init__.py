@@ -2,7 +2,6 @@
 
 from data_owner.records.inspection.drafting.draft import draft_schema
 from data_owner.records.inspection.examination import Examination, examine
-from data_owner.records.inspection.report import as_html, as_text
 from data_owner.records.inspection.review import encode_reviewed, equal_records
 
-__all__ = ["Examination", "as_html", "as_text", "draft_schema", "encode_reviewed", "equal_records", "examine"]
+__all__ = ["Examination", "draft_schema", "encode_reviewed", "equal_records", "examine"]

@@ -57,6 +57,11 @@ def sign_in(name: str, schema: Schema, tally: Tally, sample: Sample, *, is_top_u
     return max(signs, key=lambda sign: sign.stops, default=None)
 
 
+def often_missing(attribute: Attribute) -> float:
+    """The share of blanks beyond which a field earns a warning."""
+    return _OFTEN_MISSING_IF_OPTIONAL if attribute in _OPTIONAL else _OFTEN_MISSING
+
+
 def _in_a_top_up(sign: Sign, rows: int) -> Sign | None:
     """A top-up is no sample of the first file: it may be three corrections, one clinic's week, or the newborns."""
     code = sign.caution.code
@@ -87,11 +92,9 @@ class _Field:
         if not tally.present:
             cause = f"{name}: no row has a value{'' if is_optional else ', so every score is lower'}."
             yield Sign(Caution(cause, code="field-empty", field=name), is_over and not is_optional)
-        elif tally.rows >= _ENOUGH_ROWS:
-            usual = _OFTEN_MISSING_IF_OPTIONAL if is_optional else _OFTEN_MISSING
-            if is_over or tally.missing > usual:
-                cause = f"{name} is missing in {tally.missing:.0%} of the rows{limit}."
-                yield Sign(Caution(cause, code="often-missing", field=name), is_over)
+        elif tally.rows >= _ENOUGH_ROWS and (is_over or tally.missing > often_missing(self._attribute)):
+            cause = f"{name} is missing in {tally.missing:.0%} of the rows{limit}."
+            yield Sign(Caution(cause, code="often-missing", field=name), is_over)
 
     def values(self) -> Iterator[Sign]:
         name, counts, is_sex = self._name, self._tally.classes, self._attribute is Attribute.SEX

@@ -13,7 +13,7 @@ from data_owner.reporting import Caution
 from protocol.match_keys.layout import SLOTS, TAG_BYTES, Layout
 from protocol.wire import REF_BYTES
 
-_MANY = 0.02  # of the people; the same share of repeated rows earns a warning
+MANY = 0.02  # of the people; the same share of repeated rows earns a warning
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Coverage:
 
     def warnings(self) -> Iterator[Caution]:
         """What `check` says if many people can hardly be linked."""
-        if self.with_few_tags > max(2, _MANY * self.people):
+        if self.with_few_tags > max(2, MANY * self.people):
             yield Caution(
                 f"People with so few tags that they can hardly be linked: {self.with_few_tags:,} of {self.people:,}. "
                 "Their values are missing, or other people in the file have the same.",

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from data_owner.records.inspection.coverage import Coverage, measure_coverage
 from data_owner.records.inspection.exposure import Exposure, measure_exposure
-from data_owner.records.inspection.frequent import Frequent, ValueCounts
+from data_owner.records.inspection.frequent import Frequent
 from data_owner.records.inspection.review import Review
+from data_owner.records.inspection.traits import Population
 from data_owner.records.people.encoded import EncodedFile, EncodedRows, RowTally, as_people
-from data_owner.records.preparation import Preparation
-from data_owner.records.reading import Input, ReadOptions
+from data_owner.records.reading import Input, ReadOptions, Table
 from data_owner.records.schemes import Fault
 from data_owner.records.schemes.match_keys.layout import layout_of
 from data_owner.reporting import Caution
@@ -18,11 +18,12 @@ from protocol.schema import Kind, Profile, Schema
 
 # These encodings never leave the process, so their key needs no secrecy, and a fixed one gives repeatable figures.
 _KEY = bytes(32)
+_FIRST_ROWS = 3
 
 
 @dataclass(frozen=True, repr=False)
 class FieldFindings:
-    """How one field was read: from which columns, and with how many cells of each fault."""
+    """How one field was read: from which columns, and with how many cells of each fault. `first` are cleaned values."""
 
     name: str
     kind: Kind
@@ -32,6 +33,7 @@ class FieldFindings:
     unreadable: int
     impossible: int
     commonest: list[Frequent]
+    first: list[str | None]
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,7 +41,7 @@ class Examination:
     """`stop` is why `link` would refuse a file that can be read, and each of the `warnings` is a `Caution`.
 
     `exposure` describes the filters or, as a `Coverage`, the match keys.
-    The commonest values are plaintext, for the owner's eyes only. Notes and warnings hold none.
+    The commonest values and the `population` are plaintext, for the owner's eyes only. Notes and warnings hold none.
     """
 
     path: Input
@@ -53,6 +55,9 @@ class Examination:
     notes: list[str]
     warnings: list[str]
     stop: InputError | None
+    schema: Schema
+    table: Table
+    population: Population
 
     @property
     def rows_set_aside(self) -> int:
@@ -67,10 +72,13 @@ def examine(
     max_variants: int | None = None,
     group: Callable[[EncodedRows], EncodedFile] = as_people,
     key: bytes = _KEY,
+    on_progress: Callable[[float], None] | None = None,
 ) -> Examination:
     """Raises whatever `link` would in reading the file. A top-up is grouped with earlier rows, under their key."""
-    review = Review(path, schema, options, count_values=True)
-    encoded, preparation = group(review.encode(key, max_variants=max_variants)), review.preparation
+    review = Review(path, schema, options, is_thorough=True)
+    encoded_rows = review.encode(key, on_progress, max_variants)
+    encoded, preparation = group(encoded_rows), review.preparation
+    assert review.traits
     set_aside: dict[str, RowTally] = {}
     for (reason,), rows in encoded.set_aside.group_by("reason", maintain_order=True):
         set_aside.setdefault(reason, RowTally()).add(rows["row"])
@@ -88,15 +96,20 @@ def examine(
         rows=preparation.survey.rows,
         people=len(encoded.labels),
         set_aside=set_aside,
-        fields=[_findings(preparation, name, spec.kind, review.counts[name]) for name, spec in schema.fields.items()],
+        fields=[_findings(review, name, spec.kind) for name, spec in schema.fields.items()],
         exposure=exposure,
         notes=[note for note in encoded.notes if not isinstance(note, Caution)],
         warnings=warnings,
         stop=review.stop,
+        schema=schema,
+        table=preparation.columns.table,
+        population=review.traits.of_people(encoded_rows.rows, encoded),
     )
 
 
-def _findings(preparation: Preparation, name: str, kind: Kind, counts: ValueCounts) -> FieldFindings:
+def _findings(review: Review, name: str, kind: Kind) -> FieldFindings:
+    assert review.sample
+    preparation = review.preparation
     faults = preparation.faults[name]
     return FieldFindings(
         name=name,
@@ -106,5 +119,6 @@ def _findings(preparation: Preparation, name: str, kind: Kind, counts: ValueCoun
         missing=preparation.survey.rows - preparation.present[name] - faults[Fault.UNREADABLE].count,
         unreadable=faults[Fault.UNREADABLE].count,
         impossible=faults[Fault.IMPOSSIBLE].count,
-        commonest=counts.commonest(),
+        commonest=review.counts[name].commonest(),
+        first=review.sample.values[name].head(_FIRST_ROWS).to_list(),
     )

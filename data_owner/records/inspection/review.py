@@ -10,6 +10,7 @@ from data_owner.records.inspection.frequent import ValueCounts
 from data_owner.records.inspection.repeats import find_repeats, ids_are_people
 from data_owner.records.inspection.sample import Sample
 from data_owner.records.inspection.tallies import tallies_for
+from data_owner.records.inspection.traits import Traits
 from data_owner.records.people.encoded import EncodedRows
 from data_owner.records.preparation import Preparation
 from data_owner.records.reading import Input, ReadOptions
@@ -28,19 +29,21 @@ _MANY_REPEATS = 0.01  # distinct people with three fields are equal far less oft
 class Review:
     """Watches one file's cleaned values go by. It keeps counts, the first batch, and a hash of each row.
 
-    `stop` is the error that the file has earned by contradicting the schema, once it has been encoded.
+    `stop` is the error that the file has earned by contradicting the schema, once it has been encoded. A thorough
+    review also counts the values, and keeps the `traits` of the rows.
     """
 
-    def __init__(self, path: Input, schema: Schema, options: ReadOptions, *, count_values: bool = False) -> None:
+    def __init__(self, path: Input, schema: Schema, options: ReadOptions, *, is_thorough: bool = False) -> None:
         self._path, self._schema, self._options = path, schema, options
         self.preparation = Preparation(path, schema, options)
         self.tallies = tallies_for(schema)
         # From encoding 2 on, cleaning takes placeholders as missing, so nobody has to look for them here.
         seeks = schema.version == 1
-        counted = schema.fields if count_values or seeks else {}
+        counted = schema.fields if is_thorough or seeks else {}
         self.counts = {name: ValueCounts(spec.kind, seeks_placeholders=seeks) for name, spec in counted.items()}
+        self.traits = Traits(schema) if is_thorough else None
         self.stop: InputError | None = None
-        self._sample: Sample | None = None
+        self.sample: Sample | None = None
         self._hashes: list[pl.Series] = []
 
     def encode(
@@ -59,21 +62,23 @@ class Review:
 
     def _watch(self, values: pl.DataFrame) -> None:
         """Take in the file's next batch of cleaned values."""
-        self._sample = self._sample or Sample(self.preparation.columns, values)
+        self.sample = self.sample or Sample(self.preparation.columns, values)
         for name, tally in self.tallies.items():
             tally.add(values[name])
         for name, counts in self.counts.items():
             counts.add(values[name])
+        if self.traits:
+            self.traits.add(values)
         if not self._options.person_column:
             self._hashes.append(values.hash_rows().filter(scheme_of(self._schema).has_enough(values, self._schema)))
 
     def _findings(self) -> list[str]:
         """The notes and cautions, once every batch has been watched."""
-        assert self._sample  # a file without rows has been refused
+        assert self.sample  # a file without rows has been refused
         columns = self.preparation.columns
         judged = [name for name in self._schema.fields if columns.headers_of(name) and name not in columns.accepted]
         is_top_up = bool(self._options.precedent)
-        found = (sign_in(name, self._schema, self.tallies[name], self._sample, is_top_up=is_top_up) for name in judged)
+        found = (sign_in(name, self._schema, self.tallies[name], self.sample, is_top_up=is_top_up) for name in judged)
         signs = list(filter(None, found))
         if parts := [sign.caution for sign in signs if sign.stops]:
             self.stop = InputError(
@@ -86,7 +91,7 @@ class Review:
             *(() if is_top_up else self._of_the_schema()),
             *(sign.caution for sign in signs if not sign.stops),
             *self._of_placeholders(judged),
-            *(() if self._options.person_column else self._of_repeats(self._sample)),
+            *(() if self._options.person_column else self._of_repeats(self.sample)),
             *self._of_size(),
         ]
 

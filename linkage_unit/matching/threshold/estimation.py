@@ -1,4 +1,4 @@
-"""Choosing the threshold from the encodings alone. docs/quality.md gives the method and how well it does.
+"""Choosing the threshold from the encodings alone. docs/spec/scoring.md gives the method.
 
 A sample of the smaller file finds its nearest records in the larger. Decoys, which are records looked up in their own
 file, show how many of those are non-matches. The threshold is where one more link is as likely false as true.

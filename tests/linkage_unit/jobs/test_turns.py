@@ -12,7 +12,7 @@ from linkage_unit.jobs.admission import is_admitted
 from linkage_unit.jobs.leases import claim, claimable
 from linkage_unit.jobs.turns import TURN_SECONDS, Turns
 from linkage_unit.jobs.worker import Worker
-from linkage_unit.matching import pipeline
+from linkage_unit.matching import clusters, pipeline
 from linkage_unit.service import Unit, access, projects, submissions
 from linkage_unit.settings import Settings
 from linkage_unit.store import open_store
@@ -101,8 +101,8 @@ def open_office(tmp_path, database_url, monkeypatch):
             offices[0].worker.start()
         return offices[0]
 
-    for name in ("link", "cluster"):
-        monkeypatch.setattr(pipeline, name, scripted(getattr(matching, name)))
+    for module, name in ((pipeline, "link"), (clusters, "cluster")):
+        monkeypatch.setattr(module, name, scripted(getattr(module, name)))
     with open_store(tmp_path, database_url) as store:
         before = set(threading.enumerate())
         yield open_one

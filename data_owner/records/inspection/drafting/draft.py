@@ -1,7 +1,7 @@
 """The draft itself: a schema that reads the file as it stands, the options that go with it, and its text."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 
 from data_owner.records.inspection.drafting.columns import Column, judge_columns, open_sampled, plain, schema_of
@@ -28,8 +28,8 @@ _PREAMBLE = """\
 _ON_MATCH_KEYS = """\
 # People are sent as Bloom filters, in which a linkage unit with a list of the same population may recognise some.
 # Match keys give it no frequencies to count. They take about 8 times the upload (1 KB a person), and find about as many
-# links in clean files, and somewhat fewer in files with very many errors. See docs/match-keys.md.
-# To use them, remove the # before the next line.
+# links in clean files, and somewhat fewer in files with very many errors.
+# See docs/choosing-an-encoding.md. To use them, remove the # before the next line.
 # encoding.profile = "match-keys"
 # With them, a field can have required = true: no link is made unless it agrees. On the given name, that parts twins."""
 _ON_EXPECTATIONS = """\
@@ -94,20 +94,32 @@ def draft_schema(path: Input, options: ReadOptions) -> Drafted:
     if not row_id:
         notes.append(Caution("No column of IDs was found.", code="draft-no-id"))
 
-    batches = (
-        (preparation.survey.clean(batch.cells).values, batch.rows["person"] if person else None)
-        for batch in MappedTable(path, schema, reading)
-        if batch.rows.height
-    )
     guessed = [column.name for column in used if column.is_guess]
-    stated = state_expectations(batches, schema, guessed)
-    fields = {
-        name: spec.model_copy(update={"expect": stated[name]}) if stated and name not in reading.without else spec
-        for name, spec in schema.fields.items()
-    }
-    schema = Schema(fields=fields)
+    schema = _expecting(path, preparation, schema, reading, guessed)
     left_out = [column for column in columns if column.why_not and plain(column.header) != person]
     return Drafted(schema, options, guessed, left_out, [*notes, *_on_sex(schema)])
+
+
+def redraft(path: Input, schema: Schema, options: ReadOptions, guessed: Collection[str]) -> tuple[Schema, list[Note]]:
+    """A draft whose fields or columns the owner has changed, with the expectations of the file as it is now read."""
+    schema = _expecting(path, Preparation(path, schema, options), schema, options, guessed)
+    return schema, list(_on_sex(schema))
+
+
+def _expecting(
+    path: Input, preparation: Preparation, schema: Schema, options: ReadOptions, guessed: Collection[str]
+) -> Schema:
+    batches = (
+        (preparation.survey.clean(batch.cells).values, batch.rows["person"] if options.person_column else None)
+        for batch in MappedTable(path, schema, options)
+        if batch.rows.height
+    )
+    stated = state_expectations(batches, schema, guessed)
+    fields = {
+        name: spec.model_copy(update={"expect": stated[name]}) if stated and name not in options.without else spec
+        for name, spec in schema.fields.items()
+    }
+    return schema.model_copy(update={"fields": fields})
 
 
 def _spelling(header: str, headers: list[str]) -> str:

@@ -9,9 +9,10 @@ from typer.testing import CliRunner
 
 from data_owner.advice import COMMAND_LINE
 from data_owner.cli import app
-from data_owner.records.inspection import as_html, as_text, examine
+from data_owner.records.inspection import examine
 from data_owner.records.inspection.exposure import measure_exposure
 from data_owner.records.reading import ReadOptions
+from data_owner.reports.on_file import FileReport
 from protocol.errors import InputError
 from protocol.schema import Schema
 from tests.data_owner.records.tables import HEADER, PEOPLE, SCHEMA, save
@@ -28,6 +29,14 @@ CROWD = [
     ]
     for at, (one, two) in enumerate((one, two) for one in SYLLABLES for two in SYLLABLES)
 ]
+
+
+def as_text(found):
+    return FileReport.of(found).as_text()
+
+
+def as_html(found):
+    return FileReport.of(found).as_html()
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""docs/encoding.md, followed a record and a token at a time with the standard library alone."""
+"""docs/spec/encoding.md, followed a record and a token at a time with the standard library alone."""
 
 import hashlib
 import hmac

@@ -1,4 +1,4 @@
-"""The part "Version 2" of docs/encoding.md, followed a record and a token at a time with the standard library alone."""
+"""The part "Version 2" of docs/spec/encoding.md, followed a token at a time with the standard library alone."""
 
 import hmac
 import math

@@ -1,1 +1,1 @@
-"""From cells as people write them to the values that are encoded. docs/files.md is the specification."""
+"""From cells as people write them to the values that are encoded. docs/spec/cleaning.md is the specification."""

@@ -1,1 +1,1 @@
-"""Cleaned records to keyed Bloom filters: tokens, then positions. docs/encoding.md specifies them bit for bit."""
+"""Cleaned records to keyed Bloom filters: tokens, then positions. docs/spec/encoding.md specifies them bit for bit."""

@@ -1,4 +1,4 @@
-"""Encoding 2's tokens and budgets, on encoding 1's hashing. docs/encoding.md specifies them bit for bit."""
+"""Encoding 2's tokens and budgets, on encoding 1's hashing. docs/spec/encoding.md specifies them bit for bit."""
 
 from collections.abc import Iterator
 from fractions import Fraction

@@ -1,0 +1,122 @@
+"""The report on an owner's links. It is made from the home and the file, and nothing here sends anything."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from data_owner.home.folder import Home
+from data_owner.keys.invitation import Agreement
+from data_owner.output.private_files import FileInUseError, exposure, replacing
+from data_owner.project import results
+from data_owner.project.session import Session, StudySession
+from data_owner.records.inspection import Examination, examine
+from data_owner.records.mapping import MappedTable
+from data_owner.records.people.encoded import as_people
+from data_owner.records.source import Source
+from data_owner.reports.groups import columns_named
+from data_owner.reports.on_links import Linkage, LinksReport, report_on_links
+from data_owner.study.holdings import read_holdings
+from data_owner.study.precedent import following
+from protocol.errors import InputError
+from protocol.schema import Schema
+from protocol.studies import StudyOutcome
+
+
+def check_columns(home: Home, source: Source | None, by: Sequence[str]) -> None:
+    """Refuse a column that the report could not be broken down by, before anything is sent."""
+    if not by:
+        return
+    schema = Agreement.model_validate_json(home.load().agreement).record_schema
+    if not (source and schema):
+        raise InputError("Link rates by a column need the file of records.", code="report-needs-file")
+    source = _as_linked(home, source, schema)
+    columns_named(MappedTable(source.path, schema, source.options).table, by)
+
+
+def write_report(session: Session | StudySession, source: Source | None, by: Sequence[str], path: Path) -> None:
+    """Write the report of a home that has its result."""
+    page = report_of(session, source, by).page
+    try:
+        with replacing(path) as file:
+            file.write(page.encode())
+    except FileInUseError as error:
+        raise FileInUseError(f"{error} The result is not affected.", code="file-in-use", path=path) from None
+    for warning in exposure(path):
+        session.reporter.note(warning)
+
+
+def report_of(session: Session | StudySession, source: Source | None, by: Sequence[str]) -> LinksReport:
+    """It has the file's groups only if `source` is the very file that was linked."""
+    linkage, found = linkage_of(session), None
+    if source and session.schema:
+        saved = session.saved
+        sent = None if session.terms.standing else saved.sent or saved.submissions[-1]
+        if sent and sent.file_sha256 and sent.file_sha256 != source.digests()[0]:
+            raise InputError(
+                f"{source.path} is not the file that was linked, or has changed since, so its groups cannot be "
+                "reported on.",
+                code="other-file-reported",
+            )
+        source = _as_linked(session.home, source, session.schema)
+        found = examine(
+            source.path,
+            session.schema,
+            source.options,
+            session.terms.max_variants,
+            partial(as_people, is_part=session.terms.standing),
+            on_progress=partial(session.reporter.progress, "Reporting"),
+        )
+        if linkage.linked is not None and not _is_read_alike(linkage, found):
+            raise InputError(
+                f"{source.path} is read with another ID column or person column than when it was linked.",
+                code="other-reading-reported",
+            )
+    return report_on_links(linkage, found, by)
+
+
+def _is_read_alike(linkage: Linkage, found: Examination) -> bool:
+    assert linkage.linked is not None
+    return found.people == linkage.people and bool(linkage.linked.is_in(found.population.rows["id"].implode()).all())
+
+
+def linkage_of(session: Session | StudySession) -> Linkage:
+    """What the home knows of its last result."""
+    saved = session.saved
+    known = partial(Linkage, project_id=saved.project_id, owner=session.name, agreement=session.agreement)
+    if isinstance(session, StudySession):
+        assert saved.ledger.file
+        set_aside = read_holdings(session.home, saved.ledger.slot).set_aside
+        return known(
+            outcome=saved.ledger.outcome or StudyOutcome(),
+            file_name=None if session.terms.standing else saved.submissions[-1].file_name,
+            rows=saved.ledger.file.rows,
+            set_aside=set_aside.height,
+            reasons=Counter(set_aside["reason"]),
+            people=saved.ledger.file.people_sent,
+            run=saved.ledger.run,
+        )
+    assert saved.sent
+    assert saved.outcome
+    matches, listed = results.read_matches(session), results.read_set_aside(session, saved.sent)
+    return known(
+        outcome=saved.outcome,
+        file_name=saved.sent.file_name,
+        rows=saved.sent.rows or saved.sent.records + saved.sent.set_aside,
+        set_aside=saved.sent.set_aside,
+        reasons={} if listed is None else Counter(listed["reason"]),
+        people=saved.sent.records,
+        linked=matches.lines["id"],
+        rows_linked=matches.rows,
+        people_linked=matches.people,
+        pairs=matches.pairs,
+        doubtful=matches.doubtful,
+    )
+
+
+def _as_linked(home: Home, source: Source, schema: Schema) -> Source:
+    """A standing study reads each file with the options of its first, where none are given."""
+    if first := read_holdings(home, home.load().ledger.slot).first:
+        return replace(source, options=following(first, source.options, source.path, schema, is_whole=True).options)
+    return source
