@@ -14,6 +14,7 @@ from protocol.errors import PivotlinkError
 
 # Each command, and the module here that has its function and, if it needs one, its own `Parser`.
 _COMMANDS = {
+    "ui": "ui",
     "schema": "inspect",
     "check": "inspect",
     "dedupe": "dedupe",

@@ -10,6 +10,7 @@ import data_owner
 from data_owner.advice import ADVICE, COMMAND_LINE, PYTHON
 from data_owner.home.folder import HomeBusyError
 from data_owner.reporting import Note
+from data_owner.web.words import PAGE_ADVICE, problem_of
 from tests import ROOT
 
 BELOW_THE_FACES = {
@@ -53,7 +54,7 @@ def test_every_piece_of_advice_has_a_cause_that_gives_its_facts():
         for _, call in CALLS
         if isinstance((facts := keywords(call)).get("code"), ast.Constant)
     ]
-    assert set(ADVICE) <= {code for code, _ in given}
+    assert {*ADVICE, *PAGE_ADVICE} <= {code for code, _ in given}
     for code, facts in given:
         assert None in facts or set(re.findall(r"\{(\w+)}", ADVICE.get(code, ""))) <= set(facts), code
 
@@ -65,6 +66,23 @@ def test_each_face_words_the_advice_and_a_header_stays_text():
         "If the file lacks it, pass --without surname."
     )
     assert 'Name one with columns={"surname": "Last {name} <link>"}' in PYTHON.note(note)
+
+
+def test_the_page_names_no_flag_and_makes_buttons_of_the_remedies():
+    facts = {"field": "sex", "header": "DOB", "suggestion": "{x} [y]", "best": "dmy", "rival": "mdy", "first": "ymd"}
+    facts |= {"columns": "given_name=Name\nsurname=Name", "fields": "a", "sheets": ["One", "Two"], "headers": "A"}
+    shown = {code: problem_of(Note("Why.", code=code, **facts)) for code in {*ADVICE, *PAGE_ADVICE}}
+    for problem in shown.values():
+        assert not re.search(r"--|data-owner|[][<{]|\bpass\b|command|Ctrl", problem.text), problem.text
+
+    def labels(code):
+        return [remedy.label for remedy in shown[code].remedies]
+
+    assert labels("sex-not-letters") == ["Read 1 as M and 2 as F", "Choose the column for sex", "Keep sex as it is"]
+    assert labels("date-order-undecided") == ["Dates are day, month, year", "Dates are month, day, year"]
+    assert labels("several-sheets") == ["Read the sheet “One”", "Read the sheet “Two”"]
+    assert labels("no-name-columns") == ["Read given name and surname from “Name”"]
+    assert labels("no-id-column-but-people") == ["Rows with the same “{x} [y]” are one person"]
 
 
 def test_an_error_from_python_has_its_code_facts_and_advice(tmp_path):

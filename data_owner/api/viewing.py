@@ -1,0 +1,115 @@
+"""What a home holds, for a face that keeps showing it. Nothing here changes it, takes its lock, or is public."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import polars as pl
+
+from data_owner.api.judging import linkage_of, report_of
+from data_owner.api.managing import Project, describe
+from data_owner.home.folder import Home
+from data_owner.home.state import Stage
+from data_owner.keys.invitation import Agreement
+from data_owner.output.result_files import put_matches
+from data_owner.project import results
+from data_owner.project.session import StudySession, open_session
+from data_owner.records.source import Source
+from data_owner.reporting import Reporter
+from data_owner.reports.on_links import Linkage, LinksReport
+from data_owner.study import person_keys
+from data_owner.study.holdings import read_holdings
+from protocol.messages import Role
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Overview:
+    """How far this owner has come, by its home alone.
+
+    `invitations` are the inviter's, for the partners who do not have the key yet. `result` changes whenever the
+    result does, and is None before there is one.
+    """
+
+    project_id: str
+    name: str
+    server: str
+    agreement: Agreement
+    invitations: dict[str, str]
+    invitations_expire_at: datetime | None
+    fingerprint: str | None
+    is_agreed: bool
+    is_sealed: bool
+    is_pending: bool
+    run: int
+    result: str | None
+
+
+def overview(home: Home) -> Overview:
+    """Read the home's state."""
+    saved = home.load()
+    agreement, ledger = Agreement.model_validate_json(saved.agreement), saved.ledger
+    names, is_inviter = agreement.terms.names, saved.role is Role.INVITER
+    invitations = {partner: seat.invitation for partner, seat in saved.seats.items()}
+    if is_inviter and saved.invitation:
+        invitations[names[1]] = saved.invitation
+    result = "pairs" if saved.outcome else None
+    if ledger.run and ledger.file:
+        result = f"{ledger.run} {len(saved.submissions)} {ledger.file.digest}"
+    return Overview(
+        project_id=saved.project_id,
+        name=saved.party or names[not is_inviter],
+        server=saved.address.url,
+        agreement=agreement,
+        invitations={partner: invitation.to_text() for partner, invitation in invitations.items()},
+        invitations_expire_at=saved.invitation_expires_at,
+        fingerprint=saved.fingerprint,
+        is_agreed=saved.has_reached(Stage.AGREED if agreement.record_schema else Stage.INTRODUCED),
+        is_sealed=saved.sealed,
+        is_pending=ledger.pending is not None,
+        run=ledger.run,
+        result=result,
+    )
+
+
+def peek(home: Home) -> Project:
+    """`status` with one try, and without any step of the key agreement."""
+    with open_session(home, Reporter(), retry_for=0) as session:
+        return describe(session)
+
+
+def last_linkage(home: Home) -> Linkage:
+    """The counts and the outcome of the home's result."""
+    with open_session(home, Reporter()) as session:
+        return linkage_of(session)
+
+
+def last_report(home: Home, source: Source | None, by: Sequence[str], reporter: Reporter) -> LinksReport:
+    """The report on the home's result."""
+    with open_session(home, reporter) as session:
+        return report_of(session, source, by)
+
+
+def last_tables(home: Home) -> dict[str, pl.DataFrame]:
+    """The `result`, and the lists of `set-aside` rows and of `changes` if they have any lines."""
+    with open_session(home, Reporter()) as session:
+        if isinstance(session, StudySession):
+            result = person_keys.current_keys(session)
+            lists = {"set-aside": read_holdings(home, session.saved.ledger.slot).set_aside}
+            if person_keys.is_kept(session, person_keys.CHANGES):
+                lists["changes"] = home.read_table(person_keys.CHANGES)
+        else:
+            assert session.saved.sent
+            result, set_aside = results.read_matches(session).lines, results.read_set_aside(session, session.saved.sent)
+            lists = {} if set_aside is None else {"set-aside": set_aside}
+    return {"result": result} | {name: table for name, table in lists.items() if table.height}
+
+
+def as_csv(table: pl.DataFrame) -> bytes:
+    """One of `last_tables`, as `link` writes it."""
+    content = io.BytesIO()
+    if "id" in table.columns:
+        put_matches(table, content)
+    else:
+        table.write_csv(content)
+    return content.getvalue()

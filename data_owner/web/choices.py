@@ -1,0 +1,109 @@
+"""How the owner has chosen to read a file: from a form, from a remedy, and as the API takes it."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Self, cast
+
+from pydantic import BaseModel, ConfigDict
+from starlette.datastructures import ImmutableMultiDict
+
+from data_owner.records.inspection.drafting.suggesting import exact_headers
+from data_owner.records.reading import Reading, ReadOptions, read_options
+
+Form = ImmutableMultiDict[str, str]
+
+LACKING = " "  # in place of a field's header. No header is blank
+_SETTINGS = ("encoding", "sheet", "date_order", "day_numbers")
+
+
+class Choices(BaseModel):
+    """The reading options, with exact headers. A field in neither `columns` nor `without` is still to be chosen."""
+
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
+
+    file: Path
+    id_column: str = ""
+    person_column: str | None = None
+    columns: dict[str, list[str]] = {}
+    without: list[str] = []
+    accept: list[str] = []
+    recode: dict[str, dict[str, str]] = {}
+    encoding: str | None = None
+    sheet: str | None = None
+    date_order: str | None = None
+    day_numbers: str | None = None
+
+    @classmethod
+    def of(cls, file: Path, options: ReadOptions) -> Self:
+        return cls.model_validate({"file": file} | vars(options))
+
+    @property
+    def reading(self) -> Reading:
+        """As keyword arguments of the API."""
+        return cast(Reading, self.model_dump(exclude={"file"}) | {"id_column": self.id_column or "id"})
+
+    @property
+    def options(self) -> ReadOptions:
+        return read_options(**self.reading)
+
+    def within(self, fields: Collection[str]) -> Self:
+        """Without what is said of fields that a schema does not have."""
+        return self.model_copy(
+            update={
+                "without": [field for field in self.without if field in fields],
+                "accept": [field for field in self.accept if field in fields],
+                "recode": {field: values for field, values in self.recode.items() if field in fields},
+            }
+        )
+
+    def after_form(self, form: Form, fields: list[str]) -> Self:
+        """With what the form has. What was said of a field's values does not go for another column."""
+        settings = {name: form.get(name) or None for name in _SETTINGS}
+        if "id_column" not in form:  # the file could not be opened, so no column was offered
+            return self.model_copy(update=settings)
+        chosen = {field: list(filter(None, form.getlist(f"column:{field}"))) for field in fields}
+        columns = {field: headers for field, headers in chosen.items() if headers and LACKING not in headers}
+        same = [field for field in columns if columns[field] == self.columns.get(field)]
+        recode = {
+            field: {
+                old: new.strip()
+                for old, new in zip(form.getlist(f"from:{field}"), form.getlist(f"to:{field}"), strict=False)
+                if new.strip()
+            }
+            for field in same
+        }
+        return self.model_copy(
+            update=settings
+            | {
+                "id_column": form["id_column"],
+                "person_column": form.get("person_column") or None,
+                "columns": columns,
+                "without": [field for field in fields if LACKING in chosen[field]],
+                "accept": [field for field in same if field in form.getlist("accept")],
+                "recode": {field: values for field, values in recode.items() if values},
+            }
+        )
+
+    def after_remedy(self, option: str, value: str, headers: list[str]) -> Self:
+        """With one option as advice gives it, such as `column` with `surname=Name`."""
+        changed = self.model_dump()
+        field, _, rest = value.partition(":" if option == "recode" else "=")
+        if option in ("id_column", "person_column"):
+            changed[option] = [*exact_headers([value], headers), value][0]
+        elif option in _SETTINGS:
+            changed[option] = value
+        elif option == "accept":
+            changed["accept"].append(field)
+        elif option == "recode":
+            old, _, new = rest.partition("=")
+            changed["recode"].setdefault(field, {})[old] = new
+        elif option in ("column", "without"):
+            for name in ("columns", "recode"):
+                changed[name].pop(field, None)
+            for name in ("without", "accept"):
+                changed[name] = [other for other in changed[name] if other != field]
+            if option == "without":
+                changed["without"].append(field)
+            elif found := exact_headers([rest], headers):
+                changed["columns"][field] = found
+        return self.model_validate(changed)

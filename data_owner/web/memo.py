@@ -1,0 +1,63 @@
+"""What the page remembers of a project. It is a table in the home, so a passphrase covers it and `delete` erases it."""
+
+from pathlib import Path
+from typing import Literal
+
+import polars as pl
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from data_owner.api.viewing import Overview
+from data_owner.home.folder import Home
+from data_owner.reports.rendering import Verdict
+from data_owner.web.choices import Choices
+from protocol.errors import InputError
+
+_TABLE = "page"
+
+
+class Memo(BaseModel):
+    """The file that was last checked, and what was under way. It has the file's path, and no copy of its records."""
+
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
+
+    version: Literal[1] = 1
+    choices: Choices | None = None
+    stamp: tuple[int, int] | None = None
+    headers: list[str] = []
+    summary: str = ""
+    is_new: bool = False  # the file has been checked, and not yet linked
+    replace: bool = False
+    may_withdraw_most: bool = False
+    readmit: list[str] = []
+    doing: Literal["link", "withdraw"] | None = None
+    report_by: list[str] = []
+    report: str = ""
+    verdict: Verdict | None = None
+    report_of: str | None = None  # the result that the report is of, as `Overview.result` names it
+
+    def has_file_to_send(self, overview: Overview) -> bool:
+        """A project that does not stand takes one file, which a command may have sent since."""
+        return self.is_new and (overview.agreement.terms.standing or not overview.is_sealed)
+
+
+def stamp_of(file: Path) -> tuple[int, int] | None:
+    """What shows that a file has been saved again. None if it is gone."""
+    try:
+        status = file.stat()
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns
+
+
+def read_memo(home: Home) -> Memo:
+    """A memo that is damaged, or of a later release, is passed over: all of it can be chosen or made again."""
+    try:
+        return Memo.model_validate_json(home.read_table(_TABLE).item()) if home.has_table(_TABLE) else Memo()
+    except (InputError, ValidationError):
+        return Memo()
+
+
+def write_memo(home: Home, memo: Memo) -> None:
+    """The home must still have its project, or the memo would pass for the remains of one."""
+    home.load()
+    home.write_table(_TABLE, pl.DataFrame({"json": [memo.model_dump_json()]}))

@@ -1,0 +1,124 @@
+"""One home while the page is running: its passphrase, its memo, its job, and the linkage unit's last word."""
+
+import hashlib
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+import data_owner
+from data_owner.api import viewing
+from data_owner.api.viewing import Overview
+from data_owner.home.folder import Home
+from data_owner.reports.on_links import Linkage
+from data_owner.web.jobs import Job
+from data_owner.web.memo import Memo, read_memo, write_memo
+from protocol.errors import InputError, PivotlinkError
+
+_ASK_EVERY_SECONDS = 2.5
+
+
+def key_of(folder: Path) -> str:
+    """What stands for a home in the page's addresses."""
+    return hashlib.sha256(os.fsencode(folder)).hexdigest()[:12]
+
+
+class OpenProject:
+    """`status` is what the linkage unit last said, and `trouble` is why it could not be asked since."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.key = folder, key_of(folder)
+        self.home = Home(folder)
+        self.passphrase: str | None = None
+        self.job: Job | None = None
+        self.status: data_owner.Project | None = None
+        self.trouble: PivotlinkError | None = None
+        self._asking: Job | None = None
+        self._asked_at = -_ASK_EVERY_SECONDS
+        self._project_id: str | None = None
+        self._result: tuple[str, Linkage, list[str]] | None = None
+        self._lock = Lock()
+
+    @property
+    def title(self) -> str:
+        return self.folder.name
+
+    @property
+    def access(self) -> dict[str, Any]:
+        """The keyword arguments by which the API opens this home."""
+        return {"home": self.folder, "passphrase": self.passphrase}
+
+    @property
+    def is_busy(self) -> bool:
+        return self.job is not None and self.job.is_running
+
+    def unlock(self, passphrase: str | None) -> None:
+        """Keep the passphrase, in memory, if it opens the home."""
+        home = Home(self.folder, passphrase)
+        home.load()
+        self.home, self.passphrase = home, passphrase
+
+    def overview(self) -> Overview:
+        """As the home is now. A command may have changed it, or put another project there."""
+        overview = viewing.overview(self.home)
+        if self._project_id not in (None, overview.project_id):
+            self.job = self.status = self.trouble = self._result = None
+        self._project_id = overview.project_id
+        return overview
+
+    def result(self, overview: Overview) -> tuple[Linkage, list[str]]:
+        """The counts of the result, and the names of its tables."""
+        assert overview.result
+        if not (self._result and self._result[0] == overview.result):
+            self._result = overview.result, viewing.last_linkage(self.home), list(viewing.last_tables(self.home))
+        return self._result[1:]
+
+    def memo(self) -> Memo:
+        return read_memo(self.home)
+
+    def remember(self, **changes: object) -> None:
+        """Change the memo."""
+        with self._lock:
+            write_memo(self.home, self.memo().model_copy(update=changes))
+
+    def start(self, title: str, work: Callable[[Job], None]) -> None:
+        """Begin the project's one job."""
+
+        def in_turn(job: Job) -> None:
+            self.let_go()
+            work(job)
+
+        with self._lock:
+            self.refuse_if_busy()
+            self.job = Job(title, in_turn)
+
+    def refuse_if_busy(self) -> None:
+        if self.is_busy:
+            raise InputError("This project is at work. Let that finish, or stop it, and try again.", code="at-work")
+
+    def let_go(self) -> None:
+        """Wait until the page's own question to the linkage unit no longer holds the home's lock."""
+        if asking := self._asking:
+            asking.stop()
+            asking.wait(30)
+
+    def ask(self, patience: float) -> None:
+        """Have `status` brought up to date in the background, and wait a little for the first answer."""
+        with self._lock:
+            is_due = time.monotonic() - self._asked_at >= _ASK_EVERY_SECONDS
+            if is_due and not (self._asking and self._asking.is_running):
+                self._asked_at, self._asking = time.monotonic(), Job("Asking", self._ask)
+        if self._asking and not (self.status or self.trouble):
+            self._asking.wait(patience)
+
+    def _ask(self, job: Job) -> None:
+        try:
+            if self.is_busy or self.overview().is_agreed:
+                self.status = viewing.peek(self.home)
+            else:  # which also takes the steps of the key agreement
+                self.status = data_owner.status(**self.access)
+            self.trouble = None
+        except PivotlinkError as error:
+            self.trouble = error

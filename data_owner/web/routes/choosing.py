@@ -1,0 +1,96 @@
+"""Choosing a file or a home on this computer, and downloading a file that the page has written."""
+
+from pathlib import Path
+from typing import Literal
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Response
+
+from data_owner.records.reading import load_schema
+from data_owner.web import folders
+from data_owner.web.choices import Choices
+from data_owner.web.faults import as_told
+from data_owner.web.memo import stamp_of
+from data_owner.web.screens import Here, Posted, Screen, download, needed
+from data_owner.web.setups import Setup
+from data_owner.web.workspace import is_home
+from protocol.errors import InputError, PivotlinkError
+
+router = APIRouter()
+
+# What the choice is for. With `link` and `export`, `key` is a project's, and with `schema` it is a setup's.
+Purpose = Literal["start", "link", "export", "schema", "home"]
+
+
+@router.get("/choose/{purpose}")
+def listing(screen: Here, purpose: Purpose, key: str = "", at: str = "") -> Response:
+    return _listing(screen, purpose, key, folders.typed_path(at, screen.workspace.last_folder))
+
+
+@router.post("/choose/{purpose}")
+def choose(screen: Here, form: Posted, purpose: Purpose, key: str = "") -> Response:
+    at = folders.typed_path(form.get("at", ""), screen.workspace.last_folder)
+    path = folders.typed_path(form.get("file") or form.get("typed", ""), at)
+    try:
+        if purpose == "home" and is_home(path):
+            return screen.go(f"/projects/{screen.workspace.add(path).key}")
+        if path.is_dir():
+            return screen.go(f"/choose/{purpose}?{urlencode({'key': key, 'at': path})}")
+        if purpose == "home" or not path.is_file():
+            raise InputError(f"There is no {'folder' if purpose == 'home' else 'file'} {path}.", code="no-such-file")
+        screen.workspace.last_folder = path.parent
+        return screen.go(_take(screen, purpose, key, path))
+    except (PivotlinkError, OSError) as error:
+        return _listing(screen, purpose, key, at, as_told(error))
+
+
+@router.get("/written/{key}")
+def written(screen: Here, key: str) -> Response:
+    path = needed(screen.workspace.written.get(key))
+    return download(path.read_bytes(), path.name)
+
+
+def _take(screen: Screen, purpose: Purpose, key: str, file: Path) -> str:
+    """Returns where to go next."""
+    if purpose == "export":
+        return f"/projects/{screen.project(key).key}/export?{urlencode({'file': file})}"
+    if purpose == "schema":
+        records = needed(screen.workspace.setups.get(key)).choices
+        choices = Choices(file=records.file, sheet=records.sheet, encoding=records.encoding)
+        setup = Setup(choices, agreed=load_schema(file))
+    elif purpose == "start":
+        setup = Setup(Choices(file=file))
+    elif (project := screen.project(key)).overview().agreement.record_schema:
+        setup = Setup(Choices(file=file), project)
+    else:  # filters that were made elsewhere have no columns
+        project.refuse_if_busy()
+        project.remember(choices=Choices(file=file), stamp=stamp_of(file), is_new=True, summary="")
+        return f"/projects/{project.key}"
+    setup.job.wait()
+    return f"/file/{screen.workspace.setups.add(setup)}"
+
+
+def _listing(screen: Screen, purpose: Purpose, key: str, at: Path, error: PivotlinkError | None = None) -> Response:
+    project = screen.project(key) if purpose in ("link", "export") else None
+    suffixes = {"home": (), "schema": (".toml",)}.get(purpose, folders.TABLES)
+    if project and not project.overview().agreement.record_schema:
+        suffixes = (".json",)
+    entries: list[folders.Entry] = []
+    try:
+        entries = folders.entries(at, suffixes)
+    except OSError as fault:
+        error = error or as_told(fault)
+    shown = entries[: folders.MOST_LISTED]
+    return screen.show(
+        "choose.html",
+        status=400 if error else 200,
+        error=error,
+        purpose=purpose,
+        key=key,
+        project=project,
+        at=at,
+        entries=shown,
+        unlisted=len(entries) - len(shown),
+        homes={entry.path for entry in shown if purpose == "home" and is_home(entry.path)},
+        places=folders.places(),
+    )

@@ -1,0 +1,156 @@
+"""Topping up, withdrawing, exporting and deleting. Each has a screen that first says what it will do."""
+
+from pathlib import Path
+
+from fastapi import APIRouter, Response
+
+import data_owner
+from data_owner.api import preparing
+from data_owner.errors import UnreachableError
+from data_owner.web import forms, work
+from data_owner.web.choices import Choices, Form
+from data_owner.web.folders import typed_path
+from data_owner.web.project import OpenProject
+from data_owner.web.screens import Here, Posted, Screen, needed
+from data_owner.web.words import problem_of
+from data_owner.web.workspace import Notice
+from protocol.errors import InputError, PivotlinkError
+
+router = APIRouter()
+
+
+@router.get("/projects/{key}/top-up")
+def ask_top_up(screen: Here, key: str) -> Response:
+    project = screen.project(key)
+    memo, error = project.memo(), project.job and project.job.error
+    needed(memo.choices if memo.is_new else None)
+    warning = error if error and error.code == "confirm-withdrawals" else None
+    return screen.show("top_up.html", project=project, memo=memo, warning=warning)
+
+
+@router.post("/projects/{key}/top-up")
+def top_up(screen: Here, form: Posted, key: str) -> Response:
+    project = screen.project(key)
+    project.refuse_if_busy()
+    if form.get("action") == "discard":
+        project.remember(choices=None, is_new=False)
+        project.job = None
+    else:
+        replace, readmit = form.get("mode") == "replace", forms.lines(form, "readmit")
+        project.remember(replace=replace, readmit=readmit, may_withdraw_most="most" in form)
+        work.start_link(project)
+    return screen.go(f"/projects/{key}")
+
+
+@router.get("/projects/{key}/withdraw")
+def ask_withdrawal(screen: Here, key: str) -> Response:
+    return screen.show("withdraw.html", project=screen.project(key), text="", count=0)
+
+
+@router.post("/projects/{key}/withdraw")
+def withdraw(screen: Here, form: Posted, key: str) -> Response:
+    project, text, count = screen.project(key), form.get("ids", ""), len(forms.lines(form, "ids"))
+    if not count:
+        error = InputError("The list is empty. Give one ID on each line.", code="empty-list")
+        return screen.show("withdraw.html", status=400, error=error, project=project, text="", count=0)
+    if form.get("action") != "withdraw":
+        count = 0 if form.get("action") == "edit" else count
+        return screen.show("withdraw.html", project=project, text=text, count=count)
+    work.start_withdrawal(project, text.splitlines())
+    return screen.go(f"/projects/{key}")
+
+
+@router.get("/projects/{key}/export")
+def ask_export(screen: Here, key: str, file: str = "") -> Response:
+    project = screen.project(key)
+    if not (choices := _to_export(project, file)):
+        return screen.go(f"/choose/export?key={key}")
+    return _export_form(screen, project, choices, Form())
+
+
+@router.post("/projects/{key}/export")
+def export(screen: Here, form: Posted, key: str) -> Response:
+    project = screen.project(key)
+    choices, keep, notes = needed(_to_export(project, form.get("file", ""))), form.getlist("keep"), list[str]()
+    try:
+        project.refuse_if_busy()
+        if (out := typed_path(form.get("out", ""), choices.file.parent)).exists():
+            raise InputError(f"{out} is there already. Choose another name.", code="out-exists")
+        done = data_owner.export(
+            choices.file,
+            keep=keep,
+            recipient=form.get("recipient", ""),
+            out=out,
+            disclose=[header for header in form.getlist("disclose") if header in keep],
+            on_note=notes.append,
+            **project.access,
+            **choices.reading,
+        )
+    except PivotlinkError as error:
+        return _export_form(screen, project, choices, form, error)
+    return screen.show(
+        "exported.html",
+        project=project,
+        done=done,
+        out=out,
+        file=screen.workspace.written.add(out),
+        problems=list(map(problem_of, notes)),
+    )
+
+
+@router.get("/projects/{key}/delete")
+def ask_deletion(screen: Here, key: str) -> Response:
+    project = screen.project(key)
+    is_away = isinstance(project.trouble, UnreachableError)
+    return screen.show("delete.html", project=project, overview=project.overview(), offers_local=is_away)
+
+
+@router.post("/projects/{key}/delete")
+def delete(screen: Here, form: Posted, key: str) -> Response:
+    project, notes = screen.project(key), list[str]()
+    try:
+        if "understood" not in form:
+            raise InputError("Tick the box to confirm that you mean to delete this project.", code="not-confirmed")
+        work.stop(project)
+        project.let_go()
+        receipt = data_owner.delete(**project.access, local="local" in form, on_note=notes.append)
+    except PivotlinkError as error:
+        return screen.show(
+            "delete.html",
+            status=400,
+            error=error,
+            project=project,
+            overview=project.overview(),
+            offers_local=error.code != "not-confirmed",
+        )
+    screen.workspace.forget(project)
+    told = " ".join([f"“{project.title}” is erased from this computer.", *(problem_of(note).text for note in notes)])
+    screen.workspace.notices.append(Notice(told, screen.workspace.written.add(receipt) if receipt else None))
+    return screen.go("/")
+
+
+def _to_export(project: OpenProject, file: str) -> Choices | None:
+    """The file that was named, or else the one that was linked, which is read as it was then."""
+    linked = project.memo().choices
+    if linked and file in ("", str(linked.file)) and linked.file.is_file():
+        return linked
+    return Choices(file=Path(file)) if file else None
+
+
+def _export_form(
+    screen: Screen, project: OpenProject, choices: Choices, form: Form, error: PivotlinkError | None = None
+) -> Response:
+    refused = str(error.facts["headers"]).split("\n") if error and error.code == "column-identifies" else []
+    linked = project.home.load().linked_columns
+    return screen.show(
+        "export.html",
+        status=400 if error else 200,
+        error=error,
+        project=project,
+        form=form,
+        file=choices.file,
+        out=choices.file.with_name(f"{choices.file.stem}-export.csv"),
+        glance=preparing.glance(choices.file, choices.options),
+        identifying={*linked.ids, *linked.people, *linked.fields},
+        refused=list(dict.fromkeys([*form.getlist("disclose"), *refused])),
+    )

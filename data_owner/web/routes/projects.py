@@ -1,0 +1,164 @@
+"""The list of projects, and each project's own screen with its downloads."""
+
+from fastapi import APIRouter, Response
+
+import data_owner
+from data_owner.advice import link_command
+from data_owner.api import viewing
+from data_owner.delivery.disclosure import who_learns_what
+from data_owner.delivery.receipt import receipt_text
+from data_owner.errors import UnreachableError
+from data_owner.reports.on_links import verdict_on
+from data_owner.web import forms, situation, work
+from data_owner.web.project import OpenProject
+from data_owner.web.screens import Here, Posted, download, needed, report
+from data_owner.web.setups import Setup
+from data_owner.web.words import problems_of
+from data_owner.web.workspace import Notice
+from data_owner.wording.terms import term_rows
+from protocol.errors import InputError, PivotlinkError
+
+router = APIRouter()
+
+_FIRST_ANSWER_SECONDS = 1.5
+
+
+@router.get("/")
+def listing(screen: Here) -> Response:
+    rows: list[tuple[OpenProject, viewing.Overview | None, situation.Situation]] = []
+    for project in screen.workspace.projects():
+        try:
+            overview = project.overview()
+        except PivotlinkError as error:
+            rows.append((project, None, situation.of_closed_home(error)))
+            continue
+        if overview.agreement.terms.standing or not overview.result:
+            project.ask(patience=0)
+        rows.append((project, overview, situation.of_project(project, overview, project.memo())))
+    return screen.show("projects.html", rows=rows, folder=screen.workspace.folder)
+
+
+@router.get("/projects/{key}")
+def show(screen: Here, key: str) -> Response:
+    project, error = screen.project(key), None
+    try:
+        project.overview()
+    except PivotlinkError as closed:
+        is_locked = closed.code in situation.LOCKED
+        return screen.show("closed.html", project=project, is_locked=is_locked, error=None if is_locked else closed)
+    project.ask(_FIRST_ANSWER_SECONDS)
+    # The job is looked at first, so that one which ends now is not shown as ended without its result.
+    is_busy, overview, memo = project.is_busy, project.overview(), project.memo()
+    agreement, result = overview.agreement, None
+    if overview.result and not is_busy:
+        try:
+            linkage, tables = project.result(overview)
+            result = {"linkage": linkage, "tables": tables, "verdict": verdict_on(linkage)}
+        except PivotlinkError as damage:
+            error = damage
+    left = project.status.submissions_left if project.status else None
+    return screen.show(
+        "project.html",
+        error=error,
+        project=project,
+        overview=overview,
+        memo=memo,
+        is_busy=is_busy,
+        situation=situation.of_project(project, overview, memo),
+        has_ended=situation.has_ended(project),
+        is_away=isinstance(project.trouble, UnreachableError),
+        result=result,
+        command=memo.choices and link_command(str(memo.choices.file), str(project.folder), memo.choices.reading),
+        term_rows=term_rows(agreement.terms, agreement.record_schema, left),
+        disclosure=list(who_learns_what(agreement.terms)),
+    )
+
+
+@router.post("/projects/{key}/unlock")
+def unlock(screen: Here, form: Posted, key: str) -> Response:
+    project = screen.project(key)
+    try:
+        project.unlock(form.get("passphrase"))
+    except PivotlinkError as error:
+        return screen.show("closed.html", status=400, project=project, is_locked=True, error=error)
+    work.resume(project)
+    return screen.go(f"/projects/{key}")
+
+
+@router.post("/projects/{key}/check")
+def check_again(screen: Here, key: str) -> Response:
+    project = screen.project(key)
+    setup = Setup(needed(project.memo().choices), project)
+    setup.job.wait()
+    return screen.go(f"/file/{screen.workspace.setups.add(setup)}")
+
+
+@router.post("/projects/{key}/link")
+def link(screen: Here, form: Posted, key: str) -> Response:
+    project = screen.project(key)
+    overview = project.overview()
+    if not project.is_busy:
+        if overview.fingerprint and not (overview.is_sealed or overview.is_pending or "compared" in form):
+            raise InputError("Compare the fingerprint with your partners first, and tick the box.", code="not-compared")
+        work.start_link(project)
+    return screen.go(f"/projects/{key}")
+
+
+@router.post("/projects/{key}/stop")
+def stop(screen: Here, key: str) -> Response:
+    work.stop(screen.project(key))
+    return screen.go(f"/projects/{key}")
+
+
+@router.post("/projects/{key}/report")
+def make_report(screen: Here, form: Posted, key: str) -> Response:
+    project = screen.project(key)
+    needed(project.overview().result)
+    project.refuse_if_busy()
+    project.remember(report_by=form.getlist("by"))
+    work.start_report(project)
+    return screen.go(f"/projects/{key}")
+
+
+@router.post("/projects/{key}/settings")
+def change_settings(screen: Here, form: Posted, key: str) -> Response:
+    project = screen.project(key)
+    try:
+        project.refuse_if_busy()
+        project.let_go()
+        if "route" in form:
+            data_owner.status(**project.access, **forms.proxy(form))
+            notice = "The linkage unit was reached that way, which this project now uses."
+        else:
+            data_owner.set_passphrase(passphrase := forms.new_passphrase(form) or "", **project.access)
+            project.unlock(passphrase)
+            notice = "The project is encrypted under the new passphrase. Earlier backups are not, so replace them."
+        screen.workspace.notices.append(Notice(notice))
+    except PivotlinkError as error:
+        screen.workspace.notices += [Notice(problem.text, tone="bad") for problem in problems_of(error)]
+    return screen.go(f"/projects/{key}")
+
+
+@router.get("/projects/{key}/invitation")
+def invitation(screen: Here, key: str, partner: str) -> Response:
+    text = needed(screen.project(key).overview().invitations.get(partner))
+    return download(f"{text}\n", f"Invitation for {partner}.txt")
+
+
+@router.get("/projects/{key}/report")
+def links_report(screen: Here, key: str, save: bool = False) -> Response:
+    project = screen.project(key)
+    return report(needed(project.memo().report or None), f"{project.title} report.html", is_to_save=save)
+
+
+@router.get("/projects/{key}/receipt")
+def receipt(screen: Here, key: str) -> Response:
+    project = screen.project(key)
+    return download(receipt_text(project.home.load()), f"{project.title} receipt.txt")
+
+
+@router.get("/projects/{key}/tables/{name}")
+def table(screen: Here, key: str, name: str) -> Response:
+    project = screen.project(key)
+    needed(project.overview().result)
+    return download(viewing.as_csv(needed(viewing.last_tables(project.home).get(name))), f"{project.title} {name}.csv")

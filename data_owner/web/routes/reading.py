@@ -1,0 +1,114 @@
+"""The screen on which a file's columns are chosen, and the file is checked."""
+
+from contextlib import suppress
+from datetime import datetime
+
+from fastapi import APIRouter, Response
+from pydantic import TypeAdapter
+
+from data_owner.api.viewing import as_csv
+from data_owner.records.inspection.examination import FieldFindings
+from data_owner.web import work
+from data_owner.web.choices import LACKING
+from data_owner.web.screens import Here, Posted, Screen, download, needed, report
+from data_owner.web.setups import Setup
+from data_owner.web.words import SETTINGS, problem_of, problems_of
+from protocol.schema import Kind, Profile
+
+router = APIRouter()
+
+_CHANGES = TypeAdapter(list[tuple[str, str]])
+
+
+@router.get("/file/{key}")
+def show(screen: Here, key: str) -> Response:
+    setup = needed(screen.workspace.setups.get(key))
+    if setup.job.is_running:
+        return screen.show("checking.html", setup=setup, key=key)
+    found = setup.report and setup.report.found
+    stop = setup.job.error or (found and found.stop)
+    remarks = [problem_of(note) for note in (*found.warnings, *found.notes)] if found else []
+    return screen.show(
+        "reading.html",
+        setup=setup,
+        key=key,
+        problems=[
+            *(problems_of(stop) if stop else ()),
+            *(one for one in remarks if one.tone != "plain" or one.remedies),
+        ],
+        remarks=[one for one in remarks if one.tone == "plain" and not one.remedies],
+        examples={field.name: _examples(field) for field in found.fields} if found else {},
+        lacking=LACKING,
+        settings=SETTINGS,
+    )
+
+
+@router.post("/file/{key}")
+def change(screen: Here, form: Posted, key: str) -> Response:
+    setup = needed(screen.workspace.setups.get(key))
+    if setup.job.is_running:
+        return screen.go(f"/file/{key}")
+    headers = setup.glance.headers if setup.glance else []
+    choices = setup.choices.after_form(form, list(setup.fields))
+    for option, value in _CHANGES.validate_json(form.get("remedy", "[]")):
+        choices = choices.after_remedy(option, value, headers)
+    for name in setup.proposed.keys() & form.getlist("add"):
+        choices = choices.after_remedy("column", f"{name}={setup.proposed[name].header}", headers)
+    profile = Profile.MATCH_KEYS if form.get("profile") == Profile.MATCH_KEYS else Profile.DEFAULT
+
+    is_checked = setup.is_ready and (choices, profile) == (setup.choices, setup.profile)
+    if is_checked and form.get("action") == "continue":
+        return screen.go(_go_on(screen, setup, key))
+    if is_checked and form.get("action") == "duplicates":
+        setup.find_duplicates()
+    else:
+        setup.check(choices, profile)
+    setup.job.wait()
+    return screen.go(f"/file/{key}")
+
+
+@router.post("/file/{key}/stop")
+def stop(screen: Here, key: str) -> Response:
+    setup = needed(screen.workspace.setups.get(key))
+    setup.job.stop()
+    screen.workspace.setups.drop(key)
+    return screen.go(f"/projects/{setup.project.key}" if setup.project else "/")
+
+
+@router.get("/file/{key}/report")
+def check_report(screen: Here, key: str, shareable: bool = False) -> Response:
+    setup = needed(screen.workspace.setups.get(key))
+    page = needed(setup.report).as_html(is_shareable=shareable)
+    return report(page, f"{setup.file.stem}-check.html", is_to_save=shareable)
+
+
+@router.get("/file/{key}/duplicates")
+def duplicates(screen: Here, key: str) -> Response:
+    setup = needed(screen.workspace.setups.get(key))
+    return download(as_csv(needed(setup.duplicates).rows), f"{setup.file.stem}-people.csv")
+
+
+def _go_on(screen: Screen, setup: Setup, key: str) -> str:
+    """Returns where to go. A project that has had its one result takes the file for its report alone."""
+    if not (project := setup.project):
+        return f"/file/{key}/terms"
+    project.refuse_if_busy()
+    overview = project.overview()
+    is_for_report = bool(overview.result) and not overview.agreement.terms.standing
+    setup.hand_to(project, is_new=not is_for_report)
+    screen.workspace.setups.drop(key)
+    if is_for_report:
+        work.start_report(project)
+    return f"/projects/{project.key}"
+
+
+def _examples(field: FieldFindings) -> list[str | None]:
+    """A date's month is spelled out, which shows whether day and month were read in the right order."""
+
+    def shown(value: str | None) -> str | None:
+        with suppress(ValueError):
+            if value and field.kind is Kind.DATE:
+                return f"{datetime.strptime(value, '%Y%m%d'):%d %b %Y}".removeprefix("0")
+        return value
+
+    return list(map(shown, field.first))

@@ -1,0 +1,86 @@
+"""What every route is given: the workspace, the form, and ways to answer."""
+
+from typing import Annotated, TypeVar
+from urllib.parse import parse_qsl, quote
+
+from fastapi import Depends, HTTPException, Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from data_owner.web import choices, words
+from data_owner.web.project import OpenProject
+from data_owner.web.workspace import Workspace
+from protocol.errors import InputError
+
+_MAX_FORM_BYTES = 100_000_000  # over the longest list of IDs that may be withdrawn
+# A report has its styles within it, and no script.
+_REPORT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'"
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("data_owner.web"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters.update(n="{:,}".format, percent="{:.1%}".format, field_title=words.field_title)
+_TEMPLATES.filters.update(problem=words.problem_of)
+_TEMPLATES.globals.update(problems_of=words.problems_of)
+
+_Thing = TypeVar("_Thing")
+
+
+class Screen:
+    """One request to the page."""
+
+    def __init__(self, request: Request) -> None:
+        self.workspace: Workspace = request.app.state.workspace
+        self.root: str = request.app.state.root
+        self.is_refresh = "x-refresh" in request.headers  # the page's script is bringing a screen up to date
+
+    def show(self, template: str, *, status: int = 200, **facts: object) -> Response:
+        """Render a screen, with whatever is to be said of the last action."""
+        notices = []
+        if not self.is_refresh:
+            notices, self.workspace.notices = self.workspace.notices, []
+        page = _TEMPLATES.get_template(template).render({"error": None, **facts}, root=self.root, notices=notices)
+        return HTMLResponse(page.encode(errors="replace"), status)
+
+    def go(self, path: str) -> Response:
+        return RedirectResponse(self.root + path, 303)
+
+    def project(self, key: str) -> OpenProject:
+        return needed(self.workspace.project(key))
+
+
+def needed(thing: _Thing | None) -> _Thing:
+    """The thing that an address names, if it is still there."""
+    if thing is None:
+        raise HTTPException(404)
+    return thing
+
+
+def download(content: bytes | str, name: str) -> Response:
+    """A file for the browser to save."""
+    disposition = f"attachment; filename*=utf-8''{quote(name, safe='', errors='replace')}"
+    return Response(content, media_type="application/octet-stream", headers={"Content-Disposition": disposition})
+
+
+def report(page: str, name: str, *, is_to_save: bool) -> Response:
+    """A report, to look at or to save."""
+    return (
+        download(page, name) if is_to_save else HTMLResponse(page, headers={"Content-Security-Policy": _REPORT_POLICY})
+    )
+
+
+async def _form(request: Request) -> choices.Form:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > _MAX_FORM_BYTES:
+            raise InputError(f"That is more than the limit of {_MAX_FORM_BYTES // 10**6} MB.", code="too-long")
+    return choices.Form(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
+
+
+Here = Annotated[Screen, Depends(Screen)]
+Posted = Annotated[choices.Form, Depends(_form)]

@@ -1,0 +1,109 @@
+"""A file on the screen where its columns are chosen and checked. It is kept in memory alone."""
+
+from functools import partial
+from pathlib import Path
+
+import data_owner
+from data_owner.api import preparing
+from data_owner.api.preparing import Glance
+from data_owner.records.inspection.drafting.columns import Column
+from data_owner.reports.on_file import FileReport
+from data_owner.web.choices import Choices
+from data_owner.web.jobs import Job
+from data_owner.web.memo import stamp_of
+from data_owner.web.project import OpenProject
+from protocol.errors import InputError
+from protocol.schema import FieldSpec, Profile, Schema
+
+
+class Setup:
+    """A file for a `project`, or for a new one. That has an `agreed` schema from a file, or else `proposed` fields."""
+
+    def __init__(self, choices: Choices, project: OpenProject | None = None, agreed: Schema | None = None) -> None:
+        self.choices, self.project = choices, project
+        self.agreed = project.overview().agreement.record_schema if project else agreed
+        self.proposed: dict[str, Column] = {}
+        self.profile = Profile.DEFAULT
+        self.glance: Glance | None = None
+        self.report: FileReport | None = None
+        self.stamp: tuple[int, int] | None = None
+        self.duplicates: data_owner.Duplicates | None = None
+        self.job = Job("Reading your file", self._check)
+
+    @property
+    def file(self) -> Path:
+        return self.choices.file
+
+    @property
+    def fields(self) -> dict[str, FieldSpec]:
+        """Those that have a line on the screen."""
+        if self.agreed:
+            return self.agreed.fields
+        chosen = {*self.choices.columns, *self.choices.without}
+        return {name: column.spec for name, column in self.proposed.items() if name in chosen or not column.why_not}
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether the file, as it is now, has passed its check."""
+        has_passed = self.report is not None and not self.report.found.stop and not self.job.is_running
+        return has_passed and self.stamp == stamp_of(self.file)
+
+    def check(self, choices: Choices, profile: Profile) -> None:
+        """Check the file again, under these choices."""
+        if choices.sheet != self.choices.sheet:  # it has other columns
+            choices = Choices(file=choices.file, sheet=choices.sheet, encoding=choices.encoding)
+        if choices.encoding != self.choices.encoding or not choices.columns or self.stamp != stamp_of(self.file):
+            self.glance = None
+        self.choices, self.profile, self.report, self.duplicates = choices, profile, None, None
+        self.job = Job("Checking your file", self._check)
+
+    def find_duplicates(self) -> None:
+        """Look for the rows that are one person, under the schema of the last check."""
+
+        def work(_: Job) -> None:
+            assert self.report
+            schema = self.report.found.schema
+            self.duplicates = data_owner.dedupe(self.file, schema=schema, **self.choices.within(schema.fields).reading)
+
+        self.job = Job("Looking for duplicates", work)
+
+    def hand_to(self, project: OpenProject, *, is_new: bool) -> None:
+        """Make this the project's file. `is_new` says that it is still to be linked."""
+        assert self.report
+        assert self.glance
+        found = self.report.found
+        project.job = None  # whatever went wrong before was about another file
+        project.remember(
+            choices=self.choices.within(found.schema.fields),
+            stamp=self.stamp,
+            headers=self.glance.headers,
+            summary=f"{found.rows:,} rows, {found.people:,} people. {self.report.verdict.headline}",
+            is_new=is_new,
+            replace=False,
+            may_withdraw_most=False,
+            readmit=[],
+            report_by=[],
+        )
+
+    def _check(self, job: Job) -> None:
+        self.stamp, on_progress = stamp_of(self.file), partial(job.progress, "Checking")
+        self.glance = self.glance or preparing.glance(self.file, self.choices.options)
+        if not (self.choices.columns or self.choices.without):
+            self._suggest(self.glance.headers)
+        if not self.choices.id_column:
+            raise InputError("No column was found that has an ID for each row.", code="no-id-chosen")
+        options = self.choices.within(self.agreed.fields if self.agreed else self.choices.columns).options
+        if self.agreed:
+            against = self.project.home if self.project else self.agreed
+            self.report = preparing.check_agreed(self.file, against, options, on_progress)
+        else:
+            self.report = preparing.check_proposal(self.file, self.proposed, self.profile, options, on_progress)
+
+    def _suggest(self, headers: list[str]) -> None:
+        options = self.choices.options
+        if self.agreed:
+            home = self.project.home if self.project else None
+            options = preparing.suggest(self.file, self.agreed, options, headers, home)
+        else:
+            self.proposed, options = preparing.propose(self.file, options, headers)
+        self.choices = Choices.of(self.file, options)

@@ -1,0 +1,73 @@
+// Three conveniences. Every screen also works without them.
+"use strict";
+
+const main = document.querySelector("main");
+
+// 1. A screen that waits for something fetches itself again, and changes only the sections that have changed.
+let drawn = sectionsOf(main);
+
+function sectionsOf(element) {
+  return new Map([...element.children].map((section) => [section.id, section.outerHTML]));
+}
+
+async function refresh() {
+  const notice = document.getElementById("disconnected");
+  try {
+    const reply = await fetch(main.dataset.live, { headers: { "X-Refresh": "1" } });
+    notice.hidden = reply.status !== 403;
+    const fresh = new DOMParser().parseFromString(await reply.text(), "text/html").querySelector("main");
+    if (fresh && !fresh.dataset.live) return location.replace(main.dataset.live);
+    if (fresh) redraw(fresh);
+  } catch {
+    notice.hidden = false;
+  }
+  setTimeout(refresh, 1000);
+}
+
+function redraw(fresh) {
+  const sections = sectionsOf(fresh);
+  const focused = document.activeElement.id;
+  const open = [...main.querySelectorAll("details[open][id]")].map((details) => details.id);
+  for (const section of [...main.children]) {
+    if (sections.get(section.id) !== drawn.get(section.id)) section.remove();
+  }
+  [...fresh.children].forEach((section, place) => {
+    if (sections.get(section.id) !== drawn.get(section.id)) main.insertBefore(section, main.children[place] ?? null);
+  });
+  drawn = sections;
+  for (const id of open) document.getElementById(id)?.setAttribute("open", "");
+  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+  const announcer = document.getElementById("announcer");
+  if (announcer.textContent !== fresh.dataset.says) announcer.textContent = fresh.dataset.says;
+}
+
+if (main.dataset.live) setTimeout(refresh, 700);
+
+// 2. A small text file, such as an invitation, is read into its box by the browser.
+document.addEventListener("change", ({ target }) => {
+  const [file] = target.files ?? [];
+  if (!file) return;
+  const box = document.getElementById(target.dataset.into);
+  const reader = new FileReader(); // it heeds a byte-order mark, which File.text() does not
+  reader.onload = () => {
+    box.value = reader.result;
+    if ("submit" in target.dataset) box.form.requestSubmit();
+  };
+  reader.readAsText(file.slice(0, Number(target.dataset.most)));
+});
+
+// 3. A remedy's link opens and focuses its control, and a form shows that it has been sent.
+document.addEventListener("click", ({ target }) => {
+  const control = target.dataset?.control && document.getElementById(target.dataset.control);
+  if (!control) return;
+  control.closest("details")?.setAttribute("open", "");
+  setTimeout(() => control.focus());
+});
+
+document.addEventListener("submit", (event) => {
+  if (event.target.ariaBusy === "true") return event.preventDefault();
+  event.target.ariaBusy = "true";
+  event.submitter?.classList.add("working");
+});
+
+addEventListener("pageshow", (event) => event.persisted && location.reload());

@@ -1,0 +1,129 @@
+"""All that one run of the page has open: the homes on this computer, and the files and invitations being looked at."""
+
+import re
+import secrets
+from contextlib import suppress
+from pathlib import Path
+from threading import Lock
+from typing import Generic, Literal, NamedTuple, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from data_owner.home.folder import Home
+from data_owner.output.private_files import replacing
+from data_owner.web import work
+from data_owner.web.project import OpenProject, key_of
+from data_owner.web.setups import Setup
+from protocol.errors import InputError, PivotlinkError
+
+_MOST_HELD = 8  # a checked file takes some memory for each of its rows
+
+_Thing = TypeVar("_Thing")
+
+
+class _OtherHomes(BaseModel):
+    """The content of `other-homes.json`: homes that the owner has added from other folders."""
+
+    version: Literal[1] = 1
+    homes: list[Path] = []
+
+
+class Notice(NamedTuple):
+    """What the next screen says of the last action, perhaps with the key of a file that it has written."""
+
+    text: str
+    file: str | None = None
+    tone: str = "busy"
+
+
+class Held(Generic[_Thing]):
+    """The last few things of a kind, each under a key for the page's addresses."""
+
+    def __init__(self) -> None:
+        self._things: dict[str, _Thing] = {}
+
+    def add(self, thing: _Thing) -> str:
+        key = secrets.token_hex(6)
+        self._things = dict([*self._things.items(), (key, thing)][-_MOST_HELD:])
+        return key
+
+    def get(self, key: str) -> _Thing | None:
+        return self._things.get(key)
+
+    def drop(self, key: str) -> None:
+        self._things.pop(key, None)
+
+
+class Workspace:
+    """New homes go into `folder`. Those in the current folder, and those that the owner has added, are listed too."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.last_folder = folder, Path.cwd()
+        self.setups, self.invitations, self.written = Held[Setup](), Held[str](), Held[Path]()
+        self.notices: list[Notice] = []
+        self._others = folder / "other-homes.json"
+        self._open: dict[str, OpenProject] = {}
+        self._lock = Lock()
+
+    def projects(self) -> list[OpenProject]:
+        """Every home that has a project, by name."""
+        near = [path.parent for parent in (self.folder, Path.cwd()) for path in parent.glob("*/pivotlink.json")]
+        folders = {folder.resolve() for folder in (*near, Path.cwd(), *self._other_homes()) if is_home(folder)}
+        return sorted(map(self.open, folders), key=lambda project: (project.title.casefold(), project.folder))
+
+    def project(self, key: str) -> OpenProject | None:
+        project = self._open.get(key) or next((one for one in self.projects() if one.key == key), None)
+        return project if project and is_home(project.folder) else None
+
+    def open(self, folder: Path) -> OpenProject:
+        """The project in this home. When it is first seen, a link that was under way carries on."""
+        folder = folder.resolve()
+        with self._lock:
+            if (key := key_of(folder)) not in self._open:
+                self._open[key] = OpenProject(folder)
+                with suppress(PivotlinkError, OSError):  # it is locked or damaged, which its own screen says
+                    work.resume(self._open[key])
+            return self._open[key]
+
+    def add(self, folder: Path) -> OpenProject:
+        """List a home from now on, wherever it is."""
+        homes = dict.fromkeys([*filter(is_home, self._other_homes()), folder.resolve()])
+        self.folder.mkdir(0o700, parents=True, exist_ok=True)
+        with replacing(self._others) as file:
+            file.write(_OtherHomes(homes=list(homes)).model_dump_json(indent=2).encode())
+        return self.open(folder)
+
+    def forget(self, project: OpenProject) -> None:
+        """Let go of a deleted project, and of its passphrase."""
+        self._open.pop(project.key, None)
+
+    def home_for(self, name: str) -> Path:
+        """Where a new project of this name goes."""
+        if not re.fullmatch(r"\w([\w .,&'()-]{0,78}[\w)])?", name := " ".join(name.split())):
+            raise InputError(
+                "Name the project with up to 80 letters, digits, spaces and hyphens. The name is also its folder's.",
+                code="bad-project-name",
+            )
+        return self.folder / name
+
+    def close(self, seconds: float) -> None:
+        """Stop every job. The next start takes up those that were linking."""
+        jobs = [project.job for project in self._open.values() if project.job]
+        for job in jobs:
+            job.stop()
+        for job in jobs:
+            job.wait(seconds)
+
+    def _other_homes(self) -> list[Path]:
+        try:
+            return _OtherHomes.model_validate_json(self._others.read_bytes()).homes
+        except (OSError, ValidationError):
+            return []
+
+
+def is_home(folder: Path) -> bool:
+    """Whether this folder holds a project. One that this user may not look into does not."""
+    try:
+        return Home(folder).state_file.is_file()
+    except OSError:
+        return False
