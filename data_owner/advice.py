@@ -122,6 +122,7 @@ ADVICE: dict[str, str] = {
     "later-run": "For the latest keys, run <link> without a file, and export again.",
     # Homes
     "home-not-made": "Give another [home].",
+    "home-damaged": "To erase what is left of it, run <delete> with [local].",
     "no-project": "Give the [home] that you gave to <invite> or <join>, or run one of them first.",
     "home-in-use": "Carry on there with <link>, end that project with <delete>, or give another [home].",
     "no-passphrase": "Set PIVOTLINK_PASSPHRASE or run the command in a terminal. In Python, pass `passphrase`.",

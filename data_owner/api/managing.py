@@ -117,6 +117,12 @@ def delete(
     left, or None if none could be written.
     """
     own = Home(Path(home), passphrase)
+    if local and own.is_damaged:
+        with own.locked(wait=_LET_GO_SECONDS):
+            own.clear()
+        own.remove()
+        on_note("The home was damaged, so there is no receipt. The linkage unit was not told.")
+        return None
     with open_session(own, Reporter(PYTHON.notes(on_note)), proxy=checked_choice(proxy, no_proxy)) as session:
         if local:
             on_note("The linkage unit was not told. It keeps what it has until the project is deleted or expires.")

@@ -191,9 +191,8 @@ def delete(
     no_proxy: NoProxy = False,
 ) -> None:
     """Delete a project of pairs for both owners, or leave a study, and erase your home. Results and a receipt stay."""
-    data_owner.delete(
-        home=home, local=local, passphrase=passphrase_of(home), proxy=proxy, no_proxy=no_proxy, on_note=say
-    )
+    passphrase = None if local and Home(home).is_damaged else passphrase_of(home)
+    data_owner.delete(home=home, local=local, passphrase=passphrase, proxy=proxy, no_proxy=no_proxy, on_note=say)
     say("The project's keys are erased from your home.")
 
 

@@ -66,6 +66,17 @@ class Home:
         return self._saved.exists() or bool(self._table_files())
 
     @property
+    def is_damaged(self) -> bool:
+        """Whether the project's saved state is lost, cut short, or fails its checksum."""
+        try:
+            json.loads(self._state())
+        except InputError as error:
+            return error.code == "home-damaged"
+        except ValueError:
+            return True
+        return False
+
+    @property
     def is_protected(self) -> bool:
         """Whether the folder holds a project under a passphrase."""
         return self.in_use and _envelope(self._state()) is not None

@@ -10,7 +10,7 @@ import data_owner
 from data_owner import InputError, RefusedError, UnreachableError
 from data_owner.home import passphrase
 from tests import damage
-from tests.system.owners import read_rows, read_truth, write_rows
+from tests.system.owners import finish, read_rows, read_truth, write_rows
 from tests.system.relay import Reply
 from tests.system.test_standing import PEOPLE, begin, keys_of
 
@@ -130,3 +130,14 @@ def test_a_download_that_is_cut_or_changed_is_not_written_and_can_be_made_again(
         assert not owners.inviter.out.exists()
     relay.behave()
     assert len(owners.inviter.link(file=None).rows) == (60 if terms else 30)
+
+
+@pytest.mark.parametrize("damage", [lambda state: state[:100], lambda state: state.replace(b"inviter", b"invitor")])
+def test_a_home_whose_state_is_damaged_can_still_be_erased(owners, damage):
+    owners.invite()
+    state = owners.inviter.home / "pivotlink.json"
+    state.write_bytes(damage(state.read_bytes()))
+    finish(owners.inviter.start("delete"), 1)
+    assert state.exists()
+    assert "no receipt" in finish(owners.inviter.start("delete", "--local")).stderr
+    assert not owners.inviter.home.exists()

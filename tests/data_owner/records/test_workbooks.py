@@ -129,6 +129,20 @@ def test_too_much_shared_text_is_refused(tmp_path, monkeypatch):
         encode(tmp_path, as_excel_saves(as_xlsx(People=TABLE)))
 
 
+def test_a_workbook_that_is_open_twice_holds_its_texts_once_until_it_changes(tmp_path, monkeypatch):
+    readings, read = [], streamed._shared_texts
+    monkeypatch.setattr(streamed, "_shared_texts", lambda package: readings.append(1) or read(package))
+    path, book = tmp_path / "book.xlsx", openpyxl.Workbook()
+    still_open = []
+    for text in ("first", None, "second"):
+        if text:
+            book.active["A1"] = text
+            book.save(path)
+        still_open.append(streamed.streamed_sheets(path))
+    assert list(still_open[-1][0].rows([0])) == [(1, ["second"])]
+    assert len(readings) == 2
+
+
 def with_stray_cell(place):
     workbook = openpyxl.load_workbook(io.BytesIO(as_xlsx(People=TABLE)))
     workbook.active[place] = "x"

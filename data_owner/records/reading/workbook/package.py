@@ -34,6 +34,10 @@ class Package:
         """The part that the workbook refers to by this name."""
         return self._parts.get(_key(name)) or self._parts.get(_key(f"xl/{name}"))
 
+    def checksums(self) -> tuple[int, ...]:
+        """Of all the parts, which so tell one saving of the file from another."""
+        return tuple(part.CRC for part in self._parts.values())
+
     def elements(self, name: str, depth: int) -> Iterator[tuple[str, Element]]:
         """Each element that lies so far below the root, with the name of its parent. None is kept in memory."""
         if (part := self.part(name)) is None:

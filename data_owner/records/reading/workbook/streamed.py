@@ -7,6 +7,7 @@ from datetime import date, datetime, time, timedelta
 from functools import partial
 from pathlib import Path
 from string import digits
+from weakref import WeakValueDictionary
 from xml.etree.ElementTree import Element
 
 from data_owner.records.reading.limits import MAX_SHARED_TEXT_BYTES, MEGABYTE
@@ -23,13 +24,17 @@ _DAY_ZERO, _DAY_ZERO_OF_1904 = datetime(1899, 12, 30), 1462
 _FALSE_LEAP_DAY = 60  # Excel counts a 29 February 1900
 _MILLISECONDS = 86_400_000  # in a day
 
+# A draft has one workbook open several times at once, and its texts are held once for all.
+_OPEN: "WeakValueDictionary[tuple[Path, tuple[int, ...]], _Values]" = WeakValueDictionary()
+
 
 def streamed_sheets(path: Path) -> list[Sheet]:
     """Only the texts that cells share are held in memory."""
     package = Package(path)
     links = [link.attrib for _, link in package.elements("_rels/workbook.xml.rels", 1)]
     targets = {link["Id"]: link["Target"] for link in links if link["Type"].endswith("/worksheet")}
-    values = _Values(package)
+    key = path.resolve(), package.checksums()
+    values = _OPEN[key] = _OPEN.get(key) or _Values(package)
     sheets = []
     for parent, sheet in package.elements("workbook.xml", 2):
         about = {local_name(name): value for name, value in sheet.items()}
