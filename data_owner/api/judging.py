@@ -11,7 +11,7 @@ from data_owner.keys.invitation import Agreement
 from data_owner.output.private_files import FileInUseError, exposure, replacing
 from data_owner.project import results
 from data_owner.project.session import Session, StudySession
-from data_owner.records.inspection import Examination, examine
+from data_owner.records.inspection import examine
 from data_owner.records.mapping import MappedTable
 from data_owner.records.people.encoded import as_people
 from data_owner.records.source import Source
@@ -51,14 +51,7 @@ def report_of(session: Session | StudySession, source: Source | None, by: Sequen
     """It has the file's groups only if `source` is the very file that was linked."""
     linkage, found = linkage_of(session), None
     if source and session.schema:
-        saved = session.saved
-        sent = None if session.terms.standing else saved.sent or saved.submissions[-1]
-        if sent and sent.file_sha256 and sent.file_sha256 != source.digests()[0]:
-            raise InputError(
-                f"{source.path} is not the file that was linked, or has changed since, so its groups cannot be "
-                "reported on.",
-                code="other-file-reported",
-            )
+        _refuse_another_file(session, source)
         source = _as_linked(session.home, source, session.schema)
         found = examine(
             source.path,
@@ -68,17 +61,29 @@ def report_of(session: Session | StudySession, source: Source | None, by: Sequen
             partial(as_people, is_part=session.terms.standing),
             on_progress=partial(session.reporter.progress, "Reporting"),
         )
-        if linkage.linked is not None and not _is_read_alike(linkage, found):
-            raise InputError(
-                f"{source.path} is read with another ID column or person column than when it was linked.",
-                code="other-reading-reported",
-            )
+        if session.terms.standing:  # the file may still have people who were withdrawn
+            held = read_holdings(session.home, session.saved.ledger.slot).roster["id"]
+            found = replace(found, population=found.population.only(held))
     return report_on_links(linkage, found, by)
 
 
-def _is_read_alike(linkage: Linkage, found: Examination) -> bool:
-    assert linkage.linked is not None
-    return found.people == linkage.people and bool(linkage.linked.is_in(found.population.rows["id"].implode()).all())
+def _refuse_another_file(session: Session | StudySession, source: Source) -> None:
+    """Links are matched to rows by their IDs, so the same file must also be read with the same ID column."""
+    saved, (alone, with_options) = session.saved, source.digests()
+    if saved.sent:
+        is_same = with_options == saved.sent.source_digest or (
+            (alone, source.id_columns) == (saved.sent.file_sha256, saved.sent.id_columns)
+        )
+    else:
+        assert saved.ledger.file
+        files = [record.file_sha256 for record in saved.submissions if record.rows]
+        is_same = with_options == saved.ledger.file.digest or [alone] == files[-1:]
+    if not is_same:
+        raise InputError(
+            f"{source.path} is not the file that was last linked, has changed since, or is read with another ID "
+            "column or person column.",
+            code="other-file-reported",
+        )
 
 
 def linkage_of(session: Session | StudySession) -> Linkage:

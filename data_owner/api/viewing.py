@@ -27,8 +27,8 @@ from protocol.messages import Role
 class Overview:
     """How far this owner has come, by its home alone.
 
-    `invitations` are the inviter's, for the partners who do not have the key yet. `result` changes whenever the
-    result does, and is None before there is one.
+    `invitations` are the inviter's, for the partners who do not have the key yet. `files` has the SHA-256 of
+    each submission to a study. `result` changes whenever the result does, and is None before there is one.
     """
 
     project_id: str
@@ -41,6 +41,7 @@ class Overview:
     is_agreed: bool
     is_sealed: bool
     is_pending: bool
+    files: list[str | None]
     run: int
     result: str | None
 
@@ -67,6 +68,7 @@ def overview(home: Home) -> Overview:
         is_agreed=saved.has_reached(Stage.AGREED if agreement.record_schema else Stage.INTRODUCED),
         is_sealed=saved.sealed,
         is_pending=ledger.pending is not None,
+        files=[record.file_sha256 for record in saved.submissions],
         run=ledger.run,
         result=result,
     )

@@ -174,6 +174,7 @@ class Sent(BaseModel):
     file_name: str | None = None
     file_sha256: Hex256 | None = None
     sealed_at: AwareDatetime | None = None
+    id_columns: tuple[str, str] | None = Field(None, description="The header keys of the ID and person columns.")
 
 
 class Saved(BaseModel):

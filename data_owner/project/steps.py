@@ -75,7 +75,7 @@ def _upload(session: Session, source: Source, digests: tuple[str, str], out: Pat
         session.wait_for(_JOIN, lambda status: status.state is State.UPLOADING)
     assert session.saved.ref_key  # dropped only at the seal
     submission = Submission(session, encoded, bytes.fromhex(session.saved.ref_key))
-    submission.send(source.path.name if source.files else None, digests)
+    submission.send(source, digests)
     source.refuse_if_changed(digests)
     session.client.seal(submission.seal)
 

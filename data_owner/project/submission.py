@@ -10,6 +10,7 @@ from data_owner.keys.refs import make_refs
 from data_owner.project.chunks import CHUNK_BYTES, Chunks
 from data_owner.project.session import Session
 from data_owner.records.people.encoded import EncodedFile
+from data_owner.records.source import Source
 from protocol.messages import Seal
 from protocol.wire import REF_BYTES
 
@@ -25,12 +26,12 @@ class Submission:
         self._chunks = Chunks(session, encoded.filters, encoded.people, self._refs)
         self.seal = Seal(chunks=len(self._chunks), records=len(refs), histogram=self._chunks.histogram)
 
-    def send(self, file_name: str | None, digests: tuple[str, str]) -> None:
+    def send(self, source: Source, digests: tuple[str, str]) -> None:
         """Send the chunks that the linkage unit lacks. The home learns of them first, so a crash loses nothing.
 
-        `digests` are those of `Source.digests`. A data frame has no `file_name`.
+        `digests` are those of `Source.digests`.
         """
-        session = self._session
+        session, file_name = self._session, source.path.name if source.files else None
         sent = Sent(
             source_digest=digests[1],
             content_digest=self._digest(),
@@ -39,6 +40,7 @@ class Submission:
             rows=self._encoded.rows,
             file_name=file_name,
             file_sha256=digests[0] if file_name else None,
+            id_columns=source.id_columns,
         )
         held = set(session.live_status().upload.chunks)
         earlier = session.saved.sent

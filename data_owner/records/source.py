@@ -14,6 +14,7 @@ from data_owner.records.screening import count_repeated
 from protocol.errors import InputError
 from protocol.schema import Schema
 from protocol.terms import Terms
+from protocol.text import header_key
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,11 @@ class Source:
     def files(self) -> list[Path]:
         """What a result must not be written over."""
         return [self.path] if isinstance(self.path, Path) else []
+
+    @property
+    def id_columns(self) -> tuple[str, str]:
+        """The header keys of the ID column and of the person column, which is empty if there is none."""
+        return header_key(self.options.id_column), header_key(self.options.person_column or "")
 
     def digests(self) -> tuple[str, str]:
         """The SHA-256 of the file alone, and that of the file with its options. Its name and date count in neither."""

@@ -33,7 +33,9 @@ def figures_of(found: Examination, rehearsal: Rehearsal | None, *, hides_few: bo
     """With `hides_few`, a share that stands for a small count is not given."""
 
     def share(name: str, count: int, of: int, most: float, meaning: str) -> Figure:
-        value = f"{told(count)} in all" if hides_few and 0 < count < SMALL else f"{count / of:.1%}"
+        value = f"{count / of:.1%}"
+        if hides_few and (0 < count < SMALL or 0 < of - count < SMALL):
+            value = f"{told(count, of)} in all"
         return Figure(name, value, f"up to {most:.0%}", count <= max(2, most * of), meaning)
 
     exposure, attributes, rows = found.exposure, attributes_of(found.schema), found.rows

@@ -36,9 +36,13 @@ _FEWEST_MISSED = 4  # with fewer, the interval is too narrow at three standard e
 Grouping = Mapping[str, pl.DataFrame]  # by title: each `person` with its `group`, or with each of several
 
 
-def told(count: int) -> str:
-    """A total, as a report that can be passed on gives it."""
-    return f"fewer than {SMALL}" if 0 < count < SMALL else f"{count:,}"
+def told(count: int, *totals: int) -> str:
+    """A count that can be passed on. It is vague if it is small, or if taking it from one of the `totals` would be."""
+    if 0 < count < SMALL:
+        return f"fewer than {SMALL}"
+    return (
+        f"about {round(count, -1):,}" if count and any(0 < total - count < SMALL for total in totals) else f"{count:,}"
+    )
 
 
 def rounded(count: int) -> int:

@@ -20,6 +20,7 @@ from protocol.messages import Outcome
 from protocol.studies import StudyOutcome
 
 _FEW_FALSE, _MANY_FALSE = 0.01, 0.05  # of the links
+_IN_PERCENT = 0.1  # from this share on, "1 link in so many" is too coarse
 _FEW_LINKS = 100  # with fewer, one link is over 1% of them
 
 
@@ -126,8 +127,16 @@ def verdict_on(
 def _in_words(share: float | None, *, is_doubted: bool) -> str:
     if share is None:
         return "There is no estimate of the false links, because the terms fix the threshold or the links are too few."
-    odds = "Fewer than 1 in 1,000" if share < 0.001 else f"About 1 in {float(f'{1 / share:.2g}'):,.0f}"
-    return f"{odds} links is estimated to be false{', but it may be many more' if is_doubted else ''}."
+    estimate = f"About {share:.0%} of the links are"
+    if share < _IN_PERCENT:
+        estimate = (
+            "Fewer than 1 link in 1,000 is" if share < 0.001 else f"About 1 link in {_two_digits(1 / share):,} is"
+        )
+    return f"{estimate} estimated to be false{', but it may be many more' if is_doubted else ''}."
+
+
+def _two_digits(number: float) -> int:
+    return int(float(f"{number:.2g}"))
 
 
 def _weaknesses(linkage: Linkage, found: Examination | None) -> Iterator[str]:

@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from data_owner.api.viewing import Overview
 from data_owner.home.folder import Home
+from data_owner.records.reading import ReadOptions
+from data_owner.records.source import Source
 from data_owner.reports.rendering import Verdict
 from data_owner.web.choices import Choices
 from protocol.errors import InputError
@@ -25,19 +27,21 @@ class Memo(BaseModel):
     stamp: tuple[int, int] | None = None
     headers: list[str] = []
     summary: str = ""
+    sha256: str = ""
+    submissions: int = 0  # how many had been sealed when the file was checked
     is_new: bool = False  # the file has been checked, and not yet linked
-    replace: bool = False
-    may_withdraw_most: bool = False
-    readmit: list[str] = []
-    doing: Literal["link", "withdraw"] | None = None
+    is_linking: bool = False
+    withdrawing: list[list[str]] = []  # each list whose withdrawal was begun, and not seen to end
     report_by: list[str] = []
     report: str = ""
     verdict: Verdict | None = None
     report_of: str | None = None  # the result that the report is of, as `Overview.result` names it
 
     def has_file_to_send(self, overview: Overview) -> bool:
-        """A project that does not stand takes one file, which a command may have sent since."""
-        return self.is_new and (overview.agreement.terms.standing or not overview.is_sealed)
+        """A command, or a link that was stopped while it waited, may have sent it since it was checked."""
+        if overview.agreement.terms.standing:
+            return self.is_new and self.sha256 not in overview.files[self.submissions :]
+        return self.is_new and not overview.is_sealed
 
 
 def stamp_of(file: Path) -> tuple[int, int] | None:
@@ -47,6 +51,11 @@ def stamp_of(file: Path) -> tuple[int, int] | None:
     except OSError:
         return None
     return status.st_size, status.st_mtime_ns
+
+
+def sha256_of(file: Path) -> str:
+    """As a submission's record has it."""
+    return Source(file, ReadOptions()).digests()[0]
 
 
 def read_memo(home: Home) -> Memo:

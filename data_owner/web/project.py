@@ -83,6 +83,12 @@ class OpenProject:
         with self._lock:
             write_memo(self.home, self.memo().model_copy(update=changes))
 
+    def take_file(self, **about: object) -> None:
+        """Note a file that has been checked, in place of any other."""
+        self.refuse_if_busy()
+        self.job = None  # whatever went wrong before was about another file
+        self.remember(**about, submissions=len(self.overview().files), report_by=[])
+
     def start(self, title: str, work: Callable[[Job], None]) -> None:
         """Begin the project's one job."""
 

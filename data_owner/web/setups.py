@@ -10,7 +10,7 @@ from data_owner.records.inspection.drafting.columns import Column
 from data_owner.reports.on_file import FileReport
 from data_owner.web.choices import Choices
 from data_owner.web.jobs import Job
-from data_owner.web.memo import stamp_of
+from data_owner.web.memo import sha256_of, stamp_of
 from data_owner.web.project import OpenProject
 from protocol.errors import InputError
 from protocol.schema import FieldSpec, Profile, Schema
@@ -27,6 +27,7 @@ class Setup:
         self.glance: Glance | None = None
         self.report: FileReport | None = None
         self.stamp: tuple[int, int] | None = None
+        self._sha256 = ""
         self.duplicates: data_owner.Duplicates | None = None
         self.job = Job("Reading your file", self._check)
 
@@ -72,21 +73,18 @@ class Setup:
         assert self.report
         assert self.glance
         found = self.report.found
-        project.job = None  # whatever went wrong before was about another file
-        project.remember(
+        project.take_file(
             choices=self.choices.within(found.schema.fields),
             stamp=self.stamp,
             headers=self.glance.headers,
             summary=f"{found.rows:,} rows, {found.people:,} people. {self.report.verdict.headline}",
             is_new=is_new,
-            replace=False,
-            may_withdraw_most=False,
-            readmit=[],
-            report_by=[],
+            sha256=self._sha256,
         )
 
     def _check(self, job: Job) -> None:
         self.stamp, on_progress = stamp_of(self.file), partial(job.progress, "Checking")
+        self._sha256 = sha256_of(self.file)
         self.glance = self.glance or preparing.glance(self.file, self.choices.options)
         if not (self.choices.columns or self.choices.without):
             self._suggest(self.glance.headers)

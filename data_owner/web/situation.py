@@ -37,8 +37,8 @@ def of_project(project: OpenProject, overview: Overview, memo: Memo) -> Situatio
         return Situation("ended", "bad", "Ended", "Delete it, and start again")
     if job and job.error:
         return Situation("link", "bad", "Stopped by a problem", "See what is wrong")
-    if memo.doing == "withdraw":
-        return Situation("later", "care", "Withdrawal interrupted", "Give the list again")
+    if memo.withdrawing:
+        return Situation("unfinished", "care", "Withdrawal interrupted", "Finish the withdrawal")
     if overview.is_pending or (overview.is_sealed and not overview.result):
         return Situation("link", "care", "Records sent", "Get the result")
     if overview.result and not has_file_to_send:

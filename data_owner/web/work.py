@@ -1,9 +1,11 @@
 """The jobs of a project: linking, reporting and withdrawing."""
 
 import math
+from typing import NamedTuple
 
 import data_owner
 from data_owner.api import viewing
+from data_owner.home.folder import HomeBusyError
 from data_owner.records.source import Source
 from data_owner.reporting import Caution, Note, Reporter
 from data_owner.web.jobs import Job
@@ -12,16 +14,24 @@ from data_owner.web.project import OpenProject
 from protocol.errors import InputError, PivotlinkError
 
 
-def start_link(project: OpenProject) -> None:
-    """Send the file that was checked, if it is still to be sent, and get the result and the report."""
+class TopUp(NamedTuple):
+    """What the owner has just confirmed of a later file. It is never saved, so that no restart can repeat it."""
+
+    replace: bool
+    readmit: list[str]
+    may_withdraw_most: bool
+
+
+def start_link(project: OpenProject, top_up: TopUp | None = None) -> None:
+    """Send the first file or this top-up, if there is one to send, and get the result and the report."""
     project.refuse_if_busy()
-    project.remember(doing="link")
-    project.start("Linking", lambda job: _link(project, job))
+    project.remember(is_linking=True)
+    project.start("Linking", lambda job: _link(project, top_up, job))
 
 
 def resume(project: OpenProject) -> None:
     """Carry on with a link that was under way when the page last ran."""
-    if project.job is None and project.memo().doing == "link":
+    if project.job is None and project.memo().is_linking:
         start_link(project)
 
 
@@ -30,8 +40,8 @@ def stop(project: OpenProject) -> None:
     if project.job:
         project.job.stop()
         project.job.wait(10)
-    if project.memo().doing == "link":
-        project.remember(doing=None)
+    if project.memo().is_linking:
+        project.remember(is_linking=False)
 
 
 def start_report(project: OpenProject) -> None:
@@ -39,35 +49,40 @@ def start_report(project: OpenProject) -> None:
 
 
 def start_withdrawal(project: OpenProject, ids: list[str]) -> None:
-    """Erase these people, and then get the keys that are left."""
+    """Erase these people, and then get the keys that are left. Until then, the memo has the list as unfinished."""
 
     def work(job: Job) -> None:
-        project.remember(doing="withdraw")
+        before = project.memo().withdrawing
+        others = [earlier for earlier in before if earlier != ids]
+        project.remember(withdrawing=[*others, ids])
         try:
             done = data_owner.withdraw(
                 ids, **project.access, retry_for=math.inf, on_note=job.note, on_progress=job.progress
             )
-        except InputError:  # the list was refused, and the owner is told so now
-            project.remember(doing=None)
+        except InputError as error:
+            if not isinstance(error, HomeBusyError):  # the list itself was refused, as the owner is now told
+                project.remember(withdrawing=before)
             raise
-        project.remember(doing=None)
+        project.remember(withdrawing=others)
         already = f" Withdrawn before: {done.already:,}." if done.already else ""
         job.note(
             f"People withdrawn: {done.people:,}.{already} The linkage unit has erased them, and later files leave them "
             "out. Results and exports that you have saved still hold them."
         )
         data_owner.link(None, **project.access, retry_for=math.inf, on_note=job.note, on_progress=job.progress)
+        _report(project, job)
 
     project.start("Withdrawing", work)
 
 
-def _link(project: OpenProject, job: Job) -> None:
+def _link(project: OpenProject, top_up: TopUp | None, job: Job) -> None:
     memo, overview = project.memo(), project.overview()
-    is_due = memo.has_file_to_send(overview)
-    choices = memo.choices if is_due else None
+    is_first = not (overview.is_sealed or overview.is_pending)
+    choices = memo.choices if memo.has_file_to_send(overview) and (is_first or top_up) else None
+    replace, readmit, may_withdraw_most = top_up if top_up and choices else (False, [], False)
 
     def on_note(note: str) -> None:
-        if isinstance(note, Caution) and note.code == "withdraws-most" and not memo.may_withdraw_most:
+        if isinstance(note, Caution) and note.code == "withdraws-most" and not may_withdraw_most:
             raise InputError(f"{note.cause} Nothing was sent.", code="confirm-withdrawals")
         if not (isinstance(note, Note) and note.code == "set-aside"):  # the result has a button for that list
             job.note(note)
@@ -79,16 +94,16 @@ def _link(project: OpenProject, job: Job) -> None:
             choices and choices.file,
             **project.access,
             **(choices.reading if choices else {}),
-            replace=is_due and memo.replace,
-            readmit=memo.readmit if is_due and memo.readmit else None,
+            replace=replace,
+            readmit=readmit or None,
             retry_for=math.inf,  # the owner sees that the linkage unit is away, and can stop
             on_note=on_note,
             on_progress=job.progress,
         )
     except PivotlinkError:
-        project.remember(doing=None)
+        project.remember(is_linking=False)
         raise
-    project.remember(doing=None, is_new=False, replace=False, may_withdraw_most=False, readmit=[])
+    project.remember(is_linking=False, is_new=memo.is_new and not choices)
     _report(project, job)
 
 

@@ -48,7 +48,7 @@ def test_it_gives_a_verdict_and_shows_the_group_that_was_linked_less(link, tmp_p
     said = link("--report-by", "area", "--report-by", "surname", grades=True)
     assert said.index("Nearly all of these links are probably right.") < said.index("1,205 rows read")
     linked = pl.read_csv(tmp_path / "out.csv").height
-    assert f"fewer than 10 rows set aside 1,204 people sent {linked:,} people linked" in said
+    assert f"fewer than 10 rows set aside about 1,200 people sent {linked:,} people linked" in said
     assert "<plain> (lower) 400 50.0% 45.1% to 54.9% coast 400 over 97.5% withheld" in said
     assert "less often than others, by: “area”." in said
     assert "Column “surname” has no table" in said

@@ -28,6 +28,14 @@ class Population:
     sample: pl.DataFrame
     sampled: pl.Series
 
+    def only(self, ids: pl.Series) -> "Population":
+        """The people who have one of these IDs."""
+        rows = self.rows.join(ids.to_frame("id"), on="id", how="semi")
+        people = rows["person"].unique().implode()
+        is_kept = self.sampled.is_in(people)
+        traits = self.traits.filter(pl.col("person").is_in(people))
+        return Population(traits, rows, self.sample.filter(is_kept), self.sampled.filter(is_kept))
+
 
 class Traits:
     """Watches a file's cleaned values go by."""

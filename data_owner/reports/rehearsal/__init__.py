@@ -6,6 +6,7 @@ linkage unit comes close to without them. docs/reports.md compares the rehearsal
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import prod
 from random import Random
 
 import numpy as np
@@ -25,6 +26,7 @@ _MOST_PEOPLE = 10_000  # in the file that is searched
 _MOST_COPIES = 2_000  # for each error rate, which gives a recall of 99% to within half a point
 _ABSENT = 10  # one in so many is kept out of the file, so that its copy can only be linked wrongly,
 _MOST_ABSENT = 1_000  # up to so many
+_DUPLICATES = 0.03  # the share of a usual register's people who are in it twice
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ def rehearse(
 ) -> Rehearsal | None:
     """None for a file with too few people. `threshold` is that of a real run with filters, if there has been one."""
     population = found.population
-    is_distinct = population.sample.hash_rows().is_first_distinct()
+    is_distinct = population.sample.hash_rows().is_first_distinct() | _has_namesakes(population.sample)
     sample, people = population.sample.filter(is_distinct), population.sampled.filter(is_distinct)
     if sample.height < FEWEST_PEOPLE:
         return None
@@ -97,6 +99,14 @@ def rehearse(
     # One outcome for each person, so that a group's count is one of people.
     once = pl.concat(outcomes).sample(fraction=1, shuffle=True, seed=0).unique("person", keep="first")
     return Rehearsal(size, copies, trials, rates_by_group(grouping, once, is_simulated=True))
+
+
+def _has_namesakes(values: pl.DataFrame) -> pl.Series:
+    """Whether a record's values are so common that an equal record is likelier another person than a duplicate."""
+    shares = (
+        pl.when(pl.col(name).is_null()).then(1).otherwise(pl.len().over(name) / pl.len()) for name in values.columns
+    )
+    return values.select(prod(shares, start=pl.len()) > _DUPLICATES).to_series()
 
 
 def _thresholds(best: Best, is_own: NDArray[np.bool_], weight: float) -> NDArray[np.float64]:

@@ -10,7 +10,7 @@ from data_owner.records.reading import load_schema
 from data_owner.web import folders
 from data_owner.web.choices import Choices
 from data_owner.web.faults import as_told
-from data_owner.web.memo import stamp_of
+from data_owner.web.memo import sha256_of, stamp_of
 from data_owner.web.screens import Here, Posted, Screen, download, needed
 from data_owner.web.setups import Setup
 from data_owner.web.workspace import is_home
@@ -63,8 +63,7 @@ def _take(screen: Screen, purpose: Purpose, key: str, file: Path) -> str:
     elif (project := screen.project(key)).overview().agreement.record_schema:
         setup = Setup(Choices(file=file), project)
     else:  # filters that were made elsewhere have no columns
-        project.refuse_if_busy()
-        project.remember(choices=Choices(file=file), stamp=stamp_of(file), is_new=True, summary="")
+        project.take_file(choices=Choices(file=file), stamp=stamp_of(file), sha256=sha256_of(file), is_new=True)
         return f"/projects/{project.key}"
     setup.job.wait()
     return f"/file/{screen.workspace.setups.add(setup)}"

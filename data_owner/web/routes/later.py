@@ -23,7 +23,7 @@ router = APIRouter()
 def ask_top_up(screen: Here, key: str) -> Response:
     project = screen.project(key)
     memo, error = project.memo(), project.job and project.job.error
-    needed(memo.choices if memo.is_new else None)
+    needed(memo.choices if memo.has_file_to_send(project.overview()) else None)
     warning = error if error and error.code == "confirm-withdrawals" else None
     return screen.show("top_up.html", project=project, memo=memo, warning=warning)
 
@@ -31,14 +31,24 @@ def ask_top_up(screen: Here, key: str) -> Response:
 @router.post("/projects/{key}/top-up")
 def top_up(screen: Here, form: Posted, key: str) -> Response:
     project = screen.project(key)
-    project.refuse_if_busy()
+    forms.refuse_if_stale(form, project.memo().sha256)
     if form.get("action") == "discard":
-        project.remember(choices=None, is_new=False)
-        project.job = None
-    else:
-        replace, readmit = form.get("mode") == "replace", forms.lines(form, "readmit")
-        project.remember(replace=replace, readmit=readmit, may_withdraw_most="most" in form)
-        work.start_link(project)
+        project.take_file(choices=None, is_new=False)
+    elif not project.is_busy:
+        work.start_link(
+            project, work.TopUp(form.get("mode") == "replace", forms.lines(form, "readmit"), "most" in form)
+        )
+    return screen.go(f"/projects/{key}")
+
+
+@router.post("/projects/{key}/unfinished")
+def settle_withdrawal(screen: Here, form: Posted, key: str) -> Response:
+    project = screen.project(key)
+    if (lists := project.memo().withdrawing) and not project.is_busy:
+        if form.get("action") == "dismiss":
+            project.remember(withdrawing=lists[1:])
+        else:
+            work.start_withdrawal(project, lists[0])
     return screen.go(f"/projects/{key}")
 
 

@@ -97,9 +97,11 @@ def check_again(screen: Here, key: str) -> Response:
 def link(screen: Here, form: Posted, key: str) -> Response:
     project = screen.project(key)
     overview = project.overview()
-    if not project.is_busy:
-        if overview.fingerprint and not (overview.is_sealed or overview.is_pending or "compared" in form):
+    if not (overview.is_sealed or overview.is_pending):
+        forms.refuse_if_stale(form, project.memo().sha256)
+        if overview.fingerprint and "compared" not in form:
             raise InputError("Compare the fingerprint with your partners first, and tick the box.", code="not-compared")
+    if not project.is_busy:
         work.start_link(project)
     return screen.go(f"/projects/{key}")
 
@@ -148,7 +150,9 @@ def invitation(screen: Here, key: str, partner: str) -> Response:
 @router.get("/projects/{key}/report")
 def links_report(screen: Here, key: str, save: bool = False) -> Response:
     project = screen.project(key)
-    return report(needed(project.memo().report or None), f"{project.title} report.html", is_to_save=save)
+    memo = project.memo()
+    page = needed(memo.report if memo.report and memo.report_of == project.overview().result else None)
+    return report(page, f"{project.title} report.html", is_to_save=save)
 
 
 @router.get("/projects/{key}/receipt")

@@ -92,7 +92,6 @@ def _go_on(screen: Screen, setup: Setup, key: str) -> str:
     """Returns where to go. A project that has had its one result takes the file for its report alone."""
     if not (project := setup.project):
         return f"/file/{key}/terms"
-    project.refuse_if_busy()
     overview = project.overview()
     is_for_report = bool(overview.result) and not overview.agreement.terms.standing
     setup.hand_to(project, is_new=not is_for_report)

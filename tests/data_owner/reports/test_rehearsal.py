@@ -71,6 +71,19 @@ def test_check_says_what_recall_to_expect_and_for_whom_it_is_lowest():
     assert data_owner.check(crowd(50), schema=SCHEMA).simulated_recall == {}
 
 
+def test_namesakes_count_against_recall_and_duplicates_do_not():
+    people = crowd(900)
+    few_names = people.with_columns(
+        pl.col(name).head(25).sample(900, with_replacement=True, seed=len(name)) for name in ("given_name", "surname")
+    )
+    assert (
+        data_owner.check(few_names, schema={"fields": {"given_name": "name", "surname": "name"}}).simulated_recall[0.05]
+        < 0.7
+    )
+    twice = pl.concat([people, people.head(300).with_columns(pl.col("id") + "b")])
+    assert data_owner.check(twice, schema=SCHEMA).simulated_recall[0.05] > 0.98
+
+
 def test_the_shareable_form_has_no_value_no_row_and_no_small_count(tmp_path):
     people = crowd(400).with_columns(pl.when(pl.int_range(400) != 336).then("id"))
     people = people.with_columns(

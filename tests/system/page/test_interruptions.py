@@ -1,0 +1,110 @@
+"""What the page must not repeat, forget or mix up when it is stopped, or when a command has been at its home."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import polars as pl
+import pytest
+
+import data_owner
+from tests.data_owner.records.inspection.crowds import crowd
+from tests.servers import Server, wait_for
+from tests.system.page.browsing import Ui
+
+PEOPLE = crowd(300).with_columns(no=pl.col("id").reverse().over(pl.int_range(300) < 200))
+SCHEMA = {"fields": {"given_name": "name", "surname": "name", "birth_date": "date", "postcode": "code"}}
+
+
+class Forms:
+    """The page of one project that was linked by the commands, used without a browser."""
+
+    def __init__(self, ui, server, http, **terms):
+        self.ui, self.http, self.home = ui, http, ui.home("Study")
+        partner = ui.folder.with_name("partner")
+        PEOPLE.head(200).write_csv(ui.folder / "first.csv")
+        invitation = data_owner.invite(server.url, home=self.home, api_key=server.api_key, schema=SCHEMA, **terms)
+        data_owner.join(invitation, home=partner)
+        with ThreadPoolExecutor() as pool:
+            pool.submit(data_owner.link, PEOPLE.head(100), home=partner)
+            data_owner.link(ui.folder / "first.csv", home=self.home)
+        self.key = re.search(r"/projects/(\w+)", http.get(ui.address).text)[1]
+
+    def ask(self, path="", **form):
+        path = path if path.startswith("/") else f"/projects/{self.key}/{path}".rstrip("/")
+        return self.http.request("POST" if form else "GET", f"{self.ui.origin}/{self.ui.token}{path}", data=form)
+
+    def sees(self, words, path=""):
+        return wait_for(lambda: words in (text := self.ask(path).text) and text)
+
+    def choose(self, name, rows=None, **changes):
+        """Returns what a confirmation of this file has to say about it."""
+        if rows is not None:
+            rows.write_csv(self.ui.folder / name)
+        path = self.ask(f"/choose/link?key={self.key}", file=name).url.path.removeprefix(f"/{self.ui.token}")
+        form = {"id_column": "id", **{f"column:{field}": field for field in SCHEMA["fields"]}, **changes}
+        for action in ("check", "continue"):
+            self.sees("Fields to link on", path)
+            self.ask(path, **form, action=action)
+        return "".join(re.findall(r'name="file" value="(\w+)"', self.ask("top-up").text))
+
+    def held(self):
+        return set(data_owner.link(None, home=self.home).rows["id"])
+
+
+@pytest.fixture
+def start(tmp_path):
+    with Ui(tmp_path / "owner") as ui, httpx.Client(trust_env=False, follow_redirects=True, timeout=60) as http:
+        yield lambda server, **terms: Forms(ui, server, http, **terms)
+    assert "Unexpected" not in ui.log.read_text()
+
+
+def test_a_restart_repeats_no_top_up_and_forgets_no_withdrawal(start, tmp_path):
+    with Server(tmp_path / "unit") as server:
+        page = start(server, standing=True)
+        stale, current = page.choose("other.csv", PEOPLE.head(150)), page.choose("all.csv", PEOPLE.head(130))
+        assert "Another file has been chosen" in page.ask("top-up", file=stale, mode="replace").text
+        server.kill()
+        page.ask("withdraw", ids="R1", action="withdraw")
+        page.sees("Withdrawing")
+        page.ask("stop", action="stop")
+        page.ask("top-up", file=current, mode="replace", readmit="R2")
+        page.sees("The linkage unit cannot be reached")
+        page.ui.kill()
+        server.start()
+        data_owner.link(PEOPLE.tail(70), home=page.home)
+        data_owner.withdraw(["R2"], home=page.home)
+        before = page.held()
+
+        page.ui.start()
+        page.sees("A withdrawal was interrupted")
+        assert page.held() == before
+        page.ask("withdraw", ids="mistyped", action="withdraw")
+        page.sees("A withdrawal was interrupted")
+        page.ask("unfinished", action="finish")
+        assert "interrupted" not in page.sees("Download the report")
+        assert page.held() == before - {"R1"} != before
+
+
+def test_a_report_is_of_the_last_file_and_leaves_out_the_withdrawn(start, server):
+    page = start(server, standing=True)
+    page.ask("top-up", file=page.choose("all.csv", PEOPLE))
+    page.sees("Download the report")
+    assert "Copies of 270" in page.ask("report").text
+    page.ask("withdraw", ids="\n".join(PEOPLE["id"][:100]), action="withdraw")
+    page.sees("Download the report")
+    assert "Copies of 180" in page.ask("report").text
+    data_owner.link(crowd(150, seed=5).with_columns(pl.col("id") + "n"), home=page.home)
+    assert page.ask("report").status_code == 404
+    page.ask("report", action="make")
+    page.sees("is not the file that was last linked")
+
+
+def test_link_rates_are_refused_for_a_file_that_is_read_with_other_ids(start, server):
+    page = start(server)
+    page.choose("first.csv")
+    page.sees("Download the report")
+    assert "Decade of birth" in page.ask("report").text
+    page.choose("first.csv", id_column="no")
+    assert "is read with another ID column" in page.sees("Download the report")
+    assert "Decade of birth" not in page.ask("report").text
