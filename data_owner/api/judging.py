@@ -92,14 +92,15 @@ def linkage_of(session: Session | StudySession) -> Linkage:
     known = partial(Linkage, project_id=saved.project_id, owner=session.name, agreement=session.agreement)
     if isinstance(session, StudySession):
         assert saved.ledger.file
-        set_aside = read_holdings(session.home, saved.ledger.slot).set_aside
+        holdings = read_holdings(session.home, saved.ledger.slot)
+        set_aside = holdings.set_aside
         return known(
             outcome=saved.ledger.outcome or StudyOutcome(),
             file_name=None if session.terms.standing else saved.submissions[-1].file_name,
             rows=saved.ledger.file.rows,
             set_aside=set_aside.height,
             reasons=Counter(set_aside["reason"]),
-            people=saved.ledger.file.people_sent,
+            people=holdings.roster["ref"].drop_nulls().n_unique(),
             run=saved.ledger.run,
         )
     assert saved.sent

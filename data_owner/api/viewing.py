@@ -2,8 +2,10 @@
 
 import io
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 import polars as pl
 
@@ -20,6 +22,8 @@ from data_owner.reporting import Reporter
 from data_owner.reports.on_links import Linkage, LinksReport
 from data_owner.study import person_keys
 from data_owner.study.holdings import read_holdings
+from data_owner.study.id_lists import find_people
+from protocol.errors import InputError
 from protocol.messages import Role
 
 
@@ -28,7 +32,7 @@ class Overview:
     """How far this owner has come, by its home alone.
 
     `invitations` are the inviter's, for the partners who do not have the key yet. `files` has the SHA-256 of
-    each submission to a study. `result` changes whenever the result does, and is None before there is one.
+    each submission's file. `result` changes whenever the result does, and is None before there is one.
     """
 
     project_id: str
@@ -44,6 +48,15 @@ class Overview:
     files: list[str | None]
     run: int
     result: str | None
+
+
+class WithdrawalPreview(NamedTuple):
+    """How many `people` would go and their `ids`, the IDs of `others` with their keys, and any notes on the list."""
+
+    people: int
+    ids: list[str]
+    others: list[str]
+    notes: list[str]
 
 
 def overview(home: Home) -> Overview:
@@ -68,7 +81,7 @@ def overview(home: Home) -> Overview:
         is_agreed=saved.has_reached(Stage.AGREED if agreement.record_schema else Stage.INTRODUCED),
         is_sealed=saved.sealed,
         is_pending=ledger.pending is not None,
-        files=[record.file_sha256 for record in saved.submissions],
+        files=[record.file_sha256 for record in ([saved.sent] if saved.sent else saved.submissions)],
         run=ledger.run,
         result=result,
     )
@@ -105,6 +118,24 @@ def last_tables(home: Home) -> dict[str, pl.DataFrame]:
             result, set_aside = results.read_matches(session).lines, results.read_set_aside(session, session.saved.sent)
             lists = {} if set_aside is None else {"set-aside": set_aside}
     return {"result": result} | {name: table for name, table in lists.items() if table.height}
+
+
+def preview_withdrawal(home: Home, ids: list[str]) -> WithdrawalPreview:
+    """Whom a list names. It raises as `withdraw` would for a list that cannot be used."""
+    with open_session(home, Reporter()) as session:
+        holdings, ref_key = read_holdings(home, session.saved.ledger.slot), session.saved.ref_key
+        if not (isinstance(session, StudySession) and holdings.first and ref_key):
+            raise InputError("Only a standing study that you have sent people to takes withdrawals.", code="no-people")
+        named = find_people(ids, holdings.roster, holdings.absent, holdings.first, bytes.fromhex(ref_key))
+        others: list[str] = []
+        with suppress(InputError):  # damaged keys never bar a withdrawal
+            others = person_keys.sharing_keys(session, named.rows["id"]).to_list()
+    return WithdrawalPreview(
+        named.rows["ref"].drop_nulls().n_unique(),
+        named.rows["id"].unique(maintain_order=True).to_list(),
+        others,
+        named.notes,
+    )
 
 
 def as_csv(table: pl.DataFrame) -> bytes:

@@ -7,7 +7,7 @@ import polars as pl
 from data_owner.delivery.columns import Selection
 from data_owner.keys.pseudonyms import Recipient
 from data_owner.records.people.encoded import RowTally
-from data_owner.reporting import Caution
+from data_owner.reporting import Caution, Note
 from protocol.errors import InputError
 
 
@@ -45,6 +45,9 @@ def exported_rows(selection: Selection, keys: pl.DataFrame, recipient: Recipient
             tally.add(rows["row"].filter(chosen))
             advice = "If an unquoted separator has shifted the values, put its cell in quotation marks."
             notes.append(Caution(f"{what}: {tally}. {advice}", code="shifted-rows"))
+    if absent := keys.join(rows, on="id", how="anti").height:
+        cause = f"IDs that you have linked, but that are not in this file and so not in its export: {absent:,}."
+        notes.append(Note(cause, code="part-exported"))
 
     person_keys = rows["person"].filter(is_kept)
     distinct = person_keys.unique()

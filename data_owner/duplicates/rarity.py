@@ -129,7 +129,7 @@ class Rarity:
         weight = len(chosen) / (len(chosen) + 100)
         for place, level in enumerate(compare(self._variants, left[left != right], right[left != right])):
             counts = np.bincount(level, minlength=len(Level))[: Level.MISSING]
-            shares[place, Level.SWAPPED : Level.DIFFERENT] = weight * counts[1:-1] / max(counts.sum(), 1)
+            shares[place, Level.SWAPPED : Level.DIFFERENT] = weight * counts[1:-1] / max(int(counts.sum()), 1)
             shares[place, Level.DIFFERENT] = (counts[-1] + 1) / (counts.sum() + 1)
         return shares
 

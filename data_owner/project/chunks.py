@@ -55,7 +55,7 @@ class Chunks:
         """The chunk with this number, which is the same whenever it is made."""
         rows = self._rows[number]
         records = self._vectors.of(rows) if self._vectors else self._encodings.take(rows, axis=0)
-        return pack(Chunk(self._refs.take(self._people[rows], axis=0), records), self._terms)
+        return pack(Chunk(self._refs.take(self._people[rows], axis=0), np.asarray(records)), self._terms)
 
     def ahead(self, numbers: list[int]) -> Iterator[tuple[int, bytes]]:
         """These chunks with their numbers. The next is made while the caller sends one."""

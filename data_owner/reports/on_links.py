@@ -21,6 +21,7 @@ from protocol.studies import StudyOutcome
 
 _FEW_FALSE, _MANY_FALSE = 0.01, 0.05  # of the links
 _IN_PERCENT = 0.1  # from this share on, "1 link in so many" is too coarse
+_MOST_LISTED = 3
 _FEW_LINKS = 100  # with fewer, one link is over 1% of them
 
 
@@ -115,12 +116,15 @@ def verdict_on(
     else:
         tone, headline = Tone.GOOD, "Nearly all of these links are probably right."
     grounds = [_in_words(share, is_doubted=bool(outcome.caveats)), *doubts, *weaknesses]
-    if low := [title.removeprefix("Column ") for title, own in (rates or {}).items() if any(r.is_low for r in own)]:
+    if low := [f"{rate.group} ({title})" for title, own in (rates or {}).items() for rate in own if rate.is_low]:
+        listed = "; ".join(low[:_MOST_LISTED]) + "; and more" * (len(low) > _MOST_LISTED)
         grounds.append(
-            f"Some groups were linked clearly less often than others, by: {', '.join(low)}. That may be who is in the "
-            "other file, or it may be bias."
+            f"These groups were linked clearly less often than others: {listed}. Fewer of them may be in the other "
+            "file, or the linkage may miss them more often."
         )
-    grounds.append("Missed links cannot be counted: a partner who was not recognised looks like one who is absent.")
+    grounds.append(
+        "Missed links cannot be counted, since a person who was missed looks like one who is in one file only."
+    )
     return Verdict(tone, headline, grounds)
 
 

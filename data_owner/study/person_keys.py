@@ -113,6 +113,14 @@ def current_keys(session: StudySession) -> pl.DataFrame:
     return session.home.read_table(KEYS).filter(among("id", roster["id"]))
 
 
+def sharing_keys(session: StudySession, ids: pl.Series) -> pl.Series:
+    """This owner's other IDs that the last result gave a person key of these IDs: duplicates, most likely."""
+    if not session.home.has_table(KEYS):
+        return ids.clear()
+    keys = session.home.read_table(KEYS)
+    return keys.filter(among("person", keys.filter(among("id", ids))["person"]), ~among("id", ids))["id"]
+
+
 def _keep(session: StudySession, name: str, table: pl.DataFrame) -> None:
     """Write the keys or the changes, and note in the ledger that the home has them, so that their loss is noticed."""
     session.home.write_table(name, table)

@@ -1,6 +1,7 @@
 """The steps of `link` and `withdraw` in a study, from wherever the last command stopped."""
 
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -85,6 +86,14 @@ def withdraw(session: StudySession, ids: id_lists.IdList) -> tuple[id_lists.Remo
     named = id_lists.find_people(ids, holdings.roster, holdings.absent, holdings.first, ref_key)
     for note in named.notes:
         session.reporter.note(note)
+    with suppress(InputError):  # damaged keys never bar a withdrawal
+        if others := len(person_keys.sharing_keys(session, named.rows["id"])):
+            cause = (
+                f"Other IDs of yours that have the same person key as somebody on the list: {others:,}. They may be "
+                "the same people under another number, and they stay in the study. Find them by the key in your last "
+                "result, and withdraw them too if they are."
+            )
+            session.reporter.note(Caution(cause, code="same-key-stays"))
     removal = id_lists.removing(named, holdings.roster, holdings.absent, ref_key)
     change = removal.change
     holdings = replace(holdings, roster=change.roster, absent=change.absent)

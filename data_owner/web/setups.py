@@ -13,7 +13,7 @@ from data_owner.web.jobs import Job
 from data_owner.web.memo import sha256_of, stamp_of
 from data_owner.web.project import OpenProject
 from protocol.errors import InputError
-from protocol.schema import FieldSpec, Profile, Schema
+from protocol.schema import FieldSpec, Kind, Profile, Schema
 
 
 class Setup:
@@ -73,10 +73,12 @@ class Setup:
         assert self.report
         assert self.glance
         found = self.report.found
+        names = (header for field in found.fields if field.kind is Kind.NAME for header in field.headers)
+        personal = {self.choices.id_column, self.choices.person_column, *names}  # of no use to report by
         project.take_file(
             choices=self.choices.within(found.schema.fields),
             stamp=self.stamp,
-            headers=self.glance.headers,
+            headers=[header for header in self.glance.headers if header not in personal],
             summary=f"{found.rows:,} rows, {found.people:,} people. {self.report.verdict.headline}",
             is_new=is_new,
             sha256=self._sha256,

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from data_owner.api.viewing import Overview
-from data_owner.errors import MismatchError, ProjectEndedError
+from data_owner.errors import MismatchError, ProjectEndedError, UnreachableError
 from data_owner.web.memo import Memo
 from data_owner.web.project import OpenProject
 from protocol.errors import PivotlinkError
@@ -31,6 +31,8 @@ def of_closed_home(error: PivotlinkError) -> Situation:
 def of_project(project: OpenProject, overview: Overview, memo: Memo) -> Situation:
     job, status = project.job, project.status
     if job and job.is_running:
+        if isinstance(project.trouble, UnreachableError):
+            return Situation("link", "care", job.title, "Waiting for the linkage unit, which cannot be reached")
         return Situation("link", "busy", job.title, job.waiting.rstrip(".") or "Wait for it to finish")
     has_file_to_send = memo.has_file_to_send(overview)
     if has_ended(project) and not overview.result:

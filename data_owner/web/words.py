@@ -25,6 +25,8 @@ PAGE_ADVICE = {
     "Bloom filters. [person_column].",
     "column-changed": "[id_column]. [person_column].",
     "person-column-added": "[person_column].",
+    "frequent-values": "That is nearly always right. If those values are real, you can keep them. [accept={field}].",
+    "home-damaged": "",
     "equal-records": "",
     "large-file": "A new project can choose the faster search.",
     "waiting": "",

@@ -1,11 +1,11 @@
 """The jobs of a project: linking, reporting and withdrawing."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import data_owner
 from data_owner.api import viewing
-from data_owner.home.folder import HomeBusyError
 from data_owner.records.source import Source
 from data_owner.reporting import Caution, Note, Reporter
 from data_owner.web.jobs import Job
@@ -36,10 +36,11 @@ def resume(project: OpenProject) -> None:
 
 
 def stop(project: OpenProject) -> None:
-    """End the job at the owner's wish, so that no restart takes it up."""
+    """End the job at the owner's wish, so that no restart takes it up, and forget why it may have failed."""
     if project.job:
         project.job.stop()
         project.job.wait(10)
+        project.job.error = None
     if project.memo().is_linking:
         project.remember(is_linking=False)
 
@@ -48,31 +49,30 @@ def start_report(project: OpenProject) -> None:
     project.start("Making the report", lambda job: _report(project, job))
 
 
-def start_withdrawal(project: OpenProject, ids: list[str]) -> None:
-    """Erase these people, and then get the keys that are left. Until then, the memo has the list as unfinished."""
+def start_withdrawal(project: OpenProject, *lists: list[str]) -> None:
+    """Erase the people of each list, and then get the keys that are left. Until then, the memo has the lists."""
 
     def work(job: Job) -> None:
-        before = project.memo().withdrawing
-        others = [earlier for earlier in before if earlier != ids]
-        project.remember(withdrawing=[*others, ids])
-        try:
-            done = data_owner.withdraw(
-                ids, **project.access, retry_for=math.inf, on_note=job.note, on_progress=job.progress
-            )
-        except InputError as error:
-            if not isinstance(error, HomeBusyError):  # the list itself was refused, as the owner is now told
-                project.remember(withdrawing=before)
-            raise
-        project.remember(withdrawing=others)
-        already = f" Withdrawn before: {done.already:,}." if done.already else ""
+        project.remember(withdrawing=[*(ids for ids in project.memo().withdrawing if ids not in lists), *lists])
+        people = 0
+        for ids in lists:
+            people += data_owner.withdraw(
+                ids, **project.access, retry_for=math.inf, on_note=_but(job, "same-key-stays"), on_progress=job.progress
+            ).people
+            project.remember(withdrawing=[other for other in project.memo().withdrawing if other != ids])
         job.note(
-            f"People withdrawn: {done.people:,}.{already} The linkage unit has erased them, and later files leave them "
-            "out. Results and exports that you have saved still hold them."
+            f"People withdrawn: {people:,}. The linkage unit has erased them, and later files leave them out. Results "
+            "and exports that you have saved still hold them."
         )
         data_owner.link(None, **project.access, retry_for=math.inf, on_note=job.note, on_progress=job.progress)
         _report(project, job)
 
     project.start("Withdrawing", work)
+
+
+def _but(job: Job, code: str) -> Callable[[str], None]:
+    """The job's `note`, without a kind of note that the page has shown in its own way."""
+    return lambda note: None if isinstance(note, Note) and note.code == code else job.note(note)
 
 
 def _link(project: OpenProject, top_up: TopUp | None, job: Job) -> None:
@@ -84,8 +84,7 @@ def _link(project: OpenProject, top_up: TopUp | None, job: Job) -> None:
     def on_note(note: str) -> None:
         if isinstance(note, Caution) and note.code == "withdraws-most" and not may_withdraw_most:
             raise InputError(f"{note.cause} Nothing was sent.", code="confirm-withdrawals")
-        if not (isinstance(note, Note) and note.code == "set-aside"):  # the result has a button for that list
-            job.note(note)
+        _but(job, "set-aside")(note)
 
     try:
         if choices and stamp_of(choices.file) != memo.stamp:

@@ -50,7 +50,7 @@ def test_it_gives_a_verdict_and_shows_the_group_that_was_linked_less(link, tmp_p
     linked = pl.read_csv(tmp_path / "out.csv").height
     assert f"fewer than 10 rows set aside about 1,200 people sent {linked:,} people linked" in said
     assert "<plain> (lower) 400 50.0% 45.1% to 54.9% coast 400 over 97.5% withheld" in said
-    assert "less often than others, by: “area”." in said
+    assert "less often than others: <plain> (Column “area”)." in said
     assert "Column “surname” has no table" in said
     assert all(part in said for part in ("Female", "1950s", "Sure", "Estimated share of false links", "Simulation"))
     cells = {"island", *PEOPLE["surname"], *PEOPLE["birth_date"], *PEOPLE["id"], *PEOPLE["health_no"]}

@@ -84,7 +84,8 @@ TOPICS = (
         why_not="it changes, or each organisation records it in its own way",
     ),
     Topic(
-        "salutation honorific prefix suffix anrede country nationality language ethnicity race religion marital",
+        "salutation honorific prefix suffix anrede country nationality language ethnicity ethnic origin race "
+        "religion marital",
         "title titel state county region province land bundesland pays pais",
         why_not="too many people share each value",
     ),

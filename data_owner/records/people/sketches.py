@@ -71,8 +71,7 @@ def compare(rows: pl.DataFrame, others: pl.DataFrame) -> tuple[NDArray[np.bool_]
 def _overlap(one: NDArray[np.uint64], other: NDArray[np.uint64]) -> NDArray[np.float32]:
     """The share of the smaller sketch that the other has too, so Anna is like Anna Maria. NaN if either is missing."""
     smaller = np.minimum(np.bitwise_count(one), np.bitwise_count(other)).astype(np.float32)
-    shares: NDArray[np.float32] = np.bitwise_count(one & other) / np.where(smaller > 0, smaller, np.nan)
-    return shares
+    return np.asarray(np.bitwise_count(one & other) / np.where(smaller > 0, smaller, np.nan), np.float32)
 
 
 def _characters(texts: pl.Series, width: int) -> NDArray[np.uint8]:

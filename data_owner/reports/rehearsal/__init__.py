@@ -46,6 +46,7 @@ class Rehearsal:
     copies: int
     trials: list[Trial]
     groups: dict[str, list[Rate]]
+    has_given_threshold: bool
 
     @property
     def usual(self) -> Trial:
@@ -98,7 +99,7 @@ def rehearse(
         outcomes.append(pl.DataFrame({"person": people.gather(sources), "found": is_found}))
     # One outcome for each person, so that a group's count is one of people.
     once = pl.concat(outcomes).sample(fraction=1, shuffle=True, seed=0).unique("person", keep="first")
-    return Rehearsal(size, copies, trials, rates_by_group(grouping, once, is_simulated=True))
+    return Rehearsal(size, copies, trials, rates_by_group(grouping, once, is_simulated=True), threshold is not None)
 
 
 def _has_namesakes(values: pl.DataFrame) -> pl.Series:

@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 
 from fastapi import APIRouter, Response
 
+from data_owner.api.viewing import Overview
 from data_owner.records.reading import load_schema
 from data_owner.web import folders
 from data_owner.web.choices import Choices
@@ -61,12 +62,23 @@ def _take(screen: Screen, purpose: Purpose, key: str, file: Path) -> str:
     elif purpose == "start":
         setup = Setup(Choices(file=file))
     elif (project := screen.project(key)).overview().agreement.record_schema:
+        _refuse_second_file(project.overview(), file)
         setup = Setup(Choices(file=file), project)
     else:  # filters that were made elsewhere have no columns
         project.take_file(choices=Choices(file=file), stamp=stamp_of(file), sha256=sha256_of(file), is_new=True)
         return f"/projects/{project.key}"
     setup.job.wait()
     return f"/file/{screen.workspace.setups.add(setup)}"
+
+
+def _refuse_second_file(overview: Overview, file: Path) -> None:
+    """Once a project's one file is sent, that file can be chosen again for the report, and no other."""
+    if overview.is_sealed and not overview.agreement.terms.standing and sha256_of(file) not in overview.files:
+        raise InputError(
+            f"{file.name} is not the file that was linked, or has changed since. This project takes one file, and its "
+            "report can use only the columns that the file had then.",
+            code="other-file-reported",
+        )
 
 
 def _listing(screen: Screen, purpose: Purpose, key: str, at: Path, error: PivotlinkError | None = None) -> Response:

@@ -1,11 +1,13 @@
 """Topping up, withdrawing, exporting and deleting. Each has a screen that first says what it will do."""
 
+import os
+from itertools import count
 from pathlib import Path
 
 from fastapi import APIRouter, Response
 
 import data_owner
-from data_owner.api import preparing
+from data_owner.api import preparing, viewing
 from data_owner.errors import UnreachableError
 from data_owner.web import forms, work
 from data_owner.web.choices import Choices, Form
@@ -54,19 +56,21 @@ def settle_withdrawal(screen: Here, form: Posted, key: str) -> Response:
 
 @router.get("/projects/{key}/withdraw")
 def ask_withdrawal(screen: Here, key: str) -> Response:
-    return screen.show("withdraw.html", project=screen.project(key), text="", count=0)
+    return screen.show("withdraw.html", project=screen.project(key), text="", preview=None)
 
 
 @router.post("/projects/{key}/withdraw")
 def withdraw(screen: Here, form: Posted, key: str) -> Response:
-    project, text, count = screen.project(key), form.get("ids", ""), len(forms.lines(form, "ids"))
-    if not count:
-        error = InputError("The list is empty. Give one ID on each line.", code="empty-list")
-        return screen.show("withdraw.html", status=400, error=error, project=project, text="", count=0)
-    if form.get("action") != "withdraw":
-        count = 0 if form.get("action") == "edit" else count
-        return screen.show("withdraw.html", project=project, text=text, count=count)
-    work.start_withdrawal(project, text.splitlines())
+    project, text = screen.project(key), form.get("ids", "")
+    try:
+        preview = None if form.get("action") == "edit" else viewing.preview_withdrawal(project.home, text.splitlines())
+    except InputError as error:
+        return screen.show("withdraw.html", status=400, error=error, project=project, text=text, preview=None)
+    if not (preview and form.get("action") == "withdraw"):
+        return screen.show("withdraw.html", project=project, text=text, preview=preview)
+    work.start_withdrawal(
+        project, text.splitlines(), *([preview.others] if "others" in form and preview.others else [])
+    )
     return screen.go(f"/projects/{key}")
 
 
@@ -84,6 +88,8 @@ def export(screen: Here, form: Posted, key: str) -> Response:
     choices, keep, notes = needed(_to_export(project, form.get("file", ""))), form.getlist("keep"), list[str]()
     try:
         project.refuse_if_busy()
+        if project.memo().withdrawing:
+            raise InputError("A withdrawal was interrupted. Finish it before you export.", code="withdrawal-open")
         if (out := typed_path(form.get("out", ""), choices.file.parent)).exists():
             raise InputError(f"{out} is there already. Choose another name.", code="out-exists")
         done = data_owner.export(
@@ -151,7 +157,8 @@ def _export_form(
     screen: Screen, project: OpenProject, choices: Choices, form: Form, error: PivotlinkError | None = None
 ) -> Response:
     refused = str(error.facts["headers"]).split("\n") if error and error.code == "column-identifies" else []
-    linked = project.home.load().linked_columns
+    linked, stem = project.home.load().linked_columns, choices.file.stem
+    names = (choices.file.with_name(f"{stem}-export{f'-{number}' * (number > 1)}.csv") for number in count(1))
     return screen.show(
         "export.html",
         status=400 if error else 200,
@@ -159,7 +166,8 @@ def _export_form(
         project=project,
         form=form,
         file=choices.file,
-        out=choices.file.with_name(f"{choices.file.stem}-export.csv"),
+        out=next(name for name in names if not os.path.lexists(name)),
+        is_stale=bool(project.status and project.status.run > project.overview().run),
         glance=preparing.glance(choices.file, choices.options),
         identifying={*linked.ids, *linked.people, *linked.fields},
         refused=list(dict.fromkeys([*form.getlist("disclose"), *refused])),

@@ -32,11 +32,8 @@ def show(screen: Here, key: str) -> Response:
         "reading.html",
         setup=setup,
         key=key,
-        problems=[
-            *(problems_of(stop) if stop else ()),
-            *(one for one in remarks if one.tone != "plain" or one.remedies),
-        ],
-        remarks=[one for one in remarks if one.tone == "plain" and not one.remedies],
+        problems=[*(problems_of(stop) if stop else ()), *(one for one in remarks if one.tone != "plain")],
+        remarks=[one for one in remarks if one.tone == "plain"],
         examples={field.name: _examples(field) for field in found.fields} if found else {},
         lacking=LACKING,
         settings=SETTINGS,

@@ -42,7 +42,8 @@ def invite(screen: Here, form: Posted, key: str) -> Response:
             data_owner.invite(
                 form.get("server", ""),
                 home=home,
-                api_key=form.get("api_key") or os.environ.get("PIVOTLINK_API_KEY", ""),
+                api_key=form.get("api_key", "").strip().removeprefix("PIVOTLINK_API_KEY=")
+                or os.environ.get("PIVOTLINK_API_KEY", ""),
                 schema=setup.report.found.schema,
                 passphrase=passphrase,
                 on_note=lambda note: _pass_on(screen, note),

@@ -24,7 +24,7 @@ def joined_edges(left: File, right: File, layout: Layout, work: Work, runner: Ru
     scores = found.scores * lowest / found.thresholds[found.groups]  # an edge counts by its lead over its own threshold
     hits["left"], hits["right"] = found.left, found.right
     hits["common"], hits["total"] = _WHOLE * _as_dice(scores), 2 * _WHOLE
-    threshold = float(_as_dice(lowest)) - 2 / _WHOLE  # so that the weakest edge has some strength
+    threshold = float(_as_dice(np.asarray(lowest))) - 2 / _WHOLE  # so that the weakest edge has some strength
     links, agreeing = int(found.is_link.sum()), tuple(found.agreeing.tolist())
     return Edges(Rule(threshold, links, found.false_links, found.caveats, agreeing=agreeing), hits)
 

@@ -73,7 +73,8 @@ def _crowd_leaders(index: PeopleIndex, copies: NDArray[np.intp], span: float) ->
         # The record with most copies is usually the one without errors.
         words, near = people.words_of(firsts), np.searchsorted(firsts, rows[is_crowded])
         central = np.unique(near[np.arange(len(near)), copies[free[near]].argmax(axis=1)])
-        chosen = _apart(words, central[np.argsort(-copies[free[central]], kind="stable")], span, threads)
+        in_order = central[np.argsort(-copies[free[central]], kind="stable")]
+        chosen = _apart(words, in_order.astype(np.uint32), span, threads)
         nearest, dice = Neighbours(take(words, chosen), threads).nearest(words, 2)
         closeness = 1 - (1 - dice) / span
         stands_clear = closeness[:, 0] - closeness[:, 1] >= _CLEAR_OF_OTHERS

@@ -79,7 +79,8 @@ def test_a_restart_repeats_no_top_up_and_forgets_no_withdrawal(start, tmp_path):
         page.ui.start()
         page.sees("A withdrawal was interrupted")
         assert page.held() == before
-        page.ask("withdraw", ids="mistyped", action="withdraw")
+        assert page.ask("withdraw", ids="mistyped", action="withdraw").status_code == 400
+        page.ask("withdraw", ids="R2", action="withdraw")
         page.sees("A withdrawal was interrupted")
         page.ask("unfinished", action="finish")
         assert "interrupted" not in page.sees("Download the report")
@@ -100,11 +101,27 @@ def test_a_report_is_of_the_last_file_and_leaves_out_the_withdrawn(start, server
     page.sees("is not the file that was last linked")
 
 
+def test_a_withdrawal_offers_the_second_number_of_a_person_and_an_export_says_what_it_lacks(start, server):
+    page, notes = start(server, standing=True), []
+    data_owner.link(PEOPLE[5:7].with_columns(pl.col("id") + "-again"), home=page.home)
+    preview = page.ask("withdraw", ids="R5\nnobody", action="review").text
+    assert all(words in preview for words in ("Withdraw 1 person?", "R5-again", "name nobody"))
+    page.ask("withdraw", ids="R5\nnobody", action="withdraw", others="yes")
+    page.sees("People withdrawn: 2.")
+    page.sees("Download the report")
+    data_owner.withdraw(["R6"], home=page.home, on_note=notes.append)
+    assert {"R5", "R5-again", "R6", "R6-again"} & page.held() == {"R6-again"}
+    data_owner.export(PEOPLE.head(50), keep="admitted", recipient="A", home=page.home, on_note=notes.append)
+    assert {"same-key-stays", "part-exported"} <= {getattr(note, "code", "") for note in notes}
+
+
 def test_link_rates_are_refused_for_a_file_that_is_read_with_other_ids(start, server):
     page = start(server)
     page.choose("first.csv")
     page.sees("Download the report")
     assert "Decade of birth" in page.ask("report").text
+    PEOPLE.write_csv(page.ui.folder / "other.csv")
+    assert "not the file that was linked" in page.ask(f"/choose/link?key={page.key}", file="other.csv").text
     page.choose("first.csv", id_column="no")
     assert "is read with another ID column" in page.sees("Download the report")
     assert "Decade of birth" not in page.ask("report").text

@@ -21,6 +21,7 @@ _SAMPLE_ROWS = 2_000  # enough to tell a column's kind, and few enough to judge 
 _SAMPLE_CELLS = 1_000_000  # a very wide table gives fewer rows
 _ENOUGH_FIELDS = 3  # two names and a birth date; with that many, no guessed column is needed
 _ENOUGH_ROWS = 20  # to say that a column's values are few, or all different
+_FEW_NAMES = 10  # as a column of wards or of groups has, though its header says "name"
 _MAX_NAME_LENGTH = 100
 _FILLED, _FILLED_IF_SHARED_ID = 0.5, 0.2  # of the rows; an identifier settles each pair that has it
 
@@ -230,6 +231,8 @@ def _judge(header: str, cells: list[str], is_repeated: bool) -> Column:
         why_not = "most rows have no value"
     elif len(values) >= _ENOUGH_ROWS and distinct == 1:
         why_not = "every row has the same value"
+    elif kind is Kind.NAME and distinct <= _FEW_NAMES and len(values) >= _FEW_NAMES * _ENOUGH_ROWS:
+        why_not = "it has too few different values to be people's names"
     elif topic is None and kind is Kind.CODE and distinct == len(cells):
         why_not = "it looks like your own IDs; add it only if the partner holds the same ones"
     elif topic is None and kind is Kind.NUMBER:

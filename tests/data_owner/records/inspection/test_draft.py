@@ -5,6 +5,7 @@ import re
 import polars as pl
 import pytest
 
+import data_owner
 from data_owner import InputError, check, draft_schema
 from protocol.schema import parse_schema
 from tests.data_owner.records.inspection.crowds import admissions, crowd, flags, ready_command, run, saved
@@ -156,3 +157,9 @@ def test_a_parquet_column_of_bytes_is_left_out(tmp_path, header):
     draft = draft_schema(tmp_path / "people.parquet")
     assert list(parse_schema(draft).fields) == ["given_name", "surname", "birth_date"]
     assert f"# {header}: it cannot be read as text" in draft
+
+
+@pytest.mark.parametrize("header", ["name_origin", "team name"])
+def test_a_column_of_a_few_groups_is_no_name(header):
+    people = crowd().with_columns(pl.Series(header, ["north", "south", "east", "west"] * 100))
+    assert data_owner.draft_schema(people).as_dict() == data_owner.draft_schema(crowd()).as_dict()
