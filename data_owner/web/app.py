@@ -1,5 +1,6 @@
 """The page's routes together, and what is shown when one of them fails."""
 
+import mimetypes
 from collections.abc import Awaitable, Callable
 
 from fastapi import FastAPI, Request, Response
@@ -17,6 +18,8 @@ def create_app(workspace: Workspace, root: str) -> FastAPI:
     """`root` begins every link, and is taken off again before a request comes here."""
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     app.state.workspace, app.state.root = workspace, root
+    for kind, suffix in (("text/javascript", ".js"), ("text/css", ".css"), ("image/svg+xml", ".svg")):
+        mimetypes.add_type(kind, suffix)  # Windows's registry may say otherwise, and the browser would refuse the file
     app.mount("/static", StaticFiles(packages=[("data_owner.web", "static")]))
     for module in (choosing, later, projects, reading, starting):
         app.include_router(module.router)
