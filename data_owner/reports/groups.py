@@ -36,13 +36,17 @@ _FEWEST_MISSED = 4  # with fewer, the interval is too narrow at three standard e
 Grouping = Mapping[str, pl.DataFrame]  # by title: each `person` with its `group`, or with each of several
 
 
-def told(count: int, *totals: int) -> str:
-    """A count that can be passed on. It is vague if it is small, or if taking it from one of the `totals` would be."""
+def told(count: int, *others: int) -> str:
+    """A count that can be passed on. If it is small, or differs little from one of the `others`, it is left vague."""
     if 0 < count < SMALL:
         return f"fewer than {SMALL}"
-    return (
-        f"about {round(count, -1):,}" if count and any(0 < total - count < SMALL for total in totals) else f"{count:,}"
-    )
+    near = [other for other in others if count and 0 < abs(other - count) < SMALL]
+    return roughly(near[0]) if near else f"{count:,}"
+
+
+def roughly(count: int) -> str:
+    """To the nearest ten."""
+    return told(count) if count < SMALL else f"about {round(count, -1):,}"
 
 
 def rounded(count: int) -> int:

@@ -59,5 +59,6 @@ def render(template: str, **facts: object) -> str:
     environment.filters.update(
         n="{:,}".format, percent="{:.1%}".format, whole_percent="{:.0%}".format, printable=one_line, told=groups.told
     )
+    environment.filters.update(roughly=groups.roughly)
     environment.globals.update(groups=groups, mix=USUAL_MIX, fewest_to_rehearse=FEWEST_PEOPLE)
     return environment.get_template(template).render(facts)

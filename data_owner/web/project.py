@@ -87,7 +87,7 @@ class OpenProject:
         """Note a file that has been checked, in place of any other."""
         self.refuse_if_busy()
         self.job = None  # whatever went wrong before was about another file
-        self.remember(**about, submissions=len(self.overview().files), report_by=[])
+        self.remember(**about, submissions=len(self.overview().files), is_linking=False, report_by=[])
 
     def start(self, title: str, work: Callable[[Job], None]) -> None:
         """Begin the project's one job."""

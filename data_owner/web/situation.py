@@ -37,11 +37,13 @@ def of_project(project: OpenProject, overview: Overview, memo: Memo) -> Situatio
     has_file_to_send = memo.has_file_to_send(overview)
     if has_ended(project) and not overview.result:
         return Situation("ended", "bad", "Ended", "Delete it, and start again")
+    if has_ended(project) and overview.agreement.terms.standing:
+        return Situation("result", "bad", "Ended", "Download what you need, and delete it")
     if job and job.error:
         return Situation("link", "bad", "Stopped by a problem", "See what is wrong")
     if memo.withdrawing:
         return Situation("unfinished", "care", "Withdrawal interrupted", "Finish the withdrawal")
-    if overview.is_pending or (overview.is_sealed and not overview.result):
+    if (overview.is_pending and not has_file_to_send) or (overview.is_sealed and not overview.result):
         return Situation("link", "care", "Records sent", "Get the result")
     if overview.result and not has_file_to_send:
         if status and status.run > overview.run:

@@ -51,9 +51,10 @@ def start_report(project: OpenProject) -> None:
 
 def start_withdrawal(project: OpenProject, *lists: list[str]) -> None:
     """Erase the people of each list, and then get the keys that are left. Until then, the memo has the lists."""
+    project.refuse_if_busy()
+    project.remember(withdrawing=[*(ids for ids in project.memo().withdrawing if ids not in lists), *lists])
 
     def work(job: Job) -> None:
-        project.remember(withdrawing=[*(ids for ids in project.memo().withdrawing if ids not in lists), *lists])
         people = 0
         for ids in lists:
             people += data_owner.withdraw(
@@ -77,8 +78,7 @@ def _but(job: Job, code: str) -> Callable[[str], None]:
 
 def _link(project: OpenProject, top_up: TopUp | None, job: Job) -> None:
     memo, overview = project.memo(), project.overview()
-    is_first = not (overview.is_sealed or overview.is_pending)
-    choices = memo.choices if memo.has_file_to_send(overview) and (is_first or top_up) else None
+    choices = memo.choices if memo.has_file_to_send(overview) and (top_up or not overview.is_sealed) else None
     replace, readmit, may_withdraw_most = top_up if top_up and choices else (False, [], False)
 
     def on_note(note: str) -> None:

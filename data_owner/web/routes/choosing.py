@@ -73,7 +73,8 @@ def _take(screen: Screen, purpose: Purpose, key: str, file: Path) -> str:
 
 def _refuse_second_file(overview: Overview, file: Path) -> None:
     """Once a project's one file is sent, that file can be chosen again for the report, and no other."""
-    if overview.is_sealed and not overview.agreement.terms.standing and sha256_of(file) not in overview.files:
+    is_known = overview.is_sealed and any(overview.files)  # release 1 kept no file's hash
+    if is_known and not overview.agreement.terms.standing and sha256_of(file) not in overview.files:
         raise InputError(
             f"{file.name} is not the file that was linked, or has changed since. This project takes one file, and its "
             "report can use only the columns that the file had then.",

@@ -68,9 +68,8 @@ def withdraw(screen: Here, form: Posted, key: str) -> Response:
         return screen.show("withdraw.html", status=400, error=error, project=project, text=text, preview=None)
     if not (preview and form.get("action") == "withdraw"):
         return screen.show("withdraw.html", project=project, text=text, preview=preview)
-    work.start_withdrawal(
-        project, text.splitlines(), *([preview.others] if "others" in form and preview.others else [])
-    )
+    lists = text.splitlines(), form.getlist("other") if "others" in form else []  # only those that were shown
+    work.start_withdrawal(project, *filter(None, lists))
     return screen.go(f"/projects/{key}")
 
 
@@ -147,7 +146,8 @@ def delete(screen: Here, form: Posted, key: str) -> Response:
 
 def _to_export(project: OpenProject, file: str) -> Choices | None:
     """The file that was named, or else the one that was linked, which is read as it was then."""
-    linked = project.memo().choices
+    memo = project.memo()
+    linked = None if memo.has_file_to_send(project.overview()) else memo.choices
     if linked and file in ("", str(linked.file)) and linked.file.is_file():
         return linked
     return Choices(file=Path(file)) if file else None

@@ -97,7 +97,7 @@ def check_again(screen: Here, key: str) -> Response:
 def link(screen: Here, form: Posted, key: str) -> Response:
     project = screen.project(key)
     overview = project.overview()
-    if not (overview.is_sealed or overview.is_pending):
+    if not overview.is_sealed and project.memo().has_file_to_send(overview):
         forms.refuse_if_stale(form, project.memo().sha256)
         if overview.fingerprint and "compared" not in form:
             raise InputError("Compare the fingerprint with your partners first, and tick the box.", code="not-compared")

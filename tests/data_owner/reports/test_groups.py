@@ -6,7 +6,17 @@ from scipy.stats import binomtest
 
 from data_owner.records.inspection import examine
 from data_owner.records.reading import as_input, load_schema, read_options
-from data_owner.reports.groups import FEWEST_NAMED, OTHERS, SMALL, by_columns, by_traits, rate, rates_by_group, wilson
+from data_owner.reports.groups import (
+    FEWEST_NAMED,
+    OTHERS,
+    SMALL,
+    by_columns,
+    by_traits,
+    rate,
+    rates_by_group,
+    told,
+    wilson,
+)
 from tests.data_owner.records.inspection.crowds import admissions, crowd, every
 
 SCHEMA = load_schema({"fields": {"given_name": "name", "surname": "name", "birth_date": "date", "sex": "category"}})
@@ -27,6 +37,12 @@ def test_all_small_counts_of_a_group_look_alike(people):
     assert len({rate("a", found, people) for found in range(SMALL)}) == 1
     assert len({rate("a", people - missed, people) for missed in range(SMALL)}) == 1
     assert rate("a", 0, people).share is rate("a", people, people).share is None
+
+
+@given(st.integers(2 * SMALL, 5000))
+def test_no_small_difference_from_a_total_shows(total):
+    assert len({told(total - missed, total) for missed in range(1, SMALL)}) == 1
+    assert told(total - SMALL, total) == f"{total - SMALL:,}"
 
 
 def test_a_value_is_named_only_if_many_people_share_it():

@@ -91,10 +91,10 @@ def test_a_report_is_of_the_last_file_and_leaves_out_the_withdrawn(start, server
     page = start(server, standing=True)
     page.ask("top-up", file=page.choose("all.csv", PEOPLE))
     page.sees("Download the report")
-    assert "Copies of 270" in page.ask("report").text
+    assert "Copies of about 270" in page.ask("report").text
     page.ask("withdraw", ids="\n".join(PEOPLE["id"][:100]), action="withdraw")
     page.sees("Download the report")
-    assert "Copies of 180" in page.ask("report").text
+    assert "Copies of about 180" in page.ask("report").text
     data_owner.link(crowd(150, seed=5).with_columns(pl.col("id") + "n"), home=page.home)
     assert page.ask("report").status_code == 404
     page.ask("report", action="make")
@@ -106,13 +106,29 @@ def test_a_withdrawal_offers_the_second_number_of_a_person_and_an_export_says_wh
     data_owner.link(PEOPLE[5:7].with_columns(pl.col("id") + "-again"), home=page.home)
     preview = page.ask("withdraw", ids="R5\nnobody", action="review").text
     assert all(words in preview for words in ("Withdraw 1 person?", "R5-again", "name nobody"))
-    page.ask("withdraw", ids="R5\nnobody", action="withdraw", others="yes")
+    page.ask("withdraw", ids="R5\nnobody", action="withdraw", others="yes", other="R5-again")
     page.sees("People withdrawn: 2.")
     page.sees("Download the report")
     data_owner.withdraw(["R6"], home=page.home, on_note=notes.append)
     assert {"R5", "R5-again", "R6", "R6-again"} & page.held() == {"R6-again"}
     data_owner.export(PEOPLE.head(50), keep="admitted", recipient="A", home=page.home, on_note=notes.append)
     assert {"same-key-stays", "part-exported"} <= {getattr(note, "code", "") for note in notes}
+
+
+def test_a_file_that_was_half_sent_gives_way_to_the_one_that_is_then_confirmed(start, server):
+    page = start(server, standing=True)
+
+    def interrupt(step, _):
+        if step == "Uploading":
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        data_owner.link(PEOPLE[200:250], home=page.home, on_progress=interrupt)
+    confirmed = page.choose("right.csv", PEOPLE[250:])
+    page.sees("Send the top-up")
+    page.ask("top-up", file=confirmed)
+    page.sees("Download the report")
+    assert page.held() == {*PEOPLE["id"][:200], *PEOPLE["id"][250:]}
 
 
 def test_link_rates_are_refused_for_a_file_that_is_read_with_other_ids(start, server):
