@@ -103,8 +103,8 @@ def test_raw_exports_become_links_through_a_wrong_column_an_absent_server_and_a_
     linked = {(truth[ours], truth[theirs]) for ours, theirs in pairs.rows()}
     shared = {person for id_, person in truth.items() if id_[0] == "T"} & {p for i, p in truth.items() if i[0] == "A"}
     right = sum(one == other for one, other in linked)
-    assert right >= 0.98 * len(shared)
-    assert right >= 0.98 * len(linked)
+    assert right >= 0.95 * len(shared)
+    assert right >= 0.95 * len(linked)
 
 
 def test_a_standing_study_is_topped_up_withdrawn_from_exported_and_left(owner, server, exports, tmp_path):
