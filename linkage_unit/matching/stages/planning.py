@@ -20,7 +20,7 @@ from linkage_unit.matching.stages.matches import BestMatches
 from linkage_unit.matching.threshold import Choice
 from protocol.terms import Measure
 
-_LEVELS = (0.97, 0.94, 0.91, 0.88, 0.85, 0.82, 0.79)  # the scores at which a stage may end
+_LEVELS = [Threshold(Measure.DICE, score) for score in (0.97, 0.94, 0.91, 0.88, 0.85, 0.82, 0.79)]  # where stages end
 _MOST_EARLY_STAGES = 4
 _PER_RECORD = 150.0  # nanoseconds for which a stage copies, sorts and solves
 # A missed best match is a missed link, so the tables are designed for this share of the misses allowed. More tables are
@@ -82,7 +82,8 @@ def plan_stages(left: Words, right: Words, matches: BestMatches, choice: Choice,
         return stages
 
     last = choice.threshold
-    levels = [Threshold(Measure.DICE, level) for level in _LEVELS if level > last.dice and matches.share_from(level)]
+    # Strictly above the last, in exact arithmetic: an early stage may leave links to a later one, and the last may not.
+    levels = [level for level in _LEVELS if level.dice > last.dice and matches.share_from(level.value)]
     if recall is None:
         by_tables = _covers(left, right, choice)
     else:

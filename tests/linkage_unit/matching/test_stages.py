@@ -19,7 +19,15 @@ from linkage_unit.matching.stages.planning import Stage
 from linkage_unit.matching.work import TooManyPairsError, Work
 from protocol.terms import Calibration, Measure, Terms
 from tests.linkage_unit.matching.lsh.test_lsh import population
-from tests.linkage_unit.matching.reference import Saved, brute_force, filter_sets, greedy, pairs_of, thresholds
+from tests.linkage_unit.matching.reference import (
+    Saved,
+    brute_force,
+    families,
+    filter_sets,
+    greedy,
+    pairs_of,
+    thresholds,
+)
 
 # The levels of the early stages, and whether each only suggests.
 ladders = st.dictionaries(
@@ -180,6 +188,18 @@ def test_the_planner_takes_any_filters(filters, threshold, method):
     expected = brute_force(*filters, threshold)
     assert set(pairs(links)) <= set(expected)
     assert pairs(links) == greedy(expected) or (method == "lsh" and not links.outcome.exact_search)
+
+
+@pytest.mark.parametrize("value", [*(level.value for level in planning._LEVELS), 0.8])
+def test_the_exact_links_do_not_depend_on_the_processors_prices_even_at_the_threshold_of_a_stage(value, monkeypatch):
+    rng = np.random.default_rng(0)
+    monkeypatch.setattr(linking, "_FEWEST_PAIRS", 0)
+    monkeypatch.setattr(planning, "_WORTH_SUGGESTING", 0)
+    monkeypatch.setattr(planning._Way, "in_all", lambda *_: rng.random() ** -3)
+    for seed in range(4):
+        filters = families(seed, 64, (80, 80), ancestors=20, noise=0.15, fills=[0.5])
+        links = link(*filters, Terms(filter_bits=64, threshold=value), threads=1)
+        assert pairs(links) == greedy(brute_force(*filters, Threshold(Measure.DICE, value)))
 
 
 def test_large_files_are_linked_in_stages_that_resume_and_give_the_links_of_one(monkeypatch):
