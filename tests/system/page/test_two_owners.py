@@ -218,7 +218,7 @@ def test_the_page_carries_on_from_the_commands_and_keeps_cells_as_text(owner, se
 
 def test_a_damaged_or_expired_invitation_is_explained_and_leaves_nothing(owner, exports, tmp_path):
     hospital = owner("hospital")
-    with Server(tmp_path / "unit", "--invitation-days", 1 / 86400) as server:
+    with Server(tmp_path / "unit", "--invitation-days", 5 / 86400) as server:
         home, draft = tmp_path / "inviter", data_owner.draft_schema(exports / "registry.csv")
         invitation = data_owner.invite(server.url, home=home, api_key=server.api_key, schema=draft)
         hospital.press("Join a project")
