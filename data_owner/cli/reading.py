@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from data_owner.records.reading import DateOrder, DayNumbers, Reading
+from data_owner.records.reading import DateOrder, DayNumbers, HiddenRows, Quotes, Reading
 from protocol.errors import InputError
 
 File = Annotated[
@@ -40,7 +40,15 @@ def _reading(
     encoding: Annotated[
         str | None, _flag("NAME", "The text encoding, if it is not UTF-8, UTF-16 or Windows-1252.")
     ] = None,
-    sheet: Annotated[str | None, _flag("NAME", "The sheet of a workbook.")] = None,
+    sheet: Annotated[
+        str | None, _flag("NAME", "The sheet of a workbook, or the member of a SAS transport file.")
+    ] = None,
+    hidden_rows: Annotated[
+        HiddenRows | None, _flag(None, "Leave out the rows that a sheet hides, or read them too.")
+    ] = None,
+    quotes: Annotated[
+        Quotes | None, _flag(None, "Quotation marks are ordinary characters (text), or they enclose cells (csv).")
+    ] = None,
     date_order: Annotated[
         DateOrder | None, _flag(None, "The order of day, month and year, where the dates do not show it.")
     ] = None,
@@ -57,6 +65,8 @@ def _reading(
         accept=accept,
         encoding=encoding,
         sheet=sheet,
+        hidden_rows=hidden_rows,
+        quotes=quotes,
         date_order=date_order,
         day_numbers=day_numbers,
     )

@@ -3,7 +3,16 @@
 from data_owner.records.reading.clks import load_clks
 from data_owner.records.reading.formats import open_table
 from data_owner.records.reading.frames import Frame, Input, Records, as_input
-from data_owner.records.reading.options import DateOrder, DayNumbers, Precedent, Reading, ReadOptions, read_options
+from data_owner.records.reading.options import (
+    DateOrder,
+    DayNumbers,
+    HiddenRows,
+    Precedent,
+    Quotes,
+    Reading,
+    ReadOptions,
+    read_options,
+)
 from data_owner.records.reading.schemas import SchemaSource, load_schema
 from data_owner.records.reading.table import JOINER, RawBatch, Table
 
@@ -12,8 +21,10 @@ __all__ = [
     "DateOrder",
     "DayNumbers",
     "Frame",
+    "HiddenRows",
     "Input",
     "Precedent",
+    "Quotes",
     "RawBatch",
     "ReadOptions",
     "Reading",

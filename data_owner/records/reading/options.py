@@ -27,6 +27,20 @@ class DayNumbers(StrEnum):
     UNIX = "unix"
 
 
+class HiddenRows(StrEnum):
+    """What to do with the rows of a sheet that a filter or a user has hidden."""
+
+    SKIP = "skip"
+    READ = "read"
+
+
+class Quotes(StrEnum):
+    """Whether a text file's quotation marks are characters like any other, or enclose cells as in CSV."""
+
+    TEXT = "text"
+    CSV = "csv"
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Precedent:
     """What a whole file has shown about one field, for a later file that is too small to show it again.
@@ -63,6 +77,8 @@ class Reading(TypedDict, total=False):
     accept: str | Sequence[str] | None
     encoding: str | None
     sheet: str | None
+    hidden_rows: str | None
+    quotes: str | None
     date_order: str | None
     day_numbers: str | None
 
@@ -80,6 +96,8 @@ class ReadOptions:
     columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
     encoding: str | None = None
     sheet: str | None = None
+    hidden_rows: HiddenRows | None = None
+    quotes: Quotes | None = None
     date_order: DateOrder | None = None
     day_numbers: DayNumbers | None = None
     person_column: str | None = None
@@ -98,6 +116,8 @@ def read_options(**reading: Unpack[Reading]) -> ReadOptions:
         columns={name: _as_list(headers) for name, headers in (reading.get("columns") or {}).items()},
         encoding=reading.get("encoding"),
         sheet=reading.get("sheet"),
+        hidden_rows=_one_of(HiddenRows, reading.get("hidden_rows"), "The choice for hidden rows"),
+        quotes=_one_of(Quotes, reading.get("quotes"), "The meaning of quotation marks"),
         date_order=_one_of(DateOrder, reading.get("date_order"), "The date order"),
         day_numbers=_one_of(DayNumbers, reading.get("day_numbers"), "The kind of day numbers"),
         person_column=reading.get("person_column"),

@@ -1,6 +1,6 @@
 """A table of text cells, whatever the file's format, and the search for its header among titles and notes."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import starmap
 from typing import NamedTuple, Protocol
@@ -41,6 +41,8 @@ class Table:
     such a position to `inexact` when it meets a number that is too long for the type that it is stored in.
     A third argument lets it cut cells to so many characters, where that saves work.
     `labels` has the value labels of each position that has some. They are read in place of the codes, except in IDs.
+    `shown` has the positions that store a whole date and display less of it, such as the year. Each maps to a function
+    from the ISO texts that `read` gives to what is displayed, such as 2015, 2015-03 or 2015-Q1.
     """
 
     description: str
@@ -49,6 +51,7 @@ class Table:
     notes: tuple[str, ...] = ()
     inexact: set[int] = field(default_factory=set)
     labels: dict[int, dict[str, str]] = field(default_factory=dict)
+    shown: dict[int, Callable[[pl.Series], pl.Series]] = field(default_factory=dict)
 
     def glance(self, positions: Sequence[int]) -> Iterator[pl.DataFrame]:
         """The batches of columns that are only looked at, with no more than the start of a long cell."""
