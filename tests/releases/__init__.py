@@ -20,4 +20,4 @@ The tests use only commands, routes and documented Python names, so that all els
 
 from pathlib import Path
 
-RELEASES = sorted(path for path in Path(__file__).parent.iterdir() if path.name.isdecimal())
+RELEASES = sorted(path for path in Path(__file__).parent.iterdir() if (path / "projects-sqlite.tar.gz").exists())
