@@ -41,6 +41,8 @@ ADVICE: dict[str, str] = {
     "assumed-windows-1252": "If it is in another legacy encoding, pass [encoding].",
     "no-such-sheet": "Pass [sheet] with one of: {sheets}.",
     "several-sheets": "Choose one with [sheet].",
+    "hidden-rows": "To leave them out, pass [hidden_rows=skip]. To read them too, pass [hidden_rows=read].",
+    "stray-quote": "If the file quotes no cells, pass [quotes=text]. Otherwise close the quotation in that row.",
     "date-order-undecided": "Pass [date_order={best}] or [date_order={rival}].",
     "date-order-assumed": "Pass [date_order={best}] or [date_order={rival}].",
     "date-order-differs": "If this export has another order, pass [date_order={rival}]. If those dates are typing "

@@ -82,6 +82,8 @@ def link(
     accept: str | Sequence[str] | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
+    hidden_rows: str | None = None,
+    quotes: str | None = None,
     date_order: str | None = None,
     day_numbers: str | None = None,
     replace: bool = False,
@@ -125,6 +127,8 @@ def link(
             accept=accept,
             encoding=encoding,
             sheet=sheet,
+            hidden_rows=hidden_rows,
+            quotes=quotes,
             date_order=date_order,
             day_numbers=day_numbers,
         )

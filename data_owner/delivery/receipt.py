@@ -127,7 +127,7 @@ def _submissions(saved: Saved) -> Iterator[Line]:
 
 def _upload(saved: Saved, terms: Terms) -> Iterator[Line]:
     if not (sent := saved.sent):
-        yield "Submission", "sealed from another copy of this home" if saved.sealed else "nothing was sent"
+        yield "Submission", "sealed from another copy of this home" if saved.sealed else "nothing was sealed"
         return
     if not saved.sealed:
         yield "Submission 1", "begun, and not known to be sealed"

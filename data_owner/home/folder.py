@@ -167,8 +167,6 @@ class Home:
 
         The caller holds the lock. The change takes effect at one moment, when the state is saved.
         """
-        if not passphrase.strip():
-            raise InputError("A passphrase cannot be empty.", code="empty-passphrase")
         saved = self.load() if self.in_use else None
         key = HomeKey(passphrase)
         for name in {name for name in self._table_files().values() if saved and self.has_table(name)}:

@@ -42,6 +42,7 @@ class Request:
 
 def send(session: StudySession, request: Request | None, out: Path | None) -> tuple[Holdings, bool]:
     """Bring the linkage unit in line with the file. Returns the tables, and whether a submission was sealed."""
+    sending.drop_held_back(session)
     digests = request.source.digests() if request else None
     pending = session.saved.ledger.pending
     is_rerun = bool(request and digests and pending and request.repeats(pending, digests[1]))
@@ -76,6 +77,7 @@ def send(session: StudySession, request: Request | None, out: Path | None) -> tu
 
 def withdraw(session: StudySession, ids: id_lists.IdList) -> tuple[id_lists.Removal, list[int]]:
     """Erase the people on a list, here and at the linkage unit. Also returns the lines that name nobody."""
+    sending.drop_held_back(session)
     if not (session.saved.ledger.file or session.saved.ledger.pending):
         raise InputError("You have sent nobody yet, so there is nobody to withdraw.", code="nobody-sent")
     _settle(session)

@@ -97,7 +97,7 @@ def test_a_project_of_pairs_has_a_receipt_and_no_export(owners):
 
 
 @pytest.mark.parametrize(
-    ("stage", "words"), [("invited", "nothing was sent"), ("sealed", "time was not kept"), ("done", "fetched")]
+    ("stage", "words"), [("invited", "nothing was sealed"), ("sealed", "time was not kept"), ("done", "fetched")]
 )
 def test_a_home_of_release_1_gives_what_it_knows(stage, words, tmp_path):
     home = shutil.copytree(ROOT / "tests/releases/1/stored_homes" / stage, tmp_path / "home")
