@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from enum import Enum, auto
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -18,13 +19,14 @@ from data_owner.client.routes import check_health
 from data_owner.client.transport import Transport
 from data_owner.errors import MismatchError, ProjectEndedError
 from data_owner.home.folder import Home
+from data_owner.home.passphrase import refuse_if_weak
 from data_owner.keys.invitation import Agreement, parse_invitation
 from data_owner.output import invitation_files
 from data_owner.output.private_files import exposure
 from data_owner.project import founding, handshake, study_handshake
-from data_owner.project.session import Session, StudySession, session_over
+from data_owner.project.session import Session, StudySession, open_session, session_over
 from data_owner.reporting import Note, Reporter, ignore
-from protocol.errors import Cause, InputError, RefusedError, describe_faults
+from protocol.errors import Cause, InputError, PivotlinkError, RefusedError, describe_faults
 from protocol.messages import Role
 from protocol.schema import Schema
 from protocol.terms import Delivery, Measure, Method, Origin, Pairing, Terms
@@ -96,7 +98,7 @@ def invite(
             code="bad-api-key",
         )
 
-    own, reporter = Home(Path(home), passphrase), Reporter(PYTHON.notes(on_note))
+    own, reporter = _home(home, passphrase), Reporter(PYTHON.notes(on_note))
     address = _routed(address, own, checked_choice(proxy, no_proxy))
     own.create()
     if folder := Path(invitations) if named and invitations is not None else None:
@@ -113,10 +115,11 @@ def invite(
             unspent[session.terms.names[1]] = saved.invitation
         if not (is_repeat and (unspent or named)):
             raise _in_use(own)
+        _protect(own, passphrase)  # if it is given only now, in a repeated call
         session.update(address=address)
         _introduce(session)
         session.status()
-        _offer_protection(session, passphrase)
+        _warn_of_exposure(session)
 
     texts = {partner: invitation.to_text() for partner, invitation in unspent.items()}
     if spent := [partner for partner in named if partner not in texts]:
@@ -146,7 +149,7 @@ def join(
     offer = parse_invitation(invitation)
     _refuse_another_layout(Agreement.model_validate_json(offer.agreement))
     address = checked_address(offer.server, ca_file, allow_http=allow_http)
-    own, reporter = Home(Path(home), passphrase), Reporter(PYTHON.notes(on_note))
+    own, reporter = _home(home, passphrase), Reporter(PYTHON.notes(on_note))
     address = _routed(address, own, checked_choice(proxy, no_proxy))
     own.create()
     with own.locked(), closing(Transport(address, reporter)) as transport:
@@ -159,6 +162,7 @@ def join(
         seat = (Role.JOINER, address.url, offer.project_id, offer.party)
         if (saved.role, saved.address.url, saved.project_id, saved.party) != seat:
             raise _in_use(own)
+        _protect(own, passphrase)  # if it is given only now, in a repeated call
         session.update(address=address)
         _take_seat(session)
         if isinstance(session, StudySession):
@@ -167,8 +171,43 @@ def join(
             session.status()
             if session.schema and (master := handshake.agree(session)):
                 handshake.confirm(session, session.schema, master)  # lets the inviter upload without waiting for us
-        _offer_protection(session, passphrase)
+        _warn_of_exposure(session)
         return describe(session)
+
+
+class Declined(Enum):
+    """What the linkage unit made of an acceptance that was taken back."""
+
+    NOT_SEATED = auto()
+    LEFT = auto()  # a study, which the others carry on
+    DELETED = auto()  # a project of pairs, whose one invitation was spent
+    UNTOLD = auto()
+
+
+def decline(home: Home) -> Declined:
+    """Take back a `join` that did not finish. It is for the page, and is not public.
+
+    The home goes first, so that nothing is left to join with, whether or not the linkage unit answers.
+    """
+    with open_session(home, Reporter(), retry_for=0) as session:
+        with home.locked():
+            home.clear()
+        home.remove()
+        try:
+            session.client.delete()
+        except ProjectEndedError:
+            return Declined.NOT_SEATED
+        except PivotlinkError:
+            return Declined.UNTOLD
+        return Declined.LEFT if isinstance(session, StudySession) else Declined.DELETED
+
+
+def _home(folder: str | os.PathLike[str], passphrase: str | None) -> Home:
+    """A passphrase that is to be a new one is judged now, before anything is made or sent."""
+    home = Home(Path(folder), passphrase)
+    if passphrase is not None and not home.is_protected:
+        refuse_if_weak(passphrase)
+    return home
 
 
 def _routed(address: Address, home: Home, proxy: str | None) -> Address:
@@ -201,8 +240,7 @@ def _protect(home: Home, passphrase: str | None) -> None:
         home.protect(passphrase)
 
 
-def _offer_protection(session: Session | StudySession, passphrase: str | None) -> None:
-    _protect(session.home, passphrase)  # if it is given only now, in a repeated call
+def _warn_of_exposure(session: Session | StudySession) -> None:
     for warning in exposure(session.home.state_file):
         session.reporter.note(warning)
     if session.terms.standing and not session.home.is_protected:

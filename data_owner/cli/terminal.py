@@ -9,6 +9,7 @@ from pathlib import Path
 
 from data_owner.advice import COMMAND_LINE
 from data_owner.home.folder import Home
+from data_owner.home.passphrase import refuse_if_weak
 from data_owner.reporting import Caution, printable
 from protocol.errors import InputError
 
@@ -69,6 +70,7 @@ def new_passphrase(variable: str) -> str:
         return given
     if (typed := _asked("Choose a passphrase. Nobody can recover it for you: ")) is None:
         raise InputError(f"There is no terminal to ask for a passphrase on. Set {variable}.", code="no-terminal")
+    refuse_if_weak(typed)  # before it is typed a second time
     if typed != _asked("Type it again: "):
         raise InputError("The two passphrases differ. Nothing was changed.", code="passphrases-differ")
     return typed

@@ -49,7 +49,9 @@ def written(owner, **options):
     return {path.name: path.read_bytes() for path in owner.folder.glob("matches*")}
 
 
-@pytest.mark.parametrize(("stage", "files", "words"), [(sealed, 3, None), (done, 3, None), (standing, 8, "passphrase")])
+@pytest.mark.parametrize(
+    ("stage", "files", "words"), [(sealed, 3, None), (done, 3, None), (standing, 8, "some random words")]
+)
 def test_every_file_of_a_home_damaged_in_every_way(owners, relay, tmp_path, monkeypatch, stage, files, words):
     monkeypatch.setitem(passphrase._COST, "n", 2)
     stage(owners, relay)

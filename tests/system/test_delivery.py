@@ -60,15 +60,15 @@ def test_exports_join_for_one_recipient_with_or_without_the_linkage_unit(server,
         with pytest.raises(data_owner.UnreachableError):
             data_owner.withdraw([right["id"][0]], home=joiner.home, retry_for=0)
 
-    data_owner.set_passphrase("open sesame", home=joiner.home)
+    data_owner.set_passphrase("open sesame, please", home=joiner.home)
     right.write_parquet(file := tmp_path / "right.parquet")
     for precious in (file, *joiner.home.iterdir(), joiner.home / "pivotlink-table-later.parquet"):
-        assert refusal_of(export, file, joiner, out=precious, passphrase="open sesame") == "out-would-overwrite"
-    away = export(file, joiner, out=tmp_path / "export.csv", passphrase="open sesame")
+        assert refusal_of(export, file, joiner, out=precious, passphrase="open sesame, please") == "out-would-overwrite"
+    away = export(file, joiner, out=tmp_path / "export.csv", passphrase="open sesame, please")
     assert [tuple(row.values()) for row in read_rows(tmp_path / "export.csv")] == away.rows.rows()
     assert away.rows.equals(theirs.rows.filter(pl.col("mark") != str(right["mark"][0])))
     assert "linkage unit is away" in notes[0]
-    assert "for B Team" in data_owner.receipt(home=joiner.home, passphrase="open sesame")
+    assert "for B Team" in data_owner.receipt(home=joiner.home, passphrase="open sesame, please")
 
 
 def test_a_project_of_pairs_has_a_receipt_and_no_export(owners):
