@@ -19,6 +19,8 @@ def create_app(unit: Unit) -> FastAPI:
     app = FastAPI(
         openapi_url=None,  # `docs` serves it, with a page that needs no internet
         redirect_slashes=False,
+        # FastAPI would give every address and every error's text to any OpenTelemetry exporter on this machine.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={HTTPException: _leave_to_gate, RequestValidationError: _leave_to_gate},
     )
