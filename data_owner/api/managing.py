@@ -15,7 +15,7 @@ from data_owner.client.proxies import checked_choice
 from data_owner.client.replies import StudyStatus
 from data_owner.errors import ProjectEndedError, UnreachableError
 from data_owner.home.folder import Home, HomeBusyError
-from data_owner.project import handshake, study_handshake
+from data_owner.project import handshake, holding_back, study_handshake
 from data_owner.project.session import Session, StudySession, open_session
 from data_owner.reporting import Note, Reporter, ignore, printable
 from protocol.messages import Outcome, Role, State
@@ -69,13 +69,17 @@ def status(
     no_proxy: bool = False,
     on_note: Callable[[str], None] = ignore,
 ) -> Project:
-    """Ask the linkage unit where the project stands, and take any step of the key agreement that is due."""
+    """Ask the linkage unit where the project stands, and take any step of the key agreement that is due.
+
+    The linkage unit also drops what it has of a file that the owner chose, in the page, not to send.
+    """
     own = Home(Path(home), passphrase)
     with open_session(own, Reporter(PYTHON.notes(on_note)), proxy=checked_choice(proxy, no_proxy)) as session:
         try:
             # The inviter learns the fingerprint here, and so can compare it before sending any record.
             # A busy home has a `link` running, which does the same.
             with suppress(HomeBusyError), session.locked(wait=0):
+                _drop_held_back(session)
                 if isinstance(session, StudySession):
                     study_handshake.introduce(session)
                     study_handshake.advance(session, session.status())
@@ -138,6 +142,19 @@ def delete(
             own.clear()
     own.remove()
     return path
+
+
+def _drop_held_back(session: Session | StudySession) -> None:
+    if not holding_back.is_held_back(session.home):
+        return
+    # These load the table library, which `status` can otherwise do without.
+    from data_owner.project import steps
+    from data_owner.study import sending
+
+    if isinstance(session, StudySession):
+        sending.drop_held_back(session)
+    else:
+        steps.drop_held_back(session)
 
 
 def _end_on_the_unit(session: Session | StudySession) -> str:

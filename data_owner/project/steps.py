@@ -11,13 +11,13 @@ from data_owner.client.replies import Status
 from data_owner.errors import ProjectEndedError
 from data_owner.home.state import Sent, Stage
 from data_owner.output.result_files import set_aside_path, write_set_aside
-from data_owner.project import handshake, results
+from data_owner.project import handshake, holding_back, results
 from data_owner.project.session import Session
 from data_owner.project.submission import Submission
 from data_owner.records.people.encoded import EncodedFile
 from data_owner.records.source import Source
 from data_owner.reporting import Note, Reporter
-from protocol.errors import InputError
+from protocol.errors import InputError, RefusedError
 from protocol.messages import Outcome, ResultSum, State
 from protocol.schema import Schema
 
@@ -26,6 +26,7 @@ _JOIN = "the other owner to join"
 
 def send_records(session: Session, source: Source | None, out: Path | None) -> Sent:
     """Bring this owner's upload to its seal, and drop the keys that made it."""
+    drop_held_back(session)
     digests = source.digests() if source else ("", "")
     if not session.saved.has_reached(Stage.SEALED):
         handshake.introduce(session)
@@ -33,8 +34,7 @@ def send_records(session: Session, source: Source | None, out: Path | None) -> S
             if not source:
                 raise InputError("Your records have not been sent yet.", code="no-file")
             _upload(session, source, digests, out)
-        sent = session.saved.sent and session.saved.sent.model_copy(update={"sealed_at": datetime.now(UTC)})
-        session.enter(Stage.SEALED, sealed=True, sent=sent)
+        _note_seal(session)
     if not session.saved.sent:
         raise InputError(
             f"This project's upload was sealed from another copy of {session.home.folder}.", code="sealed-elsewhere"
@@ -47,6 +47,25 @@ def send_records(session: Session, source: Source | None, out: Path | None) -> S
             path=source.path,
         )
     return session.saved.sent
+
+
+def drop_held_back(session: Session) -> None:
+    """Give up an upload that the owner has held back or, if it was sealed before that, record it."""
+    if not holding_back.is_held_back(session.home):
+        return
+    if (sent := session.saved.sent) and not session.saved.sealed:
+        try:  # asked first, since the seal of a command that was stopped may still be on its way
+            session.client.discard_chunks()
+        except RefusedError:
+            if not session.status().upload.sealed:
+                raise
+            _note_seal(session)
+        else:
+            for table in ("refs", "set-aside"):
+                session.home.remove_table(table)
+            session.update(sent=None)
+        session.reporter.note(holding_back.outcome(sent.file_name, is_sealed=session.saved.sealed))
+    holding_back.lift(session.home)
 
 
 def receive_matches(session: Session) -> Outcome:
@@ -66,6 +85,11 @@ def without_estimate(outcome: Outcome) -> Outcome:
     return outcome.model_copy(update={"false_link_share": None})
 
 
+def _note_seal(session: Session) -> None:
+    sent = session.saved.sent and session.saved.sent.model_copy(update={"sealed_at": datetime.now(UTC)})
+    session.enter(Stage.SEALED, sealed=True, sent=sent)
+
+
 def _upload(session: Session, source: Source, digests: tuple[str, str], out: Path | None) -> None:
     if session.schema:
         encoded = _encode_and_confirm(session, session.schema, source, out)
@@ -77,6 +101,7 @@ def _upload(session: Session, source: Source, digests: tuple[str, str], out: Pat
     submission = Submission(session, encoded, bytes.fromhex(session.saved.ref_key))
     submission.send(source, digests)
     source.refuse_if_changed(digests)
+    holding_back.refuse_if_held_back(session.home)
     session.client.seal(submission.seal)
 
 

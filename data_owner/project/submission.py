@@ -8,6 +8,7 @@ import polars as pl
 from data_owner.home.state import Sent, Stage
 from data_owner.keys.refs import make_refs
 from data_owner.project.chunks import CHUNK_BYTES, Chunks
+from data_owner.project.holding_back import refuse_if_held_back
 from data_owner.project.session import Session
 from data_owner.records.people.encoded import EncodedFile
 from data_owner.records.source import Source
@@ -55,6 +56,7 @@ class Submission:
 
         due = [number for number in range(self.seal.chunks) if number not in held]
         for done, (number, packed) in enumerate(self._chunks.ahead(due), self.seal.chunks - len(due) + 1):
+            refuse_if_held_back(session.home)
             session.client.put_chunk(number, packed)
             session.reporter.progress("Uploading", done / self.seal.chunks)
         if not due:

@@ -3,6 +3,8 @@
 1. `stage` writes the tables as they will be and the outbox, and then notes the submission in the ledger as pending.
 2. `finish` sends whatever the linkage unit lacks of the outbox, and seals it. It needs no file, and can be repeated.
 3. The ledger turns to the new tables. Then the old ones and the outbox are erased.
+
+A file that the owner holds back gets no further in step 2, and `drop_held_back` gives it up.
 """
 
 from datetime import UTC, datetime
@@ -12,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from data_owner.home.state import Pending, Stage
+from data_owner.project import holding_back
 from data_owner.project.chunks import Chunks
 from data_owner.project.session import StudySession
 from data_owner.study.holdings import Holdings, erase_holdings, write_holdings
@@ -63,17 +66,23 @@ def finish(session: StudySession) -> None:
         histogram=chunks.histogram,
     )
 
+    def refuse_if_held_back() -> None:
+        if pending.file:
+            holding_back.refuse_if_held_back(session.home)
+
     is_in_step = status.sealed in (record.number - 1, record.number)
     if status.sealed == record.number - 1:
         try:
             for number in range(len(chunks)):
                 if number not in status.submission.chunks:
+                    refuse_if_held_back()
                     session.client.put_chunk(record.number, number, chunks.packed(number))
                 session.reporter.progress("Uploading", (number + 1) / len(chunks))
             for number, listed in enumerate(lists):
                 if number not in status.submission.lists:
                     refs = listed["ref"].bin.encode("hex").to_list()
                     session.client.put_withdrawals(record.number, number, Withdrawals(refs=refs))
+            refuse_if_held_back()
             session.client.seal(record.number, seal)
         except RefusedError:
             if pending.file:
@@ -107,6 +116,17 @@ def abandon(session: StudySession) -> bool:
     note_in_ledger(session, pending=None)
     tidy(session)
     return True
+
+
+def drop_held_back(session: StudySession) -> None:
+    """Give up a file that the owner has held back or, if it was sealed before that, record it. A withdrawal stays."""
+    if not holding_back.is_held_back(session.home):
+        return
+    if (pending := session.saved.ledger.pending) and pending.file:
+        if is_sealed := not abandon(session):
+            finish(session)
+        session.reporter.note(holding_back.outcome(pending.record.file_name, is_sealed=is_sealed))
+    holding_back.lift(session.home)
 
 
 def tidy(session: StudySession) -> None:
