@@ -12,10 +12,11 @@ import polars as pl
 from data_owner.api.judging import linkage_of, report_of
 from data_owner.api.managing import Project, describe
 from data_owner.home.folder import Home
-from data_owner.home.state import Stage
+from data_owner.home.state import Saved, Sent, Stage, SubmissionRecord
 from data_owner.keys.invitation import Agreement
 from data_owner.output.result_files import put_matches
 from data_owner.project import results
+from data_owner.project.holding_back import is_held_back
 from data_owner.project.session import StudySession, open_session
 from data_owner.records.source import Source
 from data_owner.reporting import Reporter
@@ -27,12 +28,23 @@ from protocol.errors import InputError
 from protocol.messages import Role
 
 
+class Upload(NamedTuple):
+    """A file, and the number of its submission. A data frame has an empty `sha256`."""
+
+    name: str
+    sha256: str
+    number: int
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Overview:
     """How far this owner has come, by its home alone.
 
     `invitations` are the inviter's, for the partners who do not have the key yet. `files` has the SHA-256 of
     each submission's file. `result` changes whenever the result does, and is None before there is one.
+
+    `unanswered` is this owner's own invitation, until the linkage unit is known to have taken its acceptance.
+    `unsealed` is a file that was begun, and is not known to be among the `sealed`.
     """
 
     project_id: str
@@ -41,10 +53,14 @@ class Overview:
     agreement: Agreement
     invitations: dict[str, str]
     invitations_expire_at: datetime | None
+    unanswered: str | None
     fingerprint: str | None
     is_agreed: bool
     is_sealed: bool
     is_pending: bool
+    is_held_back: bool
+    sealed: list[Upload]
+    unsealed: Upload | None
     files: list[str | None]
     run: int
     result: str | None
@@ -61,7 +77,9 @@ class WithdrawalPreview(NamedTuple):
 
 def overview(home: Home) -> Overview:
     """Read the home's state."""
+    is_barred = is_held_back(home)  # read first, since it is lifted last
     saved = home.load()
+    sealed, unsealed = _uploads(saved)
     agreement, ledger = Agreement.model_validate_json(saved.agreement), saved.ledger
     names, is_inviter = agreement.terms.names, saved.role is Role.INVITER
     invitations = {partner: seat.invitation for partner, seat in saved.seats.items()}
@@ -77,14 +95,29 @@ def overview(home: Home) -> Overview:
         agreement=agreement,
         invitations={partner: invitation.to_text() for partner, invitation in invitations.items()},
         invitations_expire_at=saved.invitation_expires_at,
+        unanswered=saved.invitation.to_text() if saved.invitation and not (is_inviter or saved.introduced) else None,
         fingerprint=saved.fingerprint,
         is_agreed=saved.has_reached(Stage.AGREED if agreement.record_schema else Stage.INTRODUCED),
         is_sealed=saved.sealed,
         is_pending=ledger.pending is not None,
+        is_held_back=is_barred,
+        sealed=sealed,
+        unsealed=unsealed,
         files=[record.file_sha256 for record in ([saved.sent] if saved.sent else saved.submissions)],
         run=ledger.run,
         result=result,
     )
+
+
+def _uploads(saved: Saved) -> tuple[list[Upload], Upload | None]:
+    def upload(record: Sent | SubmissionRecord, number: int) -> Upload:
+        return Upload(record.file_name or "A data frame", record.file_sha256 or "", number)
+
+    if saved.sent:
+        return ([upload(saved.sent, 1)], None) if saved.sealed else ([], upload(saved.sent, 1))
+    pending = saved.ledger.pending
+    sealed = [upload(record, record.number) for record in saved.submissions if record.rows]  # a withdrawal has none
+    return sealed, upload(pending.record, pending.record.number) if pending and pending.file else None
 
 
 def peek(home: Home) -> Project:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Self, cast
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, TypeAdapter
 from starlette.datastructures import ImmutableMultiDict
 
 from data_owner.records.inspection.drafting.suggesting import exact_headers
@@ -13,7 +13,9 @@ from data_owner.records.reading import Reading, ReadOptions, read_options
 Form = ImmutableMultiDict[str, str]
 
 LACKING = " "  # in place of a field's header. No header is blank
-_SETTINGS = ("encoding", "sheet", "date_order", "day_numbers")
+_OPENING = ("encoding", "sheet", "hidden_rows", "quotes")  # which decide what the rows and cells are
+SETTINGS = (*_OPENING, "date_order", "day_numbers")
+_CHANGES = TypeAdapter(list[tuple[str, str]])
 
 
 class Choices(BaseModel):
@@ -30,6 +32,8 @@ class Choices(BaseModel):
     recode: dict[str, dict[str, str]] = {}
     encoding: str | None = None
     sheet: str | None = None
+    hidden_rows: str | None = None
+    quotes: str | None = None
     date_order: str | None = None
     day_numbers: str | None = None
 
@@ -46,6 +50,11 @@ class Choices(BaseModel):
     def options(self) -> ReadOptions:
         return read_options(**self.reading)
 
+    @property
+    def opening(self) -> Self:
+        """Only how the file is opened, and nothing about its columns."""
+        return self.model_validate(self.model_dump(include={"file", *_OPENING}))
+
     def within(self, fields: Collection[str]) -> Self:
         """Without what is said of fields that a schema does not have."""
         return self.model_copy(
@@ -58,8 +67,8 @@ class Choices(BaseModel):
 
     def after_form(self, form: Form, fields: list[str]) -> Self:
         """With what the form has. What was said of a field's values does not go for another column."""
-        settings = {name: form.get(name) or None for name in _SETTINGS}
-        if "id_column" not in form:  # the file could not be opened, so no column was offered
+        settings = {name: form.get(name) or None for name in SETTINGS}
+        if "id_column" not in form:  # no column was offered, as when the file could not be opened
             return self.model_copy(update=settings)
         chosen = {field: list(filter(None, form.getlist(f"column:{field}"))) for field in fields}
         columns = {field: headers for field, headers in chosen.items() if headers and LACKING not in headers}
@@ -84,13 +93,20 @@ class Choices(BaseModel):
             }
         )
 
+    def after_remedies(self, form: Form, headers: list[str]) -> Self:
+        """With the changes of the remedy's button that was pressed, if one was."""
+        changed = self
+        for option, value in _CHANGES.validate_json(form.get("remedy", "[]")):
+            changed = changed.after_remedy(option, value, headers)
+        return changed
+
     def after_remedy(self, option: str, value: str, headers: list[str]) -> Self:
         """With one option as advice gives it, such as `column` with `surname=Name`."""
         changed = self.model_dump()
         field, _, rest = value.partition(":" if option == "recode" else "=")
         if option in ("id_column", "person_column"):
             changed[option] = [*exact_headers([value], headers), value][0]
-        elif option in _SETTINGS:
+        elif option in SETTINGS:
             changed[option] = value
         elif option == "accept":
             changed["accept"].append(field)

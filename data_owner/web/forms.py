@@ -22,17 +22,17 @@ def number(form: Form, name: str) -> int | None:
         raise InputError("Give the days and the number of files as whole numbers.", code="bad-number") from None
 
 
-def refuse_if_stale(form: Form, sha256: str) -> None:
-    """A confirmation counts only for the file that its screen showed, and another tab may have chosen another."""
-    if form.get("file") != sha256:
-        raise InputError("Another file has been chosen since that screen was shown. Nothing was sent.", code="stale")
+def refuse_if_stale(form: Form, *sha256s: str) -> None:
+    """An answer counts only for the file that its screen showed, and another tab may have chosen another."""
+    if form.get("file") not in sha256s:
+        raise InputError("Another file has been chosen since that screen was shown, so nothing was done.", code="stale")
 
 
-def new_passphrase(form: Form) -> str | None:
-    """A passphrase that was typed twice, or None if both boxes are empty."""
+def new_passphrase(form: Form) -> str:
+    """A passphrase that was typed twice."""
     if form.get("passphrase", "") != form.get("again", ""):
         raise InputError("The two passphrases differ. Type them again.", code="passphrases-differ")
-    return form.get("passphrase") or None
+    return form.get("passphrase", "")
 
 
 def proxy(form: Form) -> dict[str, Any]:

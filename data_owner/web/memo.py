@@ -6,7 +6,7 @@ from typing import Literal
 import polars as pl
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from data_owner.api.viewing import Overview
+from data_owner.api.viewing import Overview, Upload
 from data_owner.home.folder import Home
 from data_owner.records.reading import ReadOptions
 from data_owner.records.source import Source
@@ -32,6 +32,7 @@ class Memo(BaseModel):
     is_new: bool = False  # the file has been checked, and not yet linked
     is_linking: bool = False
     withdrawing: list[list[str]] = []  # each list whose withdrawal was begun, and not seen to end
+    held_back: list[Upload] = []  # the files not to be sent, each with the least number that it could be sealed under
     report_by: list[str] = []
     report: str = ""
     verdict: Verdict | None = None
@@ -42,6 +43,16 @@ class Memo(BaseModel):
         if overview.agreement.terms.standing:
             return self.is_new and self.sha256 not in overview.files[self.submissions :]
         return self.is_new and not overview.is_sealed
+
+    def fates(self, overview: Overview) -> list[tuple[str, Literal["sealed", "unknown", "dropped"]]]:
+        """What has become of each file that was held back, by its name."""
+
+        def fate(file: Upload) -> Literal["sealed", "unknown", "dropped"]:
+            if any(file.sha256 == other.sha256 and file.number <= other.number for other in overview.sealed):
+                return "sealed"
+            return "unknown" if overview.unsealed and overview.unsealed.sha256 == file.sha256 else "dropped"
+
+        return [(file.name, fate(file)) for file in self.held_back]
 
 
 def stamp_of(file: Path) -> tuple[int, int] | None:

@@ -17,6 +17,7 @@ from data_owner.web.jobs import Job
 from data_owner.web.memo import Memo, read_memo, write_memo
 from protocol.errors import InputError, PivotlinkError
 
+LOCKED = ("no-passphrase", "wrong-passphrase")
 _ASK_EVERY_SECONDS = 2.5
 
 
@@ -54,11 +55,24 @@ class OpenProject:
     def is_busy(self) -> bool:
         return self.job is not None and self.job.is_running
 
+    @property
+    def is_locked(self) -> bool:
+        try:
+            self.home.load()
+        except PivotlinkError as error:
+            return error.code in LOCKED
+        return False
+
     def unlock(self, passphrase: str | None) -> None:
         """Keep the passphrase, in memory, if it opens the home."""
         home = Home(self.folder, passphrase)
         home.load()
         self.home, self.passphrase = home, passphrase
+
+    def protect(self, passphrase: str) -> None:
+        """Encrypt the home under a new passphrase."""
+        data_owner.set_passphrase(passphrase, **self.access)
+        self.unlock(passphrase)
 
     def overview(self) -> Overview:
         """As the home is now. A command may have changed it, or put another project there."""
@@ -87,7 +101,9 @@ class OpenProject:
         """Note a file that has been checked, in place of any other."""
         self.refuse_if_busy()
         self.job = None  # whatever went wrong before was about another file
-        self.remember(**about, submissions=len(self.overview().files), is_linking=False, report_by=[])
+        overview = self.overview()
+        held_back = self.memo().held_back if overview.is_held_back else []  # whose fate is still to be told
+        self.remember(**about, submissions=len(overview.files), is_linking=False, held_back=held_back, report_by=[])
 
     def start(self, title: str, work: Callable[[Job], None]) -> None:
         """Begin the project's one job."""
@@ -110,6 +126,14 @@ class OpenProject:
             asking.stop()
             asking.wait(30)
 
+    def ask_afresh(self, patience: float) -> None:
+        """As `ask`, but now, and the wait is for this very answer."""
+        self.let_go()
+        self._asked_at = -_ASK_EVERY_SECONDS
+        self.ask(0)
+        if self._asking:
+            self._asking.wait(patience)
+
     def ask(self, patience: float) -> None:
         """Have `status` brought up to date in the background, and wait a little for the first answer."""
         with self._lock:
@@ -121,9 +145,11 @@ class OpenProject:
 
     def _ask(self, job: Job) -> None:
         try:
-            if self.is_busy or self.overview().is_agreed:
+            if (overview := self.overview()).unanswered:  # `status` would join, and only the owner may decide that
+                return
+            if self.is_busy or (overview.is_agreed and not overview.is_held_back):
                 self.status = viewing.peek(self.home)
-            else:  # which also takes the steps of the key agreement
+            else:  # which also takes the steps of the key agreement, and has a file that is held back dropped
                 self.status = data_owner.status(**self.access)
             self.trouble = None
         except PivotlinkError as error:

@@ -25,7 +25,7 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.filters.update(n="{:,}".format, percent="{:.1%}".format, field_title=words.field_title)
 _TEMPLATES.filters.update(problem=words.problem_of)
-_TEMPLATES.globals.update(problems_of=words.problems_of)
+_TEMPLATES.globals.update(problems_of=words.problems_of, settings=words.SETTINGS)
 
 _Thing = TypeVar("_Thing")
 

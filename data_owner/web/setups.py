@@ -52,8 +52,8 @@ class Setup:
     def check(self, choices: Choices, profile: Profile) -> None:
         """Check the file again, under these choices."""
         if choices.sheet != self.choices.sheet:  # it has other columns
-            choices = Choices(file=choices.file, sheet=choices.sheet, encoding=choices.encoding)
-        if choices.encoding != self.choices.encoding or not choices.columns or self.stamp != stamp_of(self.file):
+            choices = choices.opening
+        if choices.opening != self.choices.opening or not choices.columns or self.stamp != stamp_of(self.file):
             self.glance = None
         self.choices, self.profile, self.report, self.duplicates = choices, profile, None, None
         self.job = Job("Checking your file", self._check)

@@ -5,11 +5,9 @@ from typing import NamedTuple
 from data_owner.api.viewing import Overview
 from data_owner.errors import MismatchError, ProjectEndedError, UnreachableError
 from data_owner.web.memo import Memo
-from data_owner.web.project import OpenProject
+from data_owner.web.project import LOCKED, OpenProject
 from protocol.errors import PivotlinkError
 from protocol.messages import State
-
-LOCKED = ("no-passphrase", "wrong-passphrase")
 
 
 class Situation(NamedTuple):
@@ -30,6 +28,8 @@ def of_closed_home(error: PivotlinkError) -> Situation:
 
 def of_project(project: OpenProject, overview: Overview, memo: Memo) -> Situation:
     job, status = project.job, project.status
+    if overview.unanswered:
+        return Situation("invite", "care", "Joining is not finished", "Accept or decline")
     if job and job.is_running:
         if isinstance(project.trouble, UnreachableError):
             return Situation("link", "care", job.title, "Waiting for the linkage unit, which cannot be reached")
@@ -43,6 +43,8 @@ def of_project(project: OpenProject, overview: Overview, memo: Memo) -> Situatio
         return Situation("link", "bad", "Stopped by a problem", "See what is wrong")
     if memo.withdrawing:
         return Situation("unfinished", "care", "Withdrawal interrupted", "Finish the withdrawal")
+    if overview.is_held_back and overview.unsealed and not has_file_to_send:
+        return Situation("held-back", "care", "File held back", "Waiting for the linkage unit to drop it")
     if (overview.is_pending and not has_file_to_send) or (overview.is_sealed and not overview.result):
         return Situation("link", "care", "Records sent", "Get the result")
     if overview.result and not has_file_to_send:

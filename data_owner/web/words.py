@@ -15,6 +15,8 @@ PAGE_ADVICE = {
     "no-id-chosen": "If your file has none, add a column that numbers its rows. [id_column].",
     "no-header": "Add a header row to the file.",
     "undecodable": "Save it as UTF-8, or name its encoding. [encoding].",
+    "stray-quote": "If the file quotes no cells, its quotation marks are ordinary characters. Otherwise close the "
+    "quotation in that row. [quotes=text].",
     "repeated-id": "Choose a column that has a different value in each row. If rows with one ID are one person, make "
     "it the person column too. [id_column]. [person_column].",
     "not-a-person-column": "Choose a column with one value for each person, such as a patient number, or none. "
@@ -77,6 +79,8 @@ _SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z<[])")
 _UNSTATED = ("", "HEADER", "TO")
 
 SETTINGS = {
+    "hidden_rows": {"skip": "Leave the hidden rows out", "read": "Read the hidden rows too"},
+    "quotes": {"text": "Read quotation marks as ordinary characters", "csv": "Read quotation marks as enclosing cells"},
     "date_order": {"dmy": "day, month, year", "mdy": "month, day, year", "ymd": "year, month, day"},
     "day_numbers": {"excel": "1900, as in Excel", "sas": "1960, as in SAS", "unix": "1970, as in R"},
 }
@@ -85,6 +89,8 @@ _CONTROLS = {
     "person_column": "Choose the person column",
     "encoding": "Name the encoding",
     "sheet": "Name the sheet",
+    "hidden_rows": "Choose what to do with hidden rows",
+    "quotes": "Choose what quotation marks mean",
     "date_order": "Choose the order of dates",
     "day_numbers": "Choose how days are counted",
 }
@@ -96,6 +102,11 @@ class Remedy(NamedTuple):
     label: str
     changes: str = ""
     control: str = ""
+
+    @property
+    def option(self) -> str:
+        """The reading option that it is about."""
+        return self.control.partition(":")[0] or str(json.loads(self.changes)[0][0])
 
 
 class Problem(NamedTuple):
@@ -180,6 +191,8 @@ def _label(changes: list[tuple[str, str]]) -> str:
             return f"Keep {title} as it is"
         case "recode":
             return "Read " + " and ".join(one.partition(":")[2].replace("=", " as ") for _, one in changes)
+        case "hidden_rows" | "quotes":
+            return SETTINGS[option][value]
         case "date_order":
             return f"Dates are {SETTINGS[option][value]}"
         case "day_numbers":

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import data_owner
 from data_owner.api import viewing
+from data_owner.api.viewing import Upload
+from data_owner.project import holding_back
 from data_owner.records.source import Source
 from data_owner.reporting import Caution, Note, Reporter
 from data_owner.web.jobs import Job
@@ -43,6 +45,24 @@ def stop(project: OpenProject) -> None:
         project.job.error = None
     if project.memo().is_linking:
         project.remember(is_linking=False)
+
+
+def hold_back(project: OpenProject, sha256: str) -> None:
+    """Never send the file with this hash, nor any other that is half sent. A withdrawal stays as it is."""
+    memo, overview = project.memo(), project.overview()
+    files = {file.sha256: file for file in memo.held_back if overview.is_held_back or file.sha256 == sha256}
+    forgotten: dict[str, object] = {}
+    if memo.choices and memo.sha256 == sha256:
+        number = memo.submissions + 1 if overview.agreement.terms.standing else 1
+        files[sha256] = Upload(memo.choices.file.name, sha256, number)
+        if memo.has_file_to_send(overview):
+            forgotten = {"choices": None, "is_new": False}
+    if overview.unsealed:
+        files[overview.unsealed.sha256] = overview.unsealed
+    project.remember(**forgotten, held_back=list(files.values()), is_linking=False)  # so that no restart links it anew
+    holding_back.hold_back(project.home)
+    if memo.is_linking or not project.is_busy:
+        stop(project)
 
 
 def start_report(project: OpenProject) -> None:
@@ -102,7 +122,7 @@ def _link(project: OpenProject, top_up: TopUp | None, job: Job) -> None:
     except PivotlinkError:
         project.remember(is_linking=False)
         raise
-    project.remember(is_linking=False, is_new=memo.is_new and not choices)
+    project.remember(is_linking=False, **({"is_new": False} if choices else {}))
     _report(project, job)
 
 

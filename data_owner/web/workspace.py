@@ -11,9 +11,13 @@ from pydantic import BaseModel, ValidationError
 
 from data_owner.home.folder import Home
 from data_owner.output.private_files import replacing
+from data_owner.reporting import Caution
 from data_owner.web import work
+from data_owner.web.offers import Offer
 from data_owner.web.project import OpenProject, key_of
+from data_owner.web.protection import Protection
 from data_owner.web.setups import Setup
+from data_owner.web.words import problem_of
 from protocol.errors import InputError, PivotlinkError
 
 _MOST_HELD = 8  # a checked file takes some memory for each of its rows
@@ -59,7 +63,10 @@ class Workspace:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.last_folder = folder, Path.cwd()
-        self.setups, self.invitations, self.written = Held[Setup](), Held[str](), Held[Path]()
+        self.setups, self.written = Held[Setup](), Held[Path]()
+        self.offers: dict[str, Offer] = {}
+        self.protection = Protection()
+        self.starting = Lock()  # so that a form which is sent twice starts one project
         self.notices: list[Notice] = []
         self._others = folder / "other-homes.json"
         self._open: dict[str, OpenProject] = {}
@@ -93,6 +100,33 @@ class Workspace:
             file.write(_OtherHomes(homes=list(homes)).model_dump_json(indent=2).encode())
         return self.open(folder)
 
+    def adopt(self, folder: Path, passphrase: str | None) -> OpenProject | None:
+        """The project that a start or a join has left here, even one that failed. Without one, the folder goes."""
+        if not (home := Home(folder)).in_use:
+            home.remove()
+            return None
+        project = self.open(folder)
+        project.unlock(passphrase)
+        return project
+
+    def offer(self, invitation: str) -> Offer:
+        """The offer of this invitation, which may be open already."""
+        offer = Offer(invitation)
+        return self.offers.setdefault(offer.key, offer)
+
+    def project_of(self, offer: Offer) -> OpenProject | None:
+        """The project in which this invitation was accepted, whether or not that was finished."""
+        for project in self.projects():
+            with suppress(PivotlinkError):  # it is locked or damaged
+                if offer.leads_to(project.overview()):
+                    return project
+        return None
+
+    def pass_on(self, note: str) -> None:
+        """Have the next screen show a note, if it is a warning."""
+        if isinstance(note, Caution):
+            self.notices.append(Notice(problem_of(note).text))
+
     def forget(self, project: OpenProject) -> None:
         """Let go of a deleted project, and of its passphrase."""
         self._open.pop(project.key, None)
@@ -104,11 +138,14 @@ class Workspace:
                 "Name the project with up to 80 letters, digits, spaces and hyphens. The name is also its folder's.",
                 code="bad-project-name",
             )
-        return self.folder / name
+        if Home(home := self.folder / name).in_use:
+            raise InputError(f"You have a project called “{name}” already.", code="home-in-use")
+        return home
 
     def close(self, seconds: float) -> None:
         """Stop every job. The next start takes up those that were linking."""
         jobs = [project.job for project in self._open.values() if project.job]
+        jobs += [offer.job for offer in self.offers.values() if offer.job]
         for job in jobs:
             job.stop()
         for job in jobs:

@@ -56,9 +56,7 @@ def _take(screen: Screen, purpose: Purpose, key: str, file: Path) -> str:
     if purpose == "export":
         return f"/projects/{screen.project(key).key}/export?{urlencode({'file': file})}"
     if purpose == "schema":
-        records = needed(screen.workspace.setups.get(key)).choices
-        choices = Choices(file=records.file, sheet=records.sheet, encoding=records.encoding)
-        setup = Setup(choices, agreed=load_schema(file))
+        setup = Setup(needed(screen.workspace.setups.get(key)).choices.opening, agreed=load_schema(file))
     elif purpose == "start":
         setup = Setup(Choices(file=file))
     elif (project := screen.project(key)).overview().agreement.record_schema:

@@ -10,11 +10,11 @@ import data_owner
 from data_owner.api import preparing, viewing
 from data_owner.errors import UnreachableError
 from data_owner.web import forms, work
-from data_owner.web.choices import Choices, Form
+from data_owner.web.choices import SETTINGS, Choices, Form
 from data_owner.web.folders import typed_path
 from data_owner.web.project import OpenProject
 from data_owner.web.screens import Here, Posted, Screen, needed
-from data_owner.web.words import problem_of
+from data_owner.web.words import problem_of, problems_of
 from data_owner.web.workspace import Notice
 from protocol.errors import InputError, PivotlinkError
 
@@ -34,9 +34,7 @@ def ask_top_up(screen: Here, key: str) -> Response:
 def top_up(screen: Here, form: Posted, key: str) -> Response:
     project = screen.project(key)
     forms.refuse_if_stale(form, project.memo().sha256)
-    if form.get("action") == "discard":
-        project.take_file(choices=None, is_new=False)
-    elif not project.is_busy:
+    if not project.is_busy:
         work.start_link(
             project, work.TopUp(form.get("mode") == "replace", forms.lines(form, "readmit"), "most" in form)
         )
@@ -84,7 +82,10 @@ def ask_export(screen: Here, key: str, file: str = "") -> Response:
 @router.post("/projects/{key}/export")
 def export(screen: Here, form: Posted, key: str) -> Response:
     project = screen.project(key)
-    choices, keep, notes = needed(_to_export(project, form.get("file", ""))), form.getlist("keep"), list[str]()
+    choices = needed(_to_export(project, form.get("file", ""))).after_form(form, []).after_remedies(form, [])
+    if "remedy" in form or form.get("action") == "read":
+        return _export_form(screen, project, choices, form)
+    keep, notes = form.getlist("keep"), list[str]()
     try:
         project.refuse_if_busy()
         if project.memo().withdrawing:
@@ -156,19 +157,28 @@ def _to_export(project: OpenProject, file: str) -> Choices | None:
 def _export_form(
     screen: Screen, project: OpenProject, choices: Choices, form: Form, error: PivotlinkError | None = None
 ) -> Response:
+    glance = None
+    try:
+        glance = preparing.glance(choices.file, choices.options)
+    except InputError as fault:
+        error = error or fault
+    problems = [  # this screen can change how the file is read, and nothing about its columns
+        problem._replace(remedies=[remedy for remedy in problem.remedies if remedy.option in SETTINGS])
+        for problem in (problems_of(error) if error else [])
+    ]
     refused = str(error.facts["headers"]).split("\n") if error and error.code == "column-identifies" else []
     linked, stem = project.home.load().linked_columns, choices.file.stem
     names = (choices.file.with_name(f"{stem}-export{f'-{number}' * (number > 1)}.csv") for number in count(1))
     return screen.show(
         "export.html",
         status=400 if error else 200,
-        error=error,
+        problems=problems,
         project=project,
         form=form,
-        file=choices.file,
+        choices=choices,
         out=next(name for name in names if not os.path.lexists(name)),
         is_stale=bool(project.status and project.status.run > project.overview().run),
-        glance=preparing.glance(choices.file, choices.options),
+        glance=glance,
         identifying={*linked.ids, *linked.people, *linked.fields},
         refused=list(dict.fromkeys([*form.getlist("disclose"), *refused])),
     )

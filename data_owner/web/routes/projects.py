@@ -10,7 +10,7 @@ from data_owner.delivery.receipt import receipt_text
 from data_owner.errors import UnreachableError
 from data_owner.reports.on_links import verdict_on
 from data_owner.web import forms, situation, work
-from data_owner.web.project import OpenProject
+from data_owner.web.project import LOCKED, OpenProject
 from data_owner.web.screens import Here, Posted, download, needed, report
 from data_owner.web.setups import Setup
 from data_owner.web.words import problems_of
@@ -42,9 +42,10 @@ def listing(screen: Here) -> Response:
 def show(screen: Here, key: str) -> Response:
     project, error = screen.project(key), None
     try:
-        project.overview()
+        if invitation := project.overview().unanswered:
+            return screen.go(f"/join/{screen.workspace.offer(invitation).key}")
     except PivotlinkError as closed:
-        is_locked = closed.code in situation.LOCKED
+        is_locked = closed.code in LOCKED
         return screen.show("closed.html", project=project, is_locked=is_locked, error=None if is_locked else closed)
     project.ask(_FIRST_ANSWER_SECONDS)
     # The job is looked at first, so that one which ends now is not shown as ended without its result.
@@ -112,6 +113,22 @@ def stop(screen: Here, key: str) -> Response:
     return screen.go(f"/projects/{key}")
 
 
+@router.post("/projects/{key}/hold-back")
+def hold_back(screen: Here, form: Posted, key: str) -> Response:
+    project = screen.project(key)
+    memo, unsealed = project.memo(), project.overview().unsealed
+    forms.refuse_if_stale(form, memo.sha256, *(file.sha256 for file in (*memo.held_back, unsealed) if file))
+    work.hold_back(project, form["file"])
+    project.ask_afresh(_FIRST_ANSWER_SECONDS)
+    return screen.go(f"/projects/{key}")
+
+
+@router.post("/projects/{key}/held-back-seen")
+def close_held_back(screen: Here, key: str) -> Response:
+    screen.project(key).remember(held_back=[])
+    return screen.go(f"/projects/{key}")
+
+
 @router.post("/projects/{key}/report")
 def make_report(screen: Here, form: Posted, key: str) -> Response:
     project = screen.project(key)
@@ -132,8 +149,7 @@ def change_settings(screen: Here, form: Posted, key: str) -> Response:
             data_owner.status(**project.access, **forms.proxy(form))
             notice = "The linkage unit was reached that way, which this project now uses."
         else:
-            data_owner.set_passphrase(passphrase := forms.new_passphrase(form) or "", **project.access)
-            project.unlock(passphrase)
+            project.protect(forms.new_passphrase(form))
             notice = "The project is encrypted under the new passphrase. Earlier backups are not, so replace them."
         screen.workspace.notices.append(Notice(notice))
     except PivotlinkError as error:

@@ -4,7 +4,6 @@ from contextlib import suppress
 from datetime import datetime
 
 from fastapi import APIRouter, Response
-from pydantic import TypeAdapter
 
 from data_owner.api.viewing import as_csv
 from data_owner.records.inspection.examination import FieldFindings
@@ -12,12 +11,10 @@ from data_owner.web import work
 from data_owner.web.choices import LACKING
 from data_owner.web.screens import Here, Posted, Screen, download, needed, report
 from data_owner.web.setups import Setup
-from data_owner.web.words import SETTINGS, problem_of, problems_of
+from data_owner.web.words import problem_of, problems_of
 from protocol.schema import Kind, Profile
 
 router = APIRouter()
-
-_CHANGES = TypeAdapter(list[tuple[str, str]])
 
 
 @router.get("/file/{key}")
@@ -36,7 +33,6 @@ def show(screen: Here, key: str) -> Response:
         remarks=[one for one in remarks if one.tone == "plain"],
         examples={field.name: _examples(field) for field in found.fields} if found else {},
         lacking=LACKING,
-        settings=SETTINGS,
     )
 
 
@@ -46,9 +42,7 @@ def change(screen: Here, form: Posted, key: str) -> Response:
     if setup.job.is_running:
         return screen.go(f"/file/{key}")
     headers = setup.glance.headers if setup.glance else []
-    choices = setup.choices.after_form(form, list(setup.fields))
-    for option, value in _CHANGES.validate_json(form.get("remedy", "[]")):
-        choices = choices.after_remedy(option, value, headers)
+    choices = setup.choices.after_form(form, list(setup.fields)).after_remedies(form, headers)
     for name in setup.proposed.keys() & form.getlist("add"):
         choices = choices.after_remedy("column", f"{name}={setup.proposed[name].header}", headers)
     profile = Profile.MATCH_KEYS if form.get("profile") == Profile.MATCH_KEYS else Profile.DEFAULT

@@ -1,25 +1,15 @@
-"""Starting a project, and joining one."""
+"""Starting a project."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from fastapi import APIRouter, Response
 
 import data_owner
-from data_owner.delivery.disclosure import who_learns_what
-from data_owner.home.folder import Home
-from data_owner.keys.invitation import Agreement, parse_invitation
-from data_owner.reporting import Caution
 from data_owner.web import forms
 from data_owner.web.choices import Form
-from data_owner.web.project import OpenProject
 from data_owner.web.screens import Here, Posted, Screen, needed
-from data_owner.web.words import problem_of
 from data_owner.web.workspace import Notice
-from data_owner.wording.terms import term_rows
 from protocol.errors import InputError, PivotlinkError
 from protocol.terms import DEFAULT_KEEP_DAYS, DEFAULT_SUBMISSIONS, Delivery, Method
 
@@ -31,73 +21,55 @@ def terms(screen: Here, key: str) -> Response:
     return _terms(screen, key, Form())
 
 
+@router.post("/passphrase-wanted", status_code=204)
+def want_passphrase(screen: Here) -> None:
+    """The page's script says that the owner has begun to type one, to start or to join. It does not say what."""
+    screen.workspace.protection.is_wanted = True
+
+
 @router.post("/file/{key}/terms")
 def invite(screen: Here, form: Posted, key: str) -> Response:
-    setup = needed(screen.workspace.setups.get(key))
+    with screen.workspace.starting:
+        try:
+            return screen.go(_invite(screen, form, key))
+        except PivotlinkError as error:
+            return _terms(screen, key, form, error)
+
+
+def _invite(screen: Screen, form: Form, key: str) -> str:
+    """Returns where to go next. It raises only if there is no project."""
+    workspace = screen.workspace
+    passphrase = workspace.protection.take(key, form)  # first, so that it is known whatever else is wrong
+    setup = needed(workspace.setups.get(key))
     if not (setup.is_ready and setup.report):
-        return screen.go(f"/file/{key}")
+        return f"/file/{key}"
+    chosen, home, failure = _chosen_terms(form), workspace.home_for(form.get("project", "")), None
     try:
-        chosen, passphrase = _chosen_terms(form), forms.new_passphrase(form)
-        with _new_home(screen, form) as home:
-            data_owner.invite(
-                form.get("server", ""),
-                home=home,
-                api_key=form.get("api_key", "").strip().removeprefix("PIVOTLINK_API_KEY=")
-                or os.environ.get("PIVOTLINK_API_KEY", ""),
-                schema=setup.report.found.schema,
-                passphrase=passphrase,
-                on_note=lambda note: _pass_on(screen, note),
-                **chosen,
-                **forms.network(form),
-            )
+        data_owner.invite(
+            form.get("server", ""),
+            home=home,
+            api_key=form.get("api_key", "").strip().removeprefix("PIVOTLINK_API_KEY=")
+            or os.environ.get("PIVOTLINK_API_KEY", ""),
+            schema=setup.report.found.schema,
+            passphrase=passphrase,
+            on_note=workspace.pass_on,
+            **chosen,
+            **forms.network(form),
+        )
     except PivotlinkError as error:
-        return _terms(screen, key, form, error)
-    project = _opened(screen, home, passphrase)
+        failure = error
+    finally:
+        project = workspace.adopt(home, passphrase)
+    if not project:
+        assert failure
+        raise failure
+    if failure:  # the project's own screen carries on, and says what still fails
+        told = "The project was started, though the linkage unit then failed. If you no longer want it, delete it."
+        workspace.notices.append(Notice(told, tone="care"))
     setup.hand_to(project, is_new=True)
-    screen.workspace.setups.drop(key)
-    return screen.go(f"/projects/{project.key}")
-
-
-@router.get("/join")
-def ask_for_invitation(screen: Here) -> Response:
-    return screen.show("invitation.html")
-
-
-@router.post("/join")
-def open_invitation(screen: Here, form: Posted) -> Response:
-    try:
-        text = parse_invitation(form.get("invitation", "")).to_text()
-    except PivotlinkError as error:
-        return screen.show("invitation.html", status=400, error=error)
-    return screen.go(f"/join/{screen.workspace.invitations.add(text)}")
-
-
-@router.get("/join/{key}")
-def offer(screen: Here, key: str) -> Response:
-    return _offer(screen, key, Form())
-
-
-@router.post("/join/{key}")
-def join(screen: Here, form: Posted, key: str) -> Response:
-    text = needed(screen.workspace.invitations.get(key))
-    if form.get("action") == "decline":
-        screen.workspace.invitations.drop(key)
-        screen.workspace.notices.append(Notice("You have not joined. Nothing was sent, so tell the inviter yourself."))
-        return screen.go("/")
-    try:
-        passphrase = forms.new_passphrase(form)
-        with _new_home(screen, form) as home:
-            data_owner.join(
-                text,
-                home=home,
-                passphrase=passphrase,
-                on_note=lambda note: _pass_on(screen, note),
-                **forms.network(form),
-            )
-    except PivotlinkError as error:
-        return _offer(screen, key, form, error)
-    screen.workspace.invitations.drop(key)
-    return screen.go(f"/projects/{_opened(screen, home, passphrase).key}")
+    workspace.setups.drop(key)
+    workspace.protection.forget(key)
+    return f"/projects/{project.key}"
 
 
 def _terms(screen: Screen, key: str, form: Form, error: PivotlinkError | None = None) -> Response:
@@ -110,28 +82,11 @@ def _terms(screen: Screen, key: str, form: Form, error: PivotlinkError | None = 
         error=error,
         form=form,
         key=key,
+        protection=screen.workspace.protection,
         found=setup.report.found,
         folder=screen.workspace.folder,
         has_api_key=bool(os.environ.get("PIVOTLINK_API_KEY")),
         defaults={"keep_days": DEFAULT_KEEP_DAYS, "max_submissions": DEFAULT_SUBMISSIONS},
-    )
-
-
-def _offer(screen: Screen, key: str, form: Form, error: PivotlinkError | None = None) -> Response:
-    invitation = parse_invitation(needed(screen.workspace.invitations.get(key)))
-    agreement = Agreement.model_validate_json(invitation.agreement)
-    return screen.show(
-        "offer.html",
-        status=400 if error else 200,
-        error=error,
-        form=form,
-        key=key,
-        server=invitation.server,
-        name=invitation.party or agreement.terms.names[1],
-        agreement=agreement,
-        term_rows=term_rows(agreement.terms, agreement.record_schema),
-        disclosure=list(who_learns_what(agreement.terms)),
-        folder=screen.workspace.folder,
     )
 
 
@@ -154,25 +109,3 @@ def _chosen_terms(form: Form) -> dict[str, Any]:
         "method": Method.LSH if "lsh" in form else None,
         **({"standing": True, **standing} if kind == "standing" else {}),
     }
-
-
-@contextmanager
-def _new_home(screen: Screen, form: Form) -> Iterator[Path]:
-    """A start that fails before anything is saved leaves no folder behind."""
-    home = Home(screen.workspace.home_for(form.get("project", "")))
-    try:
-        yield home.folder
-    finally:
-        if not home.in_use:
-            home.remove()
-
-
-def _opened(screen: Screen, home: Path, passphrase: str | None) -> OpenProject:
-    project = screen.workspace.open(home)
-    project.unlock(passphrase)
-    return project
-
-
-def _pass_on(screen: Screen, note: str) -> None:
-    if isinstance(note, Caution):
-        screen.workspace.notices.append(Notice(problem_of(note).text))

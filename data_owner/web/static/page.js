@@ -1,4 +1,4 @@
-// Three conveniences. Every screen also works without them.
+// Four conveniences. Every screen also works without them.
 "use strict";
 
 const main = document.querySelector("main");
@@ -16,7 +16,7 @@ async function refresh() {
     const reply = await fetch(main.dataset.live, { headers: { "X-Refresh": "1" } });
     notice.hidden = reply.status !== 403;
     const fresh = new DOMParser().parseFromString(await reply.text(), "text/html").querySelector("main");
-    if (fresh && !fresh.dataset.live) return location.replace(main.dataset.live);
+    if (fresh && fresh.dataset.live !== main.dataset.live) return location.replace(main.dataset.live);
     if (fresh) redraw(fresh);
   } catch {
     notice.hidden = false;
@@ -71,3 +71,9 @@ document.addEventListener("submit", (event) => {
 });
 
 addEventListener("pageshow", (event) => event.persisted && location.reload());
+
+// 4. Pivotlink is told that a passphrase is being typed, but not which, so that no reload loses the wish for one.
+document.addEventListener("input", ({ target }) => {
+  const part = target.type === "password" && target.closest("[data-tell]");
+  if (part && navigator.sendBeacon(part.dataset.tell)) delete part.dataset.tell;
+});

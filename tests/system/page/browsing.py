@@ -17,8 +17,8 @@ expect.set_options(timeout=PATIENCE_MS)
 class Ui:
     """One owner's computer: `folder` is the user's home, where the command is started and the files lie."""
 
-    def __init__(self, folder, flags=("--no-browser",)):
-        self.flags = flags
+    def __init__(self, folder, flags=("--no-browser",), env=None):
+        self.flags, self.env = flags, env or {}
         self.folder, self.log = folder, folder.with_name(f"{folder.name}.log")
         self.temporary = folder.with_name(f"{folder.name}-temp")
         self.process = None
@@ -29,7 +29,7 @@ class Ui:
         env = clean_environment() | {"HOME": self.folder, "USERPROFILE": self.folder, "TMPDIR": self.temporary}
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                [DATA_OWNER, "ui", *self.flags], cwd=self.folder, env=env, stdout=subprocess.PIPE, stderr=log
+                [DATA_OWNER, "ui", *self.flags], cwd=self.folder, env=env | self.env, stdout=subprocess.PIPE, stderr=log
             )
         with self.process.stdout:
             self.address = self.process.stdout.readline().decode().strip()
@@ -55,9 +55,9 @@ class Ui:
 class Tab:
     """Controls are found by their roles and labels, as a screen reader finds them."""
 
-    def __init__(self, browser, ui):
+    def __init__(self, browser, ui, **settings):
         self.ui, self.faults = ui, []
-        self.context = browser.new_context(viewport={"width": 1280, "height": 900})
+        self.context = browser.new_context(viewport={"width": 1280, "height": 900}, **settings)
         self.context.set_default_timeout(PATIENCE_MS)
         self.context.on("request", self._watch)
         self.context.on("dialog", lambda dialog: (self.faults.append("a script ran"), dialog.dismiss()))
@@ -109,9 +109,19 @@ class Tab:
         for label in ticks:
             self.tick(label)
         if passphrase := more.get("passphrase"):
-            self.unfold("Protect this project")
-            self.fill({"Passphrase": passphrase, "The same again": passphrase})
+            self.type_passphrase(passphrase)
         self.press("Start the project")
+
+    def type_passphrase(self, passphrase, again=None):
+        if not self.page.get_by_label("The same again").is_visible():
+            self.unfold("Protect this project")
+        self.fill({"Passphrase": passphrase, "The same again": again or passphrase})
+
+    def paste_invitation(self, text):
+        self.open()
+        self.press("Join a project")
+        self.fill({"Or paste it here": text})
+        self.press("Read the terms")
 
     def open_invitation(self, file):
         self.press("Join a project")

@@ -34,10 +34,10 @@ def owner(browser, tmp_path, exports):
     """Starts the page on the computer of the registry or the hospital, with that owner's export in its folder."""
     with ExitStack() as stack:
 
-        def start(name):
+        def start(name, **settings):
             ui = stack.enter_context(Ui(tmp_path / name))
             shutil.copy(exports / f"{name}.csv", ui.folder)
-            tab = Tab(browser, ui)
+            tab = Tab(browser, ui, **settings)
             stack.callback(tab.close)
             return tab
 

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 import httpx
 import pytest
 
+from tests.linkage_unit.api.telemetry import PROBE, exported, exporting_to
 from tests.servers import wait_for
 from tests.system.page.browsing import Ui
 
@@ -31,6 +32,14 @@ def test_every_address_needs_the_token(ui, http):
     for path in ("/", "/join", "/choose/start", "/static/page.css", f"/{ui.token[:-1]}/", "/?token=", "/?ticket=é"):
         assert {http.request(method, ui.origin + path).status_code for method in ("GET", "POST")} == {403}
     assert ui.token not in ui.log.read_text()
+
+
+def test_an_exporter_on_the_computer_gets_nothing(tmp_path, http):
+    file = tmp_path / "exported.txt"
+    with Ui(tmp_path / "owner", env=exporting_to(file)) as ui:
+        assert http.get(ui.address).is_success
+        assert http.get(f"{ui.origin}/{ui.token}/choose/start", params={"at": str(ui.folder)}).is_success
+    assert exported(file) == {PROBE}
 
 
 def test_another_host_or_origin_is_refused_even_with_the_token(ui, http):
