@@ -44,4 +44,4 @@ def _open_file(path: Path, options: ReadOptions, keys: Collection[str]) -> Table
         case Format() as known:
             return open_statistical(path, known, options.encoding)
         case _:
-            return open_delimited(path, options.encoding, keys)
+            return open_delimited(path, options, keys)

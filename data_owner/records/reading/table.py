@@ -110,6 +110,11 @@ class Header(NamedTuple):
         """How many expected headers it has, and then how many cells."""
         return self.matches, self.filled
 
+    @property
+    def named(self) -> int:
+        """How many cells it has, up to the last one that is not blank."""
+        return max((position for position, name in enumerate(self.cells, 1) if name), default=0)
+
 
 def find_header(rows: Iterable[tuple[int, Sequence[str]]], expected: Collection[str]) -> Header:
     """The first of the rows with most of the expected header keys or, where none has any, with most cells.
@@ -178,8 +183,7 @@ def _sticks_out(cells: pl.Series, header: Header) -> pl.Series:
 
 def _spare(cells: pl.Series, header: Header) -> pl.Series:
     """Trailing separators add nothing, and nor does a column that has a place in the header but no name."""
-    named = max(position for position, name in enumerate(header.cells, 1) if name)
-    lengths = cells.list.len().cast(pl.Int64)
+    named, lengths = header.named, cells.list.len().cast(pl.Int64)
     is_overlong = lengths > len(header.cells)
     if is_overlong.any():
         is_overlong &= cells.list.slice(named).list.join("").str.strip_chars_start(PADDING) != ""

@@ -1,30 +1,30 @@
 """Opening an owner's files, as bytes or as text."""
 
+import codecs
 import gzip
 import io
-import math
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TextIO, cast
 
-from charset_normalizer import from_bytes
+import chardet
 
 from protocol.errors import InputError
 
 ENCODING_NAMES = {
     "ascii": "UTF-8",
-    "utf_8": "UTF-8",
-    "utf_16": "UTF-16",
-    "utf_16_le": "UTF-16",
-    "utf_16_be": "UTF-16",
+    "utf-8": "UTF-8",
+    "utf-8-sig": "UTF-8",
+    "utf-16": "UTF-16",
+    "utf-16-le": "UTF-16",
+    "utf-16-be": "UTF-16",
     "cp1252": "Windows-1252",
 }
 BOM = "\ufeff"
 
-_SAMPLE_BYTES = 2**16  # hundreds of rows, and few enough bytes for the library to judge at once
-_MESS_ALLOWED = 0.5  # the library's default suits prose, and turns down a table of accented names
+_SAMPLE_BYTES = 2**16
 
 
 @contextmanager
@@ -68,22 +68,24 @@ def open_unpacked(path: Path) -> Iterator[BinaryIO]:
 
 
 def detect_encoding(path: Path) -> str:
-    """Plain ASCII says nothing about an encoding, so the sample is the first stretch that holds anything else."""
+    """One of `ENCODING_NAMES`. The sample starts where the file stops being plain ASCII, if it ever does."""
     with open_unpacked(path) as file:
         sample = block = file.read(_SAMPLE_BYTES)
         while block and block.isascii():
             block = file.read(_SAMPLE_BYTES)
-        while not block[-2:].isascii() and len(block) < 2 * _SAMPLE_BYTES and (rest_of_character := file.read(2)):
-            block += rest_of_character
-    # Any bytes pass for UTF-16, but a real table in it has zero bytes in its digits and separators.
-    candidates = [codec for codec, name in ENCODING_NAMES.items() if name != "UTF-16" or b"\0" in sample]
-    # The library is asked for every candidate that fits. Its own first choice is the one that looks most like prose,
-    # but bytes are next to never valid UTF-8 by chance. A cell that says charset=... is no declaration.
-    matches = from_bytes(block or sample, cp_isolation=candidates, threshold=math.inf, preemptive_behaviour=False)
-    match = max(matches, key=lambda match: match.encoding == "utf_8", default=None)
-    if match is None or (match.encoding == "cp1252" and match.chaos >= _MESS_ALLOWED):
-        raise _undecodable(path, "UTF-8, UTF-16 or Windows-1252")
-    return match.encoding
+        sample = block + file.read(_SAMPLE_BYTES) or sample
+    return chardet.detect(sample, include_encodings=ENCODING_NAMES, compat_names=False)["encoding"] or "ascii"
+
+
+def codec_name(encoding: str) -> str:
+    """Python's own name for the text encoding that a user calls so."""
+    try:
+        "".encode(encoding)  # which also refuses the codecs that are not for text, such as base64
+    except (LookupError, ValueError):
+        raise InputError(
+            f"There is no text encoding called {encoding}. Try utf-8, utf-16 or windows-1252.", code="unknown-encoding"
+        ) from None
+    return codecs.lookup(encoding).name
 
 
 @contextmanager
@@ -93,8 +95,10 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
         with open_unpacked(path) as file, io.TextIOWrapper(file, encoding) as text:
             yield text
     except UnicodeError:
-        raise _undecodable(path, ENCODING_NAMES.get(encoding, encoding)) from None
+        raise undecodable(path, encoding) from None
 
 
-def _undecodable(path: Path, encoding: str) -> InputError:
-    return InputError(f"{path} is not {encoding} text throughout.", code="undecodable", path=path, encoding=encoding)
+def undecodable(path: Path, encoding: str) -> InputError:
+    """The refusal of a text file that is in some other encoding."""
+    name = ENCODING_NAMES.get(encoding, encoding)
+    return InputError(f"{path} is not {name} text throughout.", code="undecodable", path=path, encoding=name)

@@ -8,7 +8,7 @@ from data_owner.records.mapping import MappedTable
 from data_owner.records.people.encoded import as_people
 from data_owner.records.preparation import Preparation, encode_file, read_clks
 from data_owner.records.reading import ReadOptions
-from data_owner.records.reading.delimited import BLOCK_CHARACTERS
+from data_owner.records.reading.splitting import BLOCK_CHARACTERS
 from data_owner.records.schemes import v1
 from protocol.errors import InputError
 from protocol.schema import Kind, Schema, parse_schema

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from data_owner.advice import COMMAND_LINE
 from data_owner.records.mapping import MappedTable
 from data_owner.records.reading import ReadOptions, load_schema, open_table
-from data_owner.records.reading.delimited import split_rows
+from data_owner.records.reading.splitting import split_rows
 from data_owner.records.reading.table import JOINER, PADDING, Block, Header, pick_columns, tidy
 from protocol.errors import InputError
 from tests.data_owner.records.tables import HEADER, PEOPLE, SCHEMA, as_csv, as_xlsx, encode, records, save
