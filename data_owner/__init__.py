@@ -8,7 +8,7 @@ from data_owner.api.linking import Result, link
 from data_owner.api.managing import Project, delete, set_passphrase, status
 from data_owner.api.starting import invite, join
 from data_owner.api.withdrawing import Withdrawal, withdraw
-from data_owner.errors import MismatchError, ProjectEndedError, UnreachableError
+from data_owner.errors import MismatchError, ProjectEndedError, StoppedError, UnreachableError
 from protocol.errors import InputError, PivotlinkError, RefusedError
 
 __all__ = [
@@ -23,6 +23,7 @@ __all__ = [
     "ProjectEndedError",
     "RefusedError",
     "Result",
+    "StoppedError",
     "UnreachableError",
     "Withdrawal",
     "check",

@@ -98,14 +98,14 @@ ADVICE: dict[str, str] = {
     "schema-or-home": "Give either [schema], or the [home] of a project.",
     "no-schema-to-check": "<link> checks the filters before it sends them.",
     # Results
-    "out-not-a-file": "Give another [out].",
-    "out-folder-missing": "Make it, or give another [out].",
-    "out-not-writable": "Give another [out].",
-    "out-would-overwrite": "Give another [out].",
+    "out-not-a-file": "Name another file.",
+    "out-folder-missing": "Make it, or name another file.",
+    "out-not-writable": "Name a file in another folder.",
+    "out-would-overwrite": "Name another file.",
+    "out-exists": "Move it, or choose another name. To replace it, pass [overwrite].",
     "file-in-use": "Close it, and run the same command again.",
     "result-in-use": "Close it and run <link> again, or give another [out]. The file of records may be left out.",
     "list-in-use": "Close it, and <link> writes it with the result, now or when it is run again.",
-    "report-would-overwrite": "Give [report] another name, such as report.html.",
     "no-report-asked": "Name the report's file with [report].",
     "report-needs-file": "Give <link> the file that you linked, or leave out [report_by].",
     "links-of-equal-records": "In a new project, give [person_column] if a person has several rows (<dedupe> can make "
@@ -120,6 +120,12 @@ ADVICE: dict[str, str] = {
     "nothing-kept": "Name at least one with [keep=HEADER].",
     "not-kept": "Add [keep={header}], or leave it out of [disclose].",
     "column-identifies": "Leave it out or, if the recipient may have it, pass [disclose={headers}].",
+    "ids-misplaced": "Export the file again from its source. If a column is not what its header says, pass "
+    "[without=FIELD].",
+    "rows-of-others": "Put their IDs right. If the rows are right and the linked ones were wrong, <link> them first. "
+    "To export the other rows, pass [yes].",
+    "rows-unchecked": "Make sure that no ID has been shifted or reused, or add the names and dates of birth to the "
+    "file without keeping them.",
     "nothing-to-export": "If they are in another column, name it with [id_column=HEADER].",
     "later-run": "For the latest keys, run <link> without a file, and export again.",
     # Homes
@@ -129,7 +135,6 @@ ADVICE: dict[str, str] = {
     "home-in-use": "Carry on there with <link>, end that project with <delete>, or give another [home].",
     "no-passphrase": "Set PIVOTLINK_PASSPHRASE or run the command in a terminal. In Python, pass `passphrase`.",
     "home-unprotected": "To encrypt it, run <set_passphrase>. Back it up too: top-ups and withdrawals need it.",
-    "invitation-would-overwrite": "Move it, or give another folder as [invitations].",
     "sealed-elsewhere": "Use that copy as [home].",
     # Starting
     "schema-or-bits": "Give either [schema], or [external_bits] for filters that were made elsewhere.",

@@ -1,6 +1,6 @@
 """The failures that only an owner meets. The root of the tree is in `protocol.errors`."""
 
-from protocol.errors import PivotlinkError
+from protocol.errors import InputError, PivotlinkError
 
 
 class UnreachableError(PivotlinkError):
@@ -13,3 +13,7 @@ class MismatchError(PivotlinkError):
 
 class ProjectEndedError(PivotlinkError):
     """The project failed, expired or was deleted. Only a new project can give a result."""
+
+
+class StoppedError(InputError):
+    """A check found that going on would harm people. Nothing was sent or written."""

@@ -9,7 +9,7 @@ from data_owner.advice import PYTHON
 from data_owner.delivery.receipt import receipt_text
 from data_owner.home.folder import Home
 from data_owner.home.state import Saved
-from data_owner.output.private_files import replacing
+from data_owner.output.destinations import RECEIPT, Destination
 from data_owner.reporting import Caution
 from protocol.errors import PivotlinkError
 
@@ -31,8 +31,7 @@ def leave_receipt(home: Home, saved: Saved, ending: str, on_note: Callable[[str]
     path = next(name for name in names if not os.path.lexists(name))
     text = receipt_text(saved, ending=ending)
     try:
-        with replacing(path) as file:
-            file.write(text.encode())
+        Destination.claim(path, RECEIPT).write(text.encode())
     except PivotlinkError:
         on_note(Caution(f"The receipt cannot be written to {path}, so keep this copy:\n\n{text}", code="no-receipt"))
         return None

@@ -3,11 +3,10 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from data_owner.advice import PYTHON
-from data_owner.output.private_files import exposure
+from data_owner.output.destinations import DUPLICATES, Destination, files_among
 from data_owner.reporting import ignore
 
 if TYPE_CHECKING:
@@ -39,6 +38,7 @@ def dedupe(
     *,
     schema: "SchemaSource",
     out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
     on_note: Callable[[str], None] = ignore,
     **reading: "Unpack[Reading]",
 ) -> Duplicates:
@@ -51,14 +51,12 @@ def dedupe(
 
     from data_owner.duplicates.rows import read_rows
     from data_owner.duplicates.search import find_duplicates
-    from data_owner.output import result_files
+    from data_owner.output.tables import write_table_or_spare
     from data_owner.records.reading import as_input, load_schema, read_options
 
     records, options, tell = as_input(file), read_options(**reading), PYTHON.notes(on_note)
-    destination = None if out is None else Path(os.path.realpath(out))
-    if destination:
-        inputs = [Path(path) for path in (records, schema) if isinstance(path, str | os.PathLike)]
-        result_files.check_destination(destination, inputs)
+    inputs = files_among(records, schema)
+    destination = None if out is None else Destination.claim(out, DUPLICATES, overwrite=overwrite, sparing=inputs)
     agreed = load_schema(schema)
     read = read_rows(records, agreed, options)
     before = read.ids["person"].n_unique()
@@ -69,10 +67,8 @@ def dedupe(
     sizes = groups.unique("person")["group"].unique_counts()
     for note in *read.notes, *found.notes:
         tell(note)
-    if destination and (disarmed := result_files.write_matches_or_spare(rows, destination)):
-        tell(f"IDs that were given an apostrophe, lest a spreadsheet run them as a formula: {disarmed:,}.")
-    for warning in exposure(destination) if destination else ():
-        tell(warning)
+    for note in write_table_or_spare(rows, destination) if destination else ():
+        tell(note)
     return Duplicates(
         rows=rows,
         people=len(sizes),

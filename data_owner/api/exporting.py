@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Unpack
 from data_owner.advice import PYTHON
 from data_owner.home.folder import Home
 from data_owner.home.state import ExportRecord
-from data_owner.output.private_files import FileInUseError, exposure, replacing
+from data_owner.output.destinations import EXPORT, Destination, files_among
+from data_owner.output.private_files import FileInUseError, exposure
 from data_owner.project.session import Session, StudySession, open_session
 from data_owner.reporting import Caution, Reporter, ignore
 from protocol.errors import InputError, PivotlinkError
@@ -48,42 +49,45 @@ def export(
     home: str | os.PathLike[str],
     out: str | os.PathLike[str] | None = None,
     disclose: str | Sequence[str] = (),
+    overwrite: bool = False,
+    yes: bool = False,
     passphrase: str | None = None,
     on_note: Callable[[str], None] = ignore,
     **reading: "Unpack[Reading]",
 ) -> Export:
     """Give the columns `keep` of each linked row under the recipient's pseudonyms and, given `out`, write them there.
 
-    A column that holds IDs, or that linkage reads, is refused unless it is in `disclose` too.
+    A column that gives back an ID or a linkage field is refused unless it is in `disclose` too. So is a file with rows
+    that are not the people who were linked under their IDs. If those are few, `yes` leaves them out.
     """
     # These load the table library, which `status` and `delete` can do without.
     from data_owner.delivery.columns import Selection
+    from data_owner.delivery.linked import Linked
     from data_owner.delivery.rows import exported_rows
     from data_owner.keys.pseudonyms import Recipient
-    from data_owner.output.export_files import as_csv
-    from data_owner.output.result_files import check_destination
+    from data_owner.output.tables import as_csv
+    from data_owner.records.people.traces import Tracer
     from data_owner.records.reading import as_input, read_options
+    from data_owner.study.holdings import read_holdings
     from data_owner.study.person_keys import current_keys
 
     records, options, tell = as_input(file), read_options(**reading), PYTHON.notes(on_note)
     kept, disclosed = ([names] if isinstance(names, str) else list(names) for names in (keep, disclose))
-    own, destination = Home(Path(home), passphrase), None if out is None else Path(os.path.realpath(out))
-    if destination:
-        precious = [*own.files, *([records] if isinstance(records, Path) else [])]
-        if destination.name.lower().lstrip(".").startswith("pivotlink"):  # a receipt, or a table that is yet to come
-            precious.append(own.folder / destination.name)
-        check_destination(destination, precious)
+    own, inputs = Home(Path(home), passphrase), files_among(records)
 
     # One try is enough for the linkage unit, which an export can do without.
     with open_session(own, Reporter(), retry_for=0) as opened, opened.locked():
         session, export_key = _ready(opened)
-        saved, named = session.saved, Recipient(recipient, export_key)
-        assert session.schema  # only the owners of external filters have none, and they have no export key
-        selection = Selection(records, options, session.schema, saved.linked_columns, kept, disclosed)
-        found = exported_rows(selection, current_keys(session), named)
+        destination = None if out is None else Destination.claim(out, EXPORT, overwrite=overwrite, sparing=inputs)
+        saved, schema, named = session.saved, session.schema, Recipient(recipient, export_key)
+        assert schema  # only the owners of external filters have none, and they have no export key
+        holdings, master = read_holdings(own, saved.ledger.slot), bytes.fromhex(saved.master or "")
+        selection = Selection(records, options, schema, saved.linked_columns, holdings.first, kept, disclosed)
+        linked = Linked(current_keys(session), holdings.roster, schema, Tracer(schema, export_key), master)
+        found = exported_rows(selection, linked, named, yes=yes)
         for note in *selection.notes, *found.notes, *_on_later_runs(session):
             tell(note)
-        content, disarmed = as_csv(found.table)
+        csv = as_csv(found.table)
         record = ExportRecord(
             written_at=datetime.now(UTC),
             recipient=" ".join(recipient.split()),
@@ -94,24 +98,22 @@ def export(
             rows=found.table.height,
             people=found.people,
             unique=found.unique,
-            file_name=destination.name if destination else None,
-            file_sha256=hashlib.sha256(content).hexdigest() if destination else None,
+            file_name=destination.path.name if destination else None,
+            file_sha256=hashlib.sha256(csv.content).hexdigest() if destination else None,
         )
         if not destination:
             session.update(exports=(*saved.exports, record))
         else:
             try:
-                with replacing(destination) as written:  # the file gets its name only once the home has the record
-                    written.write(content)
+                with destination.writing() as written:  # the file gets its name only once the home has the record
+                    written.write(csv.content)
                     written.flush()
                     session.update(exports=(*saved.exports, record))
             except FileInUseError:
                 session.update(exports=saved.exports)  # or the receipt would list a file that was never written
                 raise
-            for warning in exposure(destination):
-                tell(warning)
-            if disarmed:
-                tell(f"Cells that were given an apostrophe, lest a spreadsheet run them as a formula: {disarmed:,}.")
+            for note in *exposure(destination.path), *csv.notes:
+                tell(note)
     return Export(
         rows=found.table,
         left_out=found.left_out,

@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 from data_owner.advice import COMMAND_LINE, PYTHON, Face, check_command
 from data_owner.home.folder import Home
 from data_owner.keys.invitation import Agreement
-from data_owner.output.private_files import exposure, replacing
+from data_owner.output.destinations import CHECK_REPORT, Destination, files_among
 from data_owner.reporting import Note, ignore
 from protocol.errors import InputError
 from protocol.terms import Terms
@@ -76,7 +76,8 @@ def check(
     schema: "SchemaSource | None" = None,
     home: str | os.PathLike[str] | None = None,
     report: str | os.PathLike[str] | None = None,
-    shareable: bool = False,
+    shareable: bool = True,
+    overwrite: bool = False,
     strict: bool = False,
     passphrase: str | None = None,
     **reading: "Unpack[Reading]",
@@ -84,21 +85,29 @@ def check(
     """All that `link` would do with the file, short of sending it, under `schema` or the one agreed in `home`.
 
     It raises whatever `link` would and, if `strict`, on any warning too. `report` is the path of a page with plots,
-    which shows values from the file unless it is `shareable`.
+    which can be passed on. It shows values from the file only if `shareable` is false.
     """
+    page = claim_report(report, file, schema, overwrite=overwrite)
     findings, refusal = look(
-        file, schema, home, report, reading, strict=strict, shareable=shareable, face=PYTHON, passphrase=passphrase
+        file, schema, home, page, reading, strict=strict, shareable=shareable, face=PYTHON, passphrase=passphrase
     )
     if refusal:
         raise refusal
     return findings
 
 
+def claim_report(report: str | os.PathLike[str] | None, *inputs: object, overwrite: bool) -> Destination | None:
+    """Where the report of a check goes, if there is to be one."""
+    if report is None:
+        return None
+    return Destination.claim(report, CHECK_REPORT, overwrite=overwrite, sparing=files_among(*inputs))
+
+
 def look(
     file: "Records",
     schema: "SchemaSource | None",
     home: str | os.PathLike[str] | None,
-    report: str | os.PathLike[str] | None,
+    report: Destination | None,
     reading: "Reading",
     *,
     strict: bool,
@@ -115,11 +124,6 @@ def look(
         raise InputError("A check needs one schema to go by.", code="schema-or-home")
     source, options = as_input(file), read_options(**reading)
     own = None if home is None else Home(Path(home), passphrase)
-    if report is not None:
-        kept = [one for one in (source, schema) if isinstance(one, str | os.PathLike) and "\n" not in str(one)]
-        check_report_path(Path(report), [*map(Path, kept), *(own.files if own else ())])
-    elif shareable:
-        raise InputError("Only a report has a shareable form.", code="no-report-asked")
     terms = None
     if own:
         found, terms = examine_for(own, source, options)
@@ -136,10 +140,9 @@ def look(
         cause = f"A strict check allows no warning, and {source} has {len(codes)}."
         refusal = InputError(cause, code="has-warnings", warnings=codes, parts=found.warnings)
     checked = FileReport.of(found, terms)
-    if report is not None:
-        with replacing(Path(report)) as page:
-            page.write(checked.as_html(is_shareable=shareable).encode())
-        checked = replace(checked, found=replace(found, notes=[*found.notes, *exposure(Path(report))]))
+    if report:
+        warnings = report.write(checked.as_html(is_shareable=shareable).encode())
+        checked = replace(checked, found=replace(found, notes=[*found.notes, *warnings]))
     trials = checked.rehearsal.trials if checked.rehearsal else []
     findings = Findings(
         rows=found.rows,
@@ -179,14 +182,3 @@ def examine_for(
     found = examine(source, schema, options, terms.max_variants, on_progress=on_progress)
     refuse_too_many(source, found.people, terms)
     return found, terms
-
-
-def check_report_path(report: Path, kept: Iterable[Path]) -> None:
-    """Find out before any work that a report could not be written, or would replace something needed."""
-    is_kept = any(
-        report.samefile(one) if report.exists() and one.exists() else report.resolve() == one.resolve() for one in kept
-    )
-    if is_kept or (report.exists() and not report.is_file()):
-        raise InputError(f"The report must not replace {report}.", code="report-would-overwrite", path=report)
-    if not os.access(folder := report.absolute().parent, os.W_OK):
-        raise InputError(f"The report cannot be written in {folder}. Choose another folder.", code="cannot-write")

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from data_owner.home.folder import Home
 from data_owner.keys.invitation import Agreement
-from data_owner.output.private_files import FileInUseError, exposure, replacing
+from data_owner.output.destinations import Destination
+from data_owner.output.private_files import FileInUseError
 from data_owner.project import results
 from data_owner.project.session import Session, StudySession
 from data_owner.records.inspection import examine
@@ -35,15 +35,16 @@ def check_columns(home: Home, source: Source | None, by: Sequence[str]) -> None:
     columns_named(MappedTable(source.path, schema, source.options).table, by)
 
 
-def write_report(session: Session | StudySession, source: Source | None, by: Sequence[str], path: Path) -> None:
+def write_report(
+    session: Session | StudySession, source: Source | None, by: Sequence[str], destination: Destination
+) -> None:
     """Write the report of a home that has its result."""
     page = report_of(session, source, by).page
     try:
-        with replacing(path) as file:
-            file.write(page.encode())
+        warnings = destination.write(page.encode())
     except FileInUseError as error:
-        raise FileInUseError(f"{error} The result is not affected.", code="file-in-use", path=path) from None
-    for warning in exposure(path):
+        raise FileInUseError(f"{error} The result is not affected.", code="file-in-use", **error.facts) from None
+    for warning in warnings:
         session.reporter.note(warning)
 
 

@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from data_owner.advice import PYTHON
-from data_owner.api.inspecting import check_report_path
 from data_owner.api.withdrawing import Ids, as_id_list
 from data_owner.client.proxies import checked_choice
 from data_owner.client.transport import RETRY_SECONDS
 from data_owner.home.folder import Home
-from data_owner.output.private_files import FileInUseError, exposure
+from data_owner.output.destinations import LINKS_REPORT, Destination, files_among
 from data_owner.project.field_agreement import agreement_by_name
 from data_owner.project.session import Session, StudySession, open_session
 from data_owner.reporting import Reporter, ignore
@@ -24,6 +23,7 @@ from protocol.terms import Terms
 if TYPE_CHECKING:
     import polars as pl
 
+    from data_owner.output.tables import ResultFiles
     from data_owner.records.reading import Records
     from data_owner.records.source import Source
     from data_owner.study.steps import Request
@@ -90,6 +90,7 @@ def link(
     readmit: Ids | None = None,
     report: str | os.PathLike[str] | None = None,
     report_by: str | Sequence[str] = (),
+    overwrite: bool = False,
     retry_for: float = RETRY_SECONDS,
     passphrase: str | None = None,
     proxy: str | None = None,
@@ -107,16 +108,16 @@ def link(
     withdrawn people who may come back.
 
     `report` is the path of a page on the links, which has link rates by the columns `report_by` too.
+    A file that is no earlier output of this call is replaced only with `overwrite`.
     """
     # These load the table library, which `status` and `delete` can do without.
     from data_owner.api import judging
-    from data_owner.output import result_files
+    from data_owner.output.tables import ResultFiles
     from data_owner.records.reading import as_input, read_options
     from data_owner.records.source import Source
     from data_owner.study.steps import Request
 
-    own, destination = Home(Path(home), passphrase), None if out is None else Path(os.path.realpath(out))
-    source = None
+    own, source = Home(Path(home), passphrase), None
     if file is not None:
         options = read_options(
             id_column=id_column,
@@ -134,19 +135,22 @@ def link(
         )
         source = Source(as_input(file), options)
     readmitted = None if readmit is None else as_id_list(readmit)
-    precious = [*own.files, *(source.files if source else []), *([readmitted] if isinstance(readmitted, Path) else [])]
-    if destination:
-        result_files.check_destination(destination, precious)
-        precious += [destination, result_files.set_aside_path(destination), result_files.changes_path(destination)]
     by = [report_by] if isinstance(report_by, str) else list(report_by)
-    if report is not None:
-        check_report_path(Path(report), precious)
-        judging.check_columns(own, source, by)
-    elif by:
+    if by and report is None:
         raise InputError("Columns to report by need a report.", code="no-report-asked")
 
     reporter = Reporter(PYTHON.notes(on_note), on_progress)
     with open_session(own, reporter, retry_for, checked_choice(proxy, no_proxy)) as session, session.locked():
+        inputs = files_among(file, readmitted)
+        destination = page = None
+        if out is not None:
+            destination = ResultFiles.claim(
+                out, is_standing=session.terms.standing, overwrite=overwrite, sparing=inputs
+            )
+        if report is not None:
+            sparing = [*inputs, *(destination.paths if destination else [])]
+            page = Destination.claim(report, LINKS_REPORT, overwrite=overwrite, sparing=sparing)
+            judging.check_columns(own, source, by)
         if replace or readmitted is not None:
             if not session.terms.standing:
                 raise InputError("Only a standing project has earlier files and withdrawals.", code="not-standing")
@@ -156,19 +160,19 @@ def link(
             result = _link_study(session, Request(source, replace, readmitted) if source else None, destination)
         else:
             result = _link_pairs(session, source, destination)
-        if report is not None:
-            judging.write_report(session, source, by, Path(report))
+        if page:
+            judging.write_report(session, source, by, page)
         return result
 
 
-def _link_pairs(session: Session, source: "Source | None", out: Path | None) -> Result:
+def _link_pairs(session: Session, source: "Source | None", out: "ResultFiles | None") -> Result:
     from data_owner.project import results, steps
 
     sent = steps.send_records(session, source, out)
     outcome = steps.receive_matches(session)
     matches, set_aside = results.read_matches(session), results.read_set_aside(session, sent)
     if out:
-        _write(matches.lines, set_aside, out, session.reporter)
+        out.write(matches.lines, set_aside, None, session.reporter.note)
     return Result(
         pairs=matches.pairs,
         records_sent=sent.records,
@@ -186,7 +190,7 @@ def _link_pairs(session: Session, source: "Source | None", out: Path | None) -> 
     )
 
 
-def _link_study(session: StudySession, request: "Request | None", out: Path | None) -> Result:
+def _link_study(session: StudySession, request: "Request | None", out: "ResultFiles | None") -> Result:
     from data_owner.study import person_keys, steps
 
     holdings, has_sealed = steps.send(session, request, out)
@@ -195,7 +199,7 @@ def _link_study(session: StudySession, request: "Request | None", out: Path | No
     if not (is_standing := session.terms.standing):  # first, since the linkage unit will soon forget them
         person_keys.adopt(session, keys)
     if out:
-        _write(keys.lines, holdings.set_aside, out, session.reporter, keys.changes if is_standing else None)
+        out.write(keys.lines, holdings.set_aside, keys.changes, session.reporter.note)
     if is_standing:  # last, so that a rerun tells of the same changes
         person_keys.adopt(session, keys)
     ledger = session.saved.ledger
@@ -220,31 +224,3 @@ def _link_study(session: StudySession, request: "Request | None", out: Path | No
         keys_changed=keys.changed,
         changes=keys.changes,
     )
-
-
-def _write(
-    lines: "pl.DataFrame",
-    set_aside: "pl.DataFrame | None",
-    out: Path,
-    reporter: Reporter,
-    changes: "pl.DataFrame | None" = None,
-) -> None:
-    from data_owner.output import result_files
-
-    if set_aside is not None:
-        result_files.write_set_aside(set_aside, result_files.set_aside_path(out), reporter.note)
-    try:
-        if changes is not None:
-            result_files.write_changes(changes, result_files.changes_path(out))
-        disarmed = result_files.write_matches(lines, out)
-    except FileInUseError as error:
-        raise FileInUseError(
-            f"{error} The run is finished, and nothing is lost.", code="result-in-use", **error.facts
-        ) from None
-    for warning in exposure(out):
-        reporter.note(warning)
-    if disarmed:
-        reporter.note(
-            f"IDs that a spreadsheet would run as a formula: {disarmed:,}. "
-            "Each has an apostrophe put before it in the result."
-        )

@@ -22,6 +22,7 @@ from data_owner.home.folder import Home
 from data_owner.home.passphrase import refuse_if_weak
 from data_owner.keys.invitation import Agreement, parse_invitation
 from data_owner.output import invitation_files
+from data_owner.output.destinations import files_among
 from data_owner.output.private_files import exposure
 from data_owner.project import founding, handshake, study_handshake
 from data_owner.project.session import Session, StudySession, open_session, session_over
@@ -55,6 +56,7 @@ def invite(
     name: str | None = None,
     partners: str | Sequence[str] | None = None,
     invitations: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
     standing: bool = False,
     result: Delivery | str | None = None,
     purpose: str | None = None,
@@ -102,7 +104,7 @@ def invite(
     address = _routed(address, own, checked_choice(proxy, no_proxy))
     own.create()
     if folder := Path(invitations) if named and invitations is not None else None:
-        invitation_files.prepare(folder, named)
+        files = invitation_files.claim(folder, named, overwrite=overwrite, sparing=files_among(schema, ca_file))
     with own.locked(), closing(Transport(address, reporter)) as transport:
         if not own.in_use:
             _protect(own, passphrase)
@@ -129,7 +131,7 @@ def invite(
             Note("Your partners cannot send records until you hand out the study's key.", code="hand-out-key")
         )
     if folder:
-        invitation_files.write(folder, texts, reporter.note)
+        invitation_files.write(files, texts, reporter.note)
     return texts if named else texts[session.terms.names[1]]
 
 

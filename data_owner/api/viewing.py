@@ -1,6 +1,5 @@
 """What a home holds, for a face that keeps showing it. Nothing here changes it, takes its lock, or is public."""
 
-import io
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from data_owner.api.managing import Project, describe
 from data_owner.home.folder import Home
 from data_owner.home.state import Saved, Sent, Stage, SubmissionRecord
 from data_owner.keys.invitation import Agreement
-from data_owner.output.result_files import put_matches
+from data_owner.output import tables
 from data_owner.project import results
 from data_owner.project.holding_back import is_held_back
 from data_owner.project.session import StudySession, open_session
@@ -173,9 +172,4 @@ def preview_withdrawal(home: Home, ids: list[str]) -> WithdrawalPreview:
 
 def as_csv(table: pl.DataFrame) -> bytes:
     """One of `last_tables`, as `link` writes it."""
-    content = io.BytesIO()
-    if "id" in table.columns:
-        put_matches(table, content)
-    else:
-        table.write_csv(content)
-    return content.getvalue()
+    return tables.as_csv(table).content

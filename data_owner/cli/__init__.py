@@ -8,7 +8,8 @@ import typer
 from typer.core import TyperGroup
 
 from data_owner.advice import COMMAND_LINE
-from data_owner.cli.terminal import shown
+from data_owner.cli.terminal import say, shown
+from data_owner.errors import StoppedError
 from plumbing.streams import write_any_text
 from protocol.errors import PivotlinkError
 
@@ -29,6 +30,7 @@ _COMMANDS = {
     "delete": "project",
 }
 _SETTINGS: dict[str, Any] = {"add_completion": False, "pretty_exceptions_enable": False}
+_STOPPED = 3  # the exit status of a command that a check has stopped
 # polars warns with these words as it is imported, and then dies of an illegal instruction.
 _OLD_CPU = "Missing required CPU features"
 
@@ -63,6 +65,9 @@ def main() -> None:
     try:
         with COMMAND_LINE.advising():
             app(prog_name="data-owner")
+    except StoppedError as error:
+        say(f"Error: {error}")
+        raise SystemExit(_STOPPED) from None
     except (PivotlinkError, OSError) as error:
         raise SystemExit(shown(f"Error: {error}")) from None
     except RuntimeWarning as warning:

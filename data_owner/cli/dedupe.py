@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 import data_owner
+from data_owner.cli.output import Overwrite
 from data_owner.cli.reading import File, reads_a_file
 from data_owner.cli.terminal import say
 from data_owner.records.reading import Reading
@@ -18,9 +19,10 @@ def dedupe(
     file: File,
     schema: Annotated[Path, typer.Option(metavar="FILE", help="The schema.toml that names the fields to compare.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write id,person, as CSV.")],
+    overwrite: Overwrite = False,
 ) -> None:
     """Find the rows of one file that are the same person. Sends nothing."""
-    found = data_owner.dedupe(file, schema=schema, out=out, on_note=say, **reading)
+    found = data_owner.dedupe(file, schema=schema, out=out, overwrite=overwrite, on_note=say, **reading)
     say("\n".join([*_summary(found), f"Each ID's person is in {out}."]))
 
 

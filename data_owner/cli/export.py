@@ -7,6 +7,7 @@ import typer
 from typer.core import TyperCommand
 
 import data_owner
+from data_owner.cli.output import Overwrite
 from data_owner.cli.project import HomeOption
 from data_owner.cli.reading import File, reads_a_file
 from data_owner.cli.terminal import passphrase_of, say
@@ -38,8 +39,12 @@ def export(
     home: HomeOption,
     disclose: Annotated[
         list[str] | None,
-        typer.Option(metavar="HEADER...", help="Give this kept column though it is an ID, or linkage reads it."),
+        typer.Option(metavar="HEADER...", help="Give this kept column though it gives back an ID or a linkage field."),
     ] = None,
+    overwrite: Overwrite = False,
+    yes: Annotated[
+        bool, typer.Option("--yes", help="If a few rows are not the people who were linked, leave them out and go on.")
+    ] = False,
 ) -> None:
     """Write chosen columns under one recipient's pseudonyms, which every owner of the study derives alike."""
     done = data_owner.export(
@@ -49,6 +54,8 @@ def export(
         out=out,
         home=home,
         disclose=disclose or (),
+        overwrite=overwrite,
+        yes=yes,
         passphrase=passphrase_of(home),
         on_note=say,
         **reading,

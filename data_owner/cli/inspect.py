@@ -7,6 +7,7 @@ import typer
 
 from data_owner.advice import COMMAND_LINE
 from data_owner.api import inspecting
+from data_owner.cli.output import Overwrite
 from data_owner.cli.reading import File, reads_a_file
 from data_owner.cli.terminal import passphrase_of, say
 from data_owner.records.reading import Reading
@@ -29,8 +30,12 @@ def check(
     strict: Annotated[bool, typer.Option("--strict", help="Also fail on any warning that links will suffer.")] = False,
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a page with plots.")] = None,
     shareable: Annotated[
-        bool, typer.Option("--shareable", help="Leave the file's values and small counts out of the report.")
-    ] = False,
+        bool,
+        typer.Option(
+            "--shareable/--with-values", help="Whether the report leaves out the file's values and small counts."
+        ),
+    ] = True,
+    overwrite: Overwrite = False,
 ) -> None:
     """Show what would be encoded, set aside or at risk. Sends nothing."""
     passphrase = passphrase_of(home)
@@ -38,7 +43,7 @@ def check(
         file,
         schema,
         home,
-        report,
+        inspecting.claim_report(report, file, schema, overwrite=overwrite),
         reading,
         strict=strict,
         shareable=shareable,

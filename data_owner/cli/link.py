@@ -9,11 +9,12 @@ import typer
 import data_owner
 from data_owner.cli import wording
 from data_owner.cli.network import NoProxy, Proxy
+from data_owner.cli.output import Overwrite
 from data_owner.cli.project import HomeOption
 from data_owner.cli.reading import reads_a_file
 from data_owner.cli.terminal import passphrase_of, progress, say
 from data_owner.client.transport import RETRY_SECONDS
-from data_owner.output.result_files import changes_path
+from data_owner.output.tables import changes_path
 from data_owner.records.reading import Reading
 from data_owner.reporting import Caution
 
@@ -42,6 +43,7 @@ def link(
     report_by: Annotated[
         list[str] | None, typer.Option(metavar="HEADER", help="Give link rates by this column too. May be repeated.")
     ] = None,
+    overwrite: Overwrite = False,
     retry_for: RetryOption = RETRY_SECONDS,
     proxy: Proxy = None,
     no_proxy: NoProxy = False,
@@ -58,6 +60,7 @@ def link(
             readmit=readmit,
             report=report,
             report_by=report_by or (),
+            overwrite=overwrite,
             retry_for=retry_for,
             passphrase=passphrase,
             proxy=proxy,

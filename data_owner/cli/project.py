@@ -11,6 +11,7 @@ import typer
 import data_owner
 from data_owner.cli import wording
 from data_owner.cli.network import AllowHttp, CaFile, NoProxy, Proxy
+from data_owner.cli.output import Overwrite
 from data_owner.cli.pasting import has_keyboard, pasted_invitation
 from data_owner.cli.terminal import new_passphrase, passphrase_of, say
 from data_owner.home.folder import Home
@@ -65,6 +66,7 @@ def invite(
     invitations: Annotated[
         Path, typer.Option(metavar="DIR", help="Where to write NAME.txt for each --partner.")
     ] = Path("invitations"),
+    overwrite: Overwrite = False,
     standing: Annotated[
         bool, typer.Option("--standing", help="Let owners add, correct and withdraw people for years.")
     ] = False,
@@ -111,6 +113,7 @@ def invite(
         name=name,
         partners=partner,
         invitations=invitations,
+        overwrite=overwrite,
         standing=standing,
         result=result,
         purpose=purpose,

@@ -1,35 +1,33 @@
-"""The columns of a file that an export reads, and those that it must not give away unasked."""
+"""The columns of a file that an export reads: the IDs, those to keep, and those that linkage reads or would read."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
 
 import polars as pl
 
 from data_owner.home.state import LinkedColumns
-from data_owner.records.inspection import topics
-from data_owner.records.mapping.table import find_columns
-from data_owner.records.reading import Input, ReadOptions, open_table
+from data_owner.records.mapping.missing import familiar_columns
+from data_owner.records.mapping.table import MappedTable, find_columns
+from data_owner.records.reading import Frame, Input, ReadOptions, open_table
 from data_owner.records.reading.limits import MAX_CELL_CHARACTERS, refuse_long_ids
 from data_owner.records.reading.table import listed, start_of
+from data_owner.records.schemes import scheme_of
 from data_owner.reporting import Caution
 from protocol.errors import InputError
-from protocol.schema import Kind, Schema
-from protocol.text import header_key, to_ascii
+from protocol.schema import Schema
+from protocol.text import header_key
 
-_SAMPLE_ROWS = 2_000  # a copy shows in far fewer, and these take no time to compare cell by cell
-_LONG = 4  # characters; from here on, two cells of a row are seldom equal by chance
-_COPY_SHARE = 0.5  # of long values. It leaves room for a copy that was corrected or cut short
-# Two columns of short codes, such as sex and a yes or no, agree in half of their rows by chance.
-_SHORT_COPY_SHARE, _SHORT_COPY_ROWS = 0.95, 8
-# Free text that names its patient now and then is worth a warning. Mrs White whose ethnicity is White is rarer.
-_MENTION_SHARE = 0.02
-_OWN_NUMBERS = (topics.ROW_ID, topics.SHARED_ID, topics.HOUSEHOLD)
+_Value = TypeVar("_Value")
 
 
 class Selection:
-    """A file's ID column and kept columns. Making one reads the file, and refuses what would identify people.
+    """What an export reads of a file. `first` are the options of the first file that was linked, if the home has them.
 
-    `rows` has `row`, `spare`, `sticks_out` and `id`, and `cells` has the kept columns under their headers.
+    `rows` has `row`, `spare`, `sticks_out`, `id` and `person`, which is the person value or null. `cells` has the kept
+    columns as they are stored, and `values` the cleaned values of each field that the file has. `guarded` says of each
+    header that linkage has read what it is, and `unmapped` has those of their columns that `values` does not cover.
     """
 
     def __init__(
@@ -38,40 +36,57 @@ class Selection:
         options: ReadOptions,
         schema: Schema,
         linked: LinkedColumns,
+        first: ReadOptions | None,
         keep: Sequence[str],
         disclose: Sequence[str],
     ) -> None:
         self._path = path
         stated = [spec.column for spec in schema.fields.values() if spec.column]
         named = [header for headers in options.columns.values() for header in headers]
+        people = [options.person_column or "", *linked.people]
         groups = {
             "a column of your own IDs": [options.id_column, *linked.ids],
-            "the person column": [options.person_column or "", *linked.people],
+            "the person column": people,
             "a column that linkage reads": [*schema.fields, *stated, *named, *linked.fields],
         }
         table = open_table(path, options, [*keep, *(name for names in groups.values() for name in names)])
-        self._headers = table.headers
+        self._headers, self._shown = table.headers, table.shown
         self.notes: list[str] = list(table.notes)
         id_at = self._id_column(options.id_column, linked.ids)
-        kept, disclosed = self._find(keep), self._find(disclose)
-        self._check_choice(kept, disclosed)
-
+        self._kept, disclosed = self._find(keep), self._find(disclose)
+        self._check_choice(self._kept, disclosed)
         guarded = {at: what for what, names in reversed(groups.items()) for at in self._bearing(names)}
-        numbers = {id_at, *self._bearing([options.person_column or "", *linked.people])}
-        # Only an ID is read as it is stored. A kept column is read as the file's own program shows it.
-        batches = []
-        for batch in table.read(sorted({id_at, *kept, *guarded}), numbers):
+        fields = self._columns_of_fields(schema, options, first)
+        person_at = self._bearing(people)[:1]
+
+        # Only an ID is read as it is stored. A kept column is read with its value labels.
+        numbers, batches = {id_at, *self._bearing(people)}, []
+        only_compared = {id_at, *guarded}.union(*fields.values()) - set(self._kept)
+        for batch in table.read(sorted({*self._kept, *only_compared}), numbers):
             refuse_long_ids(path, batch, self._headers, numbers)
-            only_compared = (batch[str(at)] for at in guarded if at not in kept)
-            batches.append(batch.with_columns(start_of(cells, MAX_CELL_CHARACTERS) for cells in only_compared))
+            batches.append(batch.with_columns(start_of(batch[str(at)], MAX_CELL_CHARACTERS) for at in only_compared))
         if not sum(map(len, batches)):
             raise InputError(
                 f"{path} has a header but no records. Export it again with its rows.", code="no-records", path=path
             )
         self._cells = pl.concat(batches)
-        self._refuse([at for at in kept if at not in disclosed], guarded, schema)
-        self.rows = self._cells.select("row", "spare", "sticks_out", id=str(id_at))
-        self.cells = pl.DataFrame(self._cells[str(at)].alias(self._headers[at]) for at in kept)
+        person = pl.col(str(person_at[0])) if person_at else pl.lit(None, pl.String)
+        self.rows = self._cells.select("row", "spare", "sticks_out", id=str(id_at), person=person)
+        self.cells = pl.DataFrame(self._columns(self._kept))
+        self.disclosed = {self._headers[at] for at in disclosed}
+        self.guarded = {self._headers[at]: what for at, what in guarded.items()}
+        self.values = self._cleaned(schema, fields, options, first)
+        covered = {id_at, *person_at}.union(*(fields[field] for field in self.values.columns))
+        self.unmapped = list(self._columns([at for at in guarded if at not in covered]))
+        self.linkage_cells = list(self._columns(sorted(guarded)))
+
+    def as_shown(self) -> Iterator[pl.Series]:
+        """The kept columns, with no more of a date than the file's own program shows."""
+        for at, cells in zip(self._kept, self.cells, strict=True):
+            yield self._shown[at](cells).alias(cells.name) if at in self._shown else cells
+
+    def _columns(self, positions: Sequence[int]) -> Iterator[pl.Series]:
+        return (self._cells[str(at)].alias(self._headers[at]) for at in positions)
 
     def _id_column(self, given: str, linked: Sequence[str]) -> int:
         """IDs from another column may equal linked ones by chance, and would take other people's pseudonyms."""
@@ -125,62 +140,54 @@ class Selection:
                     code="kept-as-person",
                 )
 
-    def _refuse(self, kept: list[int], guarded: dict[int, str], schema: Schema) -> None:
-        causes = {self._headers[at]: next(self._objections(at, guarded, schema), None) for at in kept}
-        if refused := [header for header, cause in causes.items() if cause]:
-            raise InputError(
-                " ".join(f"{header!r} {causes[header]}." for header in refused)
-                + " With that, the recipient could identify people, or join its file with another recipient's.",
-                code="column-identifies",
-                headers="\n".join(refused),
+    def _columns_of_fields(self, schema: Schema, given: ReadOptions, first: ReadOptions | None) -> dict[str, list[int]]:
+        """Where each field is: as the options say, as in the first file, under its own name, or under a usual one."""
+        lacking = set(map(header_key, given.without))
+        named = [_by_key(options.columns) for options in (given, first) if options]
+        wanted = [field for field in schema.fields if header_key(field) not in lacking]
+        familiar, fields = familiar_columns(schema, wanted, self._headers), {}
+        for field in wanted:
+            own = [[field], [schema.fields[field].column or field], familiar.get(field, [])]
+            choices = [*(columns.get(header_key(field), []) for columns in named), *own]
+            fields[field] = next(filter(None, (find_columns(names, self._headers) for names in choices)), [])
+        return {field: positions for field, positions in fields.items() if positions}
+
+    def _cleaned(
+        self, schema: Schema, fields: dict[str, list[int]], given: ReadOptions, first: ReadOptions | None
+    ) -> pl.DataFrame:
+        """A column that `link` would stop at, such as one of dates that can be read in two ways, is left out."""
+        together: dict[tuple[int, ...], list[str]] = {}  # a column of full names is split into several fields
+        for field, found in fields.items():
+            together.setdefault(tuple(found), []).append(field)
+        columns: list[pl.Series] = []
+        for positions, names in together.items():
+            part = schema.model_copy(update={"fields": {name: schema.fields[name] for name in names}})
+            headers = [f"c{at}" for at in positions]
+            frame = Frame(["id", *headers], [self.rows["row"], *self._columns(positions)])
+            recode = {**_by_key(first.recode if first else {}), **_by_key(given.recode)}
+            options = ReadOptions(
+                columns=dict.fromkeys(names, headers),
+                recode={name: recode.get(header_key(name), {}) for name in names},
+                accept=names,
+                date_order=given.date_order,
+                day_numbers=given.day_numbers,
             )
-        for header in causes:
-            topic = topics.topic_of(header)
-            if topic and (topic in _OWN_NUMBERS or topic.kind not in (None, Kind.CATEGORY)):
-                cause = f"To judge by its header, {header!r} may identify people. Look at it before you send the file."
-                self.notes.append(Caution(cause, code="header-identifies", header=header))
-
-    def _objections(self, at: int, guarded: dict[int, str], schema: Schema) -> Iterator[str]:
-        if at in guarded:
-            yield f"is {guarded[at]}"
-        filled = self._cells.drop_nulls(str(at))
-        sample = filled.sample(min(filled.height, _SAMPLE_ROWS), seed=0)
-        cells = list(map(_words, sample[str(at)]))
-        for other, what in guarded.items():
-            pairs = [(cell, words) for cell, words in zip(cells, map(_words, sample[str(other)]), strict=True) if words]
-            long = [_repeats(*pair) for pair in pairs if len("".join(pair[1])) >= _LONG]
-            if _is_copy(pairs, long):
-                yield f"repeats the cells of {self._headers[other]!r}, which is {what}"
-            elif sum(long) > max(1, _MENTION_SHARE * len(long)) and _is_personal(self._headers[other]):
-                cause = f"Some cells of {self._headers[at]!r} hold the {self._headers[other]!r} of their row."
-                self.notes.append(Caution(f"{cause} Look at them before you send the file.", code="cells-identify"))
-        # Where the file has no column of a field to compare with, only the header can show a copy.
-        topic = topics.topic_of(self._headers[at])
-        if topic and topic.kind and header_key(self._headers[at]).removeprefix("patient") in topic.keys:
-            fields = [field for field in schema.fields if topics.topic_of(field) is topic]
-            if len(fields) > sum(topics.topic_of(self._headers[other]) is topic for other in guarded):
-                yield f"seems to hold {' or '.join(fields)}, which linkage reads"
+            # A small file may not show its order of dates, and then has that of the first.
+            settled = [replace(options, **_conventions(first, names))] if first else []
+            for attempt in (options, *settled):
+                try:
+                    raw = pl.concat(batch.cells for batch in MappedTable(frame, part, attempt))
+                    columns += scheme_of(schema).survey([raw], part, attempt).clean(raw).values.get_columns()
+                    break
+                except InputError:
+                    continue
+        return pl.DataFrame(columns)
 
 
-def _words(cell: str | None) -> list[str]:
-    """Without case, accents, punctuation or leading zeros, so that 20.03.1963 has the words of 1963-3-20."""
-    return re.findall("[a-z]+|[0-9]+", to_ascii(cell or ""))
+def _conventions(first: ReadOptions, names: Sequence[str]) -> dict[str, Any]:
+    precedent = {name: first.precedent[name] for name in names if name in first.precedent}
+    return {"date_order": first.date_order, "day_numbers": first.day_numbers, "precedent": precedent}
 
 
-def _repeats(cell: list[str], source: list[str]) -> bool:
-    """Whether a cell holds all of the source, or is a name that the source holds, as Smith is of `SMITH, Ann`."""
-    ours, theirs = ({word.lstrip("0") for word in words} for words in (cell, source))
-    text = "".join(cell)
-    return theirs <= ours or "".join(source) in text or (ours <= theirs and text.isalpha() and len(text) >= _LONG)
-
-
-def _is_copy(pairs: list[tuple[list[str], list[str]]], long: list[bool]) -> bool:
-    if 2 * len(long) > len(pairs):
-        return sum(long) > _COPY_SHARE * len(long)
-    equal = [tuple(cell) for cell, source in pairs if cell == source]
-    return len(equal) >= max(_SHORT_COPY_ROWS, _SHORT_COPY_SHARE * len(pairs)) and len(set(equal)) > 1
-
-
-def _is_personal(header: str) -> bool:
-    topic = topics.topic_of(header)
-    return not (topic and topic.kind is Kind.CATEGORY)
+def _by_key(by_field: Mapping[str, _Value]) -> dict[str, _Value]:
+    return {header_key(field): value for field, value in by_field.items()}

@@ -184,11 +184,13 @@ def _erasure(saved: Saved, terms: Terms) -> Iterator[Line]:
     kept = "until the owner deletes it" if terms.standing else "until its submission is sealed"
     result = "The IDs with their person keys, and the key for exports," if saved.is_study else "The linked IDs"
     yield "This owner", f"Its home keeps the keys of the encoding {kept}. {result} stay until the home is deleted."
+    if saved.is_study:
+        traces = "keyed hashes and sketches of each row's linkage fields, from which whoever has it can recover them"
+        yield "", f"To check exports, the home has {traces}."
     if terms.standing:
         held = (
-            "The home also has each row's encodings and person value, and sketches that give away most of a date of "
-            "birth if there is a person column. Of a withdrawn person, it keeps only keyed hashes of the IDs and the "
-            "person value, so that later files leave them out."
+            "The home also has each row's encodings and person value. Of a withdrawn person, it keeps only keyed "
+            "hashes of the IDs and the person value, so that later files leave them out."
         )
         yield "", held
         if terms.match_keys:

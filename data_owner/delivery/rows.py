@@ -5,6 +5,9 @@ from dataclasses import dataclass
 import polars as pl
 
 from data_owner.delivery.columns import Selection
+from data_owner.delivery.identity import hold_against
+from data_owner.delivery.leaks import refuse_leaks
+from data_owner.delivery.linked import Linked
 from data_owner.keys.pseudonyms import Recipient
 from data_owner.records.people.encoded import RowTally
 from data_owner.reporting import Caution, Note
@@ -22,20 +25,20 @@ class ExportedRows:
     notes: list[str]
 
 
-def exported_rows(selection: Selection, keys: pl.DataFrame, recipient: Recipient) -> ExportedRows:
-    """`keys` has the columns `id` and `person`. The rows are sorted by their content, which hides the file's order."""
-    rows = selection.rows.join(keys.select("id", "person"), on="id", how="left", maintain_order="left")
+def exported_rows(selection: Selection, linked: Linked, recipient: Recipient, *, yes: bool = False) -> ExportedRows:
+    """The rows are sorted by their content, which hides the file's order. `yes` leaves out a few of other people."""
+    rows = selection.rows.drop("person").join(linked.keys, on="id", how="left", maintain_order="left")
     has_key = rows["person"].is_not_null()
     # An unquoted separator moves a row's cells to the right, which can bring a name into a kept column.
     is_shifted = rows["spare"] > 0
-    is_kept = has_key & ~is_shifted
+    is_kept, notes = hold_against(linked, selection, rows["who"].set(is_shifted, None), leave_out=yes)
     if not is_kept.any():
         raise InputError(
             "No row of the file has an ID with a person key, so nothing was exported. "
             "The IDs must be as you linked them, with any leading zeros.",
             code="nothing-to-export",
         )
-    notes: list[str] = []
+    notes += refuse_leaks(linked, selection, rows["who"].set(~is_kept, None))
     for what, chosen in {
         "More cells than the header, so left out": has_key & is_shifted,
         "More cells than other rows, ending in a blank, and exported as they are": is_kept & rows["sticks_out"],
@@ -45,7 +48,7 @@ def exported_rows(selection: Selection, keys: pl.DataFrame, recipient: Recipient
             tally.add(rows["row"].filter(chosen))
             advice = "If an unquoted separator has shifted the values, put its cell in quotation marks."
             notes.append(Caution(f"{what}: {tally}. {advice}", code="shifted-rows"))
-    if absent := keys.join(rows, on="id", how="anti").height:
+    if absent := linked.keys.join(rows, on="id", how="anti").height:
         cause = f"IDs that you have linked, but that are not in this file and so not in its export: {absent:,}."
         notes.append(Note(cause, code="part-exported"))
 
@@ -53,7 +56,7 @@ def exported_rows(selection: Selection, keys: pl.DataFrame, recipient: Recipient
     distinct = person_keys.unique()
     person = person_keys.replace_strict(distinct, recipient.pseudonyms(distinct), return_dtype=pl.String)
     # The columns go by position here, because polars would take a header such as `*` or `^a$` for a pattern.
-    cells = [column.filter(is_kept).alias(str(at)) for at, column in enumerate(selection.cells)]
+    cells = [column.filter(is_kept).alias(str(at)) for at, column in enumerate(selection.as_shown())]
     table = pl.DataFrame([person, *cells]).sort(pl.all())
     alone = table.unique().filter(pl.struct(pl.exclude("person")).is_unique())
     table.columns = ["person", *selection.cells.columns]

@@ -3,7 +3,6 @@
 import errno
 import io
 import json
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,6 +14,7 @@ from pydantic import ValidationError
 from data_owner.home import stamps
 from data_owner.home.passphrase import Envelope, HomeKey
 from data_owner.home.state import Saved
+from data_owner.output.destinations import FIRST_TABLES, TABLE_FILE
 from data_owner.output.private_files import replacing
 from plumbing.files import draft_of, sync_folder
 from protocol.errors import InputError
@@ -24,13 +24,6 @@ if TYPE_CHECKING:
 
 LOCK_SECONDS = 2.0  # enough to outlast a `status`
 _LOST = (errno.ENOENT, errno.EIO)  # other refusals, as by a virus scanner or a share, say nothing of the content
-
-# The names are our own, because the folder may hold the user's files too. An encrypted table's name has the start of
-# its key's salt, so that a change of passphrase can write every table afresh before it gives up the old ones.
-_FIRST_TABLES = ("refs", "set-aside", "matches")
-_TABLE_FILE = re.compile(
-    rf"\.?pivotlink-({'|'.join(_FIRST_TABLES)}|table-[\w-]+)(\.parquet|\.[0-9a-f]{{8}}\.encrypted)(\.partial)?"
-)
 
 
 class HomeBusyError(InputError):
@@ -49,11 +42,6 @@ class Home:
         self._lock = folder / "pivotlink.lock"
         self._passphrase = passphrase
         self._key: HomeKey | None = None
-
-    @property
-    def files(self) -> tuple[Path, ...]:
-        """The home's files, and those that any home may come to have."""
-        return *(self._path(name, None) for name in _FIRST_TABLES), *self._table_files(), self._saved, self._lock
 
     @property
     def state_file(self) -> Path:
@@ -234,14 +222,17 @@ class Home:
         return self._key
 
     def _path(self, table: str, key: HomeKey | None) -> Path:
-        stem = table if table in _FIRST_TABLES else f"table-{table}"
+        """An encrypted table's name has the start of its key's salt, so that a change of passphrase can write every
+        table afresh before it gives up the old ones.
+        """
+        stem = table if table in FIRST_TABLES else f"table-{table}"
         path = self.folder / f"pivotlink-{stem}.{f'{key.salt[:8]}.encrypted' if key else 'parquet'}"
-        assert _TABLE_FILE.fullmatch(path.name)  # or `clear` would miss it
+        assert TABLE_FILE.fullmatch(path.name)  # or `clear` would miss it
         return path
 
     def _table_files(self) -> dict[Path, str]:
         """Every file of a table, under any key and finished or not, with the table's name."""
-        found = map(_TABLE_FILE.fullmatch, (path.name for path in self.folder.glob("*pivotlink-*")))
+        found = map(TABLE_FILE.fullmatch, (path.name for path in self.folder.glob("*pivotlink-*")))
         return {self.folder / match[0]: match[1].removeprefix("table-") for match in found if match}
 
     def _write(self, table: str, content: bytes, key: HomeKey | None) -> None:

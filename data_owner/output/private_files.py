@@ -25,7 +25,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         with atomic_file(path) as file:
             yield file
     except OSError as error:
-        raise _refusal(path, error, is_of_the_file=error.filename2 is not None) from None  # only a rename has two names
+        raise refusal(path, error, is_of_the_file=error.filename2 is not None) from None  # only a rename has two names
 
 
 def remove(path: Path) -> None:
@@ -33,7 +33,7 @@ def remove(path: Path) -> None:
     try:
         path.unlink(missing_ok=True)
     except OSError as error:
-        raise _refusal(path, error, is_of_the_file=True) from None
+        raise refusal(path, error, is_of_the_file=True) from None
 
 
 def exposure(path: Path) -> list[Caution]:
@@ -50,7 +50,8 @@ def exposure(path: Path) -> list[Caution]:
     ]
 
 
-def _refusal(path: Path, error: OSError, *, is_of_the_file: bool) -> PivotlinkError:
+def refusal(path: Path, error: OSError, *, is_of_the_file: bool) -> PivotlinkError:
+    """The operating system's refusal in words. `is_of_the_file` is false for one that is of a draft or the folder."""
     if is_of_the_file and error.errno in _HELD:
         return FileInUseError(
             f"{path} is open in another program, such as Excel, or is read-only, and so has its old content.",

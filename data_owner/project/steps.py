@@ -3,14 +3,13 @@
 import secrets
 from datetime import UTC, datetime
 from functools import partial
-from pathlib import Path
 
 import polars as pl
 
 from data_owner.client.replies import Status
 from data_owner.errors import ProjectEndedError
 from data_owner.home.state import Sent, Stage
-from data_owner.output.result_files import set_aside_path, write_set_aside
+from data_owner.output.tables import ResultFiles
 from data_owner.project import handshake, holding_back, results
 from data_owner.project.session import Session
 from data_owner.project.submission import Submission
@@ -24,7 +23,7 @@ from protocol.schema import Schema
 _JOIN = "the other owner to join"
 
 
-def send_records(session: Session, source: Source | None, out: Path | None) -> Sent:
+def send_records(session: Session, source: Source | None, out: ResultFiles | None) -> Sent:
     """Bring this owner's upload to its seal, and drop the keys that made it."""
     drop_held_back(session)
     digests = source.digests() if source else ("", "")
@@ -90,7 +89,7 @@ def _note_seal(session: Session) -> None:
     session.enter(Stage.SEALED, sealed=True, sent=sent)
 
 
-def _upload(session: Session, source: Source, digests: tuple[str, str], out: Path | None) -> None:
+def _upload(session: Session, source: Source, digests: tuple[str, str], out: ResultFiles | None) -> None:
     if session.schema:
         encoded = _encode_and_confirm(session, session.schema, source, out)
     else:
@@ -105,7 +104,7 @@ def _upload(session: Session, source: Source, digests: tuple[str, str], out: Pat
     session.client.seal(submission.seal)
 
 
-def _encode_and_confirm(session: Session, schema: Schema, source: Source, out: Path | None) -> EncodedFile:
+def _encode_and_confirm(session: Session, schema: Schema, source: Source, out: ResultFiles | None) -> EncodedFile:
     master = handshake.agree(session)
     is_early = master is None
     if master is None:
@@ -118,7 +117,7 @@ def _encode_and_confirm(session: Session, schema: Schema, source: Source, out: P
     if not is_early:
         _advise(session, encoded, out)
     elif out:
-        write_set_aside(encoded.set_aside, set_aside_path(out), session.reporter.note)
+        out.write_set_aside(encoded.set_aside, session.reporter.note)
     handshake.verify(session, handshake.confirm(session, schema, master))
     return encoded
 
@@ -127,19 +126,18 @@ def _encode(session: Session, source: Source, master: bytes, step: str) -> Encod
     return source.encode(session.schema, session.terms, master, partial(session.reporter.progress, step))
 
 
-def _advise(session: Session, encoded: EncodedFile, out: Path | None) -> None:
+def _advise(session: Session, encoded: EncodedFile, out: ResultFiles | None) -> None:
     advise(session.reporter, encoded.notes, encoded.set_aside, out)
 
 
-def advise(reporter: Reporter, notes: list[str], set_aside: pl.DataFrame, out: Path | None) -> None:
+def advise(reporter: Reporter, notes: list[str], set_aside: pl.DataFrame, out: ResultFiles | None) -> None:
     """Pass on what was found in a file, and list its set-aside rows beside the result."""
     for note in notes:
         reporter.note(note)
-    listing = set_aside_path(out) if out else None
-    if listing:
-        write_set_aside(set_aside, listing, reporter.note)
+    if out:
+        out.write_set_aside(set_aside, reporter.note)
     if count := len(set_aside):
-        where = listing or "the result's `set_aside_rows`"
+        where = out.set_aside.path if out else "the result's `set_aside_rows`"
         cause = f"Rows set aside, and not linked: {count:,}. Their numbers and reasons are in {where}."
         reporter.note(Note(cause, code="set-aside"))
 

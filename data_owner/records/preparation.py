@@ -120,7 +120,7 @@ class Preparation:
             verdicts = judge_rows(batch, cleaned.values, has_enough, self.columns, list(self._lacking))
             self._count_cells(cleaned, verdicts)
             if "person" in batch.rows.columns:
-                verdicts = verdicts.with_columns(batch.rows["person"], *sketch(batch, cleaned.values, self._schema))
+                verdicts = verdicts.with_columns(batch.rows["person"], *sketch(cleaned.values, self._schema, batch))
             yield batch, cleaned.values, verdicts
         self._refuse_unreadable_fields()
 

@@ -9,16 +9,19 @@ from pydantic import BaseModel, ValidationError
 from data_owner.home.folder import Home
 from data_owner.records.reading import ReadOptions
 from data_owner.study.absent import ABSENT
-from data_owner.study.roster import ROSTER
+from data_owner.study.roster import ROSTER, completed
 from protocol.errors import InputError
 
 _TABLES = ("roster", "absent", "set-aside", "reading")
 
 
 class _Reading(BaseModel):
-    """It is kept as a table of one cell, since it holds values from the file. Its version is that of all four."""
+    """It is kept as a table of one cell, since it holds values from the file. Its version is that of all four.
 
-    version: Literal[1] = 1
+    Version 2 has traces and sketches of every row, and has the options of a study that does not stand too.
+    """
+
+    version: Literal[1, 2] = 2
     options: ReadOptions | None
 
 
@@ -39,13 +42,14 @@ def read_holdings(home: Home, slot: int | None) -> Holdings:
         return Holdings(ROSTER.to_frame(), ABSENT.to_frame(), set_aside, None)
     roster, absent, set_aside, reading = (home.read_table(f"{name}-{slot}") for name in _TABLES)
     try:
-        return Holdings(roster, absent, set_aside, _Reading.model_validate_json(reading.item()).options)
+        first = _Reading.model_validate_json(reading.item()).options
     except ValidationError:
         raise InputError(
             f"The tables in {home.folder} were written by a later release. Upgrade Pivotlink.",
             code="home-unreadable",
             path=home.folder,
         ) from None
+    return Holdings(completed(roster), absent, set_aside, first)
 
 
 def write_holdings(home: Home, slot: int, holdings: Holdings) -> None:

@@ -7,8 +7,11 @@ It is a table with these columns.
 | `id`, `person` | The row's ID and its person value, which is null if it has none |
 | `reason` | Null, or why the row could not be encoded. Such a row still shares the key of its person |
 | `filter`, `short_forms` | The row's encodings, from which its person's variants are chosen |
-| the `SKETCHES` | What shows that two rows under one person value are different people |
+| the `SKETCHES` | What shows that two rows under one person value or ID are different people |
+| `traces` | What an export holds its cells against. It is null for a row from version 1 of the tables |
 | `ref` | The ref of the row's person. It is null while no row of that person could be encoded |
+
+A study that does not stand keeps only the columns `FOR_EXPORTS`.
 """
 
 import numpy as np
@@ -17,6 +20,7 @@ from numpy.typing import NDArray
 
 from data_owner.records.people.encoded import EncodedRows
 from data_owner.records.people.sketches import SKETCHES
+from data_owner.records.people.traces import TRACES
 from data_owner.records.people.variants import choose_variants
 from data_owner.records.screening import Reason
 
@@ -28,9 +32,11 @@ ROSTER = pl.Schema(
         "filter": pl.Binary(),
         "short_forms": pl.List(pl.Binary()),
         **dict.fromkeys(SKETCHES, pl.UInt64()),
+        "traces": TRACES,
         "ref": pl.Binary(),
     }
 )
+FOR_EXPORTS = ("id", *SKETCHES, "traces", "ref")
 
 
 def as_roster(encoded: EncodedRows) -> pl.DataFrame:
@@ -43,10 +49,14 @@ def as_roster(encoded: EncodedRows) -> pl.DataFrame:
     rows = encoded.rows.with_columns(at=pl.when(is_encoded).then(is_encoded.cum_sum() - 1))
     rows = rows.with_columns(filter=filters.gather(rows["at"]))
     rows = rows.join(short_forms.group_by("at").agg("short_forms"), on="at", how="left", maintain_order="left")
-    columns = (
+    return completed(rows).with_columns(rows["row"]).select("row", *ROSTER)
+
+
+def completed(rows: pl.DataFrame) -> pl.DataFrame:
+    """The roster's columns of these rows, with null in those that they lack."""
+    return rows.select(
         (pl.col(name) if name in rows.columns else pl.lit(None)).cast(kind).alias(name) for name, kind in ROSTER.items()
     )
-    return rows.select("row", *columns)
 
 
 def as_screened(rows: pl.DataFrame) -> pl.DataFrame:

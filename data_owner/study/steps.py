@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
-from pathlib import Path
 
 import polars as pl
 
 from data_owner.client.replies import StudyStatus
 from data_owner.errors import MismatchError
 from data_owner.home.state import LinkedFile, Pending, SubmissionRecord
+from data_owner.output.tables import ResultFiles
 from data_owner.project.session import StudySession
 from data_owner.project.steps import advise
 from data_owner.project.study_handshake import study_key
@@ -21,7 +21,7 @@ from data_owner.reporting import Caution, Note
 from data_owner.study import absent, id_lists, person_keys, sending
 from data_owner.study.holdings import Holdings, read_holdings
 from data_owner.study.precedent import remembering
-from data_owner.study.roster import among, variants_of
+from data_owner.study.roster import FOR_EXPORTS, among, variants_of
 from data_owner.study.top_ups import TopUp
 from protocol.errors import InputError
 
@@ -40,7 +40,7 @@ class Request:
         return is_same_file and pending.replaces == self.replace and self.readmit is None
 
 
-def send(session: StudySession, request: Request | None, out: Path | None) -> tuple[Holdings, bool]:
+def send(session: StudySession, request: Request | None, out: ResultFiles | None) -> tuple[Holdings, bool]:
     """Bring the linkage unit in line with the file. Returns the tables, and whether a submission was sealed."""
     sending.drop_held_back(session)
     digests = request.source.digests() if request else None
@@ -126,7 +126,7 @@ def _send_file(
     digests: tuple[str, str],
     holdings: Holdings,
     key: bytes | None,
-    out: Path | None,
+    out: ResultFiles | None,
     *,
     is_in_step: bool,
 ) -> tuple[Holdings, bool]:
@@ -146,7 +146,7 @@ def _send_file(
     if session.saved.fingerprint and not session.saved.sealed:
         fingerprint = f"Key fingerprint: {session.saved.fingerprint} (every owner must see the same)"
         session.reporter.note(Note(fingerprint, code="fingerprint"))
-    encoded = top_up.encode(key, partial(session.reporter.progress, "Encoding"))
+    encoded = top_up.encode(key, partial(session.reporter.progress, "Encoding"), session.saved.export_key)
     revision = top_up.revise(encoded)
     advise(session.reporter, [note for note in revision.notes if note not in told], revision.set_aside, out)
     source.refuse_if_changed(digests)
@@ -159,7 +159,7 @@ def _send_file(
     if not is_in_step:
         withdrawals = held.to_frame().filter(~among("ref", variants["ref"]))["ref"]
     if not terms.standing:  # nothing will be revised, so the home keeps no encoding and no value of the file
-        holdings = Holdings(roster.select("id", "ref"), revision.absent, revision.set_aside, None)
+        holdings = Holdings(roster.select(FOR_EXPORTS), revision.absent, revision.set_aside, top_up.options)
     else:
         first = remembering(holdings.first, top_up.options, encoded.precedent)
         holdings = Holdings(roster, revision.absent, revision.set_aside, first)

@@ -3,8 +3,13 @@
 import dataclasses
 from collections.abc import Callable, Iterator
 
+import polars as pl
+
 from data_owner.keys.invitation import Agreement
+from data_owner.records.inspection import encode_reviewed
 from data_owner.records.people.encoded import EncodedFile, EncodedRows, as_people
+from data_owner.records.people.sketches import sketch
+from data_owner.records.people.traces import Tracer, joined
 from data_owner.records.source import Source
 from data_owner.reporting import Caution, Note
 from data_owner.study.holdings import Holdings
@@ -12,6 +17,7 @@ from data_owner.study.precedent import following, ids_are_people
 from data_owner.study.revision import Revision, revise
 from data_owner.study.roster import as_bytes, variants_of
 from protocol.errors import InputError
+from protocol.schema import Kind
 
 
 class TopUp:
@@ -28,9 +34,21 @@ class TopUp:
                 holdings.first, source.options, source.path, self._schema, is_whole=replaces
             )
 
-    def encode(self, key: bytes, on_progress: Callable[[float], None]) -> EncodedRows:
-        """The file's rows and their filters under this key."""
-        return Source(self._path, self.options).encode_rows(self._schema, self._terms, key, on_progress)
+    def encode(self, key: bytes, on_progress: Callable[[float], None], export_key: str | None = None) -> EncodedRows:
+        """The file's rows and their filters under this key. With the key of exports, they get what those will need."""
+        if not ((schema := self._schema) and export_key):
+            return Source(self._path, self.options).encode_rows(schema, self._terms, key, on_progress)
+        tracer, batches = Tracer(schema, bytes.fromhex(export_key)), []
+
+        def trace(values: pl.DataFrame) -> None:
+            sketches = () if self.options.person_column else sketch(values, schema)  # such rows have theirs already
+            batches.append(pl.DataFrame([*sketches, tracer.of_values(values)]))
+
+        encoded = encode_reviewed(self._path, schema, key, self.options, on_progress, self._terms.max_variants, trace)
+        rows = encoded.rows.hstack(pl.concat(batches))
+        if self.options.person_column:
+            rows = rows.with_columns(joined(rows["traces"], tracer.of_cells(tracer.person, Kind.CODE, rows["person"])))
+        return dataclasses.replace(encoded, rows=rows)
 
     def revise(self, encoded: EncodedRows) -> Revision:
         """What the file changes, with all that the owner should be told of it. It raises if the terms forbid that."""

@@ -20,6 +20,7 @@ Columns = Annotated[
 Exclude = Annotated[list[str] | None, typer.Option(help="Pass over these columns: A,B or repeated.")]
 TextEncoding = Annotated[str | None, typer.Option(help="Of a text file, such as windows-1251.")]
 SheetName = Annotated[str | None, typer.Option(help="Of a workbook.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a file though it is no earlier copy.")]
 
 
 def mask(
@@ -42,6 +43,7 @@ def mask(
     ] = None,
     encoding: TextEncoding = None,
     sheet: SheetName = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Write a masked copy of a table, with the same header and the same order of rows."""
     from linkage_bench import reid
@@ -58,6 +60,7 @@ def mask(
         hierarchies=hierarchy or (),
         encoding=encoding,
         sheet=sheet,
+        overwrite=overwrite,
     )
     advise(notes)
 
@@ -72,6 +75,7 @@ def synthesize(
     exclude: Exclude = None,
     encoding: TextEncoding = None,
     sheet: SheetName = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Write new records with the statistics of a table of numbers."""
     from linkage_bench import reid
@@ -86,6 +90,7 @@ def synthesize(
         exclude=exclude or (),
         encoding=encoding,
         sheet=sheet,
+        overwrite=overwrite,
     )
     advise(notes)
 

@@ -8,14 +8,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from data_owner.output.result_files import check_destination
 from linkage_bench.reid.arrays import generator
 from linkage_bench.reid.generators.microaggregation import microaggregate, microaggregate_fuzzily
 from linkage_bench.reid.generators.noise import add_correlated_noise, add_noise
 from linkage_bench.reid.generators.recoding import Hierarchy, band_ends
 from linkage_bench.reid.generators.swapping import donors, widest_swap
 from linkage_bench.reid.methods import Masking, method_named
-from linkage_bench.reid.tables import Sheet, read_sheet, write_csv
+from linkage_bench.reid.tables import Sheet, claim_copy, read_sheet, write_csv
 from linkage_bench.reid.variables import Variable, as_matrix, read_variables
 from protocol.errors import InputError
 
@@ -36,6 +35,7 @@ def mask(
     hierarchies: Sequence[str | PathLike[str]] = (),
     encoding: str | None = None,
     sheet: str | None = None,
+    overwrite: bool = False,
 ) -> list[str]:
     """Write a masked copy of a table as CSV. Returns notes, which name whatever is left as it was."""
     method = method_named(method, Masking)
@@ -43,8 +43,8 @@ def mask(
     if hierarchies and method is not Masking.RECODE:
         raise InputError("--hierarchy goes with --method recode only.")
     rng = generator(seed, "mask")
-    check_destination(Path(out), map(Path, [file, *hierarchies]))
-    table = read_sheet(Path(file), encoding, sheet)
+    table, inputs = read_sheet(Path(file), encoding, sheet), map(Path, [file, *hierarchies])
+    copy = claim_copy(Path(out), table.headers, len(table.rows), overwrite=overwrite, sparing=inputs)
 
     trees = [Hierarchy(Path(path), int(level)) for path in hierarchies]
     masked: dict[int, pl.Series] = {}
@@ -65,7 +65,7 @@ def mask(
             masked[variable.position] = cells
 
     notes = table.notes + _caveats(table, variables, method, unchanged)
-    return notes + write_csv(Path(out), table.headers, [masked.get(at, old) for at, old in enumerate(table.columns)])
+    return notes + write_csv(copy, table.headers, [masked.get(at, old) for at, old in enumerate(table.columns)])
 
 
 def _check_level(method: Masking, level: float) -> None:

@@ -6,11 +6,10 @@ from pathlib import Path
 
 import polars as pl
 
-from data_owner.output.result_files import check_destination
 from linkage_bench.reid.arrays import generator
 from linkage_bench.reid.generators.synthetic import exact_moments, latin_hypercube
 from linkage_bench.reid.methods import Synthesis, method_named
-from linkage_bench.reid.tables import read_sheet, write_csv
+from linkage_bench.reid.tables import claim_copy, read_sheet, write_csv
 from linkage_bench.reid.variables import complete_matrix
 from protocol.errors import InputError
 
@@ -30,11 +29,11 @@ def synthesize(
     exclude: Sequence[str] = (),
     encoding: str | None = None,
     sheet: str | None = None,
+    overwrite: bool = False,
 ) -> list[str]:
     """Write new records as CSV, by default as many as the table has. Returns notes, which name what is left out."""
     method = method_named(method, Synthesis)
     rng = generator(seed, "synthesize")
-    check_destination(Path(out), [Path(file)])
     table = read_sheet(Path(file), encoding, sheet)
     chosen = table.choose(columns, exclude)
     rows = len(table.rows) if rows is None else rows
@@ -50,4 +49,6 @@ def synthesize(
         notes.append(f"Numbered afresh from 1: {table.names(ids)}.")
     if dropped := [at for at in others if at not in made and table.headers[at]]:
         notes.append(f"Left out: {table.names(dropped)}.")
-    return notes + write_csv(Path(out), [table.headers[at] for at in sorted(made)], [made[at] for at in sorted(made)])
+    headers = [table.headers[at] for at in sorted(made)]
+    copy = claim_copy(Path(out), headers, rows, overwrite=overwrite, sparing=[Path(file)])
+    return notes + write_csv(copy, headers, [made[at] for at in sorted(made)])

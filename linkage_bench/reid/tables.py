@@ -7,8 +7,9 @@ from pathlib import Path
 
 import polars as pl
 
+from data_owner.output.destinations import CELL, Destination, Form
 from data_owner.output.private_files import replacing
-from data_owner.output.spreadsheet import FORMULA_START, safe_cells
+from data_owner.output.tables import as_csv
 from data_owner.records.reading import ReadOptions, Table, open_table
 from data_owner.records.reading.table import HEADER_WITHIN_ROWS
 from data_owner.records.reading.text import open_bytes
@@ -17,7 +18,7 @@ from data_owner.records.screening import TOTALS_LABEL
 from protocol.errors import InputError
 from protocol.text import header_key
 
-_SIGNED_NUMBER = r"^[+-][$£€]?[0-9.,' ]*([eE][+-]?[0-9]+)?%?$"  # which no spreadsheet runs
+_SIGNED_NUMBER = r"^'*[+-][$£€]?[0-9.,' ]*([eE][+-]?[0-9]+)?%?$"  # which no spreadsheet runs
 _TOP_BYTES = 2**14  # room for a header and the titles above it
 _YEAR = re.compile(r"(19|20)[0-9]{2}")
 
@@ -149,19 +150,29 @@ def _words_by_line(path: Path) -> list[list[str]]:
     return [[cell for cell in re.split(r'[,;|"\t]', line) if not _is_number(cell)] for line in lines]
 
 
-def write_csv(path: Path, headers: Sequence[str], columns: Sequence[pl.Series]) -> list[str]:
-    """UTF-8 with commas, and every digit of a number. Returns a note if text was kept from running as a formula."""
-    texts = [
-        pl.Series(str(at), [header]).append((column.fill_nan(None) if column.dtype.is_float() else column).cast(str))
-        for at, (header, column) in enumerate(zip(headers, columns, strict=True))
-    ]
-    cells, table = pl.all(), pl.DataFrame(texts)
-    is_formula = cells.str.contains(FORMULA_START) & ~cells.str.contains(_SIGNED_NUMBER)
-    lines = table.select(safe_cells(cells, is_formula))
-    with replacing(path) as file:
-        lines.write_csv(file, include_header=False, quote_style="never")
-    formulas = sum(table.select(is_formula.sum()).row(0))
-    return [f"Cells given an apostrophe, so that no spreadsheet runs them: {formulas:,}."] if formulas else []
+def claim_copy(
+    out: Path, headers: Sequence[str], rows: int, *, overwrite: bool, sparing: Iterable[Path]
+) -> Destination:
+    """Where a protected copy goes. An earlier one is known only by having these headers, and so many rows."""
+    blank = pl.DataFrame(schema=dict.fromkeys(map(str, range(len(headers))), pl.String))
+    header = re.escape(as_csv(blank, headers, _SIGNED_NUMBER).content.decode())
+    form = Form("a copy of this table", rf"{header}(?:{CELL}(?:,{CELL})*+\n){{{rows}}}+")
+    return Destination.claim(out, form, overwrite=overwrite, sparing=sparing)
+
+
+def write_csv(out: Destination | Path, headers: Sequence[str], columns: Sequence[pl.Series]) -> list[str]:
+    """UTF-8 with commas, and every digit of a number. Returns a note if text was kept from running as a formula.
+
+    A bare path is that of a new file in a folder of our own.
+    """
+    table = pl.DataFrame(
+        (column.fill_nan(None) if column.dtype.is_float() else column).alias(str(at))
+        for at, column in enumerate(columns)
+    )
+    csv = as_csv(table, headers, _SIGNED_NUMBER)
+    with replacing(out) if isinstance(out, Path) else out.writing() as file:
+        file.write(csv.content)
+    return csv.notes
 
 
 def make_empty_folder(folder: Path) -> None:

@@ -15,7 +15,15 @@ def test_the_public_names_are_these_and_all_are_documented():
         *("dedupe", "Duplicates"),
         *("export", "Export", "receipt"),
         *("withdraw", "Withdrawal"),
-        *("PivotlinkError", "InputError", "RefusedError", "UnreachableError", "MismatchError", "ProjectEndedError"),
+        *(
+            "PivotlinkError",
+            "InputError",
+            "RefusedError",
+            "StoppedError",
+            "UnreachableError",
+            "MismatchError",
+            "ProjectEndedError",
+        ),
     }
     assert not [name for name in public if f"`{name}" not in MANUAL]
 

@@ -159,7 +159,7 @@ def test_copied_cells_stay_as_given_but_never_run(mask):
     masked, notes = mask([["=x", "note"], *([str(at), cell] for at, cell in enumerate(cells))], exclude=["note"])
     assert masked[0] == ["'=x", "note"]
     assert column(masked, 1) == ["'=1+1", "'@SUM(A1)", "'-2+3", *cells[3:]]
-    assert "runs them: 4" in notes
+    assert "as a formula: 4" in notes
 
 
 @pytest.mark.parametrize(

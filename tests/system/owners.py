@@ -77,8 +77,8 @@ class Owner:
     def start_link(self, **options):
         return self.start("link", self.file, "--out", self.out, **options)
 
-    def run(self, *arguments, **options):
-        return finish(self.start(*arguments, **options))
+    def run(self, *arguments, expected=0, **options):
+        return finish(self.start(*arguments, **options), expected)
 
 
 class Owners:

@@ -63,12 +63,41 @@ def test_exports_join_for_one_recipient_with_or_without_the_linkage_unit(server,
     data_owner.set_passphrase("open sesame, please", home=joiner.home)
     right.write_parquet(file := tmp_path / "right.parquet")
     for precious in (file, *joiner.home.iterdir(), joiner.home / "pivotlink-table-later.parquet"):
-        assert refusal_of(export, file, joiner, out=precious, passphrase="open sesame, please") == "out-would-overwrite"
+        assert (
+            refusal_of(export, file, joiner, out=precious, overwrite=True, passphrase="open sesame, please")
+            == "out-would-overwrite"
+        )
     away = export(file, joiner, out=tmp_path / "export.csv", passphrase="open sesame, please")
     assert [tuple(row.values()) for row in read_rows(tmp_path / "export.csv")] == away.rows.rows()
     assert away.rows.equals(theirs.rows.filter(pl.col("mark") != str(right["mark"][0])))
     assert "linkage unit is away" in notes[0]
     assert "for B Team" in data_owner.receipt(home=joiner.home, passphrase="open sesame, please")
+
+
+@pytest.mark.parametrize("terms", [{"result": "keys"}, {"standing": True}], ids=["one-off", "standing"])
+def test_a_study_keeps_what_its_exports_are_checked_against(server, task, terms, tmp_path):
+    owners = Owners(tmp_path, task, server.url, server.api_key)
+    owners.meet(**terms)
+    people = pl.read_csv(owners.inviter.file, infer_schema=False)
+    people = people.with_columns(mrn=pl.format("7{}3", pl.int_range(1000, 1060)), mark=pl.int_range(60).shuffle(1))
+    people.rename({"surname": "Family"}).write_csv(owners.inviter.file)
+    linking = in_background(owners.inviter.link, person_column="mrn", columns={"surname": "Family"})
+    owners.joiner.link()
+    linking.result(TIMEOUT)
+    file, out = tmp_path / "clinical.csv", tmp_path / "export.csv"
+    arguments = ("export", file, "--for", "a team", "--out", out, "--keep")
+
+    people.select("id", "mark", PAT_LNM="surname", PID="mrn").write_csv(file)
+    with pytest.raises(InputError, match=r"'PAT_LNM' holds its own person's surname .* 'PID' holds .* person value"):
+        run(*arguments, "mark", "PAT_LNM", "PID", "--home", owners.inviter.home)
+    people.select(pl.col("id").shift(), "mark", Family="surname").write_csv(file)
+    assert "would be put on other people" in owners.inviter.run(*arguments, "mark", "--yes", expected=3).stderr
+    assert not out.exists()
+    people.select("id", "mark").write_csv(file)
+    assert "could not be checked" in run(*arguments, "mark", "--home", owners.inviter.home).stderr
+
+    kept = b"".join(path.read_bytes() for path in owners.inviter.home.iterdir()).lower()
+    assert not [name for name in people["surname"] if len(name) > 6 and name.lower().encode() in kept]
 
 
 def test_a_project_of_pairs_has_a_receipt_and_no_export(owners):

@@ -86,8 +86,8 @@ def test_a_bad_column_or_path_is_refused_before_anything_is_sent(server, tmp_pat
         ("no-column-to-report-by", file, {"report": report, "report_by": "ethnicity"}),
         ("report-needs-file", None, {"report": report, "report_by": "area"}),
         ("no-report-asked", file, {"report_by": "area"}),
-        ("report-would-overwrite", file, {"report": file}),
-        ("report-would-overwrite", file, {"report": out}),
+        ("out-would-overwrite", file, {"report": file}),
+        ("out-would-overwrite", file, {"report": out}),
         ("cannot-write", file, {"report": tmp_path / "nowhere" / "report.html"}),
     ):
         with pytest.raises(data_owner.InputError) as refused:

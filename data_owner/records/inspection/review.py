@@ -17,7 +17,7 @@ from data_owner.records.reading import Input, ReadOptions
 from data_owner.records.schemes import scheme_of
 from data_owner.records.schemes.v2.attributes import Attribute, attributes_of
 from data_owner.records.screening import count_equal
-from data_owner.reporting import Caution, Note
+from data_owner.reporting import Caution, Note, ignore
 from protocol.errors import InputError
 from protocol.schema import Kind, Profile, Schema
 
@@ -33,8 +33,16 @@ class Review:
     review also counts the values, and keeps the `traits` of the rows.
     """
 
-    def __init__(self, path: Input, schema: Schema, options: ReadOptions, *, is_thorough: bool = False) -> None:
-        self._path, self._schema, self._options = path, schema, options
+    def __init__(
+        self,
+        path: Input,
+        schema: Schema,
+        options: ReadOptions,
+        *,
+        is_thorough: bool = False,
+        on_values: Callable[[pl.DataFrame], None] = ignore,
+    ) -> None:
+        self._path, self._schema, self._options, self._on_values = path, schema, options, on_values
         self.preparation = Preparation(path, schema, options)
         self.tallies = tallies_for(schema)
         # From encoding 2 on, cleaning takes placeholders as missing, so nobody has to look for them here.
@@ -62,6 +70,7 @@ class Review:
 
     def _watch(self, values: pl.DataFrame) -> None:
         """Take in the file's next batch of cleaned values."""
+        self._on_values(values)
         self.sample = self.sample or Sample(self.preparation.columns, values)
         for name, tally in self.tallies.items():
             tally.add(values[name])
@@ -155,9 +164,10 @@ def encode_reviewed(
     options: ReadOptions,
     on_progress: Callable[[float], None],
     max_variants: int,
+    on_values: Callable[[pl.DataFrame], None] = ignore,
 ) -> EncodedRows:
     """Encode a file for sending, with every note that `check` gives. It raises if the file contradicts the schema."""
-    review = Review(path, schema, options)
+    review = Review(path, schema, options, on_values=on_values)
     encoded = review.encode(master, on_progress, max_variants)
     if review.stop:
         raise review.stop

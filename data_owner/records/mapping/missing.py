@@ -79,6 +79,20 @@ def missing_columns(path: Input, table: Table, schema: Schema, expected: list[st
     return InputError(f"{path} lacks a column.", code="missing-columns", path=path, parts=parts)
 
 
+def familiar_columns(schema: Schema, fields: Sequence[str], headers: Sequence[str]) -> dict[str, list[str]]:
+    """For those of these fields that have one, the column whose header is a usual word for it, such as DOB."""
+    attributes = attributes_of(schema)
+    found = {}
+    for field in fields:
+        attribute, key = attributes[field], header_key(field)
+        if attribute in _HEADERS and _means(key, _HEADERS[attribute]):  # any text counts as an address, and so on
+            wanted = [attribute, *([Attribute.FULL_NAME] if attribute in PARTS else [])]
+            # `Name` alone may be a drug's.
+            fitting = [one for part in wanted for one in headers if _means(header_key(one), _HEADERS[part])]
+            found[field] = [header for header in fitting if header_key(header) != "name"][:1]
+    return {field: names for field, names in found.items() if names}
+
+
 def _typable(header: str) -> str:
     """The header without what a shell or a list of headers would misread. It still matches its column."""
     return re.sub(r"""[\s"$`\\%!+,]+""", " ", header).strip()

@@ -2,7 +2,7 @@
 
 A person's surname and address change, and any cell may be mistyped. So rows are a non-match only if none of the given
 name, the date of birth and a personal number is alike. Each of those is kept as a sketch: 64 bits, one for each of
-its tokens. Sketches need no key, so `check` and `link` find the same, but a standing study keeps them in its
+its tokens. Sketches need no key, so `check` and `link` find the same, but a study keeps them in its
 home, so a change to one needs a new version of those tables.
 """
 
@@ -26,13 +26,14 @@ _BIRTH_PARTS = (Attribute.BIRTH_YEAR, Attribute.BIRTH_MONTH, Attribute.BIRTH_DAY
 _TWO_DIGITS = 20  # bits of a date's sketch
 
 
-def sketch(batch: RawBatch, values: pl.DataFrame, schema: Schema) -> pl.DataFrame:
-    """The `SKETCHES` of a batch of cleaned values, with 0 for a missing one."""
+def sketch(values: pl.DataFrame, schema: Schema, batch: RawBatch | None = None) -> pl.DataFrame:
+    """The `SKETCHES` of cleaned values, with 0 for a missing one. Give their `batch` if it has a person column."""
     fields: dict[Attribute, pl.Expr] = {}
     for name, attribute in attributes_of(schema).items():
         if attribute is not Attribute.OTHER or schema.fields[name].kind is Kind.CODE:
             # A field that is the person column itself is equal whoever the rows are.
-            fields.setdefault(attribute, pl.when(batch.cells[name].ne_missing(batch.rows["person"])).then(name))
+            is_own = batch.cells[name].ne_missing(batch.rows["person"]) if batch else pl.lit(True)
+            fields.setdefault(attribute, pl.when(is_own).then(name))
     missing = pl.lit(None, pl.String)
     year, month, day = (fields.get(part, missing).fill_null("").str.zfill(2).str.tail(2) for part in _BIRTH_PARTS)
     number = fields.get(Attribute.OTHER, missing)
@@ -66,6 +67,12 @@ def compare(rows: pl.DataFrame, others: pl.DataFrame) -> tuple[NDArray[np.bool_]
     is_same_year = np.bitwise_count(ours["birth"] & theirs["birth"] & np.uint64(2**_TWO_DIGITS - 1)) == 2
     is_unclear = is_same_year & (shared["surname"] >= _ALIKE["given"])
     return is_alike, ~is_alike & ~is_unclear & (differ_in_two | differ_with_surname)
+
+
+def differ_in_any(rows: pl.DataFrame, others: pl.DataFrame) -> NDArray[np.bool_]:
+    """For each two rows of sketches, whether something personal is wholly different, as twins' given names are."""
+    shared = np.array([_overlap(rows[name].to_numpy(), others[name].to_numpy()) for name in _ALIKE])
+    return np.asarray((shared < _UNLIKE).any(axis=0))
 
 
 def _overlap(one: NDArray[np.uint64], other: NDArray[np.uint64]) -> NDArray[np.float32]:

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from data_owner import PivotlinkError
 from data_owner.cli.wording import decision
+from data_owner.output.destinations import RESULT, Destination
 from data_owner.output.private_files import replacing
-from data_owner.output.result_files import write_matches
+from data_owner.output.tables import as_csv
 from plumbing.files import draft_of
 from protocol.messages import Caveat, Outcome
 from protocol.terms import Terms
@@ -18,7 +19,8 @@ from protocol.terms import Terms
 
 def written(ids, folder):
     out = folder / "matches.csv"
-    disarmed = write_matches(pl.DataFrame({"id": ids, "ref": "a" * 32, "partner_ref": "b" * 32}), out)
+    content, disarmed = as_csv(pl.DataFrame({"id": ids, "ref": "a" * 32, "partner_ref": "b" * 32}))
+    Destination.claim(out, RESULT).write(content)  # which must know the last such file for a result
     with out.open(encoding="utf-8", newline="") as file:
         return [row["id"] for row in csv.DictReader(file)], disarmed
 
@@ -33,6 +35,10 @@ def test_formulas_get_an_apostrophe_and_are_counted(tmp_path):
     assert written(ids, tmp_path) == ([f"'{each}" for each in ids], len(ids))
 
 
+def test_a_formula_and_the_same_with_an_apostrophe_stay_two_ids(tmp_path):
+    assert written(["=1+1", "'=1+1", "'-5"], tmp_path) == (["'=1+1", "''=1+1", "'-5"], 2)
+
+
 def test_no_separator_can_split_a_formula_off_an_id(tmp_path):
     written(["a;=1+1", "a\t=1+1"], tmp_path)
     assert re.findall(r'^"(.*)",', (tmp_path / "matches.csv").read_text(), re.MULTILINE) == ["a;=1+1", "a\t=1+1"]
@@ -40,9 +46,12 @@ def test_no_separator_can_split_a_formula_off_an_id(tmp_path):
 
 @given(ids=st.lists(st.text("a1.=+-@,;\"' \t\r\né", min_size=1), min_size=1))
 def test_any_id_comes_back_and_none_is_a_formula(tmp_path_factory, ids):
-    for given_id, cell in zip(ids, written(ids, tmp_path_factory.getbasetemp())[0], strict=True):
+    ids = [*ids, *(f"'{each}" for each in ids)]
+    cells, _ = written(ids, tmp_path_factory.getbasetemp())
+    assert len(set(cells)) == len(set(ids))
+    for given_id, cell in zip(ids, cells, strict=True):
         assert cell in (given_id, f"'{given_id}")
-        assert cell[0] not in "=+-@\t\r" or re.fullmatch(r"[+-][1.]+ *", cell)
+        assert cell[0] not in "=+-@\t\r" or re.fullmatch(r"[+-][1.,]+ *", cell)
 
 
 def test_a_full_disk_is_named_and_spares_the_old_file(tmp_path):

@@ -92,7 +92,7 @@ def test_the_shareable_form_has_no_value_no_row_and_no_small_count(tmp_path):
     )
     (tmp_path / "s.toml").write_text("[fields]\n" + "".join(f'{name} = "{kind}"\n' for name, kind in FIELDS.items()))
     pages = []
-    for flags in ((), ("--shareable",)):
+    for flags in (("--with-values",), ()):
         done = run(
             "check", saved(tmp_path, people), "--schema", tmp_path / "s.toml", "--report", tmp_path / "r.html", *flags
         )

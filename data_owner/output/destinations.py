@@ -1,0 +1,141 @@
+"""Where a command's output goes. Every file that a user asks for is written here, so that none destroys another."""
+
+import mmap
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import BinaryIO, Self
+
+from data_owner.output.private_files import exposure, refusal, remove, replacing
+from data_owner.reporting import Caution
+from protocol.errors import InputError
+
+# The names that a home's files have, in any home, and those of their drafts. Windows does not tell capitals apart.
+FIRST_TABLES = ("refs", "set-aside", "matches")
+TABLE_FILE = re.compile(
+    rf"\.?pivotlink-({'|'.join(FIRST_TABLES)}|table-[\w-]+)(\.parquet|\.[0-9a-f]{{8}}\.encrypted)(\.partial)?"
+)
+_STATE_FILE = re.compile(r"\.?pivotlink\.(json|lock)(\.partial)?")
+
+CELL = r'(?:"[^"]*+(?:""[^"]*+)*+"|[^,"\r\n]*+)'
+_KEY = "[0-9a-f]{32}"
+_REPORT = r'<!doctype html>.{,200}<meta name="generator" content="Pivotlink report \d+">.{,200}<title>'
+
+
+@dataclass(frozen=True)
+class Form:
+    """A kind of output: what it is called, and a `pattern` for the whole of such a file, as every release wrote it.
+
+    The header alone would not do. A study's result and the list of duplicates share theirs, a register may have the
+    same, and a result to which its owner has added a column is the owner's work.
+    """
+
+    title: str
+    pattern: str
+    holds: Callable[[mmap.mmap], bool] = lambda _: True
+
+    def fits(self, path: Path) -> bool:
+        """Whether the file is an earlier output of this kind, or empty."""
+        if not path.stat().st_size:
+            return True
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            return bool(re.fullmatch(self.pattern.encode(), content, re.DOTALL)) and self.holds(content)
+
+
+def _csv(header: str, line: str) -> str:
+    return rf"{header}\r?\n(?:{line}\r?\n)*+"
+
+
+def _is_numbered(content: mmap.mmap) -> bool:
+    """`dedupe` numbers people from 1 as they first appear, which a register's patient numbers are not."""
+    labels = dict.fromkeys(re.findall(rb",P(\d+)\r?\n", content))
+    return all(label == b"%d" % number for number, label in enumerate(labels, 1))
+
+
+def _is_sorted(content: mmap.mmap) -> bool:
+    return all(one <= other for one, other in pairwise(re.findall(f"\n({_KEY}),".encode(), content)))
+
+
+_PAIRS = _csv("id,ref,partner_ref(?:,grade)?", f"{CELL},{_KEY},{_KEY}(?:,sure|,doubtful)?")
+RESULT = Form("a result", f"{_PAIRS}|{_csv('id,person', f'{CELL},{_KEY}')}")
+SET_ASIDE = Form("a list of rows that were set aside", _csv("row,reason", rf"\d+,{CELL}"))
+CHANGES = Form("a list of changed keys", _csv("id,old_person,new_person,run", rf"{CELL},{_KEY},{_KEY},\d+"))
+EXPORT = Form("an export", _csv(f"person(?:,{CELL})++", f"{_KEY}(?:,{CELL})++"), _is_sorted)
+DUPLICATES = Form("a list of duplicates", _csv("id,person", rf"{CELL},P\d+"), _is_numbered)
+CHECK_REPORT = Form("the report of a check", f"{_REPORT}Check of .*")
+LINKS_REPORT = Form("a report on links", f"{_REPORT}Report on the links.*")
+INVITATION = Form("an invitation", r"(?:pivotlink[0-9]+\.[a-z0-9.]+)?\s*")
+RECEIPT = Form("a receipt", "Pivotlink receipt, .*")
+
+
+@dataclass(frozen=True)
+class Destination:
+    """A file that a command may write. Get one from `claim`, before the work starts."""
+
+    path: Path
+    form: Form
+    overwrite: bool = False
+
+    @classmethod
+    def claim(
+        cls, path: str | os.PathLike[str], form: Form, *, overwrite: bool = False, sparing: Iterable[Path] = ()
+    ) -> Self:
+        """Find out now if the file could not be written. Not even `overwrite` replaces a home's file, or one of those
+        that the command is `sparing`: its inputs, and its other outputs.
+        """
+        real = Path(os.path.realpath(path))
+        if real.exists() and not real.is_file():
+            raise InputError(f"{path} is not an ordinary file.", code="out-not-a-file", path=real)
+        if not real.parent.is_dir():
+            raise InputError(f"The folder {real.parent} does not exist.", code="out-folder-missing", path=real)
+        if not os.access(real.parent, os.W_OK):
+            raise InputError(f"You may not write in {real.parent}.", code="out-not-writable", path=real)
+        if TABLE_FILE.fullmatch(name := real.name.lower()) or _STATE_FILE.fullmatch(name):
+            cause = f"{path} has the name of a file in which a home keeps its project, so nothing is written there."
+            raise InputError(cause, code="out-would-overwrite", path=real)
+        for kept in sparing:
+            if kept.samefile(real) if kept.exists() and real.exists() else kept.resolve() == real:
+                cause = f"This command reads or writes {kept} already, and would overwrite it."
+                raise InputError(cause, code="out-would-overwrite", path=kept)
+        claimed = cls(real, form, overwrite)
+        claimed._refuse_anothers()
+        return claimed
+
+    @contextmanager
+    def writing(self) -> Iterator[BinaryIO]:
+        """The file's new content, which takes its place when the block ends."""
+        self._refuse_anothers()  # days may have passed since the claim
+        with replacing(self.path) as file:
+            yield file
+
+    def write(self, content: bytes) -> list[Caution]:
+        """Write the file. Returns a warning if its drive cannot keep it private."""
+        with self.writing() as file:
+            file.write(content)
+        return exposure(self.path)
+
+    def remove(self) -> None:
+        """Remove an earlier output that would now mislead. Any other file stays, whatever `overwrite` says."""
+        if self.path.is_file() and self._is_ours():
+            remove(self.path)
+
+    def _refuse_anothers(self) -> None:
+        if self.path.exists() and not self.overwrite and not self._is_ours():
+            cause = f"{self.path} is there already, and is not {self.form.title} as Pivotlink wrote it."
+            raise InputError(f"{cause} It is unchanged.", code="out-exists", path=self.path)
+
+    def _is_ours(self) -> bool:
+        try:
+            return self.form.fits(self.path)
+        except OSError as error:
+            raise refusal(self.path, error, is_of_the_file=True) from None
+
+
+def files_among(*inputs: object) -> list[Path]:
+    """Those of a call's inputs that are files, and not a data frame, a list or the text of a schema."""
+    paths = (one for one in inputs if isinstance(one, str | os.PathLike))
+    return [Path(path) for path in paths if os.path.isfile(path)]  # noqa: PTH113 - which takes a text of any length
