@@ -3,8 +3,8 @@
 import json
 import os
 import sys
-from collections.abc import Iterator, Sequence
-from datetime import date
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, Protocol
@@ -14,8 +14,10 @@ import polars as pl
 
 from data_owner.records.reading.limits import BATCH_BYTES, BATCH_ROWS
 from data_owner.records.reading.table import EXACT_BELOW, PADDING, Table
-from data_owner.records.reading.typed import as_text, divided, typed_table
+from data_owner.records.reading.typed import as_text, bytes_as_text, divided, typed_table
 from protocol.errors import InputError
+
+_NESTED = (Mapping, list, tuple, np.ndarray)
 
 
 class DataFrameLike(Protocol):
@@ -94,6 +96,8 @@ def _header(label: object) -> str:
 def _pandas_column(cells: Any) -> pl.Series:
     if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iuf":
         return pl.Series(cells.to_numpy(copy=True))
+    if isinstance(cells.dtype, np.dtype) and cells.dtype.kind == "m":  # polars has no unit above the millisecond
+        return pl.Series(cells.to_numpy().astype(np.result_type(cells.dtype, "timedelta64[ms]")))
     values = cells.astype(object).to_numpy(copy=True)
     values[np.asarray(cells.isna())] = None
     return _from_objects(values.tolist())
@@ -127,10 +131,7 @@ def _text(value: object) -> str | None:
         case None:
             return None
         case bytes():
-            try:
-                return value.decode()
-            except UnicodeDecodeError:  # Latin-1 has a character for every byte, so two IDs never become one
-                return value.decode("latin-1")
+            return bytes_as_text(value)
         case bool() | np.bool_():
             return str(value).lower()
         case float() | np.floating() | Decimal():
@@ -144,7 +145,25 @@ def _text(value: object) -> str | None:
             return f"{Decimal(value):f}"  # `str` refuses one of thousands of digits
         case date():
             return value.isoformat().replace("T", " ")
-        case list() | tuple() | np.ndarray():
+        case timedelta():
+            return str(as_text(pl.Series([value])).item())
+        case list() | tuple() | np.ndarray() if not any(isinstance(item, _NESTED) for item in value):
             return " ".join(filter(None, map(_text, value)))
+        case _ if isinstance(value, _NESTED):
+            return json.dumps(_for_json(value), ensure_ascii=False, separators=(",", ":"))
         case _:
             return str(value)
+
+
+def _for_json(value: object) -> object:
+    match value:
+        case Mapping():
+            return {_text(key): _for_json(item) for key, item in value.items()}
+        case list() | tuple() | np.ndarray():
+            return list(map(_for_json, value))
+        case np.bool_() | np.integer() | np.floating():
+            return _for_json(value.item())
+        case bool() | int() | float() if abs(value) < EXACT_BELOW:  # which NaN is not
+            return value
+        case _:
+            return _text(value)

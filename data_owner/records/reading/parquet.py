@@ -31,7 +31,10 @@ def open_parquet(path: Path) -> Table:
         for name in names:
             _refuse_large_pages(path, name, [chunk for group in groups for chunk in group.chunks[name]])
         for start, rows in _slices(groups, names):
-            yield source.select(pl.nth(positions)).slice(start, rows).collect()
+            batch = source.select(pl.nth(positions)).slice(start, rows).collect()
+            for cells in batch:
+                _refuse_bytes(path, cells)
+            yield batch
 
     table = typed_table("a Parquet file", headers, batches)
 
@@ -71,6 +74,19 @@ def _refuse_large_pages(path: Path, name: str, chunks: list[Chunk]) -> None:
                 path=path,
                 limit=MAX_PAGE_BYTES,
             )
+
+
+def _refuse_bytes(path: Path, cells: pl.Series) -> None:
+    """Some writers store text as bytes, but others store images so."""
+    try:
+        if cells.dtype == pl.Binary:
+            cells.unique().cast(pl.String)
+    except pl.exceptions.PolarsError:
+        raise InputError(
+            f"The column {cells.name!r} of {path} holds bytes that are not UTF-8 text. Export it as text.",
+            code="damaged-parquet",
+            path=path,
+        ) from None
 
 
 @contextmanager

@@ -73,18 +73,60 @@ def _text_bytes(cells: pl.Series) -> pl.Series | None:
 
 
 def as_text(cells: pl.Series) -> pl.Series:
-    """Whole numbers have no fraction, NaN is blank, a list is joined with spaces, and what has no text is null."""
+    """Whole numbers have no fraction, NaN is blank, and a duration is written as in ISO 8601.
+
+    A list of plain values is joined with spaces. Any other nested value is written as JSON.
+    """
+    cells = _plain(cells)
     dtype = cells.dtype
     if dtype.is_float() or dtype.is_decimal():
         return cells.cast(pl.String).str.replace(r"\.0+$|^NaN$", "")
     if isinstance(dtype, pl.List) and not dtype.inner.is_nested():
-        cells = cells.list.eval(_in_calendar(pl.element(), dtype.inner))
-        return cells.cast(pl.List(pl.String)).list.join(" ")
-    if dtype.is_nested() or dtype == pl.Duration:
-        return pl.Series(cells.name, dtype=pl.String).clear(len(cells))
+        return _with_text_leaves(cells).cast(pl.List(pl.String)).list.join(" ")
+    if dtype.is_nested():
+        objects = _with_text_leaves(cells).to_frame("v").to_struct(cells.name).struct.json_encode()
+        return objects.str.strip_prefix('{"v":').str.strip_suffix("}").set(cells.is_null(), None)
+    if dtype == pl.Duration:
+        return cells.dt.to_string("iso")
+    if dtype == pl.Time:
+        return cells.dt.to_string("%T%.f")
     if dtype.is_temporal():
         cells = cells.to_frame().select(_in_calendar(pl.first(), dtype)).to_series()
     return cells.cast(pl.String)
+
+
+def bytes_as_text(value: bytes) -> str:
+    """UTF-8 or else Latin-1, which has a character for every byte, so that two IDs never become one."""
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return value.decode("latin-1")
+
+
+def _plain(cells: pl.Series) -> pl.Series:
+    """A column of a type that is only another view of a simpler one, as that one."""
+    if isinstance(cells.dtype, pl.BaseExtension):
+        return _plain(cells.ext.storage())
+    if isinstance(cells.dtype, pl.Map):
+        return cells.map.entries()
+    return cells.arr.to_list() if isinstance(cells.dtype, pl.Array) else cells
+
+
+def _with_text_leaves(cells: pl.Series) -> pl.Series:
+    """Nested values with all but their truth values and their numbers as text, since JSON has no other types."""
+    cells = _plain(cells)
+    dtype = cells.dtype
+    if isinstance(dtype, pl.Struct) and dtype.fields:
+        fields = pl.DataFrame(map(_with_text_leaves, cells.struct.unnest())).to_struct()
+        return pl.select(pl.when(cells.is_not_null()).then(fields)).to_series().alias(cells.name)
+    if isinstance(dtype, pl.List):
+        inner = _with_text_leaves(pl.Series(dtype=dtype.inner)).dtype
+        return cells.list.eval(pl.element().map_batches(_with_text_leaves, inner, is_elementwise=True))
+    if dtype == pl.Binary:
+        return pl.Series(cells.name, [None if value is None else bytes_as_text(value) for value in cells], pl.String)
+    if dtype.is_numeric() or dtype in (pl.Boolean, pl.Struct):
+        return cells
+    return as_text(cells)
 
 
 def _in_calendar(cell: pl.Expr, dtype: object) -> pl.Expr:

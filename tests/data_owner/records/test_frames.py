@@ -5,7 +5,7 @@ import pickle
 import subprocess
 import sys
 import tomllib
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
 import numpy as np
@@ -14,7 +14,7 @@ import polars as pl
 import pytest
 
 from data_owner.records.preparation import encode_file
-from data_owner.records.reading import ReadOptions, as_input, load_schema
+from data_owner.records.reading import ReadOptions, as_input, load_schema, open_table
 from data_owner.records.source import Source
 from protocol.errors import InputError
 from tests.data_owner.records.tables import HEADER, MASTER, PEOPLE, SCHEMA, encode, records, save
@@ -135,3 +135,36 @@ def test_a_dict_is_refused_in_the_words_of_its_file(tmp_path, text):
 def test_bytes_that_are_not_utf_8_stay_distinct():
     table = as_input(pl.DataFrame({"patient": [b"M\xfcller", b"M\xf6ller", "Müller".encode()]})).table()
     assert next(table.read([0], [0]))["0"].to_list() == ["Müller", "Möller", "Müller"]
+
+
+TEXTS = {
+    "duration": (pl.Series([timedelta(days=2, hours=3, seconds=0.5), None]), "P2DT3H0.5S"),
+    "time": (pl.Series([time(9, 30, 0, 250_000), None]), "09:30:00.250"),
+    "struct": (pl.Series([{"code": "é", "dose": 5, "given": None}, None]), '{"code":"é","dose":5,"given":null}'),
+    "struct of other types": (
+        pl.Series([{"on": date(2015, 3, 1), "for": timedelta(days=1), "by": b"Li"}, None]),
+        '{"on":"2015-03-01","for":"P1D","by":"Li"}',
+    ),
+    "list of structs": (pl.Series([[{"a": 1}, {"a": 2}], None]), '[{"a":1},{"a":2}]'),
+    "list of lists": (pl.Series([[[1, 2], []], None]), "[[1,2],[]]"),
+    "list of durations": (pl.Series([[timedelta(days=1), timedelta(hours=1)], None]), "P1D PT1H"),
+    "array": (pl.Series([[1, 2], None], dtype=pl.Array(pl.Int8, 2)), "1 2"),
+    "map": (pl.Series([{"a": 1}, None], dtype=pl.Map(pl.String, pl.Int8)), '[{"key":"a","value":1}]'),
+}
+
+
+@pytest.mark.parametrize("kind", TEXTS)
+def test_no_type_is_read_as_blank(tmp_path, kind):
+    cells, text = TEXTS[kind]
+    cells.to_frame("x").write_parquet(path := tmp_path / "people")
+    sources = [path, cells.to_frame("x")]
+    if kind not in ("map", "time"):
+        sources.append(pd.DataFrame({"x": cells.to_list()}))
+    for source in sources:
+        assert next(open_table(as_input(source), ReadOptions()).read([0]))["0"].to_list() == [text, None]
+
+
+def test_a_column_of_bytes_that_are_no_text_is_refused_by_name(tmp_path):
+    POLARS.with_columns(scan=pl.lit(b"\xff\xd8")).write_parquet(path := tmp_path / "people")
+    with pytest.raises(InputError, match="column 'scan'"):
+        read(path, {"scan": "text"})
