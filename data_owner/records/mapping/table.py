@@ -7,6 +7,7 @@ from itertools import combinations
 
 import polars as pl
 
+from data_owner.records.mapping.labels import unnumbered
 from data_owner.records.mapping.missing import Lacking, missing_columns
 from data_owner.records.mapping.names import NameSplit, name_parts
 from data_owner.records.mapping.recoding import Recoding
@@ -21,6 +22,7 @@ from protocol.schema import Kind, Schema
 from protocol.text import header_key
 
 _HEADER_LIST = re.compile(r"[+,]")
+_TIME_AFTER_A_DAY = r"^(\d{4}-\d\d-\d\d) [\d:.]+$"
 
 
 class MappedTable:
@@ -69,8 +71,10 @@ class MappedTable:
                 )
         self._name_parts = list(self._shared_columns(path, named))
         self._as_stored = {*self._ids.values(), *self._codes_with_labels()}
+        sexes = [field for field, attribute in attributes_of(schema).items() if attribute is Attribute.SEX]
+        self._unnumbered = {field: unnumbered(self._labels_of(field), surely=field in sexes) for field in self._fields}
         self._recodings = {
-            field: Recoding(field, values, self._labels_of(field)) for field, values in recode.items() if values
+            field: Recoding(field, values, self._linked_labels(field)) for field, values in recode.items() if values
         }
         self._findings: list[Note | None] = []
         self._rounded: dict[int, Caution | None] = {}
@@ -110,7 +114,7 @@ class MappedTable:
         for batch in self.table.read(used, self._as_stored):
             refuse_long_ids(self._path, batch, self.table.headers, rounded)
             pieces = {
-                field: [start_of(batch[str(at)], MAX_CELL_CHARACTERS) for at in positions]
+                field: [self._linked(field, at, batch[str(at)]) for at in positions]
                 for field, positions in self._fields.items()
             }
             for split in splits:
@@ -132,6 +136,21 @@ class MappedTable:
             at: tally.caution(self.table.headers[at], at == self._ids.get("person"), at in self.table.inexact)
             for at, tally in rounded.items()
         }
+
+    def _linked(self, field: str, position: int, cells: pl.Series) -> pl.Series:
+        """A column as this field is linked on it.
+
+        A date field takes the whole day that a column stores. A year of birth, or a part of a date that is joined from
+        several columns, takes what the column displays.
+        """
+        is_whole_date = self._schema.fields[field].kind is Kind.DATE and len(self._fields[field]) == 1
+        if position in self.table.shown and not is_whole_date:
+            cells = self.table.shown[position](cells)
+        elif position in self.table.timed:
+            cells = cells.str.replace(_TIME_AFTER_A_DAY, "$1")
+        if self._unnumbered[field]:
+            cells = cells.replace(self._unnumbered[field])
+        return start_of(cells, MAX_CELL_CHARACTERS)
 
     def _shared_columns(self, path: Input, named: Mapping[str, object]) -> Iterator[dict[str, Attribute]]:
         """The parts of each column of full names. Any other column that would be read twice alike is refused."""
@@ -162,7 +181,8 @@ class MappedTable:
         for field, attribute in attributes_of(self._schema).items():
             if self._schema.fields[field].kind in (Kind.CODE, Kind.NUMBER) and attribute is not Attribute.SEX:
                 for position in self.table.labels.keys() & self._fields.get(field, []):
-                    labels = self.table.labels[position].values()
+                    shorter = unnumbered(self.table.labels[position], surely=True)
+                    labels = [shorter.get(label, label) for label in self.table.labels[position].values()]
                     # Stata's `encode` keeps the values themselves in the labels.
                     if 2 * sum(bool(re.search("[0-9]", label)) for label in labels) <= len(labels):
                         yield position
@@ -170,6 +190,11 @@ class MappedTable:
     def _labels_of(self, field: str) -> dict[str, str]:
         positions = [position for position in self._fields.get(field, []) if position not in self._as_stored]
         return {code: label for at in positions for code, label in self.table.labels.get(at, {}).items()}
+
+    def _linked_labels(self, field: str) -> dict[str, str]:
+        """What is read for each code, and for each label that loses its number."""
+        shorter = self._unnumbered.get(field, {})
+        return shorter | {code: shorter.get(label, label) for code, label in self._labels_of(field).items()}
 
 
 def _joined(columns: Sequence[pl.Series]) -> pl.Series:

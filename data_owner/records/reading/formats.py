@@ -38,10 +38,10 @@ def open_table(path: Input, options: ReadOptions, expected: Collection[str] = ()
 def _open_file(path: Path, options: ReadOptions, keys: Collection[str]) -> Table:
     match binary_format(path):
         case Container.WORKBOOK:
-            return open_workbook(path, options.sheet, keys)
+            return open_workbook(path, options, keys)
         case Container.PARQUET:
             return open_parquet(path)
         case Format() as known:
-            return open_statistical(path, known, options.encoding)
+            return open_statistical(path, known, options, keys)
         case _:
             return open_delimited(path, options, keys)

@@ -16,7 +16,9 @@ MAX_LIST_CHARACTERS = 30_000_000
 
 MEGABYTE = 1_000_000
 MAX_PAGE_BYTES = 200 * MEGABYTE  # Parquet's writers aim at pages of 1 to 100 MB
-MAX_SHARED_TEXT_BYTES = 500 * MEGABYTE
+MAX_UNPACKED_BYTES = 1_000 * MEGABYTE
+MAX_SHEET_CELLS = 25_000_000  # a full sheet's million rows, by two dozen columns
+MAX_SHEET_TEXT_BYTES = 500 * MEGABYTE
 MAX_ELEMENT_BYTES = 8 * MEGABYTE  # the XML of a row that fills every column has an eighth of this
 MAX_LOADED_BYTES = 600 * MEGABYTE
 

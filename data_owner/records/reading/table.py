@@ -39,10 +39,11 @@ class Table:
 
     A second argument says which of the positions hold IDs, whose numbers are written with all their digits. `read` adds
     such a position to `inexact` when it meets a number that is too long for the type that it is stored in.
-    A third argument lets it cut cells to so many characters, where that saves work.
+    A third argument is for a mere glance, and lets it cut cells to so many characters, where that saves work.
     `labels` has the value labels of each position that has some. They are read in place of the codes, except in IDs.
     `shown` has the positions that store a whole date and display less of it, such as the year. Each maps to a function
     from the ISO texts that `read` gives to what is displayed, such as 2015, 2015-03 or 2015-Q1.
+    `timed` has the positions of a statistical file whose dates may be followed by a time of day.
     """
 
     description: str
@@ -52,6 +53,7 @@ class Table:
     inexact: set[int] = field(default_factory=set)
     labels: dict[int, dict[str, str]] = field(default_factory=dict)
     shown: dict[int, Callable[[pl.Series], pl.Series]] = field(default_factory=dict)
+    timed: set[int] = field(default_factory=set)
 
     def glance(self, positions: Sequence[int]) -> Iterator[pl.DataFrame]:
         """The batches of columns that are only looked at, with no more than the start of a long cell."""

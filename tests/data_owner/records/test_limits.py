@@ -23,11 +23,8 @@ from tests.data_owner.records.tables import (
     PEOPLE,
     SCHEMA,
     as_csv,
-    as_excel_saves,
-    as_xlsx,
     encode,
     peak_megabytes,
-    rewritten,
     save,
 )
 from tests.data_owner.records.test_mapping import read
@@ -70,7 +67,7 @@ def test_the_manual_states_each_limit():
     table = (ROOT / "docs/files.md").read_text(encoding="utf-8").partition("## Limits")[2].partition("\n## ")[0]
     for name, limit in vars(limits).items():
         if name.startswith("MAX_"):
-            assert (f"{limit // limits.MEGABYTE} MB" if name.endswith("BYTES") else f"{limit:,}") in table, name
+            assert (f"{limit // limits.MEGABYTE:,} MB" if name.endswith("BYTES") else f"{limit:,}") in table, name
 
 
 def test_a_message_lists_only_so_many_headers(tmp_path):
@@ -208,16 +205,12 @@ def test_wide_texts_of_stata_come_in_smaller_chunks(tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it asks Linux for the peak")
 def test_a_repeated_note_is_never_held_for_every_row(tmp_path):
-    """Each file would take over 600 MB with its notes written out."""
-    people = noted(1000).with_columns(note=pl.lit("NOTE"))
-    people.with_columns(note=pl.lit(NOTE * 20)).write_parquet(tmp_path / "parquet")
-    workbook = as_excel_saves(as_xlsx(People=[people.columns, *people.rows()]))
-    save(tmp_path, rewritten(workbook, lambda xml: xml.replace("NOTE", NOTE * 20)), "xlsx")
+    """Each table would take over 600 MB with its notes written out."""
+    noted(1000).with_columns(note=pl.lit(NOTE * 20)).write_parquet(tmp_path / "parquet")
     script = f"""
 import sys, data_owner, pandas, polars
 from data_owner.records.reading import as_input
-for path in sys.argv[1:]:
-    data_owner.check(path, schema={SCHEMA.model_dump(mode="json")})
+data_owner.check(sys.argv[1], schema={SCHEMA.model_dump(mode="json")})
 as_input(pandas.DataFrame({{"note": pandas.Series(["x" * 650_000] * 1000, dtype=object)}}))
 """
-    assert peak_megabytes(script, tmp_path / "parquet", tmp_path / "xlsx") < 500
+    assert peak_megabytes(script, tmp_path / "parquet") < 500

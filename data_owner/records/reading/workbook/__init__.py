@@ -1,10 +1,9 @@
-"""Excel and OpenDocument workbooks.
+"""Excel and OpenDocument workbooks, whose cells are all read by one library, calamine.
 
-The library, calamine, loads a sheet whole, with a slot for every cell up to the furthest one and a copy of every
-repeated text. `sizing` says whether that fits in memory. If it does, `loaded` reads the sheets; an xlsx file that is
-too large for it is read a row at a time by `streamed`. Either way, `sheets` chooses one and makes a table of it.
+It loads a sheet whole, so `loading` first holds the workbook to the limits. It does not say which rows are hidden, so
+`xlsx` and `hidden` look that up. `table` chooses a sheet and makes a table of it.
 """
 
-from data_owner.records.reading.workbook.sheets import open_workbook
+from data_owner.records.reading.workbook.table import open_workbook
 
 __all__ = ["open_workbook"]

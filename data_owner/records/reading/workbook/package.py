@@ -1,91 +1,105 @@
-"""The XML parts of an xlsx file, read a piece at a time. ECMA-376 describes them."""
+"""The parts of a workbook that is a zip archive: xlsx, xlsb or ods."""
 
 import posixpath
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
-from pathlib import Path
-from xml.etree.ElementTree import Element, TreeBuilder, XMLParser
-from zipfile import ZipFile, ZipInfo
+from functools import cached_property
+from typing import IO, NamedTuple
+from xml.parsers import expat
+from zipfile import ZipFile
 
-from data_owner.records.reading.limits import MAX_ELEMENT_BYTES, MEGABYTE
-from data_owner.records.reading.text import open_bytes
-from protocol.errors import InputError
-
-_BLOCK_BYTES = 2**14  # so few elements are alive at once that the garbage collector has little to do
+_BLOCK_BYTES = 2**16
 
 
-@contextmanager
-def open_archive(path: Path) -> Iterator[ZipFile]:
-    """The file as a zip archive."""
-    with open_bytes(path) as file, ZipFile(file) as archive:
-        yield archive
+class Tag(NamedTuple):
+    """Where an XML element starts. Its names are without their prefixes, and the root has the `depth` 0."""
+
+    name: str
+    depth: int
+    attributes: dict[str, str]
+
+
+class Link(NamedTuple):
+    """A reference to a part. Its `type` is a word such as `worksheet`."""
+
+    id: str
+    type: str
+    part: str
 
 
 class Package:
     """Parts are found whatever the case of their names, and whichever way their slashes lean."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        with open_archive(path) as archive:
-            self._parts = {_key(part.filename): part for part in archive.infolist()}
+    def __init__(self, archive: ZipFile) -> None:
+        self._archive = archive
+        self._parts = {_key(part.filename): part for part in archive.infolist()}
 
-    def part(self, name: str) -> ZipInfo | None:
-        """The part that the workbook refers to by this name."""
-        return self._parts.get(_key(name)) or self._parts.get(_key(f"xl/{name}"))
+    def __contains__(self, name: str) -> bool:
+        return _key(name) in self._parts
 
-    def checksums(self) -> tuple[int, ...]:
-        """Of all the parts, which so tell one saving of the file from another."""
-        return tuple(part.CRC for part in self._parts.values())
+    @property
+    def unpacked_bytes(self) -> int:
+        """As the archive states them. Reading a part stops there too."""
+        return sum(part.file_size for part in self._archive.infolist())
 
-    def elements(self, name: str, depth: int) -> Iterator[tuple[str, Element]]:
-        """Each element that lies so far below the root, with the name of its parent. None is kept in memory."""
-        if (part := self.part(name)) is None:
-            raise KeyError(name)
-        builder = TreeBuilder()
-        top = builder.start("top", {})  # a hold on the tree while it grows
-        parser, unfinished = XMLParser(target=builder), 0
-        with open_archive(self.path) as archive, archive.open(part) as file:
+    def open(self, name: str) -> IO[bytes]:
+        """The part's bytes."""
+        return self._archive.open(self._parts[_key(name)])
+
+    def mentions(self, name: str, word: bytes) -> bool:
+        """Whether a part has this word anywhere, which is much quicker to learn than its tags."""
+        with self.open(name) as file:
+            end = b""
             while block := file.read(_BLOCK_BYTES):
-                parser.feed(block)
-                finished = list(_take(top, depth, is_open=True))
-                if (unfinished := 0 if finished else unfinished + len(block)) > MAX_ELEMENT_BYTES:
-                    raise InputError(
-                        f"A row or a text in {self.path} is larger than the limit of {MAX_ELEMENT_BYTES // MEGABYTE} "
-                        "MB. Shorten it, or check that this is the right file.",
-                        code="large-element",
-                        path=self.path,
-                        limit=MAX_ELEMENT_BYTES,
-                    )
-                yield from finished
-        parser.close()
-        yield from _take(top, depth, is_open=False)
+                if word in end + block:
+                    return True
+                end = block[-len(word) :]
+        return False
 
+    def tags(self, name: str) -> Iterator[Tag]:
+        """The elements of a part, without their text. None is kept in memory."""
+        parser, found, depth = expat.ParserCreate(), list[Tag](), 0
 
-def _take(parent: Element, depth: int, *, is_open: bool) -> Iterator[tuple[str, Element]]:
-    """Cut from the tree all that is finished. The last child of an element that is still open may be open too."""
-    children = parent[:]
-    del parent[: -1 if is_open else None]
-    if depth:
-        for child in children:
-            yield from _take(child, depth - 1, is_open=is_open and child is children[-1])
-    else:
-        name = local_name(parent.tag)
-        yield from ((name, child) for child in (children[:-1] if is_open else children))
+        def start(tag: str, attributes: dict[str, str]) -> None:
+            nonlocal depth
+            found.append(Tag(_local(tag), depth, {_local(key): value for key, value in attributes.items()}))
+            depth += 1
+
+        def end(_: str) -> None:
+            nonlocal depth
+            depth -= 1
+
+        parser.StartElementHandler, parser.EndElementHandler = start, end
+        with self.open(name) as file:
+            while block := file.read(_BLOCK_BYTES):
+                parser.Parse(block)
+                yield from found
+                found.clear()
+        parser.Parse(b"", True)
+        yield from found
+
+    @cached_property
+    def main_part(self) -> str | None:
+        """The name of the part that lists the sheets of an xlsx or xlsb workbook."""
+        stated = [link.part for link in self.links("") if link.type == "officeDocument"]
+        return next((name for name in (*stated, "xl/workbook.xml", "xl/workbook.bin") if name in self), None)
+
+    def links(self, part: str) -> Iterator[Link]:
+        """What a part refers to or, for no name, what the package does."""
+        folder, name = posixpath.split(part)
+        if (listed := posixpath.join(folder, "_rels", f"{name}.rels")) in self:
+            for link in (tag.attributes for tag in self.tags(listed) if tag.name == "Relationship"):
+                target = posixpath.join(folder, link["Target"])
+                kind = link.get("Type", "").rpartition("/")[2]
+                yield Link(link.get("Id", ""), kind, target if target in self else link["Target"])
+
+    def linked_part(self, part: str, link_id: str) -> str:
+        """The name of the part that another refers to by this ID."""
+        return {link.id: link.part for link in self.links(part)}[link_id]
 
 
 def _key(name: str) -> str:
     return posixpath.normpath(name.replace("\\", "/").lower()).lstrip("/")
 
 
-def local_name(tag: str) -> str:
-    """Without the namespace, which differs between the strict and the usual form of xlsx."""
-    return tag.rpartition("}")[2]
-
-
-@cache
-def column_number(letters: str) -> int:
-    """A is 0, and AA is 26."""
-    if not (letters.isascii() and letters.isalpha() and len(letters) <= 3):
-        raise ValueError("This is no column.")
-    return sum((ord(letter) - ord("@")) * 26**place for place, letter in enumerate(reversed(letters.upper()))) - 1
+def _local(name: str) -> str:
+    return name.rpartition(":")[2]
