@@ -44,7 +44,7 @@ def of_project(project: OpenProject, overview: Overview, memo: Memo) -> Situatio
     if memo.withdrawing:
         return Situation("unfinished", "care", "Withdrawal interrupted", "Finish the withdrawal")
     if overview.is_held_back and overview.unsealed and not has_file_to_send:
-        return Situation("held-back", "care", "File held back", "Waiting for the linkage unit to drop it")
+        return Situation("held-back", "care", "File held back", "Waiting for the linkage unit's answer")
     if (overview.is_pending and not has_file_to_send) or (overview.is_sealed and not overview.result):
         return Situation("link", "care", "Records sent", "Get the result")
     if overview.result and not has_file_to_send:

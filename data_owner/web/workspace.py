@@ -115,12 +115,13 @@ class Workspace:
         return self.offers.setdefault(offer.key, offer)
 
     def project_of(self, offer: Offer) -> OpenProject | None:
-        """The project in which this invitation was accepted, whether or not that was finished."""
+        """The project in which this invitation was accepted. If there are several, it is one that has the seat."""
+        found: list[OpenProject] = []
         for project in self.projects():
             with suppress(PivotlinkError):  # it is locked or damaged
-                if offer.leads_to(project.overview()):
-                    return project
-        return None
+                if offer.leads_to(overview := project.overview()):
+                    found.insert(len(found) if overview.unanswered else 0, project)
+        return found[0] if found else None
 
     def pass_on(self, note: str) -> None:
         """Have the next screen show a note, if it is a warning."""

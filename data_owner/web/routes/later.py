@@ -88,6 +88,7 @@ def export(screen: Here, form: Posted, key: str) -> Response:
     keep, notes = form.getlist("keep"), list[str]()
     try:
         project.refuse_if_busy()
+        project.let_go()
         if project.memo().withdrawing:
             raise InputError("A withdrawal was interrupted. Finish it before you export.", code="withdrawal-open")
         if (out := typed_path(form.get("out", ""), choices.file.parent)).exists():
@@ -98,6 +99,7 @@ def export(screen: Here, form: Posted, key: str) -> Response:
             recipient=form.get("recipient", ""),
             out=out,
             disclose=[header for header in form.getlist("disclose") if header in keep],
+            yes="without_others" in form,
             on_note=notes.append,
             **project.access,
             **choices.reading,
@@ -180,5 +182,6 @@ def _export_form(
         is_stale=bool(project.status and project.status.run > project.overview().run),
         glance=glance,
         identifying={*linked.ids, *linked.people, *linked.fields},
+        has_others="without_others" in form or bool(error and error.code == "rows-of-others"),
         refused=list(dict.fromkeys([*form.getlist("disclose"), *refused])),
     )

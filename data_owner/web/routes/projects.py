@@ -43,7 +43,9 @@ def show(screen: Here, key: str) -> Response:
     project, error = screen.project(key), None
     try:
         if invitation := project.overview().unanswered:
-            return screen.go(f"/join/{screen.workspace.offer(invitation).key}")
+            offer = screen.workspace.offer(invitation)
+            is_spare = screen.workspace.project_of(offer) is not project  # it was accepted in another home too
+            return screen.go(f"/projects/{key}/delete" if is_spare else f"/join/{offer.key}")
     except PivotlinkError as closed:
         is_locked = closed.code in LOCKED
         return screen.show("closed.html", project=project, is_locked=is_locked, error=None if is_locked else closed)

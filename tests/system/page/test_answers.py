@@ -43,6 +43,8 @@ def test_no_error_reload_or_screen_between_makes_a_start_unencrypted(owner, serv
     tab.start_project(SimpleNamespace(url=server.url, api_key="wrong"), "A", "Hospital", passphrase=WORDS)
     tab.sees("The project was not started")
     assert WORDS not in tab.page.content()
+    tab.page.go_back()
+    tab.page.reload()
     tab.press("Back to the fields")
     tab.press("Continue")
     tab.fill(form)
