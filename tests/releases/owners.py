@@ -12,10 +12,15 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from tests.releases.archives import unpack
-
 ROLES = ("inviter", "joiner")
-READING = {"right.csv": {"id_column": "Case", "columns": {"surname": "Nom de famille"}}}
+# Within the user's folder. The inviter's is outside the page's own folder, and was added to its list.
+PAGE_HOMES = ("elsewhere/Hospital admissions", "Pivotlink/Cancer cases")
+READING = {
+    "right.csv": {"id_column": "Case", "columns": {"surname": "Nom de famille"}},
+    "north.csv": {"id_column": "Admission", "person_column": "Patient", "columns": {"surname": "Family"}},
+}
+# Terms whose parts have no documented Python names.
+UNDOCUMENTED = {"calibration", "match_keys"}
 
 
 class OldClientError(Exception):
@@ -43,8 +48,7 @@ class OldClient:
 
 
 @contextmanager
-def old_client(release, folder, python=sys.executable):
-    source = unpack(release / "client.tar.gz", folder)
+def old_client(source, python=sys.executable):
     command = [python, "-P", Path(__file__).with_name("owner_process.py")]
     environment = os.environ | {"PYTHONPATH": str(source)}
     with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
@@ -79,10 +83,12 @@ def link_both(clients, folder, files):
 
 
 def linked_ids(folder):
-    """The sorted pairs of the inviter's and the joiner's IDs. The two result files must be each other's mirror."""
+    """The sorted pairs of the inviter's and the joiner's IDs. Two files of matches must be each other's mirror."""
     left, right = (read_rows(folder / f"{role}.csv") for role in ROLES)
+    if left and "person" in left[0]:  # a study
+        return sorted([one["id"], other["id"]] for one in left for other in right if one["person"] == other["person"])
     mirrored = sorted((row["partner_ref"], row["ref"]) for row in right)
-    assert [(row["ref"], row["partner_ref"]) for row in left] == mirrored
+    assert list(dict.fromkeys((row["ref"], row["partner_ref"]) for row in left)) == mirrored  # a person's rows are one
     right_ids = {row["ref"]: row["id"] for row in right}
     return sorted([row["id"], right_ids[row["partner_ref"]]] for row in left)
 
@@ -94,7 +100,7 @@ def read_rows(path):
 def assert_attributes(today, then, where="the result"):
     """`then` is a past release's object as JSON. Today's has each of its attributes, with the same value."""
     if isinstance(then, dict):
-        for name, value in then.items():
-            assert_attributes(today[name] if isinstance(today, Mapping) else getattr(today, name), value, name)
+        for name in then.keys() - UNDOCUMENTED:
+            assert_attributes(today[name] if isinstance(today, Mapping) else getattr(today, name), then[name], name)
     else:
         assert (list(today) if isinstance(today, tuple) else today) == then, where

@@ -7,6 +7,8 @@ import httpx
 import pytest
 
 import data_owner
+from tests.releases import release_id, releases_with
+from tests.releases.archives import unpack
 from tests.releases.owners import link_both, linked_ids, old_client, read_rows
 from tests.servers import wait_for
 
@@ -22,16 +24,26 @@ FREE = {"title", "detail", "outcome.threshold", "outcome.basis", "outcome.false_
 RUNNING = ("queued", "matching")
 
 
+@pytest.fixture(scope="module", params=releases_with("client.tar.gz"), ids=release_id)
+def release(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def old(release, tmp_path_factory):
-    with old_client(release, tmp_path_factory.mktemp("client")) as client:
+def source(release, tmp_path_factory):
+    return unpack(release / "client.tar.gz", tmp_path_factory.mktemp("client"))
+
+
+@pytest.fixture(scope="module")
+def old(source):
+    with old_client(source) as client:
         yield client
 
 
-def test_two_old_clients_link(release, old, server, tmp_path):
+def test_two_old_clients_link(release, source, old, server, tmp_path):
     files = [release / "inputs" / name for name in ("left.csv", "right.csv")]
     schema = release / "inputs/schemas/plain.toml"
-    with old_client(release, tmp_path / "client") as other:
+    with old_client(source) as other:
         invitation = old.invite(server.url, home=tmp_path / "inviter", api_key=server.api_key, schema=schema)
         other.join(invitation, home=tmp_path / "joiner")
         link_both([old, other], tmp_path, files)

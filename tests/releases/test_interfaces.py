@@ -11,8 +11,11 @@ from pathlib import Path
 import pytest
 
 import data_owner
+from tests.releases import release_id, releases_with
 from tests.releases.archives import readdress
 from tests.releases.owners import read_rows
+
+pytestmark = pytest.mark.parametrize("release", releases_with("interface.json"), ids=release_id)
 
 
 def blocks(page, language):

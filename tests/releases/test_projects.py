@@ -5,26 +5,33 @@ from datetime import UTC, datetime
 import pytest
 
 import data_owner
-from tests.releases.archives import DATABASES, audit_trail, restored_server, resume
+from tests.releases import RELEASES, release_id
+from tests.releases.archives import DATABASES, audit_trail, resume, stored_notes
 from tests.releases.owners import ROLES, assert_attributes, link, link_both, linked_ids
 
+every_store = pytest.mark.parametrize(
+    ("release", "kind"),
+    [pytest.param(release, kind, id=f"{release_id(release)}-{kind}") for release in RELEASES for kind in DATABASES],
+)
+
 # The server takes up these three as soon as it starts. In `decided`, a crash came between the verdict and the clean-up.
-RUNNING = ["queued", "matching", "decided"]
-AT_REST = ["invited", "joined", "part-uploaded", "one-sealed", "external", "done", "downloaded"]
-
-
-@pytest.fixture(scope="module", params=DATABASES)
-def restored(request, release, tmp_path_factory):
-    archive, folder = release / f"projects-{request.param}.tar.gz", tmp_path_factory.mktemp("restored")
-    with restored_server(archive, request.param, folder) as (server, notes):
-        yield server, notes, folder / "owners"
+RUNNING = ("queued", "matching", "decided")
+SETTLED = ("decided", "done", "downloaded")
+STAGES = [
+    pytest.param(release, kind, name, id=f"{release_id(release)}-{kind}-{name}")
+    for release in RELEASES
+    for kind in DATABASES
+    for name in stored_notes(release, kind)["projects"]
+    if not name.startswith(("schema-", "failed"))
+]
 
 
 def finish(release, restored, name):
-    server, notes, owners = restored
-    project, folder = notes["projects"][name], owners / name
+    """A project's name ends with the stage at which it was left."""
+    server, notes, store = restored
+    project, folder = notes["projects"][name], store / "owners" / name
     resume(data_owner, folder, server.url)
-    if name not in ("invited", *RUNNING):
+    if not name.endswith(("invited", *RUNNING)):
         found = data_owner.status(home=folder / project["stored"]["role"])
         assert found.expires_at > datetime.now(UTC)
         assert_attributes(found, {k: v for k, v in project["stored"].items() if k not in ("server", "expires_at")})
@@ -32,19 +39,20 @@ def finish(release, restored, name):
     result, _ = link_both([data_owner] * 2, folder, [release / "inputs" / file for file in project["files"]])
 
     assert linked_ids(folder) == project["pairs"] != []
-    if name != "invited":  # there the joiner draws its keys only now
+    if not name.endswith("invited"):  # there the joiner draws its keys only now
         assert {role: (folder / f"{role}.csv").read_bytes().decode() for role in ROLES} == project["written"]
         # A later release may estimate better, but never revises an outcome that is recorded.
-        is_settled = name in ("decided", "done", "downloaded") or project["result"]["outcome"]["basis"] == "terms"
+        is_settled = name.endswith(SETTLED) or project["result"]["outcome"]["basis"] == "terms"
         assert_attributes(result, {k: v for k, v in project["result"].items() if is_settled or k != "outcome"})
     return result
 
 
-@pytest.mark.parametrize("stage", AT_REST + RUNNING)
+@pytest.mark.parametrize(("release", "kind", "stage"), STAGES)
 def test_a_stored_project_ends_with_the_pairs_that_its_release_gave(release, restored, stage):
     finish(release, restored, stage)
 
 
+@every_store
 def test_every_schema_gives_the_confirmations_and_the_filters_that_it_gave(release, restored):
     """The inviter's filters are stored. The joiner has the same file and the threshold is 1, so no bit may differ."""
     for schema in (release / "inputs/schemas").iterdir():
@@ -52,9 +60,10 @@ def test_every_schema_gives_the_confirmations_and_the_filters_that_it_gave(relea
         assert result.pairs == result.records_sent
 
 
+@every_store
 def test_a_failed_project_still_says_why(release, restored):
-    server, notes, owners = restored
-    project, folder = notes["projects"]["failed"], owners / "failed"
+    server, notes, store = restored
+    project, folder = notes["projects"]["failed"], store / "owners/failed"
     resume(data_owner, folder, server.url)
     for role, file in zip(ROLES, project["files"], strict=True):
         assert data_owner.status(home=folder / role).state == "failed"
@@ -63,6 +72,7 @@ def test_a_failed_project_still_says_why(release, restored):
         assert project["stored"]["failure"] in str(ending.value)
 
 
+@every_store
 def test_a_stored_api_key_works_and_a_revoked_one_stays_revoked(restored, tmp_path):
     server, notes, _ = restored
     with pytest.raises(data_owner.RefusedError) as refusal:
@@ -71,6 +81,7 @@ def test_a_stored_api_key_works_and_a_revoked_one_stays_revoked(restored, tmp_pa
     data_owner.invite(server.url, home=tmp_path, api_key=notes["api_key"], external_bits=64)
 
 
+@every_store
 def test_the_audit_trail_is_whole_and_goes_on(restored):
     server, notes, _ = restored
     trail = audit_trail(server)

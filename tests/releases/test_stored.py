@@ -25,7 +25,7 @@ REPLIES = json.loads((HOMES / "replies.json").read_text())
 @pytest.mark.parametrize("kind", DATABASES)
 def test_a_stored_linkage_unit_carries_on_from_every_state(tmp_path, kind):
     with (
-        restored_server(RELEASE / f"v1-{kind}.tar.gz", kind, tmp_path) as (server, notes),
+        restored_server(RELEASE / f"v1-{kind}.tar.gz", kind, tmp_path) as (server, notes, _),
         httpx.Client(trust_env=False, timeout=120) as http,
     ):
 

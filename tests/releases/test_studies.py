@@ -1,0 +1,97 @@
+"""Studies that a past release left, opened and carried on by today's server and today's owners."""
+
+import subprocess
+
+import pytest
+
+import data_owner
+from linkage_bench.processes import clean_environment
+from tests.releases import release_id, releases_with
+from tests.releases.archives import DATABASES, stored_notes
+from tests.releases.owners import assert_attributes, read_rows
+from tests.releases.studies import EXPORTING, read_keys, resume_study, unpack_study
+from tests.system.page.browsing import DATA_OWNER
+
+RELEASES = releases_with("inputs/study")
+
+
+def stored_studies(*, standing):
+    return [
+        pytest.param(release, kind, name, id=f"{release_id(release)}-{kind}-{name}")
+        for release in RELEASES
+        for kind in DATABASES
+        for name, notes in stored_notes(release, kind)["studies"].items()
+        if notes["standing"] == standing
+    ]
+
+
+@pytest.fixture
+def notes(restored, name):
+    return restored.notes["studies"][name]
+
+
+@pytest.fixture
+def study(release, restored, name, notes):
+    return resume_study(release, restored.folder / "studies" / name, restored.server.url, notes)
+
+
+def link(study, owner, file=None):
+    """The result, and the person key of each ID in the file that was written."""
+    out = study.folder / f"{owner}-keys-today.csv"
+    return data_owner.link(file and study.folder / file, out=out, **study.access(owner)), read_keys(out)
+
+
+def assert_same_export(study, owner):
+    out = study.folder / f"{owner}-export-today.csv"
+    export = data_owner.export(study.folder / study.file_to_export(owner), out=out, **EXPORTING, **study.access(owner))
+    assert read_rows(out) == study.stored_export(owner) != []
+    return export
+
+
+def assert_opens_whole(study, notes):
+    for owner in study.owners:
+        assert_attributes(data_owner.status(**study.access(owner)), notes["status"][owner])
+        assert assert_same_export(study, owner).check_code == notes["check_code"]
+        if owner != notes["pending"]:  # whose `link` sends the submission
+            assert link(study, owner)[1] == study.stored_keys(owner)
+
+
+@pytest.mark.parametrize(("release", "kind", "name"), stored_studies(standing=False))
+def test_a_study_that_has_had_its_one_run_gives_the_same_keys_and_pseudonyms(study, notes):
+    assert_opens_whole(study, notes)
+
+
+@pytest.mark.parametrize(("release", "kind", "name"), stored_studies(standing=True))
+def test_a_standing_study_gives_the_same_keys_and_pseudonyms_and_carries_on(study, notes):
+    assert_opens_whole(study, notes)
+    north, south = study.stored_keys("north"), study.stored_keys("south")
+
+    # No reading option is given, and no date in this file shows the order of day and month: the home must know both.
+    result, keys = link(study, "north", None if notes["pending"] else "north-later.csv")
+
+    # N26a is a new person whom south holds. N10c is a new row of a person who is linked through a stored variant.
+    assert keys == north | {"N26a": south["S26"], "N10c": south["S10"]}
+    assert north["N10a"] == south["S10"]
+    # N05a is as it was. Of the withdrawn, N03a is known by its ID, and N11c only by its person value.
+    assert (result.records_sent, result.rows_left_out, result.keys_changed) == (2, 2, 0)
+    changes = [read_rows(study.folder / f"north-{name}.changes.csv") for name in ("keys", "keys-today")]
+    assert changes[0] == changes[1] != []
+
+    assert data_owner.withdraw(["N00a"], **study.access("north")).people == 1
+    for owner in study.owners[1:]:
+        assert link(study, owner)[1] == study.stored_keys(owner)
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=release_id)
+def test_a_passphrase_of_one_letter_opens_a_home_and_can_be_changed(release, server, tmp_path):
+    study = unpack_study("filters-passphrase", tmp_path, server.url, release)
+    home, longer = study.folder / "north", "several words that nobody would guess"
+    command = [DATA_OWNER, "receipt", "--home", home]
+    receipt = subprocess.check_output(command, env=clean_environment() | {"PIVOTLINK_PASSPHRASE": "x"}, text=True)
+    for recorded in ("north.csv", "north-top-up.csv", EXPORTING["recipient"]):
+        assert recorded in receipt
+
+    data_owner.set_passphrase(longer, home=home, passphrase="x")
+
+    study.passphrases["north"] = longer
+    assert_same_export(study, "north")
