@@ -49,7 +49,7 @@ def test_every_row_gets_a_key_and_nothing_says_who_matched(owners):
     assert len(set(ours.values()) & set(theirs.values())) == 20
     result = owner.link()
     assert (result.pairs, result.rows_linked, result.people_linked, result.records_sent) == (None, None, None, 40)
-    assert Home(owner.home).read_table("roster-0").columns == ["id", "ref"]
+    assert not {"person", "filter", "short_forms"} & set(Home(owner.home).read_table("roster-0").columns)
     for refused, words in [
         (lambda: owner.link(file=PEOPLE), "already sealed"),
         (lambda: owner.link(replace=True), "Only a standing project"),

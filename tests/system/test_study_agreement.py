@@ -261,7 +261,7 @@ def test_bad_names_and_terms_and_an_old_unit_are_named(study, relay):
         ({"partners": ["../elsewhere"]}, "name a party with"),
         ({"result": "pairs"}, "need the result keys"),
         ({"keep_days": 30}, "only a standing project keeps encodings"),
-        ({"invitations": study.folder}, "would be overwritten"),
+        ({"invitations": study.folder}, "is not an invitation"),
     ):
         with pytest.raises(InputError, match=cause):
             study.invite(**options)
