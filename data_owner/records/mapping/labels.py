@@ -9,7 +9,7 @@ def unnumbered(labels: Mapping[str, str], *, surely: bool) -> dict[str, str]:
 
     Punctuation shows that the code only numbers the label. After a mere space or hyphen it may be a part of the value,
     as in `5 mg` or `12 High Street`. It is then dropped if all the labels have one and still differ without it, or if
-    the caller knows `surely` that no value starts with a number.
+    `surely` says to drop it in any case, as for a sex.
     """
     marked, bare = dict[str, str](), dict[str, str]()
     for code, label in labels.items():

@@ -16,7 +16,8 @@ from data_owner.reporting import Note
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _SEPARATOR_HINT = re.compile(r'"?sep=([^"\n ])"?[,;\t ]*\n', re.IGNORECASE)
 _TOP_CHARACTERS = 2**17  # enough to show what kind of text it is
-_GARBLED_WORD = re.compile(r"\b[À-ÿ]{4,}\b")  # as Windows-1252 shows another script: Èâàíîâà for Иванова
+# Words that were decoded wrongly: another script as Windows-1252 (Èâàíîâà for Иванова), or wide characters as bytes.
+_GARBLED_WORDS = {"cp1252": r"\b[À-ÿ]{4,}\b|\w\0+\w\0+\w", "ascii": r"\w\0+\w\0+\w"}
 
 
 def open_delimited(path: Path, options: ReadOptions, expected: Collection[str]) -> Table:
@@ -25,9 +26,9 @@ def open_delimited(path: Path, options: ReadOptions, expected: Collection[str]) 
     encoding = codec_name(options.encoding) if options.encoding else detect_encoding(path)
     with open_text(path, encoding) as text:
         top = text.read(_TOP_CHARACTERS)
-    if encoding == "cp1252" and not options.encoding:
-        if _GARBLED_WORD.search(top):
-            raise undecodable(path, "UTF-8, UTF-16 or Windows-1252")
+    if not options.encoding and encoding in _GARBLED_WORDS and re.search(_GARBLED_WORDS[encoding], top):
+        raise undecodable(path, "UTF-8, UTF-16 or Windows-1252")
+    if not options.encoding and encoding == "cp1252":
         notes.append(Note("The file is read as Windows-1252.", code="assumed-windows-1252"))
 
     preamble = len(top) - len(top := top.lstrip(BOM))

@@ -67,6 +67,16 @@ def test_another_script_is_not_taken_for_windows_1252(tmp_path, name, encoding):
     assert cells(tmp_path, unquoted(written).encode(encoding), encoding=encoding) == written
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
+@pytest.mark.parametrize("name", ["Ann", "Zoë"])
+def test_wide_characters_that_are_not_recognised_stop_the_run(tmp_path, encoding, name):
+    content = unquoted([[row[0], name + "\0" * 40, *row[2:]] for row in people()]).encode(encoding)
+    with pytest.raises(InputError) as refusal:
+        cells(tmp_path, content)
+    assert refusal.value.code == "undecodable"
+    assert cells(tmp_path, content, encoding=encoding)[0] == ["0", name, "0 High Street", "4165"]
+
+
 ONLY_AS_TEXT = {
     "one mark": people(street_3='"3 High Street'),
     "two that open": people(street_1='"1 High Street', street_5='"5 High Street'),
