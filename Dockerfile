@@ -13,7 +13,7 @@ ENV PATH=/opt/pivotlink/bin:$PATH \
 USER 10001:10001
 WORKDIR /home/pivotlink
 # The kernels are compiled for the CPU that builds the image. On another kind, the server compiles them again.
-RUN python -c "from linkage_unit.matching.warming import warm_up; warm_up(everything=True)"
+RUN python -c "from linkage_unit.matching.pipeline import warm_up; warm_up(everything=True)"
 EXPOSE 8400
 HEALTHCHECK --interval=10s --start-period=120s \
     CMD python -m linkage_unit.health "${PIVOTLINK_PORT:-8400}"

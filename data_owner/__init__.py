@@ -1,14 +1,12 @@
 """The data owner: the only part of Pivotlink that sees records or keys. docs/python.md describes these names."""
 
-from data_owner.api.accounting import receipt
-from data_owner.api.deduping import Duplicates, dedupe
 from data_owner.api.exporting import Export, export
-from data_owner.api.inspecting import Draft, Findings, check, draft_schema
+from data_owner.api.inspecting import Draft, Duplicates, Findings, check, dedupe, draft_schema
 from data_owner.api.linking import Result, link
-from data_owner.api.managing import Project, delete, set_passphrase, status
+from data_owner.api.managing import Project, delete, receipt, set_passphrase, status
 from data_owner.api.starting import invite, join
 from data_owner.api.withdrawing import Withdrawal, withdraw
-from data_owner.errors import MismatchError, ProjectEndedError, StoppedError, UnreachableError
+from data_owner.messages.errors import MismatchError, ProjectEndedError, StoppedError, UnreachableError
 from protocol.errors import InputError, PivotlinkError, RefusedError
 
 __all__ = [

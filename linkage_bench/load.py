@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from data_owner.client.address import Address
-from data_owner.client.routes import Client, create_project
-from data_owner.client.transport import Transport
-from data_owner.reporting import Reporter
+from data_owner.messages.errors import Reporter
+from data_owner.project.client import Client, create_project
+from data_owner.project.network import Address
+from data_owner.project.transport import Transport
 from linkage_bench.processes import LocalUnit, logged_events, wait_until
 from protocol.errors import PivotlinkError
 from protocol.messages import Seal, State

@@ -68,6 +68,7 @@ class Origin(StrEnum):
     EXTERNAL = "external"
 
 
+EncodingName = Literal["filters", "match-keys"]
 Similarity = Annotated[float, Field(gt=0, le=1, allow_inf_nan=False)]
 
 # The same similarity in both measures. Unrelated filters that are half full reach it by chance.
@@ -229,6 +230,11 @@ class Terms(BaseModel):
                 "match keys are joined in one way, and their threshold is always chosen from the data, "
                 f"so leave out: {', '.join(name for name in changed if name != 'floor' or 'measure' not in changed)}"
             )
+
+    @property
+    def encoding(self) -> EncodingName:
+        """The name by which each side looks up its one object for the encoding."""
+        return "match-keys" if self.match_keys else "filters"
 
     @property
     def records_per_ref(self) -> int:

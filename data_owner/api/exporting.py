@@ -8,20 +8,19 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
-from data_owner.advice import PYTHON
-from data_owner.home.folder import Home
-from data_owner.home.state import ExportRecord
-from data_owner.output.destinations import EXPORT, Destination, files_among
-from data_owner.output.private_files import FileInUseError, exposure
+from data_owner.messages.catalogue import PYTHON
+from data_owner.messages.errors import Caution, Reporter, ignore
+from data_owner.output.destinations import EXPORT, Destination, FileInUseError, exposure, files_among
+from data_owner.project.home import Home
 from data_owner.project.session import Session, StudySession, open_session
-from data_owner.reporting import Caution, Reporter, ignore
+from data_owner.project.state import ExportRecord
 from protocol.errors import InputError, PivotlinkError
 from protocol.studies import StudyState
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from data_owner.records.reading import Reading, Records
+    from data_owner.reading import Reading, Records
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,15 +60,15 @@ def export(
     that are not the people who were linked under their IDs. If those are few, `yes` leaves them out.
     """
     # These load the table library, which `status` and `delete` can do without.
-    from data_owner.delivery.columns import Selection
-    from data_owner.delivery.linked import Linked
-    from data_owner.delivery.rows import exported_rows
-    from data_owner.keys.pseudonyms import Recipient
+    from data_owner.export.columns import Selection
+    from data_owner.export.linked import Linked
+    from data_owner.export.rows import exported_rows
     from data_owner.output.tables import as_csv
-    from data_owner.records.people.traces import Tracer
-    from data_owner.records.reading import as_input, read_options
-    from data_owner.study.holdings import read_holdings
-    from data_owner.study.person_keys import current_keys
+    from data_owner.project.person_keys import current_keys
+    from data_owner.project.pseudonyms import Recipient
+    from data_owner.project.roster import read_holdings
+    from data_owner.project.traces import Tracer
+    from data_owner.reading import as_input, read_options
 
     records, options, tell = as_input(file), read_options(**reading), PYTHON.notes(on_note)
     kept, disclosed = ([names] if isinstance(names, str) else list(names) for names in (keep, disclose))
@@ -125,7 +124,7 @@ def export(
 
 
 def _ready(session: Session | StudySession) -> tuple[StudySession, bytes]:
-    from data_owner.study.person_keys import KEYS, is_kept  # loads the table library
+    from data_owner.project.person_keys import KEYS, is_kept  # loads the table library
 
     if not isinstance(session, StudySession):
         raise InputError(
@@ -144,7 +143,7 @@ def _ready(session: Session | StudySession) -> tuple[StudySession, bytes]:
 
 
 def _on_later_runs(session: StudySession) -> list[str]:
-    from data_owner.study.steps import refuse_old_copy
+    from data_owner.project.study_steps import refuse_old_copy
 
     try:
         status = session.status()

@@ -7,18 +7,22 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from data_owner.advice import COMMAND_LINE, PYTHON, Face, check_command
-from data_owner.home.folder import Home
-from data_owner.keys.invitation import Agreement
-from data_owner.output.destinations import CHECK_REPORT, Destination, files_among
-from data_owner.reporting import Note, ignore
+from data_owner.messages.catalogue import COMMAND_LINE, PYTHON, Face, check_command
+from data_owner.messages.errors import Note, ignore
+from data_owner.output.destinations import CHECK_REPORT, DUPLICATES, Destination, files_among
+from data_owner.project.home import Home
+from data_owner.project.invitation import Agreement
 from protocol.errors import InputError
 from protocol.terms import Terms
 
-# Each function imports what it needs of `records`: that loads the table library, which `status` can do without.
 if TYPE_CHECKING:
-    from data_owner.records.inspection import Examination
-    from data_owner.records.reading import Input, Reading, ReadOptions, Records, SchemaSource
+    import polars as pl
+
+    from data_owner.checks import Examination
+    from data_owner.reading import Input, Reading, ReadOptions, Records, SchemaSource
+
+
+# Each function imports what it needs of `records`: that loads the table library, which `status` can do without.
 
 
 class Draft(str):
@@ -56,11 +60,11 @@ class Findings:
 @PYTHON.advising()
 def draft_schema(file: "Records", *, on_note: Callable[[str], None] = ignore, **reading: "Unpack[Reading]") -> Draft:
     """A first schema for this file or data frame, with what it expects of each field."""
-    from data_owner.records import inspection
-    from data_owner.records.reading import ReadOptions, as_input, read_options
+    from data_owner import checks
+    from data_owner.reading import ReadOptions, as_input, read_options
 
     source = as_input(file)
-    drafted = inspection.draft_schema(source, read_options(**reading))
+    drafted = checks.draft_schema(source, read_options(**reading))
     defaults = vars(ReadOptions())
     given = {name: value for name, value in vars(drafted.options).items() if value and value != defaults[name]}
     for note in drafted.notes:
@@ -116,8 +120,8 @@ def look(
     passphrase: str | None = None,
 ) -> tuple[Findings, InputError | None]:
     """`check` in the words of any face. A file that can be read but fails has its findings, and the error beside."""
-    from data_owner.records import inspection
-    from data_owner.records.reading import as_input, load_schema, read_options
+    from data_owner import checks
+    from data_owner.reading import as_input, load_schema, read_options
     from data_owner.reports.on_file import FileReport
 
     if (schema is None) == (home is None):
@@ -129,7 +133,7 @@ def look(
         found, terms = examine_for(own, source, options)
     else:
         assert schema is not None
-        found = inspection.examine(source, load_schema(schema), options)
+        found = checks.examine(source, load_schema(schema), options)
 
     found = replace(found, notes=list(map(face.note, found.notes)), warnings=list(map(face.note, found.warnings)))
     refusal = found.stop
@@ -161,10 +165,10 @@ def examine_for(
     home: Home, source: "Input", options: "ReadOptions", on_progress: Callable[[float], None] | None = None
 ) -> tuple["Examination", Terms]:
     """A file as this project would take it, which for a top-up is with the earlier rows, and the project's terms."""
-    from data_owner.records.inspection import examine
-    from data_owner.records.source import Source, refuse_too_many
-    from data_owner.study.holdings import read_holdings
-    from data_owner.study.top_ups import TopUp
+    from data_owner.checks import examine
+    from data_owner.project.roster import read_holdings
+    from data_owner.project.source import Source, refuse_too_many
+    from data_owner.project.top_ups import TopUp
 
     saved = home.load()
     agreement = Agreement.model_validate_json(saved.agreement)
@@ -182,3 +186,70 @@ def examine_for(
     found = examine(source, schema, options, terms.max_variants, on_progress=on_progress)
     refuse_too_many(source, found.people, terms)
     return found, terms
+
+
+# Finding the duplicates in one file. Nothing here sends anything.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Duplicates:
+    """What `dedupe` found. `rows` has the columns `id` and `person`, and a row for each ID.
+
+    `merged` counts the people who were put together from several rows, or from several values of the person column.
+    `false_merge_share` is None without any. `undecided` counts the pairs of people who may be one and were left apart,
+    and `relatives` those who look like twins, or like a parent and child of one name.
+    """
+
+    rows: "pl.DataFrame" = field(repr=False, compare=False)
+    people: int
+    merged: int
+    false_merge_share: float | None
+    undecided: int
+    relatives: int
+
+
+@PYTHON.advising()
+def dedupe(
+    file: "Records",
+    *,
+    schema: "SchemaSource",
+    out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    on_note: Callable[[str], None] = ignore,
+    **reading: "Unpack[Reading]",
+) -> Duplicates:
+    """Find which rows of `file` are one person and, given `out`, write `id,person` there.
+
+    People are numbered in the order of their first rows, so a label shows nothing of any cell.
+    """
+    # These load the table library, which `status` and `delete` can do without.
+    import polars as pl
+
+    from data_owner.checks.duplicates import read_rows
+    from data_owner.output.tables import write_table_or_spare
+    from data_owner.people.duplicates import find_duplicates
+    from data_owner.reading import as_input, load_schema, read_options
+
+    records, options, tell = as_input(file), read_options(**reading), PYTHON.notes(on_note)
+    inputs = files_among(records, schema)
+    destination = None if out is None else Destination.claim(out, DUPLICATES, overwrite=overwrite, sparing=inputs)
+    agreed = load_schema(schema)
+    read = read_rows(records, agreed, options)
+    before = read.ids["person"].n_unique()
+    found = find_duplicates(read.values, read.holders, int(read.ids["person"].to_numpy().max()) + 1, agreed)
+
+    groups = read.ids.with_columns(group=pl.Series(found.groups).gather(read.ids["person"])).with_row_index()
+    rows = groups.select("id", person=pl.format("P{}", pl.col("index").min().over("group").rank("dense")))
+    sizes = groups.unique("person")["group"].unique_counts()
+    for note in *read.notes, *found.notes:
+        tell(note)
+    for note in write_table_or_spare(rows, destination) if destination else ():
+        tell(note)
+    return Duplicates(
+        rows=rows,
+        people=len(sizes),
+        merged=int((sizes > 1).sum()),
+        false_merge_share=found.wrong / (before - len(sizes)) if before > len(sizes) else None,
+        undecided=found.undecided,
+        relatives=found.relatives,
+    )

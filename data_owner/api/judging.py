@@ -5,20 +5,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from data_owner.home.folder import Home
-from data_owner.keys.invitation import Agreement
-from data_owner.output.destinations import Destination
-from data_owner.output.private_files import FileInUseError
+from data_owner.checks import examine
+from data_owner.columns.mapping import MappedTable
+from data_owner.encoding.files import as_people
+from data_owner.output.destinations import Destination, FileInUseError
 from data_owner.project import results
+from data_owner.project.home import Home
+from data_owner.project.invitation import Agreement
+from data_owner.project.roster import read_holdings
 from data_owner.project.session import Session, StudySession
-from data_owner.records.inspection import examine
-from data_owner.records.mapping import MappedTable
-from data_owner.records.people.encoded import as_people
-from data_owner.records.source import Source
+from data_owner.project.source import Source
+from data_owner.project.top_ups import following
 from data_owner.reports.groups import columns_named
 from data_owner.reports.on_links import Linkage, LinksReport, report_on_links
-from data_owner.study.holdings import read_holdings
-from data_owner.study.precedent import following
 from protocol.errors import InputError
 from protocol.schema import Schema
 from protocol.studies import StudyOutcome

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from data_owner.advice import PYTHON
 from data_owner.api.withdrawing import Ids, as_id_list
-from data_owner.client.proxies import checked_choice
-from data_owner.client.transport import RETRY_SECONDS
-from data_owner.home.folder import Home
+from data_owner.messages.catalogue import PYTHON
+from data_owner.messages.errors import Reporter, ignore
 from data_owner.output.destinations import LINKS_REPORT, Destination, files_among
 from data_owner.project.field_agreement import agreement_by_name
+from data_owner.project.home import Home
+from data_owner.project.network import checked_choice
 from data_owner.project.session import Session, StudySession, open_session
-from data_owner.reporting import Reporter, ignore
+from data_owner.project.transport import RETRY_SECONDS
 from protocol.errors import InputError
 from protocol.messages import Outcome
 from protocol.studies import StudyOutcome
@@ -24,9 +24,9 @@ if TYPE_CHECKING:
     import polars as pl
 
     from data_owner.output.tables import ResultFiles
-    from data_owner.records.reading import Records
-    from data_owner.records.source import Source
-    from data_owner.study.steps import Request
+    from data_owner.project.source import Source
+    from data_owner.project.study_steps import Request
+    from data_owner.reading import Records
 
 
 def _no_rows() -> "pl.DataFrame":
@@ -113,9 +113,9 @@ def link(
     # These load the table library, which `status` and `delete` can do without.
     from data_owner.api import judging
     from data_owner.output.tables import ResultFiles
-    from data_owner.records.reading import as_input, read_options
-    from data_owner.records.source import Source
-    from data_owner.study.steps import Request
+    from data_owner.project.source import Source
+    from data_owner.project.study_steps import Request
+    from data_owner.reading import as_input, read_options
 
     own, source = Home(Path(home), passphrase), None
     if file is not None:
@@ -191,9 +191,9 @@ def _link_pairs(session: Session, source: "Source | None", out: "ResultFiles | N
 
 
 def _link_study(session: StudySession, request: "Request | None", out: "ResultFiles | None") -> Result:
-    from data_owner.study import person_keys, steps
+    from data_owner.project import person_keys, study_steps
 
-    holdings, has_sealed = steps.send(session, request, out)
+    holdings, has_sealed = study_steps.send(session, request, out)
     person_keys.forget_absent(session, holdings.roster)  # now, since the wait for the run may be cut short
     keys = person_keys.receive(session, holdings.roster, and_others=not (request and has_sealed))
     if not (is_standing := session.terms.standing):  # first, since the linkage unit will soon forget them

@@ -6,21 +6,52 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from data_owner.advice import PYTHON
-from data_owner.api.accounting import leave_receipt
-from data_owner.client.proxies import checked_choice
-from data_owner.client.replies import StudyStatus
-from data_owner.errors import ProjectEndedError, UnreachableError
-from data_owner.home.folder import Home, HomeBusyError
+from data_owner.export.receipt import receipt_text
+from data_owner.messages.catalogue import PYTHON
+from data_owner.messages.errors import Caution, Note, ProjectEndedError, Reporter, UnreachableError, ignore, printable
+from data_owner.output.destinations import RECEIPT, Destination
 from data_owner.project import handshake, holding_back, study_handshake
+from data_owner.project.client import StudyStatus
+from data_owner.project.home import Home, HomeBusyError
+from data_owner.project.network import checked_choice
 from data_owner.project.session import Session, StudySession, open_session
-from data_owner.reporting import Note, Reporter, ignore, printable
+from data_owner.project.state import Saved
+from protocol.errors import PivotlinkError
 from protocol.messages import Outcome, Role, State
 from protocol.schema import Schema
 from protocol.terms import Terms
+
+# The receipt of a project. Nothing here sends anything.
+
+
+@PYTHON.advising()
+def receipt(*, home: str | os.PathLike[str], passphrase: str | None = None) -> str:
+    """A plain page for a data protection officer: the parties, the terms, what was sent, and who can learn what."""
+    return receipt_text(Home(Path(home), passphrase).load())
+
+
+def leave_receipt(home: Home, saved: Saved, ending: str, on_note: Callable[[str], None]) -> Path | None:
+    """Write the last receipt of a home, under a name that is free. If that fails, the text goes to `on_note`.
+
+    A study's stays in the home's folder. The folder of a project of pairs is removed, so its receipt goes beside it.
+    """
+    folder = Path(os.path.abspath(home.folder))  # noqa: PTH100 - a link to the home is not followed
+    stem = folder / "pivotlink-receipt" if saved.is_study else folder.parent / f"{folder.name}-receipt"
+    names = (Path(f"{stem}{number}.txt") for number in chain([""], (f"-{number}" for number in count(2))))
+    path = next(name for name in names if not os.path.lexists(name))
+    text = receipt_text(saved, ending=ending)
+    try:
+        Destination.claim(path, RECEIPT).write(text.encode())
+    except PivotlinkError:
+        on_note(Caution(f"The receipt cannot be written to {path}, so keep this copy:\n\n{text}", code="no-receipt"))
+        return None
+    on_note(f"The receipt is in {path}.")
+    return path
+
 
 # Long enough for a waiting `link` to poll, find the project gone and let go of the home.
 _LET_GO_SECONDS = 15
@@ -148,8 +179,7 @@ def _drop_held_back(session: Session | StudySession) -> None:
     if not holding_back.is_held_back(session.home):
         return
     # These load the table library, which `status` can otherwise do without.
-    from data_owner.project import steps
-    from data_owner.study import sending
+    from data_owner.project import sending, steps
 
     if isinstance(session, StudySession):
         sending.drop_held_back(session)

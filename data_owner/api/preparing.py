@@ -8,16 +8,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from data_owner.api.inspecting import examine_for
-from data_owner.home.folder import Home
-from data_owner.records.inspection import draft_schema, examine
-from data_owner.records.inspection.drafting.columns import Column, open_sampled
-from data_owner.records.inspection.drafting.draft import redraft
-from data_owner.records.inspection.drafting.suggesting import spelled_out, suggest_reading
-from data_owner.records.inspection.sample import first_cells, nameable
-from data_owner.records.reading import ReadOptions
+from data_owner.checks import draft_schema, examine
+from data_owner.checks.draft import redraft, spelled_out, suggest_reading
+from data_owner.checks.draft_columns import Column, open_sampled
+from data_owner.checks.sample import first_cells, nameable
+from data_owner.project.home import Home
+from data_owner.project.roster import read_holdings
+from data_owner.project.top_ups import following
+from data_owner.reading import ReadOptions
 from data_owner.reports.on_file import FileReport
-from data_owner.study.holdings import read_holdings
-from data_owner.study.precedent import following
 from protocol.errors import InputError
 from protocol.schema import Profile, Schema, parse_schema
 

@@ -11,29 +11,26 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import ValidationError
 
-from data_owner.advice import PYTHON
 from data_owner.api.managing import Project, describe
-from data_owner.client.address import Address, checked_address
-from data_owner.client.proxies import checked_choice
-from data_owner.client.routes import check_health
-from data_owner.client.transport import Transport
-from data_owner.errors import MismatchError, ProjectEndedError
-from data_owner.home.folder import Home
-from data_owner.home.passphrase import refuse_if_weak
-from data_owner.keys.invitation import Agreement, parse_invitation
-from data_owner.output import invitation_files
-from data_owner.output.destinations import files_among
-from data_owner.output.private_files import exposure
+from data_owner.messages.catalogue import PYTHON
+from data_owner.messages.errors import MismatchError, Note, ProjectEndedError, Reporter, ignore
+from data_owner.output import destinations
+from data_owner.output.destinations import exposure, files_among
 from data_owner.project import founding, handshake, study_handshake
+from data_owner.project.client import check_health
+from data_owner.project.home import Home
+from data_owner.project.invitation import Agreement, parse_invitation
+from data_owner.project.network import Address, checked_address, checked_choice
+from data_owner.project.passphrase import refuse_if_weak
 from data_owner.project.session import Session, StudySession, open_session, session_over
-from data_owner.reporting import Note, Reporter, ignore
+from data_owner.project.transport import Transport
 from protocol.errors import Cause, InputError, PivotlinkError, RefusedError, describe_faults
 from protocol.messages import Role
 from protocol.schema import Schema
 from protocol.terms import Delivery, Measure, Method, Origin, Pairing, Terms
 
 if TYPE_CHECKING:
-    from data_owner.records.reading import SchemaSource
+    from data_owner.reading import SchemaSource
 
 
 @PYTHON.advising()
@@ -104,7 +101,7 @@ def invite(
     address = _routed(address, own, checked_choice(proxy, no_proxy))
     own.create()
     if folder := Path(invitations) if named and invitations is not None else None:
-        files = invitation_files.claim(folder, named, overwrite=overwrite, sparing=files_among(schema, ca_file))
+        files = destinations.claim_invitations(folder, named, overwrite=overwrite, sparing=files_among(schema, ca_file))
     with own.locked(), closing(Transport(address, reporter)) as transport:
         if not own.in_use:
             _protect(own, passphrase)
@@ -131,7 +128,7 @@ def invite(
             Note("Your partners cannot send records until you hand out the study's key.", code="hand-out-key")
         )
     if folder:
-        invitation_files.write(files, texts, reporter.note)
+        destinations.write_invitations(files, texts, reporter.note)
     return texts if named else texts[session.terms.names[1]]
 
 
@@ -222,7 +219,7 @@ def _routed(address: Address, home: Home, proxy: str | None) -> Address:
 def _refuse_another_layout(agreement: Agreement) -> None:
     """An owner is shown the schema, but its tags follow the layout in the terms. So the one must give the other."""
     if agreement.terms.match_keys and agreement.record_schema:
-        from data_owner.records.schemes.match_keys.layout import layout_of  # loads the table library
+        from data_owner.encoding.match_keys import layout_of  # loads the table library
 
         if agreement.terms.match_keys != layout_of(agreement.record_schema):
             raise MismatchError(
@@ -285,8 +282,8 @@ def _draw_up(
     filters: dict[str, object]
     if given is not None and external_bits is None:
         # These load the table library, which `status` and `delete` can do without.
-        from data_owner.records.reading import load_schema
-        from data_owner.records.schemes import scheme_of
+        from data_owner.encoding import scheme_of
+        from data_owner.reading import load_schema
 
         schema = load_schema(given)
         filters = scheme_of(schema).terms(schema)

@@ -10,19 +10,18 @@ import polars as pl
 
 from data_owner.api.judging import linkage_of, report_of
 from data_owner.api.managing import Project, describe
-from data_owner.home.folder import Home
-from data_owner.home.state import Saved, Sent, Stage, SubmissionRecord
-from data_owner.keys.invitation import Agreement
+from data_owner.messages.errors import Reporter
 from data_owner.output import tables
-from data_owner.project import results
+from data_owner.project import person_keys, results
 from data_owner.project.holding_back import is_held_back
+from data_owner.project.home import Home
+from data_owner.project.invitation import Agreement
+from data_owner.project.roster import read_holdings
 from data_owner.project.session import StudySession, open_session
-from data_owner.records.source import Source
-from data_owner.reporting import Reporter
+from data_owner.project.source import Source
+from data_owner.project.state import Saved, Sent, Stage, SubmissionRecord
+from data_owner.project.withdrawals import find_people
 from data_owner.reports.on_links import Linkage, LinksReport
-from data_owner.study import person_keys
-from data_owner.study.holdings import read_holdings
-from data_owner.study.id_lists import find_people
 from protocol.errors import InputError
 from protocol.messages import Role
 

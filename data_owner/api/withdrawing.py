@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from data_owner.advice import PYTHON
-from data_owner.client.proxies import checked_choice
-from data_owner.client.transport import RETRY_SECONDS
-from data_owner.home.folder import Home
+from data_owner.messages.catalogue import PYTHON
+from data_owner.messages.errors import Reporter, ignore
+from data_owner.project.home import Home
+from data_owner.project.network import checked_choice
 from data_owner.project.session import StudySession, open_session
-from data_owner.reporting import Reporter, ignore
+from data_owner.project.transport import RETRY_SECONDS
 from protocol.errors import InputError
 
 Ids = str | os.PathLike[str] | Iterable[str | int]  # the path of a file with one ID a line, or the IDs themselves
@@ -49,7 +49,7 @@ def withdraw(
 
     It returns once the linkage unit has erased them. Called again after any interruption, it carries on.
     """
-    from data_owner.study import steps  # loads the table library, which `status` and `delete` can do without
+    from data_owner.project import study_steps  # loads the table library, which `status` and `delete` can do without
 
     own = Home(Path(home), passphrase)
     reporter = Reporter(PYTHON.notes(on_note), on_progress)
@@ -59,5 +59,5 @@ def withdraw(
             if session.saved.sealed:
                 raise InputError(cause, code="withdrawal-too-late")
             raise InputError(cause, code="withdrawal-too-early")
-        removal, unknown = steps.withdraw(session, as_id_list(ids))
+        removal, unknown = study_steps.withdraw(session, as_id_list(ids))
     return Withdrawal(people=removal.people, already=removal.already, unknown_lines=unknown)

@@ -7,9 +7,9 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from data_owner.advice import COMMAND_LINE
 from data_owner.cli.terminal import say, shown
-from data_owner.errors import StoppedError
+from data_owner.messages.catalogue import COMMAND_LINE
+from data_owner.messages.errors import StoppedError
 from plumbing.streams import write_any_text
 from protocol.errors import PivotlinkError
 
@@ -18,11 +18,11 @@ _COMMANDS = {
     "ui": "ui",
     "schema": "inspect",
     "check": "inspect",
-    "dedupe": "dedupe",
+    "dedupe": "inspect",
     "invite": "project",
     "join": "project",
     "link": "link",
-    "withdraw": "withdraw",
+    "withdraw": "link",
     "export": "export",
     "status": "project",
     "receipt": "project",

@@ -7,11 +7,11 @@ import typer
 from typer.core import TyperCommand
 
 import data_owner
-from data_owner.cli.output import Overwrite
+from data_owner.cli.options import Overwrite
 from data_owner.cli.project import HomeOption
 from data_owner.cli.reading import File, reads_a_file
 from data_owner.cli.terminal import passphrase_of, say
-from data_owner.records.reading import Reading
+from data_owner.reading import Reading
 
 
 class Parser(TyperCommand):

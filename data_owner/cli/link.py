@@ -8,15 +8,14 @@ import typer
 
 import data_owner
 from data_owner.cli import wording
-from data_owner.cli.network import NoProxy, Proxy
-from data_owner.cli.output import Overwrite
+from data_owner.cli.options import NoProxy, Overwrite, Proxy
 from data_owner.cli.project import HomeOption
 from data_owner.cli.reading import reads_a_file
 from data_owner.cli.terminal import passphrase_of, progress, say
-from data_owner.client.transport import RETRY_SECONDS
+from data_owner.messages.errors import Caution
 from data_owner.output.tables import changes_path
-from data_owner.records.reading import Reading
-from data_owner.reporting import Caution
+from data_owner.project.transport import RETRY_SECONDS
+from data_owner.reading import Reading
 
 RetryOption = Annotated[
     float, typer.Option(metavar="SECONDS", min=0, help="How long to keep trying when the linkage unit is away.")
@@ -101,3 +100,35 @@ def _study_summary(result: data_owner.Result, out: Path, *, has_file: bool) -> s
             f"Every change so far is in {changes_path(out)}."
         )
     return "\n".join(lines)
+
+
+# `data-owner withdraw`.
+
+
+def withdraw(
+    ids: Annotated[Path, typer.Argument(metavar="IDS.txt", help="A text file with one ID or person value a line.")],
+    home: HomeOption,
+    retry_for: RetryOption = RETRY_SECONDS,
+    proxy: Proxy = None,
+    no_proxy: NoProxy = False,
+) -> None:
+    """Erase people from a standing project, and keep them out of later files."""
+    passphrase = passphrase_of(home)
+    with progress() as on_progress:
+        done = data_owner.withdraw(
+            ids,
+            home=home,
+            retry_for=retry_for,
+            passphrase=passphrase,
+            proxy=proxy,
+            no_proxy=no_proxy,
+            on_note=say,
+            on_progress=on_progress,
+        )
+    already = f" Withdrawn before: {done.already:,}." if done.already else ""
+    say(
+        f"People withdrawn: {done.people:,}.{already} The linkage unit has erased them, and later files leave them "
+        "out.\n"
+        "Results and exports that you have written still hold them. For a new result, run `data-owner link` without a "
+        "file."
+    )

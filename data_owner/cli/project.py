@@ -10,13 +10,11 @@ import typer
 
 import data_owner
 from data_owner.cli import wording
-from data_owner.cli.network import AllowHttp, CaFile, NoProxy, Proxy
-from data_owner.cli.output import Overwrite
-from data_owner.cli.pasting import has_keyboard, pasted_invitation
-from data_owner.cli.terminal import new_passphrase, passphrase_of, say
-from data_owner.home.folder import Home
-from data_owner.keys.invitation import MAX_INVITATION_BYTES
-from data_owner.output.invitation_files import path_of
+from data_owner.cli.options import AllowHttp, CaFile, NoProxy, Overwrite, Proxy
+from data_owner.cli.terminal import has_keyboard, new_passphrase, passphrase_of, pasted_invitation, say
+from data_owner.output.destinations import invitation_path
+from data_owner.project.home import Home
+from data_owner.project.invitation import MAX_INVITATION_BYTES
 from protocol.errors import InputError
 from protocol.terms import DEFAULT_KEEP_DAYS, DEFAULT_SUBMISSIONS, Delivery, Measure, Method, Pairing
 
@@ -130,7 +128,7 @@ def invite(
         return
     if partner:
         say("Send each partner its own invitation, by a way that the linkage unit cannot read, and delete your copy:")
-        say("\n".join(f"  {path_of(invitations, invitee)}" for invitee in invited))
+        say("\n".join(f"  {invitation_path(invitations, invitee)}" for invitee in invited))
     else:
         typer.echo(invited)
         say("Send the invitation to the other owner, by a way that the linkage unit cannot read. It works once.")

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from data_owner.records.reading import DateOrder, DayNumbers, HiddenRows, Quotes, Reading
+from data_owner.reading import DateOrder, DayNumbers, HiddenRows, Quotes, Reading
 from protocol.errors import InputError
 
 File = Annotated[

@@ -1,11 +1,11 @@
 """What the commands say of a project and of its result."""
 
 from data_owner import Project, Result
-from data_owner.advice import COMMAND_LINE
+from data_owner.messages import outcomes
+from data_owner.messages.catalogue import COMMAND_LINE
+from data_owner.messages.errors import printable
+from data_owner.messages.terms import term_rows
 from data_owner.project.field_agreement import agreement_by_name
-from data_owner.reporting import printable
-from data_owner.wording import outcomes
-from data_owner.wording.terms import term_rows
 from protocol.messages import Caveat, Outcome, Role, State
 from protocol.studies import StudyOutcome
 from protocol.terms import Delivery, Origin, Terms

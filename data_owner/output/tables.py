@@ -10,9 +10,8 @@ from typing import NamedTuple, Self
 
 import polars as pl
 
-from data_owner.output.destinations import CHANGES, RESULT, SET_ASIDE, Destination, Form
-from data_owner.output.private_files import FileInUseError
-from data_owner.reporting import Caution
+from data_owner.messages.errors import Caution
+from data_owner.output.destinations import CHANGES, RESULT, SET_ASIDE, Destination, FileInUseError, Form
 
 # A formula that has apostrophes before it gets one more too, or `=1+1` and `'=1+1` would be written alike.
 _FORMULA = r"^'*(\s*[=+\-@]|[\t\r])"

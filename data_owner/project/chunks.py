@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from data_owner.encoding import Filters
+from data_owner.encoding.vectors import Vectors
 from data_owner.project.session import Session, StudySession
-from data_owner.records.schemes import Filters
-from data_owner.records.schemes.match_keys.vectors import Vectors
 from protocol.wire import MAX_CHUNK_BYTES, REF_BYTES, Chunk, pack
 
 # Small enough to pass a slow line within the timeout, and large enough for the longest upload's chunk numbers.

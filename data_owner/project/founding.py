@@ -4,13 +4,12 @@ import secrets
 from datetime import UTC
 from functools import partial
 
-from data_owner.client.address import Address
-from data_owner.client.routes import create_project
-from data_owner.client.studies import create_study
-from data_owner.client.transport import Transport
-from data_owner.home.state import Saved, Seat
-from data_owner.keys.invitation import Agreement, Invitation
+from data_owner.project.client import create_project, create_study
+from data_owner.project.invitation import Agreement, Invitation
+from data_owner.project.network import Address
+from data_owner.project.state import Saved, Seat
 from data_owner.project.study_handshake import held_with
+from data_owner.project.transport import Transport
 from protocol.messages import Role
 from protocol.terms import Delivery
 

@@ -1,8 +1,8 @@
 """Two owners' key agreement, through the linkage unit. A step that is already done is skipped or repeated."""
 
-from data_owner.home.state import Stage
-from data_owner.keys.exchange import Exchange, check_confirmation, confirmation, fingerprint
+from data_owner.project.keys import Exchange, check_confirmation, confirmation, fingerprint
 from data_owner.project.session import Session
+from data_owner.project.state import Stage
 from protocol.messages import Confirmation, Role
 from protocol.schema import Schema
 
@@ -29,7 +29,7 @@ def agree(session: Session) -> bytes | None:
 
 def confirm(session: Session, schema: Schema, master: bytes) -> Confirmation:
     """Post this owner's confirmation, and return the one that the other owner must post."""
-    from data_owner.records.schemes import scheme_of  # loads the table library, which `invite` can do without
+    from data_owner.encoding import scheme_of  # loads the table library, which `invite` can do without
 
     saved = session.saved
     digest = scheme_of(schema).digest(schema, master)

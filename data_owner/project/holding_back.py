@@ -4,8 +4,8 @@ It is given without the home's lock and without the linkage unit, so it counts a
 running. Whoever sends a file looks for it before each call. Whoever next takes the lock drops the file, and lifts it.
 """
 
-from data_owner.home.folder import Home
-from data_owner.reporting import Caution, Note
+from data_owner.messages.errors import Caution, Note
+from data_owner.project.home import Home
 from protocol.errors import InputError
 
 _TABLE = "held-back"  # only that it exists matters

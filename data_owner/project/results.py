@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from data_owner.errors import MismatchError, UnreachableError
-from data_owner.home.state import Sent
+from data_owner.messages.errors import MismatchError, UnreachableError
 from data_owner.project.session import Session
+from data_owner.project.state import Sent
 from protocol.messages import Grade, ResultSum
 from protocol.pairs import PAIR_BYTES, SURE, PackedPairs
 from protocol.terms import Pairing

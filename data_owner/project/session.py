@@ -7,15 +7,12 @@ from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from typing import Any, Generic, TypeVar
 
-from data_owner.client.replies import Status, StudyStatus
-from data_owner.client.routes import Client
-from data_owner.client.studies import StudyClient
-from data_owner.client.transport import Transport, pauses
-from data_owner.errors import MismatchError, ProjectEndedError
-from data_owner.home.folder import LOCK_SECONDS, Home
-from data_owner.home.state import Stage
-from data_owner.keys.invitation import Agreement
-from data_owner.reporting import SLEEP, Note, Reporter, printable
+from data_owner.messages.errors import SLEEP, MismatchError, Note, ProjectEndedError, Reporter, printable
+from data_owner.project.client import Client, Status, StudyClient, StudyStatus
+from data_owner.project.home import LOCK_SECONDS, Home
+from data_owner.project.invitation import Agreement
+from data_owner.project.state import Stage
+from data_owner.project.transport import Transport, pauses
 from protocol.errors import Cause, RefusedError
 from protocol.messages import Role, State
 from protocol.terms import Terms

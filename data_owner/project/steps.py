@@ -6,16 +6,15 @@ from functools import partial
 
 import polars as pl
 
-from data_owner.client.replies import Status
-from data_owner.errors import ProjectEndedError
-from data_owner.home.state import Sent, Stage
+from data_owner.encoding.files import EncodedFile
+from data_owner.messages.errors import Note, ProjectEndedError, Reporter
 from data_owner.output.tables import ResultFiles
 from data_owner.project import handshake, holding_back, results
+from data_owner.project.client import Status
 from data_owner.project.session import Session
+from data_owner.project.source import Source
+from data_owner.project.state import Sent, Stage
 from data_owner.project.submission import Submission
-from data_owner.records.people.encoded import EncodedFile
-from data_owner.records.source import Source
-from data_owner.reporting import Note, Reporter
 from protocol.errors import InputError, RefusedError
 from protocol.messages import Outcome, ResultSum, State
 from protocol.schema import Schema

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from data_owner.client.replies import StudyStatus
-from data_owner.errors import MismatchError
-from data_owner.home.state import Stage
-from data_owner.keys import study
-from data_owner.keys.exchange import Exchange, check_confirmation, confirmation
-from data_owner.keys.invitation import Invitation
+from data_owner.messages.errors import MismatchError
+from data_owner.project import keys
+from data_owner.project.client import StudyStatus
+from data_owner.project.invitation import Invitation
+from data_owner.project.keys import Exchange, check_confirmation, confirmation
 from data_owner.project.session import StudySession
+from data_owner.project.state import Stage
 from protocol.messages import Confirmation, KeyShare, Role
 from protocol.studies import StudyState
 
@@ -92,8 +92,8 @@ def held_with(study_key: bytes, project_id: str, names: tuple[str, ...], agreeme
     """The fields of `Saved` that a party has as soon as it has the study's key."""
     return {
         "master": study_key.hex(),
-        "fingerprint": study.study_fingerprint(study_key, project_id, names, agreement),
-        "export_key": study.export_key(study_key, project_id).hex(),
+        "fingerprint": keys.study_fingerprint(study_key, project_id, names, agreement),
+        "export_key": keys.export_key(study_key, project_id).hex(),
     }
 
 
@@ -123,7 +123,7 @@ def _hand_out_key(session: StudySession, status: StudyStatus) -> None:
                 with session.confirming():  # before the check, so that the partner learns of a mismatch too
                     session.client.put_mail(position, confirmed.ours)
                 check_confirmation(mail.confirmation, confirmed.theirs)
-            session.client.put_mail(position, study.wrap(key, confirmed.pairwise_key, exchange.project_id))
+            session.client.put_mail(position, keys.wrap(key, confirmed.pairwise_key, exchange.project_id))
         session.update(seats={other: kept for other, kept in session.saved.seats.items() if other != name})
     if not session.saved.seats:
         session.enter(Stage.AGREED, encoder=_encoder_digest(session, key).hex())
@@ -146,7 +146,7 @@ def _collect_key(session: StudySession) -> None:
             return
         check_confirmation(mail.confirmation, confirmed.theirs)
     if mail.wrapped_key:
-        key = study.unwrap(mail.wrapped_key, confirmed.pairwise_key, exchange.project_id)
+        key = keys.unwrap(mail.wrapped_key, confirmed.pairwise_key, exchange.project_id)
         held = held_with(key, saved.project_id, session.terms.names, saved.agreement)
         session.enter(Stage.AGREED, encoder=_encoder_digest(session, key).hex(), **held)
 
@@ -164,12 +164,12 @@ def _confirmations(session: StudySession, exchange: Exchange, share: KeyShare) -
 def _exchange(session: StudySession, invitation: Invitation, private_key: str) -> Exchange:
     saved, name = session.saved, invitation.party
     assert name  # an invitation to a study names its party
-    bound = study.exchange_id(saved.project_id, session.terms.names.index(name), name, saved.agreement)
+    bound = keys.exchange_id(saved.project_id, session.terms.names.index(name), name, saved.agreement)
     return Exchange(bound, saved.role, bytes.fromhex(invitation.secret), bytes.fromhex(private_key))
 
 
 def _encoder_digest(session: StudySession, key: bytes) -> bytes:
-    from data_owner.records.schemes import scheme_of  # loads the table library, which `invite` can do without
+    from data_owner.encoding import scheme_of  # loads the table library, which `invite` can do without
 
     assert session.schema  # external filters have no key agreement
     return scheme_of(session.schema).digest(session.schema, key)

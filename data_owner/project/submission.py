@@ -5,13 +5,13 @@ import hashlib
 import numpy as np
 import polars as pl
 
-from data_owner.home.state import Sent, Stage
-from data_owner.keys.refs import make_refs
+from data_owner.encoding.files import EncodedFile
 from data_owner.project.chunks import CHUNK_BYTES, Chunks
 from data_owner.project.holding_back import refuse_if_held_back
+from data_owner.project.pseudonyms import make_refs
 from data_owner.project.session import Session
-from data_owner.records.people.encoded import EncodedFile
-from data_owner.records.source import Source
+from data_owner.project.source import Source
+from data_owner.project.state import Sent, Stage
 from protocol.messages import Seal
 from protocol.wire import REF_BYTES
 

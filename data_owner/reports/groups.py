@@ -10,11 +10,11 @@ from math import sqrt
 
 import polars as pl
 
-from data_owner.records.inspection import Examination
-from data_owner.records.inspection.traits import Population
-from data_owner.records.mapping.table import find_columns
-from data_owner.records.reading import Table
-from data_owner.records.reading.table import listed, start_of
+from data_owner.checks import Examination
+from data_owner.checks.review import Population
+from data_owner.columns.mapping import find_columns
+from data_owner.reading import Table
+from data_owner.reading.table import listed, start_of
 from protocol.errors import InputError
 
 SMALL = 10  # no count below this is shown

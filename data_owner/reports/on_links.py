@@ -7,15 +7,14 @@ from typing import NamedTuple
 
 import polars as pl
 
-from data_owner.keys.invitation import Agreement
+from data_owner.checks import Examination
+from data_owner.messages import outcomes
 from data_owner.project.field_agreement import agreement_by_name
-from data_owner.records.inspection import Examination
-from data_owner.reports.figures import SET_ASIDE
+from data_owner.project.invitation import Agreement
 from data_owner.reports.groups import Rate, by_columns, by_traits, rates_by_group
-from data_owner.reports.on_file import doubted_fields
+from data_owner.reports.on_file import SET_ASIDE, doubted_fields
 from data_owner.reports.rehearsal import rehearse
 from data_owner.reports.rendering import Tone, Verdict, render
-from data_owner.wording import outcomes
 from protocol.messages import Outcome
 from protocol.studies import StudyOutcome
 

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
-from data_owner.reporting import printable
+from data_owner.messages.errors import printable
 from data_owner.reports import groups
-from data_owner.reports.rehearsal import FEWEST_PEOPLE
-from data_owner.reports.rehearsal.damage import USUAL_MIX
+from data_owner.reports.rehearsal import FEWEST_PEOPLE, USUAL_MIX
 
 
 class Tone(StrEnum):

@@ -7,8 +7,8 @@ from typing import Self, cast
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 from starlette.datastructures import ImmutableMultiDict
 
-from data_owner.records.inspection.drafting.suggesting import exact_headers
-from data_owner.records.reading import Reading, ReadOptions, read_options
+from data_owner.checks.draft import exact_headers
+from data_owner.reading import Reading, ReadOptions, read_options
 
 Form = ImmutableMultiDict[str, str]
 

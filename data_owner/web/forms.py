@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from data_owner.client.proxies import SYSTEM
+from data_owner.project.network import SYSTEM
 from data_owner.web.choices import Form
 from data_owner.web.folders import typed_path
 from protocol.errors import InputError

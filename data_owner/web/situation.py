@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 from data_owner.api.viewing import Overview
-from data_owner.errors import MismatchError, ProjectEndedError, UnreachableError
-from data_owner.web.memo import Memo
-from data_owner.web.project import LOCKED, OpenProject
+from data_owner.messages.errors import MismatchError, ProjectEndedError, UnreachableError
+from data_owner.web.project import LOCKED, Memo, OpenProject
 from protocol.errors import PivotlinkError
 from protocol.messages import State
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from data_owner.advice import ADVICE, PART
-from data_owner.reporting import Caution, Note
+from data_owner.messages.catalogue import ADVICE, PART
+from data_owner.messages.errors import Caution, Note
 from protocol.errors import PivotlinkError, RefusedError
 
 # Of a piece of advice, a sentence that names an option becomes buttons, and one that names a command is left out.

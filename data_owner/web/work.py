@@ -7,12 +7,11 @@ from typing import NamedTuple
 import data_owner
 from data_owner.api import viewing
 from data_owner.api.viewing import Upload
+from data_owner.messages.errors import Caution, Note, Reporter
 from data_owner.project import holding_back
-from data_owner.records.source import Source
-from data_owner.reporting import Caution, Note, Reporter
+from data_owner.project.source import Source
 from data_owner.web.jobs import Job
-from data_owner.web.memo import stamp_of
-from data_owner.web.project import OpenProject
+from data_owner.web.project import OpenProject, stamp_of
 from protocol.errors import InputError, PivotlinkError
 
 

@@ -9,14 +9,12 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from data_owner.home.folder import Home
-from data_owner.output.private_files import replacing
-from data_owner.reporting import Caution
+from data_owner.messages.errors import Caution
+from data_owner.output.destinations import replacing
+from data_owner.project.home import Home
 from data_owner.web import work
-from data_owner.web.offers import Offer
 from data_owner.web.project import OpenProject, key_of
-from data_owner.web.protection import Protection
-from data_owner.web.setups import Setup
+from data_owner.web.setups import Offer, Protection, Setup
 from data_owner.web.words import problem_of
 from protocol.errors import InputError, PivotlinkError
 

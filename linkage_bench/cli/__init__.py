@@ -5,14 +5,14 @@ import gc
 
 import typer
 
-from linkage_bench.cli import demo, load, masking, privacy, quality, reid, scale, search
+from linkage_bench.cli import quality, reid, scale, search
 from plumbing.streams import write_any_text
 from protocol.errors import PivotlinkError
 
 _BENCH_EXTRA = {"faiss", "matplotlib", "scipy", "sklearn"}
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(demo.demo)
+app.command()(quality.demo)
 app.command()(quality.people)
 app.command()(quality.exports)
 app.command()(quality.workload)
@@ -27,13 +27,13 @@ app.command()(scale.lsh)
 app.command()(scale.end_to_end)
 app.command()(scale.peers)
 app.command()(scale.top_up)
-app.command()(load.load)
-app.command()(masking.mask)
-app.command()(masking.synthesize)
+app.command()(scale.load)
+app.command()(reid.mask)
+app.command()(reid.synthesize)
 app.add_typer(reid.app, name="reid")
-app.command()(privacy.privacy)
-app.command(hidden=True)(demo.demo_inviter)
-app.command(hidden=True)(demo.demo_joiner)
+app.command()(quality.privacy)
+app.command(hidden=True)(quality.demo_inviter)
+app.command(hidden=True)(quality.demo_joiner)
 
 
 @app.callback()
@@ -51,7 +51,7 @@ def main() -> None:
         app()
     except PivotlinkError as error:
         # Files are read as an owner's are. The owner's package is loaded only now, or it would slow a timed search.
-        from data_owner.advice import COMMAND_LINE
+        from data_owner.messages.catalogue import COMMAND_LINE
 
         raise SystemExit(f"Error: {error} {COMMAND_LINE.advice(error.code, error.facts)}".rstrip()) from None
     except OSError as error:

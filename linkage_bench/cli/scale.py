@@ -1,5 +1,6 @@
 """`linkage-bench lsh`, `end-to-end`, `peers` and `top-up`: the benchmarks of large linkages. They need Linux."""
 
+import sys
 from dataclasses import astuple
 from functools import partial
 from pathlib import Path
@@ -10,6 +11,7 @@ import typer
 
 from linkage_bench.cli.search import CORES, Left, Right, Threads, checked_threshold
 from linkage_bench.peers import Tool
+from protocol.errors import InputError, PivotlinkError
 from protocol.terms import DEFAULT_RECALL, Measure, Method
 
 
@@ -56,8 +58,8 @@ def end_to_end(
     threshold: Annotated[str, typer.Option(metavar="NUMBER|auto")] = "auto",
 ) -> None:
     """Link a task through a server and two owners, and give each stage's time and peak memory, the total and F1."""
-    from linkage_bench.end_to_end import Stage, run_end_to_end
-    from linkage_unit.matching.warming import warm_up
+    from linkage_bench.scale import Stage, run_end_to_end
+    from linkage_unit.matching.pipeline import warm_up
 
     warm_up(everything=True)  # which leaves the kernels in the cache for the server
     stages: list[Stage] = []
@@ -84,7 +86,7 @@ def peers(
 ) -> None:
     """Time a default run from CSV files to links, beside clkhash with anonlink and Splink on plaintext."""
     from linkage_bench.peers.comparison import compare
-    from linkage_unit.matching.warming import warm_up
+    from linkage_unit.matching.pipeline import warm_up
 
     warm_up(everything=True)
     typer.echo("| tool | threshold | time | precision | recall | F1 |\n| --- | --- |" + " ---: |" * 4)
@@ -98,7 +100,7 @@ def top_up(
     share: Annotated[float, typer.Option(min=0, max=0.5, help="The part of the left file that comes later.")] = 0.01,
 ) -> None:
     """Run a standing study of two owners, and give the cost of a top-up against that of the first run."""
-    from linkage_bench.top_up import run_top_up
+    from linkage_bench.scale import run_top_up
 
     with TemporaryDirectory(prefix="pivotlink-") as folder:
         first, later = map(astuple, run_top_up(task.resolve(), Path(folder), share))
@@ -106,3 +108,51 @@ def top_up(
     for name, cost in (("first run", first), ("top-up", later)):
         typer.echo(f"| {name} | {' | '.join(f'{seconds:.1f} s' for seconds in cost)} |")
     typer.echo(f"| ratio | {' | '.join(f'{part / whole:.3f}' for part, whole in zip(later, first, strict=True))} |")
+
+
+# `linkage-bench load`.
+
+
+def load(
+    left: Left,
+    right: Right,
+    projects: Annotated[int, typer.Option(min=1, max=200, help="Small projects to run at once.")] = 20,
+    upload: Annotated[
+        int, typer.Option(min=16, max=50_000_000, help="Records in the largest upload; each takes 160 bytes of disk.")
+    ] = 8_000_000,
+) -> None:
+    """Start a linkage unit on loopback, and measure it under growing uploads, many projects and a big job."""
+    import numpy as np
+
+    from linkage_bench.load import SERVER_FLAGS, big_job, correct_projects, fairness, upload_peak
+    from linkage_bench.processes import local_unit
+    from linkage_bench.search.run import load_filters
+
+    if sys.platform != "linux":
+        raise InputError("This benchmark reads the server's memory from /proc. Run it on Linux.")
+    filters = load_filters(left, right)
+    with TemporaryDirectory(prefix="pivotlink-load-") as folder, local_unit(Path(folder), *SERVER_FLAGS) as server:
+        for records in (upload // 16, upload // 4, upload):
+            typer.echo(f"upload of {records:,} records: server peak {upload_peak(server, records):.0f} MB")
+        correct = correct_projects(server, projects)
+        typer.echo(f"projects at once: {correct} of {projects} correct")
+        job = big_job(server, *filters)
+        fair = fairness(server, *filters)
+    median, high, worst = np.percentile(job.status_milliseconds, [50, 99, 100])
+    typer.echo(f"big job: {job.pairs:,} pairs in {job.seconds:.1f} s, server peak {job.peak_megabytes:.0f} MB")
+    typer.echo(
+        f"status calls during it: {len(job.status_milliseconds)}, median {median:.0f} ms, "
+        f"99th percentile {high:.0f} ms, slowest {worst:.0f} ms"
+    )
+    alone = np.median(fair.alone)
+    typer.echo(f"a small project alone: median {alone:.2f} s")
+    if fair.behind:
+        behind = np.median(fair.behind)
+        typer.echo(
+            f"behind a big job with default terms: median {behind:.2f} s, {behind / alone:.1f} times as long, "
+            f"slowest of {len(fair.behind)} {max(fair.behind):.2f} s"
+        )
+    if fair.to_stop is not None:
+        typer.echo(f"a deleted job stopped after {fair.to_stop:.2f} s")
+    if correct < projects:
+        raise PivotlinkError("Some projects got other pairs than brute force finds.")

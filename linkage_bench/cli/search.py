@@ -12,7 +12,7 @@ from protocol.errors import InputError
 from protocol.terms import DEFAULT_RECALL, Measure
 
 if TYPE_CHECKING:
-    from linkage_unit.matching.similarity import Threshold
+    from linkage_unit.search.similarity import Threshold
 
 CORES = usable_cores()
 
@@ -23,7 +23,7 @@ Threads = Annotated[int, typer.Option(min=1, max=1024, show_default="every core"
 
 def checked_threshold(measure: Measure, value: float) -> "Threshold":
     """The threshold that the flags give, or an error if it is out of range."""
-    from linkage_unit.matching.similarity import Threshold
+    from linkage_unit.search.similarity import Threshold
 
     if not 0 < value <= 1:
         raise InputError("--threshold must be above 0 and at most 1.")
@@ -49,8 +49,8 @@ def search(
     import numpy as np
 
     from linkage_bench.search.run import load_filters, time_search
-    from linkage_unit.matching.indexes.methods import Tuning
-    from linkage_unit.matching.work import Work
+    from linkage_unit.search.exact import Tuning
+    from linkage_unit.search.work import Work
 
     if out.resolve() in (left.resolve(), right.resolve()):
         raise InputError("--out would overwrite an input file. Name another.")
@@ -77,9 +77,9 @@ def speed(
     """Time the default search, as a whole process, against faiss at three thresholds."""
     from linkage_bench.search.run import load_filters
     from linkage_bench.search.speed import middle_runs, run_ours, time_anonlink, time_faiss
-    from linkage_unit.matching.kernels.bits import to_words
-    from linkage_unit.matching.similarity import Threshold
-    from linkage_unit.matching.warming import warm_up
+    from linkage_unit.matching.pipeline import warm_up
+    from linkage_unit.search.kernels.bits import to_words
+    from linkage_unit.search.similarity import Threshold
 
     filters = load_filters(left, right)
     padded_left, padded_right = (to_words(side).view("uint8") for side in filters)
@@ -115,8 +115,7 @@ def paper(
     threads: Threads = CORES,
 ) -> None:
     """Repeat the experiments of Sehili and Rahm (2016): figures 6, 7 and 8."""
-    from linkage_bench.search.experiments import generate_workloads, run_experiments
-    from linkage_bench.search.figures import write_figures
+    from linkage_bench.search.experiments import generate_workloads, run_experiments, write_figures
     from linkage_bench.search.run import load_filters
 
     out.mkdir(parents=True, exist_ok=True)

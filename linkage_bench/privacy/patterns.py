@@ -13,18 +13,57 @@ from typing import Self
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.optimize import minimize
+from scipy.sparse import coo_array, csr_array
+from scipy.sparse.csgraph import connected_components
 from scipy.special import expit, logit
 
-from data_owner.records.schemes import scheme_of
-from data_owner.records.schemes.match_keys.layout import layout_of
-from data_owner.records.schemes.match_keys.runs import find_runs
-from data_owner.records.schemes.match_keys.tags import Tagger
+from data_owner.encoding import scheme_of
+from data_owner.encoding.match_keys import layout_of
+from data_owner.encoding.minhashes import FIELD_BYTES
+from data_owner.encoding.tags import Tagger, find_runs
 from linkage_bench.privacy.frequency import Names
-from linkage_bench.privacy.slots import Tags
 from linkage_bench.privacy.vectors import Matches, Vectors
-from protocol.match_keys.recipes import Recipe
+from linkage_unit.search.kernels.bits import Packed
+from protocol.match_keys.layout import Layout
+from protocol.match_keys.recipes import MINHASHES, Recipe, recipes_of
 from protocol.schema import Schema
+
+# From two uploads of match keys back to filters, so that the attacks on filters can read the graph of shared slots.
+#
+# Two records with an equal tag are equal in each part of that slot's recipe. A part is in several recipes, so chains of
+# shared slots sort the records into classes that are equal in it. A bit for each of a record's classes makes a filter
+# much like a Bloom filter of its values, and relatives are near each other in it. Dummies break the chains.
+
+Tags = NDArray[np.uint32]  # [record, slot]
+
+_BITS = 256  # for each field
+
+
+def rebuild_filters(tags: Tags, others: Tags, layout: Layout) -> Packed:
+    """[record, field, byte] for the first upload, with a bit for each part that a record is seen to share within it."""
+    recipes = recipes_of(layout)
+    # A mirrored slot also agrees if the names are swapped, so it does not show that either agrees.
+    slots = [slot for slot, recipe in enumerate(recipes) if not recipe.mirrored]
+    edges = {slot: _equal_pairs(np.concatenate([tags[:, slot], others[:, slot]])) for slot in slots}
+    filters, total = np.zeros((len(tags), len(layout.fields), _BITS // 8), np.uint8), len(tags) + len(others)
+    rng = np.random.default_rng(0)
+    for part in sorted({part for slot in slots for part in recipes[slot].parts}):
+        ends = np.hstack([edges[slot] for slot in slots if part in recipes[slot].parts])
+        graph = coo_array((np.ones(ends.shape[1], np.bool_), tuple(ends)), (total, total))
+        classes = connected_components(graph, directed=False)[1][: len(tags)]
+        rows = np.flatnonzero(np.bincount(classes)[classes] > 1)
+        bits = rng.integers(_BITS, size=total)[classes[rows]]
+        filters[rows, part[0], bits >> 3] |= (1 << (bits & 7)).astype(np.uint8)
+    return filters
+
+
+def _equal_pairs(slot: NDArray[np.uint32]) -> NDArray[np.uint32]:
+    """[end, edge]: each record is joined to the next that has its tag."""
+    keys = np.sort(slot.astype(np.uint64) << 32 | np.arange(len(slot), dtype=np.uint64))
+    places = np.flatnonzero(keys[1:] >> 32 == keys[:-1] >> 32)
+    return np.stack([keys[places], keys[places + 1]]).astype(np.uint32)
+
 
 Flags = NDArray[np.bool_]  # [record, slot]
 
@@ -99,3 +138,56 @@ def match_patterns(seen: Patterns, odds: Vectors, listed_names: Names) -> tuple[
         np.exp(np.maximum(fit, -40, out=fit), out=fit)  # smaller numbers would be slow, and count for nothing
         guesses[block] = (fit @ bearers.T).argmax(axis=1)
     return matches, guesses
+
+
+# What people who are known already teach the pattern attack about the owners' key.
+#
+# The key decides which of a value's tokens each MinHash takes. Where that token is a common one, the slots with that
+# MinHash are more often cancelled. Other keys show how this commonness can vary, and which values vary together. A
+# logistic regression on the known people finds the mixture of those keys that acts most like the owners'.
+
+_STEPS = 25  # of the regression
+
+
+class KeyModel:
+    """How the odds that each listed person loses each slot depend on the key, as seen under `keys`."""
+
+    def __init__(self, people: pl.DataFrame, schema: Schema, keys: Sequence[bytes]) -> None:
+        layout = layout_of(schema)
+        # [field, MinHash, slot]: whether the slot's recipe has that part.
+        self._uses = np.zeros((len(layout.fields), MINHASHES + 1, len(recipes_of(layout))), np.float32)
+        for slot, recipe in enumerate(recipes_of(layout)):
+            for field, number in recipe.parts:
+                self._uses[field, number, slot] = 1
+        self._uses = self._uses[:, :MINHASHES]
+        # [field, person, sample]: the log of how many people have this person's MinHash, less its mean over samples.
+        samples = np.empty((len(layout.fields), len(keys) * MINHASHES, len(people)), np.float32)
+        for place, key in enumerate(keys):
+            columns = scheme_of(schema).encoder(schema, key).encode(people).T
+            for field, number in np.ndindex(len(layout.fields), MINHASHES):
+                column = columns[FIELD_BYTES * field + number].astype(np.intp)
+                samples[field, MINHASHES * place + number] = np.log(np.bincount(column).clip(1))[column]
+        samples -= samples.mean(axis=1, keepdims=True)
+        samples /= samples.shape[1] ** 0.5
+        self._samples = samples.transpose(0, 2, 1)
+
+    def learn(self, odds: Vectors, seen: Patterns, records: Matches, listed: Matches) -> Vectors:
+        """Better odds, for an attacker who knows that these `records` are these `listed` people."""
+        samples, prior = np.ascontiguousarray(self._samples[:, listed]), odds[listed]
+        cancelled = seen.cancelled[records]
+        is_shown = cancelled | seen.real[records]
+        shape = len(samples), samples.shape[2], MINHASHES
+
+        def loss(flat: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+            fitted = prior + self._effects(samples, flat.reshape(shape))
+            surprises = is_shown * expit(fitted) - cancelled
+            slope = samples.transpose(0, 2, 1) @ (surprises @ self._uses.transpose(0, 2, 1))
+            misfit = (is_shown * np.logaddexp(0, fitted) - cancelled * fitted).sum(dtype=np.float64)
+            return misfit + flat @ flat / 2, slope.ravel() + flat
+
+        best = minimize(loss, np.zeros(shape).ravel(), jac=True, method="L-BFGS-B", options={"maxiter": _STEPS})
+        return odds + self._effects(self._samples, best.x.reshape(shape))
+
+    def _effects(self, samples: Vectors, mixture: NDArray[np.float64]) -> Vectors:
+        """[person, slot]: what the slot's MinHashes together add to the log odds. `mixture` has a column for each."""
+        return np.asarray(np.hstack(list(samples @ mixture.astype(np.float32))) @ np.vstack(list(self._uses)))

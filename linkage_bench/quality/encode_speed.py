@@ -8,8 +8,8 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from data_owner.records.preparation import encode_file
-from data_owner.records.reading import ReadOptions
+from data_owner.encoding.files import encode_file
+from data_owner.reading import ReadOptions
 from protocol.errors import InputError
 from protocol.schema import FieldSpec, Kind, Schema
 

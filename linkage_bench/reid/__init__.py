@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from linkage_bench.reid.baselines import run_baselines
-    from linkage_bench.reid.masking import mask
+    from linkage_bench.reid.masking import mask, synthesize
     from linkage_bench.reid.suite.grading import Grade, grade
     from linkage_bench.reid.suite.writing import disjoin, write_suite
-    from linkage_bench.reid.synthesis import synthesize
 
 __all__ = ["Grade", "disjoin", "grade", "mask", "run_baselines", "synthesize", "write_suite"]
 
@@ -18,7 +17,7 @@ _MODULES = {
     "grade": "suite.grading",
     "mask": "masking",
     "run_baselines": "baselines",
-    "synthesize": "synthesis",
+    "synthesize": "masking",
     "write_suite": "suite.writing",
 }
 

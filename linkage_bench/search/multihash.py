@@ -7,8 +7,8 @@ import faiss
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.matching.kernels.bits import Packed, popcounts, to_words
-from linkage_unit.matching.similarity import Threshold, radii
+from linkage_unit.search.kernels.bits import Packed, popcounts, to_words
+from linkage_unit.search.similarity import Threshold, radii
 
 
 @dataclass(frozen=True)

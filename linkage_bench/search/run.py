@@ -8,16 +8,12 @@ from time import perf_counter
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_bench.search.multibit import MultibitTree
-from linkage_bench.search.nested_loop import NestedLoop
-from linkage_bench.search.p4join import P4Join
-from linkage_unit.matching.candidates import Approximation
-from linkage_unit.matching.indexes.methods import Tuning, build_index
-from linkage_unit.matching.indexes.search import Index, search
-from linkage_unit.matching.kernels.bits import Packed, Words, sample, to_words
-from linkage_unit.matching.kernels.hits import Hits, join
-from linkage_unit.matching.similarity import Threshold
-from linkage_unit.matching.work import Work
+from linkage_bench.search.rivals import MultibitTree, NestedLoop, P4Join
+from linkage_unit.search.candidates import Approximation
+from linkage_unit.search.exact import Index, Tuning, build_index, search
+from linkage_unit.search.kernels.bits import Hits, Packed, Words, join, sample, to_words
+from linkage_unit.search.similarity import Threshold
+from linkage_unit.search.work import Work
 from protocol.errors import InputError
 from protocol.terms import DEFAULT_RECALL, MAX_FILTER_BITS, Method
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from data_owner.records.preparation import encode_file
-from data_owner.records.reading import ReadOptions, load_schema
+from data_owner.encoding.files import encode_file
+from data_owner.reading import ReadOptions, load_schema
 from linkage_bench.people import ErrorKind, write_schema, write_task
 from protocol.schema import Profile
 

@@ -6,12 +6,11 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from linkage_unit.api import docs, operations, routes, studies
-from linkage_unit.api.gate import Gate, RateLimit
-from linkage_unit.api.metrics import Metrics
+from linkage_unit.api import auth, docs, routes, studies
+from linkage_unit.api.gate import Gate, Metrics, RateLimit
 from linkage_unit.service import Unit
 
-ROUTERS = (routes.router, studies.router, operations.router, docs.router)
+ROUTERS = (routes.router, studies.router, auth.router, docs.router)
 
 
 def create_app(unit: Unit) -> FastAPI:

@@ -9,9 +9,8 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from linkage_unit.logs import log_error
-from linkage_unit.store.damage import DamagedError
+from linkage_unit.store.archives import DamagedError, is_disk_full
 from linkage_unit.store.database import is_away
-from linkage_unit.store.disk import is_disk_full
 from protocol.errors import Cause, RefusedError, describe_faults
 from protocol.messages import Problem
 

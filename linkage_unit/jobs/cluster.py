@@ -21,12 +21,11 @@ from distributed import Client, Future, Scheduler, get_worker, wait
 from distributed.client import ClosedClientError
 
 from linkage_unit.jobs.leases import PostponedError
-from linkage_unit.matching.candidates import JOIN, Task
-from linkage_unit.matching.join import BAND_BYTES, refuse_too_many_hits
-from linkage_unit.matching.kernels.bits import Packed, Words, frozen
-from linkage_unit.matching.kernels.hits import Hits, join
-from linkage_unit.matching.threads import shares
-from linkage_unit.matching.work import Found, Tally, Work
+from linkage_unit.search.candidates import JOIN, Task
+from linkage_unit.search.join import BAND_BYTES, refuse_too_many_hits
+from linkage_unit.search.kernels.bits import Hits, Packed, Words, frozen, join
+from linkage_unit.search.threads import shares
+from linkage_unit.search.work import Found, Tally, Work
 from protocol.match_keys.agreement import BANDS
 
 # Records on each side of a tile. An exact tile is the work that a dying worker loses. LSH hashes each record once

@@ -9,16 +9,55 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkage_unit.jobs.leases import Lease
-from linkage_unit.jobs.study import run_study
 from linkage_unit.logs import log, log_error
 from linkage_unit.settings import Settings
 from linkage_unit.store import Store
-from linkage_unit.store.damage import DamagedError
+from linkage_unit.store.archives import DamagedError, require_room
 from linkage_unit.store.database import chunks_of
-from linkage_unit.store.disk import require_room
+from linkage_unit.store.generations import Changes, Generation, current_people, first_variants
 from linkage_unit.store.models import Submission
 from protocol.terms import Delivery
 from protocol.wire import REF_BYTES, is_first_variant
+
+# One attempt at a study's run: from sealed submissions and what the last good run kept, to each party's keys.
+
+
+def run_study(store: Store, lease: Lease, conditions: dict[str, Any]) -> None:
+    """Clusters the parties' current people under the job's `conditions`, and records the verdict.
+
+    It writes only to the lease's own folder, which nobody reads until the verdict names it.
+    """
+    from linkage_unit.matching.clusters import cluster  # the compiler loads in the background
+    from linkage_unit.matching.memory import Holding  # the compiler loads in the background
+
+    terms, written = lease.terms, lease.generation
+    with store.database.read() as session:
+        sealed = [(submission.position, Changes.of(session, submission)) for submission in lease.submissions]
+    lease.renew()  # the lists are complete only if the run was still ours
+
+    holdings, changed = [], {}
+    for party in lease.parties:
+        changes = [change for position, change in sealed if position == party.position]
+        records = current_people(store.folder, party, changes, terms.filter_bytes)
+        firsts = first_variants(records.refs)
+        people = np.cumsum(firsts, dtype=np.uint32) - np.uint32(1)
+        holdings.append(Holding(party.name, records.refs[firsts], records.filters, people, party.strangers))
+        if changes:
+            changed[party.position] = int(firsts.sum())
+            if terms.standing:
+                written.write_people(party.position, records)
+        conditions["on_progress"](0)
+
+    earlier = Generation.of(store.folder, lease.last_good_run).read_memory() if lease.last_good_run else None
+    clustering = cluster(holdings, terms, earlier, **conditions)
+    results = {
+        party.position: written.write_keys(party.position, holding.refs, clustering.keys[party.name])
+        for party, holding in zip(lease.parties, holdings, strict=True)
+    }
+    if terms.standing:
+        written.write_memory(clustering.memory)
+    lease.succeed(clustering.outcome, results, changed)
+
 
 _PAIRS_PER_BLOCK = 2**18  # 8 MiB of a result in memory at a time
 _NOT_COMPILED = "The linkage unit cannot compile the code that this matching needs."
@@ -72,8 +111,8 @@ class Job:
 
     def perform(self) -> None:
         """Matches, unless an earlier attempt has reached a verdict, and then ends the run."""
-        from linkage_unit.matching.kernels.compiling import CompileError  # the compiler loads in the background
-        from linkage_unit.matching.work import TooManyPairsError
+        from linkage_unit.search.kernels.compiling import CompileError  # the compiler loads in the background
+        from linkage_unit.search.work import TooManyPairsError
 
         if not self.lease.decided:
             log("job-started", project=self.lease.project_id, lease=self.lease.number)
@@ -109,7 +148,7 @@ class Job:
 
     def _conditions(self) -> dict[str, Any]:
         """The keyword arguments that `link` and `cluster` have in common."""
-        from linkage_unit.matching.candidates import Runner, Task
+        from linkage_unit.search.candidates import Runner, Task
 
         runner: Runner = Task.run
         if self._settings.scheduler:

@@ -8,19 +8,16 @@ from itertools import islice
 from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
 
-from linkage_unit.jobs.admission import is_admitted, weight_of
-from linkage_unit.jobs.erasure import spent_submissions, tidy
-from linkage_unit.jobs.expiry import set_expiry
-from linkage_unit.jobs.scheduling import queue_run_if_due
+from linkage_unit.jobs.expiry import set_expiry, spent_submissions, tidy
+from linkage_unit.jobs.scheduling import is_admitted, queue_run_if_due, weight_of
 from linkage_unit.logs import log
 from linkage_unit.settings import Settings
 from linkage_unit.store import Store
-from linkage_unit.store.damage import DamagedError
+from linkage_unit.store.archives import DamagedError, Sums
 from linkage_unit.store.database import WITH_ALL_ROWS, audit, erase, lock_project
 from linkage_unit.store.generations import Generation
 from linkage_unit.store.models import Project, Run
 from linkage_unit.store.states import ProjectState, RunState, Verdict
-from linkage_unit.store.sums import Sums
 from protocol.messages import Outcome
 from protocol.studies import StudyOutcome
 from protocol.terms import Delivery

@@ -3,20 +3,76 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 
-from linkage_unit.jobs.admission import POLL_SECONDS
 from linkage_unit.jobs.expiry import sweep
 from linkage_unit.jobs.job import InterruptedJobError, Job
 from linkage_unit.jobs.leases import Lease, LeaseLostError, PostponedError, claim, claimable
-from linkage_unit.jobs.turns import Turns
+from linkage_unit.jobs.scheduling import POLL_SECONDS
 from linkage_unit.logs import log, log_error
 from linkage_unit.settings import Settings
 from linkage_unit.store import Store
+from linkage_unit.store.archives import is_disk_full
 from linkage_unit.store.database import is_away
-from linkage_unit.store.disk import is_disk_full
+
+# Sharing a server's cores between its jobs: one works, and the others wait in line with their state in memory.
+
+TURN_SECONDS = 1.0  # long enough for a small project to finish in one turn
+
+
+class Turns:
+    """A line whose first member has the turn. One that has had it for `TURN_SECONDS` goes to the back at a `pause`.
+
+    So each of n members gets at least one turn in n, however many others come and go.
+    """
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._changed = threading.Condition()
+        self._line: deque[object] = deque()
+        self._since = clock()
+
+    def __len__(self) -> int:
+        return len(self._line)
+
+    @contextmanager
+    def joined(self, member: object) -> Iterator[None]:
+        """Stands in line for the length of the block, which begins with the member's first turn."""
+        with self._changed:
+            self._line.append(member)
+            if len(self._line) == 1:
+                self._begin_turn()
+            self._changed.wait_for(lambda: self._line[0] is member)
+        try:
+            yield
+        finally:
+            with self._changed:
+                had_turn = self._line[0] is member
+                self._line.remove(member)
+                if had_turn:
+                    self._begin_turn()
+
+    def pause(self, member: object, interrupt: threading.Event) -> None:
+        """Returns once it is the member's turn, or it is interrupted. Any number of its threads may call this."""
+        with self._changed:
+            if len(self._line) > 1 and self._line[0] is member and self._clock() - self._since >= TURN_SECONDS:
+                self._line.rotate(-1)
+                self._begin_turn()
+            self._changed.wait_for(lambda: interrupt.is_set() or self._line[0] is member)
+
+    def interrupt(self, event: threading.Event) -> None:
+        """Sets the event, and ends every pause that was given it."""
+        with self._changed:
+            event.set()
+            self._changed.notify_all()
+
+    def _begin_turn(self) -> None:
+        self._since = self._clock()
+        self._changed.notify_all()
+
 
 _SWEEP_SECONDS = 2  # an expired project is refused at once, and this is how long its files may outlast that
 _RETRY_SECONDS = 1  # so that a lasting fault neither spins nor floods the log
@@ -122,7 +178,7 @@ class Worker:
 
     def _compile(self) -> None:
         try:
-            from linkage_unit.matching.warming import warm_up
+            from linkage_unit.matching.pipeline import warm_up
 
             warm_up()
         except Exception as error:  # trying again would fail again, while owners waited

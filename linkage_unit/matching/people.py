@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.matching.kernels.bits import NO_ROW, Rows, Words, frozen, take
-from linkage_unit.matching.pairs import Groups
-from linkage_unit.matching.threads import spans, unlocked_property
+from linkage_unit.search.kernels.bits import NO_ROW, Rows, Words, frozen, take
+from linkage_unit.search.pairs import Groups
+from linkage_unit.search.threads import spans, unlocked_property
 
 Numbers = NDArray[np.integer]
 

@@ -16,18 +16,21 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.matching.candidates import Runner, Task
-from linkage_unit.matching.evidence import Scorer
 from linkage_unit.matching.judging import judge, rounded_share
-from linkage_unit.matching.kernels.bits import Packed, Rows, to_words
-from linkage_unit.matching.match_keys.linking import Matches, field_agreement, match
+from linkage_unit.matching.match_keys import Matches, field_agreement, match
 from linkage_unit.matching.people import Numbers, People
+from linkage_unit.matching.scoring import Scorer
 from linkage_unit.matching.stages import link_in_stages
 from linkage_unit.matching.threshold import Choice
-from linkage_unit.matching.work import Checkpoints, Work
+from linkage_unit.search.buckets import GROUP, share_a_table
+from linkage_unit.search.candidates import JOIN, Runner, Task
+from linkage_unit.search.exact import Plan, lowest_price, search
+from linkage_unit.search.kernels.bits import Packed, Rows, to_words
+from linkage_unit.search.similarity import Threshold
+from linkage_unit.search.work import Checkpoints, Work
 from protocol.match_keys.layout import Histogram
 from protocol.messages import Caveat, Outcome
-from protocol.terms import MAX_PAIRS, Pairing, Terms
+from protocol.terms import MAX_PAIRS, Measure, Pairing, Terms
 
 
 @dataclass(frozen=True)
@@ -103,3 +106,22 @@ def _links_of(matches: Matches, terms: Terms) -> Links:
         field_agreement=field_agreement(matches.agreeing, count),
     )
     return Links(matches.left[kept], matches.right[kept], outcome, matches.is_sure[kept] if terms.grades else None)
+
+
+# Compiling kernels before they are needed, or loading them from the cache.
+
+
+def warm_up(*, everything: bool = False) -> None:
+    """Get the kernels of a small job with default terms ready, which is what a first user waits for.
+
+    Those of large files, LSH and match keys are compiled by the first job that needs them, or here with `everything`.
+    """
+    filters = np.random.default_rng(0).integers(256, size=(256, 64), dtype=np.uint8)  # enough to estimate a threshold
+    link(filters, filters, Terms(filter_bits=512), threads=1)
+    if everything:
+        words, threshold = to_words(filters), Threshold(Measure.DICE, 1)
+        lowest_price(words, words, threshold)
+        search(Plan("rings", 2, 1).build(words, threshold, 1), filters, Work(1))
+        masks = np.full((1, words.shape[1], GROUP), 255, np.uint64)
+        share_a_table(words, words, Task(threshold, masks=masks).run(words, filters, Work(1)).hits, masks)
+        JOIN.run(words, filters, Work(1))

@@ -6,10 +6,9 @@ One-to-one solving is greedy: the most similar pair first, and in a tie the earl
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.matching.kernels.bits import NO_ROW, Rows
-from linkage_unit.matching.kernels.compiling import kernel
-from linkage_unit.matching.kernels.hits import Hits
-from linkage_unit.matching.pairs import Groups, ScoredPairs
+from linkage_unit.search.kernels.bits import NO_ROW, Hits, Rows
+from linkage_unit.search.kernels.compiling import kernel
+from linkage_unit.search.pairs import Groups, ScoredPairs
 from protocol.terms import Pairing
 
 _Marks = NDArray[np.bool_]

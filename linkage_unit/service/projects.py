@@ -16,7 +16,7 @@ from linkage_unit.service.access import (
     require_result,
 )
 from linkage_unit.settings import DAY
-from linkage_unit.store.damage import DamagedError
+from linkage_unit.store.archives import DamagedError
 from linkage_unit.store.database import audit, delete_project
 from linkage_unit.store.folder import new_project_id
 from linkage_unit.store.models import Party, Project, Submission

@@ -2,18 +2,16 @@
 
 from sqlalchemy.orm import Session
 
-from linkage_unit.jobs.erasure import finish_leaving
-from linkage_unit.jobs.expiry import set_expiry
+from linkage_unit.jobs.expiry import finish_leaving, set_expiry
 from linkage_unit.jobs.scheduling import cancel_run, queue_run_if_due
 from linkage_unit.service import Unit, v1
 from linkage_unit.service.access import Caller, changing, reading
 from linkage_unit.service.limits import submissions_left
 from linkage_unit.service.projects import advance, require_not_failed
-from linkage_unit.store.damage import DamagedError
+from linkage_unit.store.archives import DamagedError
 from linkage_unit.store.database import audit, delete_project, erase
-from linkage_unit.store.generations import Generation
+from linkage_unit.store.generations import Changes, Generation
 from linkage_unit.store.models import Party, Project, Run
-from linkage_unit.store.people import Changes
 from linkage_unit.store.states import PartyState, ProjectState, RunState, SubmissionState
 from protocol.errors import Cause, RefusedError
 from protocol.studies import KEY_BYTES, OpenSubmission, StudyOutcome, StudyState, StudyStatus

@@ -13,13 +13,13 @@ from linkage_unit.jobs.expiry import set_expiry
 from linkage_unit.jobs.scheduling import queue_run_if_due
 from linkage_unit.service import Unit, limits
 from linkage_unit.service.access import Caller, changing, reading
+from linkage_unit.service.limits import compare_all, compare_on_arrival, prefix_range
 from linkage_unit.service.projects import require_not_failed
-from linkage_unit.service.repeats import compare_all, compare_on_arrival, prefix_range
-from linkage_unit.store.damage import DamagedError
+from linkage_unit.store.archives import DamagedError
 from linkage_unit.store.database import audit, delete_parts
 from linkage_unit.store.folder import chunk_content, digest_of, has_digest
+from linkage_unit.store.generations import Changes
 from linkage_unit.store.models import Party, Project, StoredChunk, StoredList, Submission
-from linkage_unit.store.people import Changes
 from linkage_unit.store.states import ProjectState, SubmissionState
 from protocol.errors import Cause, RefusedError
 from protocol.messages import Seal

@@ -1,21 +1,90 @@
-"""Arrays on disk, as NumPy archives. Each array has its length and a CRC-32, and is streamed in small pieces.
+"""Files that show their own damage: checksums, archives of arrays, and room on the disk."""
 
-The array `format` is the version, and `names` lists the others, because the archive's own list has no checksum.
-`what` names the file in the `DamagedError` that a read raises if it is not as it was written.
-"""
-
+import errno
+import os
+import shutil
+import sqlite3
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 from zipfile import ZipFile
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import BaseModel
+from sqlalchemy.exc import DBAPIError
 
-from linkage_unit.store.damage import DamagedError, damaged, expecting
-from linkage_unit.store.disk import require_room
-from plumbing.files import atomic_file
+from plumbing.files import atomic_file, sync_folder
+from protocol.errors import PivotlinkError
+from protocol.messages import ResultSum
+
+# The disk under the data folder: lasting folders, and the room that is left.
+
+# Kept free for the database's journal. A small disk keeps a share of its size instead, or it could take nothing.
+_RESERVE_BYTES = 64 * 2**20
+_RESERVE_SHARE = 1 / 20
+_POSTGRES_DISK_FULL = "53100"
+
+
+def make_folder(path: Path) -> Path:
+    """Makes a private folder, durably. It makes no parents, so a job cannot bring back a deleted project's folder."""
+    path.mkdir(mode=0o700, exist_ok=True)
+    sync_folder(path.parent)
+    return path
+
+
+def require_room(folder: Path, size: int) -> None:
+    """Raises a full disk's error unless `size` bytes fit: the database needs room even to delete a project."""
+    usage = shutil.disk_usage(folder)
+    if usage.free - size < min(_RESERVE_BYTES, usage.total * _RESERVE_SHARE):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """Whether the error, from a file or from either database, means that there is no room."""
+    if isinstance(error, DBAPIError):
+        return (
+            getattr(error.orig, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
+            or getattr(error.orig, "sqlstate", None) == _POSTGRES_DISK_FULL
+        )
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+# What is raised when something stored is not what was written. The module that stores a thing checks it.
+
+# The file is gone, its sector is bad, or a damaged offset led outside it.
+_LOST = (errno.ENOENT, errno.EIO, errno.EINVAL)
+
+
+class DamagedError(PivotlinkError):
+    """A file or a row is not what was written. Owners read the message, so the file's path is only among the facts."""
+
+
+def damaged(what: str, path: Path) -> DamagedError:
+    """The error for a file. `what` begins the sentence, and tells no owner anything about another."""
+    return DamagedError(f"{what} is damaged or missing on the linkage unit's disk.", code="damaged-file", path=path)
+
+
+@contextmanager
+def expecting(what: str, path: Path) -> Iterator[None]:
+    """Around the reading of a file that the database calls for, so that its absence counts as damage.
+
+    A caller that holds no lock must then ask the database again, since the file may just have been erased.
+    """
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _LOST:
+            raise
+        raise damaged(what, path) from None
+
+
+# Arrays on disk, as NumPy archives. Each array has its length and a CRC-32, and is streamed in small pieces.
+#
+# The array `format` is the version, and `names` lists the others, because the archive's own list has no checksum.
+# `what` names the file in the `DamagedError` that a read raises if it is not as it was written.
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -72,3 +141,42 @@ def _array(archive: ZipFile, name: str) -> NDArray[Any]:
         array = np.lib.format.read_array(member)
         member.read()  # the checksum is tested at the end, which a damaged shape would keep `np.load` from reaching
     return array
+
+
+# The length and the checksums of a party's result, which the database keeps apart from the result's file.
+
+BLOCK_BYTES = 2**20  # a page is checked in whole blocks
+
+
+class Sums(BaseModel):
+    """`crcs[i]` is the CRC-32 of everything up to the end of block i. So the last is that of the whole result."""
+
+    length: int = 0
+    crcs: list[int] = []
+
+    def add(self, content: memoryview) -> None:
+        """Takes in the next bytes of the result."""
+        while content:
+            if not self.length % BLOCK_BYTES:
+                self.crcs.append(self._before(len(self.crcs)))
+            piece = content[: BLOCK_BYTES - self.length % BLOCK_BYTES]
+            self.crcs[-1] = zlib.crc32(piece, self.crcs[-1])
+            self.length += len(piece)
+            content = content[len(piece) :]
+
+    def read(self, file: IO[bytes], start: int, stop: int) -> bytes | None:
+        """That range of the result, or None unless the blocks that it lies in are as they were written."""
+        if start >= stop:
+            return b""
+        first, last = start // BLOCK_BYTES, (stop - 1) // BLOCK_BYTES
+        skipped = file.seek(first * BLOCK_BYTES)
+        blocks = file.read((last + 1 - first) * BLOCK_BYTES)
+        is_sound = zlib.crc32(blocks, self._before(first)) == self.crcs[last]
+        return blocks[start - skipped : stop - skipped] if is_sound else None
+
+    def shown(self, width: int) -> ResultSum:
+        """What the party is told, if a pair or a person's key takes `width` bytes."""
+        return ResultSum(count=self.length // width, crc32=self._before(len(self.crcs)))
+
+    def _before(self, block: int) -> int:
+        return self.crcs[block - 1] if block else 0

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 from sqlalchemy import event
 from sqlalchemy.orm import Mapped
 
-from linkage_unit.store.damage import DamagedError
+from linkage_unit.store.archives import DamagedError
 
 
 class CheckedRow:

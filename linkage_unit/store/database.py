@@ -14,7 +14,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from sqlalchemy.orm import Session, selectinload
 
-from linkage_unit.store.damage import DamagedError
+from linkage_unit.store.archives import DamagedError
 from linkage_unit.store.models import AuditEntry, Project, StoredChunk, StoredList, Submission
 from linkage_unit.store.states import SubmissionState
 from protocol.errors import InputError

@@ -31,10 +31,8 @@ from numpy.typing import NDArray
 
 from linkage_unit.settings import RELEASE
 from linkage_unit.store import archives
-from linkage_unit.store.damage import damaged, expecting
-from linkage_unit.store.disk import make_folder, require_room
+from linkage_unit.store.archives import Sums, damaged, expecting, make_folder, require_room
 from linkage_unit.store.models import Party, Run, StoredChunk, StoredList, Submission
-from linkage_unit.store.sums import Sums
 from plumbing.files import atomic_file, sync_folder
 from protocol.wire import REF_BYTES, Chunk, is_first_variant
 

@@ -24,9 +24,9 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship, validates
 
+from linkage_unit.store.archives import Sums
 from linkage_unit.store.checked_rows import CheckedRow
 from linkage_unit.store.states import PartyState, ProjectState, RunState, SubmissionState, Verdict, require_transition
-from linkage_unit.store.sums import Sums
 from protocol.match_keys.layout import Histogram
 from protocol.terms import Terms
 

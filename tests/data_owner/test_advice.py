@@ -7,9 +7,9 @@ import re
 import pytest
 
 import data_owner
-from data_owner.advice import ADVICE, COMMAND_LINE, PYTHON
-from data_owner.home.folder import HomeBusyError
-from data_owner.reporting import Note
+from data_owner.messages.catalogue import ADVICE, COMMAND_LINE, PYTHON
+from data_owner.messages.errors import Note
+from data_owner.project.home import HomeBusyError
 from data_owner.web.words import PAGE_ADVICE, problem_of
 from tests import ROOT
 
@@ -17,7 +17,7 @@ BELOW_THE_FACES = {
     path: ast.parse(path.read_text(encoding="utf-8"))
     for package in ("data_owner", "protocol")
     for path in (ROOT / package).rglob("*.py")
-    if "cli" not in path.relative_to(ROOT).parts and path.name != "advice.py"
+    if "cli" not in path.relative_to(ROOT).parts and path.name != "catalogue.py"
 }
 CALLS = [
     (path, node)

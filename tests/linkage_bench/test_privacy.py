@@ -3,21 +3,17 @@ import polars as pl
 import pytest
 from typer.testing import CliRunner
 
-from data_owner.records.schemes import scheme_of
-from data_owner.records.schemes.match_keys import uniqueness
-from data_owner.records.schemes.match_keys.layout import layout_of
-from data_owner.records.schemes.match_keys.tags import Tagger
-from data_owner.records.schemes.v2.encoding.encoder import Encoder
+from data_owner.encoding import scheme_of, vectors
+from data_owner.encoding.filters_2 import Encoder
+from data_owner.encoding.match_keys import layout_of
+from data_owner.encoding.tags import Tagger
 from linkage_bench.cli import app
 from linkage_bench.in_process import upload_of
 from linkage_bench.people import DEFAULT_FIELDS
-from linkage_bench.privacy import groups
-from linkage_bench.privacy.embedding import match_embeddings
+from linkage_bench.privacy import frequency
 from linkage_bench.privacy.frequency import guess_blindly, guess_names
-from linkage_bench.privacy.neighbourhoods import match_neighbourhoods
-from linkage_bench.privacy.study import WITH_KNOWN, attack_patterns
-from linkage_bench.privacy.trial import Trial, schema_of
-from linkage_bench.privacy.views import FilterView, MatchKeyView
+from linkage_bench.privacy.graphs import match_embeddings, match_neighbourhoods
+from linkage_bench.privacy.study import WITH_KNOWN, FilterView, MatchKeyView, Trial, attack_patterns, schema_of
 from protocol.errors import InputError
 from protocol.match_keys.layout import SLOTS
 from protocol.schema import Schema
@@ -61,19 +57,19 @@ def match_key_view(tags_of, people, others, schema, key):
 
 
 def test_names_of_very_different_frequencies_are_found_without_the_key():
-    assert named_by_frequency(groups.equal_filters, {"surname": "name"}) > 0.9
-    assert named_by_frequency(groups.shared_patterns, {"surname": "name", "code": "code"}) > 0.9
+    assert named_by_frequency(frequency.equal_filters, {"surname": "name"}) > 0.9
+    assert named_by_frequency(frequency.shared_patterns, {"surname": "name", "code": "code"}) > 0.9
 
 
 def test_a_salt_that_differs_for_every_record_leaves_nothing_to_count():
-    assert named_by_frequency(groups.shared_patterns, {"surname": "name", "code": "code"}, salt="code") < 0.45
+    assert named_by_frequency(frequency.shared_patterns, {"surname": "name", "code": "code"}, salt="code") < 0.45
 
 
 def test_groups_are_the_same_when_the_file_is_read_in_blocks(monkeypatch):
     filters, _ = few_surnames(0, {"surname": "name", "code": "code"})
-    whole = groups.shared_patterns(filters)
-    monkeypatch.setattr(groups, "_RECORDS_AT_ONCE", 199)  # the last block has fewer records than a first group
-    in_blocks = groups.shared_patterns(filters)
+    whole = frequency.shared_patterns(filters)
+    monkeypatch.setattr(frequency, "_RECORDS_AT_ONCE", 199)  # the last block has fewer records than a first group
+    in_blocks = frequency.shared_patterns(filters)
     assert [rows.tolist() for rows in in_blocks.members[:6]] == [rows.tolist() for rows in whole.members[:6]]
 
 
@@ -124,7 +120,7 @@ def test_shared_slots_put_relatives_next_to_each_other():
 
 
 def test_patterns_beat_a_blind_guess_if_no_slot_is_closed_and_known_people_help(monkeypatch):
-    monkeypatch.setattr(uniqueness, "_MOST_SHARED", 100)
+    monkeypatch.setattr(vectors, "_MOST_SHARED", 100)
     trial, schema = Trial(3000, strangers=0, households=0, seed=0), schema_of(DEFAULT_FIELDS[:3], profile="match-keys")
     listed = trial.population_list(1)
     seen = match_key_view(uploaded_tags, trial.attacked, trial.attacked, schema, trial.key("owners"))

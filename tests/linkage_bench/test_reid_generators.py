@@ -7,14 +7,20 @@ from hypothesis import strategies as st
 from scipy.stats import spearmanr
 
 from linkage_bench.reid.arrays import standardise
-from linkage_bench.reid.generators.disjoint import hidden_layer, split_columns
-from linkage_bench.reid.generators.fuzzy import fuzzy_c_means
-from linkage_bench.reid.generators.microaggregation import microaggregate, microaggregate_fuzzily
-from linkage_bench.reid.generators.noise import add_correlated_noise, add_noise
-from linkage_bench.reid.generators.recoding import band_midpoints
-from linkage_bench.reid.generators.swapping import donors, widest_swap
-from linkage_bench.reid.generators.synthetic import exact_moments, latin_hypercube
-from linkage_bench.reid.suite.numeric import invent_table
+from linkage_bench.reid.disjoint import hidden_layer, split_columns
+from linkage_bench.reid.generators import (
+    add_correlated_noise,
+    add_noise,
+    band_midpoints,
+    donors,
+    exact_moments,
+    fuzzy_c_means,
+    latin_hypercube,
+    microaggregate,
+    microaggregate_fuzzily,
+    widest_swap,
+)
+from linkage_bench.reid.suite.puzzles import invent_table
 from protocol.errors import InputError
 
 

@@ -17,14 +17,12 @@ from typer.testing import CliRunner
 
 from linkage_bench import reid
 from linkage_bench.cli import app
-from linkage_bench.reid.baselines import BASELINES
-from linkage_bench.reid.baselines.records import by_probability
-from linkage_bench.reid.generators.recoding import band_midpoints
-from linkage_bench.reid.suite.bibliographic import schemas
-from linkage_bench.reid.suite.bibliographies import read_catalogues, read_citations
+from linkage_bench.reid.baselines import BASELINES, by_probability
+from linkage_bench.reid.generators import band_midpoints
+from linkage_bench.reid.suite.bibliographic import read_catalogues, read_citations, schemas
 from linkage_bench.reid.suite.grading import above_chance
 from linkage_bench.reid.suite.layout import read_manifest
-from linkage_bench.reid.suite.numeric import invent_table, masked_records
+from linkage_bench.reid.suite.puzzles import invent_table, masked_records
 from protocol.errors import InputError
 from tests import ROOT
 

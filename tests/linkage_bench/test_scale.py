@@ -4,11 +4,10 @@ import sys
 import numpy as np
 import pytest
 
-from linkage_bench.end_to_end import run_end_to_end
 from linkage_bench.people import write_task
+from linkage_bench.scale import run_end_to_end, run_top_up
 from linkage_bench.search.multihash import time_multihash
-from linkage_bench.top_up import run_top_up
-from linkage_unit.matching.similarity import Threshold
+from linkage_unit.search.similarity import Threshold
 from protocol.terms import Measure
 from tests.linkage_unit.matching.reference import brute_force, families
 

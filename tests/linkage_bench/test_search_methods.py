@@ -6,14 +6,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from linkage_bench.search.experiments import generate_workloads, run_experiments
-from linkage_bench.search.figures import write_figures
+from linkage_bench.search.experiments import generate_workloads, run_experiments, write_figures
 from linkage_bench.search.run import METHODS, load_filters, time_search
-from linkage_unit.matching.indexes.methods import Tuning
-from linkage_unit.matching.indexes.mtree import build_tree
-from linkage_unit.matching.kernels.bits import to_words
-from linkage_unit.matching.similarity import Threshold
-from linkage_unit.matching.work import Work
+from linkage_unit.search.exact import Tuning
+from linkage_unit.search.kernels.bits import to_words
+from linkage_unit.search.mtree import build_tree
+from linkage_unit.search.similarity import Threshold
+from linkage_unit.search.work import Work
 from protocol.errors import InputError
 from protocol.terms import Measure
 from tests.linkage_unit.matching.reference import brute_force, families, filter_sets, pairs_of, thresholds

@@ -6,17 +6,17 @@ from collections import Counter
 import pytest
 
 from linkage_unit.jobs.cluster import Cluster
-from linkage_unit.matching.candidates import Task
-from linkage_unit.matching.kernels.bits import to_words
 from linkage_unit.matching.pipeline import link
-from linkage_unit.matching.work import TooManyPairsError, Work
+from linkage_unit.search.candidates import Task
+from linkage_unit.search.kernels.bits import to_words
+from linkage_unit.search.work import TooManyPairsError, Work
 from protocol.terms import Terms
 from tests.linkage_unit import studies
 from tests.linkage_unit.dask_cluster import DaskCluster
-from tests.linkage_unit.matching.lsh.test_lsh import DICE, tables
 from tests.linkage_unit.matching.reference import Saved, families, pairs_of
 from tests.linkage_unit.matching.test_match_keys import joined, plain_join, random_tags
 from tests.linkage_unit.rest import planted_pairs, submit, two_sides
+from tests.linkage_unit.search.test_lsh import DICE, tables
 from tests.servers import Server, wait_for
 
 LEFT, RIGHT = families(1, 256, (3000, 2000), 1000, 0.05, fills=[0.4])
@@ -115,7 +115,7 @@ def test_a_job_waits_for_its_scheduler_and_leaves_no_filter_on_the_cluster(clust
 
 
 def test_without_the_flag_dask_is_not_imported():
-    modules = "linkage_unit.cli, linkage_unit.api.server, linkage_unit.jobs.job, linkage_unit.matching.warming"
+    modules = "linkage_unit.cli, linkage_unit.api.server, linkage_unit.jobs.job, linkage_unit.matching.pipeline"
     check = f"import sys, {modules}; print(*sys.modules)"
     loaded = Counter(subprocess.check_output([sys.executable, "-c", check], text=True).split())
     assert (loaded["numba"], loaded["dask"], loaded["distributed"]) == (1, 0, 0)

@@ -6,9 +6,9 @@ import secrets
 import pytest
 
 from data_owner import MismatchError, ProjectEndedError, RefusedError, UnreachableError
-from data_owner.keys.exchange import Exchange
-from data_owner.keys.invitation import parse_invitation
-from data_owner.records.schemes import Scheme
+from data_owner.encoding import Scheme
+from data_owner.project.invitation import parse_invitation
+from data_owner.project.keys import Exchange
 from protocol.messages import Role
 from tests.system.owners import Owners
 from tests.system.relay import Reply

@@ -5,7 +5,7 @@ import pytest
 
 import data_owner
 from data_owner.cli.wording import project_table
-from tests.data_owner.records.inspection.crowds import admissions, crowd
+from tests.data_owner.checks.crowds import admissions, crowd
 
 
 def test_link_stops_and_warns_as_check_does(owners, relay):

@@ -8,7 +8,7 @@ import pytest
 
 import data_owner
 from data_owner import InputError, RefusedError, UnreachableError
-from data_owner.home import passphrase
+from data_owner.project import passphrase
 from tests import damage
 from tests.system.owners import finish, read_rows, read_truth, write_rows
 from tests.system.relay import Reply

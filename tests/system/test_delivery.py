@@ -10,7 +10,7 @@ import pytest
 import data_owner
 from data_owner import InputError
 from tests import ROOT
-from tests.data_owner.records.inspection.crowds import run
+from tests.data_owner.checks.crowds import run
 from tests.system.owners import TIMEOUT, Owners, in_background, read_rows, read_truth
 from tests.system.relay import Relay, Reply
 

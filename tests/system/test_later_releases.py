@@ -6,11 +6,11 @@ from dataclasses import replace
 import pytest
 
 from data_owner import InputError, MismatchError, RefusedError
-from data_owner.client.address import Address
-from data_owner.client.routes import create_project
-from data_owner.client.transport import Transport
-from data_owner.keys.invitation import parse_invitation
-from data_owner.reporting import Reporter
+from data_owner.messages.errors import Reporter
+from data_owner.project.client import create_project
+from data_owner.project.invitation import parse_invitation
+from data_owner.project.network import Address
+from data_owner.project.transport import Transport
 from protocol.terms import Terms
 from tests.system.owners import read_truth
 from tests.system.relay import Reply

@@ -6,10 +6,10 @@ import pytest
 
 import data_owner
 from data_owner import InputError, MismatchError, UnreachableError
-from data_owner.keys.invitation import parse_invitation
+from data_owner.project.invitation import parse_invitation
 from protocol.match_keys.layout import SLOTS
 from protocol.wire import unpack
-from tests.data_owner.records.inspection.crowds import admissions, crowd, run, saved
+from tests.data_owner.checks.crowds import admissions, crowd, run, saved
 from tests.system.owners import Owner, read_rows
 
 FIELDS = {"surname": "name", "given_name": "name", "birth_date": "date", "postcode": "code", "health_no": "code"}

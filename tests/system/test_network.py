@@ -66,7 +66,7 @@ def test_a_refusal_that_will_not_pass_is_not_retried(owners, relay, status, code
 
 
 def test_a_wrong_url_fails_and_leaves_the_home_free(owners, relay, monkeypatch):
-    monkeypatch.setattr("data_owner.client.transport._FIRST_CONTACT_SECONDS", 0.2)
+    monkeypatch.setattr("data_owner.project.transport._FIRST_CONTACT_SECONDS", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         owners.url = f"http://127.0.0.1:{deaf.getsockname()[1]}"
@@ -151,7 +151,7 @@ def test_loopback_is_never_sent_through_a_proxy(owners, server, relay, monkeypat
 
 
 def test_a_result_of_several_pages_is_whole(owners, relay, task, monkeypatch):
-    monkeypatch.setattr("data_owner.client.routes.MAX_PAIRS_PER_PAGE", 7)
+    monkeypatch.setattr("data_owner.project.client.MAX_PAIRS_PER_PAGE", 7)
     owners.meet()
     owners.link()
     assert owners.pairs() == read_truth(task)

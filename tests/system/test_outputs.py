@@ -6,7 +6,7 @@ import pytest
 
 from data_owner import InputError
 from tests import ROOT
-from tests.data_owner.records.inspection.crowds import run
+from tests.data_owner.checks.crowds import run
 from tests.system.owners import TIMEOUT, Owners, in_background
 
 RELEASE_2 = ROOT / "tests/releases/2/outputs"

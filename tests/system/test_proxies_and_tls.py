@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, pkcs7
 import data_owner
 from data_owner import InputError, UnreachableError
 from tests import ROOT
-from tests.data_owner.records.inspection.crowds import run
+from tests.data_owner.checks.crowds import run
 from tests.servers import Server
 from tests.system.owners import Owners, finish, read_truth
 from tests.system.proxy import Proxy
@@ -46,7 +46,7 @@ def unit(authority):
 
 @pytest.fixture
 def owners(tmp_path, task, unit, monkeypatch):
-    monkeypatch.setattr("data_owner.client.transport._FIRST_CONTACT_SECONDS", 0.1)
+    monkeypatch.setattr("data_owner.project.transport._FIRST_CONTACT_SECONDS", 0.1)
     return Owners(tmp_path, task, unit.url.replace("127.0.0.1", HOST), unit.api_key)
 
 
@@ -192,7 +192,7 @@ def test_a_proxy_s_call_for_a_password_is_named_at_once(owners, server, proxy, c
     ],
 )
 def test_a_proxy_that_fails_is_named(owners, proxy, ca_file, monkeypatch, scheme, refusal, words):
-    monkeypatch.setattr("data_owner.client.transport._CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("data_owner.project.transport._CONNECT_SECONDS", 0.2)
     proxy.refusal, proxy.speaks_socks = refusal, False
     with pytest.raises(UnreachableError, match=words):
         owners.invite(ca_file=ca_file, proxy=f"{scheme}://{proxy.place}")

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import data_owner
-from tests.data_owner.records.inspection.crowds import crowd, every, run, saved
+from tests.data_owner.checks.crowds import crowd, every, run, saved
 
 FIELDS = {"given_name": "name", "surname": "name", "birth_date": "date", "sex": "category", "postcode": "code"}
 # The partner has everybody from the coast and the hills, and half of those from the <plain>. Five are from the island.

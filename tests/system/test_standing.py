@@ -10,9 +10,9 @@ import pytest
 
 import data_owner
 from data_owner import InputError, MismatchError, UnreachableError
-from data_owner.home.folder import Home
 from data_owner.project import chunks
-from tests.data_owner.records.inspection.crowds import crowd, run, saved
+from data_owner.project.home import Home
+from tests.data_owner.checks.crowds import crowd, run, saved
 from tests.system.owners import Owners, kill_at, read_rows
 
 SCHEMA = {"fields": {"given_name": "name", "surname": "name", "birth_date": "date", "postcode": "code"}}

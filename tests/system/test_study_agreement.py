@@ -10,15 +10,15 @@ import pytest
 
 import data_owner
 from data_owner import InputError, MismatchError, ProjectEndedError, RefusedError
-from data_owner.client.transport import Transport
-from data_owner.home import passphrase
-from data_owner.home.folder import Home
-from data_owner.keys.invitation import parse_invitation
+from data_owner.encoding import Scheme
+from data_owner.messages.errors import Reporter
+from data_owner.project import passphrase
+from data_owner.project.home import Home
+from data_owner.project.invitation import parse_invitation
 from data_owner.project.session import open_session
 from data_owner.project.study_handshake import study_key
-from data_owner.records.schemes import Scheme
-from data_owner.reporting import Reporter
-from tests.data_owner.records.inspection.crowds import run
+from data_owner.project.transport import Transport
+from tests.data_owner.checks.crowds import run
 from tests.system.owners import Owner, kill_at
 from tests.system.relay import Reply
 

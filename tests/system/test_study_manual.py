@@ -13,7 +13,7 @@ from pathlib import Path
 import data_owner
 from linkage_bench.people.region import OWNERS, TOP_UP, WITHDRAWALS, WITHDRAWN, read_keys, score_keys, write_region
 from tests import ROOT
-from tests.data_owner.records.inspection.crowds import run
+from tests.data_owner.checks.crowds import run
 from tests.system.owners import finish, read_rows
 
 MANUAL = (ROOT / "docs/studies.md").read_text()

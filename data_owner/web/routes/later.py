@@ -8,7 +8,7 @@ from fastapi import APIRouter, Response
 
 import data_owner
 from data_owner.api import preparing, viewing
-from data_owner.errors import UnreachableError
+from data_owner.messages.errors import UnreachableError
 from data_owner.web import forms, work
 from data_owner.web.choices import SETTINGS, Choices, Form
 from data_owner.web.folders import typed_path

@@ -3,11 +3,11 @@
 from fastapi import APIRouter, Response
 
 import data_owner
-from data_owner.advice import link_command
 from data_owner.api import viewing
-from data_owner.delivery.disclosure import who_learns_what
-from data_owner.delivery.receipt import receipt_text
-from data_owner.errors import UnreachableError
+from data_owner.export.receipt import receipt_text, who_learns_what
+from data_owner.messages.catalogue import link_command
+from data_owner.messages.errors import UnreachableError
+from data_owner.messages.terms import term_rows
 from data_owner.reports.on_links import verdict_on
 from data_owner.web import forms, situation, work
 from data_owner.web.project import LOCKED, OpenProject
@@ -15,7 +15,6 @@ from data_owner.web.screens import Here, Posted, download, needed, report
 from data_owner.web.setups import Setup
 from data_owner.web.words import problems_of
 from data_owner.web.workspace import Notice
-from data_owner.wording.terms import term_rows
 from protocol.errors import InputError, PivotlinkError
 
 router = APIRouter()

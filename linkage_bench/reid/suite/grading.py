@@ -8,6 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
+from linkage_bench.in_process import score_pairs
 from linkage_bench.reid.suite.layout import (
     PAIR_HEADERS,
     TASKS,
@@ -20,7 +21,6 @@ from linkage_bench.reid.suite.layout import (
     words_of,
 )
 from linkage_bench.reid.tables import read_sheet
-from linkage_bench.score import score_pairs
 from protocol.errors import InputError
 
 

@@ -11,18 +11,21 @@ import numpy as np
 import polars as pl
 
 from linkage_bench.reid.arrays import Floats, generator
-from linkage_bench.reid.generators.disjoint import SPLIT_LEVELS
-from linkage_bench.reid.generators.microaggregation import microaggregate, microaggregate_fuzzily
-from linkage_bench.reid.generators.noise import add_correlated_noise, add_noise
-from linkage_bench.reid.generators.recoding import band_midpoints
-from linkage_bench.reid.generators.swapping import swap_ranks
+from linkage_bench.reid.disjoint import SPLIT_LEVELS
+from linkage_bench.reid.generators import (
+    add_correlated_noise,
+    add_noise,
+    band_midpoints,
+    microaggregate,
+    microaggregate_fuzzily,
+    swap_ranks,
+)
+from linkage_bench.reid.masking import SYNTHESIZERS
 from linkage_bench.reid.methods import Disjoining, Masking, method_named
-from linkage_bench.reid.suite import bibliographic, bibliographies, numeric
+from linkage_bench.reid.suite import bibliographic, puzzles
 from linkage_bench.reid.suite.layout import MANIFEST, TASKS, TRUTH, Manifest, Problem, Task
 from linkage_bench.reid.suite.puzzles import Puzzle
-from linkage_bench.reid.synthesis import SYNTHESIZERS
-from linkage_bench.reid.tables import Sheet, make_empty_folder, read_sheet
-from linkage_bench.reid.variables import complete_matrix
+from linkage_bench.reid.tables import Sheet, complete_matrix, make_empty_folder, read_sheet
 from protocol.errors import InputError
 from protocol.schema import MAX_FIELDS
 
@@ -66,17 +69,15 @@ def write_suite(
         raise InputError("--columns, --exclude, --encoding and --sheet are for a table. Name it with --table.")
     rng = generator(seed, "sources")
     if table is None:
-        values = numeric.invent_table(records, rng)
+        values = puzzles.invent_table(records, rng)
     else:
         values = _numbers_of(read_sheet(Path(table), encoding, sheet), columns, exclude)
-    invented = bibliographies.invent_catalogues(records, rng)
-    works = bibliographies.read_catalogues(*map(Path, catalogues)) if catalogues else invented
-    cited = (
-        bibliographies.read_citations(Path(citations)) if citations else bibliographies.cite(pl.concat(invented), rng)
-    )
+    invented = bibliographic.invent_catalogues(records, rng)
+    works = bibliographic.read_catalogues(*map(Path, catalogues)) if catalogues else invented
+    cited = bibliographic.read_citations(Path(citations)) if citations else bibliographic.cite(pl.concat(invented), rng)
     every_series = [
         *_numeric_series(values, min(records, len(values))),
-        _Series(Problem.RECORDS, "people", (0.2, 0.5, 0.8, 1), partial(numeric.people, records)),
+        _Series(Problem.RECORDS, "people", (0.2, 0.5, 0.8, 1), partial(puzzles.people, records)),
         _Series(
             Problem.DECOMPOSITION, "damage", (0, 0.3, 0.6, 1), partial(bibliographic.decomposition, cited, records)
         ),
@@ -118,7 +119,7 @@ def _numeric_series(values: Floats, records: int) -> Iterator[_Series]:
         return lambda level, rng: make(rng.choice(values, count, replace=False), level, rng)
 
     top = records.bit_length() - 2  # the last level that leaves two bands
-    maskings: dict[Masking, tuple[numeric.Masker, Sequence[float]]] = {
+    maskings: dict[Masking, tuple[puzzles.Masker, Sequence[float]]] = {
         Masking.NOISE: (add_noise, (0.1, 0.25, 0.5, 1)),
         Masking.CORRELATED_NOISE: (add_correlated_noise, (0.1, 0.25, 0.5, 1)),
         Masking.RANK_SWAP: (swap_ranks, (4, 8, 16, 32)),
@@ -127,17 +128,17 @@ def _numeric_series(values: Floats, records: int) -> Iterator[_Series]:
         Masking.RECODE: (lambda table, steps, _: band_midpoints(table, int(steps)), range(top - 3, top + 1)),
     }
     for method, (masker, levels) in maskings.items():
-        yield _Series(Problem.RECORDS, method, levels, sampled(partial(numeric.masked_records, masker)))
+        yield _Series(Problem.RECORDS, method, levels, sampled(partial(puzzles.masked_records, masker)))
 
     sizes = sorted({1, 2, 3, values.shape[1] // 2}, reverse=True)
     for way, levels in ((Disjoining.SPLIT, range(1, SPLIT_LEVELS + 1)), (Disjoining.AUTOENCODER, sizes)):
-        make = sampled(partial(numeric.disjoint_records, way), min(records, _DISJOINT_RECORDS))
+        make = sampled(partial(puzzles.disjoint_records, way), min(records, _DISJOINT_RECORDS))
         yield _Series(Problem.DISJOINT, way, levels, make)
 
     noises = (0.1, 0.5, 1.5, 4)
-    yield _Series(Problem.VARIABLES, Masking.NOISE, noises, sampled(partial(numeric.masked_variables, add_noise)))
+    yield _Series(Problem.VARIABLES, Masking.NOISE, noises, sampled(partial(puzzles.masked_variables, add_noise)))
     for name, synthesizer in SYNTHESIZERS.items():
-        yield _Series(Problem.VARIABLES, name, noises, sampled(partial(numeric.synthetic_variables, synthesizer)))
+        yield _Series(Problem.VARIABLES, name, noises, sampled(partial(puzzles.synthetic_variables, synthesizer)))
 
 
 def disjoin(
@@ -162,4 +163,4 @@ def disjoin(
         raise InputError(f"For {method} on this table, --level must be from 1 to {most}.")
     rng = generator(seed, "disjoin")
     make_empty_folder(Path(out))
-    numeric.disjoint_records(method, values, level, rng).write(Path(out), Path(out) / "truth.csv")
+    puzzles.disjoint_records(method, values, level, rng).write(Path(out), Path(out) / "truth.csv")

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
-from data_owner.records.inspection import examine
-from data_owner.records.reading import as_input, load_schema, read_options
+from data_owner.checks import examine
+from data_owner.reading import as_input, load_schema, read_options
 from data_owner.reports.groups import (
     FEWEST_NAMED,
     OTHERS,
@@ -17,7 +17,7 @@ from data_owner.reports.groups import (
     told,
     wilson,
 )
-from tests.data_owner.records.inspection.crowds import admissions, crowd, every
+from tests.data_owner.checks.crowds import admissions, crowd, every
 
 SCHEMA = load_schema({"fields": {"given_name": "name", "surname": "name", "birth_date": "date", "sex": "category"}})
 

@@ -5,16 +5,15 @@ import polars as pl
 import pytest
 
 import data_owner
-from data_owner.records.inspection import examine
-from data_owner.records.reading import ReadOptions, as_input, load_schema
-from data_owner.records.schemes import scheme_of
-from data_owner.reports.rehearsal.damage import USUAL_MIX, damaged
-from data_owner.reports.rehearsal.searching import searcher
+from data_owner.checks import examine
+from data_owner.encoding import scheme_of
+from data_owner.reading import ReadOptions, as_input, load_schema
+from data_owner.reports.rehearsal import USUAL_MIX, damaged, searcher
 from linkage_bench.people import ErrorKind, write_task
-from linkage_bench.quality.rehearsing import compare
+from linkage_bench.quality.assessment import compare
 from protocol.schema import Profile
 from protocol.terms import Terms
-from tests.data_owner.records.inspection.crowds import crowd, every, run, saved
+from tests.data_owner.checks.crowds import crowd, every, run, saved
 
 FIELDS = {"given_name": "name", "surname": "name", "birth_date": "date", "sex": "category", "postcode": "code"}
 SCHEMA = load_schema({"fields": FIELDS})

@@ -8,10 +8,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from linkage_unit.jobs.admission import is_admitted
 from linkage_unit.jobs.leases import claim, claimable
-from linkage_unit.jobs.turns import TURN_SECONDS, Turns
-from linkage_unit.jobs.worker import Worker
+from linkage_unit.jobs.scheduling import is_admitted
+from linkage_unit.jobs.worker import TURN_SECONDS, Turns, Worker
 from linkage_unit.matching import clusters, pipeline
 from linkage_unit.service import Unit, access, projects, submissions
 from linkage_unit.settings import Settings

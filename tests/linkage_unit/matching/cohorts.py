@@ -7,9 +7,9 @@ from random import Random
 import numpy as np
 import polars as pl
 
-from data_owner.records.preparation import encode_file
-from data_owner.records.reading import ReadOptions, as_input
-from data_owner.records.schemes import scheme_of
+from data_owner.encoding import scheme_of
+from data_owner.encoding.files import encode_file
+from data_owner.reading import ReadOptions, as_input
 from linkage_bench.people import DEFAULT_FIELDS, ErrorKind
 from linkage_bench.people.errors import corrupt
 from linkage_bench.people.population import KINDS, Population

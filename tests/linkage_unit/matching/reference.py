@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 from hypothesis import strategies as st
 
-from linkage_unit.matching.similarity import Threshold
+from linkage_unit.search.similarity import Threshold
 from protocol.terms import Measure
 
 

@@ -11,16 +11,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from data_owner.records.preparation import encode_file
-from data_owner.records.reading import ReadOptions, as_input
-from data_owner.records.schemes import scheme_of
+from data_owner.encoding import scheme_of
+from data_owner.encoding.files import encode_file
+from data_owner.reading import ReadOptions, as_input
 from linkage_bench.people import DEFAULT_FIELDS
 from linkage_bench.people.population import KINDS
-from linkage_unit.matching.candidates import Task
-from linkage_unit.matching.clusters import Holding, cluster
-from linkage_unit.matching.clusters.keys import inherit_keys
-from linkage_unit.matching.clusters.memory import Memory
-from linkage_unit.matching.clusters.merging import NO_EDGE, merge
+from linkage_unit.matching.clusters import NO_EDGE, cluster, inherit_keys, merge
+from linkage_unit.matching.memory import Holding, Memory
+from linkage_unit.search.candidates import Task
 from protocol.schema import Schema
 from protocol.terms import Terms
 from tests.linkage_unit.matching.cohorts import population, rows

@@ -6,22 +6,22 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from data_owner.records.schemes import scheme_of
-from data_owner.records.schemes.match_keys.layout import layout_of
+from data_owner.encoding import scheme_of
+from data_owner.encoding.match_keys import layout_of
 from linkage_bench.in_process import link_uploads, upload_of
-from linkage_unit.matching import join
-from linkage_unit.matching.candidates import JOIN, Task
-from linkage_unit.matching.kernels.bits import to_words
-from linkage_unit.matching.match_keys.cutting import choose_cuts
+from linkage_unit.matching.match_keys import choose_cuts
 from linkage_unit.matching.pipeline import link
 from linkage_unit.matching.solving import greedy_places
-from linkage_unit.matching.work import TooManyPairsError, Work
+from linkage_unit.search import join
+from linkage_unit.search.candidates import JOIN, Task
+from linkage_unit.search.kernels.bits import to_words
+from linkage_unit.search.work import TooManyPairsError, Work
 from protocol.match_keys import agreement
 from protocol.match_keys.layout import Histogram
 from protocol.schema import Schema
 from protocol.terms import Terms
-from tests.data_owner.records.schemes import match_keys_reference as reference
-from tests.data_owner.records.schemes.test_match_keys import FOUR, MASTER, MATCH_KEYS, encode, stranger
+from tests.data_owner.encoding import match_keys_reference as reference
+from tests.data_owner.encoding.test_match_keys import FOUR, MASTER, MATCH_KEYS, encode, stranger
 from tests.linkage_unit.matching.reference import Saved, greedy
 
 LAYOUT = layout_of(FOUR)

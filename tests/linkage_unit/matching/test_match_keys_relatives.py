@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from linkage_bench.in_process import link_uploads
-from linkage_unit.matching.clusters import Holding, cluster
+from linkage_unit.matching.clusters import cluster
+from linkage_unit.matching.memory import Holding
 from protocol.schema import Schema
-from tests.data_owner.records.schemes.test_match_keys import FOUR, MATCH_KEYS
+from tests.data_owner.encoding.test_match_keys import FOUR, MATCH_KEYS
 from tests.linkage_unit.matching.test_match_keys import REQUIRED_NAME, crowd, pairs, schema_with, terms_of, uploads
 
 PEOPLE, OTHERS = crowd(0, 300), crowd(1, 300)

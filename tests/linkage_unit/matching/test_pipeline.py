@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from linkage_unit.matching.pipeline import link
-from linkage_unit.matching.similarity import Threshold
-from linkage_unit.matching.work import TooManyPairsError
+from linkage_unit.search.similarity import Threshold
+from linkage_unit.search.work import TooManyPairsError
 from protocol.terms import Measure, Terms
 from tests.linkage_unit.matching.reference import Saved, brute_force, families, filter_sets, greedy, thresholds
 

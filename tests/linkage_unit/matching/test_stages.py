@@ -8,17 +8,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from linkage_unit.matching.candidates import Task, find_candidates
-from linkage_unit.matching.kernels.bits import to_words
-from linkage_unit.matching.lsh.buckets import GROUP
-from linkage_unit.matching.lsh.covering import Covering
+from linkage_unit.matching import stage_plans, stages
 from linkage_unit.matching.pipeline import link
-from linkage_unit.matching.similarity import Threshold
-from linkage_unit.matching.stages import linking, planning, unlinked
-from linkage_unit.matching.stages.planning import Stage
-from linkage_unit.matching.work import TooManyPairsError, Work
+from linkage_unit.matching.stage_plans import Stage
+from linkage_unit.search.buckets import GROUP
+from linkage_unit.search.candidates import Task, find_candidates
+from linkage_unit.search.covering import Covering
+from linkage_unit.search.kernels.bits import to_words
+from linkage_unit.search.similarity import Threshold
+from linkage_unit.search.work import TooManyPairsError, Work
 from protocol.terms import Calibration, Measure, Terms
-from tests.linkage_unit.matching.lsh.test_lsh import population
 from tests.linkage_unit.matching.reference import (
     Saved,
     brute_force,
@@ -28,6 +27,7 @@ from tests.linkage_unit.matching.reference import (
     pairs_of,
     thresholds,
 )
+from tests.linkage_unit.search.test_lsh import population
 
 # The levels of the early stages, and whether each only suggests.
 ladders = st.dictionaries(
@@ -74,14 +74,14 @@ def stages_at(levels):
             )
         return stages
 
-    with patch.object(linking, "_FEWEST_PAIRS", 0), patch.object(linking, "plan_stages", plan):
+    with patch.object(stages, "_FEWEST_PAIRS", 0), patch.object(stages, "plan_stages", plan):
         yield
 
 
 @contextmanager
 def recorded_stages():
-    planned, plan_stages = [], linking.plan_stages
-    with patch.object(linking, "plan_stages", lambda *given: planned.extend(plan_stages(*given)) or planned):
+    planned, plan_stages = [], stages.plan_stages
+    with patch.object(stages, "plan_stages", lambda *given: planned.extend(plan_stages(*given)) or planned):
         yield planned
 
 
@@ -159,7 +159,7 @@ def test_nobody_leaves_a_stage_whose_search_for_rivals_left_people_out(search):
 
     for seed in range(40):
         filters, terms, expected = rivals(seed)
-        with stages_at({0.6: True}), patch.object(unlinked, "find_candidates", overflowing):
+        with stages_at({0.6: True}), patch.object(stages, "find_candidates", overflowing):
             assert pairs(link(*filters, terms, threads=1, runner=suggesting(by_chance))) == expected
 
 
@@ -183,19 +183,19 @@ def test_suggested_people_leave_before_the_last_stage_and_other_suggestions_read
 def test_the_planner_takes_any_filters(filters, threshold, method):
     bits = 8 * filters[0].shape[1]
     terms = Terms(filter_bits=bits, measure=threshold.measure, threshold=threshold.value, floor=0.01, method=method)
-    with patch.object(linking, "_FEWEST_PAIRS", 0), patch.object(planning, "_WORTH_SUGGESTING", 0):
+    with patch.object(stages, "_FEWEST_PAIRS", 0), patch.object(stage_plans, "_WORTH_SUGGESTING", 0):
         links = link(*filters, terms, threads=1)
     expected = brute_force(*filters, threshold)
     assert set(pairs(links)) <= set(expected)
     assert pairs(links) == greedy(expected) or (method == "lsh" and not links.outcome.exact_search)
 
 
-@pytest.mark.parametrize("value", [*(level.value for level in planning._LEVELS), 0.8])
+@pytest.mark.parametrize("value", [*(level.value for level in stage_plans._LEVELS), 0.8])
 def test_the_exact_links_do_not_depend_on_the_processors_prices_even_at_the_threshold_of_a_stage(value, monkeypatch):
     rng = np.random.default_rng(0)
-    monkeypatch.setattr(linking, "_FEWEST_PAIRS", 0)
-    monkeypatch.setattr(planning, "_WORTH_SUGGESTING", 0)
-    monkeypatch.setattr(planning._Way, "in_all", lambda *_: rng.random() ** -3)
+    monkeypatch.setattr(stages, "_FEWEST_PAIRS", 0)
+    monkeypatch.setattr(stage_plans, "_WORTH_SUGGESTING", 0)
+    monkeypatch.setattr(stage_plans._Way, "in_all", lambda *_: rng.random() ** -3)
     for seed in range(4):
         filters = families(seed, 64, (80, 80), ancestors=20, noise=0.15, fills=[0.5])
         links = link(*filters, Terms(filter_bits=64, threshold=value), threads=1)
@@ -209,12 +209,12 @@ def test_large_files_are_linked_in_stages_that_resume_and_give_the_links_of_one(
         if share > 0.6:
             raise InterruptedError
 
-    monkeypatch.setattr(planning, "_WORTH_SUGGESTING", 0)
+    monkeypatch.setattr(stage_plans, "_WORTH_SUGGESTING", 0)
     with recorded_stages() as stages, pytest.raises(InterruptedError):
         link(*population(), terms, threads=2, checkpoints=saved, on_progress=interrupt)
     assert any(stage.suggests for stage in stages)
     resumed = link(*population(), terms, threads=2, checkpoints=saved, on_progress=shares.append)
-    with patch.object(linking, "_FEWEST_PAIRS", np.inf):
+    with patch.object(stages, "_FEWEST_PAIRS", np.inf):
         assert pairs(resumed) == pairs(link(*population(), terms, threads=2))
     assert shares == sorted(shares)
     assert shares[-1] == pytest.approx(1)

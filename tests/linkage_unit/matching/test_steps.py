@@ -4,17 +4,15 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
-from linkage_unit.matching.candidates import find_candidates
-from linkage_unit.matching.evidence import Scorer
-from linkage_unit.matching.kernels.bits import NO_ROW, to_words
-from linkage_unit.matching.kernels.hits import HIT
-from linkage_unit.matching.pairs import Groups, ScoredPairs
 from linkage_unit.matching.people import People
-from linkage_unit.matching.scoring import score
-from linkage_unit.matching.similarity import Threshold
+from linkage_unit.matching.scoring import Scorer, score
 from linkage_unit.matching.solving import solve
 from linkage_unit.matching.threshold import decide
-from linkage_unit.matching.work import Work
+from linkage_unit.search.candidates import find_candidates
+from linkage_unit.search.kernels.bits import HIT, NO_ROW, to_words
+from linkage_unit.search.pairs import Groups, ScoredPairs
+from linkage_unit.search.similarity import Threshold
+from linkage_unit.search.work import Work
 from protocol.terms import Measure, Pairing, Terms
 from tests.linkage_unit.matching.reference import brute_force, families, filter_sets, pairs_of, thresholds
 

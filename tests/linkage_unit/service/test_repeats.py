@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linkage_unit.service.repeats import has_repeat, has_repeat_on_disk
+from linkage_unit.service.limits import has_repeat, has_repeat_on_disk
 
 
 @given(st.lists(st.lists(st.integers(0, 200) | st.integers(0, 2**128 - 1), min_size=1), min_size=1), st.integers(1, 5))

@@ -17,9 +17,9 @@ from linkage_unit.jobs.job import Job
 from linkage_unit.jobs.leases import claim
 from linkage_unit.jobs.worker import Worker
 from linkage_unit.service import Unit, access, oversight, projects, studies, submissions
-from linkage_unit.service.verification import Condition, verify
-from linkage_unit.store import open_store, sums
-from linkage_unit.store.damage import DamagedError
+from linkage_unit.service.oversight import Condition, verify
+from linkage_unit.store import archives, open_store
+from linkage_unit.store.archives import DamagedError
 from linkage_unit.store.folder import DataFolder
 from protocol.errors import PivotlinkError, RefusedError
 from protocol.messages import Join, Seal
@@ -206,7 +206,7 @@ def test_a_chunk_that_is_sent_again_mends_its_file(tmp_path):
 
 
 def test_a_page_is_checked_in_the_blocks_that_it_lies_in_and_the_status_has_the_sum_of_all(tmp_path, monkeypatch):
-    monkeypatch.setattr(sums, "BLOCK_BYTES", 250)
+    monkeypatch.setattr(archives, "BLOCK_BYTES", 250)
     with open_store(tmp_path, None) as store:
         project = done(store)
         caller, path = project.callers()[0], next(tmp_path.rglob("inviter-*.pairs"))

@@ -10,7 +10,7 @@ from sqlalchemy import make_url, text
 from sqlalchemy.exc import DBAPIError
 
 from linkage_unit.api.problems import explain
-from linkage_unit.jobs.erasure import tidy
+from linkage_unit.jobs.expiry import tidy
 from linkage_unit.store import database, postgresql
 from linkage_unit.store.database import Database, lock_project
 from tests.linkage_unit.store.rows import ID
@@ -72,7 +72,7 @@ def test_a_silent_server_loses_its_lock_and_then_removes_no_file(store, monkeypa
         with store.database.write() as frozen:
             patch.undo()
             project = lock_project(frozen, ID)
-            patch.setattr("linkage_unit.jobs.erasure._needed", lambda *_: [])  # as it was worked out before the freeze
+            patch.setattr("linkage_unit.jobs.expiry._needed", lambda *_: [])  # as it was worked out before the freeze
             with store.database.write() as heir:
                 assert lock_project(heir, ID)
                 heirs.mkdir()

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 import data_owner
-from data_owner.home.folder import Home
+from data_owner.project.home import Home
 from tests.system.owners import finish
 from tests.system.page.test_interruptions import SCHEMA
 from tests.system.page.test_two_owners import check_own_file

@@ -5,7 +5,7 @@ from threading import Event
 import pytest
 
 import data_owner
-from data_owner.home.folder import Home
+from data_owner.project.home import Home
 from tests.servers import wait_for
 from tests.system.owners import TIMEOUT, in_background
 from tests.system.page.test_interruptions import PEOPLE, SCHEMA

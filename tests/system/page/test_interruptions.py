@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import data_owner
-from tests.data_owner.records.inspection.crowds import crowd
+from tests.data_owner.checks.crowds import crowd
 from tests.servers import Server, wait_for
 from tests.system.page.browsing import Ui
 

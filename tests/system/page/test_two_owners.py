@@ -8,7 +8,7 @@ import polars as pl
 
 import data_owner
 from linkage_bench.people.region import read_keys
-from tests.data_owner.records.inspection.crowds import run
+from tests.data_owner.checks.crowds import run
 from tests.servers import Server, wait_for
 
 HOSPITAL = {

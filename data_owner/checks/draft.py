@@ -1,0 +1,328 @@
+"""The draft itself: a schema that reads the file as it stands, the options that go with it, and its text."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+import polars as pl
+
+from data_owner.checks.contradictions import Tally, tallies_for
+from data_owner.checks.draft_columns import Column, RowId, choose_id, judge_columns, open_sampled, plain, schema_of
+from data_owner.checks.sample import Sample, find_repeats, ids_are_people, nameable
+from data_owner.columns.headers import BIRTH, SHARED_ID, Attribute, attributes_of, topic_of
+from data_owner.columns.mapping import MappedTable, find_columns
+from data_owner.encoding.files import Preparation
+from data_owner.messages.errors import Caution, Note, printable
+from data_owner.reading import Input, ReadOptions
+from protocol.errors import InputError
+from protocol.schema import Expectations, FieldSpec, Kind, Schema
+from protocol.text import header_key
+
+# The expectations that a draft states. The partner reads them, so they hold nothing that few people share.
+
+_SAMPLED_PEOPLE = 50_000  # so that a class of 1% is counted to within a tenth
+_ENOUGH_PEOPLE = 100  # a smaller file gets no expectations
+_FEW_PEOPLE, _FEW_SHARE = 20, 0.01  # whatever is stated, more than so many have; twice the usual small-cell limit
+_COVERED = 0.9  # of the people: a list that leaves out more would not describe the column
+_MAX_SHAPES = 8  # British postcodes have six
+_SLACK = 0.5  # so much more of a column may be blank in the partner's file
+
+# Only these categories have their values stated. Any other might be a few postcodes, towns or initials.
+_LISTED = (Attribute.SEX, Attribute.BIRTH_MONTH, Attribute.BIRTH_DAY)
+_BOTH_SEXES = ({"F", "M"}, {"1", "2"}, {"0", "1"})
+
+_PERSON = ""  # no field has this name
+
+
+def state_expectations(
+    batches: Iterable[tuple[pl.DataFrame, pl.Series | None]], schema: Schema, guessed: Collection[str]
+) -> dict[str, Expectations]:
+    """From batches of cleaned values, each with its person column if there is one."""
+    rows, present = 0, Counter[str]()
+    sample: list[pl.DataFrame] = []
+    for values, people in batches:
+        rows += values.height
+        present.update(values.count().row(0, named=True))
+        marked = values.with_columns(pl.lit(people, pl.String).alias(_PERSON))
+        sample = [_some_people(pl.concat([*sample, marked]), schema)]
+    people_seen = sample[0]
+    for key in _keys(schema):
+        people_seen = people_seen.filter(key.is_null() | key.is_first_distinct())
+    if people_seen.height < _ENOUGH_PEOPLE:
+        return {}
+
+    attributes, stated = attributes_of(schema), {}
+    for name, tally in tallies_for(schema).items():
+        tally.add(people_seen[name])
+        most = round(1 - present[name] / rows + _SLACK, 1)
+        is_listed = attributes[name] in _LISTED and name not in guessed
+        stated[name] = Expectations(
+            values=_values(tally, attributes[name]) if tally.kind is Kind.CATEGORY and is_listed else (),
+            years=_years(tally) if tally.kind is Kind.DATE else None,
+            shapes=_shapes(tally) if tally.kind is Kind.CODE else (),
+            max_missing=most if most < 1 else None,
+        )
+    return stated
+
+
+def _some_people(rows: pl.DataFrame, schema: Schema) -> pl.DataFrame:
+    """Distinct records, chosen by a hash, so that their place in the file does not matter."""
+    record = pl.struct(list(schema.fields)).hash()
+    return rows.filter(record.is_first_distinct()).bottom_k(_SAMPLED_PEOPLE, by=record).sort(record)
+
+
+def _keys(schema: Schema) -> list[pl.Expr]:
+    """Rows that agree in any of these count as one person. That merges some namesakes, which errs on the safe side."""
+    attributes = attributes_of(schema)
+    groups = [
+        [_PERSON],
+        [name for name, spec in schema.fields.items() if spec.kind is Kind.NAME],
+        [name for name, spec in schema.fields.items() if spec.kind is Kind.DATE and attributes[name] in BIRTH][:1],
+        *([name] for name in schema.fields if topic_of(name) is SHARED_ID),
+    ]
+    keys = [pl.concat_str(group, separator=" ", ignore_nulls=True) for group in groups if group]
+    return [pl.when(key != "").then(key) for key in keys]
+
+
+def _few(tally: Tally) -> float:
+    return max(_FEW_PEOPLE, _FEW_SHARE * tally.present)
+
+
+def _common(tally: Tally) -> list[str]:
+    common = [name for name, people in tally.classes.most_common() if people >= _few(tally)]
+    return common if sum(tally.classes[name] for name in common) >= _COVERED * tally.present else []
+
+
+def _values(tally: Tally, attribute: Attribute) -> tuple[str, ...]:
+    values = {value.upper() for value in _common(tally)}
+    if attribute is Attribute.SEX and values:  # a register of one sex may be linked with a file of both
+        values = next((both for both in _BOTH_SEXES if values <= both), values)
+    return tuple(sorted(values, key=lambda value: (len(value), value)))
+
+
+def _years(tally: Tally) -> tuple[int, int] | None:
+    if tally.dated < _ENOUGH_PEOPLE:
+        return None
+    first, last = tally.span(_few(tally))
+    return first // 10 * 10, last // 10 * 10 + 9
+
+
+def _shapes(tally: Tally) -> tuple[str, ...]:
+    shapes = [shape for shape in _common(tally) if set(shape) <= set("0NA")]
+    return tuple(sorted(shapes)) if len(shapes) <= _MAX_SHAPES else ()
+
+
+_MANY_REPEATS = 0.02  # of the rows; a register's own duplicates are fewer
+
+_PREAMBLE = """\
+# A draft. Keep the fields that both owners hold, and agree on it before you invite.
+# Kinds: name, date, text, code, category, number. To make a field count for more, give it weight = 2.
+# Values that stand for "no value" go above [fields], as in: missing = ["refused"]"""
+# A dotted key, since a line [encoding] would take in whatever the owner writes below it.
+_ON_MATCH_KEYS = """\
+# People are sent as Bloom filters, in which a linkage unit with a list of the same population may recognise some.
+# Match keys give it no frequencies to count. They take about 8 times the upload (1 KB a person), and find about as many
+# links in clean files, and somewhat fewer in files with very many errors.
+# See docs/choosing-an-encoding.md. To use them, remove the # before the next line.
+# encoding.profile = "match-keys"
+# With them, a field can have required = true: no link is made unless it agrees. On the given name, that parts twins."""
+_ON_EXPECTATIONS = """\
+# A file that contradicts `expect` is stopped before anything is sent. The other owner sees it, so read it and edit it.
+# In a shape, N is a digit, A a letter, and 0 a leading zero."""
+
+
+@dataclass(frozen=True, repr=False)
+class Drafted:
+    """`options` read the file under `schema`. `left_out` are the other columns, and `notes` go into the comments."""
+
+    schema: Schema
+    options: ReadOptions
+    guessed: list[str]
+    left_out: list[Column]
+    notes: list[Note]
+
+    def as_toml(self, advise: Callable[[str], str], command: str) -> str:
+        """The text of a schema.toml. `advise` completes the notes, and `command` is the one that checks the file."""
+        fields = self.schema.fields
+        lines = [_PREAMBLE, *([_ON_EXPECTATIONS] if any(f.expect != Expectations() for f in fields.values()) else [])]
+        lines += ["", _ON_MATCH_KEYS, "", "[fields]"]
+        lines += [
+            _entry(name, spec) + "  # guessed from its values" * (name in self.guessed) for name, spec in fields.items()
+        ]
+        if addable := [column for column in self.left_out if not column.is_barred]:
+            lines += ["", "# Left out. To link on one, remove the # before it."]
+            lines += [f"# {_entry(column.name, column.spec)}  # {column.why_not}" for column in addable]
+        if barred := [column for column in self.left_out if column.is_barred]:
+            lines += ["", "# Left out, and of no use as they stand.", *(f"# {c.name}: {c.why_not}" for c in barred)]
+        remarks = [*map(advise, self.notes), "Save this as schema.toml, and check the file with:", command]
+        return "\n".join([*lines, "", *(f"# {printable(remark)}" for remark in remarks)]) + "\n"
+
+
+def draft_schema(path: Input, options: ReadOptions) -> Drafted:
+    """Choose the fields, the ID column and the person column, and state what the fields look like."""
+    table, sample = open_sampled(path, options)
+    row_id = choose_id(table, sample, options)
+    own = [header for header in sample if header_key(header) == header_key(options.person_column or "")]
+    columns = judge_columns(table, sample, options, [*own, *([row_id.header] if row_id else [])])
+    if not (used := [column for column in columns if not column.why_not]):
+        raise InputError(
+            f"No column of {path} looks like a name, a birth date or an address. "
+            'Write the schema by hand: under [fields], a line such as surname = "name" for each column.',
+            code="nothing-to-draft",
+            path=path,
+        )
+    schema = schema_of(used)
+    split = {c.name: [plain(c.header)] for c in used if sum(c.header == other.header for other in used) > 1}
+    options = replace(options, columns={**options.columns, **split}, without=())
+    if row_id:
+        options = replace(options, id_column=_spelling(row_id.header, table.headers))
+
+    # Any column will do in place of the IDs, and a field that cannot be read must not keep the others from a draft.
+    notes: list[Note] = []
+    reading = options if row_id else replace(options, id_column=next(filter(sample.get, nameable(table))))
+    preparation, reading = _prepared(path, schema, reading, notes)
+    person = _person_column(preparation, schema, row_id, options, notes)
+    options, reading = (replace(one, person_column=person) for one in (options, reading))
+    if row_id and not row_id.is_unique and header_key(person or "") != header_key(row_id.header):
+        notes.append(Caution("No column has a different ID in each row. Add one.", code="draft-repeated-id"))
+    if not row_id:
+        notes.append(Caution("No column of IDs was found.", code="draft-no-id"))
+
+    guessed = [column.name for column in used if column.is_guess]
+    schema = _expecting(path, preparation, schema, reading, guessed)
+    left_out = [column for column in columns if column.why_not and plain(column.header) != person]
+    return Drafted(schema, options, guessed, left_out, [*notes, *_on_sex(schema)])
+
+
+def redraft(path: Input, schema: Schema, options: ReadOptions, guessed: Collection[str]) -> tuple[Schema, list[Note]]:
+    """A draft whose fields or columns the owner has changed, with the expectations of the file as it is now read."""
+    schema = _expecting(path, Preparation(path, schema, options), schema, options, guessed)
+    return schema, list(_on_sex(schema))
+
+
+def _expecting(
+    path: Input, preparation: Preparation, schema: Schema, options: ReadOptions, guessed: Collection[str]
+) -> Schema:
+    batches = (
+        (preparation.survey.clean(batch.cells).values, batch.rows["person"] if options.person_column else None)
+        for batch in MappedTable(path, schema, options)
+        if batch.rows.height
+    )
+    stated = state_expectations(batches, schema, guessed)
+    fields = {
+        name: spec.model_copy(update={"expect": stated[name]}) if stated and name not in options.without else spec
+        for name, spec in schema.fields.items()
+    }
+    return schema.model_copy(update={"fields": fields})
+
+
+def _spelling(header: str, headers: list[str]) -> str:
+    """Only the exact spelling tells ID from Id."""
+    return header if list(map(header_key, headers)).count(header_key(header)) > 1 else plain(header)
+
+
+def _prepared(path: Input, schema: Schema, options: ReadOptions, notes: list[Note]) -> tuple[Preparation, ReadOptions]:
+    try:
+        return Preparation(path, schema, options), options
+    except InputError as error:
+        field = str(error.facts.get("field"))
+        if field not in schema.fields or field in options.without:
+            raise
+        notes.append(Caution(f"{field} cannot be read as it stands.", code=error.code, **error.facts))
+        columns = {name: headers for name, headers in options.columns.items() if header_key(name) != header_key(field)}
+        return _prepared(path, schema, replace(options, columns=columns, without=[*options.without, field]), notes)
+
+
+def _person_column(
+    preparation: Preparation, schema: Schema, row_id: RowId | None, options: ReadOptions, notes: list[Note]
+) -> str | None:
+    if options.person_column:
+        return options.person_column
+    first = next(batch for batch in preparation.columns if batch.rows.height)
+    repeats = find_repeats(Sample(preparation.columns, preparation.survey.clean(first.cells).values), schema)
+    header = repeats.header
+    if row_id and not row_id.is_unique and ids_are_people(preparation, schema):
+        header = row_id.header
+    if header:
+        header = _spelling(header, preparation.columns.table.headers)
+        cause = f"The file has several rows a person, and the column {header!r} seems to say which."
+        notes.append(Caution(cause, code="rows-of-people", header=header))
+    elif repeats.share > _MANY_REPEATS:
+        notes.append(Caution("Many rows look like the same person as another row.", code="repeated-people"))
+    return header
+
+
+def _on_sex(schema: Schema) -> Iterator[Note]:
+    for name, attribute in attributes_of(schema).items():
+        if attribute is Attribute.SEX and any(map(str.isdigit, schema.fields[name].expect.values)):
+            cause = f"{name} is coded as numbers, and the other owner will have to use the same ones."
+            yield Note(cause, code="draft-sex-as-numbers", field=name)
+
+
+def _entry(name: str, spec: FieldSpec) -> str:
+    settings = spec.model_dump(mode="json", exclude_defaults=True)
+    return f"{name} = {_toml(settings if len(settings) > 1 else spec.kind)}"
+
+
+def _toml(value: object) -> str:
+    """TOML writes all but a table as JSON does."""
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{key} = {_toml(inner)}" for key, inner in value.items()) + " }"
+    return json.dumps(int(value) if isinstance(value, float) and value.is_integer() else value, ensure_ascii=False)
+
+
+# The likeliest way to read a file under a schema that somebody else wrote. It is only ever shown for confirmation.
+
+
+def suggest_reading(path: Input, schema: Schema, options: ReadOptions, headers: list[str]) -> ReadOptions:
+    """With the ID and person columns that a draft would take, and the columns that an error would suggest."""
+    with suppress(InputError):
+        drafted = draft_schema(path, options).options
+        options = replace(options, id_column=drafted.id_column, person_column=drafted.person_column)
+    columns: dict[str, list[str]] = {}
+    for part in _lacking(path, schema, options):
+        field = str(part.facts.get("field"))
+        if part.code == "no-field-column":
+            columns[field] = [str(part.facts["suggestion"])]
+        elif part.code == "no-name-columns":
+            lines = (line.partition("=") for line in str(part.facts["columns"]).splitlines())
+            columns |= {name: [header] for name, _, header in lines}
+        elif part.code == "no-such-column" and topic_of(field) is SHARED_ID:
+            others = [header for header in headers if topic_of(header) is SHARED_ID and header not in schema.fields]
+            columns |= {field: others} if len(others) == 1 else {}
+    return replace(options, columns=columns)
+
+
+def spelled_out(options: ReadOptions, schema: Schema, headers: list[str]) -> ReadOptions:
+    """Every column under its exact header, and named for each field that has one. An absent ID column is empty."""
+    exactly = partial(exact_headers, headers=headers)
+    columns = {
+        name: exactly(list(options.columns.get(name, [name]))) or exactly([spec.column or name])
+        for name, spec in schema.fields.items()
+        if name not in options.without
+    }
+    return replace(
+        options,
+        id_column=[*exactly([options.id_column]), ""][0],
+        person_column=[*exactly([options.person_column or ""]), None][0],
+        columns={name: found for name, found in columns.items() if found},
+    )
+
+
+def exact_headers(names: list[str], headers: list[str]) -> list[str]:
+    """The headers that an option names, as the file spells them. None, unless each has one column."""
+    with suppress(InputError):
+        return [headers[at] for at in find_columns(names, headers)]
+    return []
+
+
+def _lacking(path: Input, schema: Schema, options: ReadOptions) -> list[Note]:
+    try:
+        MappedTable(path, schema, options)
+    except InputError as error:
+        parts = error.facts.get("parts")
+        return parts if isinstance(parts, list) else []
+    return []

@@ -1,0 +1,1 @@
+"""From a table's columns to the schema's fields: finding, joining, splitting and recoding them."""

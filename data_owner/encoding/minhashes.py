@@ -1,0 +1,113 @@
+"""Cleaned records to sketches: for each field, one byte of each MinHash of its tokens, and three of its whole value."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import polars as pl
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDFExpand
+from numpy.typing import NDArray
+
+from data_owner.cleaning.repeats import Memo, by_length, factorise
+from data_owner.columns.headers import Attribute, attributes_of
+from data_owner.encoding.filters import MAX_VALUE_LENGTH, REMEMBERED_HASHES
+from data_owner.encoding.filters_2 import word_tokens
+from data_owner.encoding.scheme import Filters
+from data_owner.encoding.tokens import Text, Tokeniser, Tokens, tokeniser
+from protocol.match_keys.recipes import MINHASHES, WHOLE, WHOLE_BYTES
+from protocol.schema import FieldSpec, Kind, Profile, Schema
+
+# The keyed functions of match keys: AES-256 on single blocks, under keys from HKDF.
+
+
+class BlockFunction:
+    """A pseudorandom function of 16 bytes. ECB applies it to many inputs in one call; nothing is ever decrypted."""
+
+    def __init__(self, secret: bytes, label: str) -> None:
+        key = HKDFExpand(SHA256(), 32, f"pivotlink/match-keys/1/{label}".encode()).derive(secret)
+        self._cipher = Cipher(algorithms.AES(key), modes.ECB()).encryptor()
+
+    def __call__(self, blocks: NDArray[np.generic]) -> NDArray[np.uint64]:
+        """For a contiguous array of whole blocks, each block's output as two little-endian words."""
+        output = np.empty(blocks.nbytes + 16, np.uint8)  # `update_into` asks for a spare block
+        self._cipher.update_into(blocks.reshape(-1).view(np.uint8).data, output.data)
+        return output[:-16].view("<u8").reshape(-1, 2)
+
+
+PRESENT = MINHASHES + WHOLE_BYTES  # the byte of a field that is 1 if it has a value. Without one, all its bytes are 0
+FIELD_BYTES = PRESENT + 1
+
+_BLOCKS = MINHASHES // 4 + 1  # of a token, which give it a word of 32 bits for each MinHash and one for the whole value
+
+
+class Sketcher:
+    """Sketches any number of batches, in bounded memory."""
+
+    def __init__(self, schema: Schema, master: bytes) -> None:
+        self._fields = [_Field(schema, name, master) for name in sorted(schema.fields)]
+
+    def encode(self, cleaned: pl.DataFrame) -> Filters:
+        """One sketch for each row. `cleaned` has a text column for each field, with null for missing."""
+        with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+            return np.hstack(list(pool.map(lambda field: field.sketch(cleaned), self._fields)))
+
+
+class _Field:
+    def __init__(self, schema: Schema, name: str, master: bytes) -> None:
+        spec, attribute = schema.fields[name], attributes_of(schema)[name]
+        self._value = pl.col(name).cast(pl.String).str.head(MAX_VALUE_LENGTH).fill_null("")
+        self._tokenise: Tokeniser = tokeniser(spec, Profile.DEFAULT)
+        if spec.kind is Kind.DATE:
+            self._tokenise = _date_tokens
+        elif attribute is Attribute.FULL_NAME:
+            self._tokenise = word_tokens
+        elif spec.kind is Kind.NAME:
+            self._value = self._value.str.replace_all(" ", "", literal=True)
+        # Names share a key, so that a mirrored recipe finds them in each other's columns.
+        self._hash = BlockFunction(master, "names" if spec.kind is Kind.NAME else f"field/{name}")
+        self._memo = Memo(self._ranks, REMEMBERED_HASHES // len(schema.fields))
+
+    def sketch(self, cleaned: pl.DataFrame) -> Filters:
+        values, places = factorise(cleaned.select(self._value).to_series())
+        sketches = np.zeros((len(values), FIELD_BYTES), np.uint8)
+        for rows, text in by_length(values):
+            sketches[rows] = self._of_tokens(self._tokenise(text))
+        return sketches.take(places, axis=0)
+
+    def _of_tokens(self, tokens: Tokens) -> Filters:
+        ranks, places = self._memo.look_up(np.ascontiguousarray(tokens.T))
+        least = ranks.take(places[0], axis=0)
+        whole = least[:, WHOLE].copy()
+        for column in places[1:]:
+            own = ranks.take(column, axis=0)
+            np.minimum(least, own, out=least)
+            whole += own[:, WHOLE]
+        # The lowest byte, which the choice of the least word has left uniform.
+        sketches: Filters = least[:, :FIELD_BYTES].astype(np.uint8)
+        sketches[:, WHOLE:PRESENT] = whole.view(np.uint8).reshape(-1, 4)[:, :WHOLE_BYTES]
+        sketches[:, PRESENT] = 1
+        return sketches
+
+    def _ranks(self, tokens: Tokens) -> NDArray[np.uint32]:
+        """Each token's rank in each MinHash, and then what it adds to the whole value. A zero wins and adds nothing."""
+        blocks = np.empty((len(tokens), _BLOCKS, 2), "<u8")
+        blocks[:, :, 0], blocks[:, :, 1] = tokens[:, None], np.arange(_BLOCKS)
+        words = self._hash(blocks).view("<u4").reshape(len(tokens), -1)
+        # As in Ertl's SuperMinHash (2017), each token is first in a lane of its own, second in another, and so on. So
+        # a value's tokens win about equally often, and 28 MinHashes measure a likeness as well as twice as many.
+        own = words[:, :MINHASHES]
+        order = own.argsort(axis=1, kind="stable").argsort(axis=1).astype(np.uint32)
+        words[:, :MINHASHES] = order << 24 | own & 2**24 - 1
+        words[tokens == 0, :MINHASHES], words[tokens == 0, WHOLE] = 2**32 - 1, 0
+        return words
+
+
+def _date_tokens(values: Text) -> Tokens:
+    """Encoding 1's tokens, but for those of an unknown part. Registers write 1 January for an unknown birthday."""
+    digits = values - ord("0")
+    month, day = digits[:, 4] * 10 + digits[:, 5], digits[:, 6] * 10 + digits[:, 7]
+    has_month = (month != 0) & ((month != 1) | (day != 1))
+    has_day = has_month & (day != 0)
+    known = [np.ones_like(has_day), has_month, has_day, has_month, has_day, has_day, has_day]
+    return np.where(np.column_stack(known), tokeniser(FieldSpec(kind=Kind.DATE), Profile.DEFAULT)(values), 0)

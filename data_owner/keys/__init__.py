@@ -1,1 +1,0 @@
-"""The secrets and their arithmetic: the `invitation`, the key `exchange`, a `study`'s key, and the `refs`."""

@@ -1,0 +1,67 @@
+"""What goes wrong and what is worth saying, as the owner's side tells its caller without printing."""
+
+import time
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Self
+
+from protocol.errors import InputError, PivotlinkError
+
+# The failures that only an owner meets. The root of the tree is in `protocol.errors`.
+
+
+class UnreachableError(PivotlinkError):
+    """The linkage unit gave no usable answer. Nothing is lost, and the same call can be made again."""
+
+
+class MismatchError(PivotlinkError):
+    """The other owner or the linkage unit does not hold to what was agreed. Do not go on with this project."""
+
+
+class ProjectEndedError(PivotlinkError):
+    """The project failed, expired or was deleted. Only a new project can give a result."""
+
+
+class StoppedError(InputError):
+    """A check found that going on would harm people. Nothing was sent or written."""
+
+
+# How the owner's side tells its caller what is going on, without printing.
+
+# How a call sleeps between polls and tries. A face that has no Ctrl-C sets its own, which raises to end the wait.
+SLEEP: ContextVar[Callable[[float], None]] = ContextVar("sleep", default=time.sleep)
+
+
+class Note(str):
+    """A remark that stops nothing. Like an error, it has a `code` and `facts`, from which a face words its advice."""
+
+    cause: str
+    code: str
+    facts: dict[str, object]
+
+    def __new__(cls, cause: str, advice: str = "", /, *, code: str = "note", **facts: object) -> Self:
+        note = super().__new__(cls, f"{cause} {advice}".rstrip())
+        note.cause, note.code, note.facts = cause, code, facts
+        return note
+
+
+class Caution(Note):
+    """A warning that links will suffer. A clean file gives none."""
+
+
+def ignore(*_: object) -> None:
+    """The callback of a caller who does not want to be told."""
+
+
+@dataclass(frozen=True)
+class Reporter:
+    """A caller's two callbacks. `note` gets each remark, and `progress` a step's name and the share that is done."""
+
+    note: Callable[[str], None] = ignore
+    progress: Callable[[str, float], None] = ignore
+
+
+def printable(text: str) -> str:
+    """One line that cannot steer a terminal, from text that somebody else wrote."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

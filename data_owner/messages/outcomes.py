@@ -1,0 +1,77 @@
+"""How the links were decided, and every reason to doubt them."""
+
+from data_owner.messages.errors import Caution
+from protocol.messages import Caveat, Outcome
+from protocol.studies import StudyOutcome
+from protocol.terms import Terms
+
+_CAVEATS: dict[str, Caution] = {
+    Caveat.EQUAL_RECORDS: Caution(
+        "Many links are of records that equal others in their own file, so they may have gone to the wrong one.",
+        code="links-of-equal-records",
+    ),
+    Caveat.THIN_RECORDS: Caution(
+        "Many links are of records with most of their values missing, where namesakes look like one person. Check the "
+        "links of such rows before you use them."
+    ),
+    Caveat.FEW_FIELDS: Caution(
+        "The fields are too few to tell people apart: different people are often equal in all of them. Do not rely on "
+        "single links. Link again with more fields, such as the date of birth or the postcode."
+    ),
+    Caveat.CROWDS: Caution(
+        "Some records are like very many others, as stand-ins for unknown people are, and were left unlinked.",
+        code="crowds-left-out",
+    ),
+    Caveat.RELATIVES: Caution(
+        "Some pairs look like different members of one household. Those that could be told were left unlinked, which "
+        "may lose true links, and others may be among the links. It helps if both files have well-filled fields in "
+        "which relatives differ: a given name, a date of birth and a health number."
+    ),
+}
+_OTHER_CAVEAT = Caution(
+    "The linkage unit has a doubt about the links that your release of Pivotlink cannot explain. Check a sample of "
+    "them before you use them, and upgrade Pivotlink to read the reason."
+)
+_HARDLY_EVER = 0.1  # of the links; even an address agrees far more often, and a wrong column next to never
+
+
+def threshold(outcome: Outcome, terms: Terms) -> str:
+    """Which threshold was applied, and why."""
+    applied = f"The threshold was {terms.measure.title()} {outcome.threshold:g}"
+    if terms.match_keys:
+        applied = f"The threshold was {100 * outcome.threshold:.3g}% of the highest score"
+    if outcome.basis == "terms":
+        return f"{applied}, as the terms say."
+    if outcome.basis == "cautious":
+        return f"{applied}, to be cautious: there were too few records to choose one, or to estimate the false links."
+    return f"{applied}, chosen from the data." if outcome.basis == "estimated" else f"{applied}."
+
+
+def estimate(outcome: Outcome | StudyOutcome) -> str:
+    """The estimated share of false links, which never stands bare beside a caveat. Empty if there is none."""
+    if outcome.false_link_share is None:
+        return ""
+    share = "under 0.1%" if outcome.false_link_share < 0.001 else f"{outcome.false_link_share:.1%}"
+    doubt = ", but the true share may be much higher" if outcome.caveats else ""
+    return f"Estimated share of false links: {share}{doubt}."
+
+
+def search(outcome: Outcome | StudyOutcome) -> str:
+    """How well an approximate search did. Empty if none was asked for."""
+    if isinstance(outcome, StudyOutcome) or not (outcome.exact_search or outcome.recall is not None):
+        return ""
+    if outcome.exact_search:
+        return "The exact search was run, since it was no slower than lsh here."
+    return f"On a sample, the search found {outcome.recall:.1%} of the exact search's pairs."
+
+
+def doubts(outcome: Outcome | StudyOutcome, field_agreement: dict[str, float] | None) -> list[Caution]:
+    """The linkage unit's caveats, and the fields that hardly ever agree."""
+    found = list(dict.fromkeys(_CAVEATS.get(caveat, _OTHER_CAVEAT) for caveat in outcome.caveats))
+    if rare := [name for name, share in (field_agreement or {}).items() if share <= _HARDLY_EVER]:
+        cause = (
+            f"These fields hardly ever agree: {', '.join(rare)}. Unless an owner lacks them or leaves them blank, one "
+            "has read a wrong column or codes it differently, and links have been lost."
+        )
+        found.append(Caution(cause, code="fields-disagree"))
+    return found

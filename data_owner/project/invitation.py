@@ -1,0 +1,135 @@
+"""The invitation: one line of text that carries all that the joiner needs, and survives being mailed."""
+
+import base64
+import hashlib
+import re
+import zlib
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from data_owner.messages.errors import printable
+from protocol.errors import InputError, describe_faults
+from protocol.messages import Hex128, Hex256, Token
+from protocol.schema import Profile, Schema
+from protocol.terms import Delivery, Origin, Terms
+
+MAX_INVITATION_BYTES = 2**20
+_MAX_PURPOSE = 2000  # characters: a paragraph, with the number of an ethics approval
+
+_VERSION = "1"
+_START = re.compile(r"pivotlink([0-9]{1,4})\.")
+_WHOLE = re.compile(rf"(pivotlink{_VERSION}\.([a-z2-7]+))\.([0-9a-f]{{16}})")
+# Line breaks, quote marks, byte-order marks and whatever else mail adds are all outside this alphabet.
+_FOREIGN = re.compile(r"[^A-Za-z0-9.]+")
+_ASK_AGAIN = "Copy all of it again, or ask the other owner to send it as an attachment."
+
+
+class Agreement(BaseModel):
+    """What the owners agree on. The linkage unit is told the terms, and never the schema or the purpose.
+
+    Release 1 refuses a key that it does not know, so here and in an invitation a later key is left out while unused.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", serialize_by_alias=True)
+
+    terms: Terms
+    record_schema: Schema | None = Field(alias="schema")
+    purpose: str | None = Field(None, max_length=_MAX_PURPOSE, exclude_if=lambda purpose: purpose is None)
+
+    @model_validator(mode="after")
+    def _schema_fits_terms(self) -> Self:
+        if (self.record_schema is None) != (self.terms.filters is Origin.EXTERNAL):
+            raise ValueError("a schema is needed unless the filters are external, and only then")
+        if (schema := self.record_schema) and schema.filter_bits != self.terms.filter_bits:
+            raise ValueError("the schema and the terms differ on the filter length")
+        if (self.terms.match_keys is not None) != bool(schema and schema.encoding.profile is Profile.MATCH_KEYS):
+            raise ValueError("the schema and the terms differ on match keys")
+        return self
+
+
+def _holds_an_agreement(text: str) -> str:
+    Agreement.model_validate_json(text)
+    return text
+
+
+# It travels and is stored as the JSON text that the inviter wrote. The confirmation hashes that text, so owners
+# whose releases would write the same agreement differently still agree.
+AgreementText = Annotated[str, AfterValidator(_holds_an_agreement)]
+
+
+class Invitation(BaseModel):
+    """What the joiner is sent. `secret` authenticates the key exchange, so the linkage unit must never see it."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+    server: str
+    project_id: Hex128
+    join_token: Token = Field(repr=False)
+    secret: Hex256 = Field(repr=False)
+    agreement: AgreementText
+    party: str | None = Field(None, exclude_if=lambda party: party is None, description="Whose seat in a study it is.")
+
+    @model_validator(mode="after")
+    def _names_a_partner_of_a_study(self) -> Self:
+        terms = Agreement.model_validate_json(self.agreement).terms
+        if self.party not in (terms.names[1:] if terms.result is Delivery.KEYS else (None,)):
+            raise ValueError("an invitation to a study is for one of its partners, and no other names a party")
+        return self
+
+    def to_text(self) -> str:
+        """One line of letters, digits and dots, which ends in a checksum."""
+        packed = base64.b32encode(zlib.compress(self.model_dump_json().encode(), 9))
+        body = f"pivotlink{_VERSION}.{packed.decode().lower().rstrip('=')}"
+        return f"{body}.{_checksum(body)}"
+
+
+def is_complete(text: str) -> bool:
+    """Whether a paste has reached the end of an invitation."""
+    return _WHOLE.search(_FOREIGN.sub("", text)) is not None
+
+
+def parse_invitation(text: str) -> Invitation:
+    """Find the invitation in `text`, which may be a whole mail."""
+    if len(text) > MAX_INVITATION_BYTES:
+        raise InputError("That is too long to be an invitation.", code="invitation-too-long")
+    packed = _find(_FOREIGN.sub("", text))
+    try:
+        compressed = base64.b32decode(packed.upper() + "=" * (-len(packed) % 8))
+        return Invitation.model_validate_json(zlib.decompressobj().decompress(compressed, MAX_INVITATION_BYTES))
+    except ValidationError as error:
+        raise InputError(
+            f"This release cannot use the invitation ({printable(describe_faults(error.errors()))[:300]}). "
+            "It is probably too old for the project: upgrade to the same release of Pivotlink as the other owner.",
+            code="client-too-old",
+        ) from None
+    except (ValueError, zlib.error):
+        raise InputError(f"The invitation is damaged. {_ASK_AGAIN}", code="invitation-damaged") from None
+
+
+def _find(text: str) -> str:
+    found = _WHOLE.findall(text)
+    intact = {str(packed) for body, packed, checksum in found if _checksum(body) == checksum}
+    if len(intact) == 1:
+        return intact.pop()
+    if intact:
+        raise InputError(
+            "The text holds more than one invitation. Give only the one that you mean to accept.",
+            code="several-invitations",
+        )
+    if found:
+        raise InputError(
+            f"The invitation is damaged: its checksum does not match. {_ASK_AGAIN}", code="invitation-damaged"
+        )
+    if not (start := _START.search(text)):
+        raise InputError(f"No invitation was given. One starts with `pivotlink{_VERSION}.`.", code="no-invitation")
+    if start[1] != _VERSION:
+        raise InputError(
+            f"The invitation has format {start[1]}, which needs a later release. Upgrade Pivotlink.",
+            code="client-too-old",
+        )
+    raise InputError(f"The invitation is damaged or cut short. {_ASK_AGAIN}", code="invitation-damaged")
+
+
+def _checksum(body: str) -> str:
+    return hashlib.sha256(body.encode()).hexdigest()[:16]

@@ -1,0 +1,251 @@
+"""The way to the linkage unit: its address, any proxy, and the certificates that are trusted."""
+
+import ipaddress
+import os
+import re
+import ssl
+import urllib.request
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+from urllib.parse import unquote
+
+import certifi
+import httpx
+import truststore
+from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.serialization import Encoding, pkcs7
+from pydantic import BaseModel, ConfigDict, Field
+
+from data_owner.messages.errors import UnreachableError, printable
+from protocol.errors import InputError
+
+# The proxy on the way to the linkage unit: the one that the owner named, or the environment's, or the system's.
+#
+# No message here holds a proxy's URL as it was given, since that may have a password.
+
+# What an owner may choose besides a proxy's URL: no proxy, or whichever the environment or the system names.
+DIRECT, SYSTEM = "direct", "system"
+
+_SCHEMES = {"http": "http", "https": "https", "socks": "socks5", "socks5": "socks5", "socks5h": "socks5"}
+_SOCKS_CREDENTIAL_BYTES = 255  # RFC 1929 gives each length one byte
+
+
+@dataclass(frozen=True)
+class Proxy:
+    """`url` has no user name or password, and `origin` says where the proxy was named."""
+
+    url: httpx.URL
+    origin: str
+    credentials: tuple[str, str] | None = field(repr=False)
+
+    def __str__(self) -> str:
+        return f"the proxy {self.url} ({self.origin})"
+
+
+def checked_choice(proxy: str | None, no_proxy: bool) -> str | None:
+    """The owner's two options as one choice: a proxy's URL, DIRECT or SYSTEM. None if it gave neither."""
+    if proxy is None:
+        return DIRECT if no_proxy else None
+    if no_proxy:
+        raise InputError("A connection cannot both have a proxy and have none.", code="proxy-and-none")
+    if (proxy := proxy.strip()) != SYSTEM:
+        _parse_proxy(proxy, "that you gave")
+    return proxy
+
+
+def proxy_for(url: str, choice: str) -> Proxy | None:
+    """The proxy to reach this URL through, if any. What is meant for loopback must not leave the machine."""
+    target = httpx.URL(url)
+    if choice == DIRECT:
+        return None
+    if choice != SYSTEM:
+        named = _parse_proxy(choice, "that you gave")
+        return None if is_loopback(target.host) and not is_loopback(named.url.host) else named
+    if is_loopback(target.host):
+        return None
+
+    variables = urllib.request.getproxies_environment()
+    settings = variables or urllib.request.getproxies()  # of Windows or macOS
+    if not (kind := next(filter(settings.get, (target.scheme, "all")), None)):
+        return None
+    if not variables:
+        return (
+            None
+            if urllib.request.proxy_bypass(target.host)
+            else _parse_proxy(settings[kind], "in the system's settings")
+        )
+    if any(_covers(entry, target) for entry in re.findall(r"[^,;\s\"']+", variables.get("no", "").lower())):
+        return None
+    return _parse_proxy(variables[kind], f"in {kind.upper()}_PROXY")
+
+
+def is_loopback(host: str) -> bool:
+    """Judged by the name alone: a look-up could answer differently the next time."""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _covers(entry: str, target: httpx.URL) -> bool:
+    """Whether one entry of NO_PROXY names this host. httpx fails on some entries, and takes no range of addresses."""
+    scheme, _, entry = entry.rstrip("/").rpartition("://")
+    if scheme not in ("", "all", target.scheme):
+        return False
+    if with_port := re.fullmatch(r"(\[.+]|[^:]+):([0-9]{1,5})", entry):
+        if int(with_port[2]) != (target.port or (443 if target.scheme == "https" else 80)):
+            return False
+        entry = with_port[1]
+    entry = entry.replace("[", "").replace("]", "")
+    try:
+        return ipaddress.ip_address(target.host) in ipaddress.ip_network(entry, strict=False)
+    except ValueError:
+        name = entry.removeprefix("*.").strip(".")
+        return fnmatchcase(target.host, name) or target.host.endswith(f".{name}")
+
+
+def _parse_proxy(text: str, origin: str) -> Proxy:
+    """The password is cut off first, so it may hold `#`, `/` or `@` as it stands."""
+    parts = re.fullmatch(r"(?:(\w+)://)?(?:(.*)@)?([^@]*)", text.strip().strip("\"'"), re.DOTALL)
+    assert parts
+    scheme, credentials, place = (parts[1] or "http").lower(), parts[2], parts[3]
+    if scheme.startswith("socks4"):
+        raise InputError(f"The proxy {origin} speaks SOCKS 4, and only HTTP and SOCKS 5 will do.", code="bad-proxy")
+    malformed = InputError(
+        f"The proxy {origin} must look like http://proxy.example.org:8080 or socks5://USER:PASSWORD@HOST:1080. "
+        "A PAC script cannot be used.",
+        code="bad-proxy",
+    )
+    user, _, password = (credentials or "").partition(":")
+    user, password = unquote(user), unquote(password)
+    try:
+        url = httpx.URL(f"{_SCHEMES[scheme]}://{place.rstrip('/')}")
+        host = url.host.encode("idna")  # as the socket will, which refuses empty and overlong labels
+        longest = max(len(user.encode()), len(password.encode()))
+    except (KeyError, httpx.InvalidURL, UnicodeError):
+        raise malformed from None
+    if not host or url.raw_path != b"/" or url.fragment or not 0 <= (url.port or 0) < 2**16:
+        raise malformed
+    if url.scheme == "socks5" and longest > _SOCKS_CREDENTIAL_BYTES:
+        raise malformed
+    return Proxy(url, origin, (user, password) if credentials else None)
+
+
+# Whose certificates an owner trusts, and why one was turned down.
+
+# OpenSSL's codes for what X509_V_FLAG_X509_STRICT adds, such as 92: "CA cert does not include key usage extension".
+_STRICT_CHECKS = range(80, 95)
+# Not yet valid, expired, and for another name or address: OpenSSL's codes, then Windows's, then macOS's.
+_WRONG_TIME_OR_NAME = {9, 10, 62, 64, 0x800B0101, 0x800B010F, -67818, -67819, -67602}
+
+
+def tls_context(ca: str | None = None) -> ssl.SSLContext:
+    """Verifies a server against the PEM certificates `ca`, or else against the system's and the public authorities."""
+    if ca:
+        context = ssl.create_default_context(cadata=ca)
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # as from Python 3.13: `ca` need not be a root
+        return context
+    if os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR"):
+        try:
+            return httpx.create_ssl_context()
+        except OSError:
+            raise InputError(
+                "The variable SSL_CERT_FILE does not name a file of PEM certificates. Correct it, or unset it.",
+                code="bad-ssl-cert-file",
+            ) from None
+    system = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    system.load_verify_locations(certifi.where())  # a small container has no store of its own
+    return system
+
+
+def read_certificates(path: Path) -> str:
+    """The certificates in a PEM, DER or PKCS #7 file, as PEM. A private key that the file also holds is left out."""
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise InputError(
+            f"Cannot read the CA file {path}: {error.strerror}.", code="unreadable-file", path=path
+        ) from None
+    text = re.sub(rb"[^\n -~]", b"", content)  # PEM is ASCII, so this also reads one that was saved as UTF-16
+    loaders: tuple[Callable[[], list[x509.Certificate]], ...] = (
+        lambda: x509.load_pem_x509_certificates(text),
+        lambda: [x509.load_der_x509_certificate(content)],
+        lambda: pkcs7.load_pem_pkcs7_certificates(text),
+        lambda: pkcs7.load_der_pkcs7_certificates(content),
+    )
+    for load in loaders:
+        with suppress(ValueError, UnsupportedAlgorithm, x509.InvalidVersion):
+            if certificates := load():
+                return "".join(certificate.public_bytes(Encoding.PEM).decode() for certificate in certificates)
+    raise InputError(
+        f"{path} holds no PEM certificate, and no DER one. Ask the linkage unit's operator for its CA file.",
+        code="not-pem",
+        path=path,
+    )
+
+
+def distrust(server: str, error: ssl.SSLCertVerificationError) -> UnreachableError:
+    """The refusal of a server's certificate, with the code of the remedy that fits."""
+    # The checks of Windows and macOS do not always give what OpenSSL's does.
+    reason, number = getattr(error, "verify_message", str(error)), getattr(error, "verify_code", None)
+    cause = f"The certificate of {server} is not trusted ({printable(reason).rstrip('.')})."
+    if number in _STRICT_CHECKS:
+        return UnreachableError(
+            f"{cause} From 3.13 on, Python holds certificates to RFC 5280, which a home-made authority often breaks. "
+            "Ask the linkage unit's operator to issue them again as docs/networks.md shows, or use Python 3.12.",
+            code="nonconforming-certificate",
+        )
+    if number in _WRONG_TIME_OR_NAME:
+        return UnreachableError(
+            f"{cause} Check the URL and this machine's clock, and then tell the linkage unit's operator.",
+            code="invalid-certificate",
+        )
+    return UnreachableError(cause, code="untrusted-certificate")
+
+
+# Where the linkage unit is, and how far the way there is trusted.
+
+
+class Address(BaseModel):
+    """The linkage unit's URL, whose certificates to trust there, and the way to it."""
+
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
+
+    url: str
+    ca: str | None = Field(None, repr=False, description="PEM certificates to trust in place of the system's.")
+    proxy: str = Field(
+        SYSTEM, repr=False, exclude_if=lambda proxy: proxy == SYSTEM, description="As `checked_choice` gives it."
+    )
+
+
+def checked_address(url: str, ca_file: str | os.PathLike[str] | None, *, allow_http: bool) -> Address:
+    """Refuse a bad or unprotected URL, before any connection is made."""
+    parsed = _parse(url.strip())
+    address = Address(url=str(parsed).rstrip("/"), ca=read_certificates(Path(ca_file)) if ca_file else None)
+    if parsed.scheme == "http" and not (is_loopback(parsed.host) or allow_http):
+        raise InputError(
+            f"{printable(address.url)} is plain HTTP, so anyone on the way could read tokens and filters.",
+            code="plain-http",
+        )
+    return address
+
+
+def _parse(url: str) -> httpx.URL:
+    advice = InputError(
+        "The linkage unit's URL must look like https://linkage.example.org:8400, with no user name, password or query.",
+        code="bad-url",
+    )
+    try:
+        parsed = httpx.URL(url)
+        host = parsed.host.encode("idna")  # as the socket will, which refuses empty and overlong labels
+    except (httpx.InvalidURL, UnicodeError):
+        raise advice from None
+    if parsed.scheme not in ("http", "https") or not host or not 0 <= (parsed.port or 0) < 2**16:
+        raise advice
+    if parsed.userinfo or parsed.query or parsed.fragment:
+        raise advice
+    return parsed

@@ -1,0 +1,38 @@
+"""Owners' tables as they really are saved, in files of any format or in data frames; also schemas and filters."""
+
+from data_owner.reading.formats import open_table
+from data_owner.reading.frames import Frame, Input, Records, as_input
+from data_owner.reading.options import (
+    DateOrder,
+    DayNumbers,
+    HiddenRows,
+    Precedent,
+    Quotes,
+    Reading,
+    ReadOptions,
+    read_options,
+)
+from data_owner.reading.other_files import SchemaSource, load_clks, load_schema
+from data_owner.reading.table import JOINER, RawBatch, Table
+
+__all__ = [
+    "JOINER",
+    "DateOrder",
+    "DayNumbers",
+    "Frame",
+    "HiddenRows",
+    "Input",
+    "Precedent",
+    "Quotes",
+    "RawBatch",
+    "ReadOptions",
+    "Reading",
+    "Records",
+    "SchemaSource",
+    "Table",
+    "as_input",
+    "load_clks",
+    "load_schema",
+    "open_table",
+    "read_options",
+]

@@ -1,0 +1,47 @@
+"""From a file of any format, or a data frame, to a table of text cells."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from data_owner.reading.delimited import open_delimited
+from data_owner.reading.frames import Frame, Input
+from data_owner.reading.limits import MAX_COLUMNS
+from data_owner.reading.options import ReadOptions
+from data_owner.reading.parquet import open_parquet
+from data_owner.reading.signatures import Container, binary_format
+from data_owner.reading.statistical import Format, open_statistical
+from data_owner.reading.table import Table
+from data_owner.reading.workbook import open_workbook
+from protocol.errors import InputError
+from protocol.text import header_key
+
+
+def open_table(path: Input, options: ReadOptions, expected: Collection[str] = ()) -> Table:
+    """The content shows the format, whatever the file is called. `expected` headers help to find the header row."""
+    keys = set(map(header_key, expected)) - {""}
+    table = path.table() if isinstance(path, Frame) else _open_file(path, options, keys)
+    if not any(map(header_key, table.headers)):
+        raise InputError(
+            f"{path} is empty. It needs a header row, and a row for each person below it.", code="empty-file", path=path
+        )
+    if len(table.headers) > MAX_COLUMNS:
+        raise InputError(
+            f"{path} has {len(table.headers):,} columns, and the limit is {MAX_COLUMNS:,}. Export only those that you "
+            "need, with a line for each row.",
+            code="too-many-columns",
+            path=path,
+            limit=MAX_COLUMNS,
+        )
+    return table
+
+
+def _open_file(path: Path, options: ReadOptions, keys: Collection[str]) -> Table:
+    match binary_format(path):
+        case Container.WORKBOOK:
+            return open_workbook(path, options, keys)
+        case Container.PARQUET:
+            return open_parquet(path)
+        case Format() as known:
+            return open_statistical(path, known, options, keys)
+        case _:
+            return open_delimited(path, options, keys)

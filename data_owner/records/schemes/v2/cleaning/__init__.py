@@ -1,1 +1,0 @@
-"""Raw cells to cleaned records. A `survey` of the file sets the rules for `cells`, and then `placeholders` go."""

@@ -1,1 +1,0 @@
-"""The demos: a real linkage unit and real owners link files of invented people."""

@@ -1,1 +1,0 @@
-"""Linking by match keys: `linking` makes the links, less the `relatives`, at the threshold from `cutting`."""

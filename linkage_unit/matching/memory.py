@@ -1,0 +1,145 @@
+"""What one run of a study leaves for the next, so that only new and corrected people are searched again."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linkage_unit.matching.people import People
+from linkage_unit.search.kernels.bits import Hits, Packed, Rows, to_words
+from linkage_unit.search.threads import spans
+from protocol.errors import PivotlinkError
+from protocol.match_keys.layout import Histogram
+from protocol.studies import KEY_BYTES
+from protocol.wire import REF_BYTES
+
+Arrays = Mapping[str, NDArray[Any]]
+Names = tuple[str, str]  # of two parties in alphabetical order, or of one party twice
+
+_VERSION = 1
+_AT_ONCE = 2**16  # filters, whose working takes 25 MB
+
+
+@dataclass(frozen=True, repr=False)
+class Holding:
+    """One party's current people. `refs` are sorted and distinct, and `people` gives each filter's row among them."""
+
+    name: str
+    refs: Packed
+    filters: Packed
+    people: Rows
+    histogram: Histogram | None = None  # with match keys
+
+
+@dataclass(frozen=True, repr=False)
+class Members:
+    """One party's people as a run saw them: their refs, a digest of each one's filters, and each one's cluster."""
+
+    refs: Packed
+    digests: NDArray[np.uint64]
+    clusters: Rows
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How one pair of files is linked: its threshold on Dice's scale, and what was estimated when that was chosen.
+
+    `drift` is the share of the two files that has changed since then. With match keys, `agreeing` counts for each
+    field the links in which it agrees.
+    """
+
+    threshold: float
+    links: int = 0
+    false_links: float | None = None
+    caveats: tuple[str, ...] = ()
+    drift: float = 0
+    agreeing: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, repr=False)
+class Edges:
+    """The pairs of people of two files, or of one, that reach the threshold of their rule."""
+
+    rule: Rule
+    hits: Hits
+
+
+@dataclass(frozen=True, repr=False)
+class Memory:
+    """`keys[c]` is the person key of cluster c."""
+
+    members: dict[str, Members] = field(default_factory=dict)
+    edges: dict[Names, Edges] = field(default_factory=dict)
+    keys: Packed = field(default_factory=lambda: np.empty((0, KEY_BYTES), np.uint8))
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        """Plain arrays under names that hold nobody's text."""
+        rules = [[*names, asdict(edges.rule)] for names, edges in self.edges.items()]
+        about = json.dumps({"version": _VERSION, "parties": list(self.members), "rules": rules})
+        arrays: dict[str, NDArray[Any]] = {"about": np.frombuffer(about.encode(), np.uint8), "keys": self.keys}
+        for number, members in enumerate(self.members.values()):
+            arrays |= {f"{part}_{number}": array for part, array in vars(members).items()}
+        return arrays | {f"edges_{number}": edges.hits for number, edges in enumerate(self.edges.values())}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        """The memory that `to_arrays` gave."""
+        about = json.loads(arrays["about"].tobytes())
+        if about["version"] > _VERSION:
+            raise PivotlinkError("The study was last matched by a later release of Pivotlink.", code="later-memory")
+        members = {
+            name: Members(*(arrays[f"{part}_{number}"] for part in ("refs", "digests", "clusters")))
+            for number, name in enumerate(about["parties"])
+        }
+        edges = {
+            (one, other): Edges(
+                Rule(**rule | {name: tuple(rule.get(name, ())) for name in ("caveats", "agreeing")}),
+                arrays[f"edges_{number}"],
+            )
+            for number, (one, other, rule) in enumerate(about["rules"])
+        }
+        return cls(members, edges, arrays["keys"])
+
+
+class File:
+    """A party's people, set against what the last run saw of them.
+
+    `earlier[p]` is where person p stood then, or -1. `is_new[p]` says that p is new or corrected. `now[q]` is where the
+    earlier person q stands now, or -1 if q is gone or corrected. `drift` is the share of the file that has changed.
+    """
+
+    def __init__(self, holding: Holding, before: Members | None, threads: int) -> None:
+        self.name, self.refs, self.histogram = holding.name, holding.refs, holding.histogram
+        self.people = People.of(to_words(holding.filters, threads), holding.people)
+        self.digests = _digests(self.people)
+        self.earlier = _places(holding.refs, before.refs) if before else np.full(len(holding.refs), -1)
+        self.is_new = self.earlier < 0
+        self.now = np.full(len(before.refs) if before else 0, -1)
+        if before:
+            self.is_new[~self.is_new] = before.digests[self.earlier[~self.is_new]] != self.digests[~self.is_new]
+            self.now[self.earlier[~self.is_new]] = np.flatnonzero(~self.is_new)
+        self.drift = max(int(self.is_new.sum()), int(np.sum(self.now < 0))) / max(1, len(self.now))
+
+
+def _places(refs: Packed, among: Packed) -> NDArray[np.intp]:
+    if np.array_equal(refs, among):
+        return np.arange(len(refs))
+    if not len(among):
+        return np.full(len(refs), -1)
+    ours, theirs = (np.ascontiguousarray(side).view(f"S{REF_BYTES}").ravel() for side in (refs, among))
+    places = np.searchsorted(theirs, ours).clip(max=len(theirs) - 1)
+    return np.where(theirs[places] == ours, places, -1)
+
+
+def _digests(people: People) -> NDArray[np.uint64]:
+    """64 bits that change with a person's filters, whatever their order. They guard against chance, not malice."""
+    factors = np.arange(1, 2 * people.words.shape[1], 2, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    sums = np.empty(len(people.words), np.uint64)
+    for part in spans(len(sums), _AT_ONCE):
+        mixed = people.words[part] * factors
+        mixed ^= mixed >> np.uint64(32)
+        sums[part] = (mixed * factors).sum(axis=1)
+    return np.add.reduceat(sums ^ sums >> np.uint64(29), people.starts[:-1]) if len(people) else sums

@@ -1,0 +1,15 @@
+from functools import cache
+
+import pytest
+
+from tests.data_owner.export.homes import Study, stays
+
+
+@pytest.fixture(scope="session")
+def file():
+    return stays()
+
+
+@pytest.fixture(scope="session")
+def study_of(file):
+    return cache(lambda kept="standing", profile="default": Study(file, kept, profile))

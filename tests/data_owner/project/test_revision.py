@@ -1,0 +1,276 @@
+"""Top-ups, held against one file of all the rows; and withdrawals. No linkage unit is needed for either."""
+
+import random
+
+import polars as pl
+import pytest
+
+from data_owner import InputError
+from data_owner.encoding import scheme_of
+from data_owner.encoding.files import encode_file
+from data_owner.messages.errors import Caution, ignore
+from data_owner.project import withdrawals
+from data_owner.project.invitation import Agreement
+from data_owner.project.pseudonyms import make_refs
+from data_owner.project.roster import Holdings, read_holdings
+from data_owner.project.source import Source
+from data_owner.project.top_ups import TopUp, remembering
+from data_owner.reading import as_input, read_options
+from protocol.schema import Schema
+from protocol.terms import Terms
+from tests.data_owner.checks.crowds import admissions, crowd
+
+KEY, REF_KEY = bytes(32), bytes(range(32))
+FIELDS = {"given_name": "name", "surname": "name", "birth_date": "date", "postcode": "code", "health_no": "code"}
+SCHEMA = Schema(fields=FIELDS)
+PEOPLE = crowd(60)
+ADMISSIONS = admissions(PEOPLE)
+
+
+class Study:
+    """An owner's tables in memory, and beside them what a linkage unit would hold after its submissions."""
+
+    def __init__(self, first, schema=SCHEMA, **reading):
+        terms = Terms(**scheme_of(schema).terms(schema), result="keys", standing=True)
+        self.agreement = Agreement.model_construct(terms=terms, record_schema=schema)
+        self.holdings, self.unit = read_holdings(None, None), {}
+        self.link(first, **reading)
+
+    def link(self, file, replace=False, **reading):
+        source = Source(as_input(file), read_options(**reading))
+        top_up = TopUp(source, self.holdings, self.agreement, REF_KEY, replaces=replace)
+        revision = top_up.revise(encoded := top_up.encode(KEY, ignore))
+        return self._apply(revision, remembering(self.holdings.first, top_up.options, encoded.precedent))
+
+    def withdraw(self, ids):
+        roster, absent, first = self.holdings.roster, self.holdings.absent, self.holdings.first
+        self.named = withdrawals.find_people(ids, roster, absent, first, REF_KEY)
+        removal = withdrawals.removing(self.named, roster, absent, REF_KEY)
+        self._apply(removal.change, first)
+        return removal
+
+    def _apply(self, change, first):
+        sent = dict(change.variants.group_by("ref").agg("filter").iter_rows())
+        assert all(self.unit.get(ref) != filters for ref, filters in sent.items())
+        self.unit |= sent
+        for ref in change.withdrawals:
+            del self.unit[ref]
+        self.holdings = Holdings(change.roster, change.absent, None, first)
+        return change
+
+    @property
+    def refs(self):
+        return dict(self.holdings.roster.select("id", "ref").drop_nulls().iter_rows())
+
+    def assert_is_as(self, rows, **reading):
+        whole = encode_file(as_input(rows), self.agreement.record_schema, KEY, read_options(**reading))
+        refs, variants = make_refs(whole.labels, REF_KEY), {}
+        for person, packed in zip(whole.people.tolist(), whole.filters, strict=True):
+            variants.setdefault(refs[person], []).append(packed.tobytes())
+        assert self.unit == variants
+        assert self.refs == dict(zip(whole.ids, refs.gather(whole.row_people), strict=True))
+
+
+def cautions(revision):
+    return [note.code for note in revision.notes if isinstance(note, Caution)]
+
+
+@pytest.mark.parametrize("reading", [{}, {"person_column": "MRN"}])
+def test_any_series_of_top_ups_gives_what_one_file_of_the_latest_rows_would(reading):
+    rng, unsent = random.Random(1), ADMISSIONS.to_dicts()
+    rows = {row["id"]: row for row in (unsent.pop() for _ in range(80))}
+    study = Study(pl.DataFrame(list(rows.values())), **reading)
+    for turn in range(8):
+        edits = [{"surname": "van Dyke Lee"}, {"postcode": f"{turn}1234"}, {"MRN": None}, {"MRN": "unknown"}, {}]
+        file = [row | rng.choice(edits) for row in rng.sample(list(rows.values()), 5)]
+        file[0] |= rng.choice(unsent) | {"id": file[0]["id"]}  # it was somebody else's row
+        if turn % 3 == 0:  # it is filed under a stranger's number
+            file[1] |= {"MRN": rng.choice(unsent)["MRN"]}
+        file += [unsent.pop() for _ in range(4)]
+        if replace := turn == 5:
+            file, rows = list(({row["id"]: row for row in [*list(rows.values())[20:], *file]}).values()), {}
+        rows |= {row["id"]: row for row in file}
+        study.link(pl.DataFrame(file), replace)
+        study.assert_is_as(pl.DataFrame(list(rows.values())), **reading)
+    again = study.link(pl.DataFrame(list(rows.values())).reverse())
+    assert (len(again.variants), len(again.withdrawals)) == (0, 0)
+
+
+def test_where_the_id_is_the_person_rows_join_unless_they_are_somebody_elses():
+    study = Study(PEOPLE, person_column="id")
+    married = PEOPLE[0].with_columns(surname=pl.lit("Okafor"))
+    corrected = crowd(1, seed=9).with_columns(id=pl.lit("R1"))
+    for _ in range(2):
+        study.link(pl.concat([married, corrected]))
+        study.assert_is_as(pl.concat([PEOPLE.filter(pl.col("id") != "R1"), married, corrected]), person_column="id")
+    two = crowd(3, seed=8).with_columns(id=pl.Series(["R2", "R2", "new"]))
+    assert study.link(two).set_aside["row"].len() == 2
+    assert "R2" in study.refs
+
+
+def test_a_spoilt_row_leaves_its_earlier_self_and_a_thin_one_joins_its_person():
+    study = Study(ADMISSIONS, person_column="MRN")
+    before = dict(study.unit)
+    thin = ADMISSIONS[:2].with_columns(pl.lit(None, pl.String).alias(name) for name in list(FIELDS)[1:])
+    revision = study.link(thin.with_columns(id=pl.Series(["A0", "new"])))
+    assert revision.set_aside["reason"].to_list() == ["too little to link on"]
+    assert study.unit == before
+    assert study.refs["new"] == study.refs["A1"]
+
+
+def test_ids_and_person_values_that_start_afresh_are_noticed():
+    assert cautions(Study(PEOPLE).link(crowd(20, seed=3))) == ["ids-reused"]
+    renumbered = admissions(crowd(20, seed=3), most=1).with_columns(id="B" + pl.col("id"))
+    with pytest.raises(InputError, match="sent before, for people who are plainly different"):
+        Study(ADMISSIONS, person_column="MRN").link(renumbered)
+
+
+def test_a_top_up_keeps_to_the_first_files_columns():
+    renamed = ADMISSIONS.rename({"id": "stay", "surname": "family"})
+    study = Study(renamed, id_column="stay", person_column="MRN", columns={"surname": "family"})
+    for same in (renamed[:3].with_row_index("id"), renamed[:3].rename({"family": "surname"})):
+        assert study.link(same).variants.is_empty()
+    assert study.link(renamed[:3].rename({"MRN": "patient"}), person_column="patient").variants.is_empty()
+    for code, file, reading in [
+        ("column-changed", renamed, {"person_column": "health_no"}),
+        ("column-changed", renamed, {"id_column": "MRN"}),
+        ("first-column-missing", renamed.drop("MRN"), {}),
+        ("first-column-missing", ADMISSIONS, {}),
+        ("id-columns-differ", renamed.drop("stay"), {"id_column": "MRN"}),
+    ]:
+        with pytest.raises(InputError) as caught:
+            study.link(file, **reading)
+        assert caught.value.code == code
+
+    study = Study(ADMISSIONS)
+    with pytest.raises(InputError, match="no person column"):
+        study.link(ADMISSIONS, person_column="MRN")
+    study.link(ADMISSIONS, replace=True, person_column="MRN")
+    study.link(ADMISSIONS[:5])
+    study.assert_is_as(ADMISSIONS, person_column="MRN")
+
+
+BORN = pl.col("birth_date").str.to_date()
+EXCEL_DAYS = BORN.cast(pl.Int32) + 25569
+IS_EARLY = (BORN.dt.day() < 10) & (BORN.dt.year() > 1965)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("born", [BORN.dt.strftime("%m/%d/%Y"), EXCEL_DAYS, BORN.dt.strftime("%d%m%y").cast(pl.Int32)])
+def test_three_rows_are_read_as_they_were_in_the_first_file(version, born):
+    schema = Schema(version=version, fields=FIELDS | {"height": "number"})
+    people = crowd(400).sort(IS_EARLY, descending=True).with_row_index("at")
+    people = people.with_columns(
+        born.alias("birth_date"),
+        given_name=pl.when(pl.col("at") % 20 == 0).then(pl.lit("NULL")).otherwise("given_name"),
+        health_no=pl.when(pl.col("at") % 9 == 1).then(pl.lit("4000000001")).otherwise("health_no"),
+        height=pl.when(pl.col("at") < 3).then(pl.lit("1,750")).otherwise(pl.lit("1,8")),
+    )
+    revision = Study(people, schema).link(people[:3])
+    assert revision.variants.is_empty()
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "reading"),
+    [
+        (BORN.dt.strftime("%d/%m/%Y"), BORN.dt.strftime("%m/%d/%Y"), {"date_order": "mdy"}),
+        (EXCEL_DAYS, BORN.cast(pl.Int32), {"day_numbers": "unix"}),
+    ],
+)
+def test_a_top_up_that_contradicts_the_first_file_stops_until_the_owner_speaks(first, later, reading):
+    study = Study(PEOPLE.with_columns(first))
+    with pytest.raises(InputError, match="Your first file"):
+        study.link(PEOPLE[:12].with_columns(later))
+    assert study.link(PEOPLE[:12].with_columns(later), **reading).variants.is_empty()
+    assert study.link(PEOPLE[:12].with_columns(first)).variants.is_empty()
+
+
+def test_a_first_file_with_stray_dates_in_both_orders_does_not_contradict_itself():
+    people = crowd(800)
+    strays = ["24/03/1950"] * 4 + ["03/24/1950"] * 3
+    people = people.with_columns(birth_date=pl.Series([*strays, *people["birth_date"][7:]]))
+    assert Study(people).link(people).variants.is_empty()
+
+
+def test_an_unusual_top_up_is_not_taken_for_a_wrong_file():
+    expecting = {
+        "birth_date": {"kind": "date", "expect": {"years": [1930, 2005]}},
+        "postcode": {"kind": "code", "expect": {"max_missing": 0.1}},
+    }
+    study = Study(PEOPLE, Schema(fields=FIELDS | expecting))
+    few = crowd(3, seed=4).with_columns(id="N" + pl.col("id"), postcode=None)
+    assert cautions(study.link(few)) == []
+    newborns = crowd(30, seed=5, born=(2020, 2021)).with_columns(id="B" + pl.col("id"))
+    assert study.link(newborns).variants["ref"].n_unique() == 30
+
+
+def test_withdrawn_people_stay_out_under_every_name_and_dropped_ones_may_return():
+    study = Study(ADMISSIONS, person_column="MRN")
+    of = {value: ADMISSIONS.filter(pl.col("MRN") == value) for value in ("72", "73", "76", "77")}
+    study.link(ADMISSIONS.filter(~pl.col("MRN").is_in(["76", "77"])), replace=True)
+    removal = study.withdraw([of["72"]["id"][0], "73", of["76"]["id"][0]])
+    assert (removal.people, len(removal.change.withdrawals)) == (3, 2)
+
+    new_value = pl.concat([of["72"][1], of["72"][1].with_columns(id=pl.lit("B1"))]).with_columns(MRN=pl.lit("900"))
+    new_ids = pl.concat([of["73"], of["76"]]).with_columns(id="B-" + pl.col("id"))
+    assert study.link(pl.concat([new_value, new_ids, of["77"]])).left_out == 2 + new_ids.height
+    assert study.link(pl.concat([new_value[1], new_ids]).with_columns(MRN=None)).left_out == 1 + new_ids.height
+    study.link(ADMISSIONS)
+    study.assert_is_as(ADMISSIONS.filter(~pl.col("MRN").is_in(["72", "73", "76"])), person_column="MRN")
+    assert study.withdraw(["72"])[1:] == (0, 1)
+
+
+def test_a_row_that_moves_to_a_withdrawn_person_goes_and_a_stranger_under_its_number_stays():
+    stranger = crowd(1, seed=7).with_columns(MRN=pl.lit("73"))
+    study = Study(rows := pl.concat([ADMISSIONS, stranger]), person_column="MRN")
+    study.withdraw(ADMISSIONS.filter(pl.col("MRN") == "73")["id"][:1].to_list())
+    assert study.link(rows).left_out == 4
+    moved = ADMISSIONS.filter(pl.col("MRN") == "70").with_columns(MRN=pl.lit("73"))
+    revision = study.link(moved)
+    assert (len(revision.withdrawals), len(revision.regrouped)) == (1, 0)
+    assert moved["id"][0] not in study.refs
+    assert "R0" in study.refs
+
+
+def test_people_who_are_grouped_anew_are_not_counted_as_withdrawn():
+    study = Study(ADMISSIONS)
+    revision = study.link(ADMISSIONS[1:], replace=True, person_column="MRN")
+    assert (len(revision.withdrawals), len(revision.regrouped)) == (ADMISSIONS.height, ADMISSIONS.height - 1)
+    assert "withdraws-most" not in cautions(revision)
+
+
+def test_a_placeholder_is_not_withdrawn_with_the_row_that_had_it():
+    rows = PEOPLE.with_columns(MRN=pl.when(pl.col("id").is_in(["R0", "R59"])).then(pl.lit("n/a")))
+    study = Study(rows[:59], person_column="MRN")
+    study.withdraw(["R0"])
+    assert study.link(rows).left_out == 1
+    assert "R59" in study.refs
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_list_is_read_as_notepad_and_excel_save_it(tmp_path, encoding):
+    ids = ["Müller-1", "a,b", "=1+1", "007"]
+    study = Study(PEOPLE.with_columns(id=pl.Series([*ids, *PEOPLE["id"][4:]])))
+    (tmp_path / "ids.txt").write_bytes(
+        'ID\r\nMüller-1\r\n\r\n"a,b"\r\n\'=1+1\r\nsecret\r\n 007 \r\nR9,,\r\n,,\r\nR9'.encode(encoding)
+    )
+    assert study.withdraw(tmp_path / "ids.txt").people == 5
+    assert study.named.unknown == [6]
+    assert "(line 6)" in study.named.notes[0]
+    assert "secret" not in study.named.notes[0]
+    for wrong in (["7"], ["id"], ["", " "]):
+        with pytest.raises(InputError, match="one ID a line"):
+            study.withdraw(wrong)
+
+
+def test_a_number_that_is_both_an_id_and_a_person_value_is_never_guessed_at():
+    rows = PEOPLE.with_row_index("stay").with_columns(MRN=pl.col("stay") + 30)
+    study = Study(rows, id_column="stay", person_column="MRN")
+    with pytest.raises(InputError, match="to say which"):
+        study.withdraw(["40", "80"])
+    with pytest.raises(InputError, match="to say which"):
+        study.withdraw(["Patient number", "40"])
+    study.withdraw(["Opted out this quarter", "mrn", "40", "80"])
+    study.withdraw(["41"])
+    assert study.named.notes[0].code == "read-as-ids"
+    assert set(rows["stay"].cast(str)) - set(study.refs) == {"10", "50", "41"}
