@@ -11,10 +11,9 @@ from data_owner.checks.contradictions import sign_in, tallies_for
 from data_owner.checks.sample import Sample, find_repeats, ids_are_people
 from data_owner.cleaning.dates import YEARS
 from data_owner.columns.headers import Attribute, attributes_of
-from data_owner.encoding import scheme_of
 from data_owner.encoding.files import EncodedFile, EncodedRows, Preparation
 from data_owner.messages.errors import Caution, Note, ignore
-from data_owner.people.screening import count_equal
+from data_owner.people.screening import can_identify, count_equal
 from data_owner.reading import Input, ReadOptions
 from protocol.errors import InputError
 from protocol.schema import Kind, Profile, Schema
@@ -128,7 +127,7 @@ class Review:
         if self.traits:
             self.traits.add(values)
         if not self._options.person_column:
-            self._hashes.append(values.hash_rows().filter(scheme_of(self._schema).has_enough(values, self._schema)))
+            self._hashes.append(values.hash_rows().filter(can_identify(values, self._schema)))
 
     def _findings(self) -> list[str]:
         """The notes and cautions, once every batch has been watched."""

@@ -1,14 +1,34 @@
-"""The encoding schemes, a folder for each version of the filters and one for match keys. The schema chooses."""
+"""From cleaned values to what the linkage unit gets. `encoding_of` is the only place that chooses an encoding."""
 
-from data_owner.encoding import match_keys, version_1, version_2
-from data_owner.encoding.scheme import Filters, Scheme
+from typing import overload
+
+from data_owner.encoding.bloom import BloomFilters, ExternalFilters
+from data_owner.encoding.interface import Encoding, Filters, SchemaEncoding, Upload
+from data_owner.encoding.match_keys import MatchKeys
 from protocol.schema import Profile, Schema
+from protocol.terms import EncodingName, Terms
 
-__all__ = ["Filters", "Scheme", "scheme_of"]
+__all__ = ["Encoding", "ExternalFilters", "Filters", "SchemaEncoding", "Upload", "encoding_of"]
 
-_SCHEMES = {scheme.version: scheme for scheme in (version_1.SCHEME, version_2.SCHEME)}
+_BY_NAME: dict[EncodingName, type[SchemaEncoding]] = {"filters": BloomFilters, "match-keys": MatchKeys}
+_BY_PROFILE: dict[Profile, type[SchemaEncoding]] = {
+    Profile.DEFAULT: BloomFilters,
+    Profile.PAPER: BloomFilters,
+    Profile.MATCH_KEYS: MatchKeys,
+}
 
 
-def scheme_of(schema: Schema) -> Scheme:
-    """The scheme that this schema's records are cleaned and encoded by."""
-    return match_keys.SCHEME if schema.encoding.profile is Profile.MATCH_KEYS else _SCHEMES[schema.version]
+@overload
+def encoding_of(schema: Schema, terms: Terms | None = None) -> SchemaEncoding: ...
+@overload
+def encoding_of(schema: Schema | None, terms: Terms) -> Encoding: ...
+def encoding_of(schema: Schema | None, terms: Terms | None = None) -> Encoding:
+    """The encoding that a project's terms name or, without terms, the one that a new project would get."""
+    if schema is None:
+        assert terms
+        return ExternalFilters(terms.filter_bits)
+    return (_BY_NAME[terms.encoding] if terms else _BY_PROFILE[schema.encoding.profile])(schema)
+
+
+from data_owner.encoding.scheme import Scheme as Scheme  # noqa: E402  # ALIAS
+from data_owner.encoding.scheme import scheme_of as scheme_of  # noqa: E402  # ALIAS

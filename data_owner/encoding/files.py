@@ -9,12 +9,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from data_owner.cleaning import Cleaned, Fault
+from data_owner.cleaning import Cleaned, Fault, survey_file
 from data_owner.columns.mapping import MappedTable
-from data_owner.encoding import Filters, scheme_of
+from data_owner.encoding import Filters, encoding_of
 from data_owner.messages.errors import Caution, Note
 from data_owner.people.grouping import People, choose_variants, group_rows, refuse_ids_of_two
-from data_owner.people.screening import MISPLACED, Reason, judge_filters, judge_rows
+from data_owner.people.screening import MISPLACED, Reason, can_identify, judge_filters, judge_rows
 from data_owner.people.sketches import sketch
 from data_owner.reading import Input, Precedent, RawBatch, ReadOptions, load_clks
 from protocol.errors import InputError
@@ -158,7 +158,7 @@ class Preparation:
     def __init__(self, path: Input, schema: Schema, options: ReadOptions) -> None:
         self._path = path
         self._schema = schema
-        self._scheme = scheme_of(schema)
+        self._encoding = encoding_of(schema)
         self.columns = MappedTable(path, schema, options)
         self._lacking = {name: RowTally() for name, spec in schema.fields.items() if spec.required}
         for name in self._lacking:
@@ -169,7 +169,7 @@ class Preparation:
                     field=name,
                 )
         options = replace(options, accept=self.columns.accepted, without=self.columns.without)
-        self.survey = self._scheme.survey((batch.cells for batch in self.columns), schema, options)
+        self.survey = survey_file((batch.cells for batch in self.columns), schema, options)
         if not self.survey.rows:
             raise InputError(
                 f"{path} has a header but no records. Export it again with its rows.", code="no-records", path=path
@@ -188,12 +188,12 @@ class Preparation:
     ) -> EncodedRows:
         """The filters under this key. `on_progress` gets the share that is read, and `on_values` each cleaned batch.
 
-        A person has at most `max_variants` filters, which is by default what the scheme gives a new project.
+        A person has at most `max_variants` filters, which is by default what the encoding gives a new project.
         """
-        most = max_variants or self._scheme.max_variants
-        encoder = self._scheme.encoder(self._schema, master)
-        bounds = self._scheme.set_bit_bounds(self._schema)
-        filters = np.empty((self.survey.rows, self._scheme.row_bytes(self._schema)), np.uint8)
+        most = max_variants or self._encoding.max_variants
+        encoder = self._encoding.encoder(master)
+        bounds = self._encoding.set_bit_bounds
+        filters = np.empty((self.survey.rows, self._encoding.row_bytes), np.uint8)
         outcomes, read, kept = [], 0, 0
         short_filters, short_sources = [], []  # each short form, and the place in `filters` of its row
         for batch, values, verdicts in self.screened():
@@ -205,7 +205,7 @@ class Preparation:
             start, kept = kept, kept + int(is_kept.sum())
             filters[start:kept] = encoded.compress(is_kept.to_numpy(), axis=0)
             if most > 1:
-                places, forms = self._scheme.short_forms(values.filter(is_kept), self._schema)
+                places, forms = self._encoding.short_forms(values.filter(is_kept))
                 if len(places):
                     encoded = encoder.encode(forms)
                     is_fit = judge_filters(encoded, *bounds).is_null().to_numpy()
@@ -243,7 +243,7 @@ class Preparation:
             if batch.rows.is_empty():
                 continue
             cleaned = self.survey.clean(batch.cells)
-            has_enough = self._scheme.has_enough(cleaned.values, self._schema)
+            has_enough = can_identify(cleaned.values, self._schema)
             verdicts = judge_rows(batch, cleaned.values, has_enough, self.columns, list(self._lacking))
             self._count_cells(cleaned, verdicts)
             if "person" in batch.rows.columns:

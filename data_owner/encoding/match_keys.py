@@ -1,22 +1,27 @@
-"""Match keys: encoding 2's cleaning and tokens, and vectors of tags in place of filters.
+"""Match keys as an encoding, and the layout that the linkage unit is told. docs/spec/match-keys.md specifies them.
 
-A row is first reduced to `sketches`, which go wherever filters go at the owner, but are never sent. Only when the file
-has been read can `uniqueness` tell which tags are one person's alone, and `vectors` makes what is uploaded.
+A row is first reduced to its MinHash signature (minhashes.py), which goes wherever a filter goes at the owner, but is
+never sent. Only the whole file shows which tags are one person's alone, and vectors.py then makes what is uploaded.
 """
 
-import hashlib
+from __future__ import annotations
 
-import polars as pl
+import hashlib
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
 from data_owner.columns.headers import BIRTH, Attribute, attributes_of
-from data_owner.encoding import version_2
-from data_owner.encoding.minhashes import FIELD_BYTES, Sketcher
-from data_owner.encoding.scheme import Scheme
-from data_owner.encoding.tags import Tagger
+from data_owner.encoding.interface import Encoder, Filters, Progress, SchemaEncoding, Upload
+from data_owner.messages.errors import MismatchError
 from protocol.match_keys.layout import SLOTS, FieldLayout, Layout
 from protocol.schema import FieldSpec, Kind, Schema
+from protocol.terms import Terms
 
-# From a schema to the layout that the linkage unit is told.
+if TYPE_CHECKING:
+    import numpy as np
+    import polars as pl
+    from numpy.typing import NDArray
 
 # The collision entropy, -log2 of the chance that two strangers agree, in tenths of a bit: of a whole value, and of one
 # MinHash. They are typical of the public and generated tasks. The ladder of recipes absorbs an error of a few bits.
@@ -45,6 +50,83 @@ _STRICTER = 15  # in a required field. Ethan and Nathan share 41 percent, and a 
 _REQUIRED_DATE = 60  # one birthday in two years shares up to 40 percent, and a swap of day and month leaves 75
 
 
+class MatchKeys(SchemaEncoding):
+    """One vector of tags for each person, which all the person's variants share."""
+
+    name = "match-keys"
+    resends_everybody = True  # a tag is sent only if nobody else in the file has it
+
+    @property
+    def max_variants(self) -> int:
+        return 8  # a few names and addresses, each with its short forms
+
+    @property
+    def row_bytes(self) -> int:
+        from data_owner.encoding.minhashes import FIELD_BYTES
+
+        return FIELD_BYTES * len(self.schema.fields)
+
+    @property
+    def set_bit_bounds(self) -> tuple[int, int]:
+        return 1, 8 * self.row_bytes
+
+    def terms(self) -> dict[str, object]:
+        layout = layout_of(self.schema)
+        return {"filter_bits": self.schema.filter_bits, "max_variants": self.max_variants, "match_keys": layout}
+
+    def check_terms(self, terms: Terms) -> None:
+        if terms.match_keys != layout_of(self.schema):
+            raise MismatchError(
+                "The match keys in this invitation's terms are not those of its schema. It was altered, or made by a "
+                "release that encodes differently. Nothing was sent. Use the same release, and ask for a new one.",
+                code="layout-differs",
+            )
+
+    def encoder(self, master: bytes) -> Encoder:
+        from data_owner.encoding.minhashes import MinHasher
+
+        return MinHasher(self.schema, master)
+
+    def short_forms(self, values: pl.DataFrame) -> tuple[pl.Series, pl.DataFrame]:
+        from data_owner.encoding.short_forms import short_forms
+
+        return short_forms(values, self.schema)
+
+    def digest(self, master: bytes) -> bytes:
+        from data_owner.cleaning import cleaned_probes
+        from data_owner.encoding.tags import Tagger
+
+        tagger = Tagger(layout_of(self.schema), master)
+        columns = self.encoder(master).encode(cleaned_probes(self.schema)).T
+        tags = b"".join(tagger.values(slot, columns).tobytes() for slot in range(SLOTS))
+        return hashlib.sha256(super().digest(master) + tags).digest()
+
+    def upload(
+        self,
+        encoded: Filters,
+        people: NDArray[np.uint32],
+        refs: NDArray[np.uint8],
+        keys: tuple[bytes, bytes],
+        on_progress: Progress = lambda step, share: None,
+    ) -> Upload:
+        import numpy as np
+
+        from data_owner.encoding.vectors import Vectors
+
+        if not len(refs):  # a submission that only withdraws people
+            return super().upload(np.zeros((0, self.schema.filter_bits // 8), np.uint8), people, refs, keys)
+        progress = partial(on_progress, "Finding repeated tags")
+        vectors = Vectors(encoded, people, refs, layout_of(self.schema), keys, progress)
+        return Upload(np.arange(len(refs), dtype=np.uint32), vectors.of, vectors.histogram)
+
+    def field_agreement(self, shares: Sequence[float] | None) -> dict[str, float] | None:
+        fields = self.schema.fields
+        if not shares or len(shares) != len(fields) or not all(0 <= share <= 1 for share in shares):
+            return None
+        by_name = dict(zip(sorted(fields), shares, strict=True))  # the layout's order
+        return {name: by_name[name] for name in fields}
+
+
 def layout_of(schema: Schema) -> Layout:
     """The layout of a schema with match keys."""
     attributes = dict(sorted(attributes_of(schema).items()))
@@ -71,33 +153,3 @@ def _field(spec: FieldSpec, attribute: Attribute) -> FieldLayout:
         identifying=spec.kind is Kind.CODE and attribute is Attribute.OTHER,
         required=spec.required,
     )
-
-
-class _MatchKeys(Scheme):
-    def row_bytes(self, schema: Schema) -> int:
-        return FIELD_BYTES * len(schema.fields)
-
-    def terms(self, schema: Schema) -> dict[str, object]:
-        return {"filter_bits": schema.filter_bits, "max_variants": self.max_variants, "match_keys": layout_of(schema)}
-
-    def digest(self, schema: Schema, master: bytes) -> bytes:
-        tagger, columns = Tagger(layout_of(schema), master), self.encoder(schema, master).encode(self.probes(schema)).T
-        tags = b"".join(tagger.values(slot, columns).tobytes() for slot in range(SLOTS))
-        return hashlib.sha256(super().digest(schema, master) + tags).digest()
-
-
-def _has_enough(values: pl.DataFrame, schema: Schema) -> pl.Series:
-    required = (pl.col(name).is_not_null() for name, spec in schema.fields.items() if spec.required)
-    return values.select(pl.all_horizontal(pl.lit(version_2.SCHEME.has_enough(values, schema)), *required)).to_series()
-
-
-SCHEME = _MatchKeys(
-    version=2,
-    survey=version_2.SCHEME.survey,
-    has_enough=_has_enough,
-    encoder=Sketcher,
-    set_bit_bounds=lambda schema: (1, 8 * FIELD_BYTES * len(schema.fields)),
-    probes=version_2.SCHEME.probes,
-    short_forms=version_2.SCHEME.short_forms,
-    max_variants=version_2.SCHEME.max_variants,
-)

@@ -11,12 +11,19 @@ from numpy.typing import NDArray
 
 from data_owner.cleaning.repeats import Memo, by_length, factorise
 from data_owner.columns.headers import Attribute, attributes_of
-from data_owner.encoding.filters import MAX_VALUE_LENGTH, REMEMBERED_HASHES
-from data_owner.encoding.filters_2 import word_tokens
-from data_owner.encoding.scheme import Filters
-from data_owner.encoding.tokens import Text, Tokeniser, Tokens, tokeniser
+from data_owner.encoding.interface import Filters
+from data_owner.encoding.tokens import (
+    CACHED_TOKENS,
+    MAX_VALUE_LENGTH,
+    Text,
+    Tokeniser,
+    Tokens,
+    date_tokens,
+    tokeniser,
+    word_tokens,
+)
 from protocol.match_keys.recipes import MINHASHES, WHOLE, WHOLE_BYTES
-from protocol.schema import FieldSpec, Kind, Profile, Schema
+from protocol.schema import Kind, Profile, Schema
 
 # The keyed functions of match keys: AES-256 on single blocks, under keys from HKDF.
 
@@ -41,7 +48,7 @@ FIELD_BYTES = PRESENT + 1
 _BLOCKS = MINHASHES // 4 + 1  # of a token, which give it a word of 32 bits for each MinHash and one for the whole value
 
 
-class Sketcher:
+class MinHasher:
     """Sketches any number of batches, in bounded memory."""
 
     def __init__(self, schema: Schema, master: bytes) -> None:
@@ -66,7 +73,7 @@ class _Field:
             self._value = self._value.str.replace_all(" ", "", literal=True)
         # Names share a key, so that a mirrored recipe finds them in each other's columns.
         self._hash = BlockFunction(master, "names" if spec.kind is Kind.NAME else f"field/{name}")
-        self._memo = Memo(self._ranks, REMEMBERED_HASHES // len(schema.fields))
+        self._memo = Memo(self._ranks, CACHED_TOKENS // len(schema.fields))
 
     def sketch(self, cleaned: pl.DataFrame) -> Filters:
         values, places = factorise(cleaned.select(self._value).to_series())
@@ -110,4 +117,4 @@ def _date_tokens(values: Text) -> Tokens:
     has_month = (month != 0) & ((month != 1) | (day != 1))
     has_day = has_month & (day != 0)
     known = [np.ones_like(has_day), has_month, has_day, has_month, has_day, has_day, has_day]
-    return np.where(np.column_stack(known), tokeniser(FieldSpec(kind=Kind.DATE), Profile.DEFAULT)(values), 0)
+    return np.where(np.column_stack(known), date_tokens(values), 0)

@@ -1,83 +1,61 @@
-"""What an encoding scheme is made of."""
+"""ALIAS: this whole file goes once its callers use `encoding_of` and `data_owner.cleaning`."""
 
-import hashlib
-import json
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from __future__ import annotations
 
-import numpy as np
-import polars as pl
-from numpy.typing import NDArray
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from data_owner.cleaning import Survey
-from data_owner.reading import ReadOptions
+from data_owner import encoding
 from protocol.schema import Schema
-from protocol.terms import Calibration
 
-Filters = NDArray[np.uint8]
+if TYPE_CHECKING:
+    import polars as pl
 
-
-class ShortForms(NamedTuple):
-    """More records for some rows of a batch: `values[i]` is another form of the row at the place `rows[i]`."""
-
-    rows: pl.Series
-    values: pl.DataFrame
+    from data_owner.cleaning import Survey
+    from data_owner.encoding.interface import Encoder
+    from data_owner.reading import ReadOptions
 
 
-def _no_short_forms(values: pl.DataFrame, _: Schema) -> ShortForms:
-    return ShortForms(pl.Series(dtype=pl.UInt32), values.clear())
-
-
-class Encoder(Protocol):
-    """Holds one project's keys for one schema."""
-
-    def encode(self, cleaned: pl.DataFrame) -> Filters:
-        """One packed filter for each row. `cleaned` has a text column for each field, with null for missing."""
-
-
-@dataclass(frozen=True, kw_only=True)
 class Scheme:
-    """Everything that decides which bits a cell sets. Once released, a scheme never changes.
-
-    `survey` takes a file's batches of raw cells, with a String column for each field. `has_enough` says for each row
-    of cleaned values whether it can identify a person. `set_bit_bounds` gives the fewest and the most bits that a
-    filter may have set. `probes` gives fixed records that have been through every cleaning rule. `short_forms` gives
-    further variants of cleaned rows. `max_variants` and `calibration` are a new project's terms of those names.
-    """
-
-    version: int
-    survey: Callable[[Iterable[pl.DataFrame], Schema, ReadOptions], Survey]
-    has_enough: Callable[[pl.DataFrame, Schema], pl.Series]
-    encoder: Callable[[Schema, bytes], Encoder]
-    set_bit_bounds: Callable[[Schema], tuple[int, int]]
-    probes: Callable[[Schema], pl.DataFrame]
-    short_forms: Callable[[pl.DataFrame, Schema], ShortForms] = _no_short_forms
-    calibration: Callable[[Schema], Calibration | None] = lambda _: None
-    max_variants: int = 1
-
-    def row_bytes(self, schema: Schema) -> int:
-        """The length of what the encoder gives for a row."""
-        return (schema.filter_bits + 7) // 8
+    """ALIAS."""
 
     def terms(self, schema: Schema) -> dict[str, object]:
-        """The terms of a project that follow from its schema."""
-        fewest, most = self.set_bit_bounds(schema)
-        return {
-            "filter_bits": schema.filter_bits,
-            "min_set_bits": fewest,
-            "max_set_bits": most,
-            "max_variants": self.max_variants,
-            "calibration": self.calibration(schema),
-        }
+        """ALIAS."""
+        return encoding.encoding_of(schema).terms()
 
-    def clean(self, raw: pl.DataFrame, schema: Schema) -> pl.DataFrame:
-        """The cleaned values of a whole table that is already in memory."""
-        return self.survey([raw], schema, ReadOptions()).clean(raw).values
+    def encoder(self, schema: Schema, master: bytes) -> Encoder:
+        """ALIAS."""
+        return encoding.encoding_of(schema).encoder(master)
 
     def digest(self, schema: Schema, master: bytes) -> bytes:
-        """Equal for two owners only if their releases clean and encode the probes alike."""
-        values = self.probes(schema)
-        values = pl.concat([values, self.short_forms(values, schema).values])
-        filters = self.encoder(schema, master).encode(values)
-        return hashlib.sha256(json.dumps(values.rows()).encode() + filters.tobytes()).digest()
+        """ALIAS."""
+        return encoding.encoding_of(schema).digest(master)
+
+    def survey(self, batches: Iterable[pl.DataFrame], schema: Schema, options: ReadOptions) -> Survey:
+        """ALIAS."""
+        from data_owner.cleaning import survey_file
+
+        return survey_file(batches, schema, options)
+
+    def clean(self, raw: pl.DataFrame, schema: Schema) -> pl.DataFrame:
+        """ALIAS."""
+        from data_owner.reading import ReadOptions
+
+        return self.survey([raw], schema, ReadOptions()).clean(raw).values
+
+    def has_enough(self, values: pl.DataFrame, schema: Schema) -> pl.Series:
+        """ALIAS."""
+        from data_owner.cleaning import has_enough
+
+        return has_enough(values, schema)
+
+    def probes(self, schema: Schema) -> pl.DataFrame:
+        """ALIAS."""
+        from data_owner.cleaning import cleaned_probes
+
+        return cleaned_probes(schema)
+
+
+def scheme_of(schema: Schema) -> Scheme:
+    """ALIAS."""
+    return Scheme()

@@ -17,6 +17,8 @@ from numpy.typing import NDArray
 from protocol.schema import FieldSpec, Kind, Profile
 
 TOKEN_BYTES = 6
+MAX_VALUE_LENGTH = 256  # longer than any name or address, and it bounds the work on a stray note
+CACHED_TOKENS = 300_000  # whose hashes an encoder keeps, for all its fields together; about 250 bytes each
 
 Tokens = NDArray[np.uint64]
 Text = NDArray[np.uint64]  # [value, byte]: values of one length
@@ -58,7 +60,14 @@ def _name_tokens(values: Text) -> Tokens:
     return np.hstack([pack(text[:, :-gap], text[:, gap:]) for gap in (1, 2)])
 
 
-def _date_tokens(values: Text) -> Tokens:
+def word_tokens(values: Text) -> Tokens:
+    """A name's tokens for each word apart, so that the order of the words does not matter."""
+    text = padded(values)
+    within_a_word = text[:, 1:-1] != ord(" ")
+    return np.hstack([pack(text[:, :-1], text[:, 1:]), pack(text[:, :-2], text[:, 2:]) * within_a_word])
+
+
+def date_tokens(values: Text) -> Tokens:
     """Parts of YYYYMMDD in twos, since different people often share a single part and seldom two.
 
     One wrong digit leaves at least three of the seven, and a swap of day and month changes only the last.
@@ -78,6 +87,44 @@ def _date_tokens(values: Text) -> Tokens:
     )
 
 
+def year_tokens(values: Text) -> Tokens:
+    """The one token of YYYY."""
+    return pack(ord("y"), *values.T)[:, None]
+
+
+def new_year_tokens(values: Text) -> Tokens:
+    """The one token of a YYYY that came with 1 January."""
+    return pack(ord("j"), *values.T)[:, None]
+
+
+def month_tokens(values: Text) -> Tokens:
+    """The three tokens of YYYYMM."""
+    digits = values.T
+    return np.column_stack(_with_year(digits, digits[4:6], b"tup"))
+
+
+def day_tokens(values: Text) -> Tokens:
+    """A day has the tokens of a month of that number, so a swap of the two changes only the last token.
+
+    Where the two are equal it has others, or the date would set fewer bits than the rest.
+    """
+    digits = values.T
+    month, day = digits[4:6], digits[6:]
+    like_month, unlike = (np.column_stack(_with_year(digits, day, labels)) for labels in (b"tup", b"TUP"))
+    return np.column_stack(
+        [
+            np.where((month == day).all(axis=0)[:, None], unlike, like_month),
+            np.minimum(pack(ord("s"), *month, *day), pack(ord("s"), *day, *month)),
+            pack(ord("m"), *month, *day),
+        ]
+    )
+
+
+def _with_year(digits: Tokens, number: Tokens, labels: bytes) -> list[Tokens]:
+    """Two digits with the year's decade, with its unit, and alone."""
+    return [pack(labels[0], digits[2], *number), pack(labels[1], digits[3], *number), pack(labels[2], *number)]
+
+
 def _text_tokens(values: Text) -> Tokens:
     """Bigrams, and two more tokens around each digit: a house number is short, but tells neighbours apart."""
     text = padded(values)
@@ -93,7 +140,8 @@ def _code_tokens(values: Text) -> Tokens:
     return np.hstack([pack(text[:, :-1], text[:, 1:]), pack(text[:, :-2], text[:, 1:-1], text[:, 2:])])
 
 
-def _category_tokens(values: Text) -> Tokens:
+def whole_value(values: Text) -> Tokens:
+    """One token, so that two values are equal or have nothing in common."""
     return digests(texts(values))[:, None]
 
 
@@ -145,9 +193,9 @@ def pack(first: Tokens | int, *others: Tokens | int) -> Tokens:
 
 _BY_KIND: dict[Kind, Tokeniser] = {
     Kind.NAME: _name_tokens,
-    Kind.DATE: _date_tokens,
+    Kind.DATE: date_tokens,
     Kind.TEXT: _text_tokens,
     Kind.CODE: _code_tokens,
-    Kind.CATEGORY: _category_tokens,
+    Kind.CATEGORY: whole_value,
     Kind.NUMBER: _number_tokens,
 }

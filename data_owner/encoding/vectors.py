@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from data_owner.encoding.interface import Filters
 from data_owner.encoding.minhashes import FIELD_BYTES, PRESENT
-from data_owner.encoding.scheme import Filters
 from data_owner.encoding.tags import (
     ROW_BITS,
     Columns,

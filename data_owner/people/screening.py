@@ -6,9 +6,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from data_owner.cleaning import has_enough
 from data_owner.columns.mapping import MappedTable
 from data_owner.reading import RawBatch
 from protocol.errors import InputError
+from protocol.schema import Schema
 from protocol.wire import count_set_bits
 
 _HASHED_AT_ONCE = 20_000  # so many filters are Python objects at a time
@@ -33,6 +35,12 @@ class Reason(StrEnum):
 MISPLACED = (Reason.HEADER, Reason.TOTALS, Reason.SHIFTED)
 # Such a row is somebody's record, but gives no filter.
 UNENCODABLE = (Reason.NO_REQUIRED, Reason.TOO_LITTLE, Reason.TOO_FEW_BITS, Reason.TOO_MANY_BITS)
+
+
+def can_identify(values: pl.DataFrame, schema: Schema) -> pl.Series:
+    """Whether each row of cleaned values has every required field, and enough to identify a person."""
+    required = (pl.col(name).is_not_null() for name, spec in schema.fields.items() if spec.required)
+    return values.select(pl.all_horizontal(pl.lit(has_enough(values, schema)), *required)).to_series()
 
 
 def judge_rows(

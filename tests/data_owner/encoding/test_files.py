@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from data_owner.columns.mapping import MappedTable
-from data_owner.encoding import version_1
+from data_owner.encoding import encoding_of
 from data_owner.encoding.files import Preparation, as_people, encode_file, read_clks
 from data_owner.reading import ReadOptions
 from data_owner.reading.splitting import BLOCK_CHARACTERS
@@ -111,9 +111,9 @@ def test_a_file_that_changes_between_the_passes_is_refused(tmp_path, people):
 
 def test_the_digest_follows_the_key_and_the_schema():
     schemas = [Schema(fields={"field": kind}) for kind in Kind]
-    digests = [version_1.SCHEME.digest(schema, MASTER) for schema in schemas]
-    assert len({*digests, version_1.SCHEME.digest(schemas[0], bytes(32))}) == len(Kind) + 1
-    assert version_1.SCHEME.digest(schemas[0], MASTER) == digests[0]
+    digests = [encoding_of(schema).digest(MASTER) for schema in schemas]
+    assert len({*digests, encoding_of(schemas[0]).digest(bytes(32))}) == len(Kind) + 1
+    assert encoding_of(schemas[0]).digest(MASTER) == digests[0]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

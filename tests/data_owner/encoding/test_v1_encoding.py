@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from data_owner.encoding.filters import Encoder, set_bit_bounds
+from data_owner.encoding import encoding_of
 from protocol.schema import Kind, Schema
 from tests import ROOT
 from tests.data_owner.encoding import v1_reference as reference
@@ -38,7 +38,7 @@ def frame(schema, rows):
 
 
 def encode(schema, *rows, master=MASTER):
-    return Encoder(schema, master).encode(frame(schema, rows))
+    return encoding_of(schema).encoder(master).encode(frame(schema, rows))
 
 
 def set_bits(filters):
@@ -98,7 +98,7 @@ def test_the_published_token_follows_the_specification():
 def test_a_filter_does_not_depend_on_its_batch():
     schema, rng = schema_of(street="text"), random.Random(1)
     rows = frame(schema, [["".join(rng.choices(ascii_lowercase + digits, k=60))] for _ in range(4000)])
-    encoder = Encoder(schema, MASTER)
+    encoder = encoding_of(schema).encoder(MASTER)
     assert np.array_equal(encoder.encode(rows), np.vstack([encoder.encode(part) for part in rows.iter_slices(700)]))
 
 
@@ -158,7 +158,7 @@ def test_the_fill_is_within_bounds_for_any_number_and_length_of_fields(count, le
     schema = schema_of({"fold": fold}, **{f"f{n}": ("text", "code", "category")[n % 3] for n in range(count)})
     rows = [["".join(rng.choices(ascii_lowercase + digits, k=length)) for _ in range(count)] for _ in range(4)]
     counts = set_bits(encode(schema, *rows))
-    least, most = set_bit_bounds(schema)
+    least, most = encoding_of(schema).set_bit_bounds
     assert counts.min() > 8 * least
     assert counts.max() < 0.9 * most
 

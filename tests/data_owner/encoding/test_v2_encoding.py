@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from data_owner.columns.headers import attributes_of
-from data_owner.encoding import scheme_of
+from data_owner.encoding import encoding_of
 from protocol.schema import Kind, Schema
 from tests import ROOT
 from tests.data_owner.encoding import v2_reference as reference
@@ -39,11 +39,11 @@ THREE = Schema(fields={"given_name": "name", "surname": "name", "birth_date": "d
 
 
 def encode(schema, *rows, master=MASTER):
-    return scheme_of(schema).encoder(schema, master).encode(frame(schema, rows))
+    return encoding_of(schema).encoder(master).encode(frame(schema, rows))
 
 
 def short_forms(schema, *row):
-    return scheme_of(schema).short_forms(frame(schema, [row]), schema).values.rows()
+    return encoding_of(schema).short_forms(frame(schema, [row]))[1].rows()
 
 
 @st.composite
@@ -70,7 +70,7 @@ def test_batches_equal_the_specification(table, master):
 def test_published_vectors(case):
     schema, master = Schema.model_validate(case["schema"]), bytes.fromhex(VECTORS["master"])
     assert {name: attribute.name for name, attribute in attributes_of(schema).items()} == case["attributes"]
-    assert json.loads(json.dumps(scheme_of(schema).terms(schema), default=dict)) == case["terms"]
+    assert json.loads(json.dumps(encoding_of(schema).terms(), default=dict)) == case["terms"]
     for vector in case["records"]:
         expected = base64.b64decode(vector["filter"])
         assert reference.encode(vector["values"], schema, case["attributes"], master) == expected

@@ -1,0 +1,117 @@
+"""What the rest of the owner's side may ask of an encoding.
+
+`status` asks these objects too, so their modules import numpy and polars only within the methods that need them.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol, TypeAlias
+
+from protocol.match_keys.layout import Histogram
+from protocol.schema import Schema
+from protocol.terms import EncodingName, Terms
+
+if TYPE_CHECKING:
+    import numpy as np
+    import polars as pl
+    from numpy.typing import NDArray
+
+Filters: TypeAlias = "NDArray[np.uint8]"  # [row, byte]: packed filters, or whatever an encoding has in their place
+Progress = Callable[[str, float], None]  # a step's name, and the share of it that is done
+
+
+class Upload(NamedTuple):
+    """What the linkage unit gets of a file.
+
+    `people[i]` is the person of record i, and never decreases. `records` makes the records with the given numbers, so
+    that they need never be held all at once. The `histogram` goes with the seal.
+    """
+
+    people: NDArray[np.uint32]
+    records: Callable[[NDArray[np.integer]], Filters]
+    histogram: Histogram | None = None
+
+
+class Encoder(Protocol):
+    """Holds one project's keys for one schema."""
+
+    def encode(self, cleaned: pl.DataFrame) -> Filters:
+        """The bytes of each row. `cleaned` has a text column for each field, with null for missing."""
+
+
+class Encoding(ABC):
+    """How a project's people become the records that the linkage unit compares. Released bytes never change."""
+
+    name: ClassVar[EncodingName]
+    # Whether a person's record depends on the rest of the file, so that a top-up must send everybody again.
+    resends_everybody: ClassVar[bool] = False
+
+    @abstractmethod
+    def terms(self) -> dict[str, object]:
+        """The terms of a new project that follow from the encoding."""
+
+    def check_terms(self, terms: Terms) -> None:  # noqa: B027
+        """Raise `MismatchError` if an invitation's terms would have the owner send what its schema does not show."""
+
+    def upload(
+        self,
+        encoded: Filters,
+        people: NDArray[np.uint32],
+        refs: NDArray[np.uint8],
+        keys: tuple[bytes, bytes],
+        on_progress: Progress = lambda step, share: None,
+    ) -> Upload:
+        """The records to send. Unless an encoding says otherwise, they are the encoded rows themselves.
+
+        `people[i]` is the person of `encoded[i]` and never decreases, and `refs[p]` is the ref of person p. `keys` are
+        the owners' master key and this owner's ref key.
+        """
+        return Upload(people, lambda rows: encoded.take(rows, axis=0))
+
+    def field_agreement(self, shares: Sequence[float] | None) -> dict[str, float] | None:
+        """An outcome's `field_agreement` by field, in the schema's order. None if there is none, or it does not fit."""
+        return None
+
+
+@dataclass(frozen=True)
+class SchemaEncoding(Encoding):
+    """An encoding that Pivotlink makes itself, from the cleaned values of a schema's fields."""
+
+    schema: Schema
+
+    @property
+    @abstractmethod
+    def max_variants(self) -> int:
+        """How many variants of a person a new project takes."""
+
+    @property
+    @abstractmethod
+    def row_bytes(self) -> int:
+        """The length of what the encoder gives for a row."""
+
+    @property
+    @abstractmethod
+    def set_bit_bounds(self) -> tuple[int, int]:
+        """The fewest and the most bits that an encoded row may have set."""
+
+    @abstractmethod
+    def encoder(self, master: bytes) -> Encoder:
+        """The encoder under the owners' master key."""
+
+    @abstractmethod
+    def short_forms(self, values: pl.DataFrame) -> tuple[pl.Series, pl.DataFrame]:
+        """Further variants of some cleaned rows: the place of each one's row, and its values."""
+
+    def digest(self, master: bytes) -> bytes:
+        """Equal for two owners only if their programs clean and encode the same test records alike."""
+        from data_owner.cleaning import cleaned_probes
+
+        probes = cleaned_probes(self.schema)
+        values = probes.vstack(self.short_forms(probes)[1])
+        encoded = self.encoder(master).encode(values)
+        return hashlib.sha256(json.dumps(values.rows()).encode() + encoded.tobytes()).digest()
