@@ -18,8 +18,9 @@ from numpy.typing import NDArray
 
 from data_owner.checks import Examination
 from data_owner.columns.headers import Attribute, attributes_of
-from data_owner.encoding import Filters, scheme_of
+from data_owner.encoding import Filters, encoding_of
 from data_owner.encoding.vectors import Vectors
+from data_owner.people.screening import can_identify
 from data_owner.reports.groups import Grouping, Rate, rates_by_group, wilson
 from protocol.match_keys import agreement
 from protocol.match_keys.layout import SLOTS, Layout
@@ -130,13 +131,12 @@ class _Encoded(NamedTuple):
 
 def searcher(file: pl.DataFrame, schema: Schema, terms: Terms) -> Callable[[pl.DataFrame], Best]:
     """A search of these cleaned records. A copy with too little to link on finds nobody, as it would be set aside."""
-    scheme = scheme_of(schema)
-    encoder = scheme.encoder(schema, _KEY)
+    encoder = encoding_of(schema).encoder(_KEY)
 
     def encode(values: pl.DataFrame) -> _Encoded:
         rows = np.arange(values.height)
         if terms.max_variants > 1:
-            places, forms = scheme.short_forms(values, schema)
+            places, forms = encoding_of(schema).short_forms(values)
             values, rows = pl.concat([values, forms]), np.append(rows, places.to_numpy())
         order = np.argsort(rows, kind="stable")
         return _Encoded(encoder.encode(values)[order], rows[order])
@@ -151,7 +151,7 @@ def searcher(file: pl.DataFrame, schema: Schema, terms: Terms) -> Callable[[pl.D
         pairs = compare(encode(copies))
         order = np.lexsort((-pairs.score, pairs.copy))
         order = order[np.diff(pairs.copy[order], prepend=-1) != 0]
-        order = order[scheme.has_enough(copies, schema).to_numpy()[pairs.copy[order]]]
+        order = order[can_identify(copies, schema).to_numpy()[pairs.copy[order]]]
         best = Best(np.full(copies.height, -1), np.zeros(copies.height), np.zeros(copies.height, np.int64))
         for own, of_pairs in zip(best, pairs[1:], strict=True):
             own[pairs.copy[order]] = of_pairs[order]
