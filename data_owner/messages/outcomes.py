@@ -1,5 +1,6 @@
-"""How the links were decided, and every reason to doubt them."""
+"""What an owner is told of a run: how the links were decided, every reason to doubt them, and who was withdrawn."""
 
+from data_owner.messages.encodings import encoding_words
 from data_owner.messages.errors import Caution
 from protocol.messages import Caveat, Outcome
 from protocol.studies import StudyOutcome
@@ -32,14 +33,13 @@ _OTHER_CAVEAT = Caution(
     "The linkage unit has a doubt about the links that your release of Pivotlink cannot explain. Check a sample of "
     "them before you use them, and upgrade Pivotlink to read the reason."
 )
-_HARDLY_EVER = 0.1  # of the links; even an address agrees far more often, and a wrong column next to never
+# A field that agrees in at most this share of the links was probably misread. Even an address agrees far more often.
+_HARDLY_EVER = 0.1
 
 
 def threshold(outcome: Outcome, terms: Terms) -> str:
     """Which threshold was applied, and why."""
-    applied = f"The threshold was {terms.measure.title()} {outcome.threshold:g}"
-    if terms.match_keys:
-        applied = f"The threshold was {100 * outcome.threshold:.3g}% of the highest score"
+    applied = f"The threshold was {encoding_words(terms).score(outcome.threshold)}"
     if outcome.basis == "terms":
         return f"{applied}, as the terms say."
     if outcome.basis == "cautious":
@@ -51,9 +51,18 @@ def estimate(outcome: Outcome | StudyOutcome) -> str:
     """The estimated share of false links, which never stands bare beside a caveat. Empty if there is none."""
     if outcome.false_link_share is None:
         return ""
-    share = "under 0.1%" if outcome.false_link_share < 0.001 else f"{outcome.false_link_share:.1%}"
     doubt = ", but the true share may be much higher" if outcome.caveats else ""
-    return f"Estimated share of false links: {share}{doubt}."
+    return f"Estimated share of false links: {small_share(outcome.false_link_share)}{doubt}."
+
+
+def no_estimate(terms: Terms) -> str:
+    """Why a study may have none."""
+    return f"There is no estimate of the false links: {encoding_words(terms).why_no_estimate}."
+
+
+def small_share(share: float) -> str:
+    """An estimated share of errors, which is never shown as zero."""
+    return "under 0.1%" if share < 0.001 else f"{share:.1%}"
 
 
 def search(outcome: Outcome | StudyOutcome) -> str:
@@ -75,3 +84,9 @@ def doubts(outcome: Outcome | StudyOutcome, field_agreement: dict[str, float] | 
         )
         found.append(Caution(cause, code="fields-disagree"))
     return found
+
+
+def withdrawal(people: int, already: int = 0) -> str:
+    """What a withdrawal has done. `already` counts those on its list who had been withdrawn before."""
+    before = f" Withdrawn before: {already:,}." if already else ""
+    return f"People withdrawn: {people:,}.{before} The linkage unit has erased them, and later files leave them out."

@@ -1,31 +1,68 @@
-"""A project's terms, each with what it discloses, for someone who is no cryptographer."""
+"""A project's terms and who can learn what under them, for someone who is no cryptographer."""
 
+from collections.abc import Iterator
+
+from data_owner.messages.deliveries import delivery_words
+from data_owner.messages.encodings import Line, encoding_words
 from protocol.schema import FieldSpec, Schema
-from protocol.terms import Delivery, Method, Pairing, Terms
-
-_MATCH_KEYS = (
-    "match keys, 1 KB for each person. The linkage unit is told how much each field is assumed to say, its weight, and "
-    "whether it is personal, an identifier or required, but no name or value. It learns your number of people, what "
-    "strangers score in your file, and which slots any two owners' people share, and so in which fields they agree. "
-    "With 100 links or more, every owner is told roughly how often each field agrees"
-)
+from protocol.terms import Delivery, Origin, Pairing, Terms
 
 
 def term_rows(terms: Terms, schema: Schema | None, submissions_left: int | None = None) -> dict[str, str]:
-    """Each term by its label."""
+    """Each term by its label, with what it discloses."""
+    encoding = encoding_words(terms)
     pairs = "one-to-one" if terms.pairs is Pairing.ONE_TO_ONE else "all: a person may have several partners"
-    return {
+    rows = {
         "Fields": _fields(schema, terms),
-        **({"Expected": expected} if schema and (expected := _expectations(schema)) else {}),
-        **({"Encoding": _MATCH_KEYS} if terms.match_keys else {}),
-        "Threshold": _threshold(terms),
+        "Expected": _expectations(schema) if schema else "",
+        "Encoding": encoding.description,
+        "Threshold": encoding.threshold(),
         **(_of_a_study(terms, schema, submissions_left) if terms.result is Delivery.KEYS else {"Pairs": pairs}),
-        "Method": _method(terms),
+        "Method": encoding.method(),
         "Records": f"at most {terms.max_records:,} people from each owner",
         "Variants": _variants(terms),
         "Grades": _grades(terms),
-        **({} if terms.match_keys else {"Calibration": _calibration(terms)}),
+        "Calibration": encoding.calibration(),
     }
+    return {label: text for label, text in rows.items() if text}
+
+
+def who_learns_what(terms: Terms) -> Iterator[Line]:
+    """Paragraphs, labelled by the party that they are about. It is docs/threat-model.md in short."""
+    encoding = encoding_words(terms)
+    names = ["It learns the parties' names."] if terms.parties else []
+    yield "Linkage unit", " ".join([*encoding.unit_learns(), *names, *encoding.unit_also_learns()])
+    fields = encoding.hidden_of_the_fields
+    yield "", f"It is not given anybody's name, other values or ID, {fields}, the purpose, or the owners' key."
+    yield (
+        "",
+        "Encodings are pseudonymised data, not anonymous data. A linkage unit with a list of the same population may "
+        "recognise some people without the key. One that colludes with an owner can decode the encodings.",
+    )
+    yield "Each owner", " ".join(_owner_learns(terms))
+    if encoding.owner_learns:
+        yield "", encoding.owner_learns
+    if terms.result is Delivery.KEYS and terms.filters is Origin.PIVOTLINK:
+        yield (
+            "A recipient",
+            "It learns the exported columns, and which rows of the owners' exports are one person. The linkage unit "
+            "cannot derive its pseudonyms, and they differ from every other recipient's. Every owner can derive them "
+            "for its own people. A recipient may still recognise a person, or a row of another export, by rare values.",
+        )
+    yield "The network", "With TLS, it learns who calls the linkage unit, when, and roughly how much they send."
+
+
+def _owner_learns(terms: Terms) -> Iterator[str]:
+    delivery = delivery_words(terms)
+    yield delivery.owner_learns
+    if terms.standing:
+        yield (
+            "It sees when a run follows a submission. A key that changes hints that another owner holds that person, "
+            "and a key that comes back when a withdrawn person is sent again shows it."
+        )
+    if terms.grades:
+        yield "A link's grade shows roughly how well the two records agree."
+    yield f"It is not given {delivery.owner_is_not_given}."
 
 
 def _of_a_study(terms: Terms, schema: Schema | None, left: int | None) -> dict[str, str]:
@@ -44,11 +81,7 @@ def _of_a_study(terms: Terms, schema: Schema | None, left: int | None) -> dict[s
             f"each owner may send records {terms.max_submissions:,} times, and each time can test for people. "
             f"{'' if left is None else f'You have {left:,} left. '}Withdrawals are always taken"
         )
-        if terms.match_keys:
-            rows["Top-ups"] = (
-                "a file need hold only the changes, but each sends all your people again. The linkage unit sees "
-                "which slots have changed, also for people who only share a value with someone who came or went"
-            )
+        rows["Top-ups"] = encoding_words(terms).top_ups
     if schema:
         rows["Study key"] = (
             "every party gets the one key of the encoding, and may keep it after leaving. Any party, together with "
@@ -57,23 +90,12 @@ def _of_a_study(terms: Terms, schema: Schema | None, left: int | None) -> dict[s
     return rows
 
 
-def _method(terms: Terms) -> str:
-    if terms.match_keys:
-        return "a join of the slots"
-    return f"lsh: aims to find {terms.recall:.2%} of the pairs" if terms.method is Method.LSH else terms.method
-
-
 def _variants(terms: Terms) -> str:
     if terms.max_variants == 1:
         return "one for each person, so former names and addresses do not count"
-    seen = (
-        "They take turns at the person's slots, so the linkage unit is not told how many there are"
-        if terms.match_keys
-        else "The linkage unit sees how many each person has and how alike they are. Each is one more try at a match"
-    )
     return (
         f"up to {terms.max_variants} for each person: former names and addresses, and short forms of a long name. "
-        f"{seen}"
+        f"{encoding_words(terms).variants_seen}"
     )
 
 
@@ -81,16 +103,6 @@ def _grades(terms: Terms) -> str:
     if not terms.grades:
         return "none"
     return "each link is marked sure or doubtful, which shows both owners roughly how well the two records agree"
-
-
-def _calibration(terms: Terms) -> str:
-    if not (figures := terms.calibration):
-        return "none"
-    return (
-        f"to allow for blanks and common values, the linkage unit is told that a complete record sets about "
-        f"{figures.complete_bits} bits, that a household shares {figures.household_share:.0%} of them, and that close "
-        f"relatives differ in {figures.personal_share:.0%}. That hints at the kinds of fields, but at nobody's values"
-    )
 
 
 def _fields(schema: Schema | None, terms: Terms) -> str:
@@ -117,11 +129,3 @@ def _expectations(schema: Schema) -> str:
         if any(parts):
             lines.append(f"{name} {', '.join(filter(None, parts))}")
     return "; ".join(lines)
-
-
-def _threshold(terms: Terms) -> str:
-    if terms.match_keys:
-        return "auto: chosen from what strangers score in the owners' own files"
-    if terms.threshold == "auto":
-        return f"auto: chosen from the data, and no lower than {terms.measure.title()} {terms.floor}"
-    return f"{terms.measure.title()} {terms.threshold} or more"

@@ -4,10 +4,10 @@ from fastapi import APIRouter, Response
 
 import data_owner
 from data_owner.api import viewing
-from data_owner.export.receipt import receipt_text, who_learns_what
+from data_owner.export.receipt import receipt_text
 from data_owner.messages.catalogue import link_command
 from data_owner.messages.errors import UnreachableError
-from data_owner.messages.terms import term_rows
+from data_owner.messages.terms import term_rows, who_learns_what
 from data_owner.reports.on_links import verdict_on
 from data_owner.web import forms, situation, work
 from data_owner.web.project import LOCKED, OpenProject

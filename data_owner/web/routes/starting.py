@@ -8,9 +8,8 @@ from fastapi import APIRouter, Response
 import data_owner
 from data_owner.api import starting
 from data_owner.api.starting import Declined
-from data_owner.export.receipt import who_learns_what
 from data_owner.messages.errors import Note
-from data_owner.messages.terms import term_rows
+from data_owner.messages.terms import term_rows, who_learns_what
 from data_owner.web import forms
 from data_owner.web.choices import Form
 from data_owner.web.jobs import Job
