@@ -94,9 +94,9 @@ def workload(
 
 def score(tasks: Tasks, keys: Keys = 1, profile: OtherProfile = None) -> None:
     """Link each task with default settings and no labels, and score the links against its truth."""
-    from linkage_bench.quality.assessment import REHEARSAL_HEADER, row
+    from linkage_bench.quality.assessment import HEADER, row
 
-    typer.echo(REHEARSAL_HEADER)
+    typer.echo(HEADER)
     for task in tasks:
         typer.echo(row(task.resolve().name, task, keys, profile))
 
@@ -113,9 +113,9 @@ def rehearsal(tasks: Tasks, profile: OtherProfile = None) -> None:
 
 def harder(keys: Keys = 1, profile: OtherProfile = None) -> None:
     """Generate and score the harder tasks: few fields, common names, gaps, duplicates, households, any overlap."""
-    from linkage_bench.quality.assessment import HARDER, REHEARSAL_HEADER, row, write_harder
+    from linkage_bench.quality.assessment import HARDER, HEADER, row, write_harder
 
-    typer.echo(REHEARSAL_HEADER)
+    typer.echo(HEADER)
     for name in HARDER:
         with TemporaryDirectory() as folder:
             write_harder(Path(folder), name)

@@ -1,21 +1,12 @@
-"""The ways in which a person's record comes to differ between two registers."""
+"""Only for tests that have yet to import tests/linkage_bench/people_reference.py."""  # ALIAS: delete the file
 
 from collections.abc import Callable, Sequence
-from enum import StrEnum
 from random import Random
 from string import ascii_lowercase, digits
 
+from linkage_bench.people.fields import ErrorKind
 from linkage_bench.people.population import KINDS, Person
 from protocol.schema import Kind
-
-
-class ErrorKind(StrEnum):
-    TYPING = "typing"
-    OCR = "ocr"
-    PHONETIC = "phonetic"
-    SWAP = "swap"
-    MISSING = "missing"
-
 
 # How often each kind occurs, among those that are allowed and can happen to the value.
 FREQUENCY = {ErrorKind.TYPING: 9, ErrorKind.OCR: 3, ErrorKind.PHONETIC: 4, ErrorKind.SWAP: 2, ErrorKind.MISSING: 2}

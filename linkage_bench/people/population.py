@@ -1,4 +1,4 @@
-"""Invented people, drawn from Faker's name lists with their frequencies."""
+"""Only for tests that have yet to import tests/linkage_bench/people_reference.py."""  # ALIAS: delete the file
 
 from collections.abc import Iterable, Mapping
 from datetime import date

@@ -4,12 +4,13 @@ import csv
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
-from random import Random
 from typing import NamedTuple
 
-from linkage_bench.people import DEFAULT_FIELDS, ErrorKind, write_csv, write_schema
-from linkage_bench.people.errors import corrupt
-from linkage_bench.people.population import Population
+import polars as pl
+
+from linkage_bench.people.corruption import corrupt_columns
+from linkage_bench.people.drawing import Population
+from linkage_bench.people.fields import DEFAULT_FIELDS, ErrorKind, write_schema
 
 # Each owner, the share of the region's people that it holds, and its clinical columns. The first invites.
 OWNERS = {
@@ -21,8 +22,8 @@ OWNERS = {
 }
 TOP_UP, WITHDRAWN = "north-later.csv", "withdrawn.txt"
 WITHDRAWALS = 20
+SITES = ("C18.7", "C34.1", "C43.5", "C50.9", "C61")  # ICD-10 codes of common cancers
 
-_CODES = ("C18.7", "C34.1", "C43.5", "C50.9", "C61")
 _ERROR_RATE = 0.05  # in each field of every file, so that about two in five pairs of records differ
 _LATER_SHARE = 1 / 7
 
@@ -32,21 +33,22 @@ def write_region(folder: Path, *, people: int, seed: int) -> None:
 
     `TOP_UP` has more of the north's rows, and `WITHDRAWN` lists some of the registry's IDs.
     """
-    rng = Random(seed)
-    everybody = Population(rng, common_names=False, households=0.1).draw(people)
-    truth = []
-    for owner, (share, clinical) in OWNERS.items():
-        rows = []
-        for number, member in enumerate(rng.sample(range(people), round(share * people))):
-            record = corrupt({key: everybody[member][key] for key in DEFAULT_FIELDS}, _ERROR_RATE, [*ErrorKind], rng)
-            rows.append([f"{owner}-{number}", *record.values(), rng.choice(_CODES), str(rng.randint(2021, 2025))])
-            truth.append([rows[-1][0], str(member)])
-        header = ["id", *DEFAULT_FIELDS, *clinical]
+    population = Population(people, seed=seed, households=0.1)
+    rng, truth = population.rng, []
+    for owner, (share, (code, year)) in OWNERS.items():
+        members = rng.permutation(people)[: round(share * people)]
+        columns = population.columns(members, DEFAULT_FIELDS)
+        corrupt_columns(columns, _ERROR_RATE, [*ErrorKind], rng)
+        ids = {"id": [f"{owner}-{number}" for number in range(len(members))]}
+        clinical = {code: rng.choice(SITES, len(members)), year: rng.integers(2021, 2026, len(members))}
+        rows = pl.DataFrame(ids | {name: cells.tolist() for name, cells in (columns | clinical).items()})
+        rows = rows.with_columns(pl.col(DEFAULT_FIELDS).replace("", None))
+        truth.append(rows.select("id", person=members))
         later = round(len(rows) * _LATER_SHARE) if owner == "north" else 0
-        write_csv(folder / f"{owner}.csv", header, rows[later:])
+        rows[later:].write_csv(folder / f"{owner}.csv")
         if later:
-            write_csv(folder / TOP_UP, header, rows[:later])
-    write_csv(folder / "truth.csv", ["id", "person"], truth)
+            rows[:later].write_csv(folder / TOP_UP)
+    pl.concat(truth).write_csv(folder / "truth.csv")
     write_schema(folder / "schema.toml", DEFAULT_FIELDS)
     (folder / WITHDRAWN).write_text("".join(f"registry-{number}\n" for number in range(WITHDRAWALS)))
 

@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from random import Random
 from statistics import fmean
 from typing import NamedTuple
 
@@ -14,9 +13,9 @@ import polars as pl
 from data_owner.encoding import scheme_of
 from data_owner.encoding.match_keys import layout_of
 from linkage_bench.in_process import Score, Upload, link_uploads, upload_of
-from linkage_bench.people import DEFAULT_FIELDS, ErrorKind
-from linkage_bench.people.errors import corrupt
-from linkage_bench.people.population import KINDS, Population
+from linkage_bench.people import DEFAULT_FIELDS, KINDS, ErrorKind
+from linkage_bench.people.corruption import corrupt_columns
+from linkage_bench.people.drawing import Population, column_of
 from linkage_bench.privacy.frequency import Groups, Names, equal_filters, guess_blindly, guess_names, shared_patterns
 from linkage_bench.privacy.graphs import Embedding, Graph, match_embeddings, match_neighbourhoods
 from linkage_bench.privacy.patterns import (
@@ -37,7 +36,6 @@ from protocol.terms import Terms
 # The generated people of one trial: two owners' files and the attacker's lists, and the score of an attack.
 
 _ERROR_RATE = 0.15  # of the values in the second owner's file
-_DRAWN_AT_ONCE = 50_000  # as Python objects, people take ten times the room that they do in a frame
 
 
 @dataclass(frozen=True)
@@ -57,10 +55,12 @@ class Trial:
 
     def __init__(self, count: int, *, strangers: int, households: float, seed: int) -> None:
         self.count, self._seed = count, seed
-        population, total = Population(Random(seed), common_names=False, households=households), count + strangers
-        batches = (min(_DRAWN_AT_ONCE, total - start) for start in range(0, total, _DRAWN_AT_ONCE))
         # Not shuffled, so that the attacked file has its households whole.
-        self._raw = pl.concat(pl.DataFrame(population.draw(batch)).select(DEFAULT_FIELDS) for batch in batches)
+        population = Population(count + strangers, seed=seed, households=households, shuffled=False)
+        everybody = np.arange(count + strangers)
+        self._raw = pl.DataFrame(  # a field at a time: as Python objects, values take ten times the room
+            pl.Series(field, population.columns(everybody, [field])[field].tolist()) for field in DEFAULT_FIELDS
+        )
         self._people = _cleaned(self._raw)
         names = pl.concat([self._people["given_name"], self._people["surname"]]).fill_null("").rank("dense")
         self._names = names.to_numpy().reshape(2, -1).T.astype(np.intp)
@@ -69,11 +69,11 @@ class Trial:
     @cached_property
     def with_errors(self) -> pl.DataFrame:
         """Everybody as the second owner has them."""
-        return _with_errors(self._raw, Random(self._seed))
+        return _with_errors(self._raw, np.random.default_rng([self._seed, 1]))
 
     def imitate_errors(self, listed: PopulationList) -> pl.DataFrame:
         """The list with errors of the second owner's kinds and rate, but not with the same ones."""
-        return _with_errors(self._raw[listed.identities], Random(f"attacker {self._seed}"))
+        return _with_errors(self._raw[listed.identities], np.random.default_rng([self._seed, 2]))
 
     def population_list(self, overlap: float) -> PopulationList:
         """A list as long as the attacked file, with that share of its people, and strangers for the rest."""
@@ -105,9 +105,10 @@ def schema_of(fields: tuple[str, ...], **encoding: object) -> Schema:
     return Schema.model_validate({"encoding": encoding, "fields": {field: KINDS[field] for field in fields}})
 
 
-def _with_errors(raw: pl.DataFrame, rng: Random) -> pl.DataFrame:
-    rows, kinds = raw.iter_rows(named=True), tuple(ErrorKind)
-    return _cleaned(pl.DataFrame([corrupt(person, _ERROR_RATE, kinds, rng) for person in rows]))
+def _with_errors(raw: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
+    columns = {cells.name: column_of(cells) for cells in raw}
+    corrupt_columns(columns, _ERROR_RATE, [*ErrorKind], rng)
+    return _cleaned(pl.DataFrame({field: column.tolist() for field, column in columns.items()}))
 
 
 def _cleaned(raw: pl.DataFrame) -> pl.DataFrame:

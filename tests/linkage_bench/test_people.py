@@ -8,11 +8,9 @@ from linkage_bench.people.region import score_keys
 from protocol.errors import InputError
 
 
-@pytest.fixture(autouse=True, params=["one by one", "in bulk"])
-def way(request, monkeypatch):
-    if request.param == "in bulk":
-        monkeypatch.setattr("linkage_bench.people.MOST_ROWS_ONE_BY_ONE", 0)
-        monkeypatch.setattr("linkage_bench.people.bulk._BATCH_ROWS", 250)
+@pytest.fixture(autouse=True)
+def several_batches(monkeypatch):
+    monkeypatch.setattr("linkage_bench.people.task._BATCH_ROWS", 250)
 
 
 def generate(folder, **options):

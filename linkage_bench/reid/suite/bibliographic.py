@@ -1,30 +1,35 @@
-"""Tasks whose variables do not match one to one: decomposing citations, and matching whole schemas."""
+"""Tasks whose variables do not match one to one: decomposing citations, and matching whole schemas.
+
+They are made from bibliographic records, which are a user's or invented.
+"""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
-from random import Random
 
 import numpy as np
 import polars as pl
 from faker import Faker
 
-from linkage_bench.people.errors import ErrorKind, corrupt
+from linkage_bench.people import ErrorKind
+from linkage_bench.people.corruption import corrupt_columns
+from linkage_bench.people.drawing import column_of
 from linkage_bench.reid.suite.layout import words_of
 from linkage_bench.reid.suite.puzzles import Puzzle, hide_columns, hide_rows
 from linkage_bench.reid.tables import read_sheet
 from protocol.errors import InputError
 
-# Bibliographic records to make tasks from: a user's files, or invented ones.
-
 Citation = list[tuple[str, str]]  # each word, and the field that it belongs to
+_Part = tuple[str, int]  # a field, and its first (0) or second (1) half
 
 LEAST_RECORDS = 20  # with fewer, one pair would move a score by more than 0.05
 
 _TAGGED = re.compile(r"<(\w+)>([^<]*)</\1>")
 _RARE_FIELD_SHARE = 0.05  # a field that fewer citations have would be a column of blanks
 _VENUES = 12  # few enough that many invented works share one, so that a venue alone identifies none
+_SPELLING_ERRORS = (ErrorKind.TYPING, ErrorKind.OCR, ErrorKind.PHONETIC)
 
 
 def read_citations(path: Path) -> list[Citation]:
@@ -94,11 +99,6 @@ def cite(catalogue: pl.DataFrame, rng: np.random.Generator) -> list[Citation]:
     ]
 
 
-_Part = tuple[str, int]  # a field, and its first (0) or second (1) half
-
-_SPELLING_ERRORS = (ErrorKind.TYPING, ErrorKind.OCR, ErrorKind.PHONETIC)
-
-
 def decomposition(citations: Sequence[Citation], records: int, damage: float, rng: np.random.Generator) -> Puzzle:
     """Raw citations on the left; on the right, other citations with a column for each field."""
     drawn = [citations[at] for at in rng.permutation(len(citations))[: 2 * records]]
@@ -110,8 +110,8 @@ def decomposition(citations: Sequence[Citation], records: int, damage: float, rn
     }
     right, names = hide_columns(pl.DataFrame(cells, dict.fromkeys(fields, pl.String)), "b", rng)
 
-    chance = Random(int(rng.integers(2**63)))
-    texts = [" ".join(_damaged(word, damage, chance) for word, _ in citation) for citation in raw]
+    words = iter(_damaged([word for citation in raw for word, _ in citation], damage, rng))
+    texts = [" ".join(islice(words, len(citation))) for citation in raw]
     left, ids = hide_rows(pl.DataFrame({"citation": texts}), "L", rng)
     truth = [
         (word, names[fields.index(field)])
@@ -121,12 +121,12 @@ def decomposition(citations: Sequence[Citation], records: int, damage: float, rn
     return Puzzle(left, right, truth)
 
 
-def _damaged(word: str, share: float, chance: Random) -> str:
+def _damaged(words: Sequence[str], share: float, rng: np.random.Generator) -> list[str]:
     """A damaged word loses its case and punctuation, and gains a spelling error."""
-    bare = "".join(filter(str.isalnum, word.lower()))
-    if chance.random() >= share or not bare:
-        return word
-    return corrupt({"town": bare}, 1, _SPELLING_ERRORS, chance)["town"]  # the person generator's rule for free text
+    bare = column_of("".join(filter(str.isalnum, word.lower())) for word in words)
+    is_damaged = (rng.random(len(words)) < share) & (bare != "")
+    corrupt_columns({"town": bare}, is_damaged.astype(float), _SPELLING_ERRORS, rng)  # a town's errors fit any text
+    return list(np.where(is_damaged, bare, column_of(words)))
 
 
 def schemas(catalogues: Sequence[pl.DataFrame], records: int, changes: float, rng: np.random.Generator) -> Puzzle:

@@ -1,4 +1,4 @@
-"""The generator of large tasks, held against the one that makes a record at a time."""
+"""The generator of people, held against the reference that makes a record at a time."""
 
 from collections import Counter
 from random import Random
@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from scipy.stats import chi2_contingency
 
-from linkage_bench.people.bulk.errors import corrupt_columns
-from linkage_bench.people.bulk.population import Crowd
-from linkage_bench.people.errors import ErrorKind, corrupt
-from linkage_bench.people.population import KINDS, Population
+from linkage_bench.people import KINDS, ErrorKind
+from linkage_bench.people.corruption import corrupt_columns
+from linkage_bench.people.drawing import Population
 from linkage_bench.search.workload import write_workload
+from tests.linkage_bench import people_reference as reference
 
 COUNT = 10_000
 
@@ -27,12 +27,12 @@ def assert_same_distribution(*samples):
 
 
 def test_people_have_the_same_values_and_households():
-    population = Population(Random(1), common_names=False, households=0.4)
+    population = reference.Population(Random(1), common_names=False, households=0.4)
     plain = {field: [] for field in KINDS}
     for person in population.draw(COUNT):
         for field, value in person.items():
             plain[field].append(value)
-    bulk = Crowd(population, COUNT, np.random.default_rng(1)).columns(np.arange(COUNT), list(KINDS))
+    bulk = Population(COUNT, seed=1, households=0.4).columns(np.arange(COUNT), list(KINDS))
 
     def traits(columns):
         homes = Counter(zip(*(columns[field] for field in ("surname", "street", "town", "postcode")), strict=True))
@@ -60,7 +60,7 @@ def test_people_have_the_same_values_and_households():
 )
 def test_a_record_gets_the_same_errors_as_often(person):
     rng, kinds = Random(1), list(ErrorKind)
-    plain = [corrupt(person, 0.8, kinds, rng) for _ in range(COUNT)]
+    plain = [reference.corrupt(person, 0.8, kinds, rng) for _ in range(COUNT)]
     columns = {field: np.full(COUNT, value, object) for field, value in person.items()}
     corrupt_columns(columns, np.full(COUNT, 0.8), kinds, np.random.default_rng(1))
     for field, column in columns.items():

@@ -1,23 +1,34 @@
-"""The errors of `linkage_bench.people.errors`, made in whole columns at once."""
+"""Errors in people's records, made in whole columns at once."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_bench.people.bulk.population import Column
-from linkage_bench.people.errors import FREQUENCY, LOOK_ALIKE, SOUND_ALIKE, ErrorKind
-from linkage_bench.people.population import KINDS
+from linkage_bench.people.drawing import Column
+from linkage_bench.people.fields import KINDS, ErrorKind
 from protocol.schema import Kind
 
 _Text = NDArray[np.str_]
 _Rows = NDArray[np.intp]
 
+# How often each kind occurs, among those that are allowed and can happen to the value.
+FREQUENCY = {ErrorKind.TYPING: 9, ErrorKind.OCR: 3, ErrorKind.PHONETIC: 4, ErrorKind.SWAP: 2, ErrorKind.MISSING: 2}
+
+
+def _both_ways(pairs: str) -> list[tuple[str, str]]:
+    halves = [pair.split("/") for pair in pairs.split()]
+    return [(a, b) for a, b in halves] + [(b, a) for a, b in halves]
+
+
+LOOK_ALIKE = _both_ways("m/rn d/cl l/i e/c u/v h/b g/q n/ri o/a w/vv 1/7 3/8 5/6 0/8 4/9")
+SOUND_ALIKE = _both_ways("ph/f ck/k c/k s/z y/i ee/ea ie/y ou/ow th/t ll/l tt/t nn/n ss/s son/sen ai/ay er/ar")
+
 
 def corrupt_columns(
-    columns: dict[str, Column], rates: NDArray[np.float64], kinds: Sequence[ErrorKind], rng: np.random.Generator
+    columns: dict[str, Column], rates: NDArray[np.float64] | float, kinds: Sequence[ErrorKind], rng: np.random.Generator
 ) -> None:
-    """Give each value, with its row's chance, one error of a kind that can happen to it."""
+    """Gives each value, in place and with its row's chance, one error of a kind that can happen to it."""
     for field, column in columns.items():
         rows = np.flatnonzero((rng.random(len(column)) < rates) & (column != ""))
         # Sorting by exponential waiting times is a weighted shuffle. A row tries the kinds until one changes it.
