@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Unpack
 
 from data_owner.messages.catalogue import PYTHON
 from data_owner.messages.errors import Caution, Reporter, ignore
-from data_owner.output.destinations import EXPORT, Destination, FileInUseError, exposure, files_among
+from data_owner.output.destinations import Destination, FileInUseError, export_form, exposure, files_among
 from data_owner.project.home import Home
 from data_owner.project.session import Session, StudySession, open_session
 from data_owner.project.state import ExportRecord
@@ -60,6 +60,8 @@ def export(
     that are not the people who were linked under their IDs. If those are few, `yes` leaves them out.
     """
     # These load the table library, which `status` and `delete` can do without.
+    import polars as pl
+
     from data_owner.export.columns import Selection
     from data_owner.export.linked import Linked
     from data_owner.export.rows import exported_rows
@@ -77,7 +79,15 @@ def export(
     # One try is enough for the linkage unit, which an export can do without.
     with open_session(own, Reporter(), retry_for=0) as opened, opened.locked():
         session, export_key = _ready(opened)
-        destination = None if out is None else Destination.claim(out, EXPORT, overwrite=overwrite, sparing=inputs)
+        destination = None
+        if out is not None:
+            exports = session.saved.exports
+            form = export_form(
+                as_csv(pl.DataFrame(schema=dict.fromkeys(["person", *kept], pl.String))).content,
+                [record.file_sha256 for record in exports],
+                was_written_here=Path(out).name in [record.file_name for record in exports],
+            )
+            destination = Destination.claim(out, form, overwrite=overwrite, sparing=inputs)
         saved, schema, named = session.saved, session.schema, Recipient(recipient, export_key)
         assert schema  # only the owners of external filters have none, and they have no export key
         holdings, master = read_holdings(own, saved.ledger.slot), bytes.fromhex(saved.master or "")

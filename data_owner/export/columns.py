@@ -76,6 +76,7 @@ class Selection:
         self.disclosed = {self._headers[at] for at in disclosed}
         self.guarded = {self._headers[at]: what for at, what in guarded.items()}
         self.values = self._cleaned(schema, fields, options, first)
+        self.fields_of_ids = [field for field in self.values.columns if id_at in fields[field]]
         covered = {id_at, *person_at}.union(*(fields[field] for field in self.values.columns))
         self.unmapped = list(self._columns([at for at in guarded if at not in covered]))
         self.linkage_cells = list(self._columns(sorted(guarded)))

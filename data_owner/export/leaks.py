@@ -24,19 +24,21 @@ from protocol.schema import Kind
 from protocol.text import header_key
 
 _SAMPLE = 20_000  # people; whatever holds for a whole column shows in these
-_OWN_NUMBERS = (headers.ROW_ID, headers.SHARED_ID, headers.HOUSEHOLD)
+_OWN_NUMBERS = (headers.ROW_ID, headers.SHARED_ID, headers.HOUSEHOLD_NUMBER)
 
 # Mentions. Numbers meet by chance in more columns than words do, so they must be more surprising.
 _CHANCE_OF_WORDS, _CHANCE_OF_NUMBERS = 1e-3, 1e-5
 _TIMES_CHANCE = 5  # a ward that is named after a saint has only twice its share of Marys
 _TELLING = 0.1  # a phrase tells nothing if fewer than this share of the people whose cells have it are called so
 _BORN_THAT_DAY = 0.1  # of a column of dates; a hospital admits some of its patients on the day of their birth
+_MOST = 0.75
 # Recodings.
 _RAND_INDEX = 0.7  # which is that of two columns of sex that agree for 92 people in 100
 _FEWEST_PEOPLE = 16
 # Counts from the birth. An age in years is within so many days for a ninth of the people, and one in months for all.
 _WITHIN_DAYS = 20
-_FEWEST_ON_A_LINE = 6
+_WITHIN_A_YEAR = 200
+_FITTED = 1_000  # people
 
 
 def refuse_leaks(linked: Linked, selection: Selection, who: pl.Series) -> list[str]:
@@ -44,13 +46,15 @@ def refuse_leaks(linked: Linked, selection: Selection, who: pl.Series) -> list[s
 
     `who` is the person of each row that is to be exported, and otherwise null.
     """
-    judged = [cells for cells in selection.cells if cells.name not in selection.disclosed]
+    # The columns go by a name of ours, because polars would take a header such as `^a$` for a pattern.
+    kept = {cells.name: cells.alias("cell") for cells in selection.cells}
+    judged = [header for header in kept if header not in selection.disclosed]
     if not judged:
         return []
     if len(linked.encoded_people):
-        _recover(linked, judged, who)
-    judge = _Judge(linked, selection, who)
-    causes = {cells.name: next(judge.objections(cells), None) for cells in judged}
+        _recover(linked, [kept[header] for header in judged], who)
+    judge = _Judge(linked, selection, kept, who)
+    causes = {header: next(judge.objections(header), None) for header in judged}
     if refused := [header for header, cause in causes.items() if cause]:
         raise StoppedError(
             " ".join(f"{header!r} {causes[header]}." for header in refused)
@@ -64,18 +68,20 @@ def refuse_leaks(linked: Linked, selection: Selection, who: pl.Series) -> list[s
         if topic and (topic in _OWN_NUMBERS or topic.kind not in (None, Kind.CATEGORY)):
             cause = f"To judge by its header, {header!r} may identify people. Look at it before you send the file."
             notes.append(Caution(cause, code="header-identifies", header=header))
-    if not selection.values.width and not who.drop_nulls().is_in(linked.known_people.implode()).all():
-        cause = "Your home does not have what was linked, so the kept columns could not be checked for names and dates."
+    if judge.unknown_fields and not who.drop_nulls().is_in(linked.known_people.implode()).all():
+        fields = ", ".join(judge.unknown_fields)
+        cause = f"Neither the file nor your home has {fields}, so the kept columns could not be checked for copies."
         notes.append(Caution(f"{cause} Look at them before you send the file.", code="columns-unchecked"))
     return notes
 
 
 class _Judge:
-    def __init__(self, linked: Linked, selection: Selection, who: pl.Series) -> None:
-        self._linked, self._selection, self._who = linked, selection, who
+    def __init__(self, linked: Linked, selection: Selection, kept: dict[str, pl.Series], who: pl.Series) -> None:
+        self._linked, self._selection, self._kept, self._who = linked, selection, kept, who
         self._items, traces = with_the_files_own(linked, selection, who)
         categories = [at for at, item in enumerate(self._items) if item.kind is Kind.CATEGORY]
         self._phrases = traces.filter(~pl.col("item").is_in(categories)).select("who", "item", "hash").unique()
+        self._distinct = dict(traces.filter("whole").group_by("item").agg(pl.col("hash").n_unique()).iter_rows())
         self._shares = self._phrases.group_by("item", "hash").agg(share=pl.len() / linked.keys["who"].n_unique())
 
         # One row of each person, and one value of each item.
@@ -95,24 +101,38 @@ class _Judge:
             for at, values in self._values.items()
             if self._items[at].kind is Kind.DATE
         }
-        self._kept_dates = {cells.name: dates_in(cells.gather(self._sample["at"])) for cells in selection.cells}
+        fitted = self._sample["at"].gather_every(1 + self._sample.height // _FITTED)
+        self._fitted_dates = {
+            label: days.gather_every(1 + self._sample.height // _FITTED).to_physical()
+            for label, days in self._dates.items()
+        }
+        self._kept_dates = {header: dates_in(cells.gather(fitted)) for header, cells in kept.items()}
+        self._kept_numbers = {header: numbers_in(cells.gather(fitted)) for header, cells in kept.items()}
+        known = {self._items[at].label for at in self._values}
+        if len(self._items) > len(linked.tracer.items):  # the file has columns that may be any of the others
+            known |= {field for field in linked.schema.fields if self._is_like_an_unmapped(field)}
+        self.unknown_fields = [field for field in linked.schema.fields if field not in known]
 
-    def objections(self, cells: pl.Series) -> Iterator[str]:
+    def objections(self, header: str) -> Iterator[str]:
         """What the column gives back, with the cheapest tests first."""
-        if what := self._selection.guarded.get(cells.name):
-            yield f"is {what}"
-        sample = cells.gather(self._sample["at"])
+        if what := self._selection.guarded.get(header):
+            yield f"is {what} (a coarser copy needs another header)"
+        sample = self._kept[header].gather(self._sample["at"])
         yield from self._repeats(sample)
-        yield from self._counts(sample)
-        yield from self._mentions(cells)
+        yield from self._counts(header)
+        yield from self._mentions(header)
         yield from self._recodings(sample)
-        yield from self._by_header(cells.name)
+        yield from self._by_header(header)
+
+    def _is_like_an_unmapped(self, field: str) -> bool:
+        kind = self._linked.schema.fields[field].kind
+        return any(item.kind is kind for item in self._items[len(self._linked.tracer.items) :])
 
     def _repeats(self, sample: pl.Series) -> Iterator[str]:
         """Where the file has the column itself, a copy shows even if it was cut short or run into other text."""
         ours = levelled(sample).str.replace_all("[^a-z0-9]", "")
         for other in self._selection.linkage_cells:
-            theirs = levelled(other.gather(self._sample["at"])).str.replace_all("[^a-z0-9]", "")
+            theirs = levelled(other.alias("cell").gather(self._sample["at"])).str.replace_all("[^a-z0-9]", "")
             cell, source = pl.col("ours"), pl.col("theirs")
             pairs = pl.DataFrame({"ours": ours, "theirs": theirs}).filter(cell != "", source.str.len_bytes() >= 4)
             is_part = cell.str.contains("^[a-z]{4,}$") & source.str.contains(cell, literal=True)
@@ -120,15 +140,16 @@ class _Judge:
             if 2 * repeating.height > pairs.height and (pairs.height == 1 or repeating["ours"].n_unique() > 1):
                 yield f"repeats the cells of {other.name!r}, which is {self._selection.guarded[other.name]}"
 
-    def _mentions(self, cells: pl.Series) -> Iterator[str]:
-        rows = pl.DataFrame([self._who, self._selection.rows["row"], cells.alias("cell")]).drop_nulls()
+    def _mentions(self, header: str) -> Iterator[str]:
+        rows = pl.DataFrame([self._who, self._selection.rows["row"], self._kept[header]]).drop_nulls()
         rows = rows.unique(["who", "cell"], keep="first", maintain_order=True)
         distinct = rows["cell"].unique().to_frame().with_row_index("at")
-        rows, found = rows.join(distinct, on="cell").drop("cell"), []
+        rows, found = rows.join(distinct, on="cell"), []
         for batch in phrases_in(distinct["cell"]):
             hashed = batch.select("at", self._linked.tracer.hashes(batch["phrase"]))
             found.append(hashed.join(self._shares, on="hash", how="semi").unique())
-        said = rows.join(pl.concat(found), on="at").group_by("who", "hash").agg(pl.col("row").min())
+        in_cells = pl.concat(found)
+        said = rows.join(in_cells, on="at").group_by("who", "hash").agg(pl.col("row").min())
         own = said.join(self._phrases, on=["who", "hash"])
         phrases = said.group_by("hash").len("cells").join(self._shares, on="hash")
         phrases = phrases.join(own.group_by("item", "hash").len("hits"), on=["item", "hash"], how="left")
@@ -138,18 +159,24 @@ class _Judge:
         for at in dict.fromkeys([*commonest, *range(len(self._items))]):
             item, theirs = self._items[at], phrases.filter(item=at)
             hits = own.filter(item=at).join(theirs.filter(pl.col("hits") >= _TELLING * pl.col("cells")), on="hash")
+            if item.kind is Kind.DATE and 0 < hits["who"].n_unique() < _BORN_THAT_DAY * people:
+                hits = _unlike_the_others(hits, rows)
             count, expected = hits["who"].n_unique(), float(theirs["expected"].sum())
-            if item.kind is Kind.DATE and self._kept_dates[cells.name] and count < _BORN_THAT_DAY * people:
-                continue
-            is_copy = 2 * count > people and count >= 2 * expected
+            # A stage of 2 under the ID 2 is no copy, however few the other cells are.
+            is_long = item.kind is not Kind.CODE or 2 * (distinct["cell"].str.len_bytes() >= 5).sum() > distinct.height
+            is_copy = 2 * count > people and count >= 2 * expected and (is_long or count >= _FEWEST_PEOPLE // 2)
             # A whole name that no other person's cell has is no doctor's, however small the study.
             is_named = at == self._linked.tracer.whole_name and not hits.filter(cells=1).is_empty()
             if is_copy or is_named or _is_beyond_chance(hits, theirs, item):
                 tally = RowTally()
                 tally.add(hits["row"].unique().sort())
                 yield f"holds its own person's {_named(item)} ({tally})"
-            elif item.kind is Kind.NAME and _lists_most(theirs, self._shares.filter(item=at)):
-                yield f"holds the {_named(item)} of most of your people, though not in their own rows"
+            elif is_long and theirs.height >= max(2 * _FEWEST_PEOPLE, _MOST * self._distinct.get(at, math.inf)):
+                # A column of doctors has a few of the patients' names. One whose rows were mixed up has nearly all,
+                # and little else. Postcodes and days repeat so much that any long column has those.
+                listing = in_cells.join(theirs, on="hash", how="semi")["at"].n_unique()
+                if listing > _MOST * distinct.height and (item.kind is Kind.NAME or 2 * distinct.height > people):
+                    yield f"holds the {_named(item)} of most of your people, though not in their own rows"
 
     def _recodings(self, sample: pl.Series) -> Iterator[str]:
         """One person who is linked under two IDs has the same in every column, and so counts once."""
@@ -166,28 +193,60 @@ class _Judge:
         for label, values in fields.items():
             pairs = pl.DataFrame({"cell": sample, "value": values}).filter(is_counted).drop_nulls()
             if pairs.height >= _FEWEST_PEOPLE and _rand_index(pairs) >= _RAND_INDEX:
-                yield f"has one value for each {label}, and so gives it back"
+                yield f"tells each person's {label}, since people who share the one share the other"
 
-    def _counts(self, sample: pl.Series) -> Iterator[str]:
-        """A count may run to a fixed day, or to a date in another kept column."""
-        measures = [numbers_in(sample), *self._kept_dates[sample.name]]
-        for label, days in self._dates.items():
-            if any(_is_linear(measure, days) for measure in measures):
-                yield f"gives {label} back, as a date or as a count of time"
-            for header, readings in self._kept_dates.items():
-                spans = (ends.to_physical() - days.to_physical() for ends in readings if header != sample.name)
-                if any(_is_linear(measures[0], span) for span in spans):
-                    yield f"gives {label} back, together with {header!r}"
+    def _counts(self, header: str) -> Iterator[str]:
+        """A count may run to a fixed day or to a date in another kept column, and may go on in a further column."""
+        measures = [*self._kept_numbers[header], *(days.to_frame() for days in self._kept_dates[header])]
+        others = {other: readings[0] for other, readings in self._kept_numbers.items() if readings and other != header}
+        # Counts of days since 1900, 1960 or 1970 are dates too.
+        ends = {other: [one["0"]] for other, one in others.items() if one["0"].is_between(10**4, 6 * 10**4).any()}
+        ends |= {other: readings for other, readings in self._kept_dates.items() if readings and other != header}
+        for label, days in self._fitted_dates.items():
+            spans = [([other], end.to_physical() - days) for other, readings in ends.items() for end in readings]
+            for beside, span in [([], days), *spans]:
+                for measure in measures:
+                    misses = _misses(measure, span)
+                    if _are_within(misses, _WITHIN_DAYS, measure):
+                        yield _gives_back(label, beside)
+                    elif _are_within(misses, _WITHIN_A_YEAR, measure):
+                        rests = {other: rest for other, rest in others.items() if other not in ends}
+                        yield from (_gives_back(label, [*beside, rest]) for rest in _completing(measure, rests, span))
 
     def _by_header(self, header: str) -> Iterator[str]:
         """Where nothing is known of a field's values, only a familiar header can show a copy."""
         topic = headers.topic_of(header)
-        if topic and topic.kind and header_key(header).removeprefix("patient") in topic.keys:
-            unknown = [item.label for at, item in enumerate(self._items) if at not in self._values]
-            if fields := [
-                name for name in unknown if name in self._linked.schema.fields and headers.topic_of(name) is topic
-            ]:
-                yield f"seems to hold {' or '.join(fields)}, which linkage reads"
+        is_familiar = topic and topic.kind and header_key(header).removeprefix("patient") in topic.keys
+        if is_familiar and (fields := [name for name in self.unknown_fields if headers.topic_of(name) is topic]):
+            yield f"seems to hold {' or '.join(fields)}, which linkage reads"
+
+
+def _completing(measure: pl.DataFrame, rests: dict[str, pl.DataFrame], span: pl.Series) -> Iterator[str]:
+    """The columns that make a coarse measure fine, as months do years. One that is fine alone is refused itself."""
+    for header, rest in rests.items():
+        both = measure.with_columns(rest["0"].alias("rest"))
+        alone, together = (_are_within(_misses(one, span), _WITHIN_DAYS, one) for one in (rest, both))
+        if together and not alone:
+            yield header
+
+
+def _gives_back(label: str, beside: list[str]) -> str:
+    how = f"together with {' and '.join(map(repr, beside))}" if beside else "as a date or as a count of time"
+    return f"gives {label} back, {how}"
+
+
+def _unlike_the_others(hits: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
+    """Without the dates of birth that lie among the column's other dates, as those of babies admitted at birth do."""
+    is_hit = pl.col("row").is_in(hits["row"].implode())
+    others = rows.filter(~is_hit)
+    some = pl.concat([others.gather_every(1 + others.height // _FITTED), rows.filter(is_hit)])
+    is_number = some["cell"].str.contains(r"^-?[0-9.,]+$").all()
+    readings = [*dates_in(some["cell"]), *(one["0"] for one in numbers_in(some["cell"]) if is_number)]
+    if not readings:
+        return hits
+    some, day = some.with_columns(day=readings[0].to_physical()), pl.col("day")
+    is_among = day.is_between(day.filter(~is_hit).min() - _WITHIN_A_YEAR, day.filter(~is_hit).max() + _WITHIN_A_YEAR)
+    return hits.join(some.filter(is_among), on="row", how="anti")
 
 
 def _named(item: Item) -> str:
@@ -210,11 +269,6 @@ def _is_beyond_chance(hits: pl.DataFrame, phrases: pl.DataFrame, item: Item) -> 
     return bool(np.any((counts >= _TIMES_CHANCE * expected) & (log_chance < math.log(least))))
 
 
-def _lists_most(found: pl.DataFrame, known: pl.DataFrame) -> bool:
-    """A column of doctors has a few of the patients' names. One whose rows were mixed up has nearly all."""
-    return found.height >= 2 * _FEWEST_PEOPLE and found.height > 0.75 * known.height
-
-
 def _rand_index(pairs: pl.DataFrame) -> float:
     """Hubert and Arabie's adjusted Rand index: 1 if `cell` and `value` group the people alike, and 0 by chance.
 
@@ -228,25 +282,32 @@ def _rand_index(pairs: pl.DataFrame) -> float:
     return (by_both - by_chance) / (most - by_chance)
 
 
-def _is_linear(measures: pl.Series, days: pl.Series) -> bool:
-    """Whether one straight line, of any unit and origin, gives most people's days to within a few weeks.
+def _misses(measures: pl.DataFrame, days: pl.Series) -> NDArray[np.float64]:
+    """By how many days a linear function of the measures misses each person's. Empty if that would show nothing.
 
-    Its slope is the median of those between points that are half of the list apart, so stray cells do not tilt it.
+    The function has any units and origin. It is fitted by least trimmed squares: again and again to the three fifths of
+    the people whom it fits best, so that stray cells and two-digit years from another century do not tilt it.
     """
-    points = pl.DataFrame({"x": measures.to_physical(), "y": days.to_physical()}).cast(pl.Float64).drop_nulls()
-    points = points.filter(pl.col("x").is_finite()).sort("x")
-    x: NDArray[np.float64] = points["x"].to_numpy()
-    y: NDArray[np.float64] = points["y"].to_numpy()
-    half = len(x) // 2
+    points = measures.select(pl.all().to_physical()).with_columns(days.alias("days")).cast(pl.Float64).drop_nulls()
+    first = pl.first()
+    is_filler = pl.len().over(first) > pl.max_horizontal(pl.len() // 5, 1)  # such as 0 for a date that is not known
+    table = points.filter(pl.all_horizontal(pl.all().is_finite()), ~is_filler).to_numpy()
     # Where everybody was born within months, any guess is near.
-    if len(x) < _FEWEST_ON_A_LINE or np.ptp(np.percentile(y, [25, 75])) < 8 * _WITHIN_DAYS:
-        return False
-    runs, rises = x[half : 2 * half] - x[:half], y[half : 2 * half] - y[:half]
-    if not runs.any():
-        return False
-    misses = y - x * np.median(rises[runs > 0] / runs[runs > 0])
-    near = int(np.sum(np.abs(misses - np.median(misses)) <= _WITHIN_DAYS))
-    return near >= _FEWEST_ON_A_LINE and 2 * near > len(x) and near >= _BORN_THAT_DAY * measures.count()
+    if len(table) < 3 * points.width or np.ptp(np.percentile(table[:, -1], [25, 75])) < 8 * _WITHIN_DAYS:
+        return np.empty(0)
+    x, y = table[:, :-1] - np.median(table[:, :-1], axis=0), table[:, -1]
+    x = np.column_stack([x / np.maximum(np.median(np.abs(x), axis=0), 1e-9), np.ones(len(x))])
+    misses = np.abs(x).max(axis=1)
+    for _ in range(6):
+        best = np.argsort(misses, kind="stable")[: max(3 * len(y) // 5, 3 * points.width)]
+        misses = np.abs(y - x @ np.linalg.lstsq(x[best], y[best])[0])
+    return np.asarray(misses)
+
+
+def _are_within(misses: NDArray[np.float64], days: int, measures: pl.DataFrame) -> bool:
+    """Most must be, and more than so many numbers could be fitted to by chance, or than were born that day."""
+    near = int(np.sum(misses <= days))
+    return 2 * near > len(misses) and near >= max(3 * (measures.width + 1), _BORN_THAT_DAY * measures[:, 0].count())
 
 
 def _recover(linked: Linked, judged: list[pl.Series], who: pl.Series) -> None:
@@ -270,11 +331,6 @@ def _guesses(rows: pl.DataFrame, kind: Kind) -> Iterator[tuple[pl.DataFrame, boo
             days = batch.filter(pl.col("phrase").str.starts_with(DAY_MARK))
             for century in ("19", "20"):
                 yield days.select(rows["who"].gather(days["at"]), value=century + pl.col("phrase").str.slice(1)), False
-        counts = numbers_in(rows["cell"])
-        for origin in (date(1899, 12, 30), date(1960, 1, 1), date(1970, 1, 1)):
-            number = (counts + (origin - date(1970, 1, 1)).days).floor()
-            days_of = number.set(~number.is_between(-60_000, 60_000), None).cast(pl.Int32).cast(pl.Date)
-            yield rows.select("who", value=days_of.dt.strftime("%Y%m%d")), True
         return
     yield rows.select("who", value=words.list.join(" " if kind in (Kind.NAME, Kind.TEXT) else "")), True
     if kind is Kind.NAME:

@@ -1,6 +1,7 @@
 """All that a cell may be saying, whatever its spelling: its phrases, its dates and its number."""
 
 from collections.abc import Iterator
+from datetime import date
 from itertools import pairwise
 
 import numpy as np
@@ -15,6 +16,9 @@ _MOST_WORDS = 4  # of a phrase, as in `020 7946 0958` or `van der Berg`
 _BYTES_AT_ONCE = 2**22
 _DATE_CHARACTERS = 40  # `Wednesday 29 September 1960 00:00:00 UTC`
 _GLANCE = 200  # cells, from which a column is judged to have dates or not
+
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]"
+_DAY_ZEROS = (date(1899, 12, 30), date(1960, 1, 1), date(1970, 1, 1))  # of Excel, SAS and Stata, and R
 
 _ONES = (
     "one/first two/second three/third four/fourth five/fifth six/sixth seven/seventh eight/eighth nine/ninth ten/tenth "
@@ -38,7 +42,9 @@ def phrases_in(cells: pl.Series) -> Iterator[pl.DataFrame]:
     sizes = cells.str.len_bytes().fill_null(0).cast(pl.Int64).cum_sum().to_numpy()
     starts = [0, *(np.flatnonzero(np.diff(sizes // _BYTES_AT_ONCE)) + 1).tolist(), len(cells)]
     for start, end in pairwise(starts):
-        texts = levelled(cells[start:end]).to_frame("text").with_row_index("at", start)
+        # A possessive is no part of a name, and scripts without spaces have a word in each character.
+        spaced = cells[start:end].str.replace_all(r"(?i)['’]s\b", "").str.replace_all(_UNSPACED, " $0 ")
+        texts = levelled(spaced).to_frame("text").with_row_index("at", start)
         text, word = pl.col("text"), pl.col("word")
         words = texts.select("at", word=text.str.extract_all(WORD)).explode("word").drop_nulls()
         runs = [pl.concat_str(_next(word, step) for step in range(length)) for length in range(1, _MOST_WORDS + 1)]
@@ -47,10 +53,14 @@ def phrases_in(cells: pl.Series) -> Iterator[pl.DataFrame]:
         longer = pl.concat([chunks, texts.select("at", phrase=text)]).filter(
             pl.col("phrase").str.count_matches(WORD) > _MOST_WORDS
         )
+        long_numbers = words.filter(word.str.contains("^[0-9]{7}"))  # such as a patient number with that of a visit
         found = [
             *(words.select("at", phrase=run) for run in runs),
             longer.with_columns(pl.col("phrase").str.replace_all("[^a-z0-9]", "")),
+            *(long_numbers.select("at", phrase=word.str.head(-digits)) for digits in (1, 2, 3)),
+            *(long_numbers.select("at", phrase=word.str.tail(-digits)) for digits in (1, 2, 3)),
             *_days(words),
+            *_counted_days(texts),
         ]
         yield pl.concat(found).drop_nulls()
 
@@ -89,6 +99,15 @@ def _days(words: pl.DataFrame) -> Iterator[pl.DataFrame]:
         yield days.select("at", phrase=DAY_MARK + yymmdd)
 
 
+def _counted_days(texts: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """The days that a cell can be which has nothing but a number."""
+    counts = texts.select("at", count=pl.col("text").str.extract(r"^(-?[0-9]{3,5})(?:[.,][0-9]+)?$").cast(pl.Int32))
+    for zero in _DAY_ZEROS:
+        day = (pl.col("count") + (zero - date(1970, 1, 1)).days).cast(pl.Date)
+        days = counts.filter(day.dt.year().is_between(1900, 2099))
+        yield days.select("at", phrase=DAY_MARK + day.dt.strftime("%y%m%d"))
+
+
 def dates_in(cells: pl.Series) -> list[pl.Series]:
     """Each way to read a column as dates in which most cells are, the best first. A month stands for its 15th."""
 
@@ -107,7 +126,15 @@ def dates_in(cells: pl.Series) -> list[pl.Series]:
     return readings
 
 
-def numbers_in(cells: pl.Series) -> pl.Series:
-    """The first number in each cell, as in `23115 days`."""
-    number = cells.str.extract(r"(-?[0-9]+(?:[.,][0-9]+)?(?:[eE][+-]?[0-9]+)?)")
-    return number.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+def numbers_in(cells: pl.Series) -> list[pl.DataFrame]:
+    """Each way to read a column as a few numbers: `23115 days` is one, `63y 4m` two, and `196003` one or two."""
+    texts = pl.first()
+    number = texts.str.extract(r"(-?[0-9]+(?:[.,][0-9]+)?(?:[eE][+-]?[0-9]+)?)").str.replace(",", ".", literal=True)
+    runs = [texts.str.extract_all("[0-9]+").list.get(at, null_on_oob=True) for at in range(3)]
+    digits = texts.str.extract("^([0-9]{4,7})$")
+    ways = [[number], runs[:2], runs, *([digits.str.head(cut), digits.str.slice(cut)] for cut in (2, 4))]
+    readings = (
+        cells.to_frame("cell").select(part.cast(pl.Float64, strict=False).alias(str(at)) for at, part in enumerate(way))
+        for way in ways
+    )
+    return [reading for reading in readings if 10 * reading.drop_nulls().height > cells.count()]

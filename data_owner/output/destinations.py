@@ -1,13 +1,13 @@
 """Where a command's output goes. Every file that a user asks for is written here, so that none destroys another."""
 
 import errno
+import hashlib
 import mmap
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 from typing import BinaryIO, Self
 
@@ -114,20 +114,29 @@ def _is_numbered(content: mmap.mmap) -> bool:
     return all(label == b"%d" % number for number, label in enumerate(labels, 1))
 
 
-def _is_sorted(content: mmap.mmap) -> bool:
-    return all(one <= other for one, other in pairwise(re.findall(f"\n({_KEY}),".encode(), content)))
-
-
 _PAIRS = _csv("id,ref,partner_ref(?:,grade)?", f"{CELL},{_KEY},{_KEY}(?:,sure|,doubtful)?")
 RESULT = Form("a result", f"{_PAIRS}|{_csv('id,person', f'{CELL},{_KEY}')}")
 SET_ASIDE = Form("a list of rows that were set aside", _csv("row,reason", rf"\d+,{CELL}"))
 CHANGES = Form("a list of changed keys", _csv("id,old_person,new_person,run", rf"{CELL},{_KEY},{_KEY},\d+"))
-EXPORT = Form("an export", _csv(f"person(?:,{CELL})++", f"{_KEY}(?:,{CELL})++"), _is_sorted)
 DUPLICATES = Form("a list of duplicates", _csv("id,person", rf"{CELL},P\d+"), _is_numbered)
 CHECK_REPORT = Form("the report of a check", f"{_REPORT}Check of .*")
 LINKS_REPORT = Form("a report on links", f"{_REPORT}Report on the links.*")
 INVITATION = Form("an invitation", r"(?:pivotlink[0-9]+\.[a-z0-9.]+)?\s*")
 RECEIPT = Form("a receipt", "Pivotlink receipt, .*")
+
+
+def export_form(header: bytes, written: Collection[str | None], *, was_written_here: bool) -> Form:
+    """An export has any columns, so its shape does not show what somebody has added to it or joined with it.
+
+    It is known by its SHA-256, if that is among those that the home has `written`. One from another home is known by
+    having this very `header`, unless the home knows that the file was its own, and so has been changed.
+    """
+
+    def holds(content: mmap.mmap) -> bool:
+        is_alike = content[: len(header)] == header and not was_written_here
+        return is_alike or hashlib.sha256(content).hexdigest() in written
+
+    return Form("an export", _csv(f"person(?:,{CELL})++", f"{_KEY}(?:,{CELL})++"), holds)
 
 
 @dataclass(frozen=True)

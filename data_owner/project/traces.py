@@ -89,8 +89,9 @@ class Tracer:
                 parts = values.str.extract_all("[a-z]{3,}")
             case Kind.TEXT:  # `23forest` and `forestgrove`, since `grove` alone is no address
                 parts = values.str.extract_all(WORD).list.eval(pl.element() + pl.element().shift(-1))
-            case Kind.CODE:  # the 20347142 of P20347142
-                parts = values.str.extract("^[^0-9]*([0-9]{5,})[^0-9]*$")
+            case Kind.CODE:  # the 20347142 of P20347142, and the ends of a long number, which many files keep
+                forms = ("^[^0-9]*([0-9]{4,})[^0-9]*$", "[0-9]{5}([0-9]{4})$", "[0-9]{3}([0-9]{6})$")
+                parts = pl.select(pl.concat_list(values.str.extract(form) for form in forms)).to_series()
             case Kind.DATE:
                 parts = DAY_MARK + values.str.extract("^[0-9]{2}([0-9]{4}(?:0[1-9]|[1-3][0-9]))$")
             case _:

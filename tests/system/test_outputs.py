@@ -4,9 +4,11 @@ import shutil
 
 import pytest
 
+import data_owner
 from data_owner import InputError
 from tests import ROOT
 from tests.data_owner.checks.crowds import run
+from tests.releases.studies import EXPORTING, unpack_study
 from tests.system.owners import TIMEOUT, Owners, in_background
 
 RELEASE_2 = ROOT / "tests/releases/2/outputs"
@@ -16,8 +18,8 @@ OUTPUTS = {
     "link --report": ["link.html"],
     "check --report": ["check.html", "check-shareable.html"],
     "dedupe": ["people.csv"],
-    "export": ["export.csv"],
-    None: ["north.csv", "keys.changes.csv", "invitation.txt", "receipt.txt"],
+    "export": [],
+    None: ["north.csv", "export.csv", "keys.changes.csv", "invitation.txt", "receipt.txt"],
 }
 COMMANDS = list(filter(None, OUTPUTS))
 _KEYS = (RELEASE_2 / "keys.csv").read_text()
@@ -96,6 +98,23 @@ def test_the_lists_beside_a_result_spare_other_files(study, beside, tmp_path):
     shutil.copy(RELEASE_2 / beside, tmp_path)
     command("link", study, tmp_path / "keys.csv")
     assert not (tmp_path / beside).exists()
+
+
+def test_an_export_is_replaced_as_its_home_wrote_it_and_not_once_it_has_been_added_to(server, tmp_path):
+    stored = unpack_study("filters", tmp_path, server.url)
+    out = tmp_path / "for the team.csv"
+
+    def export(**options):
+        data_owner.export(stored.folder / stored.file_to_export("north"), out=out, **stored.access("north"), **options)
+
+    shutil.copy(RELEASE_2 / "export.csv", out)
+    export(**EXPORTING)
+    export(**EXPORTING | {"keep": "year"})
+    for edited in (out.read_text().replace("\n", ",checked\n"), out.read_text().replace(",20", ",19", 1)):
+        out.write_text(edited)
+        with pytest.raises(InputError, match="is there already"):
+            export(**EXPORTING | {"keep": "year"})
+        assert out.read_text() == edited
 
 
 def test_link_checks_before_it_sends_and_again_before_it_writes(owners):

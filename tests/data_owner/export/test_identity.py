@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from data_owner import StoppedError
-from tests.data_owner.export.homes import RECIPIENT, Study
+from tests.data_owner.export.homes import READING, RECIPIENT, Study
 
 HOMES = [
     ("standing", "default"),
@@ -92,6 +92,22 @@ def test_rows_that_cannot_be_checked_are_counted(study_of, file):
     assert "could not be checked" in study_of().export(file.select("Stay", "cause"), "cause").notes[0]
     (note,) = study_of().export(file.select("Stay", "cause", pl.when(at >= 9).then("Born")), "cause").notes
     assert (note.code, note.endswith(": 9.")) == ("some-unchecked", True)
-    other_meaning = file.select("Stay", "cause", postcode=pl.lit("99501"))  # the hospital's own
-    assert stop(study_of(), other_meaning).code == "ids-misplaced"
-    assert study_of().export(other_meaning, "cause", without=["postcode"]).people == 1200
+    cut_short = study_of().export(file.select("Stay", "cause", pl.col("postcode").str.head(2)), "cause")
+    assert [note.code for note in cut_short.notes] == ["rows-unchecked"]
+    other_meaning = file.select("Stay", "cause", street=pl.lit("1 Hospital Road"))
+    assert stop(study_of(), other_meaning).facts == {"field": "street"}
+    assert study_of().export(other_meaning, "cause", without=["street"]).people == 1200
+
+
+def test_a_number_that_moves_with_the_id_vouches_for_nothing(study_of, file):
+    together = file.select(pl.col("Stay", "MRN").shift(), "cause", "Born").drop_nulls()
+    assert stop(study_of(), together).code == "ids-misplaced"
+    by_person = Study(file.head(300), reading=READING | {"id_column": "MRN"})
+    assert stop(by_person, together.head(299).drop("Stay")).code == "ids-misplaced"
+    assert by_person.export(file.head(300).select("MRN", "cause"), "cause").notes[0].code == "rows-unchecked"
+
+
+@pytest.mark.parametrize("columns", [["MRN"], ["Born", "postcode"]])
+def test_a_few_rows_without_names_are_known_by_being_other_peoples(study_of, file, columns):
+    table = file[[0, 600, *range(1, 600)]].select("Stay", "cause", *columns)
+    assert stop(study_of(), shifted(table, 0, 2)).code == "rows-of-others"

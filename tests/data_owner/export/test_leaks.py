@@ -18,6 +18,7 @@ born, admitted, first, family = (
     *map(pl.col, ("first", "family")),
 )
 age_in_days = (admitted - born).dt.total_days()
+age_in_months = (age_in_days // 30.4375).cast(int)
 PROSE = "The patient may go home, and will see Dr Smith in June. White count is low. Long stay, a good day, no pain. "
 _ONES = "one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen".split()  # noqa: SIM905
 _ONES += ["seventeen", "eighteen", "nineteen"]
@@ -57,6 +58,9 @@ PLAIN_COPIES = {
     "surname in a few notes": seldom("Mrs " + family + " rang."),
     "birth date in a few notes": seldom(born.dt.strftime("Born %d/%m/%y.")),
     **{form: born.dt.strftime(form) for form in ("%d%b%Y", "%B %-d, %Y", "%m/%d/%y", "%Y%m%d", "%d%m%y-1234")},
+    "possessive in a few notes": seldom("Mr " + family + "'s wife rang."),
+    "patient number with a visit's": pl.col("MRN") + "01",
+    "birth date among a few admissions": pl.when(pl.int_range(pl.len()) % 50 == 0).then(born).otherwise(admitted),
     "SAS days": days_since(1960, 1, 1),
     "Excel days": days_since(1899, 12, 30),
     "birth date in words": born.map_elements(in_words, pl.String),
@@ -73,11 +77,16 @@ OTHER_COPIES = {
     "days from any day": -days_since(2031, 5, 17),
     "moved birth date": born.dt.offset_by("1234d"),
     "month and year of birth": born.dt.strftime("%b%Y"),
+    **{form: born.dt.strftime(form) for form in ("%Y%m", "%y%m", "%m/%y", "%Y%j", "%G-W%V-%u")},
+    "SAS days, or else 0": pl.when(pl.int_range(pl.len()) % 3 == 0).then(days_since(1960, 1, 1)).otherwise(0),
+    "age in years and months": pl.format("{}y {}m", age_in_months // 12, age_in_months % 12),
+    "patient numbers of other rows": pl.col("MRN").shuffle(1),
+    "birth dates of other rows": born.shuffle(1),
     "birthday": born.dt.strftime("%d %B"),
     "month of birth": born.dt.month(),
     "age in days at admission": age_in_days,
     "age with decimals": (age_in_days / 365.25).round(2),
-    "age in months": age_in_days // 30.4375,
+    "age in months": age_in_months,
 }
 _RNG = Random(3)
 HARMLESS = {
@@ -92,7 +101,8 @@ HARMLESS = {
     "weight": pl.Series([round(_RNG.gauss(75, 15), 1) for _ in range(1200)]),
     "ward": pl.col("sex").replace({"F": "St Mary", "M": "St James"}).first(),
     "discharged": admitted.dt.offset_by("9d").dt.strftime("%d.%m.%y"),
-    "admitted, some at birth": pl.when(pl.int_range(pl.len()) % 25 == 0).then(born).otherwise(admitted),
+    "admitted, some at birth": pl.when(born.dt.year() >= 2005).then(born).otherwise(admitted.dt.offset_by("-16y")),
+    "admitted, as Excel counts": (admitted - date(1899, 12, 30)).dt.total_days(),
 }
 
 
@@ -139,10 +149,28 @@ def test_what_linkage_read_is_refused_by_its_header_too(study_of, file):
     assert refused(study_of(), file.with_columns(x=pl.col("PatientName").str.head(5)), "x") == ["x"]
 
 
-def test_an_age_in_days_gives_the_birth_back_only_beside_its_date(study_of, file):
-    table = file.select("Stay", "admitted", days=age_in_days)
+def test_an_age_gives_the_birth_back_only_beside_its_date(study_of, file):
+    serial = (admitted - date(1899, 12, 30)).dt.total_days()
+    table = file.select(
+        "Stay", "admitted", serial=serial, days=age_in_days, y=age_in_months // 12, m=age_in_months % 12
+    )
     assert refused(study_of(), table, "days", "admitted") == ["days"]
-    assert study_of().export(table, "days").people == 1200
+    assert refused(study_of(), table, "days", "serial") == ["days"]
+    assert refused(study_of(), table, "y", "m", "admitted") == ["y"]
+    assert study_of().export(table, "days", "y", "m").people == 1200
+
+
+def test_names_are_found_in_a_script_without_spaces():
+    names = [chr(0x4E00 + 37 * at) + "," + chr(0x5B50 + 11 * at) + chr(0x660E + 7 * at) for at in range(60)]
+    file = stays(60).with_columns(PatientName=pl.Series(names))
+    notes = file.select("Stay", x="患者" + pl.col("PatientName").str.replace(",", "") + "今日复诊")
+    assert refused(Study(file, "one-off"), notes, "x") == ["x"]
+
+
+def test_small_numbers_that_equal_small_ids_pass_under_any_header():
+    file = stays(40).with_columns(Stay=pl.int_range(1, 41))
+    table = pl.DataFrame({"Stay": [1, 2, 3], "^a$": [1, 2, 2]})
+    assert Study(file).export(table, "^a$").people == 3
 
 
 def test_a_date_of_birth_that_was_linked_in_parts_is_known_whole():
