@@ -62,9 +62,9 @@ def export(
     # These load the table library, which `status` and `delete` can do without.
     import polars as pl
 
-    from data_owner.export.columns import Selection
-    from data_owner.export.linked import Linked
-    from data_owner.export.rows import exported_rows
+    from data_owner.exports.columns import Selection
+    from data_owner.exports.linked import Linked
+    from data_owner.exports.rows import exported_rows
     from data_owner.output.tables import as_csv
     from data_owner.project.person_keys import current_keys
     from data_owner.project.pseudonyms import Recipient

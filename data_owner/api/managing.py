@@ -10,7 +10,7 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from data_owner.export.receipt import receipt_text
+from data_owner.exports.receipt import receipt_text
 from data_owner.messages.catalogue import PYTHON
 from data_owner.messages.errors import Caution, Note, ProjectEndedError, Reporter, UnreachableError, ignore, printable
 from data_owner.output.destinations import RECEIPT, Destination

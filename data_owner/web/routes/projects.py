@@ -4,7 +4,7 @@ from fastapi import APIRouter, Response
 
 import data_owner
 from data_owner.api import viewing
-from data_owner.export.receipt import receipt_text
+from data_owner.exports.receipt import receipt_text
 from data_owner.messages.catalogue import link_command
 from data_owner.messages.errors import UnreachableError
 from data_owner.messages.terms import term_rows, who_learns_what

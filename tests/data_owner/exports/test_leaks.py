@@ -10,7 +10,7 @@ import pyreadstat
 import pytest
 
 from data_owner import StoppedError
-from tests.data_owner.export.homes import LINKAGE_COLUMNS, Study, stays
+from tests.data_owner.exports.homes import LINKAGE_COLUMNS, Study, stays
 
 born, admitted, first, family = (
     pl.col("Born").str.to_date(),

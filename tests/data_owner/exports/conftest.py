@@ -2,7 +2,7 @@ from functools import cache
 
 import pytest
 
-from tests.data_owner.export.homes import Study, stays
+from tests.data_owner.exports.homes import Study, stays
 
 
 @pytest.fixture(scope="session")

@@ -8,8 +8,8 @@ import polars as pl
 
 from data_owner.columns.headers import Attribute
 from data_owner.encoding.files import RowTally
-from data_owner.export.columns import Selection
-from data_owner.export.linked import Linked
+from data_owner.exports.columns import Selection
+from data_owner.exports.linked import Linked
 from data_owner.messages.errors import Caution, Note, StoppedError
 from data_owner.people.sketches import SKETCHES, compare, differ_in_any, sketch
 from data_owner.project.traces import Item, joined, unpacked

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import polars as pl
 
 from data_owner.encoding.files import RowTally
-from data_owner.export.columns import Selection
-from data_owner.export.identity import hold_against
-from data_owner.export.leaks import refuse_leaks
-from data_owner.export.linked import Linked
+from data_owner.exports.columns import Selection
+from data_owner.exports.identity import hold_against
+from data_owner.exports.leaks import refuse_leaks
+from data_owner.exports.linked import Linked
 from data_owner.messages.errors import Caution, Note
 from data_owner.project.pseudonyms import Recipient
 from protocol.errors import InputError

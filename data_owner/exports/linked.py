@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 from data_owner.encoding import scheme_of
-from data_owner.export.columns import Selection
-from data_owner.export.phrases import dates_in
+from data_owner.exports.columns import Selection
+from data_owner.exports.phrases import dates_in
 from data_owner.people.sketches import SKETCHES
 from data_owner.project.traces import Item, Tracer, joined, unpacked
 from protocol.schema import Kind, Schema

@@ -11,7 +11,7 @@ from data_owner import InputError
 from data_owner.output.tables import as_csv
 from data_owner.project.pseudonyms import Recipient
 from tests import ROOT
-from tests.data_owner.export.homes import RECIPIENT, Study
+from tests.data_owner.exports.homes import RECIPIENT, Study
 
 
 def test_the_published_pseudonyms():

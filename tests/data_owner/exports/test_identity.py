@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from data_owner import StoppedError
-from tests.data_owner.export.homes import READING, RECIPIENT, Study
+from tests.data_owner.exports.homes import READING, RECIPIENT, Study
 
 HOMES = [
     ("standing", "default"),

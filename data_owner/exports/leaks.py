@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from data_owner.columns import headers
 from data_owner.encoding.files import RowTally
-from data_owner.export.columns import Selection
-from data_owner.export.linked import Linked, with_the_files_own
-from data_owner.export.phrases import dates_in, numbers_in, phrases_in
+from data_owner.exports.columns import Selection
+from data_owner.exports.linked import Linked, with_the_files_own
+from data_owner.exports.phrases import dates_in, numbers_in, phrases_in
 from data_owner.messages.errors import Caution, StoppedError
 from data_owner.project.traces import DAY_MARK, Item, levelled
 from protocol.schema import Kind

@@ -6,9 +6,9 @@ from random import Random
 import polars as pl
 
 from data_owner.encoding import scheme_of
-from data_owner.export.columns import Selection
-from data_owner.export.linked import Linked
-from data_owner.export.rows import exported_rows
+from data_owner.exports.columns import Selection
+from data_owner.exports.linked import Linked
+from data_owner.exports.rows import exported_rows
 from data_owner.messages.errors import ignore
 from data_owner.people.sketches import SKETCHES
 from data_owner.project.invitation import Agreement
