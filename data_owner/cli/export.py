@@ -1,4 +1,4 @@
-"""`data-owner export`."""
+"""The command that gives a recipient some columns of a file: `export`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,8 +7,7 @@ import typer
 from typer.core import TyperCommand
 
 import data_owner
-from data_owner.cli.options import Overwrite
-from data_owner.cli.project import HomeOption
+from data_owner.cli.options import HomeOption, Overwrite
 from data_owner.cli.reading import File, reads_a_file
 from data_owner.cli.terminal import passphrase_of, say
 from data_owner.reading import Reading

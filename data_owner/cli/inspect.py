@@ -12,6 +12,7 @@ from data_owner.cli.options import Overwrite
 from data_owner.cli.reading import File, reads_a_file
 from data_owner.cli.terminal import passphrase_of, say
 from data_owner.messages.catalogue import COMMAND_LINE
+from data_owner.messages.outcomes import small_share
 from data_owner.reading import Reading
 
 
@@ -60,9 +61,6 @@ def check(
         raise refusal
 
 
-# `data-owner dedupe`.
-
-
 @reads_a_file
 def dedupe(
     reading: Reading,
@@ -80,7 +78,7 @@ def _summary(found: data_owner.Duplicates) -> Iterator[str]:
     yield f"IDs: {len(found.rows):,}. People: {found.people:,}. Groups of duplicates merged: {found.merged:,}."
     if (share := found.false_merge_share) is not None:
         yield (
-            f"Estimated share of false merges: {'under 0.1%' if share < 0.001 else format(share, '.1%')}. "
+            f"Estimated share of false merges: {small_share(share)}. "
             "The estimate cannot see relatives whose records are all but equal, so look before you join their charts."
         )
     if found.undecided:

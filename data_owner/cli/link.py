@@ -1,4 +1,4 @@
-"""`data-owner link`."""
+"""The commands that send people to the linkage unit, and take them back: `link` and `withdraw`."""
 
 import sys
 from pathlib import Path
@@ -7,13 +7,12 @@ from typing import Annotated
 import typer
 
 import data_owner
-from data_owner.cli import wording
-from data_owner.cli.options import NoProxy, Overwrite, Proxy
-from data_owner.cli.project import HomeOption
+from data_owner.cli.options import HomeOption, NoProxy, Overwrite, Proxy
 from data_owner.cli.reading import reads_a_file
+from data_owner.cli.results import link_summary
 from data_owner.cli.terminal import passphrase_of, progress, say
+from data_owner.messages import outcomes
 from data_owner.messages.errors import Caution
-from data_owner.output.tables import changes_path
 from data_owner.project.transport import RETRY_SECONDS
 from data_owner.reading import Reading
 
@@ -67,42 +66,9 @@ def link(
             on_note=_say_or_ask,
             on_progress=on_progress,
         )
-    if result.run is None:
-        say(f"{wording.summary(result)}\nThe matches are in {out}.")
-    else:
-        say(_study_summary(result, out, has_file=file is not None))
+    say(link_summary(result, out, has_file=file is not None))
     if report:
         say(f"The report is in {report}.")
-
-
-def _say_or_ask(note: str) -> None:
-    """Somebody at a terminal can still stop a file that withdraws most people. A script is only warned."""
-    say(note)
-    if isinstance(note, Caution) and note.code == "withdraws-most" and sys.stdin.isatty() and sys.stderr.isatty():
-        say("Nothing is sent yet. Type y to go on, or n to stop.")
-        typer.confirm("", abort=True, err=True)
-
-
-def _study_summary(result: data_owner.Result, out: Path, *, has_file: bool) -> str:
-    """No count here says who, or how many, were linked."""
-    lines = []
-    if has_file:
-        dropped = f" People withdrawn: {result.people_withdrawn:,}." if result.people_withdrawn else ""
-        counted = "added or corrected" if result.terms.match_keys and result.terms.standing else "sent"
-        sent = f"People {counted}: {result.records_sent:,}.{dropped}"
-        lines.append(f"Rows read: {result.rows_read:,}. Rows set aside: {result.set_aside:,}. {sent}")
-    lines.append(wording.decision(result.outcome, result.terms, result.field_agreement))
-    run = f", from run {result.run}" if result.terms.standing else ""
-    lines.append(f"IDs with a person key: {len(result.rows):,}. The keys are in {out}{run}.")
-    if result.changes is not None and len(result.changes):
-        lines.append(
-            f"IDs whose key has changed since your last result: {result.keys_changed:,}. "
-            f"Every change so far is in {changes_path(out)}."
-        )
-    return "\n".join(lines)
-
-
-# `data-owner withdraw`.
 
 
 def withdraw(
@@ -125,10 +91,16 @@ def withdraw(
             on_note=say,
             on_progress=on_progress,
         )
-    already = f" Withdrawn before: {done.already:,}." if done.already else ""
+    say(outcomes.withdrawal(done.people, done.already))
     say(
-        f"People withdrawn: {done.people:,}.{already} The linkage unit has erased them, and later files leave them "
-        "out.\n"
         "Results and exports that you have written still hold them. For a new result, run `data-owner link` without a "
         "file."
     )
+
+
+def _say_or_ask(note: str) -> None:
+    """Somebody at a terminal can still stop a file that withdraws most people. A script is only warned."""
+    say(note)
+    if isinstance(note, Caution) and note.code == "withdraws-most" and sys.stdin.isatty() and sys.stderr.isatty():
+        say("Nothing is sent yet. Type y to go on, or n to stop.")
+        typer.confirm("", abort=True, err=True)

@@ -9,18 +9,16 @@ from typing import Annotated, Literal
 import typer
 
 import data_owner
-from data_owner.cli import wording
-from data_owner.cli.options import AllowHttp, CaFile, NoProxy, Overwrite, Proxy
-from data_owner.cli.terminal import has_keyboard, new_passphrase, passphrase_of, pasted_invitation, say
+from data_owner.cli.options import AllowHttp, CaFile, HomeOption, NoProxy, Overwrite, Proxy
+from data_owner.cli.pasting import has_keyboard, pasted_invitation
+from data_owner.cli.project_table import project_table
+from data_owner.cli.terminal import new_passphrase, passphrase_of, say
 from data_owner.output.destinations import invitation_path
 from data_owner.project.home import Home
 from data_owner.project.invitation import MAX_INVITATION_BYTES
 from protocol.errors import InputError
 from protocol.terms import DEFAULT_KEEP_DAYS, DEFAULT_SUBMISSIONS, Delivery, Measure, Method, Pairing
 
-HomeOption = Annotated[
-    Path, typer.Option(metavar="DIR", help="Your private folder for this project: its keys and its progress.")
-]
 Passphrase = Annotated[
     bool, typer.Option("--passphrase", help="Encrypt your home under a passphrase. Scripts set PIVOTLINK_PASSPHRASE.")
 ]
@@ -163,14 +161,14 @@ def join(
         no_proxy=no_proxy,
         on_note=say,
     )
-    say(f"You have joined this project:\n\n{wording.project_table(project)}\n")
+    say(f"You have joined this project:\n\n{project_table(project)}\n")
     say("Sending your records accepts these terms. To decline them, run `data-owner delete`.")
 
 
 def status(home: HomeOption, proxy: Proxy = None, no_proxy: NoProxy = False) -> None:
     """Show the project's terms, its key fingerprint, where it stands and who is being waited for."""
     project = data_owner.status(home=home, passphrase=passphrase_of(home), proxy=proxy, no_proxy=no_proxy, on_note=say)
-    typer.echo(wording.project_table(project))
+    typer.echo(project_table(project))
 
 
 def receipt(home: HomeOption) -> None:

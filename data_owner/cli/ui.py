@@ -1,4 +1,4 @@
-"""`data-owner ui`."""
+"""The command that opens the page: `ui`."""
 
 import webbrowser
 from pathlib import Path

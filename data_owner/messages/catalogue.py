@@ -1,277 +1,593 @@
-"""What to do about each error and note, wherever the remedy is an option or a command.
+"""The remedies of each error and note, by its code.
 
-The modules below give a cause, a code and facts. Only here do those become advice, in the words of one face: flags on
-the command line, and arguments in Python.
+The code that meets a fault gives its cause, a code and facts, and names no flag. The commands, the Python API and the
+page all take the remedies from here, and each shows them in its own way. A code whose cause says all has no entry.
 """
 
-import json
-import re
-import shlex
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from data_owner.messages.faces import Face as Face  # ALIAS
+from data_owner.messages.faces import as_argument, as_command, as_flags, as_function
+from data_owner.messages.faces import check_command as check_command  # ALIAS
+from data_owner.messages.remedies import Catalogue, Command, Option, Remedy
 
-from data_owner.messages.errors import Note
-from protocol.errors import PivotlinkError, RefusedError
+_CHECK = Command("check")
+_DEDUPE = Command("dedupe")
+_DELETE = Command("delete")
+_INVITE = Command("invite")
+_JOIN = Command("join")
+_LINK = Command("link")
+_SET_PASSPHRASE = Command("set_passphrase")
+_STATUS = Command("status")
+_WITHDRAW = Command("withdraw")
 
-_OTHER_COLUMN = "If it is the wrong column, name the right one with [column={field}=HEADER]."
-_ACCEPT = "If it is right as it is, pass [accept={field}]."
-_TO_LETTERS = "pass [recode={field}:1=M\n{field}:2=F]."
+_ITS_COLUMN = Option("column", "{field}=HEADER")
+_ANY_COLUMN = Option("column", "FIELD=HEADER")
+_WITHOUT = Option("without", "{field}")
+_ACCEPT = Option("accept", "{field}")
+_TO_LETTERS = Option("recode", "{field}:1=M\n{field}:2=F")
+_EXCEL = Option("day_numbers", "excel")
+_SAS = Option("day_numbers", "sas")
+_UNIX = Option("day_numbers", "unix")
 
-# `{fact}` is filled in, `[option]` and `[option=VALUE]` name an option, and `<link>` names a command.
-ADVICE: dict[str, str] = {
+_IF_WRONG_COLUMN = Remedy("If it is the wrong column, name the right one with {}.", _ITS_COLUMN)
+_IF_RIGHT = Remedy("If it is right as it is, pass {}.", _ACCEPT)
+_IF_LACKING = Remedy("If the file lacks it, pass {}.", _WITHOUT)
+_EITHER_ORDER = Remedy("Pass {} or {}.", Option("date_order", "{best}"), Option("date_order", "{rival}"))
+
+CATALOGUE: Catalogue = {
     # Files
-    "no-header": "Add a header row, or name the file's own headers with [id_column=HEADER] and [column=FIELD=HEADER].",
-    "no-id-column": "Name one with [id_column={suggestion}].",
-    "no-id-column-but-people": "If rows with the same {suggestion} are one person, pass [id_column={suggestion}] "
-    "[person_column={suggestion}].",
-    "no-person-column": "Name one with [person_column={suggestion}].",
-    "no-name-columns": "To split its full names, pass [column={columns}].",
-    "no-such-column": "Name one with [column={field}=HEADER] or, if the file lacks it, pass [without={field}].",
-    "unknown-field-in-option": "The fields are: {fields}.",
-    "column-and-without": "Leave out either that [column] or [without={field}].",
-    "without-required": "Name its column with [column={field}=HEADER], or agree on a schema that does not require it.",
-    "nothing-to-link-on": "Leave out [without], and name those fields' columns with [column=FIELD=HEADER].",
-    "no-field-column": "Name one with [column={field}={suggestion}]. If the file lacks it, pass [without={field}].",
-    "unknown-field": "Write [column=FIELD=HEADER], where FIELD is one of: {fields}.",
-    "column-read-twice": "Give each its own with [column=FIELD=HEADER].",
-    "field-is-row-id": "Name its own column with [column={field}=HEADER].",
-    "undecodable": "Save it as UTF-8 or, for a table, name its encoding, such as [encoding=windows-1251].",
-    "assumed-windows-1252": "If it is in another legacy encoding, pass [encoding].",
-    "no-such-sheet": "Pass [sheet] with one of: {sheets}.",
-    "several-sheets": "Choose one with [sheet].",
-    "hidden-rows": "To leave them out, pass [hidden_rows=skip]. To read them too, pass [hidden_rows=read].",
-    "stray-quote": "If the file quotes no cells, pass [quotes=text]. If the marks enclose one cell, pass "
-    "[quotes=csv]. Otherwise close the quotation in that row.",
-    "date-order-undecided": "Pass [date_order={best}] or [date_order={rival}].",
-    "date-order-assumed": "Pass [date_order={best}] or [date_order={rival}].",
-    "date-order-differs": "If this export has another order, pass [date_order={rival}]. If those dates are typing "
-    "errors, pass [date_order={first}].",
-    "day-numbers-differ": "Pass [day_numbers=excel], [day_numbers=sas] or [day_numbers=unix], whichever this export "
-    "counts from, or export the dates as YYYY-MM-DD.",
-    "six-digits-undecided": "If they are whole dates, pass [date_order=ymd], [date_order=dmy] or [date_order=mdy]. "
-    "If they are months, export them as YYYY-MM.",
-    "day-numbers-undecided": "Pass [day_numbers=excel], [day_numbers=sas] or [day_numbers=unix], whichever gives the "
-    "right years, or export the dates as YYYY-MM-DD.",
-    "day-numbers-assumed": "If the years are wrong, pass [day_numbers].",
-    "late-timestamps": "Export the local dates without a time. If the days are right as written, pass "
-    "[accept={field}].",
-    "impossible-dates": "Export it as YYYY-MM-DD, or name another column with [column={field}=HEADER].",
-    "impossible-in-order": "Pass another [date_order], or export it as YYYY-MM-DD.",
-    "frequent-values": "To keep what is real, pass [accept={field}].",
-    "other-script": "If the other file has the same script, pass [accept={field}]. If not, link on a column in Latin "
-    "letters with [column={field}=HEADER].",
-    "unreadable-field": "Or name another column with [column={field}=HEADER].",
-    "repeated-id": "Give each row its own ID, or name another column with [id_column]. "
-    "If rows with one ID are one person, name the ID column as [person_column] too.",
-    "not-a-person-column": "Name a column with one value for each person, such as a patient number, or leave out "
-    "[person_column].",
-    "equal-records": "If they are placeholders for unknown people, they will be linked wrongly: <check> shows frequent "
-    "values.",
-    "large-file": "<invite> with [method=lsh] finds 99.5% of its pairs, or the [recall] that you give, sooner.",
+    "no-header": [
+        Remedy(
+            "Add a header row, or name the file's own headers with {} and {}.",
+            Option("id_column", "HEADER"),
+            _ANY_COLUMN,
+            page="Add a header row to the file.",
+        )
+    ],
+    "no-id-chosen": [
+        Remedy("If your file has none, add a column that numbers its rows."),
+        Remedy("Name one with {}.", Option("id_column")),
+    ],
+    "no-id-column": [Remedy("Name one with {}.", Option("id_column", "{suggestion}"))],
+    "no-id-column-but-people": [
+        Remedy(
+            "If rows with the same {suggestion} are one person, pass {}.",
+            (Option("id_column", "{suggestion}"), Option("person_column", "{suggestion}")),
+        )
+    ],
+    "no-person-column": [Remedy("Name one with {}.", Option("person_column", "{suggestion}"))],
+    "no-name-columns": [Remedy("To split its full names, pass {}.", Option("column", "{columns}"))],
+    "no-such-column": [Remedy("Name one with {} or, if the file lacks it, pass {}.", _ITS_COLUMN, _WITHOUT)],
+    "unknown-field-in-option": [Remedy("The fields are: {fields}.")],
+    "column-and-without": [Remedy("Leave out either that {} or {}.", Option("column"), _WITHOUT)],
+    "without-required": [
+        Remedy("Name its column with {}, or agree on a schema that does not require it.", _ITS_COLUMN)
+    ],
+    "nothing-to-link-on": [
+        Remedy("Leave out {}, and name those fields' columns with {}.", Option("without"), _ANY_COLUMN)
+    ],
+    "no-field-column": [Remedy("Name one with {}.", Option("column", "{field}={suggestion}")), _IF_LACKING],
+    "unknown-field": [Remedy("Write {}, where FIELD is one of: {fields}.", _ANY_COLUMN)],
+    "column-read-twice": [Remedy("Give each its own with {}.", _ANY_COLUMN)],
+    "field-is-row-id": [Remedy("Name its own column with {}.", _ITS_COLUMN)],
+    "undecodable": [
+        Remedy(
+            "Save it as UTF-8 or, for a table, name its encoding, such as {}.",
+            Option("encoding", "windows-1251"),
+            page="Save it as UTF-8, or name its encoding.",
+        )
+    ],
+    "assumed-windows-1252": [Remedy("If it is in another legacy encoding, pass {}.", Option("encoding"))],
+    "no-such-sheet": [Remedy("Pass {} with one of: {sheets}.", Option("sheet"))],
+    "several-sheets": [Remedy("Choose one with {}.", Option("sheet", among="sheets"))],
+    "hidden-rows": [
+        Remedy("To leave them out, pass {}.", Option("hidden_rows", "skip")),
+        Remedy("To read them too, pass {}.", Option("hidden_rows", "read")),
+    ],
+    "stray-quote": [
+        Remedy(
+            "If the file quotes no cells, pass {}.",
+            Option("quotes", "text"),
+            page="If the file quotes no cells, its quotation marks are ordinary characters.",
+        ),
+        Remedy("If the marks enclose one cell, pass {}.", Option("quotes", "csv")),
+        Remedy("Otherwise close the quotation in that row."),
+    ],
+    "date-order-undecided": [_EITHER_ORDER],
+    "date-order-assumed": [_EITHER_ORDER],
+    "date-order-differs": [
+        Remedy("If this export has another order, pass {}.", Option("date_order", "{rival}")),
+        Remedy("If those dates are typing errors, pass {}.", Option("date_order", "{first}")),
+    ],
+    "day-numbers-differ": [
+        Remedy(
+            "Pass {}, {} or {}, whichever this export counts from, or export the dates as YYYY-MM-DD.",
+            _EXCEL,
+            _SAS,
+            _UNIX,
+        )
+    ],
+    "six-digits-undecided": [
+        Remedy(
+            "If they are whole dates, pass {}, {} or {}.",
+            Option("date_order", "ymd"),
+            Option("date_order", "dmy"),
+            Option("date_order", "mdy"),
+        ),
+        Remedy("If they are months, export them as YYYY-MM."),
+    ],
+    "day-numbers-undecided": [
+        Remedy(
+            "Pass {}, {} or {}, whichever gives the right years, or export the dates as YYYY-MM-DD.",
+            _EXCEL,
+            _SAS,
+            _UNIX,
+        )
+    ],
+    "day-numbers-assumed": [Remedy("If the years are wrong, pass {}.", Option("day_numbers"))],
+    "late-timestamps": [
+        Remedy("Export the local dates without a time."),
+        Remedy("If the days are right as written, pass {}.", _ACCEPT),
+    ],
+    "impossible-dates": [Remedy("Export it as YYYY-MM-DD, or name another column with {}.", _ITS_COLUMN)],
+    "impossible-in-order": [Remedy("Pass another {}, or export it as YYYY-MM-DD.", Option("date_order"))],
+    "frequent-values": [
+        Remedy(
+            "To keep what is real, pass {}.",
+            _ACCEPT,
+            page="That is nearly always right. If those values are real, you can keep them.",
+        )
+    ],
+    "other-script": [
+        Remedy("If the other file has the same script, pass {}.", _ACCEPT),
+        Remedy("If not, link on a column in Latin letters with {}.", _ITS_COLUMN),
+    ],
+    "unreadable-field": [Remedy("Or name another column with {}.", _ITS_COLUMN)],
+    "repeated-id": [
+        Remedy(
+            "Give each row its own ID, or name another column with {}. If rows with one ID are one person, name the "
+            "ID column as {} too.",
+            Option("id_column"),
+            Option("person_column"),
+            page="Choose a column that has a different value in each row. If rows with one ID are one person, make it "
+            "the person column too.",
+        )
+    ],
+    "not-a-person-column": [
+        Remedy(
+            "Name a column with one value for each person, such as a patient number, or leave out {}.",
+            Option("person_column"),
+            page="Choose a column with one value for each person, such as a patient number, or none.",
+        )
+    ],
+    "equal-records": [
+        Remedy(
+            "If they are placeholders for unknown people, they will be linked wrongly: {} shows frequent values.",
+            _CHECK,
+        )
+    ],
+    "large-file": [
+        Remedy(
+            "{} with {} finds 99.5% of its pairs, or the {} that you give, sooner.",
+            _INVITE,
+            Option("method", "lsh"),
+            Option("recall"),
+            page="A new project can choose the faster search.",
+        )
+    ],
     # Drafts and checks
-    "draft-no-id": "Add one that is headed id, or name yours with [id_column=HEADER].",
-    "draft-sex-as-numbers": "To use letters instead, if 1 is male and 2 female, draft again with "
-    "[recode={field}:1=M\n{field}:2=F].",
-    "rows-of-people": "To link people and not rows, pass [person_column={header}].",
-    "id-is-person": "Pass [person_column={header}].",
-    "repeated-people": "If a column says which rows are one person, name it with [person_column=HEADER]. "
-    "If none does, <dedupe> finds the duplicates and gives you such a column. If they are different people, add "
-    "fields.",
-    "few-tags": "If a person has several rows, name the column that says so with [person_column=HEADER]. Otherwise "
-    "link on more fields, or with filters.",
-    "field-empty": f"If the file lacks it, pass [without={{field}}]. {_OTHER_COLUMN}",
-    "often-missing": f"{_OTHER_COLUMN} If the file lacks it, pass [without={{field}}]. {_ACCEPT}",
-    "sex-as-numbers": f"If they have letters, and 1 is male and 2 female here, {_TO_LETTERS} {_ACCEPT}",
-    "sex-not-letters": f"If 1 is male and 2 female in this file, {_TO_LETTERS} {_OTHER_COLUMN} {_ACCEPT}",
-    "sex-not-numbers": "If the other owner has 1 for male and 2 for female, pass [recode={field}:M=1\n{field}:F=2]. "
-    f"{_OTHER_COLUMN} {_ACCEPT}",
-    "unexpected-values": f"Translate each value with [recode={{field}}:FROM=TO]. {_OTHER_COLUMN} {_ACCEPT}",
-    "unexpected-shapes": f"{_OTHER_COLUMN} If the file lacks it, pass [without={{field}}]. {_ACCEPT}",
-    "lost-zeros": f"Export the column as text, with its zeros. {_ACCEPT}",
-    "unexpected-years": f"{_OTHER_COLUMN} If its cells count days, pass [day_numbers=sas] for 1960, "
-    f"[day_numbers=unix] for 1970, or [day_numbers=excel]. {_ACCEPT}",
-    "earlier-dates": f"If that column has the births, pass [column={{field}}={{header}}]. {_ACCEPT}",
-    "recent-births": f"{_OTHER_COLUMN} If the people are children, pass [accept={{field}}].",
-    "suspicious-values": "<check> shows them. If they are placeholders, list them under `missing` in the schema, as "
-    f"the file spells them. {_ACCEPT}",
-    "schema-or-home": "Give either [schema], or the [home] of a project.",
-    "no-schema-to-check": "<link> checks the filters before it sends them.",
+    "draft-no-id": [Remedy("Add one that is headed id, or name yours with {}.", Option("id_column", "HEADER"))],
+    "draft-sex-as-numbers": [
+        Remedy("To use letters instead, if 1 is male and 2 female, draft again with {}.", _TO_LETTERS)
+    ],
+    "rows-of-people": [Remedy("To link people and not rows, pass {}.", Option("person_column", "{header}"))],
+    "id-is-person": [Remedy("Pass {}.", Option("person_column", "{header}"))],
+    "repeated-people": [
+        Remedy(
+            "If a column says which rows are one person, name it with {}. If none does, {} finds the duplicates and "
+            "gives you such a column. If they are different people, add fields.",
+            Option("person_column", "HEADER"),
+            _DEDUPE,
+            page="If a column says which rows are one person, choose it. If none does, find the duplicates at the "
+            "foot of this page.",
+        )
+    ],
+    "few-tags": [
+        Remedy(
+            "If a person has several rows, name the column that says so with {}. Otherwise link on more fields, or "
+            "with filters.",
+            Option("person_column", "HEADER"),
+            page="If a person has several rows, choose the column that says so. Otherwise link on more fields, or "
+            "with Bloom filters.",
+        )
+    ],
+    "field-empty": [_IF_LACKING, _IF_WRONG_COLUMN],
+    "often-missing": [_IF_WRONG_COLUMN, _IF_LACKING, _IF_RIGHT],
+    "sex-as-numbers": [
+        Remedy("If they have letters, and 1 is male and 2 female here, pass {}.", _TO_LETTERS),
+        _IF_RIGHT,
+    ],
+    "sex-not-letters": [
+        Remedy("If 1 is male and 2 female in this file, pass {}.", _TO_LETTERS),
+        _IF_WRONG_COLUMN,
+        _IF_RIGHT,
+    ],
+    "sex-not-numbers": [
+        Remedy(
+            "If the other owner has 1 for male and 2 for female, pass {}.", Option("recode", "{field}:M=1\n{field}:F=2")
+        ),
+        _IF_WRONG_COLUMN,
+        _IF_RIGHT,
+    ],
+    "unexpected-values": [
+        Remedy("Translate each value with {}.", Option("recode", "{field}:FROM=TO")),
+        _IF_WRONG_COLUMN,
+        _IF_RIGHT,
+    ],
+    "unexpected-shapes": [_IF_WRONG_COLUMN, _IF_LACKING, _IF_RIGHT],
+    "lost-zeros": [Remedy("Export the column as text, with its zeros."), _IF_RIGHT],
+    "unexpected-years": [
+        _IF_WRONG_COLUMN,
+        Remedy("If its cells count days, pass {} for 1960, {} for 1970, or {}.", _SAS, _UNIX, _EXCEL),
+        _IF_RIGHT,
+    ],
+    "earlier-dates": [
+        Remedy("If that column has the births, pass {}.", Option("column", "{field}={header}")),
+        _IF_RIGHT,
+    ],
+    "recent-births": [_IF_WRONG_COLUMN, Remedy("If the people are children, pass {}.", _ACCEPT)],
+    "suspicious-values": [
+        Remedy("{} shows them.", _CHECK),
+        Remedy("If they are placeholders, list them under `missing` in the schema, as the file spells them."),
+        _IF_RIGHT,
+    ],
+    "schema-or-home": [Remedy("Give either {}, or the {} of a project.", Option("schema"), Option("home"))],
+    "no-schema-to-check": [Remedy("{} checks the filters before it sends them.", _LINK)],
     # Results
-    "out-not-a-file": "Name another file.",
-    "out-folder-missing": "Make it, or name another file.",
-    "out-not-writable": "Name a file in another folder.",
-    "out-would-overwrite": "Name another file.",
-    "out-exists": "Move it, or choose another name. To replace it, pass [overwrite].",
-    "file-in-use": "Close it, and run the same command again.",
-    "result-in-use": "Close it and run <link> again, or give another [out]. The file of records may be left out.",
-    "list-in-use": "Close it, and <link> writes it with the result, now or when it is run again.",
-    "no-report-asked": "Name the report's file with [report].",
-    "report-needs-file": "Give <link> the file that you linked, or leave out [report_by].",
-    "links-of-equal-records": "In a new project, give [person_column] if a person has several rows (<dedupe> can make "
-    "such a column), and list any stand-ins for unknown people under `missing` in the schema.",
-    "crowds-left-out": "Look for frequent values with <check>, and list them under `missing` in the schema of a new "
-    "project.",
-    "fields-disagree": "Each owner can see how its file is read with <check> and its [home].",
+    "out-not-a-file": [Remedy("Name another file.", page="Choose another place.")],
+    "out-folder-missing": [Remedy("Make it, or name another file.", page="Choose another place.")],
+    "out-not-writable": [Remedy("Name a file in another folder.")],
+    "cannot-write": [
+        Remedy("Put that right, then run the same command again.", page="Put that right, then try again.")
+    ],
+    "out-would-overwrite": [Remedy("Name another file.", page="Choose another name.")],
+    "out-exists": [Remedy("Move it, or choose another name."), Remedy("To replace it, pass {}.", Option("overwrite"))],
+    "file-in-use": [Remedy("Close it, and run the same command again.", page="Close it, and try again.")],
+    "result-in-use": [
+        Remedy("Close it and run {} again, or give another {}.", _LINK, Option("out")),
+        Remedy("The file of records may be left out."),
+    ],
+    "list-in-use": [Remedy("Close it, and {} writes it with the result, now or when it is run again.", _LINK)],
+    "no-report-asked": [Remedy("Name the report's file with {}.", Option("report"))],
+    "report-needs-file": [Remedy("Give {} the file that you linked, or leave out {}.", _LINK, Option("report_by"))],
+    "links-of-equal-records": [
+        Remedy(
+            "In a new project, give {} if a person has several rows ({} can make such a column), and list any "
+            "stand-ins for unknown people under `missing` in the schema.",
+            Option("person_column"),
+            _DEDUPE,
+            page="In a new project, choose a person column if a person has several rows.",
+        )
+    ],
+    "crowds-left-out": [
+        Remedy(
+            "Look for frequent values with {}, and list them under `missing` in the schema of a new project.", _CHECK
+        )
+    ],
+    "fields-disagree": [Remedy("Each owner can see how its file is read with {} and its {}.", _CHECK, Option("home"))],
     # Exports
-    "export-from-pairs": "To join two files of this project, match the `ref` of one owner's result with the "
-    "`partner_ref` of the other's. For pseudonyms, start a study: <invite> with [result=keys].",
-    "no-keys-yet": "Run <link> first.",
-    "nothing-kept": "Name at least one with [keep=HEADER].",
-    "not-kept": "Add [keep={header}], or leave it out of [disclose].",
-    "column-identifies": "Leave it out or, if the recipient may have it, pass [disclose={headers}].",
-    "ids-misplaced": "Export the file again from its source. If a column is not what its header says, pass "
-    "[without=FIELD].",
-    "rows-of-others": "Put their IDs right. If the rows are right and the linked ones were wrong, <link> them first. "
-    "To export the other rows, pass [yes].",
-    "rows-unchecked": "Make sure that no ID has been shifted or reused, or add the names and dates of birth to the "
-    "file without keeping them.",
-    "nothing-to-export": "If they are in another column, name it with [id_column=HEADER].",
-    "later-run": "For the latest keys, run <link> without a file, and export again.",
+    "export-from-pairs": [
+        Remedy(
+            "To join two files of this project, match the `ref` of one owner's result with the `partner_ref` of the "
+            "other's."
+        ),
+        Remedy("For pseudonyms, start a study: {} with {}.", _INVITE, Option("result", "keys")),
+    ],
+    "no-keys-yet": [Remedy("Run {} first.", _LINK)],
+    "nothing-kept": [Remedy("Name at least one with {}.", Option("keep", "HEADER"), page="Tick at least one.")],
+    "not-kept": [Remedy("Add {}, or leave it out of {}.", Option("keep", "{header}"), Option("disclose"))],
+    "column-identifies": [
+        Remedy(
+            "Leave it out or, if the recipient may have it, pass {}.",
+            Option("disclose", "{headers}"),
+            page="Leave it out, or confirm below that the recipient may have it.",
+        )
+    ],
+    "ids-misplaced": [
+        Remedy("Export the file again from its source."),
+        Remedy("If a column is not what its header says, pass {}.", _WITHOUT, when="field"),
+        Remedy("If a column is not what its header says, pass {}.", Option("without", "FIELD"), unless="field"),
+    ],
+    "rows-of-others": [
+        Remedy("Put their IDs right."),
+        Remedy("If the rows are right and the linked ones were wrong, {} them first.", _LINK),
+        Remedy("To export the other rows, pass {}.", Option("yes")),
+    ],
+    "rows-unchecked": [
+        Remedy("Make sure that no ID has been shifted or reused."),
+        Remedy(
+            "If the file has names or dates of birth, say how to read them, with {}, {} or {}. You need not keep them.",
+            Option("column"),
+            Option("recode"),
+            Option("day_numbers"),
+        ),
+    ],
+    "nothing-to-export": [Remedy("If they are in another column, name it with {}.", Option("id_column", "HEADER"))],
+    "later-run": [
+        Remedy(
+            "For the latest keys, run {} without a file, and export again.",
+            _LINK,
+            page="Get the current keys, and export again.",
+        )
+    ],
     # Homes
-    "home-not-made": "Give another [home].",
-    "home-damaged": "To erase what is left of it, run <delete> with [local].",
-    "no-project": "Give the [home] that you gave to <invite> or <join>, or run one of them first.",
-    "home-in-use": "Carry on there with <link>, end that project with <delete>, or give another [home].",
-    "no-passphrase": "Set PIVOTLINK_PASSPHRASE or run the command in a terminal. In Python, pass `passphrase`.",
-    "home-unprotected": "To encrypt it, run <set_passphrase>. Back it up too: top-ups and withdrawals need it.",
-    "sealed-elsewhere": "Use that copy as [home].",
+    "home-not-made": [Remedy("Give another {}.", Option("home"))],
+    "home-damaged": [Remedy("To erase what is left of it, run {} with {}.", _DELETE, Option("local"))],
+    "unreadable-file": [
+        Remedy("Put that right, then run the same command again.", page="Put that right, then try again.", when="home")
+    ],
+    "keys-damaged": [
+        Remedy(
+            "Restore the whole home from a backup, or run the same command again to go on without it.",
+            page="Restore the whole home from a backup, or try again to go on without it.",
+        ),
+        Remedy(
+            "The keys are then fetched afresh, but the list of changed keys may have gaps, so first copy your last "
+            "result and its changes."
+        ),
+    ],
+    "no-project": [
+        Remedy("Give the {} that you gave to {} or {}, or run one of them first.", Option("home"), _INVITE, _JOIN)
+    ],
+    "home-in-use": [
+        Remedy(
+            "Carry on there with {}, end that project with {}, or give another {}.",
+            _LINK,
+            _DELETE,
+            Option("home"),
+            page="Give the new project another name.",
+        )
+    ],
+    "no-passphrase": [
+        Remedy("Set PIVOTLINK_PASSPHRASE or run the command in a terminal. In Python, pass `passphrase`.", page="")
+    ],
+    "home-unprotected": [
+        Remedy(
+            "To encrypt it, run {}. Back it up too: top-ups and withdrawals need it.",
+            _SET_PASSPHRASE,
+            page="You can give it one under Settings. Back the folder up too: top-ups and withdrawals need it.",
+        )
+    ],
+    "sealed-elsewhere": [Remedy("Use that copy as {}.", Option("home"))],
     # Starting
-    "schema-or-bits": "Give either [schema], or [external_bits] for filters that were made elsewhere.",
-    "hand-out-key": "<status> and <link> do that for those who have joined.",
-    "invitation-too-long": "Give the line that <invite> printed.",
-    "no-invitation": "The inviter gets it from <invite>.",
+    "schema-or-bits": [
+        Remedy("Give either {}, or {} for filters that were made elsewhere.", Option("schema"), Option("external_bits"))
+    ],
+    "hand-out-key": [
+        Remedy(
+            "{} and {} do that for those who have joined.",
+            _STATUS,
+            _LINK,
+            page="This page does that by itself while the project is open.",
+        )
+    ],
+    "invitation-too-long": [Remedy("Give the line that {} printed.", _INVITE)],
+    "no-invitation": [
+        Remedy("The inviter gets it from {}.", _INVITE, page="Ask the owner who started the project for it.")
+    ],
     # The network
-    "proxy-and-none": "Give either [proxy] or [no_proxy].",
-    "bad-proxy": "Name another with [proxy=URL], or pass [no_proxy].",
-    "proxy-password": "Give them with [proxy=http://USER:PASSWORD@HOST:PORT]. If it takes only your Windows sign-in, "
-    "see docs/networks.md.",
-    "proxy-refused": "If the linkage unit is inside your network, pass [no_proxy].",
-    "unit-away": "If your network needs a proxy, name it with [proxy=URL].",
-    "unit-away-by-proxy": "To go another way, pass [proxy=URL] or [no_proxy].",
-    "not-deleted": "If the linkage unit is gone for good, <delete> with [local] erases your home without it.",
-    "plain-http": "Use an https:// URL, or pass [allow_http] if you trust the whole network.",
-    "untrusted-certificate": "If the linkage unit uses a private certificate authority, give <invite> or <join> its "
-    "[ca_file].",
+    "proxy-and-none": [Remedy("Give either {} or {}.", Option("proxy"), Option("no_proxy"))],
+    "bad-proxy": [
+        Remedy(
+            "Name another with {}, or pass {}.",
+            Option("proxy", "URL"),
+            Option("no_proxy"),
+            page="Choose another way under Network settings.",
+        )
+    ],
+    "proxy-password": [
+        Remedy(
+            "Give them with {}. If it takes only your Windows sign-in, see docs/networks.md.",
+            Option("proxy", "http://USER:PASSWORD@HOST:PORT"),
+            page="Give them under Network settings, as in http://USER:PASSWORD@HOST:PORT.",
+        )
+    ],
+    "proxy-refused": [
+        Remedy(
+            "If the linkage unit is inside your network, pass {}.",
+            Option("no_proxy"),
+            page="If the linkage unit is inside your network, choose no proxy under Network settings.",
+        )
+    ],
+    "unit-away": [
+        Remedy(
+            "Check the URL and that the server is running, then run the same command again: it carries on where it "
+            "stopped.",
+            page="Check the address and that the server is running, then try again: it carries on where it stopped.",
+        ),
+        Remedy(
+            "If your network needs a proxy, name it with {}.",
+            Option("proxy", "URL"),
+            page="If your network needs a proxy, name it under Network settings.",
+        ),
+    ],
+    "unit-away-by-proxy": [
+        Remedy(
+            "Check the URL, the proxy and that the server is running, then run the same command again: it carries on "
+            "where it stopped.",
+            page="Check the address, the proxy and that the server is running, then try again: it carries on where it "
+            "stopped.",
+        ),
+        Remedy(
+            "To go another way, pass {} or {}.",
+            Option("proxy", "URL"),
+            Option("no_proxy"),
+            page="You can choose another way under Network settings.",
+        ),
+    ],
+    "not-a-unit": [
+        Remedy("Check the URL, and any proxy on the way.", page="Check the address, and any proxy on the way.")
+    ],
+    "unknown-reply": [
+        Remedy(
+            "Check that the URL is that of a linkage unit, and that your Pivotlink is as new as the server's.",
+            page="Check that the address is that of a linkage unit, and that your Pivotlink is as new as the server's.",
+        )
+    ],
+    "not-tls": [Remedy("Check the URL's scheme and port.", page="Check the address's scheme and port.")],
+    "not-deleted": [
+        Remedy(
+            "If the linkage unit is gone for good, {} with {} erases your home without it.", _DELETE, Option("local")
+        )
+    ],
+    "plain-http": [
+        Remedy(
+            "Use an https:// URL, or pass {} if you trust the whole network.",
+            Option("allow_http"),
+            page="Use an address that starts with https://, or allow plain HTTP under Network settings.",
+        )
+    ],
+    "untrusted-certificate": [
+        Remedy(
+            "If the linkage unit uses a private certificate authority, give {} or {} its {}.",
+            _INVITE,
+            _JOIN,
+            Option("ca_file"),
+            page="If the linkage unit has a private certificate authority, give its certificate under Network "
+            "settings when you start or join a project.",
+        )
+    ],
+    "invalid-certificate": [
+        Remedy(
+            "Check the URL and this machine's clock, and then tell the linkage unit's operator.",
+            page="Check the address and this machine's clock, and then tell the linkage unit's operator.",
+        )
+    ],
+    "damaged-download": [
+        Remedy(
+            "Run the same command again. If that fails too, tell the operator, and whoever runs any proxy on the way.",
+            page="Try again. If that fails too, tell the operator, and whoever runs any proxy on the way.",
+        )
+    ],
     # Linking
-    "waiting": "You can stop with Ctrl-C, and run the same command later.",
-    "person-for-filters": "Leave out [person_column].",
-    "no-file": "Give <link> the file to link.",
-    "over-max-records": "Link fewer, or start a new project with a higher [max_records].",
-    "already-sealed": "For the result of what was sent, run <link> without a file. "
-    "To link this file, start a new project.",
-    "not-standing": "Leave out [replace] and [readmit]. A new project stands if <invite> is given [standing].",
-    "left-out": "To let people back in, list their IDs for [readmit].",
-    "withdraws-most": "To add these rows to the others, leave out [replace].",
-    "column-changed": "Leave out that [id_column] or [person_column], or pass it the header {header}.",
-    "person-column-added": "Leave out [person_column], or link a file of all your rows with [replace].",
-    "filters-need-replace": "If this one does, pass [replace].",
-    "no-submissions-left": "You can still <withdraw> people. To link more, start a new project.",
-    "nobody-sent": "Leave their rows out of the file that you give to <link>.",
-    "nobody-withdrawn": "Leave out [readmit].",
-    "withdrawal-too-early": "Leave those people's rows out of the file that you give to <link>.",
-    "withdrawal-too-late": "Remove those people's lines from your result, or end your part with <delete> and link "
-    "again without them. A new project takes withdrawals if <invite> is given [standing].",
-    "out-of-step": "Use the newest copy as [home]. If that is lost, give <link> all your rows, with [replace].",
-    "unit-behind": "Give <link> a file of all your rows, with [replace].",
-    "caught-up": "Give <withdraw> every list since then again, and list for [readmit] whoever should come back.",
-    "terms-differ": "Delete the project with <delete>, and tell the other owner and the unit's operator.",
-    "invitation-lapsed": "Run <delete>, and invite again.",
-    "upload-lost": "Delete the project with <delete>, and start a new one.",
-    "project-gone": "To start again, clear your home with <delete>, and use a new invitation.",
-    "project-done-and-gone": "Your matches are still in your home: <link> writes them, <delete> erases them.",
+    "waiting": [Remedy("You can stop with Ctrl-C, and run the same command later.", page="")],
+    "person-for-filters": [Remedy("Leave out {}.", Option("person_column"))],
+    "no-file": [Remedy("Give {} the file to link.", _LINK)],
+    "file-changed": [
+        Remedy(
+            "When the file is final, run the same command again.",
+            page="When the file is final, try again.",
+            when="was_uploading",
+        )
+    ],
+    "check-again": [Remedy("Check it again, or choose it where it is now.")],
+    "over-max-records": [
+        Remedy(
+            "Link fewer, or start a new project with a higher {}.",
+            Option("max_records"),
+            page="Link fewer people, or start a new project.",
+        )
+    ],
+    "already-sealed": [
+        Remedy(
+            "For the result of what was sent, run {} without a file. To link this file, start a new project.",
+            _LINK,
+            page="To link this file, start a new project.",
+        )
+    ],
+    "not-standing": [
+        Remedy("Leave out {} and {}.", Option("replace"), Option("readmit")),
+        Remedy("A new project stands if {} is given {}.", _INVITE, Option("standing")),
+    ],
+    "left-out": [
+        Remedy(
+            "To let people back in, list their IDs for {}.",
+            Option("readmit"),
+            page="To let people back in, list their IDs when you send a top-up.",
+        )
+    ],
+    "withdraws-most": [Remedy("To add these rows to the others, leave out {}.", Option("replace"))],
+    "confirm-withdrawals": [Remedy("If you mean that, send the top-up again and confirm it.")],
+    "column-changed": [
+        Remedy("Leave out that {} or {}, or pass it the header {header}.", Option("id_column"), Option("person_column"))
+    ],
+    "person-column-added": [
+        Remedy("Leave out {}, or link a file of all your rows with {}.", Option("person_column"), Option("replace"))
+    ],
+    "filters-need-replace": [Remedy("If this one does, pass {}.", Option("replace"))],
+    "no-submissions-left": [
+        Remedy(
+            "You can still {} people. To link more, start a new project.",
+            _WITHDRAW,
+            page="You can still withdraw people. To link more, start a new project.",
+        )
+    ],
+    "nobody-sent": [Remedy("Leave their rows out of the file that you give to {}.", _LINK)],
+    "nobody-withdrawn": [Remedy("Leave out {}.", Option("readmit"))],
+    "withdrawal-too-early": [Remedy("Leave those people's rows out of the file that you give to {}.", _LINK)],
+    "withdrawal-too-late": [
+        Remedy(
+            "Remove those people's lines from your result, or end your part with {} and link again without them.",
+            _DELETE,
+        ),
+        Remedy("A new project takes withdrawals if {} is given {}.", _INVITE, Option("standing")),
+    ],
+    "out-of-step": [
+        Remedy(
+            "Use the newest copy as {}. If that is lost, give {} all your rows, with {}.",
+            Option("home"),
+            _LINK,
+            Option("replace"),
+            page="Use the newest copy of this project's folder. If that is lost, send a file of all your rows, and "
+            "let it replace the earlier ones.",
+        )
+    ],
+    "unit-behind": [
+        Remedy(
+            "Give {} a file of all your rows, with {}.",
+            _LINK,
+            Option("replace"),
+            page="Send a file of all your rows, and let it replace the earlier ones.",
+        )
+    ],
+    "caught-up": [
+        Remedy(
+            "Give {} every list since then again, and list for {} whoever should come back.",
+            _WITHDRAW,
+            Option("readmit"),
+            page="Withdraw the people of every list since then again.",
+        )
+    ],
+    "terms-differ": [
+        Remedy(
+            "Delete the project with {}, and tell the other owner and the unit's operator.",
+            _DELETE,
+            page="Delete the project, and tell the other owner and the linkage unit's operator.",
+        )
+    ],
+    "invitation-lapsed": [
+        Remedy("Run {}, and invite again.", _DELETE, page="Delete the project, and start a new one.")
+    ],
+    "upload-lost": [
+        Remedy(
+            "Delete the project with {}, and start a new one.", _DELETE, page="Delete the project, and start a new one."
+        )
+    ],
+    "project-gone": [
+        Remedy(
+            "To start again, clear your home with {}, and use a new invitation.",
+            _DELETE,
+            page="Delete it here too. To link again, start a new project or ask for a new invitation.",
+        )
+    ],
+    "project-done-and-gone": [
+        Remedy(
+            "Your matches are still in your home: {} writes them, {} erases them.",
+            _LINK,
+            _DELETE,
+            page="Your result is still here.",
+        )
+    ],
 }
 
-PART = re.compile(r"\[(?P<option>\w+)(?:=(?P<value>[^]]+))?]|<(?P<command>\w+)>|\{(?P<fact>\w+)}")
-
-
-@dataclass(frozen=True)
-class Face:
-    """A way of using Pivotlink, and how it spells an option (with a value, or an empty one) and a command."""
-
-    option: Callable[[str, str], str]
-    command: Callable[[str], str]
-
-    def advice(self, code: str, facts: Mapping[str, Any]) -> str:
-        """Empty where the cause says all that is needed."""
-        if parts := facts.get("parts"):  # several faults at once, each with a remedy of its own
-            return " ".join(map(self.note, parts))
-
-        def spell(part: re.Match[str]) -> str:
-            if part["option"]:
-                return self.option(part["option"], (part["value"] or "").format_map(facts))
-            return self.command(part["command"]) if part["command"] else str(facts[part["fact"]])
-
-        return PART.sub(spell, ADVICE.get(code, ""))
-
-    def note(self, note: str) -> str:
-        """The note with this face's advice, in place of any other's."""
-        if not isinstance(note, Note):
-            return note
-        return type(note)(note.cause, self.advice(note.code, note.facts), code=note.code, **note.facts)
-
-    def notes(self, on_note: Callable[[str], None]) -> Callable[[str], None]:
-        """A callback that passes each note on with its advice."""
-        return lambda note: on_note(self.note(note))
-
-    @contextmanager
-    def advising(self) -> Iterator[None]:
-        """Give this face's advice to any error that leaves the block. It also serves as a decorator."""
-        try:
-            yield
-        except PivotlinkError as error:
-            if not isinstance(error, RefusedError):  # that has the server's code, and the server's own advice
-                error.advice = self.advice(error.code, error.facts)
-            raise
-
-
-def check_command(file: str, reading: Mapping[str, Any]) -> str:
-    """The command line that checks a file, with a flag for each of these reading options."""
-    return " ".join(["data-owner check", _quoted(file), "--schema schema.toml", *_reading_flags(reading)])
-
-
-def link_command(file: str, home: str, reading: Mapping[str, Any]) -> str:
-    """The command line that links a file with these reading options."""
-    return " ".join(
-        ["data-owner link", _quoted(file), "--out result.csv", _flag("home", home), *_reading_flags(reading)]
-    )
-
-
-def _reading_flags(reading: Mapping[str, Any]) -> list[str]:
-    columns, recode = reading.get("columns", {}), reading.get("recode", {})
-    given = {name: value for name, value in reading.items() if name != "columns"}
-    given["column"] = [f"{field}={header}" for field in columns for header in columns[field]]
-    given["recode"] = [f"{field}:{old}={new}" for field in recode for old, new in recode[field].items()]
-    return [
-        _flag(name, value if isinstance(value, str) else "\n".join(value)) for name, value in given.items() if value
-    ]
-
-
-def _flag(name: str, value: str) -> str:
-    if "\n" in value:  # one value a line, for a flag that is repeated
-        return " ".join(_flag(name, line) for line in value.split("\n"))
-    return f"--{name.replace('_', '-')} {_quoted(value)}".rstrip()
-
-
-def _quoted(text: str) -> str:
-    if re.fullmatch(r"[\w./-]*(=HEADER|:\w+=\w+|://[\w:@]+)?", text):
-        return text
-    # Double quotes are the only ones that every shell takes, Windows's included, but a few marks act within them.
-    return shlex.quote(text) if re.search(r'["$`!]|\\$', text) else f'"{text}"'
-
-
-def _argument(name: str, value: str) -> str:
-    """The flag follows, because the manual describes each option under that name."""
-    if name == "column":
-        columns = dict(line.partition("=")[::2] for line in value.split("\n"))
-        argument = f"columns={json.dumps(columns, ensure_ascii=False)}" if value else "`columns`"
-    elif name in ("recode", "disclose") and value:
-        argument = f"{name}={json.dumps(value.splitlines(), ensure_ascii=False)}"
-    else:
-        argument = f"{name}={json.dumps(value, ensure_ascii=False)}" if value else f"`{name}`"
-    return f"{argument} ({_flag(name, value)})"
-
-
-COMMAND_LINE = Face(_flag, lambda name: f"`data-owner {name.replace('_', '-')}`")
-PYTHON = Face(_argument, "`data_owner.{}`".format)
+COMMAND_LINE = Face(CATALOGUE, as_flags, as_command)
+PYTHON = Face(CATALOGUE, as_argument, as_function)

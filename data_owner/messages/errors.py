@@ -1,4 +1,7 @@
-"""What goes wrong and what is worth saying, as the owner's side tells its caller without printing."""
+"""What goes wrong and what is worth saying, as the owner's side tells its caller without printing.
+
+Here are the failures that only an owner meets. The root of their tree is in `protocol.errors`.
+"""
 
 import time
 from collections.abc import Callable
@@ -8,7 +11,8 @@ from typing import Self
 
 from protocol.errors import InputError, PivotlinkError
 
-# The failures that only an owner meets. The root of the tree is in `protocol.errors`.
+# How a call sleeps between polls and tries. A face that has no Ctrl-C sets its own, which raises to end the wait.
+SLEEP: ContextVar[Callable[[float], None]] = ContextVar("sleep", default=time.sleep)
 
 
 class UnreachableError(PivotlinkError):
@@ -27,14 +31,8 @@ class StoppedError(InputError):
     """A check found that going on would harm people. Nothing was sent or written."""
 
 
-# How the owner's side tells its caller what is going on, without printing.
-
-# How a call sleeps between polls and tries. A face that has no Ctrl-C sets its own, which raises to end the wait.
-SLEEP: ContextVar[Callable[[float], None]] = ContextVar("sleep", default=time.sleep)
-
-
 class Note(str):
-    """A remark that stops nothing. Like an error, it has a `code` and `facts`, from which a face words its advice."""
+    """A message that stops nothing. Like an error, it has a `code` and `facts`, from which a face words its advice."""
 
     cause: str
     code: str
@@ -56,7 +54,7 @@ def ignore(*_: object) -> None:
 
 @dataclass(frozen=True)
 class Reporter:
-    """A caller's two callbacks. `note` gets each remark, and `progress` a step's name and the share that is done."""
+    """A caller's two callbacks. `note` gets each note, and `progress` a step's name and the share that is done."""
 
     note: Callable[[str], None] = ignore
     progress: Callable[[str, float], None] = ignore

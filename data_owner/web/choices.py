@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import Self, cast
+from typing import NamedTuple, Self, cast
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 from starlette.datastructures import ImmutableMultiDict
@@ -16,6 +16,31 @@ LACKING = " "  # in place of a field's header. No header is blank
 _OPENING = ("encoding", "sheet", "hidden_rows", "quotes")  # which decide what the rows and cells are
 SETTINGS = (*_OPENING, "date_order", "day_numbers")
 _CHANGES = TypeAdapter(list[tuple[str, str]])
+
+
+class Change(NamedTuple):
+    """One reading option with its value taken apart. Only `recode` has an `old` value."""
+
+    option: str
+    field: str = ""
+    old: str = ""
+    value: str = ""
+
+    @classmethod
+    def of(cls, option: str, text: str) -> Self:
+        """From a value as the option's flag takes it: `surname=Name` for `column`, or `sex:1=M` for `recode`."""
+        match option:
+            case "column":
+                field, _, header = text.partition("=")
+                return cls(option, field, value=header)
+            case "recode":
+                field, _, translation = text.partition(":")
+                old, _, new = translation.partition("=")
+                return cls(option, field, old, new)
+            case "without" | "accept":
+                return cls(option, text)
+            case _:
+                return cls(option, value=text)
 
 
 class Choices(BaseModel):
@@ -97,13 +122,12 @@ class Choices(BaseModel):
         """With the changes of the remedy's button that was pressed, if one was."""
         changed = self
         for option, value in _CHANGES.validate_json(form.get("remedy", "[]")):
-            changed = changed.after_remedy(option, value, headers)
+            changed = changed.after(Change.of(option, value), headers)
         return changed
 
-    def after_remedy(self, option: str, value: str, headers: list[str]) -> Self:
-        """With one option as advice gives it, such as `column` with `surname=Name`."""
-        changed = self.model_dump()
-        field, _, rest = value.partition(":" if option == "recode" else "=")
+    def after(self, change: Change, headers: list[str]) -> Self:
+        """With one change, for a file that has these headers."""
+        changed, (option, field, old, value) = self.model_dump(), change
         if option in ("id_column", "person_column"):
             changed[option] = [*exact_headers([value], headers), value][0]
         elif option in SETTINGS:
@@ -111,8 +135,7 @@ class Choices(BaseModel):
         elif option == "accept":
             changed["accept"].append(field)
         elif option == "recode":
-            old, _, new = rest.partition("=")
-            changed["recode"].setdefault(field, {})[old] = new
+            changed["recode"].setdefault(field, {})[old] = value
         elif option in ("column", "without"):
             for name in ("columns", "recode"):
                 changed[name].pop(field, None)
@@ -120,6 +143,6 @@ class Choices(BaseModel):
                 changed[name] = [other for other in changed[name] if other != field]
             if option == "without":
                 changed["without"].append(field)
-            elif found := exact_headers([rest], headers):
+            elif found := exact_headers([value], headers):
                 changed["columns"][field] = found
         return self.model_validate(changed)

@@ -1,4 +1,4 @@
-"""One home while the page is running: its passphrase, its memo, its job, and the linkage unit's last word."""
+"""One home while the page is running: its passphrase, its operation, and the linkage unit's last word on it."""
 
 import hashlib
 import os
@@ -6,93 +6,16 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from threading import Lock
-from typing import Any, Literal
-
-import polars as pl
-from pydantic import BaseModel, ConfigDict, ValidationError
+from typing import Any
 
 import data_owner
 from data_owner.api import viewing
-from data_owner.api.viewing import Overview, Upload
+from data_owner.api.viewing import Overview
 from data_owner.project.home import Home
-from data_owner.project.source import Source
-from data_owner.reading import ReadOptions
 from data_owner.reports.on_links import Linkage
-from data_owner.reports.rendering import Verdict
-from data_owner.web.choices import Choices
-from data_owner.web.jobs import Job
+from data_owner.web.operations import Operation
+from data_owner.web.page_state import PageState, read_page_state, write_page_state
 from protocol.errors import InputError, PivotlinkError
-
-# What the page remembers of a project. It is a table in the home, so a passphrase covers it and `delete` erases it.
-
-_TABLE = "page"
-
-
-class Memo(BaseModel):
-    """The file that was last checked, and what was under way. It has the file's path, and no copy of its records."""
-
-    model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
-
-    version: Literal[1] = 1
-    choices: Choices | None = None
-    stamp: tuple[int, int] | None = None
-    headers: list[str] = []
-    summary: str = ""
-    sha256: str = ""
-    submissions: int = 0  # how many had been sealed when the file was checked
-    is_new: bool = False  # the file has been checked, and not yet linked
-    is_linking: bool = False
-    withdrawing: list[list[str]] = []  # each list whose withdrawal was begun, and not seen to end
-    held_back: list[Upload] = []  # the files not to be sent, each with the least number that it could be sealed under
-    report_by: list[str] = []
-    report: str = ""
-    verdict: Verdict | None = None
-    report_of: str | None = None  # the result that the report is of, as `Overview.result` names it
-
-    def has_file_to_send(self, overview: Overview) -> bool:
-        """A command, or a link that was stopped while it waited, may have sent it since it was checked."""
-        if overview.agreement.terms.standing:
-            return self.is_new and self.sha256 not in overview.files[self.submissions :]
-        return self.is_new and not overview.is_sealed
-
-    def fates(self, overview: Overview) -> list[tuple[str, Literal["sealed", "unknown", "dropped"]]]:
-        """What has become of each file that was held back, by its name."""
-
-        def fate(file: Upload) -> Literal["sealed", "unknown", "dropped"]:
-            if any(file.sha256 == other.sha256 and file.number <= other.number for other in overview.sealed):
-                return "sealed"
-            return "unknown" if overview.unsealed and overview.unsealed.sha256 == file.sha256 else "dropped"
-
-        return [(file.name, fate(file)) for file in self.held_back]
-
-
-def stamp_of(file: Path) -> tuple[int, int] | None:
-    """What shows that a file has been saved again. None if it is gone."""
-    try:
-        status = file.stat()
-    except OSError:
-        return None
-    return status.st_size, status.st_mtime_ns
-
-
-def sha256_of(file: Path) -> str:
-    """As a submission's record has it."""
-    return Source(file, ReadOptions()).digests()[0]
-
-
-def read_memo(home: Home) -> Memo:
-    """A memo that is damaged, or of a later release, is passed over: all of it can be chosen or made again."""
-    try:
-        return Memo.model_validate_json(home.read_table(_TABLE).item()) if home.has_table(_TABLE) else Memo()
-    except (InputError, ValidationError):
-        return Memo()
-
-
-def write_memo(home: Home, memo: Memo) -> None:
-    """The home must still have its project, or the memo would pass for the remains of one."""
-    home.load()
-    home.write_table(_TABLE, pl.DataFrame({"json": [memo.model_dump_json()]}))
-
 
 LOCKED = ("no-passphrase", "wrong-passphrase")
 _ASK_EVERY_SECONDS = 2.5
@@ -110,10 +33,10 @@ class OpenProject:
         self.folder, self.key = folder, key_of(folder)
         self.home = Home(folder)
         self.passphrase: str | None = None
-        self.job: Job | None = None
+        self.operation: Operation | None = None
         self.status: data_owner.Project | None = None
         self.trouble: PivotlinkError | None = None
-        self._asking: Job | None = None
+        self._asking: Operation | None = None
         self._asked_at = -_ASK_EVERY_SECONDS
         self._project_id: str | None = None
         self._result: tuple[str, Linkage, list[str]] | None = None
@@ -130,7 +53,7 @@ class OpenProject:
 
     @property
     def is_busy(self) -> bool:
-        return self.job is not None and self.job.is_running
+        return self.operation is not None and self.operation.is_running
 
     @property
     def is_locked(self) -> bool:
@@ -155,7 +78,7 @@ class OpenProject:
         """As the home is now. A command may have changed it, or put another project there."""
         overview = viewing.overview(self.home)
         if self._project_id not in (None, overview.project_id):
-            self.job = self.status = self.trouble = self._result = None
+            self.operation = self.status = self.trouble = self._result = None
         self._project_id = overview.project_id
         return overview
 
@@ -166,32 +89,32 @@ class OpenProject:
             self._result = overview.result, viewing.last_linkage(self.home), list(viewing.last_tables(self.home))
         return self._result[1:]
 
-    def memo(self) -> Memo:
-        return read_memo(self.home)
+    def stored(self) -> PageState:
+        return read_page_state(self.home)
 
     def remember(self, **changes: object) -> None:
-        """Change the memo."""
+        """Change what is stored."""
         with self._lock:
-            write_memo(self.home, self.memo().model_copy(update=changes))
+            write_page_state(self.home, self.stored().model_copy(update=changes))
 
     def take_file(self, **about: object) -> None:
         """Note a file that has been checked, in place of any other."""
         self.refuse_if_busy()
-        self.job = None  # whatever went wrong before was about another file
+        self.operation = None  # whatever went wrong before was about another file
         overview = self.overview()
-        held_back = self.memo().held_back if overview.is_held_back else []  # whose fate is still to be told
+        held_back = self.stored().held_back if overview.is_held_back else []  # whose fate is still to be told
         self.remember(**about, submissions=len(overview.files), is_linking=False, held_back=held_back, report_by=[])
 
-    def start(self, title: str, work: Callable[[Job], None]) -> None:
-        """Begin the project's one job."""
+    def start(self, title: str, work: Callable[[Operation], None]) -> None:
+        """Begin the project's one operation."""
 
-        def in_turn(job: Job) -> None:
+        def once_free(operation: Operation) -> None:
             self.let_go()
-            work(job)
+            work(operation)
 
         with self._lock:
             self.refuse_if_busy()
-            self.job = Job(title, in_turn)
+            self.operation = Operation(title, once_free)
 
     def refuse_if_busy(self) -> None:
         if self.is_busy:
@@ -216,11 +139,11 @@ class OpenProject:
         with self._lock:
             is_due = time.monotonic() - self._asked_at >= _ASK_EVERY_SECONDS
             if is_due and not (self._asking and self._asking.is_running):
-                self._asked_at, self._asking = time.monotonic(), Job("Asking", self._ask)
+                self._asked_at, self._asking = time.monotonic(), Operation("Asking", self._ask)
         if self._asking and not (self.status or self.trouble):
             self._asking.wait(patience)
 
-    def _ask(self, job: Job) -> None:
+    def _ask(self, operation: Operation) -> None:
         try:
             if (overview := self.overview()).unanswered:  # `status` would join, and only the owner may decide that
                 return

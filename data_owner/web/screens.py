@@ -7,7 +7,11 @@ from fastapi import Depends, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from data_owner.web import choices, words
+from data_owner.messages.deliveries import delivery_words
+from data_owner.messages.encodings import encoding_words
+from data_owner.messages.terms import term_rows, who_learns_what
+from data_owner.web import choices
+from data_owner.web.problems import SETTINGS, field_title, problem_of, problems_of
 from data_owner.web.project import OpenProject
 from data_owner.web.workspace import Workspace
 from protocol.errors import InputError
@@ -23,9 +27,15 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters.update(n="{:,}".format, percent="{:.1%}".format, field_title=words.field_title)
-_TEMPLATES.filters.update(problem=words.problem_of)
-_TEMPLATES.globals.update(problems_of=words.problems_of, settings=words.SETTINGS)
+_TEMPLATES.filters.update(n="{:,}".format, percent="{:.1%}".format, field_title=field_title, problem=problem_of)
+_TEMPLATES.globals.update(
+    delivery_words=delivery_words,
+    encoding_words=encoding_words,
+    problems_of=problems_of,
+    settings=SETTINGS,
+    term_rows=term_rows,
+    who_learns_what=who_learns_what,
+)
 
 _Thing = TypeVar("_Thing")
 

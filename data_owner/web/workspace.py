@@ -12,10 +12,12 @@ from pydantic import BaseModel, ValidationError
 from data_owner.messages.errors import Caution
 from data_owner.output.destinations import replacing
 from data_owner.project.home import Home
-from data_owner.web import work
+from data_owner.web import linking
+from data_owner.web.offers import Offer
+from data_owner.web.problems import problem_of
 from data_owner.web.project import OpenProject, key_of
-from data_owner.web.setups import Offer, Protection, Setup
-from data_owner.web.words import problem_of
+from data_owner.web.protection import Protection
+from data_owner.web.setups import Setup
 from protocol.errors import InputError, PivotlinkError
 
 _MOST_HELD = 8  # a checked file takes some memory for each of its rows
@@ -87,7 +89,7 @@ class Workspace:
             if (key := key_of(folder)) not in self._open:
                 self._open[key] = OpenProject(folder)
                 with suppress(PivotlinkError, OSError):  # it is locked or damaged, which its own screen says
-                    work.resume(self._open[key])
+                    linking.resume(self._open[key])
             return self._open[key]
 
     def add(self, folder: Path) -> OpenProject:
@@ -142,13 +144,13 @@ class Workspace:
         return home
 
     def close(self, seconds: float) -> None:
-        """Stop every job. The next start takes up those that were linking."""
-        jobs = [project.job for project in self._open.values() if project.job]
-        jobs += [offer.job for offer in self.offers.values() if offer.job]
-        for job in jobs:
-            job.stop()
-        for job in jobs:
-            job.wait(seconds)
+        """Stop every operation. The next start takes up those that were linking."""
+        operations = [project.operation for project in self._open.values() if project.operation]
+        operations += [offer.operation for offer in self.offers.values() if offer.operation]
+        for operation in operations:
+            operation.stop()
+        for operation in operations:
+            operation.wait(seconds)
 
     def _other_homes(self) -> list[Path]:
         try:

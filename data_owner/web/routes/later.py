@@ -9,12 +9,12 @@ from fastapi import APIRouter, Response
 import data_owner
 from data_owner.api import preparing, viewing
 from data_owner.messages.errors import UnreachableError
-from data_owner.web import forms, work
+from data_owner.web import forms, linking
 from data_owner.web.choices import SETTINGS, Choices, Form
 from data_owner.web.folders import typed_path
+from data_owner.web.problems import problem_of, problems_of
 from data_owner.web.project import OpenProject
 from data_owner.web.screens import Here, Posted, Screen, needed
-from data_owner.web.words import problem_of, problems_of
 from data_owner.web.workspace import Notice
 from protocol.errors import InputError, PivotlinkError
 
@@ -24,19 +24,19 @@ router = APIRouter()
 @router.get("/projects/{key}/top-up")
 def ask_top_up(screen: Here, key: str) -> Response:
     project = screen.project(key)
-    memo, error = project.memo(), project.job and project.job.error
-    needed(memo.choices if memo.has_file_to_send(project.overview()) else None)
+    stored, error = project.stored(), project.operation and project.operation.error
+    needed(stored.choices if stored.has_file_to_send(project.overview()) else None)
     warning = error if error and error.code == "confirm-withdrawals" else None
-    return screen.show("top_up.html", project=project, memo=memo, warning=warning)
+    return screen.show("top_up.html", project=project, stored=stored, warning=warning)
 
 
 @router.post("/projects/{key}/top-up")
 def top_up(screen: Here, form: Posted, key: str) -> Response:
     project = screen.project(key)
-    forms.refuse_if_stale(form, project.memo().sha256)
+    forms.refuse_if_stale(form, project.stored().sha256)
     if not project.is_busy:
-        work.start_link(
-            project, work.TopUp(form.get("mode") == "replace", forms.lines(form, "readmit"), "most" in form)
+        linking.start_link(
+            project, linking.TopUp(form.get("mode") == "replace", forms.lines(form, "readmit"), "most" in form)
         )
     return screen.go(f"/projects/{key}")
 
@@ -44,11 +44,11 @@ def top_up(screen: Here, form: Posted, key: str) -> Response:
 @router.post("/projects/{key}/unfinished")
 def settle_withdrawal(screen: Here, form: Posted, key: str) -> Response:
     project = screen.project(key)
-    if (lists := project.memo().withdrawing) and not project.is_busy:
+    if (lists := project.stored().withdrawing) and not project.is_busy:
         if form.get("action") == "dismiss":
             project.remember(withdrawing=lists[1:])
         else:
-            work.start_withdrawal(project, lists[0])
+            linking.start_withdrawal(project, lists[0])
     return screen.go(f"/projects/{key}")
 
 
@@ -67,7 +67,7 @@ def withdraw(screen: Here, form: Posted, key: str) -> Response:
     if not (preview and form.get("action") == "withdraw"):
         return screen.show("withdraw.html", project=project, text=text, preview=preview)
     lists = text.splitlines(), form.getlist("other") if "others" in form else []  # only those that were shown
-    work.start_withdrawal(project, *filter(None, lists))
+    linking.start_withdrawal(project, *filter(None, lists))
     return screen.go(f"/projects/{key}")
 
 
@@ -89,7 +89,7 @@ def export(screen: Here, form: Posted, key: str) -> Response:
     try:
         project.refuse_if_busy()
         project.let_go()
-        if project.memo().withdrawing:
+        if project.stored().withdrawing:
             raise InputError("A withdrawal was interrupted. Finish it before you export.", code="withdrawal-open")
         if (out := typed_path(form.get("out", ""), choices.file.parent)).exists():
             raise InputError(f"{out} is there already. Choose another name.", code="out-exists")
@@ -129,7 +129,7 @@ def delete(screen: Here, form: Posted, key: str) -> Response:
     try:
         if "understood" not in form:
             raise InputError("Tick the box to confirm that you mean to delete this project.", code="not-confirmed")
-        work.stop(project)
+        linking.stop(project)
         project.let_go()
         receipt = data_owner.delete(**project.access, local="local" in form, on_note=notes.append)
     except PivotlinkError as error:
@@ -149,8 +149,8 @@ def delete(screen: Here, form: Posted, key: str) -> Response:
 
 def _to_export(project: OpenProject, file: str) -> Choices | None:
     """The file that was named, or else the one that was linked, which is read as it was then."""
-    memo = project.memo()
-    linked = None if memo.has_file_to_send(project.overview()) else memo.choices
+    stored = project.stored()
+    linked = None if stored.has_file_to_send(project.overview()) else stored.choices
     if linked and file in ("", str(linked.file)) and linked.file.is_file():
         return linked
     return Choices(file=Path(file)) if file else None
@@ -165,7 +165,7 @@ def _export_form(
     except InputError as fault:
         error = error or fault
     problems = [  # this screen can change how the file is read, and nothing about its columns
-        problem._replace(remedies=[remedy for remedy in problem.remedies if remedy.option in SETTINGS])
+        problem._replace(buttons=[button for button in problem.buttons if button.option in SETTINGS])
         for problem in (problems_of(error) if error else [])
     ]
     refused = str(error.facts["headers"]).split("\n") if error and error.code == "column-identifies" else []

@@ -4,16 +4,14 @@ from fastapi import APIRouter, Response
 
 import data_owner
 from data_owner.api import viewing
-from data_owner.exports.receipt import receipt_text
-from data_owner.messages.catalogue import link_command
 from data_owner.messages.errors import UnreachableError
-from data_owner.messages.terms import term_rows, who_learns_what
+from data_owner.messages.faces import link_command
 from data_owner.reports.on_links import verdict_on
-from data_owner.web import forms, situation, work
+from data_owner.web import forms, linking, next_step
+from data_owner.web.problems import problems_of
 from data_owner.web.project import LOCKED, OpenProject
 from data_owner.web.screens import Here, Posted, download, needed, report
 from data_owner.web.setups import Setup
-from data_owner.web.words import problems_of
 from data_owner.web.workspace import Notice
 from protocol.errors import InputError, PivotlinkError
 
@@ -24,16 +22,16 @@ _FIRST_ANSWER_SECONDS = 1.5
 
 @router.get("/")
 def listing(screen: Here) -> Response:
-    rows: list[tuple[OpenProject, viewing.Overview | None, situation.Situation]] = []
+    rows: list[tuple[OpenProject, viewing.Overview | None, next_step.NextStep]] = []
     for project in screen.workspace.projects():
         try:
             overview = project.overview()
         except PivotlinkError as error:
-            rows.append((project, None, situation.of_closed_home(error)))
+            rows.append((project, None, next_step.of_closed_home(error)))
             continue
         if overview.agreement.terms.standing or not overview.result:
             project.ask(patience=0)
-        rows.append((project, overview, situation.of_project(project, overview, project.memo())))
+        rows.append((project, overview, next_step.of_project(project, overview, project.stored())))
     return screen.show("projects.html", rows=rows, folder=screen.workspace.folder)
 
 
@@ -49,30 +47,27 @@ def show(screen: Here, key: str) -> Response:
         is_locked = closed.code in LOCKED
         return screen.show("closed.html", project=project, is_locked=is_locked, error=None if is_locked else closed)
     project.ask(_FIRST_ANSWER_SECONDS)
-    # The job is looked at first, so that one which ends now is not shown as ended without its result.
-    is_busy, overview, memo = project.is_busy, project.overview(), project.memo()
-    agreement, result = overview.agreement, None
+    # The operation is looked at first, so that one which ends now is not shown as ended without its result.
+    is_busy, overview, stored = project.is_busy, project.overview(), project.stored()
+    result = None
     if overview.result and not is_busy:
         try:
             linkage, tables = project.result(overview)
             result = {"linkage": linkage, "tables": tables, "verdict": verdict_on(linkage)}
         except PivotlinkError as damage:
             error = damage
-    left = project.status.submissions_left if project.status else None
     return screen.show(
         "project.html",
         error=error,
         project=project,
         overview=overview,
-        memo=memo,
+        stored=stored,
         is_busy=is_busy,
-        situation=situation.of_project(project, overview, memo),
-        has_ended=situation.has_ended(project),
+        next_step=next_step.of_project(project, overview, stored),
+        has_ended=next_step.has_ended(project),
         is_away=isinstance(project.trouble, UnreachableError),
         result=result,
-        command=memo.choices and link_command(str(memo.choices.file), str(project.folder), memo.choices.reading),
-        term_rows=term_rows(agreement.terms, agreement.record_schema, left),
-        disclosure=list(who_learns_what(agreement.terms)),
+        command=stored.choices and link_command(str(stored.choices.file), str(project.folder), stored.choices.reading),
     )
 
 
@@ -83,15 +78,15 @@ def unlock(screen: Here, form: Posted, key: str) -> Response:
         project.unlock(form.get("passphrase"))
     except PivotlinkError as error:
         return screen.show("closed.html", status=400, project=project, is_locked=True, error=error)
-    work.resume(project)
+    linking.resume(project)
     return screen.go(f"/projects/{key}")
 
 
 @router.post("/projects/{key}/check")
 def check_again(screen: Here, key: str) -> Response:
     project = screen.project(key)
-    setup = Setup(needed(project.memo().choices), project)
-    setup.job.wait()
+    setup = Setup(needed(project.stored().choices), project)
+    setup.operation.wait()
     return screen.go(f"/file/{screen.workspace.setups.add(setup)}")
 
 
@@ -99,27 +94,27 @@ def check_again(screen: Here, key: str) -> Response:
 def link(screen: Here, form: Posted, key: str) -> Response:
     project = screen.project(key)
     overview = project.overview()
-    if not overview.is_sealed and project.memo().has_file_to_send(overview):
-        forms.refuse_if_stale(form, project.memo().sha256)
+    if not overview.is_sealed and project.stored().has_file_to_send(overview):
+        forms.refuse_if_stale(form, project.stored().sha256)
         if overview.fingerprint and "compared" not in form:
             raise InputError("Compare the fingerprint with your partners first, and tick the box.", code="not-compared")
     if not project.is_busy:
-        work.start_link(project)
+        linking.start_link(project)
     return screen.go(f"/projects/{key}")
 
 
 @router.post("/projects/{key}/stop")
 def stop(screen: Here, key: str) -> Response:
-    work.stop(screen.project(key))
+    linking.stop(screen.project(key))
     return screen.go(f"/projects/{key}")
 
 
 @router.post("/projects/{key}/hold-back")
 def hold_back(screen: Here, form: Posted, key: str) -> Response:
     project = screen.project(key)
-    memo, unsealed = project.memo(), project.overview().unsealed
-    forms.refuse_if_stale(form, memo.sha256, *(file.sha256 for file in (*memo.held_back, unsealed) if file))
-    work.hold_back(project, form["file"])
+    stored, unsealed = project.stored(), project.overview().unsealed
+    forms.refuse_if_stale(form, stored.sha256, *(file.sha256 for file in (*stored.held_back, unsealed) if file))
+    linking.hold_back(project, form["file"])
     project.ask_afresh(_FIRST_ANSWER_SECONDS)
     return screen.go(f"/projects/{key}")
 
@@ -136,7 +131,7 @@ def make_report(screen: Here, form: Posted, key: str) -> Response:
     needed(project.overview().result)
     project.refuse_if_busy()
     project.remember(report_by=form.getlist("by"))
-    work.start_report(project)
+    linking.start_report(project)
     return screen.go(f"/projects/{key}")
 
 
@@ -167,15 +162,15 @@ def invitation(screen: Here, key: str, partner: str) -> Response:
 @router.get("/projects/{key}/report")
 def links_report(screen: Here, key: str, save: bool = False) -> Response:
     project = screen.project(key)
-    memo = project.memo()
-    page = needed(memo.report if memo.report and memo.report_of == project.overview().result else None)
+    stored = project.stored()
+    page = needed(stored.report if stored.report and stored.report_of == project.overview().result else None)
     return report(page, f"{project.title} report.html", is_to_save=save)
 
 
 @router.get("/projects/{key}/receipt")
 def receipt(screen: Here, key: str) -> Response:
     project = screen.project(key)
-    return download(receipt_text(project.home.load()), f"{project.title} receipt.txt")
+    return download(data_owner.receipt(**project.access), f"{project.title} receipt.txt")
 
 
 @router.get("/projects/{key}/tables/{name}")

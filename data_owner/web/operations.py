@@ -1,4 +1,4 @@
-"""Work that goes on while the page is reloaded or closed."""
+"""Calls that go on in the background while the page is reloaded or closed, and their failures as they can be shown."""
 
 import sys
 import traceback
@@ -8,7 +8,7 @@ from threading import Event, Thread
 from data_owner.messages.errors import SLEEP, Note
 from protocol.errors import PivotlinkError
 
-# Any failure as one that can be shown.
+_MOMENT_SECONDS = 0.6  # work that ends within this is shown as done, with no waiting screen between
 
 
 def as_told(error: BaseException) -> PivotlinkError:
@@ -26,17 +26,14 @@ def as_told(error: BaseException) -> PivotlinkError:
     )
 
 
-_MOMENT_SECONDS = 0.6  # work that ends within this is shown as done, with no waiting screen between
-
-
 class _Stop(BaseException):
-    """Ends a job as Ctrl-C ends a command, which loses nothing."""
+    """Ends an operation as Ctrl-C ends a command, which loses nothing."""
 
 
-class Job:
+class Operation:
     """One call in a thread of its own. It tells what it is `waiting` for, or else its `step` and the `share` done."""
 
-    def __init__(self, title: str, work: Callable[["Job"], None]) -> None:
+    def __init__(self, title: str, work: Callable[["Operation"], None]) -> None:
         self.title = title
         self.notes: list[str] = []
         self.waiting = self.step = ""
@@ -76,7 +73,7 @@ class Job:
         if self._stop.wait(seconds):
             raise _Stop
 
-    def _run(self, work: Callable[["Job"], None]) -> None:
+    def _run(self, work: Callable[["Operation"], None]) -> None:
         SLEEP.set(self._sleep)
         try:
             work(self)

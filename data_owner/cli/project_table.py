@@ -1,0 +1,85 @@
+"""The table that `join` and `status` show: the parties, the terms, and where the project stands."""
+
+from data_owner import Project
+from data_owner.cli.results import decision
+from data_owner.messages.deliveries import delivery_words
+from data_owner.messages.errors import printable
+from data_owner.messages.terms import term_rows
+from data_owner.project.field_agreement import agreement_by_name
+from protocol.messages import Role, State
+from protocol.terms import Delivery
+
+
+def project_table(project: Project) -> str:
+    """One line for each label."""
+    terms = project.terms
+    no_fingerprint = "not agreed yet" if project.schema else "none: the key was agreed elsewhere"
+    rows = {
+        "Project": f"{project.project_id} (you are the {project.role})",
+        **_parties(project),
+        "Linkage unit": project.server,
+        **term_rows(terms, project.schema, project.submissions_left),
+        "Fingerprint": project.fingerprint or no_fingerprint,
+        "State": f"{project.state}: {_next_step(project)}",
+        **({"Your home": "encrypted under a passphrase"} if project.has_passphrase else {}),
+        "Expires": f"{project.expires_at:%Y-%m-%d %H:%M %Z}",
+    }
+    lines = list(rows.items())
+    if project.outcome:
+        agreement = agreement_by_name(project.outcome, project.schema)
+        first, *others = decision(project.outcome, terms, agreement).split("\n")
+        lines += [("Decision", first), *(("", line) for line in others)]
+    return "\n".join(f"{name and name + ':':<14}{printable(value)}" for name, value in lines)
+
+
+def _parties(project: Project) -> dict[str, str]:
+    """The rows on who takes part and why. A project of two unnamed owners with no purpose has none."""
+    rows = {}
+    if project.terms.parties or project.terms.result is Delivery.KEYS:
+        marks = {project.name: " (you)"} | dict.fromkeys(project.departed, " (has left)")
+        listed = ", ".join(name + marks.get(name, "") for name in project.parties)
+        rows["Parties"] = f"{listed}. The first has invited the others. The linkage unit sees these names"
+    if project.purpose:
+        rows["Purpose"] = project.purpose
+    return rows
+
+
+def _next_step(project: Project) -> str:
+    """Who is being waited for, or what this owner can do."""
+    link = f"run `data-owner link FILE --out {delivery_words(project.terms).file_name}`"
+    is_study = project.terms.result is Delivery.KEYS
+    awaited = ", ".join(name for name in project.waiting_for if name != project.name)
+    partner = next((name for name in project.terms.parties if name != project.name), "the other owner")
+    match project.state:
+        case State.INVITED if is_study:
+            return f"waiting for {awaited} to join{_how_the_key_is_given(project) if project.schema else ''}"
+        case State.INVITED:
+            return f"{partner} has not joined yet"
+        case State.AGREEING if is_study:
+            return f"waiting for {', '.join(project.waiting_for)} in the key agreement{_how_the_key_is_given(project)}"
+        case State.AGREEING | State.UPLOADING if not project.sealed:
+            return f"to send your records, {link}" + (f". Also waiting for {awaited}" if is_study and awaited else "")
+        case State.UPLOADING if is_study:
+            return f"your records are sealed; waiting for those of {awaited}"
+        case State.AGREEING | State.UPLOADING:
+            return f"your {project.records_sent:,} records are sealed; {partner}'s are awaited"
+        case State.QUEUED if is_study:
+            return project.failure or "the linkage unit will start a run soon"
+        case State.QUEUED:
+            return project.failure or "both uploads are sealed, and the linkage unit will start on them soon"
+        case State.MATCHING:
+            return f"{project.progress:.0%} done"
+        case State.DONE if is_study:
+            top_up = f". To top up, {link}" if project.terms.standing and project.submissions_left else ""
+            return f"run {project.run} is finished. For your keys, run `data-owner link --out keys.csv`{top_up}"
+        case State.DONE:
+            return f"to write the result, {link}"
+        case State.FAILED:
+            return project.failure or "no reason was given"
+        case _:
+            return "a state of a later release of Pivotlink, in which `data-owner link` waits"
+
+
+def _how_the_key_is_given(project: Project) -> str:
+    inviter = "you run" if project.role is Role.INVITER else f"{project.parties[0]} runs"
+    return f". A partner gets the key once it has joined and {inviter} `data-owner status` or `link`"

@@ -1,0 +1,106 @@
+"""Choosing a file or a home on this computer, and downloading a file that the page has written."""
+
+from pathlib import Path
+from typing import Literal
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Response
+
+from data_owner.api.viewing import Overview
+from data_owner.reading import load_schema
+from data_owner.web import folders
+from data_owner.web.choices import Choices
+from data_owner.web.operations import as_told
+from data_owner.web.page_state import sha256_of, stamp_of
+from data_owner.web.screens import Here, Posted, Screen, download, needed
+from data_owner.web.setups import Setup
+from data_owner.web.workspace import is_home
+from protocol.errors import InputError, PivotlinkError
+
+router = APIRouter()
+
+# What the choice is for. With `link` and `export`, `key` is a project's, and with `schema` it is a setup's.
+Purpose = Literal["start", "link", "export", "schema", "home"]
+
+
+@router.get("/choose/{purpose}")
+def listing(screen: Here, purpose: Purpose, key: str = "", at: str = "") -> Response:
+    return _listing(screen, purpose, key, folders.typed_path(at, screen.workspace.last_folder))
+
+
+@router.post("/choose/{purpose}")
+def choose(screen: Here, form: Posted, purpose: Purpose, key: str = "") -> Response:
+    at = folders.typed_path(form.get("at", ""), screen.workspace.last_folder)
+    path = folders.typed_path(form.get("file") or form.get("typed", ""), at)
+    try:
+        if purpose == "home" and is_home(path):
+            return screen.go(f"/projects/{screen.workspace.add(path).key}")
+        if path.is_dir():
+            return screen.go(f"/choose/{purpose}?{urlencode({'key': key, 'at': path})}")
+        if purpose == "home" or not path.is_file():
+            raise InputError(f"There is no {'folder' if purpose == 'home' else 'file'} {path}.", code="no-such-file")
+        screen.workspace.last_folder = path.parent
+        return screen.go(_take(screen, purpose, key, path))
+    except (PivotlinkError, OSError) as error:
+        return _listing(screen, purpose, key, at, as_told(error))
+
+
+@router.get("/written/{key}")
+def written(screen: Here, key: str) -> Response:
+    path = needed(screen.workspace.written.get(key))
+    return download(path.read_bytes(), path.name)
+
+
+def _take(screen: Screen, purpose: Purpose, key: str, file: Path) -> str:
+    """Returns where to go next."""
+    if purpose == "export":
+        return f"/projects/{screen.project(key).key}/export?{urlencode({'file': file})}"
+    if purpose == "schema":
+        setup = Setup(needed(screen.workspace.setups.get(key)).choices.opening, agreed=load_schema(file))
+    elif purpose == "start":
+        setup = Setup(Choices(file=file))
+    elif (project := screen.project(key)).overview().agreement.record_schema:
+        _refuse_second_file(project.overview(), file)
+        setup = Setup(Choices(file=file), project)
+    else:  # filters that were made elsewhere have no columns
+        project.take_file(choices=Choices(file=file), stamp=stamp_of(file), sha256=sha256_of(file), is_new=True)
+        return f"/projects/{project.key}"
+    setup.operation.wait()
+    return f"/file/{screen.workspace.setups.add(setup)}"
+
+
+def _refuse_second_file(overview: Overview, file: Path) -> None:
+    """Once a project's one file is sent, that file can be chosen again for the report, and no other."""
+    is_known = overview.is_sealed and any(overview.files)  # some stored homes have no file's hash
+    if is_known and not overview.agreement.terms.standing and sha256_of(file) not in overview.files:
+        raise InputError(
+            f"{file.name} is not the file that was linked, or has changed since. This project takes one file, and its "
+            "report can use only the columns that the file had then.",
+            code="other-file-reported",
+        )
+
+
+def _listing(screen: Screen, purpose: Purpose, key: str, at: Path, error: PivotlinkError | None = None) -> Response:
+    project = screen.project(key) if purpose in ("link", "export") else None
+    suffixes = {"home": (), "schema": (".toml",)}.get(purpose, folders.TABLES)
+    if project and not project.overview().agreement.record_schema:
+        suffixes = (".json",)
+    entries: list[folders.Entry] = []
+    try:
+        entries = folders.entries(at, suffixes)
+    except OSError as fault:
+        error = error or as_told(fault)
+    shown = entries[: folders.MOST_LISTED]
+    return screen.show(
+        "choose.html",
+        status=400 if error else 200,
+        error=error,
+        purpose=purpose,
+        key=key,
+        project=project,
+        at=at,
+        entries=shown,
+        unlisted=len(entries) - len(shown),
+        homes={entry.path for entry in shown if purpose == "home" and is_home(entry.path)},
+        places=folders.places(),
+    )
