@@ -1,5 +1,7 @@
 """A real `data-owner ui` process, and a tab of a real Chromium that uses it as a person would."""
 
+import multiprocessing
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -7,11 +9,16 @@ from urllib.parse import urlsplit
 
 from playwright.sync_api import expect
 
+from data_owner.cli import main
 from linkage_bench.processes import clean_environment
 
 DATA_OWNER = str(Path(sys.executable).with_name("data-owner"))
 PATIENCE_MS = 120_000
 expect.set_options(timeout=PATIENCE_MS)
+
+_FORKS = multiprocessing.get_context("forkserver")
+# With pytest, since each child imports the main module again. Importing polars does not start its pool of threads.
+_FORKS.set_forkserver_preload(["pytest", __name__, "data_owner.web.server"])
 
 
 class Ui:
@@ -27,16 +34,20 @@ class Ui:
         for folder in (self.folder, self.temporary):
             folder.mkdir(parents=True, exist_ok=True)
         env = clean_environment() | {"HOME": self.folder, "USERPROFILE": self.folder, "TMPDIR": self.temporary}
-        with self.log.open("ab") as log:
-            self.process = subprocess.Popen(
-                [DATA_OWNER, "ui", *self.flags], cwd=self.folder, env=env | self.env, stdout=subprocess.PIPE, stderr=log
-            )
-        with self.process.stdout:
-            self.address = self.process.stdout.readline().decode().strip()
+        self.address = self._launch(env | self.env).strip()
         assert self.address, self.log.read_text()
         parts = urlsplit(self.address)
         self.origin, self.token = f"http://{parts.netloc}", parts.query.removeprefix("token=")
         return self
+
+    def _launch(self, env):
+        """Returns the first line that the command prints."""
+        with self.log.open("ab") as log:
+            self.process = subprocess.Popen(
+                [DATA_OWNER, "ui", *self.flags], cwd=self.folder, env=env, stdout=subprocess.PIPE, stderr=log
+            )
+        with self.process.stdout:
+            return self.process.stdout.readline().decode()
 
     def kill(self):
         self.process.kill()
@@ -50,6 +61,34 @@ class Ui:
 
     def __exit__(self, *_):
         self.kill()
+
+
+class ForkedUi(Ui):
+    """The same command in a process of its own, but forked from one that has its imports, which are most of a start."""
+
+    def _launch(self, env):
+        self.log.touch()
+        ours, theirs = _FORKS.Pipe(duplex=False)
+        with theirs:
+            self.process = _FORKS.Process(target=_run_ui, args=(self.flags, self.folder, env, theirs, self.log))
+            self.process.start()
+        with ours, open(ours.fileno(), closefd=False) as output:
+            return output.readline()
+
+    def kill(self):
+        self.process.kill()
+        self.process.join()
+
+
+def _run_ui(flags, folder, env, output, log):
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update({name: str(value) for name, value in env.items()})
+    with log.open("ab") as errors:
+        os.dup2(errors.fileno(), sys.stderr.fileno())
+    sys.argv = [DATA_OWNER, "ui", *flags]
+    with open(output.fileno(), "w", closefd=False) as sys.stdout:
+        main()
 
 
 class Tab:

@@ -6,10 +6,10 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from linkage_bench.people.exports import write_exports
-from tests.system.page.browsing import Tab, Ui
+from tests.system.page.browsing import ForkedUi, Tab
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
     found = os.environ.get("PIVOTLINK_TEST_CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
     if not found:
@@ -35,7 +35,7 @@ def owner(browser, tmp_path, exports):
     with ExitStack() as stack:
 
         def start(name, **settings):
-            ui = stack.enter_context(Ui(tmp_path / name))
+            ui = stack.enter_context(ForkedUi(tmp_path / name))
             shutil.copy(exports / f"{name}.csv", ui.folder)
             tab = Tab(browser, ui, **settings)
             stack.callback(tab.close)

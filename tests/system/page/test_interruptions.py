@@ -9,8 +9,8 @@ import pytest
 
 import data_owner
 from tests.data_owner.checks.crowds import crowd
-from tests.servers import Server, wait_for
-from tests.system.page.browsing import Ui
+from tests.servers import wait_for
+from tests.system.page.browsing import ForkedUi
 
 PEOPLE = crowd(300).with_columns(no=pl.col("id").reverse().over(pl.int_range(300) < 200))
 SCHEMA = {"fields": {"given_name": "name", "surname": "name", "birth_date": "date", "postcode": "code"}}
@@ -19,11 +19,11 @@ SCHEMA = {"fields": {"given_name": "name", "surname": "name", "birth_date": "dat
 class Forms:
     """The page of one project that was linked by the commands, used without a browser."""
 
-    def __init__(self, ui, server, http, **terms):
+    def __init__(self, ui, url, api_key, http, **terms):
         self.ui, self.http, self.home = ui, http, ui.home("Study")
         partner = ui.folder.with_name("partner")
         PEOPLE.head(200).write_csv(ui.folder / "first.csv")
-        invitation = data_owner.invite(server.url, home=self.home, api_key=server.api_key, schema=SCHEMA, **terms)
+        invitation = data_owner.invite(url, home=self.home, api_key=api_key, schema=SCHEMA, **terms)
         data_owner.join(invitation, home=partner)
         with ThreadPoolExecutor() as pool:
             pool.submit(data_owner.link, PEOPLE.head(100), home=partner)
@@ -53,42 +53,41 @@ class Forms:
 
 
 @pytest.fixture
-def start(tmp_path):
-    with Ui(tmp_path / "owner") as ui, httpx.Client(trust_env=False, follow_redirects=True, timeout=60) as http:
-        yield lambda server, **terms: Forms(ui, server, http, **terms)
+def start(tmp_path, server, relay):
+    with ForkedUi(tmp_path / "owner") as ui, httpx.Client(trust_env=False, follow_redirects=True, timeout=60) as http:
+        yield lambda **terms: Forms(ui, relay.url, server.api_key, http, **terms)
     assert "Unexpected" not in ui.log.read_text()
 
 
-def test_a_restart_repeats_no_top_up_and_forgets_no_withdrawal(start, tmp_path):
-    with Server(tmp_path / "unit") as server:
-        page = start(server, standing=True)
-        stale, current = page.choose("other.csv", PEOPLE.head(150)), page.choose("all.csv", PEOPLE.head(130))
-        assert "Another file has been chosen" in page.ask("top-up", file=stale, mode="replace").text
-        server.kill()
-        page.ask("withdraw", ids="R1", action="withdraw")
-        page.sees("Withdrawing")
-        page.ask("stop", action="stop")
-        page.ask("top-up", file=current, mode="replace", readmit="R2")
-        page.sees("The linkage unit cannot be reached")
-        page.ui.kill()
-        server.start()
-        data_owner.link(PEOPLE.tail(70), home=page.home)
-        data_owner.withdraw(["R2"], home=page.home)
-        before = page.held()
+def test_a_restart_repeats_no_top_up_and_forgets_no_withdrawal(start, relay):
+    page = start(standing=True)
+    stale, current = page.choose("other.csv", PEOPLE.head(150)), page.choose("all.csv", PEOPLE.head(130))
+    assert "Another file has been chosen" in page.ask("top-up", file=stale, mode="replace").text
+    relay.behaviour = lambda _: None
+    page.ask("withdraw", ids="R1", action="withdraw")
+    page.sees("Withdrawing")
+    page.ask("stop", action="stop")
+    page.ask("top-up", file=current, mode="replace", readmit="R2")
+    page.sees("The linkage unit cannot be reached")
+    page.ui.kill()
+    relay.behave()
+    data_owner.link(PEOPLE.tail(70), home=page.home)
+    data_owner.withdraw(["R2"], home=page.home)
+    before = page.held()
 
-        page.ui.start()
-        page.sees("A withdrawal was interrupted")
-        assert page.held() == before
-        assert page.ask("withdraw", ids="mistyped", action="withdraw").status_code == 400
-        page.ask("withdraw", ids="R2", action="withdraw")
-        page.sees("A withdrawal was interrupted")
-        page.ask("unfinished", action="finish")
-        assert "interrupted" not in page.sees("Download the report")
-        assert page.held() == before - {"R1"} != before
+    page.ui.start()
+    page.sees("A withdrawal was interrupted")
+    assert page.held() == before
+    assert page.ask("withdraw", ids="mistyped", action="withdraw").status_code == 400
+    page.ask("withdraw", ids="R2", action="withdraw")
+    page.sees("A withdrawal was interrupted")
+    page.ask("unfinished", action="finish")
+    assert "interrupted" not in page.sees("Download the report")
+    assert page.held() == before - {"R1"} != before
 
 
-def test_a_report_is_of_the_last_file_and_leaves_out_the_withdrawn(start, server):
-    page = start(server, standing=True)
+def test_a_report_is_of_the_last_file_and_leaves_out_the_withdrawn(start):
+    page = start(standing=True)
     page.ask("top-up", file=page.choose("all.csv", PEOPLE))
     page.sees("Download the report")
     assert "Copies of about 270" in page.ask("report").text
@@ -101,8 +100,8 @@ def test_a_report_is_of_the_last_file_and_leaves_out_the_withdrawn(start, server
     page.sees("is not the file that was last linked")
 
 
-def test_a_withdrawal_offers_the_second_number_of_a_person_and_an_export_says_what_it_lacks(start, server):
-    page, notes = start(server, standing=True), []
+def test_a_withdrawal_offers_the_second_number_of_a_person_and_an_export_says_what_it_lacks(start):
+    page, notes = start(standing=True), []
     data_owner.link(PEOPLE[5:7].with_columns(pl.col("id") + "-again"), home=page.home)
     preview = page.ask("withdraw", ids="R5\nnobody", action="review").text
     assert all(words in preview for words in ("Withdraw 1 person?", "R5-again", "name nobody"))
@@ -115,8 +114,8 @@ def test_a_withdrawal_offers_the_second_number_of_a_person_and_an_export_says_wh
     assert {"same-key-stays", "part-exported"} <= {getattr(note, "code", "") for note in notes}
 
 
-def test_a_file_that_was_half_sent_gives_way_to_the_one_that_is_then_confirmed(start, server):
-    page = start(server, standing=True)
+def test_a_file_that_was_half_sent_gives_way_to_the_one_that_is_then_confirmed(start):
+    page = start(standing=True)
 
     def interrupt(step, _):
         if step == "Uploading":
@@ -131,8 +130,8 @@ def test_a_file_that_was_half_sent_gives_way_to_the_one_that_is_then_confirmed(s
     assert page.held() == {*PEOPLE["id"][:200], *PEOPLE["id"][250:]}
 
 
-def test_link_rates_are_refused_for_a_file_that_is_read_with_other_ids(start, server):
-    page = start(server)
+def test_link_rates_are_refused_for_a_file_that_is_read_with_other_ids(start):
+    page = start()
     page.choose("first.csv")
     page.sees("Download the report")
     assert "Decade of birth" in page.ask("report").text

@@ -1,15 +1,19 @@
 """Two owners do all their work in the page, in a real browser."""
 
+import json
 import re
 import shlex
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from types import SimpleNamespace
 
 import polars as pl
+import pytest
 
 import data_owner
 from linkage_bench.people.region import read_keys
 from tests.data_owner.checks.crowds import run
-from tests.servers import Server, wait_for
 
 HOSPITAL = {
     "id_column": "AdmissionNo",
@@ -29,74 +33,83 @@ def check_own_file(registry):
     registry.sees("This file is ready to link.")
 
 
-def test_raw_exports_become_links_through_a_wrong_column_an_absent_server_and_a_restart(owner, exports, tmp_path):
+def let_lapse(server, home):
+    """Move the deadline of a home's invitation into the past, there and at the linkage unit."""
+    saved = json.loads((file := home / "pivotlink.json").read_text())
+    file.write_text(json.dumps(saved | {"invitation_expires_at": "2000-01-01T00:00:00Z"}))
+    with closing(sqlite3.connect(server.data_dir / "pivotlink.sqlite", timeout=60)) as store, store:
+        store.execute("UPDATE parties SET invitation_expires_at = 1 WHERE project_id = ?", [saved["project_id"]])
+
+
+def test_raw_exports_become_links_through_a_wrong_column_an_absent_server_and_a_restart(
+    owner, server, relay, exports, tmp_path
+):
     registry, hospital = owner("registry"), owner("hospital")
-    with Server(tmp_path / "unit") as server:
-        registry.sees("You have no projects yet")
-        check_own_file(registry)
-        assert registry.page.get_by_label("Person column").input_value() == "patient_no"
-        server.kill()
-        registry.start_project(server, "Admissions", "Hospital")
-        registry.sees("Cannot reach the linkage unit")
-        assert not registry.ui.home("Admissions").exists()
-        server.start()
-        registry.press("Start the project")
+    registry.sees("You have no projects yet")
+    check_own_file(registry)
+    assert registry.page.get_by_label("Person column").input_value() == "patient_no"
+    relay.behaviour = lambda _: None
+    registry.start_project(SimpleNamespace(url=relay.url, api_key=server.api_key), "Admissions", "Hospital")
+    registry.sees("Cannot reach the linkage unit")
+    assert not registry.ui.home("Admissions").exists()
+    relay.behave()
+    registry.press("Start the project")
 
-        hospital.open_invitation(registry.download("Save the invitation"))
-        hospital.sees("You are invited to link with Registry")
-        assert data_owner.status(home=registry.ui.home("Admissions")).state == "invited"
-        hospital.press("Accept and join")
-        hospital.press("Choose your file")
-        hospital.press("hospital.csv")
-        hospital.sees("This file cannot be linked as it is.")
-        assert not hospital.control("Continue").count()
-        hospital.choose("Birth date", "AdmissionDate")
-        hospital.press("Read 1 as M and 2 as F")
-        hospital.sees("so they are not births")
-        hospital.press("Read birth date from “DOB”")
-        hospital.sees("This file is ready to link.")
-        hospital.press("Continue")
+    hospital.open_invitation(registry.download("Save the invitation"))
+    hospital.sees("You are invited to link with Registry")
+    assert data_owner.status(home=registry.ui.home("Admissions")).state == "invited"
+    hospital.press("Accept and join")
+    hospital.press("Choose your file")
+    hospital.press("hospital.csv")
+    hospital.sees("This file cannot be linked as it is.")
+    assert not hospital.control("Continue").count()
+    hospital.choose("Birth date", "AdmissionDate")
+    hospital.press("Read 1 as M and 2 as F")
+    hospital.sees("so they are not births")
+    hospital.press("Read birth date from “DOB”")
+    hospital.sees("This file is ready to link.")
+    hospital.press("Continue")
 
-        (fingerprint,) = {tab.page.locator("#fingerprint").inner_text() for tab in (registry, hospital)}
-        assert fingerprint == data_owner.status(home=registry.ui.home("Admissions")).fingerprint
-        hospital.link()
-        hospital.sees("Waiting for the other owner")
-        hospital.page.reload()
-        hospital.sees("Waiting for the other owner")
-        server.kill()
-        hospital.sees("The linkage unit cannot be reached")
-        hospital.ui.kill()
-        hospital.sees("Pivotlink is no longer running")
-        hospital.ui.start()
-        server.start()
-        registry.link()
-        registry.sees("Nearly all of these links are probably right.")
-        hospital.open()
-        hospital.sees("Linked")
-        hospital.press("Linkage with Registry")
-        results = [tab.download("Download the result") for tab in (registry, hospital)]
+    (fingerprint,) = {tab.page.locator("#fingerprint").inner_text() for tab in (registry, hospital)}
+    assert fingerprint == data_owner.status(home=registry.ui.home("Admissions")).fingerprint
+    hospital.link()
+    hospital.sees("Waiting for the other owner")
+    hospital.page.reload()
+    hospital.sees("Waiting for the other owner")
+    relay.behaviour = lambda _: None
+    hospital.sees("The linkage unit cannot be reached")
+    hospital.ui.kill()
+    hospital.sees("Pivotlink is no longer running")
+    hospital.ui.start()
+    relay.behave()
+    registry.link()
+    registry.sees("Nearly all of these links are probably right.")
+    hospital.open()
+    hospital.sees("Linked")
+    hospital.press("Linkage with Registry")
+    results = [tab.download("Download the result") for tab in (registry, hospital)]
 
-        hospital.unfold("Add link rates")
-        hospital.tick("Ward")
-        hospital.press("Make the report again")
-        report = hospital.download("Download the report").read_text("utf-8")
-        assert all(words in report for words in ("Oncology", "Decade of birth", "Simulation"))
-        assert fingerprint in hospital.download("Download the receipt").read_text()
+    hospital.unfold("Add link rates")
+    hospital.tick("Ward")
+    hospital.press("Make the report again")
+    report = hospital.download("Download the report").read_text("utf-8")
+    assert all(words in report for words in ("Oncology", "Decade of birth", "Simulation"))
+    assert fingerprint in hospital.download("Download the receipt").read_text()
 
-        home = hospital.ui.home("Linkage with Registry")
-        data_owner.link(None, out=tmp_path / "by-command.csv", home=home)
-        assert (tmp_path / "by-command.csv").read_bytes() == results[1].read_bytes()
-        left_behind = [path for path in (*home.parent.rglob("*"), *hospital.ui.temporary.rglob("*")) if path.is_file()]
-        name = table(exports / "hospital.csv", separator=";")["PatientName"][0].encode()
-        assert {path.parent for path in left_behind} == {home}
-        assert not [path for path in (*left_behind, hospital.ui.log) if name in path.read_bytes()]
+    home = hospital.ui.home("Linkage with Registry")
+    data_owner.link(None, out=tmp_path / "by-command.csv", home=home)
+    assert (tmp_path / "by-command.csv").read_bytes() == results[1].read_bytes()
+    left_behind = [path for path in (*home.parent.rglob("*"), *hospital.ui.temporary.rglob("*")) if path.is_file()]
+    name = table(exports / "hospital.csv", separator=";")["PatientName"][0].encode()
+    assert {path.parent for path in left_behind} == {home}
+    assert not [path for path in (*left_behind, hospital.ui.log) if name in path.read_bytes()]
 
-        hospital.press("Delete the project")
-        hospital.sees("What will be lost")
-        hospital.tick("I understand")
-        hospital.press("Delete the project")
-        assert "This owner deleted the project" in hospital.download("Download it").read_text()
-        assert not home.exists()
+    hospital.press("Delete the project")
+    hospital.sees("What will be lost")
+    hospital.tick("I understand")
+    hospital.press("Delete the project")
+    assert "This owner deleted the project" in hospital.download("Download it").read_text()
+    assert not home.exists()
 
     truth = read_keys(exports / "truth.csv")
     pairs = table(results[0]).join(table(results[1]), left_on="ref", right_on="partner_ref").select("id", "id_right")
@@ -216,26 +229,20 @@ def test_the_page_carries_on_from_the_commands_and_keeps_cells_as_text(owner, se
     assert "Decade of birth" in registry.download("Download the report").read_text("utf-8")
 
 
-def test_a_damaged_or_expired_invitation_is_explained_and_leaves_nothing(owner, exports, tmp_path):
+def test_a_damaged_or_expired_invitation_is_explained_and_leaves_nothing(owner, server, exports, tmp_path):
     hospital = owner("hospital")
-    with Server(tmp_path / "unit", "--invitation-days", 5 / 86400) as server:
-        home, draft = tmp_path / "inviter", data_owner.draft_schema(exports / "registry.csv")
-        invitation = data_owner.invite(server.url, home=home, api_key=server.api_key, schema=draft)
-        hospital.press("Join a project")
-        for text, answer in ((invitation[:-30], "damaged or cut short"), (invitation, "You are invited")):
-            hospital.fill({"Or paste it here": text})
-            hospital.press("Read the terms")
-            hospital.sees(answer)
+    home, draft = tmp_path / "inviter", data_owner.draft_schema(exports / "registry.csv")
+    invitation = data_owner.invite(server.url, home=home, api_key=server.api_key, schema=draft)
+    hospital.press("Join a project")
+    for text, answer in ((invitation[:-30], "damaged or cut short"), (invitation, "You are invited")):
+        hospital.fill({"Or paste it here": text})
+        hospital.press("Read the terms")
+        hospital.sees(answer)
 
-        def has_lapsed():
-            try:
-                data_owner.status(home=home)
-            except data_owner.ProjectEndedError:
-                return True
-
-        wait_for(has_lapsed)
-        hospital.page.wait_for_timeout(1000)  # the inviter was told the deadline in whole seconds
-        hospital.press("Accept and join")
-        hospital.sees("You have not joined")
-        hospital.sees(re.compile("expired"))
+    let_lapse(server, home)
+    with pytest.raises(data_owner.ProjectEndedError):
+        data_owner.status(home=home)
+    hospital.press("Accept and join")
+    hospital.sees("You have not joined")
+    hospital.sees(re.compile("expired"))
     assert not list(hospital.ui.folder.glob("Pivotlink/*"))
