@@ -17,6 +17,8 @@ def browser():
     with sync_playwright() as playwright:
         # No name can be looked up, so the browser can reach nothing but loopback.
         flags = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
+        # Emulating a GPU and starting spare processes would only cost time.
+        flags += ["--disable-gpu", "--disable-software-rasterizer", "--in-process-gpu", "--renderer-process-limit=1"]
         running = playwright.chromium.launch(executable_path=found, args=flags)
         yield running
         running.close()

@@ -20,6 +20,7 @@ class Project:
 
     def __init__(self, tab, server, relay, **terms):
         self.tab, self.relay = tab, relay
+        tab.page.goto("about:blank")  # or the list would keep asking about the home, and so take its lock
         self.home, self.partner = tab.ui.home("Ours"), tab.ui.folder.with_name("partner")
         FIRST.write_csv(tab.ui.folder / "first.csv")
         LATER.write_csv(tab.ui.folder / "later.csv")
