@@ -41,7 +41,7 @@ class Settings:
 
     threads: Annotated[int, About("Threads for matching.", min=1)] = usable_cores()
     scheduler: Annotated[str | None, About("The address of a Dask scheduler: match on its workers.")] = None
-    max_jobs: Annotated[int, About("Jobs that take turns in one process.", min=1, max=32)] = 4
+    max_jobs: Annotated[int, About("Jobs that share one process, in time slices.", min=1, max=32)] = 4
     # A million default filters.
     max_side_megabytes: Annotated[float, About("The filters of those jobs, but for the largest.", min=0)] = 128
     # Long enough to ride out a slow disk, and short enough that owners hardly notice a restart.

@@ -6,11 +6,11 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from linkage_unit.api import auth, docs, routes, studies
-from linkage_unit.api.gate import Gate, Metrics, RateLimit
+from linkage_unit.api import docs, monitoring, v1, v2
+from linkage_unit.api.gate import Gate, RateLimit
 from linkage_unit.service import Unit
 
-ROUTERS = (routes.router, studies.router, auth.router, docs.router)
+ROUTERS = (v1.router, v2.router, monitoring.router, docs.router)
 
 
 def create_app(unit: Unit) -> FastAPI:
@@ -24,7 +24,7 @@ def create_app(unit: Unit) -> FastAPI:
         exception_handlers={HTTPException: _leave_to_gate, RequestValidationError: _leave_to_gate},
     )
     app.state.unit = unit
-    app.state.metrics = Metrics(unit)
+    app.state.metrics = monitoring.Metrics(unit)
     for router in ROUTERS:
         app.include_router(router)
     app.add_middleware(Gate, limit=RateLimit(unit.settings.requests_per_second), metrics=app.state.metrics)

@@ -3,13 +3,10 @@
 from collections.abc import Callable
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Path, Request
-from fastapi.responses import PlainTextResponse
+from fastapi import Depends, Path, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
-from prometheus_client import CONTENT_TYPE_LATEST
 
-from linkage_unit.service import Unit, access
-from linkage_unit.service.oversight import require_ready
+from linkage_unit.service import Unit, access, api_keys
 from protocol.errors import Cause, RefusedError
 from protocol.terms import Delivery
 
@@ -41,7 +38,7 @@ def _token(credentials: _Credentials) -> str:
 
 
 def _key_name(unit: TheUnit, credentials: Annotated[_Credentials, Depends(_API_KEY)]) -> str:
-    return access.identify_key(unit.store, unit.settings.preset_api_key, _token(credentials))
+    return api_keys.identify_key(unit.store, unit.settings.preset_api_key, _token(credentials))
 
 
 def _invitee(
@@ -69,28 +66,3 @@ Invitee = Annotated[access.Caller, Depends(_in_project_of(Delivery.PAIRS, _invit
 Owner = Annotated[access.Caller, Depends(_in_project_of(Delivery.PAIRS, _owner))]
 StudyInvitee = Annotated[access.Caller, Depends(_in_project_of(Delivery.KEYS, _invitee))]
 StudyOwner = Annotated[access.Caller, Depends(_in_project_of(Delivery.KEYS, _owner))]
-
-
-# Routes for operators and their monitors.
-
-router = APIRouter()
-
-
-@router.head("/healthz", include_in_schema=False)
-@router.get("/healthz")
-async def get_health() -> dict[str, str]:
-    """The process answers."""
-    return {"status": "ok"}
-
-
-@router.get("/readyz")
-def get_readiness(unit: TheUnit) -> dict[str, str]:
-    """The database answers, the disk has room and the kernels are compiled."""
-    require_ready(unit)
-    return {"status": "ready"}
-
-
-@router.get("/metrics", response_class=PlainTextResponse)
-def get_metrics(request: Request, _: KeyName) -> PlainTextResponse:
-    """Metrics in Prometheus's text format."""
-    return PlainTextResponse(request.app.state.metrics.render(), media_type=CONTENT_TYPE_LATEST)

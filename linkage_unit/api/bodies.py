@@ -11,6 +11,8 @@ from pydantic import BaseModel, Field, ValidationError
 from starlette.requests import ClientDisconnect
 
 from linkage_unit.api.problems import invalid
+from linkage_unit.service import Unit, submissions
+from linkage_unit.service.access import Caller
 from linkage_unit.store.folder import DataFolder
 from protocol.errors import Cause, RefusedError
 from protocol.messages import Record, Records
@@ -71,7 +73,31 @@ async def read_message(request: Request, model: type[Model]) -> Model:
     return _parse(body.read() or b"{}", model)
 
 
-async def take_large_body(request: Request, folder: DataFolder, handle: Callable[[bytes], None]) -> None:
+async def take_chunk(request: Request, unit: Unit, caller: Caller, serial: int, number: int) -> None:
+    """Receives a chunk in either media type, checks it, and adds it to the caller's submission."""
+    read = _chunk_reader(request)
+    await _take_large_body(
+        request,
+        unit.store.folder,
+        lambda body: submissions.put_chunk(unit, caller, number, read(body, caller.terms), serial),
+    )
+
+
+async def take_withdrawals(request: Request, unit: Unit, caller: Caller, serial: int, number: int) -> None:
+    """The same for a withdrawal list, which is too large for `read_message`."""
+    await _take_large_body(
+        request,
+        unit.store.folder,
+        lambda body: submissions.put_withdrawals(unit, caller, number, _read_withdrawals(body), serial),
+    )
+
+
+def wants_packed(request: Request) -> bool:
+    """Whether the caller accepts a result in the packed form. Otherwise it gets JSON."""
+    return PACKED_MEDIA_TYPE in request.headers.get("accept", "").lower()
+
+
+async def _take_large_body(request: Request, folder: DataFolder, handle: Callable[[bytes], None]) -> None:
     """Receives a chunk or a withdrawal list, and passes it to `handle` in a thread."""
     with folder.scratch() as body:
         await copy_body(request, body, MAX_CHUNK_BYTES)
@@ -79,13 +105,12 @@ async def take_large_body(request: Request, folder: DataFolder, handle: Callable
             await run_in_threadpool(lambda: handle(body.read()))
 
 
-def read_withdrawals(body: bytes) -> Withdrawals:
-    """A withdrawal list, which is too large for `read_message`."""
+def _read_withdrawals(body: bytes) -> Withdrawals:
     _require_few_values(body, "a list of refs")
     return _parse(body or b"{}", Withdrawals)
 
 
-def chunk_reader(request: Request) -> Callable[[bytes, Terms], Chunk]:
+def _chunk_reader(request: Request) -> Callable[[bytes, Terms], Chunk]:
     """The function that parses and checks a chunk in the request's media type."""
     media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     if media_type not in (PACKED_MEDIA_TYPE, JSON_MEDIA_TYPE):

@@ -10,7 +10,7 @@ from fastapi.responses import HTMLResponse, JSONResponse
 from jinja2 import Environment
 from pydantic.json_schema import models_json_schema
 
-from linkage_unit.api import routes, studies
+from linkage_unit.api import v1, v2
 from linkage_unit.api.problems import PROBLEM_MEDIA_TYPE, STATUS
 from linkage_unit.settings import RELEASE
 from protocol.messages import Problem
@@ -47,7 +47,7 @@ def _describe(app: FastAPI) -> dict[str, Any]:
             operation["responses"].pop("422", None)
             operation["responses"].update({"4XX": _REFUSAL, "5XX": _REFUSAL})
     _, bodies = models_json_schema(
-        [(model, "validation") for model in (*routes.REQUEST_MODELS, *studies.REQUEST_MODELS, Problem)],
+        [(model, "validation") for model in (*v1.REQUEST_MODELS, *v2.REQUEST_MODELS, Problem)],
         ref_template="#/components/schemas/{model}",
     )
     schemas = spec["components"]["schemas"] | bodies["$defs"]

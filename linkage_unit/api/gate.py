@@ -5,49 +5,15 @@ import math
 import time
 from collections import OrderedDict
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from linkage_unit.api.monitoring import Metrics
 from linkage_unit.api.problems import ProblemResponse, explain
 from linkage_unit.logs import log
-from linkage_unit.service import Unit
-from linkage_unit.service.oversight import count_projects
 from linkage_unit.store.folder import PROJECT_ID
 from protocol.errors import Cause
 from protocol.wire import MAX_CHUNK_BYTES
-
-# Prometheus metrics. An inviter's API key can read them, so none counts records, chunks, bytes or pairs.
-
-
-class Metrics:
-    """The metrics of one server process."""
-
-    def __init__(self, unit: Unit) -> None:
-        self._unit = unit
-        self._registry = registry = CollectorRegistry()
-        self._requests = Histogram(
-            "pivotlink_request_seconds", "Time to answer, by class of status.", ["status"], registry=registry
-        )
-        self._refusals = Counter("pivotlink_refusals", "Problem replies, by cause.", ["cause"], registry=registry)
-        self._projects = Gauge(
-            "pivotlink_projects", "Projects in the database, by state.", ["state"], registry=registry
-        )
-        compiled = Gauge("pivotlink_kernels_compiled", "1 once this process can match.", registry=registry)
-        compiled.set_function(lambda: unit.worker.compiled)
-
-    def observe(self, status: int, cause: Cause | None, seconds: float) -> None:
-        """Counts an answered request and, if it was refused, its cause."""
-        self._requests.labels(f"{status // 100}xx").observe(seconds)
-        if cause:
-            self._refusals.labels(cause).inc()
-
-    def render(self) -> bytes:
-        """The metrics in Prometheus's text format, with the projects counted afresh."""
-        for state, count in count_projects(self._unit.store).items():
-            self._projects.labels(state).set(count)
-        return generate_latest(self._registry)
-
 
 _PROBES = ("/healthz", "/readyz")
 _BURST_SECONDS = 10  # an upload comes as a burst of chunks after a silence, and should not be slowed

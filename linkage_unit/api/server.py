@@ -18,35 +18,6 @@ from linkage_unit.settings import RELEASE, Settings
 from linkage_unit.store import Store
 from protocol.errors import InputError, PivotlinkError
 
-# The server's side of TLS, from a certificate chain and a key that may be encrypted.
-
-
-def server_context(certificate: Path, key: Path | None, ask_passphrase: Callable[[], str | None]) -> ssl.SSLContext:
-    """Without a `key`, it is in the certificate's file. `ask_passphrase` is called only if it is encrypted."""
-    is_encrypted = False
-
-    def passphrase() -> str:
-        nonlocal is_encrypted
-        is_encrypted = True
-        if not (given := ask_passphrase()):
-            raise InputError("The TLS key is encrypted, and no passphrase was given.", code="no-tls-passphrase")
-        return given
-
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    try:
-        context.load_cert_chain(certificate, key, passphrase)
-    except (OSError, ValueError) as error:
-        if is_encrypted and getattr(error, "reason", None) != "KEY_VALUES_MISMATCH":
-            raise InputError("That is not the passphrase of the TLS key.", code="wrong-tls-passphrase") from None
-        raise InputError(
-            "The TLS certificate or its key cannot be used.",
-            code="unusable-tls-files",
-            certificate=certificate,
-            key=key,
-        ) from None
-    return context
-
-
 # Together they stay under the ten seconds that Docker allows between SIGTERM and SIGKILL.
 _REQUEST_DRAIN_SECONDS = 5
 _JOB_DRAIN_SECONDS = 3
@@ -89,7 +60,7 @@ def serve(
 
 def _configure(unit: Unit, ask_tls_passphrase: Callable[[], str | None]) -> uvicorn.Config:
     settings = unit.settings
-    tls = server_context(settings.tls_cert, settings.tls_key, ask_tls_passphrase) if settings.tls_cert else None
+    tls = _tls_context(settings.tls_cert, settings.tls_key, ask_tls_passphrase) if settings.tls_cert else None
     config = uvicorn.Config(
         create_app(unit),
         lifespan="off",
@@ -103,6 +74,32 @@ def _configure(unit: Unit, ask_tls_passphrase: Callable[[], str | None]) -> uvic
     )
     config.load()
     return config
+
+
+def _tls_context(certificate: Path, key: Path | None, ask_passphrase: Callable[[], str | None]) -> ssl.SSLContext:
+    """Without a `key`, it is in the certificate's file. `ask_passphrase` is called only if it is encrypted."""
+    is_encrypted = False
+
+    def passphrase() -> str:
+        nonlocal is_encrypted
+        is_encrypted = True
+        if not (given := ask_passphrase()):
+            raise InputError("The TLS key is encrypted, and no passphrase was given.", code="no-tls-passphrase")
+        return given
+
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        context.load_cert_chain(certificate, key, passphrase)
+    except (OSError, ValueError) as error:
+        if is_encrypted and getattr(error, "reason", None) != "KEY_VALUES_MISMATCH":
+            raise InputError("That is not the passphrase of the TLS key.", code="wrong-tls-passphrase") from None
+        raise InputError(
+            "The TLS certificate or its key cannot be used.",
+            code="unusable-tls-files",
+            certificate=certificate,
+            key=key,
+        ) from None
+    return context
 
 
 def _listen(host: str, port: int) -> socket.socket:

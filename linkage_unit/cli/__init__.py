@@ -5,7 +5,7 @@ import os
 import typer
 
 from linkage_unit.cli import admin
-from linkage_unit.cli.options import advise
+from linkage_unit.cli.advice import advise
 from linkage_unit.cli.serve import serve
 from plumbing.streams import write_any_text
 from protocol.errors import PivotlinkError

@@ -8,9 +8,11 @@ from typing import Annotated
 
 import typer
 
-from linkage_unit.cli.options import REMEDIES, with_settings
-from linkage_unit.service import access, oversight, v1
-from linkage_unit.service.oversight import Condition
+from linkage_unit.cli.advice import REMEDIES
+from linkage_unit.cli.options import with_settings
+from linkage_unit.service import api_keys, oversight
+from linkage_unit.service.status import state_of
+from linkage_unit.service.verification import Condition, findings
 from linkage_unit.settings import Settings
 from linkage_unit.store import open_store
 from linkage_unit.store.models import Party, Project
@@ -28,7 +30,7 @@ _with_store_settings = with_settings("data_dir", "database_url")
 def add_key(settings: Settings, name: _KeyName) -> None:
     """Make an API key, and print it this once."""
     with open_store(settings.data_dir, settings.database_url) as store:
-        typer.echo(access.add_key(store, name))
+        typer.echo(api_keys.add_key(store, name))
     typer.echo(f"The key works on the linkage unit whose data folder is {settings.data_dir.resolve()}.", err=True)
 
 
@@ -37,7 +39,7 @@ def add_key(settings: Settings, name: _KeyName) -> None:
 def list_keys(settings: Settings) -> None:
     """Show the keys' names. A key preset by PIVOTLINK_API_KEY is not stored, and not shown."""
     with open_store(settings.data_dir, settings.database_url, create=False) as store:
-        rows = [(key.name, _time(key.created_at), _time(key.revoked_at)) for key in access.list_keys(store)]
+        rows = [(key.name, _time(key.created_at), _time(key.revoked_at)) for key in api_keys.list_keys(store)]
     _print_table(("NAME", "CREATED", "REVOKED"), rows)
 
 
@@ -46,7 +48,7 @@ def list_keys(settings: Settings) -> None:
 def revoke_key(settings: Settings, name: _KeyName) -> None:
     """Stop a key from creating projects, at once. The projects that it made carry on."""
     with open_store(settings.data_dir, settings.database_url, create=False) as store:
-        access.revoke_key(store, name)
+        api_keys.revoke_key(store, name)
     typer.echo(f"The key {name} is revoked.", err=True)
 
 
@@ -75,7 +77,7 @@ def verify(settings: Settings) -> None:
     """Check the database, and every file against its checksum. It lists any damage, and then exits with 1."""
     counts: Counter[Condition] = Counter()
     with open_store(settings.data_dir, settings.database_url, create=False) as store:
-        for found in oversight.verify(store):
+        for found in findings(store):
             counts[found.condition] += 1
             if found.condition in (Condition.DAMAGED, Condition.MISSING):
                 what = found.path or f"A record of project {found.project_id} in the database"
@@ -107,7 +109,7 @@ def _describe(project: Project) -> list[str]:
         note = f"{kind}{f', run {run.number}' if run else ''}. {project.failure or note}"
     else:
         records = [str(party.latest_submission.records) if party.joined else "-" for party in project.parties]
-    return [project.id, project.key_name, v1.state_of(project), f"{progress:.0%}", *records, expiry, note]
+    return [project.id, project.key_name, state_of(project), f"{progress:.0%}", *records, expiry, note]
 
 
 def _people(party: Party) -> str:

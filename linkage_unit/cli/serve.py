@@ -12,7 +12,7 @@ import typer
 
 from linkage_unit.cli.options import with_settings
 from linkage_unit.logs import configure_logs, log
-from linkage_unit.service.access import add_first_key
+from linkage_unit.service.api_keys import add_first_key
 from linkage_unit.settings import Settings
 from linkage_unit.store import Store, open_store
 from protocol.errors import InputError

@@ -1,4 +1,7 @@
-"""Forgetting: projects past their time, and files of a project or a party that a crash left half deleted."""
+"""Forgetting: files that no run needs any more, parties that have left, and projects past their time.
+
+Whatever the database does not call for is removed, whoever left it there. So a crash only delays a deletion.
+"""
 
 import logging
 import time
@@ -19,8 +22,6 @@ from linkage_unit.store.folder import DataFolder
 from linkage_unit.store.generations import Changes, Generation
 from linkage_unit.store.models import Party, Project, StoredChunk, StoredList, Submission
 from linkage_unit.store.states import PartyState, ProjectState, RunState, SubmissionState, Verdict
-
-# Erasing from a study that lives on. Whatever the database does not call for is removed, whoever left it there.
 
 
 def spent_submissions(project: Project) -> list[Submission]:

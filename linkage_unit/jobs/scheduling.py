@@ -1,4 +1,7 @@
-"""When a project gets a run, and which submissions that covers. A project has at most one run that has not ended."""
+"""When a project gets a run, which submissions that covers, and whether a server has room to take it.
+
+A project has at most one run that has not ended.
+"""
 
 import math
 import time
@@ -10,6 +13,9 @@ from sqlalchemy.orm import Session
 from linkage_unit.settings import Settings
 from linkage_unit.store.models import Project, Run, StoredChunk, Submission
 from linkage_unit.store.states import ProjectState, RunState, Verdict
+
+POLL_SECONDS = 0.5  # the longest that a run queued by another process waits for an idle one; a poll is one read
+_SMALL_BYTES = 10e6  # about 40,000 people a side, whose matching takes a few time slices
 
 
 def queue_run_if_due(project: Project) -> None:
@@ -63,12 +69,6 @@ def _untried(project: Project, pending: list[Submission]) -> list[Submission]:
     ]
     choices = [pending, *(party.pending for party in parties if project.last_good_run)]
     return next((choice for choice in choices if choice and set(choice) not in failed), [])
-
-
-# Which of the waiting runs a server may take, beside the jobs that it has in memory.
-
-POLL_SECONDS = 0.5  # the longest that a run queued by another process waits for an idle one; a poll is one read
-_SMALL_BYTES = 10e6  # about 40,000 people a side, whose matching takes a few turns
 
 
 def weight_of(session: Session, project: Project, run: Run) -> float:

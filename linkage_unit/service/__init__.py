@@ -1,4 +1,9 @@
-"""The rules of a project, free of HTTP. Each call is refused and changes nothing, or is durable when it returns."""
+"""The rules of a project, free of HTTP. Each call is refused and changes nothing, or is durable when it returns.
+
+Every project takes the same steps: it is created and joined (`projects`), its parties agree on a key (`handshake`)
+and send their people (`submissions`), and they watch it (`status`) until they can fetch what a run has made
+(`results`). Two owners who want pairs are the smallest case: one partner, one submission each, and one run.
+"""
 
 from dataclasses import dataclass
 

@@ -1,19 +1,20 @@
 """Relays the key agreement. The linkage unit can check none of it: the owners verify each other's tags.
 
-In a study, each partner agrees with the inviter alone, and is then left the study's key.
+Each partner exchanges a key share and then a confirmation with the inviter alone. That gives a pair its key. In a
+study, the inviter then leaves each partner the study's key, wrapped in the one that the two have agreed on.
 """
 
 from linkage_unit.jobs.expiry import set_expiry
-from linkage_unit.service import Unit, v1
+from linkage_unit.service import Unit
 from linkage_unit.service.access import Caller, changing, reading
 from linkage_unit.service.projects import advance, require_not_failed
 from linkage_unit.store.database import audit
 from linkage_unit.store.models import Party, Project
 from linkage_unit.store.states import PartyState, ProjectState
 from protocol.errors import Cause, RefusedError
-from protocol.messages import Confirmation, Handshake, KeyShare
+from protocol.messages import Confirmation, KeyShare
 from protocol.studies import Mailbox, WrappedKey
-from protocol.terms import Origin
+from protocol.terms import Delivery, Origin
 
 Mail = KeyShare | Confirmation | WrappedKey
 
@@ -25,46 +26,8 @@ _MAIL: dict[type[Mail], tuple[str, str, str | None]] = {
 }
 
 
-def post_key_share(unit: Unit, caller: Caller, share: KeyShare) -> None:
-    """Keeps the caller's key share for the others to fetch. It can be repeated, but not replaced."""
-    _require_handshake(caller)
-    with changing(unit.store, caller.project_id) as (session, project):
-        party = project.parties[caller.position]
-        if _is_new(share, party.key_share, "key share"):
-            party.state = PartyState.KEY_SHARED
-            party.key_share = share.model_dump_json()
-            audit(session, party.name, "key-share-posted", project.id)
-
-
-def post_confirmation(unit: Unit, caller: Caller, confirmation: Confirmation) -> None:
-    """Keeps the caller's confirmation likewise. The last party's opens the project for submissions."""
-    _require_handshake(caller)
-    with changing(unit.store, caller.project_id) as (session, project):
-        party = project.parties[caller.position]
-        if not all(seat.key_share for seat in project.parties):
-            raise RefusedError(Cause.OUT_OF_ORDER, "Both owners must post their key shares before a confirmation.")
-        if _is_new(confirmation, party.confirmation, "confirmation"):
-            party.state = PartyState.CONFIRMED
-            party.confirmation = confirmation.model_dump_json()
-            audit(session, party.name, "confirmation-posted", project.id)
-            if all(seat.state is PartyState.CONFIRMED for seat in project.parties):
-                project.state = ProjectState.OPEN
-                set_expiry(project, unit.settings)
-
-
-def partner_messages(unit: Unit, caller: Caller) -> Handshake:
-    """The key share and the confirmation of the caller's partner, as far as it has posted them."""
-    _require_handshake(caller)
-    with reading(unit.store, caller.project_id) as (_, project):
-        partner = v1.partner_of(project, caller.position)
-        return Handshake(
-            key_share=KeyShare.model_validate_json(partner.key_share) if partner.key_share else None,
-            confirmation=Confirmation.model_validate_json(partner.confirmation) if partner.confirmation else None,
-        )
-
-
 def leave_mail(unit: Unit, caller: Caller, recipient: int, message: Mail) -> None:
-    """Keeps a message for another party of a study. The last partner's wrapped key opens the study for submissions."""
+    """Keeps a message for another party. It can be repeated, but not replaced. The last one opens the project."""
     _require_handshake(caller)
     name, inviters, partners = _MAIL[type(message)]
     with changing(unit.store, caller.project_id) as (session, project):
@@ -76,8 +39,9 @@ def leave_mail(unit: Unit, caller: Caller, recipient: int, message: Mail) -> Non
             return
         require_not_failed(project)
         if isinstance(message, Confirmation) and not (partner.key_share and partner.inviter_key_share):
-            raise RefusedError(Cause.OUT_OF_ORDER, "Both parties must post their key shares before a confirmation.")
-        if isinstance(message, WrappedKey) and not (partner.confirmation and partner.inviter_confirmation):
+            both = "Both owners" if caller.terms.result is Delivery.PAIRS else "Both parties"
+            raise RefusedError(Cause.OUT_OF_ORDER, f"{both} must post their key shares before a confirmation.")
+        if isinstance(message, WrappedKey) and not partner.mutually_confirmed:
             raise RefusedError(Cause.OUT_OF_ORDER, "Both parties must post their confirmations before the wrapped key.")
         setattr(partner, column, message.model_dump_json())
         if caller.position:
@@ -89,7 +53,7 @@ def leave_mail(unit: Unit, caller: Caller, recipient: int, message: Mail) -> Non
 
 
 def mailbox(unit: Unit, caller: Caller, sender: int) -> Mailbox:
-    """What another party of a study has left for the caller."""
+    """What another party has left for the caller."""
     _require_handshake(caller)
     with reading(unit.store, caller.project_id) as (_, project):
         partner = _partner_in(project, caller, sender, may_have_left=True)

@@ -1,41 +1,27 @@
-"""A project's life: created and joined in either version, and watched, collected and deleted under `/v1`."""
+"""A project's life: it is created and joined, and it is deleted, or left by one party after another."""
 
 import time
 
 from sqlalchemy import func, select
+from sqlalchemy.orm import Session
 
-from linkage_unit.jobs.expiry import set_expiry
-from linkage_unit.service import Unit, v1
-from linkage_unit.service.access import (
-    Caller,
-    changing,
-    digest,
-    is_token_of,
-    new_token,
-    reading,
-    require_result,
-)
+from linkage_unit.jobs.expiry import finish_leaving, set_expiry
+from linkage_unit.jobs.scheduling import cancel_run, queue_run_if_due
+from linkage_unit.service import Unit
+from linkage_unit.service.access import Caller, changing, digest, is_token_of, new_token, require_result
+from linkage_unit.service.status import moment
 from linkage_unit.settings import DAY
-from linkage_unit.store.archives import DamagedError
-from linkage_unit.store.database import audit, delete_project
+from linkage_unit.store.database import audit, delete_project, erase
 from linkage_unit.store.folder import new_project_id
 from linkage_unit.store.models import Party, Project, Submission
-from linkage_unit.store.states import PartyState, ProjectState, RunState, SubmissionState
+from linkage_unit.store.states import PartyState, ProjectState, SubmissionState
 from protocol.errors import Cause, RefusedError
-from protocol.messages import Created, Grade, Join, Joined, Status
-from protocol.pairs import PAIR_BYTES, PackedPairs
+from protocol.messages import Join, Joined
 from protocol.studies import Founded
 from protocol.terms import Delivery, Origin, Terms
-from protocol.wire import REF_BYTES
 
 
-def create(unit: Unit, key_name: str, terms: Terms) -> Created:
-    """Makes a project of pairs, with the caller in its first seat and an invitation to its second."""
-    founded = found(unit, key_name, terms, Delivery.PAIRS)
-    return Created(**founded.model_dump(exclude={"join_tokens"}), join_token=founded.join_tokens[terms.names[1]])
-
-
-def found(unit: Unit, key_name: str, terms: Terms, result: Delivery) -> Founded:
+def create(unit: Unit, key_name: str, terms: Terms, result: Delivery) -> Founded:
     """Makes a project whose terms ask for `result`, with the caller in its first seat and invitations to the others."""
     settings, token, now = unit.settings, new_token(), time.time()
     require_result(terms, result)
@@ -72,9 +58,7 @@ def found(unit: Unit, key_name: str, terms: Terms, result: Delivery) -> Founded:
         audit(session, f"key:{key_name}", "project-created", project.id)
         for position, name in enumerate(terms.parties):
             audit(session, name, "invited" if position else "joined", project.id)
-    return Founded(
-        project_id=project.id, token=token, join_tokens=join_tokens, invitation_expires_at=v1.moment(deadline)
-    )
+    return Founded(project_id=project.id, token=token, join_tokens=join_tokens, invitation_expires_at=moment(deadline))
 
 
 def join(unit: Unit, invitee: Caller, message: Join) -> Joined:
@@ -104,10 +88,10 @@ def join(unit: Unit, invitee: Caller, message: Join) -> Joined:
 
 
 def advance(project: Project) -> None:
-    """Moves the project on when all its remaining parties have joined, and a study again when they all have its key."""
-    if project.state is ProjectState.INVITING and all(party.joined for party in project.remaining):
+    """Moves the project on when all its remaining parties have joined, and again when they all have its key."""
+    if project.state is ProjectState.INVITING and not project.waited_for:
         project.state = ProjectState.OPEN if project.agreed.filters is Origin.EXTERNAL else ProjectState.AGREEING
-    if project.state is ProjectState.AGREEING and all(party.wrapped_key for party in project.remaining[1:]):
+    if project.state is ProjectState.AGREEING and not project.waited_for:
         project.state = ProjectState.OPEN
 
 
@@ -115,48 +99,6 @@ def require_not_failed(project: Project) -> None:
     """Refuses a further step in a study that a party's leaving has ended."""
     if project.failure:
         raise RefusedError(Cause.OUT_OF_ORDER, f"The study has failed. {project.failure}")
-
-
-def status(unit: Unit, caller: Caller) -> Status:
-    """The project's state, and what has arrived of the caller's submission."""
-    with reading(unit.store, caller.project_id) as (session, project):
-        return v1.status_of(session, project, caller.position, caller.terms)
-
-
-def packed_pairs(unit: Unit, caller: Caller, offset: int, limit: int) -> tuple[PackedPairs, bool]:
-    """A page of the caller's pairs, and whether more follow."""
-    with reading(unit.store, caller.project_id) as (_, project):
-        run = project.latest_run
-        if run and run.state is RunState.FAILED:
-            raise RefusedError(Cause.OUT_OF_ORDER, f"There are no pairs, because the run failed. {run.failure}")
-        if run is None or run.state is not RunState.DONE:
-            raise RefusedError(
-                Cause.OUT_OF_ORDER,
-                f"There are no pairs yet: the project is {v1.state_of(project)}. Wait until it is done.",
-            )
-        party = project.parties[caller.position]
-    try:
-        packed, more = unit.store.folder.read_pairs(run, party, offset, limit, graded=caller.terms.grades)
-    except DamagedError:
-        with reading(unit.store, caller.project_id):  # which refuses, if the project has been deleted since
-            raise
-    if not party.downloaded:
-        with changing(unit.store, caller.project_id) as (session, project):
-            caller.seat(project).downloaded = True
-            audit(session, party.name, "pairs-downloaded", project.id)
-    return PackedPairs(packed, caller.terms.grades), more
-
-
-def pairs(unit: Unit, caller: Caller, offset: int, limit: int) -> tuple[list[dict[str, str]], bool]:
-    """The same page, each pair with the keys of a `Pair`."""
-    packed, more = packed_pairs(unit, caller, offset, limit)
-    digits = 2 * REF_BYTES
-    lines = packed.content.hex(" ", packed.width).split()
-    page = [{"ref": line[:digits], "partner_ref": line[digits : 2 * digits]} for line in lines]
-    if packed.graded:
-        for pair, is_sure in zip(page, packed.content[PAIR_BYTES :: packed.width], strict=True):
-            pair["grade"] = Grade.SURE.value if is_sure else Grade.DOUBTFUL.value
-    return page, more
 
 
 def delete(unit: Unit, caller: Caller) -> None:
@@ -167,6 +109,63 @@ def delete(unit: Unit, caller: Caller) -> None:
     unit.store.folder.remove_project(caller.project_id)
 
 
+def leave(unit: Unit, caller: Caller) -> None:
+    """Erases the caller from the study, rows first and files next. If no other owner has a seat, the study goes too.
+
+    Its links are in the matcher's memory until the run that this queues has ended.
+    """
+    with changing(unit.store, caller.project_id) as (session, project):
+        party = caller.seat(project)
+        audit(session, party.name, "left", project.id)
+        if is_last := not any(other.joined for other in project.remaining if other is not party):
+            audit(session, party.name, "project-deleted", project.id)
+            delete_project(session, project.id)
+        else:
+            _vacate(session, party)
+            _carry_on(unit, session, project, party)
+    if is_last:
+        unit.store.folder.remove_project(caller.project_id)
+    else:
+        finish_leaving(unit.store, caller.project_id)
+        unit.worker.wake()
+
+
 def _seat(position: int, name: str, state: PartyState, **credentials: object) -> Party:
     first = Submission(number=1, state=SubmissionState.OPEN)
     return Party(position=position, name=name, state=state, submissions=[first], **credentials)
+
+
+def _vacate(session: Session, party: Party) -> None:
+    party.state = PartyState.LEAVING
+    party.token_digest = party.join_digest = party.generation = party.result = None
+    party.key_share = party.confirmation = None
+    party.inviter_key_share = party.inviter_confirmation = party.wrapped_key = None
+    party.people = 0
+    _erase_submissions(session, party)
+
+
+def _erase_submissions(session: Session, party: Party) -> None:
+    party.histogram = None
+    for submission in party.submissions:
+        erase(session, submission)
+        submission.checksums = None
+
+
+def _carry_on(unit: Unit, session: Session, project: Project, leaver: Party) -> None:
+    """Goes on without the leaver, or fails the study if that cannot be done."""
+    if project.state is ProjectState.CLOSED:
+        return
+    if cancel_run(project):
+        audit(session, "server", "job-cancelled", project.id)
+    if leaver.position == 0 and project.state is not ProjectState.OPEN and project.agreed.filters is Origin.PIVOTLINK:
+        project.failure = f"The inviter, {leaver.name}, left before the key was agreed. Start a new study."
+    elif len(project.remaining) < 2 and not project.last_good_run:
+        project.failure = f"{leaver.name} left before the first run, and one party is too few. Start a new study."
+    if project.failure:
+        project.state = ProjectState.CLOSED
+        for party in project.remaining:
+            _erase_submissions(session, party)
+        audit(session, "server", "study-failed", project.id)
+    advance(project)
+    set_expiry(project, unit.settings)
+    queue_run_if_due(project)

@@ -1,6 +1,6 @@
 """A party's submission: numbered chunks and withdrawal lists, in any order and safe to repeat, and then one seal.
 
-`serial` is the submission's own number. `/v1` has only the first, and its messages call that an upload.
+`serial` is the submission's own number. Only a standing study has any but the first.
 """
 
 from collections.abc import Iterator
@@ -13,8 +13,8 @@ from linkage_unit.jobs.expiry import set_expiry
 from linkage_unit.jobs.scheduling import queue_run_if_due
 from linkage_unit.service import Unit, limits
 from linkage_unit.service.access import Caller, changing, reading
-from linkage_unit.service.limits import compare_all, compare_on_arrival, prefix_range
 from linkage_unit.service.projects import require_not_failed
+from linkage_unit.service.repeated_refs import compare_all, compare_on_arrival, prefix_range
 from linkage_unit.store.archives import DamagedError
 from linkage_unit.store.database import audit, delete_parts
 from linkage_unit.store.folder import chunk_content, digest_of, has_digest
@@ -31,14 +31,16 @@ from protocol.wire import Chunk, is_first_variant
 _CHECKSUM_BYTES = 4
 
 _NOT_YET = {
-    ProjectState.INVITING: "The other owner has not joined yet. Upload once the project's state is uploading.",
-    ProjectState.AGREEING: (
-        "The key agreement is not finished. Upload once both owners have posted their confirmations."
-    ),
-}
-_NOT_YET_IN_A_STUDY = {
-    ProjectState.INVITING: "Not every party has joined yet. Upload once the study's state is uploading.",
-    ProjectState.AGREEING: "The key agreement is not finished. Upload once every partner has its wrapped key.",
+    Delivery.PAIRS: {
+        ProjectState.INVITING: "The other owner has not joined yet. Upload once the project's state is uploading.",
+        ProjectState.AGREEING: (
+            "The key agreement is not finished. Upload once both owners have posted their confirmations."
+        ),
+    },
+    Delivery.KEYS: {
+        ProjectState.INVITING: "Not every party has joined yet. Upload once the study's state is uploading.",
+        ProjectState.AGREEING: "The key agreement is not finished. Upload once every partner has its wrapped key.",
+    },
 }
 
 
@@ -224,9 +226,8 @@ def _has_arrived(
 
 def _require_open(caller: Caller, project: Project, submission: Submission) -> None:
     require_not_failed(project)
-    not_yet = _NOT_YET_IN_A_STUDY if caller.terms.result is Delivery.KEYS else _NOT_YET
-    if project.state in not_yet:
-        raise RefusedError(Cause.OUT_OF_ORDER, not_yet[project.state])
+    if not_yet := _NOT_YET[caller.terms.result].get(project.state):
+        raise RefusedError(Cause.OUT_OF_ORDER, not_yet)
     if submission.sealed:
         raise RefusedError(Cause.OUT_OF_ORDER, f"The upload is sealed. {_how_to_go_on(caller, submission)}")
 

@@ -1,4 +1,9 @@
-"""Files that show their own damage: checksums, archives of arrays, and room on the disk."""
+"""Writing files only where there is room, and so that they show their own damage.
+
+An archive is a NumPy `.npz` file, in which each array has its length and a CRC-32. The array `format` is the version,
+and `names` lists the others, because the archive's own list has no checksum. A result is a plain file, with its `Sums`
+in the database. Throughout, `what` names the file in the `DamagedError` that a read raises.
+"""
 
 import errno
 import os
@@ -20,12 +25,23 @@ from plumbing.files import atomic_file, sync_folder
 from protocol.errors import PivotlinkError
 from protocol.messages import ResultSum
 
-# The disk under the data folder: lasting folders, and the room that is left.
+Arrays = dict[str, NDArray[Any]]
+
+_VERSION = 1
+_PIECE_BYTES = 2**20
+BLOCK_BYTES = 2**20  # a page is checked in whole blocks
+
+# The file is gone, its sector is bad, or a damaged offset led outside it.
+_LOST = (errno.ENOENT, errno.EIO, errno.EINVAL)
 
 # Kept free for the database's journal. A small disk keeps a share of its size instead, or it could take nothing.
 _RESERVE_BYTES = 64 * 2**20
 _RESERVE_SHARE = 1 / 20
 _POSTGRES_DISK_FULL = "53100"
+
+
+class DamagedError(PivotlinkError):
+    """A file or a row is not what was written. Owners read the message, so the file's path is only among the facts."""
 
 
 def make_folder(path: Path) -> Path:
@@ -52,16 +68,6 @@ def is_disk_full(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-# What is raised when something stored is not what was written. The module that stores a thing checks it.
-
-# The file is gone, its sector is bad, or a damaged offset led outside it.
-_LOST = (errno.ENOENT, errno.EIO, errno.EINVAL)
-
-
-class DamagedError(PivotlinkError):
-    """A file or a row is not what was written. Owners read the message, so the file's path is only among the facts."""
-
-
 def damaged(what: str, path: Path) -> DamagedError:
     """The error for a file. `what` begins the sentence, and tells no owner anything about another."""
     return DamagedError(f"{what} is damaged or missing on the linkage unit's disk.", code="damaged-file", path=path)
@@ -79,17 +85,6 @@ def expecting(what: str, path: Path) -> Iterator[None]:
         if error.errno not in _LOST:
             raise
         raise damaged(what, path) from None
-
-
-# Arrays on disk, as NumPy archives. Each array has its length and a CRC-32, and is streamed in small pieces.
-#
-# The array `format` is the version, and `names` lists the others, because the archive's own list has no checksum.
-# `what` names the file in the `DamagedError` that a read raises if it is not as it was written.
-
-Arrays = dict[str, NDArray[Any]]
-
-_VERSION = 1
-_PIECE_BYTES = 2**20
 
 
 def write(path: Path, arrays: Mapping[str, NDArray[Any]], *, concurrent: bool = False) -> None:
@@ -143,13 +138,11 @@ def _array(archive: ZipFile, name: str) -> NDArray[Any]:
     return array
 
 
-# The length and the checksums of a party's result, which the database keeps apart from the result's file.
-
-BLOCK_BYTES = 2**20  # a page is checked in whole blocks
-
-
 class Sums(BaseModel):
-    """`crcs[i]` is the CRC-32 of everything up to the end of block i. So the last is that of the whole result."""
+    """The length and the checksums of a party's result, which the database keeps apart from the result's file.
+
+    `crcs[i]` is the CRC-32 of everything up to the end of block i. So the last is that of the whole result.
+    """
 
     length: int = 0
     crcs: list[int] = []

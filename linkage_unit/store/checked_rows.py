@@ -1,10 +1,11 @@
 """A checksum in each row. SQLite has none of its own, and would give out a changed token, time or histogram as good.
 
 A row whose checksum is null passes, and gets one when it is next written. Release 1's rows have none, and whatever
-changes a row by SQL, a migration included, must set it to null.
+changes a row by SQL, a migration included, must set it to null or work it out with `checksum_of`.
 """
 
 import zlib
+from collections.abc import Mapping
 from enum import Enum
 from numbers import Real
 from typing import Any, ClassVar
@@ -41,11 +42,15 @@ def _sum_changed_row(_mapper: object, _connection: object, row: CheckedRow) -> N
     row.checksum = _checksum(row)
 
 
-def _checksum(row: CheckedRow) -> int:
-    """Nulls are left out, so that a later release can add a column that is null at first."""
-    names = sorted(column.name for column in row.__table__.columns if column.name != "checksum")
-    values = [(name, _plain(value)) for name in names if (value := getattr(row, name)) is not None]
+def checksum_of(columns: Mapping[str, object]) -> int:
+    """Of a row's values by column. Nulls are left out, so that a migration can add a column that is null at first."""
+    names = sorted(columns.keys() - {"checksum"})
+    values = [(name, _plain(value)) for name in names if (value := columns[name]) is not None]
     return zlib.crc32(ascii(values).encode())
+
+
+def _checksum(row: CheckedRow) -> int:
+    return checksum_of({column.name: getattr(row, column.name) for column in row.__table__.columns})
 
 
 def _plain(value: object) -> object:

@@ -28,7 +28,7 @@ from linkage_unit.store.archives import Sums
 from linkage_unit.store.checked_rows import CheckedRow
 from linkage_unit.store.states import PartyState, ProjectState, RunState, SubmissionState, Verdict, require_transition
 from protocol.match_keys.layout import Histogram
-from protocol.terms import Terms
+from protocol.terms import Delivery, Terms
 
 
 class Base(DeclarativeBase):
@@ -101,6 +101,28 @@ class Project(CheckedRow, Base):
         return [party for party in self.parties if not party.departed]
 
     @property
+    def waited_for(self) -> list["Party"]:
+        """The parties that have yet to join, to get the key, or to seal for the first time, as the state has it.
+
+        The key of a pair is the one that its two owners have confirmed. A study's is wrapped for each partner.
+        """
+        match self.state:
+            case ProjectState.INVITING:
+                return [party for party in self.remaining if not party.joined]
+            case ProjectState.AGREEING if self.agreed.result is Delivery.PAIRS:
+                return [party for party in self.remaining[1:] if not party.mutually_confirmed]
+            case ProjectState.AGREEING:
+                return [party for party in self.remaining[1:] if not party.wrapped_key]
+            case ProjectState.OPEN:
+                return [party for party in self.remaining if not party.seals]
+        return []
+
+    @property
+    def served_run(self) -> "Run | None":
+        """The newest run that is done, whose results the parties are given."""
+        return next((run for run in reversed(self.runs) if run.state is RunState.DONE), None)
+
+    @property
     def last_good_run(self) -> "Run | None":
         """The newest run whose verdict is done. Its files are the ones that are kept, even before it has ended."""
         return next((run for run in reversed(self.runs) if run.verdict is Verdict.DONE), None)
@@ -132,11 +154,11 @@ class Party(CheckedRow, Base):
     invitation_expires_at: Mapped[float | None]
 
     token_digest: Mapped[bytes | None]  # once the party has joined
-    key_share: Mapped[str | None]
-    confirmation: Mapped[str | None]
     downloaded: Mapped[bool] = mapped_column(default=False)  # the audit trail has only the first download of a result
 
-    # In a study, a partner's row also has what the inviter has left for it, which so outlasts the inviter's leaving.
+    # A partner's row has the mail of its key agreement in both directions, which so outlasts the inviter's leaving.
+    key_share: Mapped[str | None]
+    confirmation: Mapped[str | None]
     inviter_key_share: Mapped[str | None]
     inviter_confirmation: Mapped[str | None]
     wrapped_key: Mapped[str | None]
@@ -159,6 +181,11 @@ class Party(CheckedRow, Base):
     def departed(self) -> bool:
         """Whether it has left its study."""
         return self.state in (PartyState.LEAVING, PartyState.LEFT)
+
+    @property
+    def mutually_confirmed(self) -> bool:
+        """Whether this partner and the inviter have each left the other a confirmation."""
+        return bool(self.confirmation and self.inviter_confirmation)
 
     @property
     def strangers(self) -> Histogram | None:

@@ -19,7 +19,7 @@ class ProjectState(Enum):
 
 
 class PartyState(Enum):
-    """How far a party has come in taking its seat, and in agreeing on a key with the others.
+    """How far a party has come in taking its seat, and a partner in agreeing on a key with the inviter.
 
     A party that leaves a study is leaving until its files are gone.
     """
@@ -71,8 +71,8 @@ TRANSITIONS: dict[tuple[Enum | None, Enum], str] = {
     (None, PartyState.JOINED): "the inviter creates the project",
     (None, PartyState.INVITED): "the inviter creates the project, with a seat for another party",
     (PartyState.INVITED, PartyState.JOINED): "the party uses its invitation",
-    (PartyState.JOINED, PartyState.KEY_SHARED): "the party posts its key share",
-    (PartyState.KEY_SHARED, PartyState.CONFIRMED): "the party posts its confirmation",
+    (PartyState.JOINED, PartyState.KEY_SHARED): "a partner posts its key share",
+    (PartyState.KEY_SHARED, PartyState.CONFIRMED): "a partner posts its confirmation",
     (PartyState.JOINED, PartyState.LEAVING): "the party leaves a study",
     (PartyState.KEY_SHARED, PartyState.LEAVING): "the party leaves a study",
     (PartyState.CONFIRMED, PartyState.LEAVING): "the party leaves a study",

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from linkage_unit.api import ROUTERS
-from linkage_unit.service.access import add_first_key
+from linkage_unit.service.api_keys import add_first_key
 from linkage_unit.store import open_store
 from tests.linkage_unit import rest, studies
 from tests.servers import Server

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 import linkage_unit
 from linkage_unit.cli import app, main
-from linkage_unit.cli.options import ADVICE
+from linkage_unit.cli.advice import ADVICE
 from protocol.errors import PivotlinkError
 from tests import ROOT
 

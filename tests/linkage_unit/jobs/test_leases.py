@@ -7,7 +7,7 @@ import pytest
 from linkage_unit.jobs.expiry import sweep
 from linkage_unit.jobs.job import Job
 from linkage_unit.jobs.leases import LeaseLostError, claim
-from linkage_unit.service.v1 import state_of
+from linkage_unit.service.status import state_of
 from linkage_unit.settings import Settings
 from linkage_unit.store.models import Project
 from protocol.messages import Outcome, State

@@ -6,11 +6,12 @@ import numba
 import numpy as np
 import pytest
 
+from linkage_unit.api.v2 import get_study_status
 from linkage_unit.jobs.expiry import sweep
 from linkage_unit.jobs.job import Job
 from linkage_unit.jobs.leases import Lease, LeaseLostError, claim
 from linkage_unit.jobs.worker import Worker
-from linkage_unit.service import Unit, access, projects, studies, submissions
+from linkage_unit.service import Unit, access, projects, results, submissions
 from linkage_unit.settings import Settings
 from linkage_unit.store import open_store
 from linkage_unit.store.folder import DataFolder
@@ -37,7 +38,7 @@ class Study:
     def __init__(self, store):
         self.store, self.data_dir = store, store.folder.root
         self.unit = Unit(LAPSING, store, Worker(store, LAPSING))
-        founded = projects.found(self.unit, "test", Terms(**TERMS), Delivery.KEYS)
+        founded = projects.create(self.unit, "test", Terms(**TERMS), Delivery.KEYS)
         self.callers = [access.Caller(founded.project_id, position, Terms(**TERMS)) for position in range(3)]
         for caller in self.callers[1:]:
             projects.join(self.unit, caller, Join())
@@ -55,10 +56,10 @@ class Study:
         submissions.seal(self.unit, caller, seal, serial)
 
     def status(self, position=0):
-        return studies.status(self.unit, self.callers[position])
+        return get_study_status(self.unit, self.callers[position])
 
     def keys(self, position=0):
-        return studies.keys(self.unit, self.callers[position], 0, 1000, None)[1]
+        return results.page(self.unit, self.callers[position], 0, 1000).content
 
     def job(self):
         return Job(self.store, LAPSING, claim(self.store, LAPSING))
@@ -126,7 +127,7 @@ def test_a_job_that_wakes_after_a_takeover_writes_and_publishes_nothing(study, m
 @pytest.mark.parametrize("step", [STEPS[1], STEPS[3]], ids=["before the verdict", "after it"])
 def test_a_party_that_leaves_during_a_run_is_erased(study, monkeypatch, step):
     def leave():
-        studies.leave(study.unit, study.callers[2])
+        projects.leave(study.unit, study.callers[2])
         assert traces(study, SENT[2].filters) == 0
 
     after(monkeypatch, *step, leave)
@@ -148,8 +149,8 @@ def test_a_kernel_that_will_not_compile_fails_the_run_at_once_and_says_so(study,
 
 
 def test_the_sweep_finishes_a_leaving_that_a_crash_cut_short(study, monkeypatch):
-    monkeypatch.setattr(studies, "finish_leaving", lambda *_: None)
-    studies.leave(study.unit, study.callers[2])
+    monkeypatch.setattr(projects, "finish_leaving", lambda *_: None)
+    projects.leave(study.unit, study.callers[2])
     assert traces(study, SENT[2].filters) == 30
     sweep(study.store)
     assert traces(study, SENT[2].filters) == 0
@@ -180,7 +181,7 @@ def test_records_that_fail_a_run_hold_up_no_other_partys_withdrawal_or_leaving(s
     assert seen(0, 1, 2) == [("failed", 1, True), ("done", 3, False), ("done", 1, False)]
     assert "More than 500 pairs" in study.status().failure
 
-    studies.leave(study.unit, study.callers[2])
+    projects.leave(study.unit, study.callers[2])
     study.finish()
     assert seen(0, 1) == [("failed", 1, True), ("done", 3, False)]
     assert traces(study, SENT[2].refs) == 0

@@ -11,19 +11,20 @@ from sqlalchemy import text
 from typer.testing import CliRunner
 
 from linkage_unit.api.problems import explain
+from linkage_unit.api.v1 import get_status
 from linkage_unit.cli import app
 from linkage_unit.jobs.expiry import sweep
 from linkage_unit.jobs.job import Job
 from linkage_unit.jobs.leases import claim
 from linkage_unit.jobs.worker import Worker
-from linkage_unit.service import Unit, access, oversight, projects, studies, submissions
-from linkage_unit.service.oversight import Condition, verify
+from linkage_unit.service import Unit, access, oversight, projects, results, submissions
+from linkage_unit.service.verification import Condition, findings
 from linkage_unit.store import archives, open_store
 from linkage_unit.store.archives import DamagedError
 from linkage_unit.store.folder import DataFolder
 from protocol.errors import PivotlinkError, RefusedError
 from protocol.messages import Join, Seal
-from protocol.terms import Terms
+from protocol.terms import Delivery, Terms
 from tests import damage
 from tests.linkage_unit import rest
 from tests.linkage_unit.jobs.test_study_runs import LAPSING, SENT, KilledError, Study, die
@@ -37,9 +38,9 @@ class Pairs:
 
     def __init__(self, store, **terms):
         self.use(store)
-        created = projects.create(self.unit, "test", Terms(**rest.TERMS | terms))
+        created = projects.create(self.unit, "test", Terms(**rest.TERMS | terms), Delivery.PAIRS)
         joined = projects.join(
-            self.unit, access.identify_invitee(store, created.project_id, created.join_token), Join()
+            self.unit, access.identify_invitee(store, created.project_id, created.join_tokens["joiner"]), Join()
         )
         self.id, self.tokens = created.project_id, [created.token, joined.token]
         submissions.put_chunk(self.unit, self.callers()[0], 0, rest.part(LEFT, 0, 150))
@@ -52,7 +53,7 @@ class Pairs:
 
     def seal(self):
         inviter, joiner = self.callers()
-        if not projects.status(self.unit, inviter).upload.sealed:
+        if not get_status(self.unit, inviter).upload.sealed:
             submissions.put_chunk(self.unit, inviter, 1, rest.part(LEFT, 150, 300))  # its refs lie among the first's
             submissions.seal(self.unit, inviter, Seal(chunks=2, records=300))
             submissions.put_chunk(self.unit, joiner, 0, RIGHT)
@@ -63,7 +64,7 @@ class Pairs:
         while lease := claim(self.store, SETTINGS):
             Job(self.store, SETTINGS, lease).perform()
         return [
-            (projects.packed_pairs(self.unit, caller, 0, 1000), projects.status(self.unit, caller).outcome)
+            (results.page(self.unit, caller, 0, 1000), get_status(self.unit, caller).outcome)
             for caller in self.callers()
         ]
 
@@ -111,7 +112,7 @@ def ending(project, folder):
     """The files that `verify` names, and the project's result or else what its owner or the operator is told."""
     try:
         with reopened(project, folder) as store:
-            named = [found.path for found in verify(store) if found.condition is not Condition.SOUND]
+            named = [found.path for found in findings(store) if found.condition is not Condition.SOUND]
             sweep(store)
             try:
                 return named, project.finish()
@@ -180,7 +181,7 @@ def test_a_changed_record_is_named_and_neither_ends_its_project_nor_holds_up_ano
         assert other.finish()
         with pytest.raises(DamagedError):
             project.finish()
-        assert [found.project_id for found in verify(store) if not found.path] == [project.id]
+        assert [found.project_id for found in findings(store) if not found.path] == [project.id]
         assert project.id in store.folder.project_ids()
 
 
@@ -202,7 +203,7 @@ def test_a_chunk_that_is_sent_again_mends_its_file(tmp_path):
         with pytest.raises(DamagedError, match="Send chunk 0 again"):
             project.seal()
         submissions.put_chunk(project.unit, project.callers()[0], 0, rest.part(LEFT, 0, 150))
-        assert len(project.finish()[0][0][0].content) == 100 * 32
+        assert len(project.finish()[0][0].content) == 100 * 32
 
 
 def test_a_page_is_checked_in_the_blocks_that_it_lies_in_and_the_status_has_the_sum_of_all(tmp_path, monkeypatch):
@@ -211,16 +212,16 @@ def test_a_page_is_checked_in_the_blocks_that_it_lies_in_and_the_status_has_the_
         project = done(store)
         caller, path = project.callers()[0], next(tmp_path.rglob("inviter-*.pairs"))
         whole = path.read_bytes()
-        assert dict(projects.status(project.unit, caller).result) == {"count": 100, "crc32": zlib.crc32(whole)}
+        assert dict(get_status(project.unit, caller).result) == {"count": 100, "crc32": zlib.crc32(whole)}
         path.write_bytes(whole[:1100] + bytes([whole[1100] ^ 1]) + whole[1101:])
         for offset, limit in np.random.default_rng(0).integers(1, [110, 20], (50, 2)).tolist():
             start, stop = offset * 33, (offset + limit) * 33
             if start < 1250 and stop > 1000:
                 with pytest.raises(DamagedError):
-                    projects.packed_pairs(project.unit, caller, offset, limit)
+                    results.page(project.unit, caller, offset, limit)
             else:
-                page = projects.packed_pairs(project.unit, caller, offset, limit)
-                assert page == ((whole[start:stop], True), stop < len(whole))
+                page = results.page(project.unit, caller, offset, limit)
+                assert page == (whole[start:stop], 1, stop < len(whole))
 
 
 def test_the_status_of_a_study_has_the_sum_of_the_keys_that_are_served(tmp_path):
@@ -228,7 +229,7 @@ def test_the_status_of_a_study_has_the_sum_of_the_keys_that_are_served(tmp_path)
         study = StandingStudy(store)
         study.finish()
         assert dict(study.status(1).result) == {"count": 29, "crc32": zlib.crc32(study.keys(1))}
-        studies.leave(study.unit, study.callers[1])
+        projects.leave(study.unit, study.callers[1])
         assert oversight.list_projects(store)[0].parties[1].result is None
 
 
@@ -240,7 +241,7 @@ def test_a_result_of_release_1_is_held_against_the_length_of_the_other(tmp_path,
             session.execute(text("UPDATE parties SET result = NULL, checksum = NULL"))
         assert project.finish() == expected
         spoil(next(tmp_path.rglob("joiner-*.pairs")))
-        assert [found.condition is Condition.UNCHECKED for found in verify(store)] == [True, False]
+        assert [found.condition is Condition.UNCHECKED for found in findings(store)] == [True, False]
         with pytest.raises(DamagedError):
             project.finish()
 

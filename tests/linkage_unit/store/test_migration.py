@@ -15,14 +15,17 @@ from alembic.config import Config
 from alembic.migration import MigrationContext
 from sqlalchemy import Engine, MetaData, event, select
 
+from linkage_unit.api.v1 import get_handshake, get_status
 from linkage_unit.jobs.job import Job
 from linkage_unit.jobs.leases import claim
 from linkage_unit.jobs.worker import Worker
-from linkage_unit.service import Unit, access, handshake, projects, submissions
+from linkage_unit.service import Unit, access, handshake, projects, results, submissions
 from linkage_unit.settings import Settings
 from linkage_unit.store import migrations, open_store
+from linkage_unit.store.archives import DamagedError
+from linkage_unit.store.checked_rows import checksum_of
 from linkage_unit.store.database import Database
-from linkage_unit.store.models import Base, Project, Run
+from linkage_unit.store.models import Base, Party, Project, Run
 from protocol.errors import RefusedError
 from protocol.messages import Confirmation, Join, KeyShare, Seal
 from protocol.terms import Terms
@@ -31,7 +34,6 @@ from tests.linkage_unit import rest
 ROLES = ("inviter", "joiner")
 SIDES = dict(zip(ROLES, rest.two_sides(), strict=True))
 PAIRS = bytes.fromhex("".join(ref for pair in rest.planted_pairs(*SIDES.values()) for ref in pair))
-PAGE = [{"ref": ref, "partner_ref": partner} for ref, partner in rest.planted_pairs(*SIDES.values())]
 OUTCOME = json.dumps({"threshold": 0.8, "basis": "terms", "false_link_share": None, "recall": None})
 LATER = 4_000_000_000
 
@@ -77,12 +79,16 @@ def plain_tables(folder, url):
     database.engine.dispose()
 
 
+def upgrade(connection, revision):
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(Path(migrations.__file__).parent))
+    command.upgrade(config, revision)
+
+
 @pytest.fixture
 def old_store(tmp_path, database_url):
     with plain_tables(tmp_path, database_url) as (connection, _):
-        config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", str(Path(migrations.__file__).parent))
-        command.upgrade(config, "0001")
+        upgrade(connection, "0001")
     write(tmp_path / "pivotlink.json", b'{"version": 1, "installation": "old"}')
     with plain_tables(tmp_path, database_url) as (connection, tables):
 
@@ -140,7 +146,7 @@ def test_every_project_shows_as_it_did_and_no_file_moves(old_store):
         assert files(old_store[0]) == before
         for case, (columns, parties) in CASES.items():
             for position, party in enumerate(parties):
-                status = projects.status(unit, caller(unit, case, ROLES[position]))
+                status = get_status(unit, caller(unit, case, ROLES[position]))
                 records = 0 if case in ("invited", "agreeing") else len(SIDES[ROLES[position]])
                 assert (status.role, status.state) == (ROLES[position], columns["state"])
                 assert status.upload.model_dump() == {
@@ -153,6 +159,9 @@ def test_every_project_shows_as_it_did_and_no_file_moves(old_store):
                 assert status.failure == (columns["failure"] if case in ("held up", "failed") else None)
                 assert (status.outcome is not None) == (case == "done")
                 assert status.expires_at.timestamp() == LATER
+                mail = get_handshake(unit, caller(unit, case, ROLES[position])).model_dump(exclude_none=True)
+                partner = parties[1 - position] if len(parties) == 2 else {}
+                assert mail == {name: json.loads(partner[name]) for name in CONFIRMED if name in partner}
 
         with unit.store.database.read() as session:
             assert compare_metadata(MigrationContext.configure(session.connection()), Base.metadata) == []
@@ -167,12 +176,12 @@ def test_every_project_shows_as_it_did_and_no_file_moves(old_store):
                     assert run.submissions == things[3:]
             assert [party.downloaded for party in session.get(Project, IDS["done"]).parties] == [True, False]
             assert session.get(Project, IDS["invited"]).parties[1].invitation_expires_at == LATER - 1
-    assert states == dict.fromkeys(CASES, "open confirmed confirmed sealed sealed") | {
-        "invited": "inviting key-shared invited open open",
-        "agreeing": "agreeing confirmed key-shared open open",
-        "uploading": "open confirmed confirmed sealed open",
-        "done": "closed confirmed confirmed erased erased",
-        "failed": "closed confirmed confirmed erased erased",
+    assert states == dict.fromkeys(CASES, "open joined confirmed sealed sealed") | {
+        "invited": "inviting joined invited open open",
+        "agreeing": "agreeing joined key-shared open open",
+        "uploading": "open joined confirmed sealed open",
+        "done": "closed joined confirmed erased erased",
+        "failed": "closed joined confirmed erased erased",
     }
 
 
@@ -185,9 +194,9 @@ def test_every_project_carries_on_to_its_end(old_store):
         for case, joiner in (("invited", token), ("agreeing", "joiner"), ("uploading", "joiner")):
             owners = [caller(unit, case), caller(unit, case, joiner)]
             for owner in owners:  # whatever had been done already is safe to repeat
-                handshake.post_key_share(unit, owner, KeyShare(**rest.KEY_SHARE))
+                handshake.leave_mail(unit, owner, 1 - owner.position, KeyShare(**rest.KEY_SHARE))
             for owner in owners:
-                handshake.post_confirmation(unit, owner, Confirmation(**rest.CONFIRMATION))
+                handshake.leave_mail(unit, owner, 1 - owner.position, Confirmation(**rest.CONFIRMATION))
             for owner, side in zip(owners, SIDES.values(), strict=True):
                 submissions.put_chunk(unit, owner, 0, side)
                 submissions.seal(unit, owner, Seal(chunks=1, records=len(side)))
@@ -202,10 +211,33 @@ def test_every_project_carries_on_to_its_end(old_store):
 
         for case in CASES:
             if case in ("to fail", "failed"):
-                assert projects.status(unit, caller(unit, case)).failure == "Too many."
+                assert get_status(unit, caller(unit, case)).failure == "Too many."
             else:
-                assert projects.pairs(unit, caller(unit, case), 0, 100) == (PAGE, False)
+                assert results.page(unit, caller(unit, case), 0, 100) == (PAIRS, 1, False)
         assert {path.suffix for path in files(store.folder.root)} == {".pairs"}
+
+
+def test_moving_a_pairs_mail_keeps_sound_rows_checked_and_hides_no_damage(old_store):
+    with plain_tables(*old_store) as (connection, _):
+        upgrade(connection, "0005")
+    with plain_tables(*old_store) as (connection, tables):
+        parties = tables["parties"]
+        for row in connection.execute(parties.select()).mappings().all():
+            key = {name: row[name] for name in ("project_id", "position")}
+            connection.execute(parties.update().filter_by(**key).values(checksum=checksum_of(dict(row))))
+        for case, position in (("agreeing", 0), ("uploading", 1)):
+            connection.execute(
+                parties.update().filter_by(project_id=IDS[case], position=position).values(key_share="?")
+            )
+    with migrated(old_store) as unit:
+        for case in CASES:
+            if case in ("agreeing", "uploading"):
+                with pytest.raises(DamagedError):
+                    caller(unit, case)
+            else:
+                assert get_status(unit, caller(unit, case)).state == CASES[case][0]["state"]
+        with unit.store.database.read() as session:
+            assert None not in session.scalars(select(Party.checksum)).all()
 
 
 def test_a_migration_that_stops_after_any_statement_leaves_the_old_store_whole(old_store):
@@ -256,4 +288,4 @@ def test_a_migration_that_is_killed_leaves_the_old_store_whole_and_can_be_run_ag
     assert url or (folder / "pivotlink.sqlite-journal").exists()
     assert contents(folder, url) == before
     with migrated(old_store) as unit:
-        assert projects.pairs(unit, caller(unit, "done"), 0, 100) == (PAGE, False)
+        assert results.page(unit, caller(unit, "done"), 0, 100) == (PAIRS, 1, False)

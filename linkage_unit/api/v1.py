@@ -1,4 +1,7 @@
-"""Version 1 of the REST interface. A route's docstring is its description in the OpenAPI file."""
+"""`/v1`, the view of a project of two owners who get pairs: each has a role, one partner and one upload.
+
+A route's docstring is its description in the OpenAPI file.
+"""
 
 from typing import Annotated
 
@@ -10,31 +13,38 @@ from linkage_unit.api.auth import Invitee, KeyName, Owner, TheUnit
 from linkage_unit.api.bodies import (
     JSON_MEDIA_TYPE,
     PACKED_CHUNK,
-    chunk_reader,
     documented,
     read_message,
-    take_large_body,
+    take_chunk,
+    wants_packed,
 )
-from linkage_unit.service import handshake, projects, submissions
+from linkage_unit.service import handshake, projects, results, submissions
+from linkage_unit.service.status import status
 from protocol.messages import (
     MAX_CHUNKS,
     MAX_PAIRS_PER_PAGE,
     Confirmation,
     Created,
+    Grade,
     Handshake,
     Join,
     Joined,
     KeyShare,
+    Outcome,
     PairPage,
     Records,
+    Role,
     Seal,
     Status,
+    Upload,
 )
-from protocol.pairs import pack_page
-from protocol.terms import Terms
-from protocol.wire import PACKED_MEDIA_TYPE
+from protocol.pairs import PAIR_BYTES, PackedPairs, pack_page
+from protocol.terms import Delivery, Terms
+from protocol.wire import PACKED_MEDIA_TYPE, REF_BYTES
 
 REQUEST_MODELS = (Terms, Join, KeyShare, Confirmation, Records, Seal)
+
+_ROLES = (Role.INVITER, Role.JOINER)  # by position
 _PACKED_PAIRS = {
     "type": "string",
     "format": "binary",
@@ -48,7 +58,10 @@ router = APIRouter(prefix="/v1/projects")
 @router.post("", status_code=201, openapi_extra=documented(Terms))
 async def create_project(request: Request, unit: TheUnit, key_name: KeyName) -> Created:
     """Fixes the terms. Keep `token`, and pass `project_id` and `join_token` to the other owner."""
-    return await run_in_threadpool(projects.create, unit, key_name, await read_message(request, Terms))
+    terms = await read_message(request, Terms)
+    founded = await run_in_threadpool(projects.create, unit, key_name, terms, Delivery.PAIRS)
+    (join_token,) = founded.join_tokens.values()
+    return Created(**founded.model_dump(exclude={"join_tokens"}), join_token=join_token)
 
 
 @router.post("/{project_id}/join", openapi_extra=documented(Join, required=False))
@@ -60,25 +73,42 @@ async def join_project(request: Request, unit: TheUnit, invitee: Invitee) -> Joi
 @router.get("/{project_id}")
 def get_status(unit: TheUnit, caller: Owner) -> Status:
     """The project's state, and what has arrived of the caller's upload."""
-    return projects.status(unit, caller)
+    now = status(unit, caller)
+    upload = now.latest_submission
+    return Status(
+        project_id=caller.project_id,
+        role=_ROLES[caller.position],
+        state=now.state,
+        terms=caller.terms,
+        upload=Upload(chunks=upload.chunks, records=upload.records, sealed=upload.sealed),
+        partner_sealed=now.others_sealed,
+        progress=now.progress,
+        outcome=Outcome.model_validate_json(now.outcome) if now.outcome else None,
+        result=now.sums.shown(PAIR_BYTES + caller.terms.grades) if now.sums else None,
+        failure=now.failure,
+        expires_at=now.expires_at,
+    )
 
 
 @router.put("/{project_id}/handshake/key-share", status_code=204, openapi_extra=documented(KeyShare))
 async def put_key_share(request: Request, unit: TheUnit, caller: Owner) -> None:
     """Leaves the caller's public key for the other owner. It can be repeated, but not replaced."""
-    await run_in_threadpool(handshake.post_key_share, unit, caller, await read_message(request, KeyShare))
+    share = await read_message(request, KeyShare)
+    await run_in_threadpool(handshake.leave_mail, unit, caller, _partner(caller), share)
 
 
 @router.put("/{project_id}/handshake/confirmation", status_code=204, openapi_extra=documented(Confirmation))
 async def put_confirmation(request: Request, unit: TheUnit, caller: Owner) -> None:
     """Needs both key shares. It can be repeated, but not replaced. The second confirmation opens the uploads."""
-    await run_in_threadpool(handshake.post_confirmation, unit, caller, await read_message(request, Confirmation))
+    confirmation = await read_message(request, Confirmation)
+    await run_in_threadpool(handshake.leave_mail, unit, caller, _partner(caller), confirmation)
 
 
 @router.get("/{project_id}/handshake")
 def get_handshake(unit: TheUnit, caller: Owner) -> Handshake:
     """The other owner's key share and confirmation, as far as they have been posted."""
-    return handshake.partner_messages(unit, caller)
+    mail = handshake.mailbox(unit, caller, _partner(caller))
+    return Handshake(key_share=mail.key_share, confirmation=mail.confirmation)
 
 
 @router.put("/{project_id}/chunks/{number}", status_code=204, openapi_extra=documented(Records, packed=PACKED_CHUNK))
@@ -89,10 +119,7 @@ async def put_chunk(
     number: Annotated[int, Path(ge=0, lt=MAX_CHUNKS, description="Chunks are numbered from 0, without gaps.")],
 ) -> None:
     """Stores up to 8 MiB of records. Chunks may come in any order, and the same chunk may come again."""
-    read = chunk_reader(request)
-    await take_large_body(
-        request, unit.store.folder, lambda body: submissions.put_chunk(unit, caller, number, read(body, caller.terms))
-    )
+    await take_chunk(request, unit, caller, serial=1, number=number)
 
 
 @router.delete("/{project_id}/chunks", status_code=204)
@@ -105,7 +132,7 @@ def discard_upload(unit: TheUnit, caller: Owner) -> None:
 async def seal_upload(request: Request, unit: TheUnit, caller: Owner) -> Status:
     """Closes the caller's upload for good, and is safe to repeat. The second owner's seal starts the matching."""
     await run_in_threadpool(submissions.seal, unit, caller, await read_message(request, Seal))
-    return await run_in_threadpool(projects.status, unit, caller)
+    return await run_in_threadpool(get_status, unit, caller)
 
 
 @router.get(
@@ -124,11 +151,12 @@ def get_pairs(
 
     `Accept` chooses JSON or packed.
     """
-    if PACKED_MEDIA_TYPE in request.headers.get("accept", "").lower():
-        return Response(pack_page(*projects.packed_pairs(unit, caller, offset, limit)), media_type=PACKED_MEDIA_TYPE)
-    pairs, more = projects.pairs(unit, caller, offset, limit)
+    content, _, more = results.page(unit, caller, offset, limit)
+    pairs = PackedPairs(content, caller.terms.grades)
+    if wants_packed(request):
+        return Response(pack_page(pairs, more), media_type=PACKED_MEDIA_TYPE)
     # Validating a model for each pair would hold the interpreter, and every other request, several times as long.
-    page = {"pairs": pairs, "next_offset": offset + limit if more else None}
+    page = {"pairs": _as_json(pairs), "next_offset": offset + limit if more else None}
     return Response(to_json(page), media_type=JSON_MEDIA_TYPE)
 
 
@@ -136,3 +164,18 @@ def get_pairs(
 def delete_project(unit: TheUnit, caller: Owner) -> None:
     """Deletes the project for both owners, with its filters and results, and cancels its matching."""
     projects.delete(unit, caller)
+
+
+def _partner(caller: Owner) -> int:
+    return 1 - caller.position
+
+
+def _as_json(packed: PackedPairs) -> list[dict[str, str]]:
+    """Each pair with the keys of a `Pair`."""
+    digits = 2 * REF_BYTES
+    lines = packed.content.hex(" ", packed.width).split()
+    page = [{"ref": line[:digits], "partner_ref": line[digits : 2 * digits]} for line in lines]
+    if packed.graded:
+        for pair, is_sure in zip(page, packed.content[PAIR_BYTES :: packed.width], strict=True):
+            pair["grade"] = Grade.SURE.value if is_sure else Grade.DOUBTFUL.value
+    return page

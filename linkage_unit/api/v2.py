@@ -1,4 +1,7 @@
-"""Version 2 of the REST interface, for studies. A route's docstring is its description in the OpenAPI file."""
+"""`/v2`, the view of a study: a project whose named parties make numbered submissions, and get a key for each person.
+
+A route's docstring is its description in the OpenAPI file.
+"""
 
 from typing import Annotated
 
@@ -10,13 +13,14 @@ from linkage_unit.api.auth import KeyName, StudyInvitee, StudyOwner, TheUnit
 from linkage_unit.api.bodies import (
     JSON_MEDIA_TYPE,
     PACKED_CHUNK,
-    chunk_reader,
     documented,
     read_message,
-    read_withdrawals,
-    take_large_body,
+    take_chunk,
+    take_withdrawals,
+    wants_packed,
 )
-from linkage_unit.service import handshake, projects, studies, submissions
+from linkage_unit.service import handshake, projects, results, submissions
+from linkage_unit.service.status import status
 from protocol.messages import MAX_CHUNKS, Confirmation, Join, KeyShare, Records
 from protocol.studies import (
     KEY_BYTES,
@@ -24,7 +28,10 @@ from protocol.studies import (
     Founded,
     KeyPage,
     Mailbox,
+    OpenSubmission,
     Seated,
+    StudyOutcome,
+    StudyState,
     StudyStatus,
     SubmissionSeal,
     Withdrawals,
@@ -34,6 +41,8 @@ from protocol.terms import MAX_PARTIES, Delivery, Terms
 from protocol.wire import PACKED_MEDIA_TYPE, REF_BYTES
 
 REQUEST_MODELS = (WrappedKey, Withdrawals, SubmissionSeal)
+
+_NOTHING_OPEN = OpenSubmission(chunks=[], records=0, lists=[], withdrawals=0)
 _PACKED_KEYS = {
     "type": "string",
     "format": "binary",
@@ -52,7 +61,7 @@ router = APIRouter(prefix="/v2/projects")
 @router.post("", status_code=201, openapi_extra=documented(Terms))
 async def create_study(request: Request, unit: TheUnit, key_name: KeyName) -> Founded:
     """Fixes the terms, whose `result` must be `keys`. Keep `token`, and pass each partner its own join token."""
-    return await run_in_threadpool(projects.found, unit, key_name, await read_message(request, Terms), Delivery.KEYS)
+    return await run_in_threadpool(projects.create, unit, key_name, await read_message(request, Terms), Delivery.KEYS)
 
 
 @router.post("/{project_id}/join", openapi_extra=documented(Join, required=False))
@@ -65,7 +74,26 @@ async def join_study(request: Request, unit: TheUnit, invitee: StudyInvitee) -> 
 @router.get("/{project_id}")
 def get_study_status(unit: TheUnit, caller: StudyOwner) -> StudyStatus:
     """The study's state, who is waited for, and what has arrived of the caller's next submission."""
-    return studies.status(unit, caller)
+    now = status(unit, caller)
+    latest = now.latest_submission
+    return StudyStatus(
+        project_id=caller.project_id,
+        party=caller.terms.names[caller.position],
+        state=StudyState(now.state),
+        terms=caller.terms,
+        waiting_for=now.waiting_for,
+        departed=now.departed,
+        sealed=now.sealed,
+        covered=now.covered,
+        submissions_left=now.submissions_left,
+        submission=_NOTHING_OPEN if latest.sealed else OpenSubmission.model_validate(latest, from_attributes=True),
+        run=now.run,
+        progress=now.progress,
+        outcome=StudyOutcome.model_validate_json(now.outcome) if now.outcome else None,
+        result=now.sums.shown(REF_BYTES + KEY_BYTES) if now.sums else None,
+        failure=now.failure,
+        expires_at=now.expires_at,
+    )
 
 
 @router.put("/{project_id}/handshake/{position}/key-share", status_code=204, openapi_extra=documented(KeyShare))
@@ -99,12 +127,7 @@ def get_mailbox(unit: TheUnit, caller: StudyOwner, position: _Position) -> Mailb
 )
 async def put_study_chunk(request: Request, unit: TheUnit, caller: StudyOwner, serial: _Serial, number: _Part) -> None:
     """Stores up to 8 MiB of records. A ref that the caller has already is corrected, with all its variants."""
-    read = chunk_reader(request)
-    await take_large_body(
-        request,
-        unit.store.folder,
-        lambda body: submissions.put_chunk(unit, caller, number, read(body, caller.terms), serial),
-    )
+    await take_chunk(request, unit, caller, serial, number)
 
 
 @router.put(
@@ -112,11 +135,7 @@ async def put_study_chunk(request: Request, unit: TheUnit, caller: StudyOwner, s
 )
 async def put_withdrawals(request: Request, unit: TheUnit, caller: StudyOwner, serial: _Serial, number: _Part) -> None:
     """Stores a list of refs to erase from a standing study. They are gone once a run has covered the submission."""
-    await take_large_body(
-        request,
-        unit.store.folder,
-        lambda body: submissions.put_withdrawals(unit, caller, number, read_withdrawals(body), serial),
-    )
+    await take_withdrawals(request, unit, caller, serial, number)
 
 
 @router.delete("/{project_id}/submissions/{serial}", status_code=204)
@@ -129,7 +148,7 @@ def discard_submission(unit: TheUnit, caller: StudyOwner, serial: _Serial) -> No
 async def seal_submission(request: Request, unit: TheUnit, caller: StudyOwner, serial: _Serial) -> StudyStatus:
     """Closes the submission for good, and is safe to repeat. Once every party has sealed, each seal leads to a run."""
     await run_in_threadpool(submissions.seal, unit, caller, await read_message(request, SubmissionSeal), serial)
-    return await run_in_threadpool(studies.status, unit, caller)
+    return await run_in_threadpool(get_study_status, unit, caller)
 
 
 @router.get(
@@ -148,8 +167,8 @@ def get_keys(
     ] = None,
 ) -> Response:
     """A key for each of the caller's people, from the last run that is done. `Accept` chooses JSON or packed."""
-    served, packed, more = studies.keys(unit, caller, offset, limit, run)
-    if PACKED_MEDIA_TYPE in request.headers.get("accept", "").lower():
+    packed, served, more = results.page(unit, caller, offset, limit, run)
+    if wants_packed(request):
         return Response(packed, media_type=PACKED_MEDIA_TYPE)
     digits = 2 * REF_BYTES
     keys = [{"ref": line[:digits], "person": line[digits:]} for line in packed.hex(" ", REF_BYTES + KEY_BYTES).split()]
@@ -160,4 +179,4 @@ def get_keys(
 @router.delete("/{project_id}", status_code=204)
 def leave_study(unit: TheUnit, caller: StudyOwner) -> None:
     """Erases the caller's encodings, links and keys, and ends its token. The last party to leave deletes the study."""
-    studies.leave(unit, caller)
+    projects.leave(unit, caller)

@@ -9,8 +9,9 @@ from types import SimpleNamespace
 import pytest
 
 from linkage_unit.jobs.leases import claim, claimable
+from linkage_unit.jobs.round_robin import SLICE_SECONDS, RoundRobin
 from linkage_unit.jobs.scheduling import is_admitted
-from linkage_unit.jobs.worker import TURN_SECONDS, Turns, Worker
+from linkage_unit.jobs.worker import Worker
 from linkage_unit.matching import clusters, pipeline
 from linkage_unit.service import Unit, access, projects, submissions
 from linkage_unit.settings import Settings
@@ -48,17 +49,17 @@ class Script:
 
 
 class Office:
-    """A unit with no HTTP. Its turns are over at every pause, because its clock jumps whenever it is read."""
+    """A unit with no HTTP. Its time slices are over at every pause, because its clock jumps whenever it is read."""
 
     def __init__(self, store, **settings):
         self.settings, self.scripts = Settings(threads=1, lease_seconds=3, **settings), {}
-        self.turns = Turns(count(0, TURN_SECONDS).__next__)
-        self.store, self.worker = store, Worker(store, self.settings, self.turns)
+        self.round_robin = RoundRobin(count(0, SLICE_SECONDS).__next__)
+        self.store, self.worker = store, Worker(store, self.settings, self.round_robin)
         self.unit = Unit(self.settings, store, self.worker)
 
     def submit(self, terms=PAIRS, script=None):
         agreed = Terms(**terms)
-        project = projects.found(self.unit, "test", agreed, agreed.result).project_id
+        project = projects.create(self.unit, "test", agreed, agreed.result).project_id
         self.scripts[project] = script
         callers = [access.Caller(project, position, agreed) for position in range(2)]
         projects.join(self.unit, callers[1], Join())
@@ -126,7 +127,7 @@ def test_small_projects_pass_a_long_job_which_then_ends_in_its_first_attempt(ope
 def test_a_waiting_job_does_no_work_keeps_its_lease_and_stops_when_it_is_deleted(open_office):
     office = open_office()
     caller, waiting = office.begin()
-    _, working = office.begin(reports=False)  # so it keeps the turn
+    _, working = office.begin(reports=False)  # so it keeps running
     steps, lease_ends = waiting.steps, office.run(caller).claimable_at
     wait_for(lambda: office.run(caller).claimable_at > lease_ends)
     assert waiting.steps == steps
@@ -186,28 +187,28 @@ def test_one_job_may_be_of_any_size_and_a_large_new_run_is_left_to_idle_servers(
     assert is_admitted(weight, SimpleNamespace(claimable_at=due_at), held, Settings()) is admitted
 
 
-def test_newcomers_queue_behind_a_member_that_has_given_way_and_a_turn_lasts_its_time():
+def test_newcomers_queue_behind_a_member_that_has_given_way_and_a_slice_lasts_its_time():
     now, order, never = [0.0], Queue(), threading.Event()
-    turns = Turns(lambda: now[0])
+    round_robin = RoundRobin(lambda: now[0])
 
     def arrive(name):
         def work():
-            with turns.joined(name):
+            with round_robin.joined(name):
                 order.put(name)
                 if name == "first":
                     arrive("second")
 
-        waiting = len(turns)
+        waiting = len(round_robin)
         threads.append(threading.Thread(target=work))
         threads[-1].start()
-        wait_for(lambda: len(turns) > waiting)
+        wait_for(lambda: len(round_robin) > waiting)
 
     threads = []
-    with turns.joined("large"):
+    with round_robin.joined("large"):
         arrive("first")
-        for seconds in (TURN_SECONDS / 2, TURN_SECONDS):
+        for seconds in (SLICE_SECONDS / 2, SLICE_SECONDS):
             now[0] = seconds
-            turns.pause("large", never)
+            round_robin.pause("large", never)
             order.put("large")
     for thread in threads:
         thread.join(PATIENCE)
