@@ -1,4 +1,9 @@
-"""The demos: a real linkage unit and real owners link files of invented people."""
+"""The demos: a real linkage unit and real owners link files of invented people, with the commands that users type.
+
+`run_demo` and `run_study` start every party as a process on loopback. `play_inviter` and `play_joiner` are the owners
+as docker-compose.yml runs them, with a `mailbox` folder in place of mail. The findings are held against the truth,
+which only a demo has.
+"""
 
 import csv
 import shutil
@@ -9,47 +14,20 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 
-from linkage_bench.in_process import score_pairs
 from linkage_bench.people import write_task
 from linkage_bench.people.region import OWNERS, TOP_UP, WITHDRAWALS, WITHDRAWN, read_keys, score_keys, write_region
 from linkage_bench.processes import Child, finish, local_unit, started, wait_until
-
-# What the owners found, held against the truth, which only a demo has.
-
-_EXAMPLES = 4  # linked pairs that differ: enough to show the kinds of error, within one screen
-_FILES = ("left.csv", "right.csv")
-
-
-def findings(task: Path, left_matches: Path, right_matches: Path, seconds: float) -> str:
-    """A few of the links, side by side, and the precision and recall of all of them, as text."""
-    right_ids = {row["ref"]: row["id"] for row in _rows(right_matches)}
-    found = {(row["id"], right_ids[row["partner_ref"]]) for row in _rows(left_matches)}
-    truth = {(row["left_id"], row["right_id"]) for row in _rows(task / "truth.csv")}
-    score = score_pairs(found, truth)
-
-    left, right = ({row.pop("id"): ", ".join(row.values()) for row in _rows(task / name)} for name in _FILES)
-    unequal = [(left_id, right_id) for left_id, right_id in sorted(found) if left[left_id] != right[right_id]]
-    examples = "\n\n".join(
-        f"  {left_id:<7}{left[left_id]}\n  {right_id:<7}{right[right_id]}" for left_id, right_id in unequal[:_EXAMPLES]
-    )
-    return (
-        f"Some links between records that differ. Only the demo can set them side by side:\n\n{examples}\n\n"
-        f"Found {len(found):,} links; {len(truth):,} people are in both files.\n"
-        f"Precision {score.precision:.3f}, recall {score.recall:.3f}, F1 {score.f1:.3f}.\n"
-        f"Time from invitation to results: {seconds:.1f} s."
-    )
-
-
-def _rows(path: Path) -> list[dict[str, str]]:
-    with path.open(encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file))
-
-
-# What each owner does in the demo, in a folder of its own, with the commands that a user would type.
+from linkage_bench.scores import score_pairs
 
 RECORDS = 5_000  # in each file: enough to estimate a threshold, and few enough for a quick demo
 SHARED = 3_000  # people in both files, which leaves each file many with no partner
 MATCHES = "matches.csv"
+PEOPLE = 5_000  # in the study, so that each pair of files has enough in common to estimate a threshold
+
+_INVITATION = "invitation.txt"
+_KEYS = "keys.csv"
+_EXAMPLES = 4  # linked pairs that differ: enough to show the kinds of error, within one screen
+_FILES = ("left.csv", "right.csv")
 
 
 def invent_people(task: Path) -> None:
@@ -81,9 +59,6 @@ def transcript(link: Child) -> str:
     return "\n" + textwrap.indent(link.log.read_text("utf-8"), "  | ")
 
 
-# The demo on one computer: three parties as processes on loopback, in a folder that is removed afterwards.
-
-
 def run_demo(folder: Path, say: Callable[[str], None]) -> str:
     """Play all three parties in an empty folder, telling each step through `say`. Returns the findings."""
     task, unit, inviter, joiner = folders = [folder / name for name in ("task", "unit", "inviter", "joiner")]
@@ -103,11 +78,6 @@ def run_demo(folder: Path, say: Callable[[str], None]) -> str:
     say(transcript(left))
     found = findings(task, inviter / MATCHES, joiner / MATCHES, seconds)
     return f"{found} That includes any wait for the kernels."
-
-
-# The demo's owners as docker-compose.yml runs them. The `mailbox` folder stands in for mail between the two.
-
-_INVITATION = "invitation.txt"
 
 
 def play_inviter(folder: Path, mailbox: Path, server: str, api_key: str, say: Callable[[str], None]) -> str:
@@ -143,12 +113,6 @@ def _link(folder: Path, records: str, say: Callable[[str], None]) -> None:
     with linking(folder, folder / records) as child:
         finish(child)
     say(transcript(child))
-
-
-# The demo of a standing study: a linkage unit and five owners as processes on loopback.
-
-PEOPLE = 5_000  # so that each pair of files has enough in common to estimate a threshold
-_KEYS = "keys.csv"
 
 
 def run_study(folder: Path, say: Callable[[str], None]) -> str:
@@ -187,14 +151,39 @@ def run_study(folder: Path, say: Callable[[str], None]) -> str:
         say("Each owner fetches its current keys.\n")
         run("link", {inviter: ["--out", _KEYS]})  # it waits for the run that covers the withdrawals
         run("link", {name: ["--out", _KEYS] for name in partners})
-    return _findings(before, _keys_of(folder, OWNERS), read_keys(task / "truth.csv"))
+    return _study_findings(before, _keys_of(folder, OWNERS), read_keys(task / "truth.csv"))
+
+
+def findings(task: Path, left_matches: Path, right_matches: Path, seconds: float) -> str:
+    """A few of the links, side by side, and the precision and recall of all of them, as text."""
+    right_ids = {row["ref"]: row["id"] for row in _rows(right_matches)}
+    found = {(row["id"], right_ids[row["partner_ref"]]) for row in _rows(left_matches)}
+    truth = {(row["left_id"], row["right_id"]) for row in _rows(task / "truth.csv")}
+    score = score_pairs(found, truth)
+
+    left, right = ({row.pop("id"): ", ".join(row.values()) for row in _rows(task / name)} for name in _FILES)
+    unequal = [(left_id, right_id) for left_id, right_id in sorted(found) if left[left_id] != right[right_id]]
+    examples = "\n\n".join(
+        f"  {left_id:<7}{left[left_id]}\n  {right_id:<7}{right[right_id]}" for left_id, right_id in unequal[:_EXAMPLES]
+    )
+    return (
+        f"Some links between records that differ. Only the demo can set them side by side:\n\n{examples}\n\n"
+        f"Found {len(found):,} links; {len(truth):,} people are in both files.\n"
+        f"Precision {score.precision:.3f}, recall {score.recall:.3f}, F1 {score.f1:.3f}.\n"
+        f"Time from invitation to results: {seconds:.1f} s."
+    )
+
+
+def _rows(path: Path) -> list[dict[str, str]]:
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
 
 
 def _keys_of(folder: Path, names: Iterable[str]) -> dict[str, str]:
     return read_keys(*(folder / name / _KEYS for name in names))
 
 
-def _findings(before: dict[str, str], after: dict[str, str], truth: dict[str, str]) -> str:
+def _study_findings(before: dict[str, str], after: dict[str, str], truth: dict[str, str]) -> str:
     lines = []
     for when, keys in (("After the first run", before), ("After the top-up and the withdrawal", after)):
         score = score_keys(keys, truth)

@@ -11,11 +11,10 @@ from pathlib import Path
 import polars as pl
 
 from linkage_bench import demo
-from linkage_bench.in_process import Score
 from linkage_bench.processes import Child, local_unit, started
+from linkage_bench.scores import Score
 
-# A task folder through the whole service, from CSV files to both results, with each stage's time and memory.
-
+_KEYS = "keys.csv"
 # Each stage ends when both owners have printed this.
 _STAGES = {
     "read, clean and encode": "Encoding: 100%",
@@ -82,11 +81,6 @@ def _memory(child: Child, name: str) -> int:
         return 0
     found = re.search(rf"{name}:\s*(\d+) kB", Path(f"/proc/{child.process.pid}/status").read_text())
     return 1024 * int(found[1]) if found else 0
-
-
-# The cost of a top-up against that of a study's first run, through a server and two owners' commands.
-
-_KEYS = "keys.csv"
 
 
 @dataclass(frozen=True)

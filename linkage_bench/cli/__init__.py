@@ -5,14 +5,14 @@ import gc
 
 import typer
 
-from linkage_bench.cli import quality, reid, scale, search
+from linkage_bench.cli import demo, privacy, quality, reid, scale, search
 from plumbing.streams import write_any_text
 from protocol.errors import PivotlinkError
 
 _BENCH_EXTRA = {"faiss", "matplotlib", "scipy", "sklearn"}
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(quality.demo)
+app.command()(demo.demo)
 app.command()(quality.people)
 app.command()(quality.exports)
 app.command()(quality.workload)
@@ -31,9 +31,9 @@ app.command()(scale.load)
 app.command()(reid.mask)
 app.command()(reid.synthesize)
 app.add_typer(reid.app, name="reid")
-app.command()(quality.privacy)
-app.command(hidden=True)(quality.demo_inviter)
-app.command(hidden=True)(quality.demo_joiner)
+app.command()(privacy.privacy)
+app.command(hidden=True)(demo.demo_inviter)
+app.command(hidden=True)(demo.demo_joiner)
 
 
 @app.callback()

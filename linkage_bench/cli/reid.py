@@ -1,15 +1,14 @@
-"""`linkage-bench reid`: the re-identification suite, its baselines and grades, and the paper's validation."""
+"""`linkage-bench mask` and `synthesize`, which protect a table, and `reid`: the re-identification benchmark."""
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
+from linkage_bench.cli.outputs import REPORT, Overwrite
 from linkage_bench.reid.methods import Disjoining, Masking, Synthesis
 from protocol.errors import InputError
-
-# `linkage-bench mask` and `synthesize`: a protected copy of a table.
 
 File = Annotated[Path, typer.Argument(help="A table: CSV or its kin, a workbook, or Parquet.")]
 Out = Annotated[Path, typer.Option(help="The CSV file to write.")]
@@ -23,7 +22,18 @@ Columns = Annotated[
 Exclude = Annotated[list[str] | None, typer.Option(help="Pass over these columns: A,B or repeated.")]
 TextEncoding = Annotated[str | None, typer.Option(help="Of a text file, such as windows-1251.")]
 SheetName = Annotated[str | None, typer.Option(help="Of a workbook.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a file though it is no earlier copy.")]
+HiddenRows = Annotated[
+    Literal["skip", "read"] | None, typer.Option(help="Leave out the rows that a sheet hides, or read them too.")
+]
+Quotes = Annotated[
+    Literal["text", "csv"] | None,
+    typer.Option(help="Quotation marks are ordinary characters (text), or they enclose cells (csv)."),
+]
+Suite = Annotated[Path, typer.Argument(help="The folder that `suite` wrote.")]
+Folder = Annotated[Path, typer.Option(help="A new or empty folder.")]
+Seed = Annotated[int, typer.Option(help="Whoever knows it and the data can make the truth again.")]
+
+app = typer.Typer(no_args_is_help=True, help="A benchmark for re-identification methods.")
 
 
 def mask(
@@ -46,6 +56,8 @@ def mask(
     ] = None,
     encoding: TextEncoding = None,
     sheet: SheetName = None,
+    hidden_rows: HiddenRows = None,
+    quotes: Quotes = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Write a masked copy of a table, with the same header and the same order of rows."""
@@ -63,6 +75,8 @@ def mask(
         hierarchies=hierarchy or (),
         encoding=encoding,
         sheet=sheet,
+        hidden_rows=hidden_rows,
+        quotes=quotes,
         overwrite=overwrite,
     )
     advise(notes)
@@ -78,6 +92,8 @@ def synthesize(
     exclude: Exclude = None,
     encoding: TextEncoding = None,
     sheet: SheetName = None,
+    hidden_rows: HiddenRows = None,
+    quotes: Quotes = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Write new records with the statistics of a table of numbers."""
@@ -93,6 +109,8 @@ def synthesize(
         exclude=exclude or (),
         encoding=encoding,
         sheet=sheet,
+        hidden_rows=hidden_rows,
+        quotes=quotes,
         overwrite=overwrite,
     )
     advise(notes)
@@ -104,13 +122,6 @@ def advise(notes: Iterable[str]) -> None:
         typer.echo(note, err=True)
 
 
-app = typer.Typer(no_args_is_help=True, help="A benchmark for re-identification methods.")
-
-Suite = Annotated[Path, typer.Argument(help="The folder that `suite` wrote.")]
-Folder = Annotated[Path, typer.Option(help="A new or empty folder.")]
-Seed = Annotated[int, typer.Option(help="Whoever knows it and the data can make the truth again.")]
-
-
 @app.command()
 def suite(
     out: Folder,
@@ -119,6 +130,8 @@ def suite(
     exclude: Exclude = None,
     encoding: TextEncoding = None,
     sheet: SheetName = None,
+    hidden_rows: HiddenRows = None,
+    quotes: Quotes = None,
     citations: Annotated[
         Path | None, typer.Option(help="A table with a column `tagged`, as Cora has.", show_default="invented")
     ] = None,
@@ -140,6 +153,8 @@ def suite(
         exclude=exclude or (),
         encoding=encoding,
         sheet=sheet,
+        hidden_rows=hidden_rows,
+        quotes=quotes,
         citations=citations,
         catalogues=catalogues,
         records=records,
@@ -165,6 +180,8 @@ def grade(
     suite: Suite,
     answers: Annotated[list[Path], typer.Argument(help="A folder for each solver, with TASK.csv for each task.")],
     report: Annotated[Path | None, typer.Option(help="Write a self-contained HTML page here.")] = None,
+    quotes: Quotes = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Score answers to a suite."""
     from linkage_bench import reid
@@ -173,8 +190,13 @@ def grade(
 
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise InputError("--report needs a name that ends in .html.")
+    if report:
+        REPORT.claim(report, overwrite=overwrite)
     are_distinct = len({folder.resolve().name for folder in answers}) == len(answers)
-    grades = {folder.resolve().name if are_distinct else str(folder): reid.grade(suite, folder) for folder in answers}
+    grades = {
+        folder.resolve().name if are_distinct else str(folder): reid.grade(suite, folder, quotes=quotes)
+        for folder in answers
+    }
     manifest = read_manifest(suite)
     typer.echo(as_markdown(panels(manifest, grades)))
     for solver, its_grades in grades.items():
@@ -195,6 +217,8 @@ def disjoin(
     exclude: Exclude = None,
     encoding: TextEncoding = None,
     sheet: SheetName = None,
+    hidden_rows: HiddenRows = None,
+    quotes: Quotes = None,
 ) -> None:
     """Write a table's records as two files with no variable in common, and the truth."""
     from linkage_bench import reid
@@ -209,6 +233,8 @@ def disjoin(
         exclude=exclude or (),
         encoding=encoding,
         sheet=sheet,
+        hidden_rows=hidden_rows,
+        quotes=quotes,
     )
 
 
@@ -221,12 +247,16 @@ def validate(
     exclude: Exclude = None,
     encoding: TextEncoding = None,
     sheet: SheetName = None,
+    hidden_rows: HiddenRows = None,
+    quotes: Quotes = None,
 ) -> None:
     """Repeat the paper's tables I and II on a table of numbers. Writes validation.png and validation.md."""
+    from data_owner.reading import read_options
     from linkage_bench.reid import validation
-    from linkage_bench.reid.tables import complete_matrix, make_empty_folder, read_sheet
+    from linkage_bench.reid.tables import make_empty_folder, read_sheet
+    from linkage_bench.reid.variables import complete_matrix
 
-    table = read_sheet(file, encoding, sheet)
+    table = read_sheet(file, read_options(encoding=encoding, sheet=sheet, hidden_rows=hidden_rows, quotes=quotes))
     values = complete_matrix(table, table.choose(columns or (), exclude or ()), "The validation")
     if len(values) < 100 or values.shape[1] < 2:
         raise InputError("The validation needs two columns or more, and 100 records, so that 1% of them is a rank.")

@@ -1,4 +1,4 @@
-"""`linkage-bench lsh`, `end-to-end`, `peers` and `top-up`: the benchmarks of large linkages. They need Linux."""
+"""`linkage-bench lsh`, `end-to-end`, `peers`, `top-up` and `load`: benchmarks of large linkages. They need Linux."""
 
 import sys
 from dataclasses import astuple
@@ -108,9 +108,6 @@ def top_up(
     for name, cost in (("first run", first), ("top-up", later)):
         typer.echo(f"| {name} | {' | '.join(f'{seconds:.1f} s' for seconds in cost)} |")
     typer.echo(f"| ratio | {' | '.join(f'{part / whole:.3f}' for part, whole in zip(later, first, strict=True))} |")
-
-
-# `linkage-bench load`.
 
 
 def load(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from linkage_bench.cli.outputs import PAIRS, PLOT, TABLES, Overwrite
 from plumbing.cores import usable_cores
 from protocol.errors import InputError
 from protocol.terms import DEFAULT_RECALL, Measure
@@ -44,6 +45,7 @@ def search(
     capacity: Annotated[int, typer.Option(min=4, help="Entries in a node, for mtree and pivot-mtree.")] = 1000,
     plain: Annotated[bool, typer.Option("--plain", help="Run pivot as published: no sketches or bit slices.")] = False,
     recall: Annotated[float, typer.Option(min=0.5, max=0.9999, help="The wanted recall of lsh.")] = DEFAULT_RECALL,
+    overwrite: Overwrite = False,
 ) -> None:
     """Find every pair at or above a threshold, with the linkage unit's own matching code."""
     import numpy as np
@@ -52,8 +54,9 @@ def search(
     from linkage_unit.search.exact import Tuning
     from linkage_unit.search.work import Work
 
-    if out.resolve() in (left.resolve(), right.resolve()):
+    if out.exists() and any(side.exists() and out.samefile(side) for side in (left, right)):
         raise InputError("--out would overwrite an input file. Name another.")
+    PAIRS.claim(out, overwrite=overwrite)
     filters, tuning = load_filters(left, right), Tuning(pivots, capacity, plain)
     timing = time_search(method, *filters, checked_threshold(measure, threshold), Work(threads), tuning, recall=recall)
     with out.open("wb") as file:
@@ -113,11 +116,15 @@ def paper(
     scale: Annotated[float, typer.Option(min=0.001, max=10, help="Size of generated sets; 1 is the paper's.")] = 1,
     queries: Annotated[int, typer.Option(min=1, help="Slow methods are timed on this many queries.")] = 2000,
     threads: Threads = CORES,
+    overwrite: Overwrite = False,
 ) -> None:
     """Repeat the experiments of Sehili and Rahm (2016): figures 6, 7 and 8."""
     from linkage_bench.search.experiments import generate_workloads, run_experiments, write_figures
     from linkage_bench.search.run import load_filters
 
+    TABLES.claim(out / "tables.md", overwrite=overwrite)
+    for number in (6, 7, 8):
+        PLOT.claim(out / f"figure-{number}.png", overwrite=overwrite)
     out.mkdir(parents=True, exist_ok=True)
     given = [load_filters(folder / "left.npy", folder / "right.npy") for folder in workloads or []]
     results = run_experiments(given or generate_workloads(scale), threads, queries, partial(typer.echo, err=True))

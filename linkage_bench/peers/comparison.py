@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from data_owner.reading import load_schema
-from linkage_bench.in_process import Score
 from linkage_bench.peers import Tool
 from linkage_bench.quality.encode_speed import clkhash_schema
 from linkage_bench.scale import Stage, run_end_to_end
+from linkage_bench.scores import Score
 from plumbing.cores import usable_cores
 from protocol.errors import PivotlinkError
 from protocol.schema import Kind, Schema

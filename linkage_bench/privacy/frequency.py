@@ -15,8 +15,6 @@ from scipy.sparse import csr_array, hstack
 from linkage_bench.privacy.vectors import Vectors
 from linkage_unit.search.kernels.bits import Packed
 
-# Groups of records that seem to share a value, found from the filters alone.
-
 _SEEDS = 800  # records that a search starts from; more find rarer values, at a cost in time and memory
 _FIRST_MEMBERS = 6  # fewer follow one record's own bits; more blur a rare value with its neighbours
 # Each round keeps the bits that are this strong beside the strongest, and admits the records that are this far on
@@ -25,6 +23,9 @@ _FIRST_MEMBERS = 6  # fewer follow one record's own bits; more blur a rare value
 _ROUNDS = [(0.5, 0.7)] * 3 + [(0.15, 0.85)] * 3
 _KEPT = 300
 _RECORDS_AT_ONCE = 8192  # unpacked, they take 32 MB
+_BITS_VARY = 0.08  # between two keys, as a share of a value's bits
+
+Names = NDArray[np.integer]  # [record, name field], or one for each record. Each distinct name is a number
 
 
 @dataclass(frozen=True)
@@ -98,11 +99,6 @@ def _admit(filters: Packed, average: Vectors, patterns: Vectors, least: Vectors)
         sums += parts[-1] @ centred
     belongs = hstack(parts, format="csr")
     return belongs, sums / np.maximum(belongs.sum(axis=1), 1)[:, None]
-
-
-Names = NDArray[np.integer]  # [record, name field], or one for each record. Each distinct name is a number
-
-_BITS_VARY = 0.08  # between two keys, as a share of a value's bits
 
 
 def guess_names(groups: Groups, listed: Groups, listed_names: Names, count: int) -> Names:

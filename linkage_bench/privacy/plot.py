@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from linkage_bench import PLOT_METADATA
 from linkage_bench.privacy.study import OVERLAPS, Finding
 
 
@@ -27,4 +28,4 @@ def write_plot(findings: list[Finding], path: Path) -> None:
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     figure.supylabel("people named by the best attack", fontsize="medium")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
-    figure.savefig(path, format="png")
+    figure.savefig(path, format="png", metadata=PLOT_METADATA)

@@ -1,9 +1,7 @@
 """Every attack and a real linkage, for each encoding and each kind of file."""
 
-import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from statistics import fmean
 from typing import NamedTuple
 
@@ -11,164 +9,22 @@ import numpy as np
 import polars as pl
 
 from data_owner.encoding import scheme_of
-from data_owner.encoding.match_keys import layout_of
-from linkage_bench.in_process import Score, Upload, link_uploads, upload_of
-from linkage_bench.people import DEFAULT_FIELDS, KINDS, ErrorKind
-from linkage_bench.people.corruption import corrupt_columns
-from linkage_bench.people.drawing import Population, column_of
-from linkage_bench.privacy.frequency import Groups, Names, equal_filters, guess_blindly, guess_names, shared_patterns
-from linkage_bench.privacy.graphs import Embedding, Graph, match_embeddings, match_neighbourhoods
+from linkage_bench.in_process import Upload, link_uploads, upload_of
+from linkage_bench.people import DEFAULT_FIELDS
+from linkage_bench.privacy.frequency import guess_blindly, guess_names
+from linkage_bench.privacy.graphs import match_embeddings, match_neighbourhoods
 from linkage_bench.privacy.patterns import (
     KeyModel,
-    Patterns,
-    Tags,
     chances_of_cancelling,
     log_odds,
     match_patterns,
-    rebuild_filters,
 )
+from linkage_bench.privacy.trials import PopulationList, Trial, schema_of
 from linkage_bench.privacy.vectors import Matches
-from linkage_unit.search.kernels.bits import Packed
-from protocol.match_keys.recipes import recipes_of
+from linkage_bench.privacy.views import FilterView, MatchKeyView
+from linkage_bench.scores import Score
 from protocol.schema import Profile, Schema
 from protocol.terms import Terms
-
-# The generated people of one trial: two owners' files and the attacker's lists, and the score of an attack.
-
-_ERROR_RATE = 0.15  # of the values in the second owner's file
-
-
-@dataclass(frozen=True)
-class PopulationList:
-    """What the attacker knows: people in plaintext and in random order.
-
-    `identities` gives each one's number in the trial. It serves only to score an attack.
-    """
-
-    people: pl.DataFrame
-    names: Names
-    identities: Matches
-
-
-class Trial:
-    """The attacked file has `count` people with no errors, numbered from 0. Another `strangers` are not in it."""
-
-    def __init__(self, count: int, *, strangers: int, households: float, seed: int) -> None:
-        self.count, self._seed = count, seed
-        # Not shuffled, so that the attacked file has its households whole.
-        population = Population(count + strangers, seed=seed, households=households, shuffled=False)
-        everybody = np.arange(count + strangers)
-        self._raw = pl.DataFrame(  # a field at a time: as Python objects, values take ten times the room
-            pl.Series(field, population.columns(everybody, [field])[field].tolist()) for field in DEFAULT_FIELDS
-        )
-        self._people = _cleaned(self._raw)
-        names = pl.concat([self._people["given_name"], self._people["surname"]]).fill_null("").rank("dense")
-        self._names = names.to_numpy().reshape(2, -1).T.astype(np.intp)
-        self.attacked = self._people[:count]
-
-    @cached_property
-    def with_errors(self) -> pl.DataFrame:
-        """Everybody as the second owner has them."""
-        return _with_errors(self._raw, np.random.default_rng([self._seed, 1]))
-
-    def imitate_errors(self, listed: PopulationList) -> pl.DataFrame:
-        """The list with errors of the second owner's kinds and rate, but not with the same ones."""
-        return _with_errors(self._raw[listed.identities], np.random.default_rng([self._seed, 2]))
-
-    def population_list(self, overlap: float) -> PopulationList:
-        """A list as long as the attacked file, with that share of its people, and strangers for the rest."""
-        missing = round(self.count * (1 - overlap))
-        identities = missing + np.random.default_rng(self._seed).permutation(self.count)
-        return PopulationList(self._people[identities], self._names[identities], identities)
-
-    def key(self, whose: str) -> bytes:
-        """A key that is this holder's alone."""
-        return hashlib.sha256(f"{whose} {self._seed}".encode()).digest()
-
-    def known_people(self, listed: PopulationList, share: float) -> tuple[Matches, Matches]:
-        """That share of the attacked records, drawn from those who are on the list, and their rows in it."""
-        rows = np.flatnonzero(listed.identities < self.count)[: round(share * self.count)]
-        return listed.identities[rows], rows
-
-    def share_named(self, guesses: Names, known: Matches | None = None) -> float:
-        """The share of the attacked people, but for the `known`, whose one guess is their given name or surname."""
-        is_named = (self._names[: self.count] == guesses[:, None]).any(axis=1)
-        return float((is_named if known is None else np.delete(is_named, known)).mean())
-
-    def share_identified(self, listed: PopulationList, matches: Matches) -> float:
-        """The share of the attacked people who are matched to their own entry in the list."""
-        return float((listed.identities[matches] == np.arange(self.count)).mean())
-
-
-def schema_of(fields: tuple[str, ...], **encoding: object) -> Schema:
-    """A schema for these of the generated people's fields, with these settings under `[encoding]`."""
-    return Schema.model_validate({"encoding": encoding, "fields": {field: KINDS[field] for field in fields}})
-
-
-def _with_errors(raw: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
-    columns = {cells.name: column_of(cells) for cells in raw}
-    corrupt_columns(columns, _ERROR_RATE, [*ErrorKind], rng)
-    return _cleaned(pl.DataFrame({field: column.tolist() for field, column in columns.items()}))
-
-
-def _cleaned(raw: pl.DataFrame) -> pl.DataFrame:
-    schema = schema_of(DEFAULT_FIELDS)
-    return scheme_of(schema).clean(raw, schema)
-
-
-# What a linkage unit can make of an encoding, in the forms that the attacks take.
-
-
-class FilterView:
-    """One upload of filters, which shows all that the attacks use."""
-
-    def __init__(self, filters: Packed, threads: int) -> None:
-        self._filters, self._threads = filters, threads
-
-    @cached_property
-    def groups(self) -> list[Groups]:
-        """The groups that each way of searching finds."""
-        return [equal_filters(self._filters), shared_patterns(self._filters)]
-
-    @cached_property
-    def graph(self) -> Graph:
-        """Each record's nearest neighbours."""
-        return Graph.of_filters(self._filters, self._threads)
-
-    @cached_property
-    def embedding(self) -> Embedding:
-        """The graph of all similarities, embedded."""
-        return Embedding.of(self._filters)
-
-
-class MatchKeyView(FilterView):
-    """The first of two uploads of match keys, as far as the slots that they share give it away."""
-
-    def __init__(self, tags: Tags, others: Tags, schema: Schema, threads: int) -> None:
-        self._tags, self._others, self._layout = tags, others, layout_of(schema)
-        self._by_field = rebuild_filters(tags, others, self._layout)
-        super().__init__(self._by_field.reshape(len(tags), -1), threads)
-
-    @cached_property
-    def groups(self) -> list[Groups]:
-        """The recipes say which field a part is from, so the given name and the surname are searched one by one."""
-        fields = self._layout.swappable or range(len(self._layout.fields))
-        searches = equal_filters, shared_patterns
-        return [_among_those_with_bits(search, self._by_field[:, field]) for field in fields for search in searches]
-
-    @cached_property
-    def patterns(self) -> Patterns:
-        """Which slots each record is seen to have kept, and which to have lost."""
-        return Patterns.of(self._tags, self._others, recipes_of(self._layout))
-
-
-def _among_those_with_bits(search: Callable[[Packed], Groups], filters: Packed) -> Groups:
-    """Dummies leave most filters empty, and those are no group."""
-    rows = np.flatnonzero(filters.any(axis=1))
-    if not len(rows):
-        return Groups([], np.empty(0))
-    found = search(filters[rows])
-    return Groups([rows[members] for members in found.members], found.bits)
 
 
 class Files(NamedTuple):

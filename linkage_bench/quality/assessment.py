@@ -2,21 +2,17 @@
 
 import hashlib
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from data_owner.checks import examine
 from data_owner.encoding import scheme_of
-from data_owner.encoding.files import EncodedFile, Preparation, encode_file
+from data_owner.encoding.files import EncodedFile, encode_file
 from data_owner.reading import ReadOptions, load_schema
-from data_owner.reports.rehearsal import USUAL_MIX, Mix, rehearse
-from linkage_bench.in_process import Score, Upload, link_uploads, upload_of
-from linkage_bench.people import write_task
+from linkage_bench.in_process import Upload, link_uploads, upload_of
+from linkage_bench.scores import Score
 from linkage_unit.matching.people import People
 from linkage_unit.matching.scoring import Floats, Scorer, score
 from linkage_unit.matching.solving import greedy_places, solve
@@ -37,6 +33,22 @@ from protocol.terms import Measure, Terms
 _FILES = ("left.csv", "right.csv", "truth.csv", "schema.toml")
 _THREADS = usable_cores()
 _BEST_WITHIN = 0.15  # below the chosen one; a search at the floor can find more pairs than fit in memory
+
+# The Markdown table in which `row` gives a task's assessments.
+_COLUMNS = (
+    "task",
+    "links",
+    "F1",
+    "worst F1",
+    "precision",
+    "estimated",
+    "recall",
+    "threshold",
+    "best threshold",
+    "its F1",
+)
+
+HEADER = f"| {' | '.join(_COLUMNS)} |\n|{' --- |' * len(_COLUMNS)}"
 
 
 @dataclass(frozen=True)
@@ -139,24 +151,6 @@ def _best_threshold(judged: pl.DataFrame, true_pairs: int) -> tuple[float, float
     return best, f1
 
 
-# Assessments as the rows of a Markdown table.
-
-_COLUMNS = (
-    "task",
-    "links",
-    "F1",
-    "worst F1",
-    "precision",
-    "estimated",
-    "recall",
-    "threshold",
-    "best threshold",
-    "its F1",
-)
-
-HEADER = f"| {' | '.join(_COLUMNS)} |\n|{' --- |' * len(_COLUMNS)}"
-
-
 def row(name: str, folder: Path, keys: int, profile: Profile | None = None) -> str:
     """Means over the keys. Without true pairs, only the number of links says anything."""
     runs = [assess(folder, key_number, profile) for key_number in range(keys)]
@@ -174,91 +168,3 @@ def row(name: str, folder: Path, keys: int, profile: Profile | None = None) -> s
             "its F1": f"{fmean(run.best_f1 for run in runs):.4f}",
         }
     return f"| {' | '.join(cells.get(column, '') for column in _COLUMNS)} |"
-
-
-# The owner's rehearsal, held against a real linkage of a task whose truth is known.
-
-REHEARSAL_HEADER = (
-    "| task | values that differ | real recall | rehearsal | with the task's own kinds of error |\n| --- |"
-    + " ---: |" * 4
-)
-
-_ALIKE = 0.6  # difflib's ratio, from which two values count as one with a typing error
-
-
-class Comparison(NamedTuple):
-    """A task's error rate, and its recall: real, as a rehearsal gives it at that rate, and with its own mix."""
-
-    error_rate: float
-    real: float
-    rehearsed: float
-    with_own_mix: float
-
-
-def errors_of(task: Path, schema: Schema) -> tuple[float, Mix]:
-    """Among the true pairs, the share of the left file's cleaned values that the right file lacks or has otherwise."""
-    truth, sides = read_truth(task / "truth.csv"), []
-    for side in ("left", "right"):
-        batches = Preparation(task / f"{side}.csv", schema, ReadOptions()).screened()
-        values = pl.concat(values.with_columns(rows["id"].alias(f"{side}_id")) for _, values, rows in batches)
-        sides.append(truth.join(values, on=f"{side}_id", how="left", maintain_order="left"))
-    pairs = [pair for name in schema.fields for pair in zip(sides[0][name], sides[1][name], strict=True) if pair[0]]
-    errors = [(one, other) for one, other in pairs if one != other]
-    blank = sum(other is None for _, other in errors)
-    replaced = sum(other is not None and SequenceMatcher(None, one, other).ratio() < _ALIKE for one, other in errors)
-    return len(errors) / len(pairs), Mix(blank / max(len(errors), 1), replaced / max(len(errors), 1), 0)
-
-
-def compare(task: Path, profile: Profile | None = None) -> Comparison:
-    """Link the task, and rehearse its left file."""
-    real, schema = assess(task, 0, profile).score.recall, schema_of(task, profile)
-    (error_rate, own_mix), terms = errors_of(task, schema), Terms.model_validate(scheme_of(schema).terms(schema))
-    found, recalls = examine(task / "left.csv", schema, ReadOptions()), []
-    for mix in (USUAL_MIX, own_mix):
-        if not (rehearsal := rehearse(found, terms, {}, error_rates=[error_rate], mix=mix)):
-            raise InputError(f"{task} has too few people for a rehearsal.")
-        recalls.append(rehearsal.usual.recall)
-    return Comparison(error_rate, real, *recalls)
-
-
-# Generated tasks that each strain the encoding or the choice of threshold in one way.
-
-_USUAL: dict[str, Any] = {"left": 8000, "right": 6000, "overlap": 0.6, "error_rate": 0.2, "seed": 2016}
-_THREE = {"fields": ("given_name", "surname", "birth_date")}
-_TWO = {"fields": ("given_name", "surname")}
-
-# Each is a departure from the usual task.
-HARDER: dict[str, dict[str, Any]] = {
-    "usual": {},
-    "no overlap": {"overlap": 0},
-    "10% overlap": {"overlap": 0.1},
-    "100% overlap": {"overlap": 1},
-    "1% overlap, 50,000 × 50,000": {"overlap": 0.01, "left": 50_000, "right": 50_000},
-    "three fields": _THREE,
-    "three fields, no overlap": _THREE | {"overlap": 0},
-    "three fields, 10% overlap": _THREE | {"overlap": 0.1},
-    "three fields, 100% overlap": _THREE | {"overlap": 1},
-    "three fields, 50,000 × 500": _THREE | {"left": 50_000, "right": 500},
-    "three fields, 500 × 50,000": _THREE | {"left": 500, "right": 50_000},
-    "three fields, 200 × 200": _THREE | {"left": 200, "right": 200},
-    "three fields, 40 × 40": _THREE | {"left": 40, "right": 40},
-    "common names": {"common_names": True},
-    "common names, three fields": _THREE | {"common_names": True},
-    "a tenth missing": {"missing": 0.1},
-    "a tenth missing, three fields": _THREE | {"missing": 0.1},
-    "20% duplicates": {"duplicates": 0.2},
-    "20% duplicates, no overlap": {"duplicates": 0.2, "overlap": 0},
-    "20% duplicates, 10% overlap": {"duplicates": 0.2, "overlap": 0.1},
-    "households": {"households": 0.5},
-    "households, no overlap": {"households": 0.5, "overlap": 0},
-    "households, 10% overlap": {"households": 0.5, "overlap": 0.1},
-    "households, 5% duplicates": {"households": 0.5, "duplicates": 0.05},
-    "households, 5% duplicates, 10% overlap": {"households": 0.5, "duplicates": 0.05, "overlap": 0.1},
-    "common names, three fields, 10% overlap": _THREE | {"common_names": True, "overlap": 0.1},
-    "names only": _TWO,
-    "names only, no overlap": _TWO | {"overlap": 0},
-}
-
-
-def write_harder(folder: Path, name: str) -> None:
-    write_task(folder, **_USUAL | HARDER[name])

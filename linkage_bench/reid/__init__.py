@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from linkage_bench.reid.baselines import run_baselines
-    from linkage_bench.reid.masking import mask, synthesize
+    from linkage_bench.reid.masking import mask
     from linkage_bench.reid.suite.grading import Grade, grade
     from linkage_bench.reid.suite.writing import disjoin, write_suite
+    from linkage_bench.reid.synthesis import synthesize
 
 __all__ = ["Grade", "disjoin", "grade", "mask", "run_baselines", "synthesize", "write_suite"]
 
@@ -17,7 +18,7 @@ _MODULES = {
     "grade": "suite.grading",
     "mask": "masking",
     "run_baselines": "baselines",
-    "synthesize": "masking",
+    "synthesize": "synthesis",
     "write_suite": "suite.writing",
 }
 

@@ -24,8 +24,6 @@ from linkage_bench.reid.tables import make_empty_folder
 from linkage_unit.matching.pipeline import link
 from protocol.terms import Terms
 
-# Naming the pairs of an answer.
-
 Matches = tuple[Indices, Indices]
 
 

@@ -1,4 +1,4 @@
-"""Protected copies of a table: masked, or synthetic."""
+"""From a user's table to a masked copy, with the same header and the same order of rows."""
 
 import math
 from collections.abc import Sequence
@@ -8,33 +8,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from data_owner.reading import read_options
 from linkage_bench.reid.arrays import generator
-from linkage_bench.reid.generators import (
-    Hierarchy,
-    add_correlated_noise,
-    add_noise,
-    band_ends,
-    donors,
-    exact_moments,
-    latin_hypercube,
-    microaggregate,
-    microaggregate_fuzzily,
-    widest_swap,
-)
-from linkage_bench.reid.methods import Masking, Synthesis, method_named
-from linkage_bench.reid.tables import (
-    Sheet,
-    Variable,
-    as_matrix,
-    claim_copy,
-    complete_matrix,
-    read_sheet,
-    read_variables,
-    write_csv,
-)
+from linkage_bench.reid.column_masks import Hierarchy, add_correlated_noise, add_noise, band_ends, donors, widest_swap
+from linkage_bench.reid.methods import Masking, method_named
+from linkage_bench.reid.microaggregation import microaggregate, microaggregate_fuzzily
+from linkage_bench.reid.tables import Sheet, claim_copy, for_other_tables, read_sheet, write_csv
+from linkage_bench.reid.variables import Variable, as_matrix, read_variables
 from protocol.errors import InputError
-
-# From a user's table to a masked copy, with the same header and the same order of rows.
 
 _MOST_NOISE = 1000  # standard deviations: nothing of the data is left long before, so more is a slip
 _MOST_LEVELS = 64  # far deeper than a hierarchy goes, so more is a slip
@@ -53,6 +34,8 @@ def mask(
     hierarchies: Sequence[str | PathLike[str]] = (),
     encoding: str | None = None,
     sheet: str | None = None,
+    hidden_rows: str | None = None,
+    quotes: str | None = None,
     overwrite: bool = False,
 ) -> list[str]:
     """Write a masked copy of a table as CSV. Returns notes, which name whatever is left as it was."""
@@ -61,10 +44,11 @@ def mask(
     if hierarchies and method is not Masking.RECODE:
         raise InputError("--hierarchy goes with --method recode only.")
     rng = generator(seed, "mask")
-    table, inputs = read_sheet(Path(file), encoding, sheet), map(Path, [file, *hierarchies])
+    options = read_options(encoding=encoding, sheet=sheet, hidden_rows=hidden_rows, quotes=quotes)
+    table, inputs = read_sheet(Path(file), options), map(Path, [file, *hierarchies])
     copy = claim_copy(Path(out), table.headers, len(table.rows), overwrite=overwrite, sparing=inputs)
 
-    trees = [Hierarchy(Path(path), int(level)) for path in hierarchies]
+    trees = [Hierarchy(Path(path), int(level), for_other_tables(options)) for path in hierarchies]
     masked: dict[int, pl.Series] = {}
     for tree in trees:
         for at in table.find([tree.header]):
@@ -161,46 +145,3 @@ def _caveats(table: Sheet, variables: list[Variable], method: Masking, unchanged
         in_group = ", so a record may differ from the rest of its group" if method is Masking.MICROAGGREGATE else ""
         notes.append(f"Missing values stay missing{in_group}: {table.names(blank)}.")
     return notes
-
-
-# From a user's table to a file of new records with its statistics.
-
-SYNTHESIZERS = {Synthesis.EXACT_MOMENTS: exact_moments, Synthesis.LATIN_HYPERCUBE: latin_hypercube}
-
-_MOST_CELLS = 50_000_000  # 400 MB for each copy of the table in memory
-
-
-def synthesize(
-    file: str | PathLike[str],
-    out: str | PathLike[str],
-    *,
-    method: str,
-    rows: int | None = None,
-    seed: int | None = None,
-    columns: Sequence[str] = (),
-    exclude: Sequence[str] = (),
-    encoding: str | None = None,
-    sheet: str | None = None,
-    overwrite: bool = False,
-) -> list[str]:
-    """Write new records as CSV, by default as many as the table has. Returns notes, which name what is left out."""
-    method = method_named(method, Synthesis)
-    rng = generator(seed, "synthesize")
-    table = read_sheet(Path(file), encoding, sheet)
-    chosen = table.choose(columns, exclude)
-    rows = len(table.rows) if rows is None else rows
-    values = complete_matrix(table, chosen, method)
-    if not 2 <= rows <= (most := _MOST_CELLS // len(chosen)):
-        raise InputError(f"For a table of this width, --rows must be from 2 to {most:,}.")
-
-    made = dict(zip(chosen, map(pl.Series, SYNTHESIZERS[method](values, rows, rng).T), strict=True))
-    others = [at for at in range(len(table.headers)) if at not in made]
-    notes = list(table.notes)
-    if ids := [at for at in others if table.is_id(at) and at not in table.find(exclude)]:
-        made |= dict.fromkeys(ids, pl.int_range(1, rows + 1, eager=True))
-        notes.append(f"Numbered afresh from 1: {table.names(ids)}.")
-    if dropped := [at for at in others if at not in made and table.headers[at]]:
-        notes.append(f"Left out: {table.names(dropped)}.")
-    headers = [table.headers[at] for at in sorted(made)]
-    copy = claim_copy(Path(out), headers, rows, overwrite=overwrite, sparing=[Path(file)])
-    return notes + write_csv(copy, headers, [made[at] for at in sorted(made)])

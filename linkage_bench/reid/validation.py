@@ -12,8 +12,9 @@ from scipy.spatial import KDTree
 from scipy.special import expit
 
 from linkage_bench.reid.arrays import Floats, correlations, generator, standardise
+from linkage_bench.reid.column_masks import swap_ranks
 from linkage_bench.reid.disjoint import hidden_layer
-from linkage_bench.reid.generators import fuzzy_c_means, swap_ranks
+from linkage_bench.reid.microaggregation import fuzzy_c_means
 
 _TABLE_I = (958, 953, 940, 921, 904, 899, 885, 894)  # the paper's, for swap ranges of 1 to 8%
 # The paper's, for 1 to 13 hidden neurons.

@@ -1,4 +1,7 @@
-"""The experiments of Sehili and Rahm (2016), section 5, at their threshold of Jaccard 0.8."""
+"""The experiments of Sehili and Rahm (2016), section 5, at their threshold of Jaccard 0.8.
+
+Their results become plots and Markdown tables, numbered as in the paper.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -10,6 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
+from linkage_bench import PLOT_METADATA
 from linkage_bench.search.run import BASELINES, Timing, time_search
 from linkage_bench.search.workload import write_workload
 from linkage_unit.search.exact import Tuning
@@ -28,6 +32,14 @@ _D5 = 500_000
 _CAPACITIES = (100, 200, 500, 1000, 1500, 2000, 5000)
 
 PUBLISHED, OURS = "pivot, as published", "pivot, with our additions"
+
+_Series = dict[str, dict[int, Timing]]
+_Reading = Callable[[Timing], float]
+
+_TOTAL: tuple[str, _Reading] = "total seconds", lambda timing: timing.build_seconds + timing.search_seconds
+_BUILD: tuple[str, _Reading] = "preprocessing seconds", lambda timing: timing.build_seconds
+_CANDIDATES: tuple[str, _Reading] = "candidates per query", lambda timing: timing.candidates_per_query
+_SAMPLED = "* Search time scaled from a sample of the queries."
 
 
 @dataclass
@@ -89,17 +101,6 @@ def _record(series: dict[str, dict[int, Timing]], x: int, timings: dict[str, Tim
         series.setdefault(name, {})[x] = timing
 
 
-# The experiments' results as plots and Markdown tables, numbered as in the paper.
-
-_Series = dict[str, dict[int, Timing]]
-_Reading = Callable[[Timing], float]
-
-_TOTAL: tuple[str, _Reading] = "total seconds", lambda timing: timing.build_seconds + timing.search_seconds
-_BUILD: tuple[str, _Reading] = "preprocessing seconds", lambda timing: timing.build_seconds
-_CANDIDATES: tuple[str, _Reading] = "candidates per query", lambda timing: timing.candidates_per_query
-_SAMPLED = "* Search time scaled from a sample of the queries."
-
-
 def write_figures(results: Results, folder: Path) -> str:
     """Write figure-6.png to figure-8.png and tables.md, and return the tables."""
     figure, (left, right) = _two_panels()
@@ -109,7 +110,7 @@ def write_figures(results: Results, folder: Path) -> str:
     right.yaxis.set_major_locator(MaxNLocator(integer=True))
     _label(left, "node capacity", "leaves")
     _label(right, "node capacity", "height")
-    figure.savefig(folder / "figure-6.png")
+    figure.savefig(folder / "figure-6.png", metadata=PLOT_METADATA)
     tables = [_table("Figure 6: capacity", capacities, {"leaves": list(leaves), "height": list(heights)})]
 
     for number, x_label, series, readings in (
@@ -125,7 +126,7 @@ def write_figures(results: Results, folder: Path) -> str:
             tables.append(_table(f"Figure {number}: {y_label} by {x_label}", xs, rows))
         figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False)
         figure.supxlabel(_SAMPLED, fontsize="small")
-        figure.savefig(folder / f"figure-{number}.png")
+        figure.savefig(folder / f"figure-{number}.png", metadata=PLOT_METADATA)
 
     text = "\n\n".join([*tables, f"\\{_SAMPLED}\n"])
     (folder / "tables.md").write_text(text, encoding="utf-8")

@@ -64,9 +64,12 @@ def run_ours(left: Path, right: Path, method: str, threshold: Threshold, threads
 
 
 def middle_runs(runs: Sequence[Callable[[], ProcessRun]], repeats: int) -> list[ProcessRun]:
-    """The median run of each. They take turns, so that a slow spell of the machine falls on all alike."""
+    """The median run of each. They alternate, so that a slow spell of the machine falls on all alike."""
     rounds = [[run() for run in runs] for _ in range(repeats)]
-    return [sorted(turns, key=lambda run: run.seconds)[(repeats - 1) // 2] for turns in zip(*rounds, strict=True)]
+    return [
+        sorted(runs_of_one, key=lambda run: run.seconds)[(repeats - 1) // 2]
+        for runs_of_one in zip(*rounds, strict=True)
+    ]
 
 
 def typical_radius(queries: Packed, threshold: Threshold) -> int:

@@ -4,10 +4,10 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from linkage_bench.in_process import Score
 from linkage_bench.peers import Tool
 from linkage_bench.peers.comparison import compare, scores_by_threshold
 from linkage_bench.people import write_task
+from linkage_bench.scores import Score
 from protocol.errors import PivotlinkError
 
 

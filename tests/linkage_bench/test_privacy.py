@@ -8,12 +8,15 @@ from data_owner.encoding.filters_2 import Encoder
 from data_owner.encoding.match_keys import layout_of
 from data_owner.encoding.tags import Tagger
 from linkage_bench.cli import app
+from linkage_bench.cli.outputs import PLOT
 from linkage_bench.in_process import upload_of
 from linkage_bench.people import DEFAULT_FIELDS
 from linkage_bench.privacy import frequency
 from linkage_bench.privacy.frequency import guess_blindly, guess_names
 from linkage_bench.privacy.graphs import match_embeddings, match_neighbourhoods
-from linkage_bench.privacy.study import WITH_KNOWN, FilterView, MatchKeyView, Trial, attack_patterns, schema_of
+from linkage_bench.privacy.study import WITH_KNOWN, attack_patterns
+from linkage_bench.privacy.trials import Trial, schema_of
+from linkage_bench.privacy.views import FilterView, MatchKeyView
 from protocol.errors import InputError
 from protocol.match_keys.layout import SLOTS
 from protocol.schema import Schema
@@ -146,6 +149,7 @@ def test_the_command_prints_both_tables_and_plots(tmp_path):
     assert 0.8 < float(rows[0][-1]) <= 1
     assert len(rows) == 3
     assert (tmp_path / "privacy.png").read_bytes()[1:4] == b"PNG"
+    PLOT.claim(tmp_path / "privacy.png", overwrite=False)  # so the command can be run again
 
 
 def test_match_keys_face_every_attack_and_link(tmp_path):

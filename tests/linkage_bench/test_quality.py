@@ -5,8 +5,9 @@ from typer.testing import CliRunner
 
 from data_owner.reading import load_schema
 from linkage_bench.cli import app
-from linkage_bench.in_process import Score, score_pairs
-from linkage_bench.quality.assessment import HARDER, assess
+from linkage_bench.quality.assessment import assess
+from linkage_bench.quality.harder import HARDER
+from linkage_bench.scores import Score, score_pairs
 from protocol.errors import InputError
 from protocol.schema import Profile
 from tests import ROOT

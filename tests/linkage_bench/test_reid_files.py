@@ -7,6 +7,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from openpyxl import Workbook
 from typer.testing import CliRunner
 
 from linkage_bench import reid
@@ -208,9 +209,34 @@ def test_the_input_is_never_overwritten(tmp_path):
     assert load(file) == NUMBERS
 
 
-def test_masking_needs_no_optional_library():
-    code = "import sys; from linkage_bench.reid import mask; print(*{'scipy', 'sklearn', 'numba'} & set(sys.modules))"
+def test_masking_and_the_demo_need_no_optional_library():
+    code = "import sys, linkage_bench.cli, linkage_bench.demo, linkage_bench.people.task, linkage_bench.reid.masking"
+    code += "; print(*{'faiss', 'matplotlib', 'scipy', 'sklearn', 'numba'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.split() == []
+
+
+@pytest.mark.parametrize("command", ["mask --method noise --level 1", "synthesize --method exact-moments"])
+def test_the_user_chooses_what_becomes_of_hidden_rows(command, tmp_path):
+    workbook = Workbook()
+    for row in NUMBERS:
+        workbook.active.append(row)
+    workbook.active.row_dimensions[5].hidden = True
+    workbook.save(tmp_path / "in.xlsx")
+    arguments = [*command.split(), str(tmp_path / "in.xlsx"), "--out", str(tmp_path / "out.csv"), "--overwrite"]
+    assert CliRunner().invoke(app, arguments).exception.code == "hidden-rows"
+    for choice, rows in (("skip", len(NUMBERS) - 1), ("read", len(NUMBERS))):
+        assert CliRunner().invoke(app, [*arguments, "--hidden-rows", choice]).exit_code == 0
+        assert len(load(tmp_path / "out.csv")) == rows
+
+
+def test_the_user_chooses_what_quotation_marks_mean(tmp_path):
+    rows = changed(changed(MIXED, 3, 3, '"Ayr'), 9, 3, 'Bath"')
+    (tmp_path / "in.csv").write_text("".join(",".join(row) + "\n" for row in rows))
+    arguments = ["mask", str(tmp_path / "in.csv"), "--out", str(tmp_path / "out.csv"), "--exclude", "town"]
+    arguments += ["--method", "noise", "--level", "1"]
+    assert CliRunner().invoke(app, arguments).exception.code == "stray-quote"
+    assert CliRunner().invoke(app, [*arguments, "--quotes", "text"]).exit_code == 0
+    assert column(load(tmp_path / "out.csv"), 3) == column(rows, 3)
 
 
 @pytest.mark.parametrize("title", [[], [["Payroll"], []], [["Payroll", "2026", "", ""]]])

@@ -7,20 +7,11 @@ from hypothesis import strategies as st
 from scipy.stats import spearmanr
 
 from linkage_bench.reid.arrays import standardise
+from linkage_bench.reid.column_masks import add_correlated_noise, add_noise, band_midpoints, donors, widest_swap
 from linkage_bench.reid.disjoint import hidden_layer, split_columns
-from linkage_bench.reid.generators import (
-    add_correlated_noise,
-    add_noise,
-    band_midpoints,
-    donors,
-    exact_moments,
-    fuzzy_c_means,
-    latin_hypercube,
-    microaggregate,
-    microaggregate_fuzzily,
-    widest_swap,
-)
+from linkage_bench.reid.microaggregation import fuzzy_c_means, microaggregate, microaggregate_fuzzily
 from linkage_bench.reid.suite.puzzles import invent_table
+from linkage_bench.reid.synthesis import exact_moments, latin_hypercube
 from protocol.errors import InputError
 
 

@@ -17,8 +17,9 @@ from typer.testing import CliRunner
 
 from linkage_bench import reid
 from linkage_bench.cli import app
+from linkage_bench.cli.outputs import REPORT
 from linkage_bench.reid.baselines import BASELINES, by_probability
-from linkage_bench.reid.generators import band_midpoints
+from linkage_bench.reid.column_masks import band_midpoints
 from linkage_bench.reid.suite.bibliographic import read_catalogues, read_citations, schemas
 from linkage_bench.reid.suite.grading import above_chance
 from linkage_bench.reid.suite.layout import read_manifest
@@ -193,6 +194,7 @@ def test_the_report_stands_alone_and_shows_names_as_text(suite, answers, tmp_pat
     assert page.count("<polyline") == 2
     assert "&lt;script&gt;&amp;" in page
     assert not re.search(r"<script|src=|href=|url\(", page)
+    REPORT.claim(tmp_path / "report.html", overwrite=False)  # so the command can be run again
 
 
 def test_a_suite_from_the_users_files_repeats_exactly(table, tmp_path):

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from linkage_bench.cli.outputs import PLOT, TABLES
 from linkage_bench.search.experiments import generate_workloads, run_experiments, write_figures
 from linkage_bench.search.run import METHODS, load_filters, time_search
 from linkage_unit.search.exact import Tuning
@@ -90,3 +91,6 @@ def test_the_papers_experiments_give_every_figure(tmp_path):
     assert results.trees[100][0] > results.trees[500][0] > results.trees[5000][0] == 1
     assert "| nested-loop * | 160 | 800 |" in tables  # its candidates are all of the left records
     assert [path.read_bytes()[1:4] for path in tmp_path.glob("figure-[678].png")] == [b"PNG"] * 3
+    TABLES.claim(tmp_path / "tables.md", overwrite=False)  # so the command can be run again
+    for path in tmp_path.glob("*.png"):
+        PLOT.claim(path, overwrite=False)

@@ -13,12 +13,13 @@ import numpy as np
 import polars as pl
 from faker import Faker
 
+from data_owner.reading import ReadOptions
 from linkage_bench.people import ErrorKind
 from linkage_bench.people.corruption import corrupt_columns
 from linkage_bench.people.drawing import column_of
 from linkage_bench.reid.suite.layout import words_of
 from linkage_bench.reid.suite.puzzles import Puzzle, hide_columns, hide_rows
-from linkage_bench.reid.tables import read_sheet
+from linkage_bench.reid.tables import AS_FOUND, read_sheet
 from protocol.errors import InputError
 
 Citation = list[tuple[str, str]]  # each word, and the field that it belongs to
@@ -32,9 +33,9 @@ _VENUES = 12  # few enough that many invented works share one, so that a venue a
 _SPELLING_ERRORS = (ErrorKind.TYPING, ErrorKind.OCR, ErrorKind.PHONETIC)
 
 
-def read_citations(path: Path) -> list[Citation]:
+def read_citations(path: Path, options: ReadOptions = AS_FOUND) -> list[Citation]:
     """One citation of each work, so that no answer can be copied from another citation of it."""
-    table = read_sheet(path, expected=["tagged", "cluster"])
+    table = read_sheet(path, options, expected=["tagged", "cluster"])
     tagged = table.columns[table.find(["tagged"])[0]].fill_null("")
     works = table.columns[(table.headed("cluster") or table.headed("tagged"))[0]]
     citations = [
@@ -52,9 +53,9 @@ def read_citations(path: Path) -> list[Citation]:
     return citations
 
 
-def read_catalogues(left: Path, right: Path) -> tuple[pl.DataFrame, pl.DataFrame]:
+def read_catalogues(left: Path, right: Path, options: ReadOptions = AS_FOUND) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The fields that both tables have under the same header."""
-    ours, theirs = read_sheet(left), read_sheet(right)
+    ours, theirs = read_sheet(left, options), read_sheet(right, options)
     shared = {at: found[0] for at in ours.choose(()) if (found := theirs.headed(ours.headers[at]))}
     if len(shared) < 3 or min(len(ours.rows), len(theirs.rows)) < LEAST_RECORDS:
         raise InputError(

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from linkage_bench.in_process import score_pairs
+from data_owner.reading import ReadOptions, read_options
 from linkage_bench.reid.suite.layout import (
     PAIR_HEADERS,
     TASKS,
@@ -20,7 +20,8 @@ from linkage_bench.reid.suite.layout import (
     read_sides,
     words_of,
 )
-from linkage_bench.reid.tables import read_sheet
+from linkage_bench.reid.tables import AS_FOUND, read_sheet
+from linkage_bench.scores import score_pairs
 from protocol.errors import InputError
 
 
@@ -39,7 +40,7 @@ class Grade:
     score: float
 
 
-def grade(suite: str | PathLike[str], answers: str | PathLike[str]) -> list[Grade]:
+def grade(suite: str | PathLike[str], answers: str | PathLike[str], *, quotes: str | None = None) -> list[Grade]:
     """Grade a folder that holds TASK.csv for each task.
 
     A kind of problem may be left out whole. Within one that is attempted, a task with no answer scores 0.
@@ -54,7 +55,8 @@ def grade(suite: str | PathLike[str], answers: str | PathLike[str]) -> list[Grad
     if strays := sorted(files.keys() - {task.name for task in tasks}):
         raise InputError(f"{files[strays[0]]} is not named after a task of this suite. Rename or remove it.")
     attempted = {task.problem for task in tasks if task.name in files}
-    return [_grade(suite, task, files.get(task.name)) for task in tasks if task.problem in attempted]
+    options = read_options(quotes=quotes)
+    return [_grade(suite, task, files.get(task.name), options) for task in tasks if task.problem in attempted]
 
 
 def above_chance(found: Set[Pair], truth: Set[Pair], left_items: int) -> float:
@@ -65,10 +67,10 @@ def above_chance(found: Set[Pair], truth: Set[Pair], left_items: int) -> float:
     return (len(found & truth) - by_chance) / attainable if attainable else 0.0
 
 
-def _grade(suite: Path, task: Task, answer: Path | None) -> Grade:
+def _grade(suite: Path, task: Task, answer: Path | None, options: ReadOptions) -> Grade:
     items = _items(task.problem, *read_sides(suite / TASKS / task.name, as_text=True))
     truth = _read_pairs(suite / TRUTH / f"{task.name}.csv", items)
-    found = _read_pairs(answer, items) if answer else set()
+    found = _read_pairs(answer, items, options) if answer else set()
     plain = score_pairs(found, truth)
     return Grade(
         task=task.name,
@@ -94,8 +96,10 @@ def _items(problem: Problem, left: pl.DataFrame, right: pl.DataFrame) -> tuple[l
             return [word for row in left.iter_rows() for word in words_of(*row)], right.columns
 
 
-def _read_pairs(path: Path, items: tuple[Collection[str], Collection[str]]) -> set[Pair]:
-    table = read_sheet(path, expected=PAIR_HEADERS, may_be_empty=True)
+def _read_pairs(
+    path: Path, items: tuple[Collection[str], Collection[str]], options: ReadOptions = AS_FOUND
+) -> set[Pair]:
+    table = read_sheet(path, options, expected=PAIR_HEADERS, may_be_empty=True)
     sides = []
     for header, known in zip(PAIR_HEADERS, items, strict=True):
         if len(positions := table.headed(header)) != 1:

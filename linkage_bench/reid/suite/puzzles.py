@@ -1,4 +1,7 @@
-"""A task in memory, and the shuffling and renaming that keep its truth out of its files."""
+"""Tasks about records and about variables, from a table of numbers or from invented people.
+
+A `Puzzle` is a task in memory. Its rows are shuffled and its columns renamed, to keep its truth out of its files.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,11 +13,18 @@ import polars as pl
 
 from linkage_bench.people import write_task
 from linkage_bench.reid.arrays import Floats, standardise
+from linkage_bench.reid.column_masks import add_noise
 from linkage_bench.reid.disjoint import hidden_layer, split_columns
-from linkage_bench.reid.generators import add_noise
 from linkage_bench.reid.methods import Disjoining
 from linkage_bench.reid.suite.layout import PAIR_HEADERS, Pair
 from linkage_bench.reid.tables import write_csv
+
+Masker = Callable[[Floats, float, np.random.Generator], Floats]
+Synthesizer = Callable[[Floats, int, np.random.Generator], Floats]
+
+_INVENTED_VARIABLES = 12  # enough to halve into two tables that each still tell records apart
+_HIDDEN_CAUSES = 3  # fewer make all variables alike; more weaken the correlations that solvers rely on
+_PERSON_FIELDS = ("given_name", "surname")  # with more, every baseline finds everybody at any rate of errors
 
 
 @dataclass(frozen=True)
@@ -72,16 +82,6 @@ def same_records(
     """Row i of one table is row i of the other."""
     (left, left_ids), (right, right_ids) = hide_rows(left, "L", rng), hide_rows(right, "R", rng)
     return Puzzle(left, right, list(zip(left_ids, right_ids, strict=True)), schema)
-
-
-# Tasks about records and about variables, from a table of numbers or from invented people.
-
-Masker = Callable[[Floats, float, np.random.Generator], Floats]
-Synthesizer = Callable[[Floats, int, np.random.Generator], Floats]
-
-_INVENTED_VARIABLES = 12  # enough to halve into two tables that each still tell records apart
-_HIDDEN_CAUSES = 3  # fewer make all variables alike; more weaken the correlations that solvers rely on
-_PERSON_FIELDS = ("given_name", "surname")  # with more, every baseline finds everybody at any rate of errors
 
 
 def invent_table(records: int, rng: np.random.Generator) -> Floats:

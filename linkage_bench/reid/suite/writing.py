@@ -10,22 +10,23 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from data_owner.reading import read_options
 from linkage_bench.reid.arrays import Floats, generator
-from linkage_bench.reid.disjoint import SPLIT_LEVELS
-from linkage_bench.reid.generators import (
+from linkage_bench.reid.column_masks import (
     add_correlated_noise,
     add_noise,
     band_midpoints,
-    microaggregate,
-    microaggregate_fuzzily,
     swap_ranks,
 )
-from linkage_bench.reid.masking import SYNTHESIZERS
+from linkage_bench.reid.disjoint import SPLIT_LEVELS
 from linkage_bench.reid.methods import Disjoining, Masking, method_named
+from linkage_bench.reid.microaggregation import microaggregate, microaggregate_fuzzily
 from linkage_bench.reid.suite import bibliographic, puzzles
 from linkage_bench.reid.suite.layout import MANIFEST, TASKS, TRUTH, Manifest, Problem, Task
 from linkage_bench.reid.suite.puzzles import Puzzle
-from linkage_bench.reid.tables import Sheet, complete_matrix, make_empty_folder, read_sheet
+from linkage_bench.reid.synthesis import SYNTHESIZERS
+from linkage_bench.reid.tables import Sheet, for_other_tables, make_empty_folder, read_sheet
+from linkage_bench.reid.variables import complete_matrix
 from protocol.errors import InputError
 from protocol.schema import MAX_FIELDS
 
@@ -53,6 +54,8 @@ def write_suite(
     exclude: Sequence[str] = (),
     encoding: str | None = None,
     sheet: str | None = None,
+    hidden_rows: str | None = None,
+    quotes: str | None = None,
     citations: str | PathLike[str] | None = None,
     catalogues: tuple[str | PathLike[str], str | PathLike[str]] | None = None,
     records: int = 500,
@@ -67,14 +70,20 @@ def write_suite(
         raise InputError(f"--records goes from {LEAST_RECORDS} to {MOST_RECORDS:,}, and --repeats to {MOST_REPEATS}.")
     if table is None and (columns or exclude or encoding or sheet):
         raise InputError("--columns, --exclude, --encoding and --sheet are for a table. Name it with --table.")
+    options = read_options(encoding=encoding, sheet=sheet, hidden_rows=hidden_rows, quotes=quotes)
     rng = generator(seed, "sources")
     if table is None:
         values = puzzles.invent_table(records, rng)
     else:
-        values = _numbers_of(read_sheet(Path(table), encoding, sheet), columns, exclude)
+        values = _numbers_of(read_sheet(Path(table), options), columns, exclude)
     invented = bibliographic.invent_catalogues(records, rng)
-    works = bibliographic.read_catalogues(*map(Path, catalogues)) if catalogues else invented
-    cited = bibliographic.read_citations(Path(citations)) if citations else bibliographic.cite(pl.concat(invented), rng)
+    others = for_other_tables(options)
+    works = bibliographic.read_catalogues(Path(catalogues[0]), Path(catalogues[1]), others) if catalogues else invented
+    cited = (
+        bibliographic.read_citations(Path(citations), others)
+        if citations
+        else bibliographic.cite(pl.concat(invented), rng)
+    )
     every_series = [
         *_numeric_series(values, min(records, len(values))),
         _Series(Problem.RECORDS, "people", (0.2, 0.5, 0.8, 1), partial(puzzles.people, records)),
@@ -152,10 +161,13 @@ def disjoin(
     exclude: Sequence[str] = (),
     encoding: str | None = None,
     sheet: str | None = None,
+    hidden_rows: str | None = None,
+    quotes: str | None = None,
 ) -> None:
     """Write left.csv and right.csv, which hold the table's records with no variable in common, and truth.csv."""
     method = method_named(method, Disjoining)
-    table = read_sheet(Path(file), encoding, sheet)
+    options = read_options(encoding=encoding, sheet=sheet, hidden_rows=hidden_rows, quotes=quotes)
+    table = read_sheet(Path(file), options)
     values = complete_matrix(table, table.choose(columns, exclude), method)
     if values.shape[1] < 2:
         raise InputError(f"{method} needs at least two columns of numbers. Name them with --columns.")

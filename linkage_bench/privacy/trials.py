@@ -1,0 +1,96 @@
+"""The generated people of one trial: two owners' files and the attacker's lists, and the score of an attack."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from data_owner.encoding import scheme_of
+from linkage_bench.people import DEFAULT_FIELDS, KINDS, ErrorKind
+from linkage_bench.people.corruption import corrupt_columns
+from linkage_bench.people.drawing import Population, column_of
+from linkage_bench.privacy.frequency import Names
+from linkage_bench.privacy.vectors import Matches
+from protocol.schema import Schema
+
+_ERROR_RATE = 0.15  # of the values in the second owner's file
+
+
+@dataclass(frozen=True)
+class PopulationList:
+    """What the attacker knows: people in plaintext and in random order.
+
+    `identities` gives each one's number in the trial. It serves only to score an attack.
+    """
+
+    people: pl.DataFrame
+    names: Names
+    identities: Matches
+
+
+class Trial:
+    """The attacked file has `count` people with no errors, numbered from 0. Another `strangers` are not in it."""
+
+    def __init__(self, count: int, *, strangers: int, households: float, seed: int) -> None:
+        self.count, self._seed = count, seed
+        # Not shuffled, so that the attacked file has its households whole.
+        population = Population(count + strangers, seed=seed, households=households, shuffled=False)
+        everybody = np.arange(count + strangers)
+        self._raw = pl.DataFrame(  # a field at a time: as Python objects, values take ten times the room
+            pl.Series(field, population.columns(everybody, [field])[field].tolist()) for field in DEFAULT_FIELDS
+        )
+        self._people = _cleaned(self._raw)
+        names = pl.concat([self._people["given_name"], self._people["surname"]]).fill_null("").rank("dense")
+        self._names = names.to_numpy().reshape(2, -1).T.astype(np.intp)
+        self.attacked = self._people[:count]
+
+    @cached_property
+    def with_errors(self) -> pl.DataFrame:
+        """Everybody as the second owner has them."""
+        return _with_errors(self._raw, np.random.default_rng([self._seed, 1]))
+
+    def imitate_errors(self, listed: PopulationList) -> pl.DataFrame:
+        """The list with errors of the second owner's kinds and rate, but not with the same ones."""
+        return _with_errors(self._raw[listed.identities], np.random.default_rng([self._seed, 2]))
+
+    def population_list(self, overlap: float) -> PopulationList:
+        """A list as long as the attacked file, with that share of its people, and strangers for the rest."""
+        missing = round(self.count * (1 - overlap))
+        identities = missing + np.random.default_rng(self._seed).permutation(self.count)
+        return PopulationList(self._people[identities], self._names[identities], identities)
+
+    def key(self, whose: str) -> bytes:
+        """A key that is this holder's alone."""
+        return hashlib.sha256(f"{whose} {self._seed}".encode()).digest()
+
+    def known_people(self, listed: PopulationList, share: float) -> tuple[Matches, Matches]:
+        """That share of the attacked records, drawn from those who are on the list, and their rows in it."""
+        rows = np.flatnonzero(listed.identities < self.count)[: round(share * self.count)]
+        return listed.identities[rows], rows
+
+    def share_named(self, guesses: Names, known: Matches | None = None) -> float:
+        """The share of the attacked people, but for the `known`, whose one guess is their given name or surname."""
+        is_named = (self._names[: self.count] == guesses[:, None]).any(axis=1)
+        return float((is_named if known is None else np.delete(is_named, known)).mean())
+
+    def share_identified(self, listed: PopulationList, matches: Matches) -> float:
+        """The share of the attacked people who are matched to their own entry in the list."""
+        return float((listed.identities[matches] == np.arange(self.count)).mean())
+
+
+def schema_of(fields: tuple[str, ...], **encoding: object) -> Schema:
+    """A schema for these of the generated people's fields, with these settings under `[encoding]`."""
+    return Schema.model_validate({"encoding": encoding, "fields": {field: KINDS[field] for field in fields}})
+
+
+def _with_errors(raw: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
+    columns = {cells.name: column_of(cells) for cells in raw}
+    corrupt_columns(columns, _ERROR_RATE, [*ErrorKind], rng)
+    return _cleaned(pl.DataFrame({field: column.tolist() for field, column in columns.items()}))
+
+
+def _cleaned(raw: pl.DataFrame) -> pl.DataFrame:
+    schema = schema_of(DEFAULT_FIELDS)
+    return scheme_of(schema).clean(raw, schema)
