@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from data_owner.encoding import Filters
 from data_owner.encoding.vectors import Vectors
+from linkage_bench.scores import score_pairs as score_pairs  # ALIAS
 from linkage_unit.matching.pipeline import Links, link
 from protocol.match_keys.layout import Histogram
 from protocol.terms import Terms
@@ -25,7 +26,7 @@ class Upload(NamedTuple):
 def upload_of(encodings: Filters, people: NDArray[np.uint32] | None, terms: Terms, master: bytes, owner: str) -> Upload:
     """What the owner with this name would send, but with the people in the file's order.
 
-    `encodings` are what the scheme's encoder gave, and `people` has each one's person, unless each is a person.
+    `encodings` are what the encoder gave, and `people` has each one's person, unless each is a person.
     """
     people = np.arange(len(encodings), dtype=np.uint32) if people is None else people
     if not terms.match_keys:

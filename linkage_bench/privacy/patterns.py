@@ -18,7 +18,7 @@ from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import expit, logit
 
-from data_owner.encoding import scheme_of
+from data_owner.encoding import encoding_of
 from data_owner.encoding.match_keys import layout_of
 from data_owner.encoding.minhashes import FIELD_BYTES
 from data_owner.encoding.tags import Tagger, find_runs
@@ -101,7 +101,7 @@ def chances_of_cancelling(people: pl.DataFrame, schema: Schema, overlap: float, 
     taggers = [Tagger(layout, key) for key in keys]
     chances = np.zeros((len(taggers[0].recipes), len(people)), np.float32)
     for key, tagger in zip(keys, taggers, strict=True):
-        columns = np.ascontiguousarray(scheme_of(schema).encoder(schema, key).encode(people).T)
+        columns = np.ascontiguousarray(encoding_of(schema).encoder(key).encode(people).T)
         for slot, own in enumerate(chances):
             rows, goes_on = find_runs(tagger.values(slot, columns), tagger.is_complete(slot, columns))
             runs = np.cumsum(np.append(False, ~goes_on))[: len(rows)]
@@ -163,7 +163,7 @@ class KeyModel:
         # [field, person, sample]: the log of how many people have this person's MinHash, less its mean over samples.
         samples = np.empty((len(layout.fields), len(keys) * MINHASHES, len(people)), np.float32)
         for place, key in enumerate(keys):
-            columns = scheme_of(schema).encoder(schema, key).encode(people).T
+            columns = encoding_of(schema).encoder(key).encode(people).T
             for field, number in np.ndindex(len(layout.fields), MINHASHES):
                 column = columns[FIELD_BYTES * field + number].astype(np.intp)
                 samples[field, MINHASHES * place + number] = np.log(np.bincount(column).clip(1))[column]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from data_owner.encoding import scheme_of
+from data_owner.encoding import encoding_of
 from linkage_bench.in_process import Upload, link_uploads, upload_of
 from linkage_bench.people import DEFAULT_FIELDS
 from linkage_bench.privacy.frequency import guess_blindly, guess_names
@@ -154,11 +154,11 @@ def _view(
 
 
 def _upload(people: pl.DataFrame, schema: Schema, key: bytes, owner: str) -> Upload:
-    return upload_of(scheme_of(schema).encoder(schema, key).encode(people), None, _terms(schema), key, owner)
+    return upload_of(encoding_of(schema).encoder(key).encode(people), None, _terms(schema), key, owner)
 
 
 def _terms(schema: Schema) -> Terms:
-    return Terms.model_validate(scheme_of(schema).terms(schema))
+    return Terms.model_validate(encoding_of(schema).terms())
 
 
 def _by_frequency(trial: Trial, seen: FilterView, listed: PopulationList, own: FilterView) -> float:

@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from data_owner.encoding import scheme_of
+from data_owner.cleaning import survey_file
+from data_owner.reading import ReadOptions
 from linkage_bench.people import DEFAULT_FIELDS, KINDS, ErrorKind
 from linkage_bench.people.corruption import corrupt_columns
 from linkage_bench.people.drawing import Population, column_of
@@ -92,5 +93,4 @@ def _with_errors(raw: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
 
 
 def _cleaned(raw: pl.DataFrame) -> pl.DataFrame:
-    schema = schema_of(DEFAULT_FIELDS)
-    return scheme_of(schema).clean(raw, schema)
+    return survey_file([raw], schema_of(DEFAULT_FIELDS), ReadOptions()).clean(raw).values

@@ -8,7 +8,7 @@ from statistics import fmean
 import numpy as np
 import polars as pl
 
-from data_owner.encoding import scheme_of
+from data_owner.encoding import encoding_of
 from data_owner.encoding.files import EncodedFile, encode_file
 from data_owner.reading import ReadOptions, load_schema
 from linkage_bench.in_process import Upload, link_uploads, upload_of
@@ -71,7 +71,7 @@ def assess(folder: Path, key_number: int, profile: Profile | None = None) -> Ass
     schema = schema_of(folder, profile)
     master = hashlib.sha256(f"benchmark key {key_number}".encode()).digest()
     left, right = (encode_file(folder / name, schema, master, ReadOptions()) for name in _FILES[:2])
-    terms = Terms.model_validate(scheme_of(schema).terms(schema))
+    terms = Terms.model_validate(encoding_of(schema).terms())
 
     sent = (
         upload_of(left.filters, left.people, terms, master, "left"),
@@ -168,3 +168,7 @@ def row(name: str, folder: Path, keys: int, profile: Profile | None = None) -> s
             "its F1": f"{fmean(run.best_f1 for run in runs):.4f}",
         }
     return f"| {' | '.join(cells.get(column, '') for column in _COLUMNS)} |"
+
+
+def compare(task: Path, profile: Profile | None = None) -> object:  # ALIAS of linkage_bench.quality.rehearsal.compare
+    return __import__("linkage_bench.quality.rehearsal", fromlist=["compare"]).compare(task, profile)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import polars as pl
 
 from data_owner.checks import examine
-from data_owner.encoding import scheme_of
+from data_owner.encoding import encoding_of
 from data_owner.encoding.files import Preparation
 from data_owner.reading import ReadOptions
 from data_owner.reports.rehearsal import USUAL_MIX, Mix, rehearse
@@ -50,7 +50,7 @@ def errors_of(task: Path, schema: Schema) -> tuple[float, Mix]:
 def compare(task: Path, profile: Profile | None = None) -> Comparison:
     """Link the task, and rehearse its left file."""
     real, schema = assess(task, 0, profile).score.recall, schema_of(task, profile)
-    (error_rate, own_mix), terms = errors_of(task, schema), Terms.model_validate(scheme_of(schema).terms(schema))
+    (error_rate, own_mix), terms = errors_of(task, schema), Terms.model_validate(encoding_of(schema).terms())
     found, recalls = examine(task / "left.csv", schema, ReadOptions()), []
     for mix in (USUAL_MIX, own_mix):
         if not (rehearsal := rehearse(found, terms, {}, error_rates=[error_rate], mix=mix)):

@@ -13,7 +13,7 @@ from sklearn.cluster import KMeans
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.naive_bayes import MultinomialNB
 
-from data_owner.encoding import scheme_of
+from data_owner.encoding import encoding_of
 from data_owner.encoding.files import encode_file
 from data_owner.reading import ReadOptions, load_schema
 from linkage_bench.quality.assessment import ids_of
@@ -120,7 +120,7 @@ def by_encoding(folder: Path) -> list[Pair]:
     left, right = (
         encode_file(folder / name, schema, _BENCHMARK_KEY, ReadOptions()) for name in ("left.csv", "right.csv")
     )
-    terms = Terms.model_validate({**scheme_of(schema).terms(schema), "threshold": _ANY_SIMILARITY})
+    terms = Terms.model_validate({**encoding_of(schema).terms(), "threshold": _ANY_SIMILARITY})
     links = link(left.filters, right.filters, terms, threads=1, people=(left.people, right.people))
     return list(zip(ids_of(left, links.left), ids_of(right, links.right), strict=True))
 

@@ -3,8 +3,7 @@ import polars as pl
 import pytest
 from typer.testing import CliRunner
 
-from data_owner.encoding import scheme_of, vectors
-from data_owner.encoding.filters_2 import Encoder
+from data_owner.encoding import encoding_of, vectors
 from data_owner.encoding.match_keys import layout_of
 from data_owner.encoding.tags import Tagger
 from linkage_bench.cli import app
@@ -30,7 +29,7 @@ def few_surnames(seed, fields, **encoding):
     rng = np.random.default_rng(seed)
     names = rng.choice(len(SURNAMES), 600, p=list(SURNAMES.values()))
     people = {"surname": np.array(list(SURNAMES))[names], "code": rng.integers(10**7, 10**8, 600).astype(str)}
-    return Encoder(schema, bytes([seed]) * 32).encode(pl.DataFrame(people)), names
+    return encoding_of(schema).encoder(bytes([seed]) * 32).encode(pl.DataFrame(people)), names
 
 
 def named_by_frequency(find, fields, **encoding):
@@ -40,18 +39,16 @@ def named_by_frequency(find, fields, **encoding):
 
 def views(trial, listed, schema):
     sides = (trial.attacked, "owners"), (listed.people, "attacker")
-    return (
-        FilterView(scheme_of(schema).encoder(schema, trial.key(whose)).encode(people), 1) for people, whose in sides
-    )
+    return (FilterView(encoding_of(schema).encoder(trial.key(whose)).encode(people), 1) for people, whose in sides)
 
 
 def uploaded_tags(people, schema, key, owner):
-    sketches, terms = scheme_of(schema).encoder(schema, key).encode(people), Terms(**scheme_of(schema).terms(schema))
-    return upload_of(sketches, None, terms, key, owner).records.view("<u4")
+    encoded, terms = encoding_of(schema).encoder(key).encode(people), Terms(**encoding_of(schema).terms())
+    return upload_of(encoded, None, terms, key, owner).records.view("<u4")
 
 
 def tags_without_dummies(people, schema, key, _owner):
-    tagger, columns = Tagger(layout_of(schema), key), scheme_of(schema).encoder(schema, key).encode(people).T
+    tagger, columns = Tagger(layout_of(schema), key), encoding_of(schema).encoder(key).encode(people).T
     return np.column_stack([tagger.values(slot, columns) for slot in range(SLOTS)]).astype(np.uint32)
 
 

@@ -12,7 +12,6 @@ import numpy as np
 import polars as pl
 import pytest
 from openpyxl import Workbook
-from threadpoolctl import threadpool_limits
 from typer.testing import CliRunner
 
 from linkage_bench import reid
@@ -35,13 +34,6 @@ ONE_OF_EACH = [
     "decomposition_damage_0_1",
     "schemas_changes_4_1",
 ]
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _one_thread():
-    """On arrays this small, a pool of threads only spins."""
-    with threadpool_limits(1):
-        yield
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,9 @@ from pathlib import Path
 import httpx
 import numpy as np
 from sqlalchemy import NullPool, create_engine, text
+from typer.testing import CliRunner
 
+from linkage_unit.cli import app
 from protocol.terms import Terms
 from protocol.wire import PACKED_MEDIA_TYPE, Chunk, pack
 from tests.servers import wait_for
@@ -135,6 +137,17 @@ def hexes(refs):
 def as_json(chunk):
     filters = [base64.b64encode(row.tobytes()).decode() for row in chunk.filters]
     return {"records": [{"ref": ref, "filter": bits} for ref, bits in zip(hexes(chunk.refs), filters, strict=True)]}
+
+
+def operate(server, *arguments):
+    """What an operator's command prints about the server's store. It runs in this process, which is much quicker."""
+    env = {
+        "PIVOTLINK_DATA_DIR": str(server.data_dir),
+        "PIVOTLINK_DATABASE_URL": server.env.get("PIVOTLINK_DATABASE_URL"),
+    }
+    done = CliRunner().invoke(app, arguments, env=env, catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return done.stdout
 
 
 def stored_bytes(server):

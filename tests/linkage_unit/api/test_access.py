@@ -85,11 +85,11 @@ def test_an_invitation_works_once_but_the_join_can_be_repeated(server):
 
 
 def test_keys_are_added_listed_and_revoked_while_the_server_runs(server):
-    key = server.command("keys", "add", "registry").stdout.strip()
+    key = rest.operate(server, "keys", "add", "registry").strip()
     assert rest.create(server, key).status_code == 201
     assert server.command("keys", "revoke", "registry").returncode == 0
     assert rest.refusal(rest.create(server, key)) == "wrong-api-key"
-    name, created, revoked = server.command("keys", "list").stdout.splitlines()[1].split()
+    name, created, revoked = rest.operate(server, "keys", "list").splitlines()[1].split()
     assert name == "registry"
     assert created <= revoked
     assert key.encode() not in rest.stored_bytes(server)

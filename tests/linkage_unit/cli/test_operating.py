@@ -21,7 +21,7 @@ def finished(server):
 
 
 def test_projects_shows_state_progress_and_records(server, finished):
-    (line,) = (line for line in server.command("projects").stdout.splitlines() if finished.project_id in line)
+    (line,) = (line for line in rest.operate(server, "projects").splitlines() if finished.project_id in line)
     assert line.split()[1:6] == ["preset", "done", "100%", "60", "40"]
 
 
@@ -29,7 +29,7 @@ def test_the_audit_trail_tells_who_did_what_and_outlives_the_project(server):
     inviter, joiner = rest.submit(server, *rest.two_sides())
     inviter.pairs(limit=5)
     joiner.call("DELETE").raise_for_status()
-    entries = map(json.loads, server.command("audit", inviter.project_id).stdout.splitlines())
+    entries = map(json.loads, rest.operate(server, "audit", inviter.project_id).splitlines())
     assert [f"{entry['actor']} {entry['action']}" for entry in entries] == [
         "key:preset project-created",
         "joiner joined",

@@ -21,6 +21,9 @@ from tests.servers import Server, wait_for
 LEFT, RIGHT = rest.two_sides()
 EXPECTED = rest.planted_pairs(LEFT, RIGHT)
 
+# For what concerns only the data folder, where the database makes no difference.
+one_database = pytest.mark.parametrize("any_server", ["server"], ids=["sqlite"], indirect=True)
+
 
 @pytest.fixture
 def victim(any_server):
@@ -147,6 +150,7 @@ def test_a_kill_amid_the_run_of_a_study_loses_nothing(victim):
     partner.leave()
 
 
+@one_database
 def test_a_long_job_resumes_from_its_last_finished_batch(victim):
     left, right = rest.two_sides(40_000, 80_000)
     inviter, _ = rest.submit(victim, left, right)
@@ -194,6 +198,7 @@ def test_a_damaged_upload_fails_rather_than_links_wrongly(server):
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit")
+@one_database
 def test_a_full_disk_is_named_and_corrupts_nothing(victim, request):
     def allow(size):
         resource.prlimit(victim.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))

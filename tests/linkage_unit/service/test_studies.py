@@ -79,7 +79,7 @@ def test_a_party_leaves_without_a_trace_and_the_last_deletes_the_study(any_serve
     assert deaths.keys() == before
     assert traces(server, sent[0].refs, own_keys) == 0
     assert deaths.status()["departed"] == ["registry"]
-    (line,) = (line for line in server.command("projects").stdout.splitlines() if deaths.project_id in line)
+    (line,) = (line for line in rest.operate(server, "projects").splitlines() if deaths.project_id in line)
     assert line.split()[2:6] == ["done", "100%", "left", "30,30"]
     assert line.endswith("Standing study, run 2.")
 
