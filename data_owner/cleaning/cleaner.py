@@ -1,25 +1,51 @@
-"""Whole columns at a time: of the distinct cells, the plain ones are cleaned together, and the others one by one."""
+"""Whole batches at a time. Of a column's distinct cells, the plain ones are cleaned together, the others one by one."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import lru_cache
 
 import polars as pl
 
-from data_owner.cleaning.cells import CellRule, Conventions
-from data_owner.cleaning.cleaned import Cleaned
-from data_owner.cleaning.repeats import factorise
-from data_owner.cleaning.survey import CACHED_VALUES, find_conventions
-from data_owner.reading import DateOrder
+from data_owner.cleaning.cells import CellRule
+from data_owner.cleaning.distinct import factorise
+from data_owner.cleaning.placeholders import without_frequent, without_known
+from data_owner.cleaning.rules import RULES
+from data_owner.reading import Conventions
 from protocol.schema import Schema
+
+CACHED_VALUES = 2**17  # for each field; more than the days of three centuries
+
+
+@dataclass(frozen=True, repr=False)
+class Cleaned:
+    """Two frames of one shape, with a column for each field: the values, and each cell's `Fault` or null."""
+
+    values: pl.DataFrame
+    faults: pl.DataFrame
 
 
 class Cleaner:
-    """Cleans any number of batches of one file, given its columns' conventions."""
+    """Cleans any number of batches, given each field's conventions."""
 
-    def __init__(self, schema: Schema, conventions: dict[str, Conventions]) -> None:
+    def __init__(self, schema: Schema, conventions: Mapping[str, Conventions]) -> None:
+        self._schema = schema
+        self._frequent = {field: found.frequent for field, found in conventions.items()}
         self._columns = {field: ColumnCleaner(CellRule(schema, field, conventions[field])) for field in schema.fields}
 
     def clean(self, raw: pl.DataFrame) -> Cleaned:
-        """`raw` has a String column for each field."""
+        """`raw` has a String column for each field. A placeholder is missing, and so has no fault."""
+        cells = self.clean_cells(raw)
+        if not RULES[self._schema.version].placeholders:
+            return cells
+        values = without_frequent(without_known(cells.values, self._schema), self._schema, self._frequent)
+        faults = (
+            cells.faults[field].set(values[field].is_null() & cells.values[field].is_not_null(), None)
+            for field in self._columns
+        )
+        return Cleaned(values, pl.DataFrame(faults))
+
+    def clean_cells(self, raw: pl.DataFrame) -> Cleaned:
+        """Each cell on its own, with the placeholders still there."""
         values, faults = {}, {}
         for field, column in self._columns.items():
             values[field], faults[field] = column.clean(raw[field])
@@ -42,8 +68,3 @@ class ColumnCleaner:
         values.scatter(others, pl.Series([cell.value for cell in cells], dtype=pl.String))
         faults.scatter(others, pl.Series([cell.fault for cell in cells], dtype=pl.String))
         return values.gather(places), faults.gather(places)
-
-
-def clean(raw: pl.DataFrame, schema: Schema, date_order: DateOrder | None = None) -> pl.DataFrame:
-    """Clean a whole table that is already in memory, with a String column for each field. Null means missing."""
-    return Cleaner(schema, find_conventions([raw], schema, date_order).conventions).clean(raw).values

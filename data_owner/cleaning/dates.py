@@ -1,16 +1,25 @@
-"""Dates, however they are written, as the eight digits YYYYMMDD. Nothing here depends on today's date."""
+"""Dates, however they are written, as YYYYMMDD, with 00 for a day or a month that is not known.
+
+Nothing here depends on today's date.
+"""
 
 import re
 from dataclasses import dataclass
 from datetime import date, timedelta
 
-from data_owner.columns.vocabulary import MONTHS
-from data_owner.reading import DateOrder
+from data_owner.cleaning.rules import Rules
+from data_owner.columns.vocabulary import MONTHS, without_zero_fraction
+from data_owner.reading import Conventions, DateOrder, DayNumbers
 from protocol.text import to_ascii
 
 ISO_DATE = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}$"
 YEARS = range(1800, 2200)
 LAST_SHORT_YEAR = 2029  # a two-digit year lies in the century that ends here, as in Excel
+NOON = 12 * 60  # in minutes
+
+_YEAR, _MONTH = "(?P<year>(?:18|19|20)[0-9]{2})", "(?P<month>0[0-9]|1[0-2]|99)"
+# The two ways in which six digits can be a month.
+MONTH_LAYOUTS = {"YYYYMM": re.compile(_YEAR + _MONTH), "MMYYYY": re.compile(_MONTH + _YEAR)}
 
 _TIME = re.compile(
     r"(?<![0-9]{4}) [0-9]{2}:[0-9]{2}:[0-9]{2}(?: [a-z]{1,5})?(?= [0-9]{4}$)"  # Fri Mar 24 01:30:00 CET 1950
@@ -20,8 +29,25 @@ _TIME = re.compile(
     r"|(?<=[0-9]{8})(?:(?:\.[0-9]+)?[+-][0-9]{4}| [0-9]{4,6})$"  # 19500324013000+0100, 19500324 0130
     r"|(?<=-[0-9]{2}-[0-9]{2})(?:z|[+-][0-9]{2}:[0-9]{2})$"  # 1950-03-24+01:00
 )
+_CLOCK = re.compile(
+    r"(?:[0-9]t|[ _]|[0-9]{4}:)(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})(?::(?P<second>[0-9]{2}))?(?:[.,][0-9]+)?"
+    r" ?(?P<half>[ap]m)? ?(?P<zone>z|utc|gmt|[+-][0-9]{2}(?::?[0-9]{2})?)?"
+)
+_COMPACT_CLOCK = re.compile(
+    r"^[0-9]{8}[t ]?(?P<hour>[0-9]{2})(?P<minute>[0-9]{2})(?P<second>[0-9]{2})?(?:\.[0-9]+)?(?P<half>)"
+    r"(?P<zone>z|[+-][0-9]{4})?$"
+)
 _BARE_NUMBER = re.compile(r"(-?[0-9]+)(?:[.,][0-9]+)?")
 _TOKEN = re.compile(r"[0-9]+|[a-z]+")
+_DAY_NUMBER = re.compile(r"(-?[0-9]{1,5})(?:[.,](?![0-9]{4}$)[0-9]+|(?<=[0-9]{3})[.,][0-9]+)?")  # but not 03.1950
+# What stands for a part that is not known: ??/03/1950, 1950-03-XX, UN-UNK-1950, --/03/1950.
+_WILDCARD = re.compile(r"(?<![a-z0-9?*])(?:\?\??|\*\*|xx|unk?|[un]k)(?![a-z0-9?*])|^--(?=[/.])|(?<=[/.])--")
+_NOT_KNOWN = ("00", "99")
+_DAY_ZERO = {
+    DayNumbers.EXCEL: date(1899, 12, 30),
+    DayNumbers.SAS: date(1960, 1, 1),
+    DayNumbers.UNIX: date(1970, 1, 1),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +69,49 @@ class WrittenDate:
     def has_short_year(self) -> bool:
         """Whether the century is left to be guessed."""
         return all(len(part) <= 2 for part in self.parts)
+
+
+@dataclass(frozen=True)
+class Clock:
+    """A timestamp's time of day. `zone` is `utc`, `other`, or empty where none is written."""
+
+    minutes: int
+    seconds: int
+    zone: str
+
+
+def read_date(value: str, column: Conventions, rules: Rules) -> str:
+    """Empty if unreadable. An impossible date keeps its digits, since most of them are usually right."""
+    if rules.any_origin:
+        value = to_ascii(value)
+        if column.day_numbers and (days := day_number(value)) is not None:
+            return count_days(days, column.day_numbers)
+    bare = without_zero_fraction(value)
+    if rules.partial_dates:
+        value = bare = _WILDCARD.sub("00", bare)
+        if column.month_layout and (month := MONTH_LAYOUTS[column.month_layout].fullmatch(value)):
+            return _known_parts(f"{month['year']}{month['month']}00")
+    if column.lost_zeros and len(bare) == 5 and bare.isdigit():
+        value = f"0{bare}"
+
+    match parse_date(value):
+        case WrittenDate() as written:
+            digits = _in_order(written, column.date_order, rules)
+            if column.day_before and is_possible(digits) and (clock := clock_of(value)) and clock.minutes > NOON:
+                return f"{date.fromisoformat(digits) + timedelta(1):%Y%m%d}"
+            return digits
+        case int(number) if column.day_numbers and not rules.any_origin:
+            return count_days(number, DayNumbers.EXCEL)
+        case _:
+            return _known_parts(_partial(value)) if rules.partial_dates else ""
+
+
+def _in_order(written: WrittenDate, order: DateOrder | None, rules: Rules) -> str:
+    if not rules.partial_dates:
+        return written.digits(order or DateOrder.DMY)
+    # A column such as 03/00/1950 shows no order, but the part that is known is the month.
+    is_month_first = written.parts[1] in _NOT_KNOWN
+    return _known_parts(written.digits(order or (DateOrder.MDY if is_month_first else DateOrder.DMY)))
 
 
 def parse_date(value: str) -> WrittenDate | int | None:
@@ -81,6 +150,29 @@ def _compact(digits: str) -> WrittenDate | None:
     return None
 
 
+def _partial(value: str) -> str:
+    """A year, with or without a month: 1950, 1950-03, 03/1950, Mar 1950, and Excel's Mar-50."""
+    tokens = _TOKEN.findall(value)
+    numbers = sorted((token for token in tokens if token.isdigit()), key=len, reverse=True)
+    months = [f"{MONTHS[token]:02}" for token in tokens if token in MONTHS]
+    match numbers, months:
+        case [year], [month] if len(year) == 2 and year > "31":
+            return f"19{year}{month}00"
+        case [year], [] | [_] if len(year) == 4 and int(year) in YEARS and not value.startswith("-"):
+            return f"{year}{''.join(months):0>2}00"
+        case [year, month], [] if len(year) == 4 and int(year) in YEARS and len(month) <= 2:
+            return f"{year}{month:0>2}00"
+        case _:
+            return ""
+
+
+def _known_parts(digits: str) -> str:
+    """A day is of no use without its month."""
+    if digits[4:6] in _NOT_KNOWN:
+        return f"{digits[:4]}0000"
+    return f"{digits[:6]}00" if digits[6:] in _NOT_KNOWN else digits
+
+
 def is_possible(digits: str) -> bool:
     """Whether the calendar has this YYYYMMDD, in a year that a person can have been born in."""
     try:
@@ -89,13 +181,29 @@ def is_possible(digits: str) -> bool:
         return False
 
 
-def clean_date(value: str, order: DateOrder, day_numbers: bool) -> str:
-    """Empty if unreadable. An impossible date keeps its digits, since most of them are usually right."""
-    match parse_date(value):
-        case WrittenDate() as written:
-            return written.digits(order)
-        case int(days) if day_numbers and days > 0:
-            # Excel counts from 1 January 1900, and includes a 29 February that the year did not have.
-            return f"{date(1899, 12, 30) + timedelta(days + (days < 60)):%Y%m%d}"
-        case _:
+def is_possible_in_part(digits: str) -> bool:
+    """Whether the calendar has this day or, where the rest is 00, this month or year."""
+    return is_possible(digits[:4] + "".join(part.replace("00", "01") for part in (digits[4:6], digits[6:])))
+
+
+def day_number(value: str) -> int | None:
+    """The whole days in a plain number of up to five digits."""
+    return int(number[1]) if (number := _DAY_NUMBER.fullmatch(value)) else None
+
+
+def count_days(days: int, origin: DayNumbers) -> str:
+    """The date that has this number. Empty for one before Excel's first day."""
+    if origin is DayNumbers.EXCEL:
+        if days <= 0:
             return ""
+        days += days < 60  # Excel's day 1 is 1 January 1900, and its day 60 a 29 February that the year did not have
+    return f"{_DAY_ZERO[origin] + timedelta(days):%Y%m%d}"
+
+
+def clock_of(value: str) -> Clock | None:
+    """The time in a lower-case timestamp, if it has one."""
+    if not (time := _CLOCK.search(value) or _COMPACT_CLOCK.match(value)):
+        return None
+    hour = int(time["hour"]) % 12 + 12 * (time["half"] == "pm") if time["half"] else int(time["hour"])
+    zone = time["zone"] and ("other" if re.search("[1-9]", time["zone"]) else "utc")
+    return Clock(60 * hour + int(time["minute"]), int(time["second"] or 0), zone or "")

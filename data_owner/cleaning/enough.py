@@ -4,16 +4,31 @@ from collections.abc import Iterable
 
 import polars as pl
 
+from data_owner.cleaning.rules import RULES
 from data_owner.columns.headers import BIRTH, HOUSEHOLD, Attribute, attributes_of
 from protocol.schema import Kind, Schema
 
 
 def has_enough(values: pl.DataFrame, schema: Schema) -> pl.Series:
-    """True for a row with two telling values.
+    """True for a row with two telling values. A schema that has less to give is asked for less.
 
-    An address, its postcode and a telephone are one telling value, and so are the parts of a birth date. A full name
-    of several words is two. A category, a middle initial or a year of birth is none.
-    A schema that has less to give is asked for less.
+    One value would match everybody who shares it, and a category adds too little: Anna, female.
+    """
+    if RULES[schema.version].tells_by_attribute:
+        telling, second_words = _telling_by_attribute(schema)
+    else:
+        telling = [pl.col(name).is_not_null() for name, spec in schema.fields.items() if spec.kind is not Kind.CATEGORY]
+        second_words = pl.lit(0)
+    has_two_values = _present(schema.fields) + second_words >= min(2, len(schema.fields))
+    has_two_telling = _count(telling) + second_words >= min(2, len(telling))
+    return values.select(has_two_values & has_two_telling).to_series()
+
+
+def _telling_by_attribute(schema: Schema) -> tuple[list[pl.Expr], pl.Expr]:
+    """Whether a row has each telling value, and how many of its full names count twice for having several words.
+
+    An address, its postcode and a telephone are one telling value, and so are the parts of a birth date. A category,
+    a middle initial or a year of birth is none.
     """
     attributes = attributes_of(schema)
     household = [name for name in schema.fields if attributes[name] in HOUSEHOLD]
@@ -34,12 +49,7 @@ def has_enough(values: pl.DataFrame, schema: Schema) -> pl.Series:
         telling.append(_present(place) > 0)
     if len(birth_parts) > 1:
         telling.append(_present(birth_parts) > 1)
-
-    rules = [
-        _present(schema.fields) + second_words >= min(2, len(schema.fields)),
-        _count(telling) + second_words >= min(2, len(telling)),
-    ]
-    return values.select(pl.all_horizontal(rules)).to_series()
+    return telling, second_words
 
 
 def _tells(name: str, attribute: Attribute) -> pl.Expr:

@@ -1,62 +1,105 @@
-"""A first pass over a file, which decides for each column what its cells cannot show one by one."""
+"""A first pass over a file, which decides for each column what its cells cannot show one by one.
+
+Every cell gives *signs*, such as `comma` for the number 1,5. Only their counts and a sample of the rows are kept.
+"""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
-from functools import lru_cache
-from itertools import permutations
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 
 import polars as pl
 
-from data_owner.cleaning.cells import CellRule, Conventions
-from data_owner.cleaning.dates import ISO_DATE, LAST_SHORT_YEAR, YEARS, WrittenDate, is_possible, parse_date
+from data_owner.cleaning.cells import CellRule
+from data_owner.cleaning.cleaner import CACHED_VALUES, Cleaned, Cleaner
+from data_owner.cleaning.date_survey import date_conventions, date_signs
+from data_owner.cleaning.dates import ISO_DATE
+from data_owner.cleaning.evidence import outweighs
+from data_owner.cleaning.frequent import find_frequent
+from data_owner.cleaning.notes import on_frequent, on_new_year, on_placeholders, on_scripts, on_years
+from data_owner.cleaning.placeholders import without_frequent, without_known
+from data_owner.cleaning.rules import RULES
 from data_owner.cleaning.words import DecimalMark, read_number
-from data_owner.columns.vocabulary import EXPORTED_NULLS, without_zero_fraction
+from data_owner.columns.vocabulary import EXPORTED_NULLS
 from data_owner.messages.errors import Note
-from data_owner.reading import JOINER, DateOrder, DayNumbers, Precedent
+from data_owner.reading import JOINER, Conventions, DateOrder, ReadOptions
 from protocol.errors import InputError
 from protocol.schema import Kind, Schema
+from protocol.text import header_key
 
-CACHED_VALUES = 2**17  # for each field; more than the days of three centuries
-
-_SLIPS = 2  # so many odd cells prove nothing about a column of any length
-_SLIP_SHARE = 0.05  # nor does this share, which is more than typing errors make
+SAMPLED_ROWS = 50_000  # half a batch; enough to see a value that one person in 5,000 has
+_HASH = "#"  # no field can have this name
 _NULL_ROWS, _NULL_SHARE = 10, 0.01  # more people than are called Null or Na in any population
-_WITHOUT_A_SIXTH = 10  # of so many dates that have lost their leading zeros, some would have kept six digits
 _GARBLED = "[ÃÄÅ][\x80-\xbf€‚ƒ„…†‡ˆ‰‹Œ˜™›œŸ]"  # UTF-8 that was once read as Windows-1252: MÃ¼ller
 
 
-class Findings(NamedTuple):
-    """The number of rows, the conventions of each field's column, and what the owner should be told of them."""
+@dataclass(frozen=True, repr=False)
+class Survey:
+    """What a first pass over one file has shown, and the way to `clean` each batch of it that follows from that.
+
+    `conventions` are all that `clean` knows of the whole file. A later file with them in its options is cleaned alike.
+    """
 
     rows: int
-    conventions: dict[str, Conventions]
     notes: list[str]
-    precedent: dict[str, Precedent]
+    conventions: Mapping[str, Conventions]
+    clean: Callable[[pl.DataFrame], Cleaned]
+
+    @property
+    def date_orders(self) -> dict[str, DateOrder | None]:
+        """Each field's order of day and month. None where no date needs one."""
+        return {field: found.date_order for field, found in self.conventions.items()}
+
+    precedent = property(lambda self: self.conventions)  # ALIAS
 
 
-def find_conventions(
-    batches: Iterable[pl.DataFrame],
-    schema: Schema,
-    date_order: DateOrder | None = None,
-    earlier: Mapping[str, Precedent] | None = None,
-) -> Findings:
-    """Count the signs that cells give of their column's conventions. Only counts are kept from batch to batch."""
-    rows, signs = count_signs(batches, schema, date_signs)
-    known = earlier or dict.fromkeys(schema.fields, Precedent())
+def survey_file(batches: Iterable[pl.DataFrame], schema: Schema, options: ReadOptions) -> Survey:
+    """Reads the raw cells once, from a String column for each field. Raises where a column would be misread."""
+    rules = RULES[schema.version]
+    accepted = set(map(header_key, options.accept))
+    options = replace(
+        options,
+        accept=[field for field in schema.fields if header_key(field) in accepted],
+        precedent={field: options.precedent.get(field, Conventions()) for field in schema.fields},
+    )
+    sampler, notes = Sampler(schema), list[str]()
+    rows, signs = _count_signs(sampler.watch(batches) if rules.needs_sample else batches, schema)
+    conventions = _decide(schema, rows, signs, sampler.rows, options, notes)
+    if rules.needs_sample:
+        frequent = _review(schema, sampler.rows, conventions, options, notes)
+        conventions |= {field: replace(conventions[field], frequent=shared) for field, shared in frequent.items()}
+    return Survey(rows, notes, conventions, Cleaner(schema, conventions).clean)
 
-    def decide_dates(field: str, notes: list[str]) -> Conventions:
-        return _date_conventions(field, signs[field], date_order, known[field], notes)
 
-    return decide(schema, rows, signs, decide_dates, known)
+class Sampler:
+    """Up to a fixed number of a file's distinct rows, in a random order.
+
+    They are those with the lowest hashes, so neither the order of the file nor the repeats of a row change them.
+    """
+
+    def __init__(self, schema: Schema) -> None:
+        self._kept = pl.DataFrame(schema={**dict.fromkeys(schema.fields, pl.String), _HASH: pl.UInt64})
+
+    def watch(self, batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        """Passes the batches on, and samples them on the way."""
+        for batch in batches:
+            rows = batch.select(pl.col(self._kept.columns[:-1]).cast(pl.String))
+            rows = rows.with_columns(rows.hash_rows().alias(_HASH))
+            if self._kept.height == SAMPLED_ROWS:
+                rows = rows.filter(pl.col(_HASH) < self._kept[_HASH][-1])
+            self._kept = pl.concat([self._kept, rows]).unique(_HASH).sort(_HASH).head(SAMPLED_ROWS)
+            yield batch
+
+    @property
+    def rows(self) -> pl.DataFrame:
+        """The raw cells."""
+        return self._kept.drop(_HASH)
 
 
-def count_signs(
-    batches: Iterable[pl.DataFrame], schema: Schema, read_date: Callable[[str], list[str]]
-) -> tuple[int, dict[str, Counter[str]]]:
-    """The number of rows, and how many cells of each field give each sign. `read_date` names a date's signs."""
+def _count_signs(batches: Iterable[pl.DataFrame], schema: Schema) -> tuple[int, dict[str, Counter[str]]]:
+    """The number of rows, and how many cells of each field give each sign."""
     signs: dict[str, Counter[str]] = {field: Counter() for field in schema.fields}
-    readers = {field: _sign_reader(CellRule(schema, field, Conventions()), read_date) for field in schema.fields}
+    readers = {field: _sign_reader(schema, field) for field in schema.fields}
     rows = 0
     for batch in batches:
         rows += batch.height
@@ -64,45 +107,8 @@ def count_signs(
             signs[field].update(_exported_nulls(batch[field]))
             signs[field]["garbled"] += int(_containing(batch[field], _GARBLED).sum())
             if reader:
-                signs[field].update(_count_signs(batch[field], reader))
+                signs[field].update(_column_signs(batch[field], reader))
     return rows, signs
-
-
-def decide(
-    schema: Schema,
-    rows: int,
-    signs: dict[str, Counter[str]],
-    decide_dates: Callable[[str, list[str]], Conventions],
-    earlier: Mapping[str, Precedent],
-) -> Findings:
-    """From the signs to the conventions. `decide_dates` takes a date field, and the notes to add to."""
-    elsewhere = {sign for field, spec in schema.fields.items() if spec.kind is not Kind.NAME for sign in signs[field]}
-    conventions, notes, precedent = {}, list[str](), {}
-    for field, spec in schema.fields.items():
-        mark = None
-        if spec.kind is Kind.DATE:
-            conventions[field] = decide_dates(field, notes)
-        elif spec.kind is Kind.NUMBER:
-            mark = _decimal_mark(field, signs[field], earlier[field].decimal_mark, notes)
-            conventions[field] = Conventions(decimal_mark=mark or ".")
-        elif spec.kind is Kind.NAME:
-            conventions[field] = _name_conventions(field, signs[field], elsewhere, rows, earlier[field].nulls, notes)
-        else:
-            conventions[field] = Conventions()
-        found = conventions[field]
-        precedent[field] = Precedent(
-            date_order=found.date_order,
-            day_numbers=DayNumbers.EXCEL if found.day_numbers else None,
-            lost_zeros=found.lost_zeros,
-            decimal_mark=mark,
-            nulls=found.nulls,
-        )
-        if garbled := signs[field]["garbled"]:
-            notes.append(
-                f"{field}: {garbled:,} with garbled letters, such as Ã¼ for ü, which lowers their scores. The file "
-                "mixes encodings, or was once opened in the wrong one. Export it again as UTF-8."
-            )
-    return Findings(rows, conventions, notes, precedent)
 
 
 def _containing(column: pl.Series, rare: str) -> pl.Series:
@@ -118,7 +124,7 @@ def _exported_nulls(column: pl.Series) -> list[str]:
     return cells.filter(cells.is_in(EXPORTED_NULLS)).to_list()
 
 
-def _count_signs(column: pl.Series, reader: Callable[[str], str]) -> Counter[str]:
+def _column_signs(column: pl.Series, reader: Callable[[str], str]) -> Counter[str]:
     is_iso = column.str.contains(ISO_DATE)  # the commonest form by far, and it has nothing to show
     signs = Counter(value=int(is_iso.sum()))
     counts = column.filter(~is_iso).rename("cell").value_counts()
@@ -128,11 +134,13 @@ def _count_signs(column: pl.Series, reader: Callable[[str], str]) -> Counter[str
     return signs
 
 
-def _sign_reader(rule: CellRule, read_date: Callable[[str], list[str]]) -> Callable[[str], str] | None:
+def _sign_reader(schema: Schema, field: str) -> Callable[[str], str] | None:
     """From a cell to the names of its signs, joined by spaces so that polars can group by them."""
-    read = {Kind.DATE: read_date, Kind.NUMBER: _number_signs}.get(rule.kind)
-    if read is None:
+    kind = schema.fields[field].kind
+    if kind not in (Kind.DATE, Kind.NUMBER):
         return None
+    rule = CellRule(schema, field, Conventions())
+    read = partial(date_signs, rules=RULES[schema.version]) if kind is Kind.DATE else _number_signs
 
     @lru_cache(CACHED_VALUES)
     def reader(raw: str) -> str:
@@ -142,121 +150,46 @@ def _sign_reader(rule: CellRule, read_date: Callable[[str], list[str]]) -> Calla
     return reader
 
 
-def date_signs(content: str) -> list[str]:
-    """What one date shows of its column: the orders that it is possible in, or the kind of number that it is."""
-    match parse_date(content):
-        case WrittenDate() as written:
-            signs = ["short-year"] if written.has_short_year else []
-            if written.order is None:
-                readings = {order: digits for order in DateOrder if is_possible(digits := written.digits(order))}
-                signs += readings
-                if readings and written.has_short_year and without_zero_fraction(content).isdigit():
-                    signs.append("six-digits")
-                for one, other in permutations(DateOrder, 2):
-                    if one in readings and readings[one] != readings.get(other):
-                        signs.append(f"{one}-or-{other}" if other in readings else f"{one}-not-{other}")
-            return signs
-        case int(number):
-            return ["negative" if number < 0 else "year" if number in YEARS else "day-number"]
-        case _:
-            return []
-
-
-def outweighs(votes: int, against: int) -> bool:
-    """Whether the cells against are few enough to be slips."""
-    return votes > 2 * against and against <= max(_SLIPS, _SLIP_SHARE * votes)
-
-
-def _date_conventions(
-    field: str, signs: Counter[str], chosen: DateOrder | None, earlier: Precedent, notes: list[str]
-) -> Conventions:
-    lost_zeros = has_lost_zeros(signs, earlier)
-    # SAS, Stata and R count days from 1960 or 1970, so that their birth dates run below zero; Excel's never do.
-    counts_days = signs["day-number"] > signs["year"] and outweighs(signs["day-number"], signs["negative"])
-    if earlier.day_numbers and signs["negative"] <= _SLIPS:
-        counts_days = True
-    day_numbers = counts_days and not lost_zeros
-    if day_numbers and (signs["day-number"] or signs["year"]):
-        notes.append(f"{field}: plain numbers are read as Excel's day numbers, which count from 1900.")
-    order = date_order_of(field, signs, chosen or earlier_order(field, signs, earlier), notes)
-    return Conventions(date_order=order, day_numbers=day_numbers, lost_zeros=lost_zeros)
-
-
-def has_lost_zeros(signs: Counter[str], earlier: Precedent) -> bool:
-    """Beside 240350, the number 10350 is the first of March, and not a count of days."""
-    if earlier.lost_zeros and signs["day-number"] <= _WITHOUT_A_SIXTH:
-        return True
-    if earlier.day_numbers and signs["six-digits"] <= min(_SLIPS, signs["day-number"]):
-        return False
-    return signs["six-digits"] > 0 and not outweighs(signs["day-number"], signs["six-digits"])
-
-
-def earlier_order(field: str, signs: Counter[str], earlier: Precedent) -> DateOrder | None:
-    """The order of an earlier file's dates, if it had one. It raises if this file's dates speak for another."""
-    if not (order := earlier.date_order):
-        return None
-    for rival in DateOrder:
-        votes, against = signs[f"{order}-not-{rival}"], signs[f"{rival}-not-{order}"]
-        are_slips = against <= min(votes, max(_SLIPS, _SLIP_SHARE * votes))
-        if not are_slips and not _are_strays(votes + against + signs[f"{order}-or-{rival}"], signs):
-            raise InputError(
-                f"Your first file has {field} in the order {order}. In this one, dates that are possible only as "
-                f"{rival}: {against:,}.",
-                code="date-order-differs",
-                field=field,
-                first=order,
-                rival=rival,
-            )
-    return order
-
-
-def _are_strays(at_stake: int, signs: Counter[str]) -> bool:
-    """Whether the dates that depend on the order are a few odd ones, in a column of dates that show their own."""
-    return at_stake <= max(_SLIPS, signs["value"] / 100) and 2 * at_stake < signs["value"]
-
-
-def date_order_of(field: str, signs: Counter[str], chosen: DateOrder | None, notes: list[str]) -> DateOrder | None:
-    """The order that the owner chose, or else the one that the column shows. None where no date needs one."""
-    if signs["short-year"]:
-        notes.append(
-            f"{field}: two-digit years are read as {LAST_SHORT_YEAR - 99} to {LAST_SHORT_YEAR}. "
-            "Export four digits if some lie outside."
-        )
-    if chosen:
-        return chosen
-    best = max(DateOrder, key=lambda order: signs[order])
-    if not signs[best]:
-        return None
-    for rival in DateOrder:
-        votes, against = signs[f"{best}-not-{rival}"], signs[f"{rival}-not-{best}"]
-        either = signs[f"{best}-or-{rival}"]
-        at_stake = votes + against + either
-        is_decided = outweighs(votes, against)
-        facts: dict[str, Any] = {"field": field, "best": best, "rival": rival}
-        if at_stake and not is_decided and not _are_strays(at_stake, signs):
-            cause = (
-                f"{votes:,} dates are possible only as {best} and {against:,} only as {rival}"
-                if against
-                else f"every date is possible both as {best} and as {rival}"
-            )
-            raise InputError(
-                f"The order of day and month in {field} cannot be decided: {cause}.",
-                code="date-order-undecided",
-                **facts,
-            )
-        if either and (votes <= _SLIPS or not is_decided):
-            cause = f"{field}: little shows the order of day and month, so {best} is assumed."
-            notes.append(Note(cause, code="date-order-assumed", **facts))
-    return best
-
-
 def _number_signs(content: str) -> list[str]:
+    """1,5 gives `comma`. 1,234 can be read with both decimal marks, and gives `open-comma`."""
     with_point, with_comma = read_number(content, "."), read_number(content, ",")
     if with_point == with_comma:
         return []
     if with_point and with_comma:
         return ["open-comma" if "," in content else "open-point"]
     return ["point" if with_point else "comma"]
+
+
+def _decide(
+    schema: Schema,
+    rows: int,
+    signs: Mapping[str, Counter[str]],
+    sample: pl.DataFrame,
+    options: ReadOptions,
+    notes: list[str],
+) -> dict[str, Conventions]:
+    """From each field's signs to its conventions."""
+    elsewhere = {sign for field, spec in schema.fields.items() if spec.kind is not Kind.NAME for sign in signs[field]}
+    conventions = {}
+    for field, spec in schema.fields.items():
+        shown, earlier = signs[field], options.precedent[field]
+        match spec.kind:
+            case Kind.DATE:
+                found = date_conventions(field, shown, sample[field], options, RULES[schema.version], notes)
+            case Kind.NUMBER:
+                found = Conventions(decimal_mark=_decimal_mark(field, shown, earlier.decimal_mark, notes))
+            case Kind.NAME:
+                found = Conventions(nulls=_nulls(field, shown, elsewhere, rows, earlier.nulls, notes))
+            case _:
+                found = Conventions()
+        conventions[field] = found
+        if garbled := shown["garbled"]:
+            cause = (
+                f"{field}: {garbled:,} with garbled letters, such as Ã¼ for ü, which lowers their scores. The file "
+                "mixes encodings, or was once opened in the wrong one. Export it again as UTF-8."
+            )
+            notes.append(Note(cause, field=field))
+    return conventions
 
 
 def _decimal_mark(field: str, signs: Counter[str], earlier: DecimalMark | None, notes: list[str]) -> DecimalMark | None:
@@ -275,13 +208,14 @@ def _decimal_mark(field: str, signs: Counter[str], earlier: DecimalMark | None, 
             field=field,
         )
     if signs["open-point"]:
-        notes.append(f"{field}: a point before three digits is read as a decimal point, not as thousands.")
+        cause = f"{field}: a point before three digits is read as a decimal point, not as thousands."
+        notes.append(Note(cause, field=field))
     return None
 
 
-def _name_conventions(
+def _nulls(
     field: str, signs: Counter[str], elsewhere: set[str], rows: int, earlier: frozenset[str], notes: list[str]
-) -> Conventions:
+) -> frozenset[str]:
     """NULL is a name, unless the file also writes it where no name can be, or writes it too often."""
     nulls = earlier.union(
         word
@@ -289,10 +223,44 @@ def _name_conventions(
         if signs[word] and (word in elsewhere or signs[word] >= max(_NULL_ROWS, _NULL_SHARE * rows))
     )
     if any(signs[word] for word in nulls):
-        notes.append(f"{field}: the word that this file writes for a missing value is not taken for a name.")
+        cause = f"{field}: the word that this file writes for a missing value is not taken for a name."
+        notes.append(Note(cause, field=field))
     if named := sum(signs[word] for word in EXPORTED_NULLS if word not in nulls):
-        notes.append(
+        cause = (
             f"{field}: a word that databases write for a missing value is taken for a name ({named:,} in all). "
             "If it is none, list it under `missing` in the schema."
         )
-    return Conventions(nulls=nulls)
+        notes.append(Note(cause, field=field))
+    return nulls
+
+
+def _review(
+    schema: Schema, sample: pl.DataFrame, conventions: Mapping[str, Conventions], options: ReadOptions, notes: list[str]
+) -> dict[str, frozenset[str]]:
+    """Clean the sample, and note what its values show. Returns each field's implausibly frequent values."""
+    rules = RULES[schema.version]
+    cells = Cleaner(schema, conventions).clean_cells(sample)
+    values, frequent = cells.values, {}
+    if rules.placeholders:
+        values = without_known(values, schema)
+        frequent = _not_accepted(find_frequent(values, schema), schema, options)
+        notes += [*on_placeholders(cells.values, values), *on_frequent(frequent, schema)]
+        earlier = _not_accepted({field: found.frequent for field, found in options.precedent.items()}, schema, options)
+        frequent |= {field: shared.union(frequent.get(field, ())) for field, shared in earlier.items()}
+        values = without_frequent(values, schema, frequent)
+    if rules.reviews_values:
+        for field, spec in schema.fields.items():
+            if spec.kind is Kind.DATE:
+                faults = cells.faults[field].set(values[field].is_null(), None)
+                notes += on_years(field, values[field], faults, conventions[field].date_order)
+        notes += [*on_new_year(values, schema), *on_scripts(sample, schema, options.accept)]
+    return frequent
+
+
+def _not_accepted(
+    frequent: dict[str, frozenset[str]], schema: Schema, options: ReadOptions
+) -> dict[str, frozenset[str]]:
+    """A frequent name is a whole name, so to accept one name field is to accept them all."""
+    names = {field for field, spec in schema.fields.items() if spec.kind is Kind.NAME}
+    accepted = set(options.accept) | (names if names.intersection(options.accept) else set())
+    return {field: shared for field, shared in frequent.items() if shared and field not in accepted}

@@ -1,10 +1,33 @@
-"""The words that cleaning knows, as `to_ascii` spells them."""
+"""The words that cleaning knows, as `to_ascii` spells them. They decide bits, so a released list never changes.
+
+They are English, German, French, Spanish, Portuguese, Italian and Dutch. Some lists also have Scandinavian, Polish
+and Russian words.
+"""
 
 import re
 
 from protocol.text import to_ascii
 
-# English, German, French, Spanish, Portuguese, Italian and Dutch.
+WORD = re.compile(r"[a-z0-9]+")
+_APOSTROPHES = re.compile(r"['`]")
+_ZERO_FRACTION = re.compile(r"(?![0-9]{1,3}[.,]000$)([0-9]+)[.,]0+")  # but 4,000 is four thousand
+
+
+def words(value: str) -> list[str]:
+    """The runs of letters and digits. An apostrophe parts no word: King's is `kings`."""
+    return WORD.findall(_APOSTROPHES.sub("", to_ascii(value)))
+
+
+def without_zero_fraction(value: str) -> str:
+    """Undo what a pass through a floating-point column does to a whole number."""
+    return whole[1] if (whole := _ZERO_FRACTION.fullmatch(value)) else value
+
+
+def _listed(text: str) -> tuple[str, ...]:
+    """Entries are parted by white space, and the words of one entry by hyphens."""
+    return tuple(entry.replace("-", " ") for entry in text.split())
+
+
 _MONTH_NAMES = (
     "jan january januar janner janv janvier ene enero janeiro gen gennaio januari",
     "feb february februar fev fevr fevrier febrero fevereiro febbraio februari",
@@ -21,16 +44,14 @@ _MONTH_NAMES = (
 )
 MONTHS = {name: number for number, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
 
-_CATEGORY_SPELLINGS = {
-    "f": "female woman weiblich w femme feminin femenino feminino mujer femmina vrouw",
-    "m": "male man mannlich maennlich homme masculin masculino hombre maschio",
-    "y": "yes true",
-    "n": "no false",
+# From each spelling of a category to the one that is encoded.
+MONTH_SYNONYMS = {name: str(number) for name, number in MONTHS.items()}
+SEX_SYNONYMS = {
+    **dict.fromkeys(_listed("female woman weiblich w femme feminin femenino feminino mujer femmina vrouw"), "f"),
+    **dict.fromkeys(_listed("male man mannlich maennlich homme masculin masculino hombre maschio"), "m"),
 }
-CATEGORY_SYNONYMS = {
-    **{name: str(number) for name, number in MONTHS.items()},
-    **{word: level for level, spellings in _CATEGORY_SPELLINGS.items() for word in spellings.split()},
-}
+YES_AND_NO_SYNONYMS = {"yes": "y", "true": "y", "no": "n", "false": "n"}
+CATEGORY_SYNONYMS = MONTH_SYNONYMS | SEX_SYNONYMS | YES_AND_NO_SYNONYMS
 
 # Nobody is called any of these, so they mean "no value" in every field.
 MISSING = frozenset(
@@ -44,17 +65,6 @@ MISSING = frozenset(
 MISSING_UNLESS_NAME = frozenset({"na", "nan", "nat", "nil", "none", "null", "missing", "unk"})
 # How programs write a missing value, case and all. In a name field, the rest of the file decides what they mean.
 EXPORTED_NULLS = ("NULL", "null", "NA", "NaN", "nan", "None")
-
-
-# The words that encoding 2 knows besides encoding 1's, as they are spelt after cleaning.
-#
-# They are English, German, French, Spanish, Portuguese, Italian, Dutch, Scandinavian, Polish and Russian.
-
-
-def _listed(text: str) -> tuple[str, ...]:
-    """Entries are parted by white space, and the words of one entry by hyphens."""
-    return tuple(entry.replace("-", " ") for entry in text.split())
-
 
 # Nobody is called these, so they go wherever they stand in a name.
 TITLES = _listed("mr mrs ms miss mister mx dr phd esq revd mme mlle srta dottssa dhr mevr")
@@ -141,17 +151,3 @@ PARTICLES = (
     "abd abdel abdul abu al ben bin bint da dal das de degli del dela della den der di do dos du el ibn la las le los "
     "mac mc o saint san st te ten ter van vom von zu zur"
 )
-
-WORD = re.compile(r"[a-z0-9]+")
-_APOSTROPHES = re.compile(r"['`]")
-_ZERO_FRACTION = re.compile(r"(?![0-9]{1,3}[.,]000$)([0-9]+)[.,]0+")  # but 4,000 is four thousand
-
-
-def words(value: str) -> list[str]:
-    """The runs of letters and digits. An apostrophe parts no word: King's is `kings`."""
-    return WORD.findall(_APOSTROPHES.sub("", to_ascii(value)))
-
-
-def without_zero_fraction(value: str) -> str:
-    """Undo what a pass through a floating-point column does to a whole number."""
-    return whole[1] if (whole := _ZERO_FRACTION.fullmatch(value)) else value

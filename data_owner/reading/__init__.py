@@ -3,6 +3,7 @@
 from data_owner.reading.formats import open_table
 from data_owner.reading.frames import Frame, Input, Records, as_input
 from data_owner.reading.options import (
+    Conventions,
     DateOrder,
     DayNumbers,
     HiddenRows,
@@ -17,12 +18,13 @@ from data_owner.reading.table import JOINER, RawBatch, Table
 
 __all__ = [
     "JOINER",
+    "Conventions",
     "DateOrder",
     "DayNumbers",
     "Frame",
     "HiddenRows",
     "Input",
-    "Precedent",
+    "Precedent",  # ALIAS
     "Quotes",
     "RawBatch",
     "ReadOptions",

@@ -42,20 +42,21 @@ class Quotes(StrEnum):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Precedent:
-    """What a whole file has shown about one field, for a later file that is too small to show it again.
+class Conventions:
+    """What one cell cannot show, and its whole column does. Whatever the column did not show is empty.
 
-    Whatever the file did not show is empty. `frequent` holds cell values, so this is as private as the file.
+    A study keeps those of its first file, for a top-up that is too small to show them again. They are stored under
+    these names. `frequent` holds cell values, so this is as private as the file.
     """
 
-    date_order: DateOrder | None = None
+    date_order: DateOrder | None = None  # None where every date shows its own
     day_numbers: DayNumbers | None = None
-    lost_zeros: bool = False
-    month_layout: str | None = None
-    day_before: bool = False
+    lost_zeros: bool = False  # six-digit dates have been through a column of numbers, so that 010350 is 10350
+    month_layout: str | None = None  # YYYYMM or MMYYYY, where six digits are a month
+    day_before: bool = False  # a time after noon is the local midnight that starts the next day
     decimal_mark: Literal[".", ","] | None = None
-    nulls: frozenset[str] = frozenset()
-    frequent: frozenset[str] = frozenset()
+    nulls: frozenset[str] = frozenset()  # the words, such as NULL, that are no name in this file
+    frequent: frozenset[str] = frozenset()  # cleaned values that too many people share; of a name field, whole names
 
     def completed_by(self, later: Self) -> Self:
         """With what a later file has shown where this one showed nothing, and with its missing values too."""
@@ -64,6 +65,9 @@ class Precedent:
         settled |= {"lost_zeros": self.lost_zeros, "day_before": self.day_before}
         settled |= {"nulls": self.nulls | later.nulls, "frequent": self.frequent | later.frequent}
         return type(self)(**settled)
+
+
+Precedent = Conventions  # ALIAS
 
 
 class Reading(TypedDict, total=False):
@@ -89,7 +93,8 @@ class ReadOptions:
 
     `columns` maps a field of the schema to the headers of the columns that are joined into it. `recode` maps a
     field to its values and what to read in their place. `without` lists the fields that the file lacks, and `accept`
-    those that are taken as they are though they look wrong. Only a study's top-up has a `precedent` for each field.
+    those that are taken as they are though they look wrong. `precedent` has each field's conventions in a study's
+    earlier files, and is empty except in a top-up.
     """
 
     id_column: str = "id"
@@ -104,7 +109,7 @@ class ReadOptions:
     recode: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     without: Sequence[str] = ()
     accept: Sequence[str] = ()
-    precedent: Mapping[str, Precedent] = field(default_factory=dict)
+    precedent: Mapping[str, Conventions] = field(default_factory=dict)
 
 
 def read_options(**reading: Unpack[Reading]) -> ReadOptions:

@@ -6,9 +6,8 @@ from datetime import date, timedelta
 import polars as pl
 import pytest
 
-from data_owner.cleaning import survey_2
-from data_owner.cleaning.probes_2 import KINDS
-from data_owner.encoding import version_2
+from data_owner.cleaning import has_enough, survey, survey_file
+from data_owner.cleaning.probes import KINDS
 from data_owner.messages.catalogue import COMMAND_LINE
 from data_owner.messages.errors import Caution
 from data_owner.reading import ReadOptions, read_options
@@ -54,12 +53,12 @@ def crowd(size=1200, **shared):
 
 
 def surveyed(raw, **reading):
-    found = version_2.SCHEME.survey(raw.iter_slices(500), schema_of(raw.columns), read_options(**reading))
+    found = survey_file(raw.iter_slices(500), schema_of(raw.columns), read_options(**reading))
     return found.clean(raw).values, [COMMAND_LINE.note(note) for note in found.notes if "years run" not in note]
 
 
 def is_kept(fields, row):
-    return version_2.SCHEME.has_enough(surveyed(table(fields, row))[0], schema_of(fields)).item()
+    return has_enough(surveyed(table(fields, row))[0], schema_of(fields)).item()
 
 
 @pytest.mark.parametrize(
@@ -188,8 +187,8 @@ def test_fewer_of_them_are_only_noted_where_an_address_tells_people_apart():
 
 
 def test_the_sample_is_bounded_and_ignores_order_and_repeats(monkeypatch):
-    monkeypatch.setattr(survey_2, "SAMPLED_ROWS", 100)
-    samples = [survey_2.Sampler(schema_of(FIELDS)) for _ in range(2)]
+    monkeypatch.setattr(survey, "SAMPLED_ROWS", 100)
+    samples = [survey.Sampler(schema_of(FIELDS)) for _ in range(2)]
     list(samples[0].watch([crowd()]))
     list(samples[1].watch(pl.concat([crowd().reverse(), crowd()]).iter_slices(70)))
     assert samples[0].rows.height == 100
@@ -201,7 +200,7 @@ def test_stored_conventions_clean_a_later_file_as_the_first():
         crowd(health_no="4000000001", birth_date=lambda at: f"{1 + at % 28}/3/{1900 + at % 99}"),
         schema_of(FIELDS),
     )
-    found = version_2.SCHEME.survey([raw], schema, read_options())
-    later = version_2.SCHEME.survey([raw[1]], schema, ReadOptions(precedent=found.precedent)).clean(raw[1]).values
+    found = survey_file([raw], schema, read_options())
+    later = survey_file([raw[1]], schema, ReadOptions(precedent=found.conventions)).clean(raw[1]).values
     assert later.select("birth_date", "health_no").row(0) == ("19010302", None)
-    assert "4000000001" not in repr(found) + repr(found.precedent)
+    assert "4000000001" not in repr(found) + repr(found.conventions)

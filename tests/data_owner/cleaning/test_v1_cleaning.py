@@ -1,3 +1,5 @@
+"""The rules of version 1, most of which later versions share."""
+
 import json
 import unicodedata
 from datetime import date
@@ -7,17 +9,21 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from data_owner.cleaning.cells import CellRule, Conventions
-from data_owner.cleaning.cleaner import Cleaner, clean
-from data_owner.cleaning.probes import PROBES
-from data_owner.cleaning.survey import find_conventions
+from data_owner.cleaning import survey_file
+from data_owner.cleaning.cells import CellRule
+from data_owner.cleaning.cleaner import Cleaner
+from data_owner.cleaning.probes import COLUMNS_BY_KIND
 from data_owner.messages.catalogue import COMMAND_LINE
-from data_owner.reading import DateOrder
+from data_owner.reading import Conventions, DateOrder, DayNumbers, ReadOptions
 from protocol.errors import InputError
 from protocol.schema import Kind, Schema
 from tests import ROOT
 
 VECTORS = json.loads((ROOT / "docs/vectors/cleaning.json").read_text("utf-8"))
+
+
+def clean(raw, schema, order=None):
+    return survey_file([raw], schema, ReadOptions(date_order=order)).clean(raw).values
 
 
 def cleaned(kind, cells, missing=(), order=None):
@@ -26,7 +32,7 @@ def cleaned(kind, cells, missing=(), order=None):
 
 
 def notes(kind, cells):
-    found = find_conventions([pl.DataFrame({"field": cells})], Schema(version=1, fields={"field": kind}))
+    found = survey_file([pl.DataFrame({"field": cells})], Schema(version=1, fields={"field": kind}), ReadOptions())
     return " ".join(map(COMMAND_LINE.note, found.notes))
 
 
@@ -36,7 +42,7 @@ def test_the_published_vectors_hold_and_are_the_records_that_owners_compare():
         cells, values = map(list, zip(*column["cells"], strict=True))
         assert cleaned(column["kind"], cells, VECTORS["missing"]) == values
         probes.setdefault(column["kind"], []).append(cells)
-    assert probes == PROBES
+    assert probes == COLUMNS_BY_KIND
 
 
 @pytest.mark.parametrize(
@@ -123,7 +129,7 @@ def test_day_numbers_are_excels_only_where_the_column_fits():
 
 def test_one_date_in_a_late_batch_decides_the_order():
     batches = [pl.DataFrame({"born": ["03/04/1950"] * 500}), pl.DataFrame({"born": ["03/24/1950"]})]
-    found = find_conventions(batches, Schema(version=1, fields={"born": "date"}))
+    found = survey_file(batches, Schema(version=1, fields={"born": "date"}), ReadOptions())
     assert found.conventions["born"].date_order is DateOrder.MDY
     assert "--date-order" in COMMAND_LINE.note(found.notes[0])
 
@@ -179,7 +185,7 @@ FORMS = {
 @given(st.lists(CELLS, min_size=10, max_size=30))
 def test_cleaning_a_column_is_cleaning_each_cell_and_gives_canonical_values(cells):
     schema = Schema(version=1, missing=["gone-away", "1900-01-01"], fields={kind.value: kind for kind in Kind})
-    conventions = Conventions(day_numbers=True, nulls=frozenset({"NA"}))
+    conventions = Conventions(day_numbers=DayNumbers.EXCEL, nulls=frozenset({"NA"}))
     columns = Cleaner(schema, dict.fromkeys(schema.fields, conventions)).clean(
         pl.DataFrame(dict.fromkeys(schema.fields, cells))
     )

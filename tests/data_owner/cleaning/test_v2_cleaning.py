@@ -9,16 +9,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from data_owner.cleaning import cells as v1_cells
-from data_owner.cleaning.cells_2 import CellRule, Conventions
-from data_owner.cleaning.cleaner import ColumnCleaner
-from data_owner.cleaning.dates_2 import DateStyle
-from data_owner.cleaning.probes_2 import KINDS, PROBES
-from data_owner.cleaning.survey_2 import Cleaner
-from data_owner.encoding import version_2
+from data_owner.cleaning import cleaned_probes, survey_file
+from data_owner.cleaning.cells import CellRule
+from data_owner.cleaning.cleaner import Cleaner, ColumnCleaner
+from data_owner.cleaning.probes import KINDS, PROBES
 from data_owner.messages.catalogue import COMMAND_LINE
 from data_owner.messages.errors import Caution
-from data_owner.reading import DayNumbers, read_options
+from data_owner.reading import Conventions, DayNumbers, read_options
 from protocol.errors import InputError
 from protocol.schema import Kind, Schema
 from tests import ROOT
@@ -31,7 +28,7 @@ DIGITS = [f"{day:%Y%m%d}" for day in DAYS]
 
 def read(field, cells, **reading):
     raw = pl.DataFrame({field: cells}, {field: pl.String})
-    found = version_2.SCHEME.survey([raw], Schema(fields={field: KINDS[field]}), read_options(**reading))
+    found = survey_file([raw], Schema(fields={field: KINDS[field]}), read_options(**reading))
     return found.clean(raw).values[field].to_list(), list(map(COMMAND_LINE.note, found.notes))
 
 
@@ -50,14 +47,12 @@ def midnights(zone):
 
 
 def test_the_published_vectors_hold_and_are_the_records_that_owners_compare():
-    probed = version_2.SCHEME.probes(Schema(fields=KINDS))
-    for table, probe in zip(VECTORS["tables"], PROBES, strict=True):
+    probed = cleaned_probes(Schema(fields=KINDS))
+    for table, probe in zip(VECTORS["tables"], PROBES[2], strict=True):
         cells, values = zip(*table["rows"], strict=True)
         raw = pl.DataFrame(list(cells), list(table["fields"]), orient="row")
         schema = Schema(missing=VECTORS["missing"], fields=table["fields"])
-        found = (
-            version_2.SCHEME.survey([raw], schema, read_options(day_numbers=table.get("day_numbers"))).clean(raw).values
-        )
+        found = survey_file([raw], schema, read_options(day_numbers=table.get("day_numbers"))).clean(raw).values
         assert found.rows() == list(map(tuple, values))
         assert raw.equals(pl.DataFrame(dict(probe.columns)))
         assert all(set(column) <= set(probed[column.name]) for column in found)
@@ -204,8 +199,9 @@ CELLS = st.one_of(
     st.sampled_from(["NA", "not known", "Gone-Away", "Dr Who", "Mr", "Herr-Ann", "Female", "01", "9" * 5000]),
 )
 FORMS = {Kind.NAME: r"^[a-z0-9]+( [a-z0-9]+)*$", Kind.DATE: r"^[0-9]{8}$", Kind.CODE: r"^[a-z0-9]+$"}
-STYLES = st.builds(
-    DateStyle,
+CONVENTIONS = st.builds(
+    Conventions,
+    nulls=st.just(frozenset({"NA"})),
     day_numbers=st.sampled_from([None, *DayNumbers]),
     month_layout=st.sampled_from([None, "YYYYMM"]),
     day_before=st.booleans(),
@@ -213,13 +209,12 @@ STYLES = st.builds(
 
 
 @settings(max_examples=20)
-@given(st.lists(CELLS, min_size=10, max_size=30), STYLES)
-def test_cleaning_a_column_is_cleaning_each_cell_and_gives_canonical_values(cells, style):
+@given(st.lists(CELLS, min_size=10, max_size=30), CONVENTIONS)
+def test_cleaning_a_column_is_cleaning_each_cell_and_gives_canonical_values(cells, conventions):
     fields = ("surname", "full_name", "birth_date", "address", "health_no")
     schema = Schema(
         missing=["gone-away", "1904-01-01"], fields={**{name: KINDS[name] for name in fields}, "sex": "code"}
     )
-    conventions = Conventions(dates=style, nulls=frozenset({"NA"}))
     cleaner = Cleaner(schema, dict.fromkeys(schema.fields, conventions))
     raw = pl.DataFrame(dict.fromkeys(schema.fields, cells))
     columns, records = cleaner.clean_cells(raw), cleaner.clean(raw).values
@@ -235,9 +230,5 @@ def test_mistyped_iso_dates_are_cleaned_in_bulk_as_they_are_one_by_one(version):
     parts = [f"{number:02}" for number in (0, 1, 2, 9, 12, 13, 28, 29, 30, 31, 32, 90, 99)]
     cells = [f"{year}-{month}-{day}" for year in years for month in parts for day in parts]
     schema = Schema(version=version, missing=("1900-13-13", "1/1/1800"), fields={"born": "date"})
-    rule = (
-        CellRule(schema, "born", Conventions())
-        if version == 2
-        else v1_cells.CellRule(schema, "born", v1_cells.Conventions())
-    )
+    rule = CellRule(schema, "born", Conventions())
     assert list(zip(*ColumnCleaner(rule).clean(pl.Series(cells)), strict=True)) == list(map(rule, cells))

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from data_owner.cleaning.repeats import Memo, by_length, factorise
+from data_owner.cleaning.distinct import RowCache, by_length, factorise
 from data_owner.encoding.tokens import texts
 
 
@@ -29,21 +29,21 @@ def test_every_value_with_characters_is_in_one_matrix(count):
 
 
 @pytest.mark.parametrize("size", [1, 10, 1000])
-def test_a_memo_of_any_size_gives_what_would_be_computed(size):
+def test_a_cache_of_any_size_gives_what_would_be_computed(size):
     def rows_of(keys):
         return np.stack([keys + 1, ~keys], axis=-1)
 
-    draw, memo = np.random.default_rng(size), Memo(rows_of, size)
+    draw, cache = np.random.default_rng(size), RowCache(rows_of, size)
     known = np.append(draw.integers(2**64, size=2000, dtype=np.uint64), np.zeros(100, np.uint64))
     for _ in range(200):
         keys = draw.choice(known, (3, draw.integers(1, 30)))
-        table, places = memo.look_up(keys)
+        table, places = cache.look_up(keys)
         assert np.array_equal(table[places], rows_of(keys))
 
 
 def test_a_key_is_computed_once():
     computed = []
-    memo = Memo(lambda keys: computed.extend(keys[keys > 0].tolist()) or keys[:, None], 1000)
+    cache = RowCache(lambda keys: computed.extend(keys[keys > 0].tolist()) or keys[:, None], 1000)
     for keys in ([5, 7, 5], [7, 9], [9, 5]):
-        memo.look_up(np.array(keys, np.uint64))
+        cache.look_up(np.array(keys, np.uint64))
     assert computed == [5, 7, 9]
