@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 
 from data_owner.columns.full_names import PARTS
-from data_owner.columns.headers import Attribute, attributes_of
+from data_owner.columns.headers import JUST_NAME, TOWN, Attribute, attributes_of, is_familiar, may_be_an_id, means
 from data_owner.messages.errors import Note
 from data_owner.reading import Input, Table
 from data_owner.reading.table import HEADER_WITHIN_ROWS, listed
@@ -17,30 +17,6 @@ from protocol.text import header_key
 
 _ALIKE = 0.7  # difflib's ratio for a slip of spelling; birthdate and deathdate stay just below it
 _UNKNOWN = "HEADER"
-
-# Each is matched against a whole header key, after an optional word for the person, so that a mother's name or a
-# doctor's address is never offered.
-_WHOSE = "(?:patient(?:en|s)?|pat|pt|person|client|member|participant|subject|home|current|legal|residential)?"
-_HEADERS = {
-    Attribute.GIVEN_NAME: "(given|first|fore|christian|f)(names?|nm)|given|first|vorname|prenoms?|voornaam|f.rnav?m?n",
-    Attribute.MIDDLE_NAME: "(middle|second|m)(names?|initial)|middle|mi",
-    Attribute.SURNAME: "(sur|last|family|l|s)(names?|nm)|last|family|(nach|familien)name|nom(defamille)?|apellidos?"
-    "|cognome|sobrenome|achternaam|e[ft]ternav?m?n|nazwisko",
-    Attribute.FULL_NAME: "(full|whole|complete)?name|naam|nomcomplet|nombrecompleto|nominativo",
-    Attribute.BIRTH_DATE: "dob|b(ir|r)th(date?|day|dtc?)|date?(of)?birth|born|bdate|geb(urts)?(dat(um)?|tag)"
-    "|date?(de)?naissance|ddn|fecha(de)?nac(imiento)?|data(d[ei])?nasc(ita|imento)|geboortedatum",
-    Attribute.BIRTH_YEAR: "yob|(birth|dob|b)(year|yr|y+)|year(ofbirth)?|geburtsjahr",
-    Attribute.BIRTH_MONTH: "mob|(birth|dob|b)(month|mon|mm)|month(ofbirth)?|geburtsmonat",
-    Attribute.BIRTH_DAY: "(birth|dob|b)(day|dd)|day(ofbirth)?",
-    Attribute.SEX: "(sex[eo]?|gender)(code|cd)?|geschlecht|sesso|geslacht",
-    Attribute.ADDRESS: "(street)?addr(ess)?(line)?1?|street(name)?|strasse|adres(se)?|anschrift|direccion|indirizzo",
-    Attribute.POSTCODE: "post(al)?code|zip(code|5)?|pcode|plz|postleitzahl|cod(e|igo)postal",
-    Attribute.PHONE: "(tele)?phone(no|number)?|tel|telefon(o|nummer)?|mobile",
-}
-# A field for the town has the attribute of an address, and needs its own column.
-_TOWN = "city|town|suburb|locality|(wohn)?ort|stadt|ville|ciudad|citta|woonplaats"
-_ID = re.compile(r".*(id|key|no|nr|num|number|nummer|numero|ref|mrn|identifier)|id.*|urn?|row|index|record|unnamed0")
-_NOT_ID = re.compile(r"(phone|tel|mobile|house|street|haus|huis|flat)[a-z]*")
 
 
 @dataclass(frozen=True)
@@ -57,7 +33,7 @@ def missing_columns(path: Input, table: Table, schema: Schema, expected: list[st
     """One error for all that is missing, with a remedy for each."""
     keys = list(map(header_key, table.headers))
     # One familiar word may be somebody's surname.
-    if not set(filter(None, keys)).intersection(map(header_key, expected)) and sum(map(_is_familiar, keys)) < 2:
+    if not set(filter(None, keys)).intersection(map(header_key, expected)) and sum(map(is_familiar, keys)) < 2:
         # The row that was taken for the header may be somebody's record, so it is not shown.
         return InputError(
             f"None of the first {HEADER_WITHIN_ROWS} rows of {path} is a header with any of the columns "
@@ -85,10 +61,10 @@ def familiar_columns(schema: Schema, fields: Sequence[str], headers: Sequence[st
     found = {}
     for field in fields:
         attribute, key = attributes[field], header_key(field)
-        if attribute in _HEADERS and _means(key, _HEADERS[attribute]):  # any text counts as an address, and so on
+        if means(key, attribute):  # any text counts as an address, and so on
             wanted = [attribute, *([Attribute.FULL_NAME] if attribute in PARTS else [])]
             # `Name` alone may be a drug's.
-            fitting = [one for part in wanted for one in headers if _means(header_key(one), _HEADERS[part])]
+            fitting = [one for part in wanted for one in headers if means(header_key(one), part)]
             found[field] = [header for header in fitting if header_key(header) != "name"][:1]
     return {field: names for field, names in found.items() if names}
 
@@ -98,20 +74,12 @@ def _typable(header: str) -> str:
     return re.sub(r"""[\s"$`\\%!+,]+""", " ", header).strip()
 
 
-def _means(key: str, pattern: str) -> bool:
-    return bool(re.fullmatch(f"{_WHOSE}(?:{pattern})", key))
-
-
-def _is_familiar(key: str) -> bool:
-    return any(_means(key, pattern) for pattern in _HEADERS.values())
-
-
 def _about_ids(table: Table, lacking: Lacking, free: dict[int, str]) -> Iterator[Note]:
     """An ID has a likely header or comes first, and differs in each row of the first batch. A person's may repeat."""
     if not lacking.ids:
         return
-    likely = [at for at, key in free.items() if _ID.fullmatch(key) and not (_NOT_ID.match(key) or _is_familiar(key))]
-    first = [0] if 0 in free and not _is_familiar(free[0]) else []
+    likely = [at for at, key in free.items() if may_be_an_id(key)]
+    first = [0] if 0 in free and not is_familiar(free[0]) else []
     positions = list(dict.fromkeys([*likely, *first]))
     batch = next((batch for batch in table.read(positions, positions) if batch.height), None) if positions else None
     filled = {at: batch[str(at)].drop_nulls() for at in positions if batch is not None}
@@ -140,7 +108,7 @@ def _about_fields(schema: Schema, lacking: Lacking, free: dict[str, str]) -> Ite
     attributes = attributes_of(schema)
 
     def find(*wanted: Attribute) -> list[str]:
-        return [key for part in wanted for key in [key for key in free if _means(key, _HEADERS[part])][:1]]
+        return [key for part in wanted for key in [key for key in free if means(key, part)][:1]]
 
     def take(keys: list[str]) -> str:
         return "+".join(free.pop(key) for key in keys)
@@ -156,9 +124,9 @@ def _about_fields(schema: Schema, lacking: Lacking, free: dict[str, str]) -> Ite
     suggestions = {}
     for field in fields:
         key, attribute = header_key(field), attributes[field]
-        if _means(key, _TOWN):
-            found = [other for other in free if _means(other, _TOWN)][:1]
-        elif attribute in (Attribute.ADDRESS, Attribute.BIRTH_DATE) and not _means(key, _HEADERS[attribute]):
+        if means(key, TOWN):
+            found = [other for other in free if means(other, TOWN)][:1]
+        elif attribute in (Attribute.ADDRESS, Attribute.BIRTH_DATE) and not means(key, attribute):
             found = []  # any text counts as an address, and any date as a birth date
         elif attribute is Attribute.FULL_NAME and len(find(Attribute.GIVEN_NAME, Attribute.SURNAME)) == 2:
             found = find(attribute) or find(Attribute.GIVEN_NAME, Attribute.SURNAME)
@@ -166,13 +134,13 @@ def _about_fields(schema: Schema, lacking: Lacking, free: dict[str, str]) -> Ite
             pieces = find(Attribute.BIRTH_YEAR, Attribute.BIRTH_MONTH, Attribute.BIRTH_DAY)
             found = find(attribute) or (pieces if len(pieces) == 3 else [])
         elif attribute is Attribute.SURNAME:  # beside a given name, `Name` is the surname
-            found = find(attribute) or [other for other in free if other in ("name", "naam")]
+            found = find(attribute) or [other for other in free if other in JUST_NAME]
         else:
-            found = find(attribute) if attribute in _HEADERS else []
+            found = find(attribute)
         suggestions[field] = take(found)
     for field, names in fields.items():
         # A header that has a meaning of its own is no slip for another: last_name is not first_name.
-        unfamiliar = {key: key for key in free if not _is_familiar(key)}
+        unfamiliar = {key: key for key in free if not is_familiar(key)}
         if not suggestions[field] and len(names) == 1 and (near := _near(names[0], unfamiliar)):
             suggestions[field] = take([near])
         cause = f"It has no column {' + '.join(map(repr, names))}."
