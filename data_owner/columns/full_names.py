@@ -9,7 +9,7 @@ from typing import NamedTuple
 import polars as pl
 
 from data_owner.columns.headers import Attribute, attributes_of
-from data_owner.columns.vocabulary import MISSING, PARTICLES
+from data_owner.columns.vocabulary import GENERATIONS, LEADING_TITLES, MISSING, PARTICLES, TITLES
 from data_owner.messages.errors import Note
 from protocol.schema import Schema
 from protocol.text import header_key, to_ascii
@@ -18,12 +18,12 @@ PARTS = (Attribute.GIVEN_NAME, Attribute.MIDDLE_NAME, Attribute.SURNAME)
 
 _PARTICLES = frozenset(PARTICLES.split())
 _NEVER_GIVEN_NAMES = frozenset({"de", "den", "der", "ten", "ter", "von"})  # unlike the particles Ben, Di and Van
-_TITLES = frozenset(
-    {"mr", "mrs", "ms", "miss", "mx", "mstr", "dr", "prof", "professor", "rev", "revd", "sir", "dame", "herr", "frau"}
-    | {"mme", "mlle", "sr", "sra", "srta", "dhr", "mevr"}
-)
-_GENERATIONS = frozenset({"jr", "sr", "jnr", "snr"})
-_SUFFIXES = _GENERATIONS | {"ii", "iii", "iv", "2nd", "3rd", "md", "phd", "esq"}  # Ii and Md are also names
+# Cleaning's lists cannot grow, since they decide bits. So it keeps Mstr, and Sr for Señor or Sister.
+_TITLES = frozenset({*TITLES, *LEADING_TITLES, "mstr", "sr"})
+_ALSO_SURNAMES = frozenset({"doctor", "dott", "master", "mister", "senor", "signor"})
+_ALSO_GIVEN_NAMES = frozenset({"dame", "master", "senora", "signora"})
+_SUFFIXES = frozenset({*GENERATIONS, "2nd", "3rd", "md", "phd", "esq"}) - {"junior", "senior"}  # which are names
+_SURE_SUFFIXES = frozenset({"jr", "sr", "jnr", "snr"})  # even as the second of two words, where Ii or Md is a name
 _WORD = re.compile(r"[^\s,，]+")
 _COMMA = re.compile("[,，]")
 _GLUED_TITLE = re.compile(r"\b(Mrs?|Ms|Dr|Prof)\.(?=\w)", re.IGNORECASE)
@@ -57,9 +57,8 @@ def split_name(name: str) -> FullName:
         return FullName(" ".join(others[:2]).split(), surname.partition("&")[0].split(), Layout.CARETS)
     first, *rest = map(_WORD.findall, _COMMA.split(_GLUED_TITLE.sub(r"\1 ", name)))
     words = _without_title_and_suffix(first)
-    after = [word for part in rest for word in part]
-    given = [word for word in after if _key(word) not in _TITLES and (_key(word) not in _SUFFIXES or word == "Md")]
-    if not given and (not rest or (after and len(words) > 1)):  # as in `John Smith, Jr`
+    given = [word for part in rest for word in _given_names(part, is_first_part=part is rest[0])]
+    if not given and (not rest or (any(rest) and len(words) > 1)):  # as in `John Smith, Jr`
         return _split_words(words)
     end = len(given)
     while end > 1 and _key(given[end - 1]) in _PARTICLES:  # Berg, Jan van der
@@ -70,13 +69,28 @@ def split_name(name: str) -> FullName:
 
 
 def _key(word: str) -> str:
-    return word.lower().replace(".", "").strip("()")
+    return word.lower().replace(".", "").replace("ñ", "n").strip("()")
+
+
+def _given_names(words: list[str], *, is_first_part: bool) -> list[str]:
+    """The words after a comma, without titles and suffixes. In `Diop, Dame` the title is the given name."""
+    given = [word for word in words if _key(word) not in _TITLES and (_key(word) not in _SUFFIXES or word == "Md")]
+    return given + [word for word in words[-1:] if is_first_part and _key(word) in _ALSO_GIVEN_NAMES]
+
+
+def _starts_with_a_title(words: list[str]) -> bool:
+    """Master is one in `Master Tom Lee`, but is the surname in `MASTER Tom`, `Master T.` and `Master Jr`."""
+    first, *others = words
+    if _key(first) not in _ALSO_SURNAMES:
+        return _key(first) in _TITLES
+    alone_in_capitals = first.isupper() and len(others) == 1 and others[0].istitle()
+    return not alone_in_capitals and not all(_INITIALS.fullmatch(word) or _key(word) in _SUFFIXES for word in others)
 
 
 def _without_title_and_suffix(words: list[str]) -> list[str]:
-    while len(words) > 1 and _key(words[0]) in _TITLES:
+    while len(words) > 1 and _starts_with_a_title(words):
         words = words[1:]
-    while len(words) > 1 and _key(words[-1]) in (_SUFFIXES if len(words) > 2 else _GENERATIONS):
+    while len(words) > 1 and _key(words[-1]) in (_SUFFIXES if len(words) > 2 else _SURE_SUFFIXES):
         words = words[:-1]
     return words
 
