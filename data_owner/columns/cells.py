@@ -10,13 +10,19 @@ from data_owner.columns.vocabulary import without_zero_fraction
 from data_owner.messages.errors import Caution, Note
 from protocol.errors import InputError
 
-# Reading one value as another, such as a sex of 1 as M.
-
 _LEADING_ZEROS = re.compile(r"0+(?=[0-9]+$)")
+
+_DIGITS_KEPT = 15  # by Excel
+_SCIENTIFIC = r"(?i)^-?[0-9](?:[.,][0-9]+e\+?|e\+)[0-9]{1,3}$"  # but 5E12 may well be a code
+_LONG = rf"^[1-9][0-9]{{{_DIGITS_KEPT},}}$"
+_ZEROS_TO_BE_SURE = 4  # sound IDs end in so many zeros, between them, one time in 10,000
+# Among sound IDs, some end in zeros by chance. Rounded ones show if there are far more than that: the margin keeps a
+# short file from a false alarm.
+_TIMES_CHANCE, _MARGIN = 3, 8
 
 
 class Recoding:
-    """The recodings of one field. Each cell is recoded once, so that two values can be swapped.
+    """Reads values of one field as others, such as a sex of 1 as M. Each cell is recoded once, so two can be swapped.
 
     In a column that is read by its value labels, `labels` has them, and a value is named by its code or its label.
     """
@@ -50,7 +56,8 @@ class Recoding:
         if not self._unmet:
             return None
         values = ", ".join(map(repr, self._unmet.values()))
-        return Note(f"{self._field}: no cell holds {values}, so that recoding changes nothing.", code="recoding-unused")
+        cause = f"{self._field}: no cell holds {values}, so that recoding changes nothing."
+        return Note(cause, code="recoding-unused", field=self._field)
 
 
 def _key(value: str) -> str:
@@ -61,11 +68,8 @@ def _key(value: str) -> str:
     return sign + number[zeros.end() if (zeros := _LEADING_ZEROS.match(number)) else 0 :]
 
 
-# Value labels as they are linked on: without the number that some files put before each, as in `1. Male`.
-
-
 def unnumbered(labels: Mapping[str, str], *, surely: bool) -> dict[str, str]:
-    """What to read in place of each label that starts with its own code.
+    """What to read in place of each value label that starts with its own code, as `1. Male` does.
 
     Punctuation shows that the code only numbers the label. After a mere space or hyphen it may be a part of the value,
     as in `5 mg` or `12 High Street`. It is then dropped if all the labels have one and still differ without it, or if
@@ -79,19 +83,8 @@ def unnumbered(labels: Mapping[str, str], *, surely: bool) -> dict[str, str]:
     return marked | bare if surely or all_differ else marked
 
 
-# Noticing IDs that have been through a floating-point number, as in a spreadsheet, and have lost their last digits.
-
-_DIGITS_KEPT = 15  # by Excel
-_SCIENTIFIC = r"(?i)^-?[0-9](?:[.,][0-9]+e\+?|e\+)[0-9]{1,3}$"  # but 5E12 may well be a code
-_LONG = rf"^[1-9][0-9]{{{_DIGITS_KEPT},}}$"
-_ZEROS_TO_BE_SURE = 4  # sound IDs end in so many zeros, between them, one time in 10,000
-# Among sound IDs, some end in zeros by chance. Rounded ones show if there are far more than that: the margin keeps a
-# short file from a false alarm.
-_TIMES_CHANCE, _MARGIN = 3, 8
-
-
 class RoundedIds:
-    """The signs of rounding in one column, over all its batches."""
+    """The signs that a column's IDs have been through a floating-point number, and have lost their last digits."""
 
     def __init__(self) -> None:
         self._scientific: list[pl.Series] = []  # the rows of each batch

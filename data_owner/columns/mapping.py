@@ -62,7 +62,7 @@ class MappedTable:
             raise missing_columns(path, self.table, schema, expected, lacking)
         self._ids = {role: found[0] for role, found in ids.items()}
         for field in wanted:
-            # A new schema cannot have such a name, but a project that began under release 1 can: Íd, say.
+            # A new schema cannot have such a name, but a stored one can: Íd, say.
             if header_key(field) == "id" and wanted[field] == [field] and self._fields[field] == ids["id"]:
                 raise InputError(
                     f"The field {field} would be read from your own row IDs.", code="field-is-row-id", field=field
@@ -84,7 +84,7 @@ class MappedTable:
 
     @property
     def notes(self) -> list[str]:
-        """Remarks and cautions on how the table was read. They are complete once it has been read to its end."""
+        """Notes and warnings on how the table was read. They are complete once it has been read to its end."""
         notes = [*self.table.notes, *filter(None, [*self._findings, *self._rounded.values()])]
         if labelled := list(filter(self._labels_of, self._fields)):
             notes.append(Note(f"Value labels are read in place of codes: {', '.join(labelled)}.", code="value-labels"))
@@ -162,7 +162,7 @@ class MappedTable:
                 for one, other in combinations(fields, 2)
                 if specs[one].reads_like(specs[other]) or header_key(one) == header_key(other)
             ]
-            # Release 1 read the whole column into fields that differ in their settings, and encoding 1 still does.
+            # Encoding 1 reads the whole column into each of several fields that differ in their settings.
             parts = name_parts(fields, self._schema) if alike or self._schema.version > 1 else {}
             if parts and all(field in named for field in fields):
                 yield parts

@@ -13,8 +13,13 @@ from data_owner.reading.stray_quotes import Candidate, guarded_blocks, stray_row
 from data_owner.reading.table import Block, Table, find_header, pick_columns
 from data_owner.reading.text import BOM, ENCODING_NAMES, codec_name, detect_encoding, open_text, undecodable
 
-# Text that is no delimited table. Naming its layout helps more than saying that it has no header.
+_SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+_SEPARATOR_HINT = re.compile(r'"?sep=([^"\n ])"?[,;\t ]*\n', re.IGNORECASE)
+_TOP_CHARACTERS = 2**17  # enough to show what kind of text it is
+# Words that were decoded wrongly: another script as Windows-1252 (Èâàíîâà for Иванова), or wide characters as bytes.
+_GARBLED_WORDS = {"cp1252": r"\b[À-ÿ]{4,}\b|\w\0+\w\0+\w", "ascii": r"\w\0+\w\0+\w"}
 
+# Text that is no delimited table. Naming its layout helps more than saying that it has no header.
 _OPENINGS = {
     r'(\[\s*)?\{\s*"[^"\n]*"\s*:|\[\s*\[': "JSON",
     r"(?i)(<\?xml[^>]*>\s*)?<(!doctype html|html|table)\b": "HTML",
@@ -24,40 +29,6 @@ _OPENINGS = {
 _ENOUGH_LINES = 3  # to show that they are laid out alike
 _MOSTLY = 0.9  # of the lines; the others may be titles and totals
 _PACKED_CHARACTERS = 20  # shorter lines of one length are more likely a single column
-
-
-def json_lines(top: str) -> str | None:
-    """The name of a text that has a JSON object in every line. Its keys could pass for a header."""
-    lines = [line for line in top.split("\n") if line.strip()]
-    if lines and all(re.match(r'\s*\[?\{\s*"[^"]*"\s*:', line) for line in lines[:-1] or lines):
-        is_one_a_line = len(lines) > 1 and lines[0].rstrip().endswith("}") and lines[1].lstrip().startswith("{")
-        if is_one_a_line or len(lines) == 1:
-            return "NDJSON (a JSON object in each line)" if is_one_a_line else "JSON"
-    return None
-
-
-def markup(top: str) -> str | None:
-    """The name of the language that a text starts in, if it is not that of a table."""
-    return next((name for opening, name in _OPENINGS.items() if re.match(opening, top.lstrip())), None)
-
-
-def is_fixed_width(top: str, separators: Collection[str]) -> bool:
-    """Whether the lines are not delimited, and have one length or are padded so that their words start in columns."""
-    lines = [line for line in top.split("\n")[:-1] if line.strip()]
-    most = _MOSTLY * len(lines)
-    if len(lines) < _ENOUGH_LINES or any(sum(line.count(one) > 1 for line in lines) >= most for one in separators):
-        return False
-    if len(set(map(len, lines))) == 1:
-        return len(lines[0]) >= _PACKED_CHARACTERS
-    starts = Counter(gap.end() for line in lines for gap in re.finditer(r"(?<=\S) +(?=\S)", line))
-    return any("  " in line.strip() for line in lines) and max(starts.values(), default=0) >= most
-
-
-_SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
-_SEPARATOR_HINT = re.compile(r'"?sep=([^"\n ])"?[,;\t ]*\n', re.IGNORECASE)
-_TOP_CHARACTERS = 2**17  # enough to show what kind of text it is
-# Words that were decoded wrongly: another script as Windows-1252 (Èâàíîâà for Иванова), or wide characters as bytes.
-_GARBLED_WORDS = {"cp1252": r"\b[À-ÿ]{4,}\b|\w\0+\w\0+\w", "ascii": r"\w\0+\w\0+\w"}
 
 
 def open_delimited(path: Path, options: ReadOptions, expected: Collection[str]) -> Table:
@@ -75,7 +46,7 @@ def open_delimited(path: Path, options: ReadOptions, expected: Collection[str]) 
     separators = list(_SEPARATORS)
     if hint := _SEPARATOR_HINT.match(top):  # Excel hides this line, so it has no row number
         separators, top, preamble = [hint[1]], top[hint.end() :], preamble + hint.end()
-    if layout := json_lines(top):
+    if layout := _json_lines(top):
         raise unreadable_format(path, layout, EXPORT)
 
     def best(quotes: Quotes) -> Candidate:
@@ -85,9 +56,9 @@ def open_delimited(path: Path, options: ReadOptions, expected: Collection[str]) 
 
     chosen = best(options.quotes or Quotes.CSV)
     # A line of JSON can look like a header of one column.
-    if chosen.header.matches < min(2, len(expected)) and (layout := markup(top)):
+    if chosen.header.matches < min(2, len(expected)) and (layout := _markup(top)):
         raise unreadable_format(path, layout, EXPORT)
-    if expected and not chosen.header.matches and is_fixed_width(top, separators):
+    if expected and not chosen.header.matches and _is_fixed_width(top, separators):
         raise unreadable_format(path, "a fixed-width file", EXPORT)
     if not options.quotes and (row := stray_row(chosen, as_text := best(Quotes.TEXT))):
         chosen = as_text
@@ -106,3 +77,30 @@ def open_delimited(path: Path, options: ReadOptions, expected: Collection[str]) 
         lambda positions, *_: pick_columns(blocks(), header, positions),
         tuple(notes),
     )
+
+
+def _json_lines(top: str) -> str | None:
+    """The name of a text that has a JSON object in every line. Its keys could pass for a header."""
+    lines = [line for line in top.split("\n") if line.strip()]
+    if lines and all(re.match(r'\s*\[?\{\s*"[^"]*"\s*:', line) for line in lines[:-1] or lines):
+        is_one_a_line = len(lines) > 1 and lines[0].rstrip().endswith("}") and lines[1].lstrip().startswith("{")
+        if is_one_a_line or len(lines) == 1:
+            return "NDJSON (a JSON object in each line)" if is_one_a_line else "JSON"
+    return None
+
+
+def _markup(top: str) -> str | None:
+    """The name of the language that a text starts in, if it is not that of a table."""
+    return next((name for opening, name in _OPENINGS.items() if re.match(opening, top.lstrip())), None)
+
+
+def _is_fixed_width(top: str, separators: Collection[str]) -> bool:
+    """Whether the lines are not delimited, and have one length or are padded so that their words start in columns."""
+    lines = [line for line in top.split("\n")[:-1] if line.strip()]
+    most = _MOSTLY * len(lines)
+    if len(lines) < _ENOUGH_LINES or any(sum(line.count(one) > 1 for line in lines) >= most for one in separators):
+        return False
+    if len(set(map(len, lines))) == 1:
+        return len(lines[0]) >= _PACKED_CHARACTERS
+    starts = Counter(gap.end() for line in lines for gap in re.finditer(r"(?<=\S) +(?=\S)", line))
+    return any("  " in line.strip() for line in lines) and max(starts.values(), default=0) >= most

@@ -24,11 +24,11 @@ from protocol.errors import InputError
 from protocol.schema import Schema, parse_schema
 from protocol.terms import Terms
 
-# A schema from a file, from its text or from a dict.
-
 SchemaSource = str | os.PathLike[str] | Mapping[str, Any] | Schema
 
 _REMEDY = "Name the schema.toml, not the file of records."
+_EXPECTED = 'This project takes filters made elsewhere, as clkhash writes them: {"clks": ["<base64>", ...]}.'
+_OPENING = re.compile(r'^\s*\[|"clks"\s*:\s*\[')
 
 
 def load_schema(schema: SchemaSource) -> Schema:
@@ -57,11 +57,8 @@ def _within_limit(content: str, path: Path | str) -> str:
     return content
 
 
-# A text file with one ID a line.
-
-
 def load_lines(path: Path) -> list[str]:
-    """Every line, without its end."""
+    """Every line of a text file with one ID a line, without its end."""
     refuse_binary(path, "Save its column of IDs as CSV, one ID a line.", code="no-ids")
     with open_text(path, detect_encoding(path)) as text:
         content = text.read(MAX_LIST_CHARACTERS + 1)
@@ -75,18 +72,12 @@ def load_lines(path: Path) -> list[str]:
     return content.split("\n")
 
 
-# Filters that clkhash has made: {"clks": ["<base64>", ...]}, in the bit order that Pivotlink uses too.
-
-_EXPECTED = 'This project takes filters made elsewhere, as clkhash writes them: {"clks": ["<base64>", ...]}.'
-_OPENING = re.compile(r'^\s*\[|"clks"\s*:\s*\[')
-
-
 def load_clks(path: Path, terms: Terms) -> NDArray[np.uint8]:
-    """A row of bytes for each filter, which must have the length that the terms say."""
+    """A row of bytes for each filter, which must have the length that the terms say. clkhash orders bits as we do."""
     filters = bytearray()
     for number, clk in enumerate(_listed_filters(path)):
         try:
-            packed = base64.b64decode("".join(clk.split()), validate=True)  # older releases wrapped the lines
+            packed = base64.b64decode("".join(clk.split()), validate=True)  # old clkhash wraps its lines
         except (AttributeError, ValueError):
             raise InputError(
                 f"Filter {number} of {path}, counting from 0, is not base64. {_EXPECTED}",

@@ -1,4 +1,9 @@
-"""From a text file to its rows and their cells, a block at a time."""
+"""From a text file to its rows and their cells, a block at a time.
+
+Most lines need only be split, which polars does. The csv module reads the few in which quotation marks do more than
+enclose a cell. Neither will do alone: the csv module takes three times as long over unquoted lines, and polars' CSV
+reader rejects `5'10"` and cannot tell a short row from one whose last cell is blank.
+"""
 
 import csv
 import io

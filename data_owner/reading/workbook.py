@@ -1,4 +1,8 @@
-"""From a workbook to the table of one of its sheets."""
+"""From an Excel or OpenDocument workbook to the table of one of its sheets.
+
+One library, calamine, reads the cells of every format. It loads a sheet whole, so workbook_loading.py first holds the
+workbook to the limits. It does not say which rows are hidden, so workbook_parts.py looks that up.
+"""
 
 import struct
 import zlib
@@ -116,6 +120,8 @@ def _as_text(cell: object) -> str:
             return str(int(cell))
         case float():
             return f"{cell:.15G}"
+        case bool():
+            return str(cell).lower()
         case date():
             return cell.isoformat()
         case _:
@@ -151,9 +157,3 @@ def _batches(
             numbers, cells, size = [], [], 0
     if numbers:
         yield batch(), size
-
-
-# Excel and OpenDocument workbooks, whose cells are all read by one library, calamine.
-#
-# It loads a sheet whole, so `loading` first holds the workbook to the limits. It does not say which rows are hidden, so
-# `xlsx` and `hidden` look that up. `table` chooses a sheet and makes a table of it.

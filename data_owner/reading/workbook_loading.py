@@ -83,7 +83,7 @@ def _check(path: Path, package: Package | None) -> _Survey:
     """Hold the whole workbook to the limits of its format, and say how to survey its sheets."""
     if package is None:
         _try_elsewhere(path)
-        return partial(workbook_parts.in_xls, path)
+        return partial(workbook_parts.hidden_in_xls, path)
     if package.unpacked_bytes > MAX_UNPACKED_BYTES:
         raise InputError(
             f"{path} takes {package.unpacked_bytes // MEGABYTE:,} MB when it is unpacked, and the limit for a workbook "
@@ -95,7 +95,11 @@ def _check(path: Path, package: Package | None) -> _Survey:
     if (main := package.main_part) and not main.lower().endswith(".bin"):
         return workbook_parts.Xlsx(path, package, main).survey
     _try_elsewhere(path)
-    return partial(workbook_parts.in_xlsb, package, main) if main else partial(workbook_parts.in_ods, package)
+    return (
+        partial(workbook_parts.hidden_in_xlsb, package, main)
+        if main
+        else partial(workbook_parts.hidden_in_ods, package)
+    )
 
 
 def _try_elsewhere(path: Path) -> None:

@@ -20,8 +20,6 @@ from data_owner.reading.sheets import Sheet
 from data_owner.reading.text import open_bytes
 from protocol.errors import InputError
 
-# The parts of a workbook that is a zip archive: xlsx, xlsb or ods.
-
 _BLOCK_BYTES = 2**16
 
 
@@ -42,7 +40,7 @@ class Link(NamedTuple):
 
 
 class Package:
-    """Parts are found whatever the case of their names, and whichever way their slashes lean."""
+    """The parts of an xlsx, xlsb or ods file. They are found whatever the case and the slashes of their names."""
 
     def __init__(self, archive: ZipFile) -> None:
         self._archive = archive
@@ -120,10 +118,7 @@ def _local(name: str) -> str:
     return name.rpartition(":")[2]
 
 
-# What must be known of an xlsx sheet before it is loaded: how large it would be, and which rows it hides.
-#
-# The XML is searched with patterns, since a parser in Python would take several times as long as the loading itself.
-
+# An xlsx sheet is searched with patterns, since a parser in Python would take several times as long as loading it.
 _PREFIX = rb"(?:[\w.-]+:)?"
 _ROW = re.compile(rb"<%brow(\s[^>]*|/)?>" % _PREFIX)
 _ROW_NUMBER = re.compile(rb"""\sr\s*=\s*["'](\d+)""")
@@ -226,16 +221,14 @@ def _column_number(letters: bytes) -> int:
     return sum((letter - ord("@")) * 26**place for place, letter in enumerate(reversed(letters[:5].upper())))
 
 
-# The numbers of the rows that a sheet of an ods, xlsb or xls workbook hides. The library does not tell them.
-
 _LAST_ROW = 2**24  # LibreOffice's largest sheets end here
 # The types of records, and the flag fDyZero of a row, from [MS-XLSB] and [MS-XLS].
 _XLSB_ROW, _XLSB_SHEET, _XLSB_HIDDEN = 0, 156, 0x1000
 _XLS_ROW, _XLS_SHEET, _XLS_END, _XLS_HIDDEN = 0x208, 0x85, 0x0A, 0x20
 
 
-def in_ods(package: Package, sheet: Sheet) -> Iterator[int]:
-    """A row's element stands for as many rows as it says."""
+def hidden_in_ods(package: Package, sheet: Sheet) -> Iterator[int]:
+    """The numbers of the hidden rows. A row's element stands for as many rows as it says."""
     if not package.mentions("content.xml", b"visibility"):
         return
     place, depth_of_sheets, depth_of_cell, number = -1, None, None, 1
@@ -254,8 +247,8 @@ def in_ods(package: Package, sheet: Sheet) -> Iterator[int]:
                 yield from rows
 
 
-def in_xlsb(package: Package, main_part: str, sheet: Sheet) -> Iterator[int]:
-    """A sheet's record has two numbers, and then the length and the letters of its link."""
+def hidden_in_xlsb(package: Package, main_part: str, sheet: Sheet) -> Iterator[int]:
+    """The numbers of the hidden rows. A sheet's record has two numbers, and then its link's length and letters."""
     with package.open(main_part) as file:
         record = list(_xlsb_records(file, _XLSB_SHEET))[sheet.place]
     link = record[12 : 12 + 2 * int.from_bytes(record[8:12], "little")].decode("utf-16-le")
@@ -282,8 +275,8 @@ def _xlsb_records(part: IO[bytes], wanted: int) -> Iterator[bytes]:
             yield record
 
 
-def in_xls(path: Path, sheet: Sheet) -> Iterator[int]:
-    """A sheet's record starts with the offset of its own records."""
+def hidden_in_xls(path: Path, sheet: Sheet) -> Iterator[int]:
+    """The numbers of the hidden rows. A sheet's record starts with the offset of its own records."""
     with open_bytes(path) as file, OleFileIO(file) as container:
         stream = container.openstream("Workbook" if container.exists("Workbook") else "Book").read()
     start = int.from_bytes(list(_xls_records(stream, 0, _XLS_SHEET))[sheet.place][:4], "little")

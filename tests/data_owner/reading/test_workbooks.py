@@ -64,7 +64,7 @@ def test_cells_are_read_alike_however_the_xml_is_written(tmp_path, writer):
     for old, new in ('numFmtId="14"', 'numFmtId="31"'), ("BREAK", "_x000D__x4E2D_"), ('"b"><v>0', '"b"><v>false'):
         content = rewritten(content, lambda xml, old=old, new=new: xml.replace(old, new))
     (batch,) = open_table(save(tmp_path, rewritten(content, WRITERS[writer])), ReadOptions(), HEADER).read(range(1, 5))
-    assert batch.select("1", "2", "3", "4").row(0) == ("1950-03-24", "a\r中b", "False", "True")
+    assert batch.select("1", "2", "3", "4").row(0) == ("1950-03-24", "a\r中b", "false", "true")
 
 
 def hiding(*rows):
