@@ -1,128 +1,44 @@
-"""The draft itself: a schema that reads the file as it stands, the options that go with it, and its text."""
+"""A draft: a schema that reads a file as it stands, the options that go with it, and its text.
+
+For a schema that somebody else wrote, `suggest_reading` gives the options alone.
+"""
 
 import json
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-import polars as pl
-
-from data_owner.checks.contradictions import Tally, tallies_for
 from data_owner.checks.draft_columns import Column, RowId, choose_id, judge_columns, open_sampled, plain, schema_of
-from data_owner.checks.sample import Sample, find_repeats, ids_are_people, nameable
-from data_owner.columns.headers import BIRTH, SHARED_ID, Attribute, attributes_of, topic_of
+from data_owner.checks.expectations import state_expectations
+from data_owner.checks.person_column import MANY_REPEATS, find_repeats, ids_are_people
+from data_owner.checks.sample import Sample, nameable
+from data_owner.columns.headers import SHARED_ID, Attribute, attributes_of, topic_of
 from data_owner.columns.mapping import MappedTable, find_columns
 from data_owner.encoding.files import Preparation
 from data_owner.messages.errors import Caution, Note, printable
 from data_owner.reading import Input, ReadOptions
 from protocol.errors import InputError
-from protocol.schema import Expectations, FieldSpec, Kind, Schema
+from protocol.schema import Expectations, FieldSpec, Schema
 from protocol.text import header_key
-
-# The expectations that a draft states. The partner reads them, so they hold nothing that few people share.
-
-_SAMPLED_PEOPLE = 50_000  # so that a class of 1% is counted to within a tenth
-_ENOUGH_PEOPLE = 100  # a smaller file gets no expectations
-_FEW_PEOPLE, _FEW_SHARE = 20, 0.01  # whatever is stated, more than so many have; twice the usual small-cell limit
-_COVERED = 0.9  # of the people: a list that leaves out more would not describe the column
-_MAX_SHAPES = 8  # British postcodes have six
-_SLACK = 0.5  # so much more of a column may be blank in the partner's file
-
-# Only these categories have their values stated. Any other might be a few postcodes, towns or initials.
-_LISTED = (Attribute.SEX, Attribute.BIRTH_MONTH, Attribute.BIRTH_DAY)
-_BOTH_SEXES = ({"F", "M"}, {"1", "2"}, {"0", "1"})
-
-_PERSON = ""  # no field has this name
-
-
-def state_expectations(
-    batches: Iterable[tuple[pl.DataFrame, pl.Series | None]], schema: Schema, guessed: Collection[str]
-) -> dict[str, Expectations]:
-    """From batches of cleaned values, each with its person column if there is one."""
-    rows, present = 0, Counter[str]()
-    sample: list[pl.DataFrame] = []
-    for values, people in batches:
-        rows += values.height
-        present.update(values.count().row(0, named=True))
-        marked = values.with_columns(pl.lit(people, pl.String).alias(_PERSON))
-        sample = [_some_people(pl.concat([*sample, marked]), schema)]
-    people_seen = sample[0]
-    for key in _keys(schema):
-        people_seen = people_seen.filter(key.is_null() | key.is_first_distinct())
-    if people_seen.height < _ENOUGH_PEOPLE:
-        return {}
-
-    attributes, stated = attributes_of(schema), {}
-    for name, tally in tallies_for(schema).items():
-        tally.add(people_seen[name])
-        most = round(1 - present[name] / rows + _SLACK, 1)
-        is_listed = attributes[name] in _LISTED and name not in guessed
-        stated[name] = Expectations(
-            values=_values(tally, attributes[name]) if tally.kind is Kind.CATEGORY and is_listed else (),
-            years=_years(tally) if tally.kind is Kind.DATE else None,
-            shapes=_shapes(tally) if tally.kind is Kind.CODE else (),
-            max_missing=most if most < 1 else None,
-        )
-    return stated
-
-
-def _some_people(rows: pl.DataFrame, schema: Schema) -> pl.DataFrame:
-    """Distinct records, chosen by a hash, so that their place in the file does not matter."""
-    record = pl.struct(list(schema.fields)).hash()
-    return rows.filter(record.is_first_distinct()).bottom_k(_SAMPLED_PEOPLE, by=record).sort(record)
-
-
-def _keys(schema: Schema) -> list[pl.Expr]:
-    """Rows that agree in any of these count as one person. That merges some namesakes, which errs on the safe side."""
-    attributes = attributes_of(schema)
-    groups = [
-        [_PERSON],
-        [name for name, spec in schema.fields.items() if spec.kind is Kind.NAME],
-        [name for name, spec in schema.fields.items() if spec.kind is Kind.DATE and attributes[name] in BIRTH][:1],
-        *([name] for name in schema.fields if topic_of(name) is SHARED_ID),
-    ]
-    keys = [pl.concat_str(group, separator=" ", ignore_nulls=True) for group in groups if group]
-    return [pl.when(key != "").then(key) for key in keys]
-
-
-def _few(tally: Tally) -> float:
-    return max(_FEW_PEOPLE, _FEW_SHARE * tally.present)
-
-
-def _common(tally: Tally) -> list[str]:
-    common = [name for name, people in tally.classes.most_common() if people >= _few(tally)]
-    return common if sum(tally.classes[name] for name in common) >= _COVERED * tally.present else []
-
-
-def _values(tally: Tally, attribute: Attribute) -> tuple[str, ...]:
-    values = {value.upper() for value in _common(tally)}
-    if attribute is Attribute.SEX and values:  # a register of one sex may be linked with a file of both
-        values = next((both for both in _BOTH_SEXES if values <= both), values)
-    return tuple(sorted(values, key=lambda value: (len(value), value)))
-
-
-def _years(tally: Tally) -> tuple[int, int] | None:
-    if tally.dated < _ENOUGH_PEOPLE:
-        return None
-    first, last = tally.span(_few(tally))
-    return first // 10 * 10, last // 10 * 10 + 9
-
-
-def _shapes(tally: Tally) -> tuple[str, ...]:
-    shapes = [shape for shape in _common(tally) if set(shape) <= set("0NA")]
-    return tuple(sorted(shapes)) if len(shapes) <= _MAX_SHAPES else ()
-
-
-_MANY_REPEATS = 0.02  # of the rows; a register's own duplicates are fewer
 
 _PREAMBLE = """\
 # A draft. Keep the fields that both owners hold, and agree on it before you invite.
 # Kinds: name, date, text, code, category, number. To make a field count for more, give it weight = 2.
 # Values that stand for "no value" go above [fields], as in: missing = ["refused"]"""
+
+# A draft. Keep the fields that both owners hold, and agree on it before you invite.
+# Kinds: name, date, text, code, category, number. To make a field count for more, give it weight = 2.
+# Values that stand for "no value" go above [fields], as in: missing = ["refused"]"""
 # A dotted key, since a line [encoding] would take in whatever the owner writes below it.
 _ON_MATCH_KEYS = """\
+# People are sent as Bloom filters, in which a linkage unit with a list of the same population may recognise some.
+# Match keys give it no frequencies to count. They take about 8 times the upload (1 KB a person), and find about as many
+# links in clean files, and somewhat fewer in files with very many errors.
+# See docs/choosing-an-encoding.md. To use them, remove the # before the next line.
+# encoding.profile = "match-keys"
+# With them, a field can have required = true: no link is made unless it agrees. On the given name, that parts twins."""
+
 # People are sent as Bloom filters, in which a linkage unit with a list of the same population may recognise some.
 # Match keys give it no frequencies to count. They take about 8 times the upload (1 KB a person), and find about as many
 # links in clean files, and somewhat fewer in files with very many errors.
@@ -157,8 +73,8 @@ class Drafted:
             lines += [f"# {_entry(column.name, column.spec)}  # {column.why_not}" for column in addable]
         if barred := [column for column in self.left_out if column.is_barred]:
             lines += ["", "# Left out, and of no use as they stand.", *(f"# {c.name}: {c.why_not}" for c in barred)]
-        remarks = [*map(advise, self.notes), "Save this as schema.toml, and check the file with:", command]
-        return "\n".join([*lines, "", *(f"# {printable(remark)}" for remark in remarks)]) + "\n"
+        comments = [*map(advise, self.notes), "Save this as schema.toml, and check the file with:", command]
+        return "\n".join([*lines, "", *(f"# {printable(comment)}" for comment in comments)]) + "\n"
 
 
 def draft_schema(path: Input, options: ReadOptions) -> Drafted:
@@ -250,7 +166,7 @@ def _person_column(
         header = _spelling(header, preparation.columns.table.headers)
         cause = f"The file has several rows a person, and the column {header!r} seems to say which."
         notes.append(Caution(cause, code="rows-of-people", header=header))
-    elif repeats.share > _MANY_REPEATS:
+    elif repeats.share > MANY_REPEATS:
         notes.append(Caution("Many rows look like the same person as another row.", code="repeated-people"))
     return header
 
@@ -274,11 +190,11 @@ def _toml(value: object) -> str:
     return json.dumps(int(value) if isinstance(value, float) and value.is_integer() else value, ensure_ascii=False)
 
 
-# The likeliest way to read a file under a schema that somebody else wrote. It is only ever shown for confirmation.
-
-
 def suggest_reading(path: Input, schema: Schema, options: ReadOptions, headers: list[str]) -> ReadOptions:
-    """With the ID and person columns that a draft would take, and the columns that an error would suggest."""
+    """The likeliest way to read a file under this schema. It is only ever shown for confirmation.
+
+    It has the ID and person columns that a draft would take, and the columns that an error would suggest.
+    """
     with suppress(InputError):
         drafted = draft_schema(path, options).options
         options = replace(options, id_column=drafted.id_column, person_column=drafted.person_column)

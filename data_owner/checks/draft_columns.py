@@ -1,4 +1,4 @@
-"""What each column of a file could be in a schema, from its header and a sample of its cells."""
+"""What each column of a file could be in a draft, a field or the ID, from its header and a sample of its cells."""
 
 import re
 from collections import Counter
@@ -8,6 +8,7 @@ from typing import NamedTuple
 import polars as pl
 
 from data_owner.checks.sample import are_serial_numbers, nameable
+from data_owner.cleaning import survey_file
 from data_owner.cleaning.dates import WrittenDate, is_possible, parse_date
 from data_owner.columns.headers import (
     BIRTH_DATE,
@@ -22,7 +23,6 @@ from data_owner.columns.headers import (
     topic_of,
 )
 from data_owner.columns.vocabulary import MISSING, MISSING_UNLESS_NAME
-from data_owner.encoding import scheme_of
 from data_owner.people.screening import TOTALS_LABEL
 from data_owner.reading import DateOrder, Input, ReadOptions, Table, open_table
 from data_owner.reading.limits import MAX_CELL_CHARACTERS
@@ -37,6 +37,10 @@ _ENOUGH_ROWS = 20  # to say that a column's values are few, or all different
 _FEW_NAMES = 10  # as a column of wards or of groups has, though its header says "name"
 _MAX_NAME_LENGTH = 100
 _FILLED, _FILLED_IF_SHARED_ID = 0.5, 0.2  # of the rows; an identifier settles each pair that has it
+
+_FILLED_IDS = 0.9  # of the rows; those without an ID are set aside
+_NUMBER_WORDS = {"no", "nr", "num", "number", "nummer", "numero", "ref", "id"}
+
 
 _CONVENTIONAL = {
     Attribute.GIVEN_NAME: "given_name",
@@ -211,7 +215,7 @@ def _addable(column: Column, cells: list[str], options: ReadOptions) -> Column:
     schema, raw = schema_of([column]), pl.DataFrame({column.name: [cell or None for cell in cells]}, {column.name: str})
     conventions = ReadOptions(date_order=options.date_order, day_numbers=options.day_numbers)
     try:
-        cleaned = scheme_of(schema).survey([raw], schema, conventions).clean(raw)
+        cleaned = survey_file([raw], schema, conventions).clean(raw)
     except InputError:
         is_readable = False
     else:
@@ -279,12 +283,6 @@ def _is_date(value: str) -> bool:
     if not isinstance(written, WrittenDate) or (value.isdigit() and len(value) < 8):
         return False
     return any(is_possible(written.digits(order)) for order in DateOrder)
-
-
-# Which column could be the row ID.
-
-_FILLED_IDS = 0.9  # of the rows; those without an ID are set aside
-_NUMBER_WORDS = {"no", "nr", "num", "number", "nummer", "numero", "ref", "id"}
 
 
 class RowId(NamedTuple):

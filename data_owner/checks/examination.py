@@ -1,119 +1,17 @@
 """Everything that linking would do with a file short of sending it, and the findings."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
 
-import numpy as np
-from numpy.typing import NDArray
-
-from data_owner.checks.review import Frequent, Population, Review
+from data_owner.checks.encodings import Measures
+from data_owner.checks.population import Population
+from data_owner.checks.review import Frequent, Review
 from data_owner.cleaning import Fault
 from data_owner.encoding.files import EncodedFile, EncodedRows, RowTally, as_people
-from data_owner.encoding.match_keys import layout_of
-from data_owner.encoding.vectors import Vectors
 from data_owner.messages.errors import Caution
-from data_owner.people.screening import count_repeated
 from data_owner.reading import Input, ReadOptions, Table
 from protocol.errors import InputError
-from protocol.match_keys.layout import SLOTS, TAG_BYTES, Layout
-from protocol.schema import Kind, Profile, Schema
-from protocol.wire import REF_BYTES
-
-# What a file keeps as match keys: how many of each person's slots hold a tag, where the others hold dummies.
-
-MANY = 0.02  # of the people; the same share of repeated rows earns a warning
-
-
-@dataclass(frozen=True)
-class Coverage:
-    """`tags[k]` people have a tag in k slots, and `duplicates` share theirs with someone who is probably the same."""
-
-    tags: NDArray[np.int64]
-    duplicates: int
-
-    # A link usually needs about four slots to agree, and an error or the other file's dummies can spoil half.
-    few: ClassVar[int] = 8
-    slots: ClassVar[int] = SLOTS
-
-    @property
-    def people(self) -> int:
-        return int(self.tags.sum())
-
-    @property
-    def upload_bytes(self) -> int:
-        return self.people * (REF_BYTES + SLOTS * TAG_BYTES)
-
-    @property
-    def tag_share(self) -> float:
-        """Of all people's slots."""
-        return float(self.tags @ np.arange(SLOTS + 1)) / (self.people * SLOTS)
-
-    @property
-    def with_few_tags(self) -> int:
-        """The people who can hardly be linked."""
-        return int(self.tags[: self.few].sum())
-
-    def warnings(self) -> Iterator[Caution]:
-        """What `check` says if many people can hardly be linked."""
-        if self.with_few_tags > max(2, MANY * self.people):
-            yield Caution(
-                f"People with so few tags that they can hardly be linked: {self.with_few_tags:,} of {self.people:,}. "
-                "Their values are missing, or other people in the file have the same.",
-                code="few-tags",
-                count=self.with_few_tags,
-            )
-
-
-def measure_coverage(encoded: EncodedFile, layout: Layout, key: bytes) -> Coverage:
-    """Find which tags could be sent, as `link` does. No vector is made, and any refs will do."""
-    people = int(encoded.people[-1]) + 1
-    refs = np.random.default_rng(0).integers(256, size=(people, REF_BYTES), dtype=np.uint8)
-    vectors = Vectors(encoded.filters, encoded.people, refs, layout, (key, key))
-    return Coverage(np.bincount(vectors.real_tags(), minlength=SLOTS + 1), vectors.duplicates)
-
-
-# What a linkage unit could see in the filters without the key: how full they are, how even, and how often repeated.
-
-_CHUNK_ROWS = 20_000
-
-
-@dataclass(frozen=True)
-class Exposure:
-    """`fills[k]` filters have k bits set, and `bit_counts[i]` have bit i set."""
-
-    fills: NDArray[np.int64]
-    bit_counts: NDArray[np.int64]
-    repeated: int
-
-    @property
-    def records(self) -> int:
-        return int(self.fills.sum())
-
-    @property
-    def bits(self) -> int:
-        return len(self.bit_counts)
-
-    @property
-    def mean_fill(self) -> float:
-        return float(self.bit_counts.mean()) / self.records
-
-    @property
-    def gini(self) -> float:
-        """Of the bit frequencies: 0 if every bit is set equally often, and near 1 if a few bits take all."""
-        ranks = 2 * np.arange(self.bits) - self.bits + 1
-        return float(np.sort(self.bit_counts) @ ranks / (self.bits * self.bit_counts.sum()))
-
-
-def measure_exposure(filters: NDArray[np.uint8], bits: int) -> Exposure:
-    """Count the set bits by filter and by position, and the repeated filters."""
-    fills, bit_counts = np.zeros(bits + 1, np.int64), np.zeros(bits, np.int64)
-    for start in range(0, len(filters), _CHUNK_ROWS):
-        chunk = filters[start : start + _CHUNK_ROWS]
-        fills += np.bincount(np.bitwise_count(chunk).sum(axis=1, dtype=np.intp), minlength=bits + 1)
-        bit_counts += np.unpackbits(chunk, axis=1, count=bits).sum(axis=0, dtype=np.uint16)
-    return Exposure(fills, bit_counts, count_repeated(filters))
-
+from protocol.schema import Kind, Schema
 
 # These encodings never leave the process, so their key needs no secrecy, and a fixed one gives repeatable figures.
 _KEY = bytes(32)
@@ -139,8 +37,8 @@ class FieldFindings:
 class Examination:
     """`stop` is why `link` would refuse a file that can be read, and each of the `warnings` is a `Caution`.
 
-    `exposure` describes the filters or, as a `Coverage`, the match keys.
-    The commonest values and the `population` are plaintext, for the owner's eyes only. Notes and warnings hold none.
+    `measures` are the figures of the encoding. The commonest values and the `population` are plaintext, for the
+    owner's eyes only. Notes and warnings hold none.
     """
 
     path: Input
@@ -150,7 +48,7 @@ class Examination:
     people: int
     set_aside: dict[str, RowTally]
     fields: list[FieldFindings]
-    exposure: Exposure | Coverage
+    measures: Measures
     notes: list[str]
     warnings: list[str]
     stop: InputError | None
@@ -181,13 +79,8 @@ def examine(
     set_aside: dict[str, RowTally] = {}
     for (reason,), rows in encoded.set_aside.group_by("reason", maintain_order=True):
         set_aside.setdefault(reason, RowTally()).add(rows["row"])
-    warnings: list[str] = [note for note in encoded.notes if isinstance(note, Caution)]
-    exposure: Exposure | Coverage
-    if schema.encoding.profile is Profile.MATCH_KEYS:
-        exposure = measure_coverage(encoded, layout_of(schema), key)
-        warnings += exposure.warnings()
-    else:
-        exposure = measure_exposure(encoded.filters, schema.filter_bits)
+    measures = review.checks.measure(encoded, schema, key)
+    warnings: list[str] = [*(note for note in encoded.notes if isinstance(note, Caution)), *measures.warnings()]
     return Examination(
         path=path,
         format=preparation.columns.table.description,
@@ -196,7 +89,7 @@ def examine(
         people=len(encoded.labels),
         set_aside=set_aside,
         fields=[_findings(review, name, spec.kind) for name, spec in schema.fields.items()],
-        exposure=exposure,
+        measures=measures,
         notes=[note for note in encoded.notes if not isinstance(note, Caution)],
         warnings=warnings,
         stop=review.stop,

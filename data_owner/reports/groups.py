@@ -11,7 +11,7 @@ from math import sqrt
 import polars as pl
 
 from data_owner.checks import Examination
-from data_owner.checks.review import Population
+from data_owner.checks.population import Population
 from data_owner.columns.mapping import find_columns
 from data_owner.reading import Table
 from data_owner.reading.table import listed, start_of
@@ -28,7 +28,7 @@ _NOT_KNOWN, _COMPLETE = "Not known", "None missing"
 _SEXES = {"f": "Female", "m": "Male"}
 _COMMON_SURNAME = 0.002  # of the people, which about the fifteen commonest English surnames reach
 _SHORT_NAME, _LONG_NAME = 9, 17  # letters in all; about a tenth of English names lie beyond each
-# Of many groups, one falls outside its 95% interval by luck. So a group stands out only at three standard errors,
+# Of many groups, one falls outside its 95% interval by chance. So a group stands out only at three standard errors,
 # and only if its odds are then still a fifth lower than those of the other groups together.
 _CLEARLY, _LOWER_ODDS = 3.0, 0.8
 _FEWEST_MISSED = 4  # with fewer, the interval is too narrow at three standard errors
@@ -155,7 +155,7 @@ def by_columns(population: Population, table: Table, headers: Sequence[str]) -> 
     if not (positions := columns_named(table, headers)):
         return {}
     cells = pl.concat(
-        batch.select("row", *(start_of(batch[str(at)], _LONGEST_VALUE) for at in positions))
+        batch.select("row", *(_as_shown(table, at, batch[str(at)]) for at in positions))
         for batch in table.glance(positions)
     )
     cells = cells.join(population.rows, on="row").join(population.traits.select("person", "record"), on="person")
@@ -163,6 +163,13 @@ def by_columns(population: Population, table: Table, headers: Sequence[str]) -> 
         f"Column “{table.headers[at]}”": _named(cells.select("person", "record", group=str(at)).unique())
         for at in positions
     }
+
+
+def _as_shown(table: Table, position: int, cells: pl.Series) -> pl.Series:
+    """With no more of a date than the file's own program shows, and only the start of a long text."""
+    if show := table.shown.get(position):
+        cells = show(cells).alias(cells.name)
+    return start_of(cells, _LONGEST_VALUE)
 
 
 def _named(people: pl.DataFrame) -> pl.DataFrame:

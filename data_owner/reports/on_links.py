@@ -8,12 +8,13 @@ from typing import NamedTuple
 import polars as pl
 
 from data_owner.checks import Examination
+from data_owner.encoding import encoding_of
 from data_owner.messages import outcomes
-from data_owner.project.field_agreement import agreement_by_name
 from data_owner.project.invitation import Agreement
+from data_owner.reports.encodings import REPORTING
 from data_owner.reports.groups import Rate, by_columns, by_traits, rates_by_group
 from data_owner.reports.on_file import SET_ASIDE, doubted_fields
-from data_owner.reports.rehearsal import rehearse
+from data_owner.reports.rehearsal import FEWEST_PEOPLE, rehearse
 from data_owner.reports.rendering import Tone, Verdict, render
 from protocol.messages import Outcome
 from protocol.studies import StudyOutcome
@@ -46,7 +47,8 @@ class Linkage:
 
     @property
     def field_agreement(self) -> dict[str, float] | None:
-        return agreement_by_name(self.outcome, self.agreement.record_schema)
+        encoding = encoding_of(self.agreement.record_schema, self.agreement.terms)
+        return encoding.field_agreement(self.outcome.field_agreement)
 
 
 class LinksReport(NamedTuple):
@@ -64,7 +66,7 @@ def report_on_links(linkage: Linkage, found: Examination | None, by: Sequence[st
     if found:
         columns = by_columns(found.population, found.table, by)
         grouping = {**by_traits(found), **columns}
-        threshold = outcome.threshold if isinstance(outcome, Outcome) and not terms.match_keys else None
+        threshold = outcome.threshold if isinstance(outcome, Outcome) else None
         rehearsal = rehearse(found, terms, grouping, threshold=threshold)
         if linkage.linked is not None:
             is_linked = pl.col("id").is_in(linkage.linked.implode())
@@ -75,6 +77,7 @@ def report_on_links(linkage: Linkage, found: Examination | None, by: Sequence[st
         "links.html",
         **vars(linkage),
         terms=terms,
+        reporting=REPORTING[terms.encoding],
         made=datetime.now(UTC),
         verdict=verdict,
         threshold=outcomes.threshold(outcome, terms) if isinstance(outcome, Outcome) else None,
@@ -87,6 +90,7 @@ def report_on_links(linkage: Linkage, found: Examination | None, by: Sequence[st
         rates=rates,
         unshown=unshown,
         rehearsal=rehearsal,
+        fewest_to_rehearse=FEWEST_PEOPLE,
     )
     return LinksReport(page, verdict)
 

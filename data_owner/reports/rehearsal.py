@@ -6,7 +6,6 @@ linkage unit comes close to without them. docs/reports.md compares the rehearsal
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from math import prod
 from random import Random
 from string import ascii_lowercase, digits
@@ -18,18 +17,24 @@ from numpy.typing import NDArray
 
 from data_owner.checks import Examination
 from data_owner.columns.headers import Attribute, attributes_of
-from data_owner.encoding import Filters, encoding_of
-from data_owner.encoding.vectors import Vectors
+from data_owner.encoding import encoding_of
 from data_owner.people.screening import can_identify
+from data_owner.reports.encodings import KEY, REPORTING, Encoded, Numbers
 from data_owner.reports.groups import Grouping, Rate, rates_by_group, wilson
-from protocol.match_keys import agreement
-from protocol.match_keys.layout import SLOTS, Layout
 from protocol.schema import Kind, Schema
-from protocol.scores import COMMONNESS_RANKS, Comparison, Scale
-from protocol.terms import Measure, Terms
-from protocol.wire import REF_BYTES
+from protocol.terms import Terms
 
-# A copy of cleaned records, with the errors that set two registers apart.
+ERROR_RATES = (0.05, 0.15, 0.3)  # the chance of an error in each value: a good register, a usual one and a poor one
+FEWEST_PEOPLE = 100
+
+_MOST_PEOPLE = 10_000  # in the file that is searched
+_MOST_COPIES = 2_000  # for each error rate, which gives a recall of 99% to within half a point
+_ABSENT = 10  # one in so many is kept out of the file, so that its copy can only be linked wrongly,
+_MOST_ABSENT = 1_000  # up to so many
+_DUPLICATES = 0.03  # the share of a usual register's people who are in it twice
+
+_SWAPPABLE = (Attribute.GIVEN_NAME, Attribute.SURNAME)
+_Record = dict[str, str | None]
 
 
 class Mix(NamedTuple):
@@ -47,12 +52,150 @@ class Mix(NamedTuple):
 
 USUAL_MIX = Mix(0.15, 0.15, 0.1)  # registers differ widely in this, so these are round figures, which the reports state
 
-_SWAPPABLE = (Attribute.GIVEN_NAME, Attribute.SURNAME)
-_Record = dict[str, str | None]
+
+@dataclass(frozen=True)
+class Trial:
+    """At one error rate, the share of the copies that were linked to their own person, with its 95% interval."""
+
+    error_rate: float
+    recall: float
+    interval: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """`copies` were linked to a file of `people` in each trial. `groups` has the recall of all trials together."""
+
+    people: int
+    copies: int
+    trials: list[Trial]
+    groups: dict[str, list[Rate]]
+    has_given_threshold: bool
+    mix: Mix
+
+    @property
+    def usual(self) -> Trial:
+        """The trial at the middle error rate."""
+        return self.trials[len(self.trials) // 2]
+
+    @property
+    def lowest(self) -> list[tuple[str, Rate]]:
+        """The groups that were clearly found less often or, if none was, the lowest. Each has its table's title."""
+        rates = [(title, rate) for title, own in self.groups.items() for rate in own if rate.share != 1]
+        low = sorted((one for one in rates if one[1].is_low), key=lambda one: one[1].share or 0)
+        return low or sorted(rates, key=lambda one: one[1].interval[1])[:1]
+
+
+class Best(NamedTuple):
+    """For each copy: its best `person` or -1, their `score`, and the `group` of pairs that shares their threshold."""
+
+    person: Numbers
+    score: NDArray[np.float64]
+    group: Numbers
+
+
+def rehearse(
+    found: Examination,
+    terms: Terms,
+    grouping: Grouping,
+    *,
+    threshold: float | None = None,
+    error_rates: Sequence[float] = ERROR_RATES,
+    mix: Mix = USUAL_MIX,
+) -> Rehearsal | None:
+    """None for a file with too few people. `threshold` is that of a real run, if there has been one."""
+    population = found.population
+    is_distinct = population.sample.hash_rows().is_first_distinct() | _has_namesakes(population.sample)
+    sample, people = population.sample.filter(is_distinct), population.sampled.filter(is_distinct)
+    if sample.height < FEWEST_PEOPLE:
+        return None
+    absent = min(sample.height // _ABSENT, _MOST_ABSENT)
+    size = min(sample.height - absent, _MOST_PEOPLE)
+    copies, file = min(size, _MOST_COPIES), sample.head(size)
+    search = searcher(file, found.schema, terms)
+    if terms.threshold != "auto":
+        threshold = float(terms.threshold)
+    elif not REPORTING[terms.encoding].has_one_threshold:
+        threshold = None
+
+    trials, outcomes = [], []
+    for number, error_rate in enumerate(error_rates):
+        sources = (number * copies + np.arange(copies)) % size
+        best = search(
+            damaged(pl.concat([file[sources], sample.tail(absent)]), found.schema, error_rate, mix, Random(number))
+        )
+        is_own = best.person[:copies] == sources
+        # As many people are taken to be in one file only as in both, and a larger file has more close strangers.
+        weight = copies / absent * found.people / sample.height * (sample.height - absent) / size
+        least = _thresholds(best, is_own, weight)[best.group] if threshold is None else threshold
+        is_found = is_own & (best.score >= least)[:copies]
+        count = int(is_found.sum())
+        trials.append(Trial(error_rate, count / copies, wilson(count, copies)))
+        outcomes.append(pl.DataFrame({"person": people.gather(sources), "found": is_found}))
+    # One outcome for each person, so that a group's count is one of people.
+    once = pl.concat(outcomes).sample(fraction=1, shuffle=True, seed=0).unique("person", keep="first")
+    groups = rates_by_group(grouping, once, is_simulated=True)
+    return Rehearsal(size, copies, trials, groups, threshold is not None, mix)
+
+
+def _has_namesakes(values: pl.DataFrame) -> pl.Series:
+    """Whether a record's values are so common that an equal record is likelier another person than a duplicate."""
+    shares = (
+        pl.when(pl.col(name).is_null()).then(1).otherwise(pl.len().over(name) / pl.len()) for name in values.columns
+    )
+    return values.select(prod(shares, start=pl.len()) > _DUPLICATES).to_series()
+
+
+def _thresholds(best: Best, is_own: NDArray[np.bool_], weight: float) -> NDArray[np.float64]:
+    """For each group of pairs, the score from which the true links most outnumber the false ones.
+
+    The first copies are of people in the file. Each of the others stands for `weight` people without a partner, whose
+    best stranger is still free half of the time.
+    """
+    gains = np.append(np.where(is_own, 1, -0.5), np.full(len(best.score) - len(is_own), -weight / 2))
+    thresholds = np.full(best.group.max() + 1, np.inf)
+    for group in np.unique(best.group):
+        own = (best.group == group) & (best.score > 0)
+        scores, places = np.unique(-best.score[own], return_inverse=True)
+        total = np.cumsum(np.bincount(places, gains[own]))
+        if total.max(initial=0) > 0:
+            thresholds[group] = -scores[total.argmax()]
+    return thresholds
+
+
+def searcher(file: pl.DataFrame, schema: Schema, terms: Terms) -> Callable[[pl.DataFrame], Best]:
+    """A search of these cleaned records. A copy with too little to link on finds nobody, as it would be set aside."""
+    encoding = encoding_of(schema, terms)
+    encoder = encoding.encoder(KEY)
+
+    def encode(values: pl.DataFrame) -> Encoded:
+        rows = np.arange(values.height)
+        if terms.max_variants > 1:
+            places, forms = encoding.short_forms(values)
+            values, rows = pl.concat([values, forms]), np.append(rows, places.to_numpy())
+        order = np.argsort(rows, kind="stable")
+        return Encoded(encoder.encode(values)[order], rows[order])
+
+    compare = REPORTING[terms.encoding].search(encode(file), encoding, terms)
+
+    def search(copies: pl.DataFrame) -> Best:
+        pairs = compare(encode(copies))
+        order = np.lexsort((-pairs.score, pairs.copy))
+        order = order[np.diff(pairs.copy[order], prepend=-1) != 0]
+        order = order[can_identify(copies, schema).to_numpy()[pairs.copy[order]]]
+        best = Best(np.full(copies.height, -1), np.zeros(copies.height), np.zeros(copies.height, np.int64))
+        for own, of_pairs in zip(best, pairs[1:], strict=True):
+            own[pairs.copy[order]] = of_pairs[order]
+        return best
+
+    return search
 
 
 def damaged(values: pl.DataFrame, schema: Schema, error_rate: float, mix: Mix, rng: Random) -> pl.DataFrame:
-    """Each value has one error with the chance `error_rate`. A replaced one is another person's, as after a move."""
+    """A copy of cleaned records, with the errors that set two registers apart.
+
+    Each value has one error with the chance `error_rate`. A replaced one is another person's, as after a move.
+    """
     names = [name for name, attribute in attributes_of(schema).items() if attribute in _SWAPPABLE]
     donors = {name: values[name].drop_nulls().to_list() for name in values.columns}
     records: list[_Record] = values.to_dicts()
@@ -97,225 +240,3 @@ def _mistyped(value: str, kind: Kind, rng: Random) -> str:
     if kind is not Kind.DATE:
         edits += [head + other + character + tail, " ".join((head + tail).split()) or other]
     return rng.choice(edits)
-
-
-# Each copy's best person in a small file, under either encoding. It needs no kernels, which an owner may not have.
-
-_KEY = bytes(32)  # nothing leaves the process, and a fixed key gives repeatable figures
-_AT_ONCE = 500  # copies, whose coefficients with every filter take about 25 MB
-
-_Numbers = NDArray[np.int64]
-
-
-class Best(NamedTuple):
-    """For each copy: its best `person` or -1, their `score`, and the `group` of pairs that shares their threshold."""
-
-    person: _Numbers
-    score: NDArray[np.float64]
-    group: _Numbers
-
-
-class _Pairs(NamedTuple):
-    copy: _Numbers
-    person: _Numbers
-    score: NDArray[np.float64]
-    group: _Numbers
-
-
-class _Encoded(NamedTuple):
-    """Filters or sketches, and the row that each is of, which never decreases."""
-
-    encodings: Filters
-    rows: _Numbers
-
-
-def searcher(file: pl.DataFrame, schema: Schema, terms: Terms) -> Callable[[pl.DataFrame], Best]:
-    """A search of these cleaned records. A copy with too little to link on finds nobody, as it would be set aside."""
-    encoder = encoding_of(schema).encoder(_KEY)
-
-    def encode(values: pl.DataFrame) -> _Encoded:
-        rows = np.arange(values.height)
-        if terms.max_variants > 1:
-            places, forms = encoding_of(schema).short_forms(values)
-            values, rows = pl.concat([values, forms]), np.append(rows, places.to_numpy())
-        order = np.argsort(rows, kind="stable")
-        return _Encoded(encoder.encode(values)[order], rows[order])
-
-    compare: Callable[[_Encoded], _Pairs]
-    if layout := terms.match_keys:
-        compare = partial(_join, _tags(encode(file), layout, owner=0), layout)
-    else:
-        compare = partial(_nearest, encode(file), terms)
-
-    def search(copies: pl.DataFrame) -> Best:
-        pairs = compare(encode(copies))
-        order = np.lexsort((-pairs.score, pairs.copy))
-        order = order[np.diff(pairs.copy[order], prepend=-1) != 0]
-        order = order[can_identify(copies, schema).to_numpy()[pairs.copy[order]]]
-        best = Best(np.full(copies.height, -1), np.zeros(copies.height), np.zeros(copies.height, np.int64))
-        for own, of_pairs in zip(best, pairs[1:], strict=True):
-            own[pairs.copy[order]] = of_pairs[order]
-        return best
-
-    return search
-
-
-def _nearest(file: _Encoded, terms: Terms, copies: _Encoded) -> _Pairs:
-    """Each copy's nearest filters, scored as the linkage unit would. A pair is taken to be as common as its copy."""
-    ours, theirs = (np.unpackbits(side.encodings, axis=1).astype(np.float32) for side in (file, copies))
-    our_sizes, their_sizes = ours.sum(axis=1), theirs.sum(axis=1)
-    kept = COMMONNESS_RANKS.stop
-    nearest, common = np.empty((2, len(theirs), kept), np.int64)
-    for start in range(0, len(theirs), _AT_ONCE):
-        part = slice(start, start + _AT_ONCE)
-        products = theirs[part] @ ours.T
-        half_dice = products / np.maximum(their_sizes[part, None] + our_sizes, 1)
-        rows = np.arange(len(products))
-        for rank in range(kept):
-            nearest[part, rank] = places = half_dice.argmax(axis=1)
-            common[part, rank], half_dice[rows, places] = products[rows, places], -1
-    sizes = our_sizes.astype(np.int32)[nearest], np.repeat(their_sizes.astype(np.int32)[:, None], kept, axis=1)
-    pairs = Comparison(*sizes, common.astype(np.int32))
-    scores = pairs.dice
-    if terms.threshold == "auto" and terms.calibration:
-        scale = Scale(terms.filter_bits, terms.calibration.complete_bits)
-        nearness = scores[:, COMMONNESS_RANKS].mean(axis=1, keepdims=True)
-        scores = scale.score(pairs, nearness - np.median(nearness), scale.most_gain(np.append(*sizes)))
-    if terms.measure is Measure.JACCARD:
-        scores = scores / (2 - scores)
-    if terms.threshold == "auto":
-        scores = scores * (scores >= terms.floor)
-    return _Pairs(copies.rows.repeat(kept), file.rows[nearest].ravel(), scores.ravel(), np.zeros(scores.size, np.int64))
-
-
-def _tags(side: _Encoded, layout: Layout, owner: int) -> NDArray[np.uint32]:
-    """[slot, person]: what an owner would send, dummies and all."""
-    people = int(side.rows[-1]) + 1
-    refs = np.random.default_rng(owner).integers(256, size=(people, REF_BYTES), dtype=np.uint8)
-    vectors = Vectors(side.encodings, side.rows, refs, layout, (_KEY, bytes([owner + 1]) * 32))
-    return np.ascontiguousarray(vectors.of(np.arange(people)).view("<u4").T)
-
-
-def _join(ours: NDArray[np.uint32], layout: Layout, copies: _Encoded) -> _Pairs:
-    """The pairs that share a tag."""
-    theirs, people, hits = _tags(copies, layout, owner=1), ours.shape[1], []
-    for slot in range(SLOTS):
-        order = np.argsort(ours[slot])
-        person = order[np.searchsorted(ours[slot, order], theirs[slot]) % people]
-        copy = np.flatnonzero(ours[slot, person] == theirs[slot])
-        hits.append(copy * people + person[copy])
-    pairs = np.unique(np.concatenate(hits))
-    patterns = np.zeros((agreement.BANDS, len(pairs)), np.uint16)
-    for slot, own in enumerate(hits):
-        patterns[slot // agreement.BAND, np.searchsorted(pairs, own)] |= 1 << slot % agreement.BAND
-    likeness = agreement.compare_fields(patterns, layout)
-    scores = agreement.score(patterns, likeness, layout) / agreement.total_weight(layout)
-    return _Pairs(pairs // people, pairs % people, scores, agreement.groups_of(likeness, layout).astype(np.int64))
-
-
-ERROR_RATES = (0.05, 0.15, 0.3)  # the chance of an error in each value: a good register, a usual one and a poor one
-FEWEST_PEOPLE = 100
-
-_MOST_PEOPLE = 10_000  # in the file that is searched
-_MOST_COPIES = 2_000  # for each error rate, which gives a recall of 99% to within half a point
-_ABSENT = 10  # one in so many is kept out of the file, so that its copy can only be linked wrongly,
-_MOST_ABSENT = 1_000  # up to so many
-_DUPLICATES = 0.03  # the share of a usual register's people who are in it twice
-
-
-@dataclass(frozen=True)
-class Trial:
-    """At one error rate, the share of the copies that were linked to their own person, with its 95% interval."""
-
-    error_rate: float
-    recall: float
-    interval: tuple[float, float]
-
-
-@dataclass(frozen=True)
-class Rehearsal:
-    """`copies` were linked to a file of `people` in each trial. `groups` has the recall of all trials together."""
-
-    people: int
-    copies: int
-    trials: list[Trial]
-    groups: dict[str, list[Rate]]
-    has_given_threshold: bool
-
-    @property
-    def usual(self) -> Trial:
-        """The trial at the middle error rate."""
-        return self.trials[len(self.trials) // 2]
-
-    @property
-    def lowest(self) -> list[tuple[str, Rate]]:
-        """The groups that were clearly found less often or, if none was, the lowest. Each has its table's title."""
-        rates = [(title, rate) for title, own in self.groups.items() for rate in own if rate.share != 1]
-        low = sorted((one for one in rates if one[1].is_low), key=lambda one: one[1].share or 0)
-        return low or sorted(rates, key=lambda one: one[1].interval[1])[:1]
-
-
-def rehearse(
-    found: Examination,
-    terms: Terms,
-    grouping: Grouping,
-    *,
-    threshold: float | None = None,
-    error_rates: Sequence[float] = ERROR_RATES,
-    mix: Mix = USUAL_MIX,
-) -> Rehearsal | None:
-    """None for a file with too few people. `threshold` is that of a real run with filters, if there has been one."""
-    population = found.population
-    is_distinct = population.sample.hash_rows().is_first_distinct() | _has_namesakes(population.sample)
-    sample, people = population.sample.filter(is_distinct), population.sampled.filter(is_distinct)
-    if sample.height < FEWEST_PEOPLE:
-        return None
-    absent = min(sample.height // _ABSENT, _MOST_ABSENT)
-    size = min(sample.height - absent, _MOST_PEOPLE)
-    copies, file = min(size, _MOST_COPIES), sample.head(size)
-    search = searcher(file, found.schema, terms)
-    if terms.threshold != "auto":
-        threshold = float(terms.threshold)
-
-    trials, outcomes = [], []
-    for number, error_rate in enumerate(error_rates):
-        sources = (number * copies + np.arange(copies)) % size
-        best = search(
-            damaged(pl.concat([file[sources], sample.tail(absent)]), found.schema, error_rate, mix, Random(number))
-        )
-        is_own = best.person[:copies] == sources
-        # As many people are taken to be in one file only as in both, and a larger file has more close strangers.
-        weight = copies / absent * found.people / sample.height * (sample.height - absent) / size
-        least = _thresholds(best, is_own, weight)[best.group] if threshold is None else threshold
-        is_found = is_own & (best.score >= least)[:copies]
-        count = int(is_found.sum())
-        trials.append(Trial(error_rate, count / copies, wilson(count, copies)))
-        outcomes.append(pl.DataFrame({"person": people.gather(sources), "found": is_found}))
-    # One outcome for each person, so that a group's count is one of people.
-    once = pl.concat(outcomes).sample(fraction=1, shuffle=True, seed=0).unique("person", keep="first")
-    return Rehearsal(size, copies, trials, rates_by_group(grouping, once, is_simulated=True), threshold is not None)
-
-
-def _has_namesakes(values: pl.DataFrame) -> pl.Series:
-    """Whether a record's values are so common that an equal record is likelier another person than a duplicate."""
-    shares = (
-        pl.when(pl.col(name).is_null()).then(1).otherwise(pl.len().over(name) / pl.len()) for name in values.columns
-    )
-    return values.select(prod(shares, start=pl.len()) > _DUPLICATES).to_series()
-
-
-def _thresholds(best: Best, is_own: NDArray[np.bool_], weight: float) -> NDArray[np.float64]:
-    """For each group of pairs, the score from which the true links most outnumber the false ones.
-
-    The first copies are of people in the file. Each of the others stands for `weight` people without a partner, whose
-    best stranger is still free half of the time.
-    """
-    gains = np.append(np.where(is_own, 1, -0.5), np.full(len(best.score) - len(is_own), -weight / 2))
-    thresholds = np.full(best.group.max() + 1, np.inf)
-    for group in np.unique(best.group):
-        own = (best.group == group) & (best.score > 0)
-        scores, places = np.unique(-best.score[own], return_inverse=True)
-        total = np.cumsum(np.bincount(places, gains[own]))
-        if total.max(initial=0) > 0:
-            thresholds[group] = -scores[total.argmax()]
-    return thresholds

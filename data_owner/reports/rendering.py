@@ -1,6 +1,7 @@
 """The reports' templates, and what both kinds of report are made of."""
 
 from enum import StrEnum
+from functools import cache
 from math import ceil
 from typing import NamedTuple
 
@@ -8,7 +9,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescap
 
 from data_owner.messages.errors import printable
 from data_owner.reports import groups
-from data_owner.reports.rehearsal import FEWEST_PEOPLE, USUAL_MIX
 
 
 class Tone(StrEnum):
@@ -25,6 +25,24 @@ class Verdict(NamedTuple):
     tone: Tone
     headline: str
     grounds: list[str]
+
+
+class Figure(NamedTuple):
+    """One line of the table of figures, and what it usually means if it is outside its range."""
+
+    name: str
+    value: str
+    good_range: str
+    is_good: bool
+    meaning: str
+
+
+def share_figure(name: str, count: int, of: int, most: float, meaning: str, *, hides_few: bool) -> Figure:
+    """A share that should be at most `most`. With `hides_few`, one that stands for a small count is not given."""
+    value = f"{count / of:.1%}"
+    if hides_few and (0 < count < groups.SMALL or 0 < of - count < groups.SMALL):
+        value = f"{groups.told(count, of)} in all"
+    return Figure(name, value, f"up to {most:.0%}", count <= max(2, most * of), meaning)
 
 
 class Plot(NamedTuple):
@@ -48,6 +66,11 @@ def one_line(text: object) -> str:
 
 def render(template: str, **facts: object) -> str:
     """A text or, with everything escaped, a page that loads nothing else."""
+    return _environment().get_template(template).render(facts)
+
+
+@cache
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("data_owner.reports"),
         autoescape=select_autoescape(),
@@ -56,8 +79,12 @@ def render(template: str, **facts: object) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        n="{:,}".format, percent="{:.1%}".format, whole_percent="{:.0%}".format, printable=one_line, told=groups.told
+        n="{:,}".format,
+        percent="{:.1%}".format,
+        whole_percent="{:.0%}".format,
+        printable=one_line,
+        told=groups.told,
+        roughly=groups.roughly,
     )
-    environment.filters.update(roughly=groups.roughly)
-    environment.globals.update(groups=groups, mix=USUAL_MIX, fewest_to_rehearse=FEWEST_PEOPLE)
-    return environment.get_template(template).render(facts)
+    environment.globals.update(groups=groups)
+    return environment

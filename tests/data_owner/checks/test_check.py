@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 from typer.testing import CliRunner
 
-from data_owner.checks import examine
-from data_owner.checks.examination import measure_exposure
+from data_owner.checks import encodings, examine
+from data_owner.checks.encodings import measure_exposure
 from data_owner.cli import app
 from data_owner.messages.catalogue import COMMAND_LINE
 from data_owner.reading import ReadOptions
@@ -60,7 +60,7 @@ def test_an_examination_counts_by_field_and_finds_placeholders(flawed):
     ]
     suspicious = [(value.value, value.rows) for f in found.fields for value in f.commonest if value.is_suspicious]
     assert suspicious == [("xhfiller", 8), ("1902-02-02", 8)]
-    assert (found.rows, found.exposure.records, found.exposure.repeated) == (50, 49, 2)
+    assert (found.rows, found.measures.records, found.measures.repeated) == (50, 49, 2)
     assert not re.search("xhfiller|1902.?02", " ".join(found.notes + found.warnings))
     assert "birth_date: 1902-02-02 in 8 rows (16.0%)" in as_text(found)
 
@@ -113,7 +113,7 @@ def check(*arguments):
 def test_the_commands_draft_check_and_write_a_private_page(tmp_path, flawed):
     schema = save(tmp_path, CliRunner().invoke(app, ["schema", str(flawed)]).stdout, "schema.toml")
     report = tmp_path / "check.html"
-    result = check(flawed, "--schema", schema, "--report", report, "--column", "surname = SURNAME")
+    result = check(flawed, "--schema", schema, "--report", report, "--with-values", "--column", "surname = SURNAME")
     assert result.exit_code == 0
     assert "50 read, 49 to encode, 1 set aside" in result.stdout
     assert "no ID: row 21" in result.stdout
@@ -123,7 +123,7 @@ def test_the_commands_draft_check_and_write_a_private_page(tmp_path, flawed):
     assert not page.attributes & {"src", "href"}
 
     before = flawed.read_bytes()
-    with pytest.raises(InputError, match="must not replace"):
+    with pytest.raises(InputError, match="would overwrite"):
         check(flawed, "--schema", schema, "--report", flawed)
     assert flawed.read_bytes() == before
     with pytest.raises(InputError, match="FIELD=HEADER"):
@@ -132,9 +132,10 @@ def test_the_commands_draft_check_and_write_a_private_page(tmp_path, flawed):
         check(save(tmp_path, [HEADER, *CROWD, CROWD[0]]), "--schema", schema)
 
 
-def test_a_file_of_a_million_rows_is_pointed_to_lsh(tmp_path):
+def test_a_file_of_very_many_rows_is_pointed_to_lsh(tmp_path, monkeypatch):
+    monkeypatch.setattr(encodings, "_MANY_ROWS", 2000)
     path, schema = tmp_path / "large.parquet", Schema(fields={"surname": "name"})
-    for rows, pointed in ((1000, False), (1_000_000, True)):
+    for rows, pointed in ((1000, False), (2000, True)):
         pl.select(id=pl.int_range(rows), surname=pl.lit("Okafor")).write_parquet(path)
         assert (
             "--method lsh" in " ".join(map(COMMAND_LINE.note, examine(path, schema, ReadOptions()).notes))

@@ -26,7 +26,7 @@ def test_a_draft_offers_match_keys_in_a_line_that_works_once_uncommented():
 
 def test_rows_without_a_required_field_are_set_aside_and_a_file_without_it_is_refused(tmp_path):
     rows = PEOPLE.with_columns(pl.when(~every(10)).then("given_name"))
-    found = data_owner.check(rows, schema=SCHEMA, report=tmp_path / "check.html")
+    found = data_owner.check(rows, schema=SCHEMA, report=tmp_path / "check.html", shareable=False)
     assert (found.set_aside, found.people, codes(found.warnings)) == (12, 108, ["lacks-required"])
     page = (tmp_path / "check.html").read_text()
     assert all("a required field is missing" in text for text in (found.text, page))

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import polars as pl
 import pytest
 from hypothesis import given
@@ -54,6 +56,14 @@ def test_a_value_is_named_only_if_many_people_share_it():
         found = examined(frame, **reading)
         (groups,) = by_columns(found.population, found.table, ["clinic"]).values()
         assert set(groups["group"]) == {"east", "Not known", OTHERS}
+
+
+def test_a_date_is_named_only_as_exactly_as_the_file_shows_it():
+    dates = pl.when(every(2)).then(pl.lit("2015-03-07")).otherwise(pl.lit("2016-11-21"))
+    found = examined(crowd(100).with_columns(admitted=dates))
+    table = replace(found.table, shown={found.table.headers.index("admitted"): lambda cells: cells.str.head(4)})
+    (groups,) = by_columns(found.population, table, ["admitted"]).values()
+    assert set(groups["group"]) == {"2015", "2016"}
 
 
 def test_people_are_counted_once_and_a_biased_group_stands_out():

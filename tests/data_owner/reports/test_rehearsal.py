@@ -6,7 +6,7 @@ import pytest
 
 import data_owner
 from data_owner.checks import examine
-from data_owner.encoding import scheme_of
+from data_owner.encoding import encoding_of
 from data_owner.reading import ReadOptions, as_input, load_schema
 from data_owner.reports.rehearsal import USUAL_MIX, damaged, searcher
 from linkage_bench.people import ErrorKind, write_task
@@ -33,10 +33,10 @@ def test_the_damage_is_at_the_stated_rate(values):
 
 
 def test_the_search_finds_the_filter_that_brute_force_does(values):
-    terms = Terms.model_validate(scheme_of(SCHEMA).terms(SCHEMA) | {"threshold": 0.5, "max_variants": 1})
+    terms = Terms.model_validate(encoding_of(SCHEMA).terms() | {"threshold": 0.5, "max_variants": 1})
     file, copies = values.head(600), damaged(values.slice(50, 700), SCHEMA, 0.3, USUAL_MIX, Random(1))
     best = searcher(file, SCHEMA, terms)(copies)
-    ours, theirs = (scheme_of(SCHEMA).encoder(SCHEMA, bytes(32)).encode(side) for side in (file, copies))
+    ours, theirs = (encoding_of(SCHEMA).encoder(bytes(32)).encode(side) for side in (file, copies))
     sizes = [np.bitwise_count(side).sum(axis=1) for side in (ours, theirs)]
     dice = 2 * np.bitwise_count(theirs[:, None] & ours).sum(axis=2) / (sizes[1][:, None] + sizes[0])
     is_fit = best.person >= 0

@@ -1,0 +1,111 @@
+"""Noticing that a file has several rows a person, and finding the column that says which rows are one person."""
+
+from typing import NamedTuple
+
+import polars as pl
+
+from data_owner.checks.sample import Sample, are_serial_numbers
+from data_owner.columns.headers import (
+    BIRTH,
+    EVENT_DATE,
+    HOUSEHOLD,
+    ROW_ID,
+    SHARED_ID,
+    Attribute,
+    attributes_of,
+    header_words,
+    topic_of,
+)
+from data_owner.encoding.files import Preparation
+from protocol.schema import Kind, Schema
+
+MANY_REPEATS = 0.02  # of the rows; a register's own duplicates are fewer
+_SLIPS = 2  # so many repeats say nothing of how a file is laid out
+_WORTH_A_LOOK = 0.002  # of the rows: with fewer repeats, the file's other columns are not read
+_FOLLOWS = 0.7  # of a person's repeats keep their number; the others were registered twice
+_FILLED = 0.5  # of the rows have a value in a person column
+# The share of a column's groups that may hold two people, as typing errors make it seem. A header that says "patient"
+# is believed more readily than one that could be a household's.
+_MIXED_IF_HEADED, _MIXED = 0.1, 0.01
+_PERSON_WORDS = {"mrn", "patient", "pat", "patid", "pid", "person", "client", "subject", "member", "usubjid", "urn"}
+_IDS_COMPARED = 2_000  # enough to tell whether an ID's rows are one person
+
+
+class Repeats(NamedTuple):
+    """The share of the rows that repeat an earlier row's person, and the header of the likely person column."""
+
+    share: float
+    header: str | None
+
+
+def find_repeats(sample: Sample, schema: Schema) -> Repeats:
+    """A person column has one value for the rows with one name and birth date, and no two people under one value."""
+    identity = _identity(sample.values, schema)
+    repeats = identity.count() - identity.drop_nulls().n_unique()
+    share = repeats / len(identity)
+    if repeats <= _SLIPS or share < _WORTH_A_LOOK:
+        return Repeats(0, None)
+    linked_on = {
+        header: spec.kind for name, spec in schema.fields.items() for header in sample.columns.headers_of(name)
+    }
+    merits = {}
+    for header, cells in sample.cells.items():
+        topic = topic_of(header)
+        is_headed = topic in (ROW_ID, SHARED_ID) or bool(_PERSON_WORDS.intersection(header_words(header)))
+        if topic not in (ROW_ID, SHARED_ID, EVENT_DATE, None) or linked_on.get(header, Kind.CODE) is not Kind.CODE:
+            continue
+        if cells.count() < _FILLED * len(cells) or not are_serial_numbers(cells):
+            continue
+        pairs = pl.DataFrame({"identity": identity.head(len(cells)), "cell": cells}).drop_nulls()
+        follows, could = (pairs.height - keys.n_unique() for keys in (pairs, pairs["identity"]))
+        mixed = _mixed_share(cells, sample.values.head(len(cells)), schema)
+        if follows > max(_SLIPS, _FOLLOWS * could) and mixed <= (_MIXED_IF_HEADED if is_headed else _MIXED):
+            # The owner's own number is in every row and has no typing errors, unlike one that is issued elsewhere.
+            merits[header] = (header not in linked_on and topic is not SHARED_ID, is_headed, follows * (1 - mixed))
+    return Repeats(share, max(merits, key=lambda header: merits[header], default=None))
+
+
+def ids_are_people(preparation: Preparation, schema: Schema) -> bool:
+    """Whether the rows that share an ID look like one person. It reads the file twice more."""
+    ids = pl.concat(batch.rows["id"] for batch in preparation.columns).drop_nulls()
+    repeated = ids.filter(ids.is_duplicated()).unique(maintain_order=True).head(_IDS_COMPARED).implode()
+    groups, cells = [], []
+    for batch in preparation.columns:
+        is_wanted = batch.rows["id"].is_in(repeated)
+        groups.append(batch.rows["id"].filter(is_wanted))
+        cells.append(batch.cells.filter(is_wanted))
+    values = preparation.survey.clean(pl.concat(cells)).values
+    return _mixed_share(pl.concat(groups), values, schema) <= _MIXED_IF_HEADED
+
+
+def _identifying_fields(schema: Schema) -> list[str]:
+    """The names and the birth date, which a person's rows agree in. Without both, every field."""
+    attributes = attributes_of(schema)
+    names = [name for name, spec in schema.fields.items() if spec.kind is Kind.NAME]
+    names = [name for name in names if attributes[name] is not Attribute.MIDDLE_NAME]
+    births = [name for name in schema.fields if attributes[name] in BIRTH]
+    births = [name for name in births if topic_of(name) is not EVENT_DATE]
+    return [*names, *births] if names and births else list(schema.fields)
+
+
+def _identity(values: pl.DataFrame, schema: Schema) -> pl.Series:
+    """A hash of the identifying fields, or null where so few have a value that namesakes would share it."""
+    fields = [name for name in _identifying_fields(schema) if values[name].count()] or values.columns
+    present = pl.sum_horizontal(pl.col(fields).is_not_null())
+    return values.select(pl.when(present >= min(3, len(fields))).then(pl.struct(fields).hash())).to_series()
+
+
+def _mixed_share(groups: pl.Series, values: pl.DataFrame, schema: Schema) -> float:
+    """Of the groups of several rows, the share with a row that agrees with the first in nothing personal."""
+    attributes = attributes_of(schema)
+    telling = [name for name in _identifying_fields(schema) if attributes[name] is not Attribute.SEX]
+    personal = [name for name in telling if attributes[name] not in HOUSEHOLD] or values.columns
+    # A day or a month of birth alone agrees by chance too often, so the parts of a birth date count as one.
+    births = [name for name in personal if attributes[name] in BIRTH]
+    traits = [pl.col(name) for name in personal if name not in births] + ([pl.concat_str(births)] if births else [])
+    frame = values.select(trait.alias(str(at)) for at, trait in enumerate(traits))
+    differs = [pl.col(at) != pl.col(at).first(ignore_nulls=True).over("group") for at in frame.columns]
+    is_non_match = pl.any_horizontal(differs) & pl.all_horizontal(one.fill_null(True) for one in differs)
+    judged = frame.with_columns(group=groups).drop_nulls("group").select("group", non_match=is_non_match)
+    mixed = judged.group_by("group").agg(pl.len(), pl.any("non_match")).filter(pl.col("len") > 1)["non_match"]
+    return int(mixed.sum()) / len(mixed) if len(mixed) else 1
