@@ -8,7 +8,6 @@ from data_owner.checks.sample import Sample, are_serial_numbers
 from data_owner.columns.headers import (
     BIRTH,
     EVENT_DATE,
-    HOUSEHOLD,
     ROW_ID,
     SHARED_ID,
     Attribute,
@@ -17,6 +16,8 @@ from data_owner.columns.headers import (
     topic_of,
 )
 from data_owner.encoding.files import Preparation
+from data_owner.people.judgement import judge_sketches
+from data_owner.people.sketches import SKETCHES, sketch
 from protocol.schema import Kind, Schema
 
 MANY_REPEATS = 0.02  # of the rows; a register's own duplicates are fewer
@@ -48,7 +49,7 @@ def find_repeats(sample: Sample, schema: Schema) -> Repeats:
     linked_on = {
         header: spec.kind for name, spec in schema.fields.items() for header in sample.columns.headers_of(name)
     }
-    merits = {}
+    sketches, merits = _sketches(sample.values, schema), {}
     for header, cells in sample.cells.items():
         topic = topic_of(header)
         is_headed = topic in (ROW_ID, SHARED_ID) or bool(_PERSON_WORDS.intersection(header_words(header)))
@@ -58,7 +59,7 @@ def find_repeats(sample: Sample, schema: Schema) -> Repeats:
             continue
         pairs = pl.DataFrame({"identity": identity.head(len(cells)), "cell": cells}).drop_nulls()
         follows, could = (pairs.height - keys.n_unique() for keys in (pairs, pairs["identity"]))
-        mixed = _mixed_share(cells, sample.values.head(len(cells)), schema)
+        mixed = _mixed_share(cells, sketches.head(len(cells)))
         if follows > max(_SLIPS, _FOLLOWS * could) and mixed <= (_MIXED_IF_HEADED if is_headed else _MIXED):
             # The owner's own number is in every row and has no typing errors, unlike one that is issued elsewhere.
             merits[header] = (header not in linked_on and topic is not SHARED_ID, is_headed, follows * (1 - mixed))
@@ -75,7 +76,7 @@ def ids_are_people(preparation: Preparation, schema: Schema) -> bool:
         groups.append(batch.rows["id"].filter(is_wanted))
         cells.append(batch.cells.filter(is_wanted))
     values = preparation.survey.clean(pl.concat(cells)).values
-    return _mixed_share(pl.concat(groups), values, schema) <= _MIXED_IF_HEADED
+    return _mixed_share(pl.concat(groups), _sketches(values, schema)) <= _MIXED_IF_HEADED
 
 
 def _identifying_fields(schema: Schema) -> list[str]:
@@ -95,17 +96,19 @@ def _identity(values: pl.DataFrame, schema: Schema) -> pl.Series:
     return values.select(pl.when(present >= min(3, len(fields))).then(pl.struct(fields).hash())).to_series()
 
 
-def _mixed_share(groups: pl.Series, values: pl.DataFrame, schema: Schema) -> float:
-    """Of the groups of several rows, the share with a row that agrees with the first in nothing personal."""
-    attributes = attributes_of(schema)
-    telling = [name for name in _identifying_fields(schema) if attributes[name] is not Attribute.SEX]
-    personal = [name for name in telling if attributes[name] not in HOUSEHOLD] or values.columns
-    # A day or a month of birth alone agrees by chance too often, so the parts of a birth date count as one.
-    births = [name for name in personal if attributes[name] in BIRTH]
-    traits = [pl.col(name) for name in personal if name not in births] + ([pl.concat_str(births)] if births else [])
-    frame = values.select(trait.alias(str(at)) for at, trait in enumerate(traits))
-    differs = [pl.col(at) != pl.col(at).first(ignore_nulls=True).over("group") for at in frame.columns]
-    is_non_match = pl.any_horizontal(differs) & pl.all_horizontal(one.fill_null(True) for one in differs)
-    judged = frame.with_columns(group=groups).drop_nulls("group").select("group", non_match=is_non_match)
-    mixed = judged.group_by("group").agg(pl.len(), pl.any("non_match")).filter(pl.col("len") > 1)["non_match"]
+def _mixed_share(groups: pl.Series, sketches: pl.DataFrame) -> float:
+    """Of the groups whose rows can be compared, the share with a row that is unlike the first. 1 if there are none.
+
+    To be suggested, a column must pass this test, which is stricter than the one by which grouping refuses it.
+    """
+    rows = sketches.with_columns(group=groups).drop_nulls("group")
+    firsts = rows.select(pl.col(SKETCHES).replace(0, None).first(ignore_nulls=True).over("group").fill_null(0))
+    judged = judge_sketches(rows, firsts)
+    rows = rows.select("group", alike=judged.alike, unlike=judged.unlike).filter(~pl.col("group").is_first_distinct())
+    mixed = rows.filter(pl.col("alike") | pl.col("unlike")).group_by("group").agg(pl.any("unlike"))["unlike"]
     return int(mixed.sum()) / len(mixed) if len(mixed) else 1
+
+
+def _sketches(values: pl.DataFrame, schema: Schema) -> pl.DataFrame:
+    """Without the personal number, which may be the very column that is in question."""
+    return sketch(values, schema).with_columns(number=pl.lit(0, pl.UInt64))

@@ -1,4 +1,4 @@
-"""From an owner's file to the IDs and filters that are fit to upload. Plaintext is held one batch at a time."""
+"""From an owner's file to the people and filters that are fit to upload. Plaintext is held one batch at a time."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -13,18 +13,21 @@ from data_owner.cleaning import Cleaned, Fault, survey_file
 from data_owner.columns.mapping import MappedTable
 from data_owner.encoding import Filters, encoding_of
 from data_owner.messages.errors import Caution, Note
-from data_owner.people.grouping import People, choose_variants, group_rows, refuse_ids_of_two
+from data_owner.people.grouping import People, group_rows, refuse_ids_of_two
 from data_owner.people.screening import MISPLACED, Reason, can_identify, judge_filters, judge_rows
 from data_owner.people.sketches import sketch
+from data_owner.people.variants import choose_variants
 from data_owner.reading import Input, Precedent, RawBatch, ReadOptions, load_clks
 from protocol.errors import InputError
 from protocol.schema import Kind, Schema
 from protocol.terms import Terms
 
-# From a file's encoded rows to its people and their variants.
-
 _ROWS_NAMED = 5
 _STRAY_SHARE = 0.01  # of the rows; a sound register has a few under the wrong number, and they link on their own
+
+_SLIPS = 5  # so many unreadable cells never stop a run, however short the file
+_MANY_LACKING = 0.05  # of the rows; beyond this, requiring a field costs more links than it usually saves
+_REMEDIES = {Kind.DATE: "Export it as YYYY-MM-DD", Kind.NUMBER: "Export it as plain numbers, without units"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -83,73 +86,16 @@ class RowTally:
         return f"row {listed}" if self.count == 1 else f"rows {listed}{more}"
 
 
-def as_people(encoded: EncodedRows, *, is_part: bool = False) -> EncodedFile:
-    """Group a file's rows as `group_rows` does, and choose each person's variants."""
-    people, filters, most = group_rows(encoded.rows, is_part=is_part), encoded.filters, encoded.max_variants
-    if people.labels.is_empty():
-        refuse_all_set_aside(encoded.path, people.rows["reason"])
-    owners = people.of_rows(encoded.rows["reason"].is_null())
-    whole, owners = len(owners), np.concatenate([owners, owners[encoded.short_sources]])
-    chosen, crowded = choose_variants(filters, owners, whole, most)
-    if not np.array_equal(chosen, np.arange(len(filters))):
-        filters = filters.take(chosen, axis=0)
-    notes = [*encoded.notes, *notes_on_people(people, crowded if most == 1 else 0)]
-    return _encoded_file(people, filters, owners[chosen], notes)
-
-
-def refuse_all_set_aside(path: Input, reasons: pl.Series) -> None:
-    """Stop at a file whose rows are all set aside, for these reasons."""
-    counts = "; ".join(f"{reason} ({count:,})" for reason, count in Counter(reasons).most_common())
-    raise InputError(
-        f"Every row of {path} is set aside: {counts}. Check that it has the agreed content.",
-        code="all-set-aside",
-        path=path,
-    )
-
-
-def on_separated(people: People, consequence: str) -> Iterator[Note]:
-    """A remark on the rows whose person value was not believed. It is a warning only if they are many."""
-    if count := len(people.separated):
-        tally = RowTally()
-        tally.add(people.separated)
-        yield (Caution if count > _STRAY_SHARE * people.rows.height else Note)(
-            f"Rows whose person value is a placeholder, or is shared with somebody plainly different: {count:,} "
-            f"({tally}). {consequence} Correct those values, or leave them blank.",
-            code="not-one-person",
-        )
-
-
-def notes_on_people(people: People, with_one_of_several: int) -> Iterator[str]:
-    """What is said of the grouping, and of how many people had several variants where the project takes one."""
-    yield from on_separated(people, "Each is taken as a person of its own, or set aside if its ID is shared too.")
-    if with_one_of_several:
-        yield Note(
-            f"People whose rows differ: {with_one_of_several:,}. This project takes one variant of a person, as "
-            "encoding 1 does, so only the commonest complete row is sent. Former names and addresses do not count.",
-            code="one-variant",
-        )
-
-
-def _encoded_file(people: People, filters: Filters, owners: NDArray[np.int64], notes: list[str]) -> EncodedFile:
-    kept = people.rows.drop_nulls("person").select("id", "person", rows=pl.lit(1, pl.UInt32))
-    if kept.height > len(people.labels):  # only the rows of one person can share an ID
-        kept = kept.group_by("id", "person", maintain_order=True).sum()
-    return EncodedFile(
-        ids=kept["id"],
-        filters=filters,
-        set_aside=people.rows.drop_nulls("reason").select("row", pl.col("reason").cast(pl.String)),
-        notes=notes,
-        people=owners.astype(np.uint32),
-        row_people=kept["person"].cast(pl.UInt32).to_numpy(),
-        id_rows=kept["rows"],
-        labels=people.labels,
-        rows=people.rows.height,
-    )
-
-
-_SLIPS = 5  # so many unreadable cells never stop a run, however short the file
-_MANY_LACKING = 0.05  # of the rows; beyond this, requiring a field costs more links than it usually saves
-_REMEDIES = {Kind.DATE: "Export it as YYYY-MM-DD", Kind.NUMBER: "Export it as plain numbers, without units"}
+def encode_file(
+    path: Input,
+    schema: Schema,
+    master: bytes,
+    options: ReadOptions,
+    on_progress: Callable[[float], None] | None = None,
+    max_variants: int | None = None,
+) -> EncodedFile:
+    """Read, clean and encode a table. Rows that are unfit to link are set aside, never dropped in silence."""
+    return as_people(Preparation(path, schema, options).encode_rows(master, on_progress, max_variants=max_variants))
 
 
 class Preparation:
@@ -278,9 +224,9 @@ class Preparation:
         notes = [*self.columns.notes, *self.survey.notes]
         for name, faults in self.faults.items():
             if (tally := faults[Fault.UNREADABLE]).count:
-                notes.append(f"{name}: {tally.count:,} unreadable, and taken as missing ({tally}).")
+                notes.append(Note(f"{name}: {tally.count:,} unreadable, and taken as missing ({tally}).", field=name))
             if (tally := faults[Fault.IMPOSSIBLE]).count:
-                notes.append(f"{name}: {tally.count:,} impossible, and encoded as written ({tally}).")
+                notes.append(Note(f"{name}: {tally.count:,} impossible, and encoded as written ({tally}).", field=name))
         for name, tally in self._lacking.items():
             if tally.count:
                 kind = Caution if tally.count > _MANY_LACKING * self.survey.rows else Note
@@ -296,21 +242,73 @@ class Preparation:
         return notes
 
 
-def encode_file(
-    path: Input,
-    schema: Schema,
-    master: bytes,
-    options: ReadOptions,
-    on_progress: Callable[[float], None] | None = None,
-    max_variants: int | None = None,
-) -> EncodedFile:
-    """Read, clean and encode a table. Rows that are unfit to link are set aside, never dropped in silence."""
-    return as_people(Preparation(path, schema, options).encode_rows(master, on_progress, max_variants=max_variants))
-
-
 def read_clks(path: Path, terms: Terms) -> EncodedRows:
     """The file has no IDs, so a filter's ID and row are its position from 0, as anonlink reports it."""
     filters = load_clks(path, terms)
     reasons = judge_filters(filters, terms.min_set_bits, terms.max_set_bits)
     rows = reasons.to_frame("reason").with_row_index("row").with_columns(id=pl.col("row").cast(pl.String))
     return EncodedRows(path, rows, filters[reasons.is_null().to_numpy()], [])
+
+
+def as_people(encoded: EncodedRows, *, is_part: bool = False) -> EncodedFile:
+    """Group a file's rows as `group_rows` does, and choose each person's variants."""
+    people, filters, most = group_rows(encoded.rows, is_part=is_part), encoded.filters, encoded.max_variants
+    if people.labels.is_empty():
+        refuse_all_set_aside(encoded.path, people.rows["reason"])
+    owners = people.of_rows(encoded.rows["reason"].is_null())
+    whole, owners = len(owners), np.concatenate([owners, owners[encoded.short_sources]])
+    chosen, with_too_many = choose_variants(filters, owners, whole, most)
+    if not np.array_equal(chosen, np.arange(len(filters))):
+        filters = filters.take(chosen, axis=0)
+    notes = [*encoded.notes, *notes_on_people(people, with_too_many if most == 1 else 0)]
+    return _encoded_file(people, filters, owners[chosen], notes)
+
+
+def refuse_all_set_aside(path: Input, reasons: pl.Series) -> None:
+    """Stop at a file whose rows are all set aside, for these reasons."""
+    counts = "; ".join(f"{reason} ({count:,})" for reason, count in Counter(reasons).most_common())
+    raise InputError(
+        f"Every row of {path} is set aside: {counts}. Check that it has the agreed content.",
+        code="all-set-aside",
+        path=path,
+    )
+
+
+def on_separated(people: People, consequence: str) -> Iterator[Note]:
+    """A note on the rows whose person value was not believed. It is a warning only if they are many."""
+    if count := len(people.separated):
+        tally = RowTally()
+        tally.add(people.separated)
+        yield (Caution if count > _STRAY_SHARE * people.rows.height else Note)(
+            f"Rows whose person value is a placeholder, or is shared with somebody plainly different: {count:,} "
+            f"({tally}). {consequence} Correct those values, or leave them blank.",
+            code="not-one-person",
+        )
+
+
+def notes_on_people(people: People, with_one_of_several: int) -> Iterator[str]:
+    """What is said of the grouping, and of how many people had several variants where the project takes one."""
+    yield from on_separated(people, "Each is taken as a person of its own, or set aside if its ID is shared too.")
+    if with_one_of_several:
+        yield Note(
+            f"People whose rows differ: {with_one_of_several:,}. This project takes one variant of a person, as "
+            "encoding 1 does, so only the commonest complete row is sent. Former names and addresses do not count.",
+            code="one-variant",
+        )
+
+
+def _encoded_file(people: People, filters: Filters, owners: NDArray[np.int64], notes: list[str]) -> EncodedFile:
+    kept = people.rows.drop_nulls("person").select("id", "person", rows=pl.lit(1, pl.UInt32))
+    if kept.height > len(people.labels):  # only the rows of one person can share an ID
+        kept = kept.group_by("id", "person", maintain_order=True).sum()
+    return EncodedFile(
+        ids=kept["id"],
+        filters=filters,
+        set_aside=people.rows.drop_nulls("reason").select("row", pl.col("reason").cast(pl.String)),
+        notes=notes,
+        people=owners.astype(np.uint32),
+        row_people=kept["person"].cast(pl.UInt32).to_numpy(),
+        id_rows=kept["rows"],
+        labels=people.labels,
+        rows=people.rows.height,
+    )

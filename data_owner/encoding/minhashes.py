@@ -1,4 +1,4 @@
-"""Cleaned records to sketches: for each field, one byte of each MinHash of its tokens, and three of its whole value."""
+"""Cleaned records to signatures: for each field, a byte of each MinHash of its tokens, and three of its whole value."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -25,11 +25,17 @@ from data_owner.encoding.tokens import (
 from protocol.match_keys.recipes import MINHASHES, WHOLE, WHOLE_BYTES
 from protocol.schema import Kind, Profile, Schema
 
-# The keyed functions of match keys: AES-256 on single blocks, under keys from HKDF.
+PRESENT = MINHASHES + WHOLE_BYTES  # the byte of a field that is 1 if it has a value. Without one, all its bytes are 0
+FIELD_BYTES = PRESENT + 1
+
+_BLOCKS = MINHASHES // 4 + 1  # of a token, which give it a word of 32 bits for each MinHash and one for the whole value
 
 
 class BlockFunction:
-    """A pseudorandom function of 16 bytes. ECB applies it to many inputs in one call; nothing is ever decrypted."""
+    """A pseudorandom function of 16 bytes: AES-256 on one block, under a key from HKDF.
+
+    ECB applies it to many inputs in one call, and nothing is ever decrypted.
+    """
 
     def __init__(self, secret: bytes, label: str) -> None:
         key = HKDFExpand(SHA256(), 32, f"pivotlink/match-keys/1/{label}".encode()).derive(secret)
@@ -42,22 +48,16 @@ class BlockFunction:
         return output[:-16].view("<u8").reshape(-1, 2)
 
 
-PRESENT = MINHASHES + WHOLE_BYTES  # the byte of a field that is 1 if it has a value. Without one, all its bytes are 0
-FIELD_BYTES = PRESENT + 1
-
-_BLOCKS = MINHASHES // 4 + 1  # of a token, which give it a word of 32 bits for each MinHash and one for the whole value
-
-
 class MinHasher:
-    """Sketches any number of batches, in bounded memory."""
+    """Encodes any number of batches, in bounded memory."""
 
     def __init__(self, schema: Schema, master: bytes) -> None:
         self._fields = [_Field(schema, name, master) for name in sorted(schema.fields)]
 
     def encode(self, cleaned: pl.DataFrame) -> Filters:
-        """One sketch for each row. `cleaned` has a text column for each field, with null for missing."""
+        """One signature for each row. `cleaned` has a text column for each field, with null for missing."""
         with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-            return np.hstack(list(pool.map(lambda field: field.sketch(cleaned), self._fields)))
+            return np.hstack(list(pool.map(lambda field: field.signatures(cleaned), self._fields)))
 
 
 class _Field:
@@ -73,17 +73,17 @@ class _Field:
             self._value = self._value.str.replace_all(" ", "", literal=True)
         # Names share a key, so that a mirrored recipe finds them in each other's columns.
         self._hash = BlockFunction(master, "names" if spec.kind is Kind.NAME else f"field/{name}")
-        self._memo = Memo(self._ranks, CACHED_TOKENS // len(schema.fields))
+        self._cache = Memo(self._ranks, CACHED_TOKENS // len(schema.fields))
 
-    def sketch(self, cleaned: pl.DataFrame) -> Filters:
+    def signatures(self, cleaned: pl.DataFrame) -> Filters:
         values, places = factorise(cleaned.select(self._value).to_series())
-        sketches = np.zeros((len(values), FIELD_BYTES), np.uint8)
+        signatures = np.zeros((len(values), FIELD_BYTES), np.uint8)
         for rows, text in by_length(values):
-            sketches[rows] = self._of_tokens(self._tokenise(text))
-        return sketches.take(places, axis=0)
+            signatures[rows] = self._of_tokens(self._tokenise(text))
+        return signatures.take(places, axis=0)
 
     def _of_tokens(self, tokens: Tokens) -> Filters:
-        ranks, places = self._memo.look_up(np.ascontiguousarray(tokens.T))
+        ranks, places = self._cache.look_up(np.ascontiguousarray(tokens.T))
         least = ranks.take(places[0], axis=0)
         whole = least[:, WHOLE].copy()
         for column in places[1:]:
@@ -91,10 +91,10 @@ class _Field:
             np.minimum(least, own, out=least)
             whole += own[:, WHOLE]
         # The lowest byte, which the choice of the least word has left uniform.
-        sketches: Filters = least[:, :FIELD_BYTES].astype(np.uint8)
-        sketches[:, WHOLE:PRESENT] = whole.view(np.uint8).reshape(-1, 4)[:, :WHOLE_BYTES]
-        sketches[:, PRESENT] = 1
-        return sketches
+        signatures: Filters = least[:, :FIELD_BYTES].astype(np.uint8)
+        signatures[:, WHOLE:PRESENT] = whole.view(np.uint8).reshape(-1, 4)[:, :WHOLE_BYTES]
+        signatures[:, PRESENT] = 1
+        return signatures
 
     def _ranks(self, tokens: Tokens) -> NDArray[np.uint32]:
         """Each token's rank in each MinHash, and then what it adds to the whole value. A zero wins and adds nothing."""

@@ -1,4 +1,7 @@
-"""From sketches to each slot's keyed value, whose first four bytes are the tag, and to the dummy in its place."""
+"""From signatures to each slot's keyed value, whose first four bytes are the tag, and to the dummy in its place.
+
+The rows of a file that have one value in a slot are found by sorting.
+"""
 
 import timeit
 from collections.abc import Callable, Iterator
@@ -13,10 +16,18 @@ from data_owner.encoding.minhashes import FIELD_BYTES, PRESENT, BlockFunction
 from protocol.match_keys.layout import SLOTS, Layout
 from protocol.match_keys.recipes import BLOCK_BYTES, WHOLE, WHOLE_BYTES, recipes_of
 
-Columns = NDArray[np.uint8]  # [byte, row]: sketches, turned so that each of their bytes is contiguous
+Columns = NDArray[np.uint8]  # [byte, row]: signatures, transposed so that each of their bytes is contiguous
 Values = NDArray[np.uint64]
 
+Numbers = NDArray[np.int64]
+_Key = TypeVar("_Key", np.int64, np.uint64, np.uint32)
+
 _AT_ONCE = 2**13  # rows, whose blocks stay in the processor's cache
+
+# Values count as the same if their low 36 bits are, which leaves 28 for the row. That is more than a tag's 32, so tags
+# still repeat by chance, about as often as dummies do.
+ROW_BITS = 28
+_TRIED_KEYS = 2**15  # which are sorted in about a millisecond
 
 
 class Tagger:
@@ -96,17 +107,6 @@ class Dummies:
         blocks = np.empty((len(values), 2), "<u8")
         blocks[:, 0], blocks[:, 1] = refs.view("<u8")[:, 0], values
         return self._function(blocks)[:, 0]
-
-
-# The rows of a file that have one and the same value in a slot, found by sorting.
-
-Numbers = NDArray[np.int64]
-_Key = TypeVar("_Key", np.int64, np.uint64, np.uint32)
-
-# Values count as the same if their low 36 bits are, which leaves 28 for the row. That is more than a tag's 32, so tags
-# still repeat by chance, about as often as dummies do.
-ROW_BITS = 28
-_TRIED_KEYS = 2**15  # which are sorted in about a millisecond
 
 
 class Runs(NamedTuple):

@@ -1,4 +1,8 @@
-"""What an owner uploads: one vector of tags for each person, made when it is needed and never held for all."""
+"""What an owner uploads with match keys: a vector of tags for each person, and a histogram of what strangers score.
+
+A tag is sent only if one holder alone has it in the file (holders.py), and a dummy otherwise. The linkage unit chooses
+its threshold from the histogram.
+"""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -10,8 +14,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from data_owner.encoding.holders import find_holders
 from data_owner.encoding.interface import Filters
-from data_owner.encoding.minhashes import FIELD_BYTES, PRESENT
 from data_owner.encoding.tags import (
     ROW_BITS,
     Columns,
@@ -26,9 +30,16 @@ from data_owner.encoding.tags import (
 )
 from protocol.match_keys.agreement import BAND, BANDS, compare_fields, groups_of, levels, score, total_weight
 from protocol.match_keys.layout import GROUPS, SLOTS, TAG_BYTES, Histogram, Layout
-from protocol.match_keys.recipes import MINHASHES, WHOLE
 
-# The histogram of what strangers score in an owner's own file, from which the linkage unit chooses the threshold.
+Flags = NDArray[np.bool_]
+
+# Rows that are transposed, or people whose vectors are made. A power of two would make poor use of the cache.
+_AT_ONCE = 6000
+
+# Once two people are linked, a slot in which they do not agree hints that they have a common name or street. So a slot
+# in which more than this percentage of the rows share their value is closed, and has dummies for everybody.
+_MOST_SHARED = 40
+_FEW = 10  # rows that do not count towards it, so that one family does not close the slots of a short file
 
 SAMPLED_HOLDERS = 100_000  # whose strangers are counted. At a million people, a count then stands for about 3 links
 
@@ -38,37 +49,6 @@ _FOUND_PER_MISSED = 4
 _CLOSE = 24  # the highest score divided by this is about the highest usual threshold
 
 
-def histogram_of(strangers: list[Numbers], holders: int, mistyped: int, layout: Layout) -> Histogram:
-    """`strangers` has, for each slot, the pairs of holders who alone have some value."""
-    pairs = sorted_keys(np.concatenate(strangers))
-    pairs = pairs[np.diff(pairs, prepend=-1) != 0]
-    patterns = np.zeros((BANDS, len(pairs)), np.uint16)
-    for slot in range(SLOTS):
-        patterns[slot // BAND, np.searchsorted(pairs, strangers[slot])] |= 1 << slot % BAND
-    likeness = compare_fields(patterns, layout)
-    keys = sorted_keys(GROUPS * score(patterns, likeness, layout) + groups_of(likeness, layout))
-
-    sampled = min(holders, SAMPLED_HOLDERS)
-    looked_at = sampled * holders - sampled * (sampled + 1) // 2
-    missed = mistyped * looked_at // max(holders * (holders - 1) // 2, 1) // _FOUND_PER_MISSED
-    close = int(np.count_nonzero(_CLOSE * (keys // GROUPS) >= total_weight(layout)))
-    scores, groups = np.divmod(keys[: len(keys) - min(missed, close)], GROUPS)
-    none, some, every = (np.bincount(levels(scores[(scores > 0) & (groups == group)])) for group in range(GROUPS))
-    return Histogram(pairs=looked_at, counts=(tuple(none.tolist()), tuple(some.tolist()), tuple(every.tolist())))
-
-
-# Which rows may send their tag in each slot, and what the file's strangers score.
-#
-# A *holder* is a person together with any duplicates of that person. A value that two holders have is sent by neither.
-
-# Once two people are linked, a slot in which they do not agree hints that they have a common name or street. So a slot
-# in which more than this percentage of the rows share their value is closed, and has dummies for everybody.
-_MOST_SHARED = 40
-_FEW = 10  # rows that do not count towards it, so that one family does not close the slots of a short file
-
-Flags = NDArray[np.bool_]
-
-
 class File(NamedTuple):
     """A file's variants. The rows are sorted by holder, and a person's follow each other. `refs` are by person."""
 
@@ -76,6 +56,103 @@ class File(NamedTuple):
     people: Numbers
     holders: NDArray[np.int32]
     refs: NDArray[np.uint8]
+
+
+class Vectors:
+    """The vectors of a whole file. Making this finds which tags may be sent, and `of` then gives any people's vectors.
+
+    `people` has the person of each of the `signatures` and never decreases, and `refs[p]` is the ref of person p.
+    `duplicates` counts the people who share their tags with an earlier one.
+    """
+
+    def __init__(
+        self,
+        signatures: Filters,
+        people: NDArray[np.integer],
+        refs: NDArray[np.uint8],
+        layout: Layout,
+        keys: tuple[bytes, bytes],
+        on_progress: Callable[[float], None] = lambda _: None,
+    ) -> None:
+        master, ref_key = keys
+        self._tagger = Tagger(layout, master)
+        refs, people = np.ascontiguousarray(refs), people.astype(np.int64)
+        # Refs are random, so their order makes the first holders a fair sample, whatever the file's order.
+        by_ref = np.argsort(refs.view(">u8")[:, 0].astype(np.uint64), kind="stable")
+        ranks = np.argsort(by_ref)[people]
+        order = np.argsort(ranks, kind="stable")
+        columns, ranks = _transposed(signatures, order), ranks[order]
+
+        firsts = find_holders(self._tagger, columns, ranks)
+        is_first = firsts == np.arange(len(firsts))
+        holders = (np.cumsum(is_first, dtype=np.int32) - 1)[firsts][ranks]
+        by_holder = np.argsort(holders, kind="stable")
+        for column in columns if not is_first.all() else ():
+            column[:] = column.take(by_holder)
+        self._file = File(columns, people[order[by_holder]], holders[by_holder], refs)
+
+        self._counts = np.bincount(people)
+        self._starts = np.empty(len(refs), np.int64)
+        starts = np.flatnonzero(np.diff(self._file.people, prepend=-1))
+        self._starts[self._file.people[starts]] = starts
+        self.duplicates = int(np.count_nonzero(~is_first))
+        dummies = partial(Dummies, ref_key)
+        usable, is_closed, self.histogram = find_usable(self._file, self._tagger, dummies, on_progress)
+        self._open, self._usable, self._dummies = np.flatnonzero(~is_closed), usable[~is_closed], dummies()
+
+    def of(self, people: NDArray[np.integer]) -> Filters:
+        """These people's vectors, packed."""
+        vectors = np.empty((len(people), SLOTS), "<u4")
+        for start in range(0, len(people), _AT_ONCE):
+            some, own = people[start : start + _AT_ONCE].astype(np.int64), vectors[start : start + _AT_ONCE]
+            own[:] = self._dummies.closed(self._file.refs.take(some, axis=0))
+            own[:, self._open] = self._tags(some)
+        return vectors.view(np.uint8).reshape(len(people), SLOTS * TAG_BYTES)
+
+    def real_tags(self) -> Numbers:
+        """For each person, how many slots hold a tag and not a dummy."""
+        counts = np.empty(len(self._counts), np.int64)
+        for people in np.array_split(np.arange(len(counts)), 1 + len(counts) // _AT_ONCE):
+            rows, firsts = self._rows_of(people)
+            counts[people] = np.logical_or.reduceat(self._is_usable(rows), firsts, axis=1).sum(axis=0)
+        return counts
+
+    def _rows_of(self, people: Numbers) -> tuple[Numbers, Numbers]:
+        """These people's rows, and the place among those of each person's first."""
+        counts = self._counts[people]
+        firsts = np.cumsum(counts) - counts
+        return np.arange(counts.sum()) + np.repeat(self._starts[people] - firsts, counts), firsts
+
+    def _is_usable(self, rows: Numbers) -> NDArray[np.bool_]:
+        return np.asarray(self._usable.take(rows >> 3, axis=1) & (0x80 >> (rows & 7)).astype(np.uint8) != 0)
+
+    def _tags(self, people: Numbers) -> NDArray[np.uint32]:
+        """[person, open slot]. A person's variants fill the slots in rotation, skipping any with no usable tag."""
+        (rows, firsts), counts = self._rows_of(people), self._counts[people]
+        columns, is_usable = self._file.columns.take(rows, axis=1), self._is_usable(rows)
+        refs = self._file.refs.take(self._file.people[rows], axis=0)
+        tags = np.empty((len(self._open), len(rows)), np.uint32)
+        for slot, own, usable in zip(self._open.tolist(), tags, is_usable, strict=True):
+            values = self._tagger.values(slot, columns)
+            own[:] = self._dummies(refs, values)
+            own ^= (own ^ values.astype(np.uint32)) * usable  # as `where`, without its mispredicted branch
+
+        slots, places, several = self._open[:, None], np.arange(len(tags))[:, None], np.flatnonzero(counts > 1)
+        for count in np.unique(counts[several]).tolist():
+            own = firsts[several[counts[several] == count]]
+            picked = own + slots % count
+            for step in reversed(range(count)):
+                candidates = own + (slots + step) % count
+                picked = np.where(is_usable[places, candidates], candidates, picked)
+            tags[:, own] = tags[places, picked]
+        return tags.T[firsts]
+
+
+def _transposed(signatures: Filters, order: Numbers) -> Columns:
+    columns = np.empty(signatures.shape[::-1], np.uint8)
+    for start in range(0, len(order), _AT_ONCE):
+        columns[:, start : start + _AT_ONCE] = signatures.take(order[start : start + _AT_ONCE], axis=0).T
+    return columns
 
 
 def find_usable(
@@ -158,6 +235,25 @@ def _is_drawn(rows: Numbers, run: Numbers, file: File, values: Values, dummies: 
     return np.asarray(rank == drawn[run])
 
 
+def histogram_of(strangers: list[Numbers], holders: int, mistyped: int, layout: Layout) -> Histogram:
+    """`strangers` has, for each slot, the pairs of holders who alone have some value."""
+    pairs = sorted_keys(np.concatenate(strangers))
+    pairs = pairs[np.diff(pairs, prepend=-1) != 0]
+    patterns = np.zeros((BANDS, len(pairs)), np.uint16)
+    for slot in range(SLOTS):
+        patterns[slot // BAND, np.searchsorted(pairs, strangers[slot])] |= 1 << slot % BAND
+    likeness = compare_fields(patterns, layout)
+    keys = sorted_keys(GROUPS * score(patterns, likeness, layout) + groups_of(likeness, layout))
+
+    sampled = min(holders, SAMPLED_HOLDERS)
+    looked_at = sampled * holders - sampled * (sampled + 1) // 2
+    missed = mistyped * looked_at // max(holders * (holders - 1) // 2, 1) // _FOUND_PER_MISSED
+    close = int(np.count_nonzero(_CLOSE * (keys // GROUPS) >= total_weight(layout)))
+    scores, groups = np.divmod(keys[: len(keys) - min(missed, close)], GROUPS)
+    none, some, every = (np.bincount(levels(scores[(scores > 0) & (groups == group)])) for group in range(GROUPS))
+    return Histogram(pairs=looked_at, counts=(tuple(none.tolist()), tuple(some.tolist()), tuple(every.tolist())))
+
+
 def _mistyped(file: File) -> int:
     """How many people are an earlier one's duplicate, but differ from their holder's first person."""
     later = np.flatnonzero((np.diff(file.people) != 0) & (np.diff(file.holders) == 0)) + 1
@@ -166,179 +262,3 @@ def _mistyped(file: File) -> int:
     for column in file.columns:
         differs |= column.take(later) != column.take(firsts)
     return int(differs.sum())
-
-
-# People in one file who are probably one, though not grouped. As strangers, they would cancel each other's tags.
-#
-# They keep their own refs and their own values. All that follows from being found here is that a tag which they share
-# goes to one of them.
-
-_SEARCHED_SLOTS = 32  # duplicates share a third of their slots or more, so hardly any share none of these
-_STRONG_SLOTS = 64  # at least so many are drawn from, however large the file
-_SLOT_MARGIN = 2  # bits beyond the file's size, so that few strangers share a searched slot
-# Bits of evidence beyond the file's size. With a margin of m, about one person in 2**m has such a stranger in the file.
-# So the first is safe in any file, and a later one if the file has twice as many duplicates as that.
-_MARGINS = (7, 6, 5, 4, 3)
-_SHARP = 70  # the entropy of a MinHash in a field such as a date, of whose few tokens a typing error spoils most
-_PAIRS_AT_ONCE = 2**16  # pairs of rows
-
-
-def find_holders(tagger: Tagger, columns: Columns, people: Numbers) -> Numbers:
-    """For each person, the first of the people who are that one's duplicates, directly or through others."""
-    count = int(people[-1]) + 1
-    strong = sum(recipe.entropy >= 10 * (log2(count) + _SLOT_MARGIN) for recipe in tagger.recipes)
-    step = max(strong, _STRONG_SLOTS) // _SEARCHED_SLOTS
-    found = []
-    for slot in range(SLOTS - 1, SLOTS - 1 - step * _SEARCHED_SLOTS, -step):
-        rows, goes_on = find_runs(tagger.values(slot, columns), tagger.is_complete(slot, columns))
-        ones, others = rows[:-1][goes_on], rows[1:][goes_on]
-        found.append((ones << ROW_BITS | others)[people[ones] != people[others]])
-    pairs = sorted_keys(np.concatenate(found))
-    ones, others = np.divmod(pairs[np.diff(pairs, prepend=-1) != 0], 1 << ROW_BITS)
-
-    margins = np.empty(len(ones))
-    for start in range(0, len(ones), _PAIRS_AT_ONCE):
-        block = slice(start, start + _PAIRS_AT_ONCE)
-        one, other = (columns.take(rows[block], axis=1) for rows in (ones, others))
-        bits = np.maximum(*(_evidence(tagger.layout, one, each) for each in (other, _swapped(tagger.layout, other))))
-        margins[block] = bits - log2(count)
-
-    for margin in _MARGINS:
-        holders = _components(count, people[ones[margins >= margin]], people[others[margins >= margin]])
-        if np.count_nonzero(holders != np.arange(count)) * 2 ** (margin - 1) < 2 * count:
-            break
-    return holders
-
-
-def _swapped(layout: Layout, columns: Columns) -> Columns:
-    places = list(range(len(layout.fields)))
-    if names := layout.swappable:
-        places[names[0]], places[names[1]] = names[::-1]
-    return columns.reshape(len(places), FIELD_BYTES, -1)[places].reshape(columns.shape)
-
-
-def _evidence(layout: Layout, ones: Columns, others: Columns) -> NDArray[np.float64]:
-    """In bits. Relatives have none, and a change of address or surname counts neither for a pair nor against it."""
-    bits, is_possible = np.zeros(ones.shape[1]), np.ones(ones.shape[1], np.bool_)
-    has_personal = np.full(ones.shape[1], not any(field.personal for field in layout.fields))
-    for place, field in enumerate(layout.fields):
-        one, other = (side[FIELD_BYTES * place :][:FIELD_BYTES] for side in (ones, others))
-        in_both, equal = (one[PRESENT] & other[PRESENT]).astype(np.bool_), one == other
-        share = equal[:MINHASHES].mean(axis=0) if field.minhash_entropy else equal[WHOLE:].all(axis=0)
-        if field.personal or field.required:
-            is_possible &= ~in_both | ((200 if field.minhash_entropy >= _SHARP else 100) * share >= field.alike)
-            has_personal |= in_both
-        bits += in_both * np.maximum(2 * share - 1, -1 if field.personal else 0) * field.entropy / 10
-    return np.where(is_possible & has_personal, bits, 0)
-
-
-def _components(count: int, ones: Numbers, others: Numbers) -> Numbers:
-    firsts = np.arange(count)
-    while len(ones):
-        np.minimum.at(firsts, np.maximum(ones, others), np.minimum(ones, others))
-        while not np.array_equal(earlier := firsts[firsts], firsts):
-            firsts = earlier
-        is_open = firsts[ones] != firsts[others]
-        ones, others = firsts[ones[is_open]], firsts[others[is_open]]
-    return firsts
-
-
-# Rows that are turned, or people whose vectors are made. A power of two would crowd them into a few sets of the cache.
-_AT_ONCE = 6000
-
-
-class Vectors:
-    """The vectors of a whole file. Making this finds which tags may be sent, and `of` then gives any people's vectors.
-
-    `people` has the person of each of the `sketches` and never decreases, and `refs[p]` is the ref of person p.
-    `duplicates` counts the people who share their tags with an earlier one.
-    """
-
-    def __init__(
-        self,
-        sketches: Filters,
-        people: NDArray[np.integer],
-        refs: NDArray[np.uint8],
-        layout: Layout,
-        keys: tuple[bytes, bytes],
-        on_progress: Callable[[float], None] = lambda _: None,
-    ) -> None:
-        master, ref_key = keys
-        self._tagger = Tagger(layout, master)
-        refs, people = np.ascontiguousarray(refs), people.astype(np.int64)
-        # Refs are random, so their order makes the first holders a fair sample, whatever the file's order.
-        by_ref = np.argsort(refs.view(">u8")[:, 0].astype(np.uint64), kind="stable")
-        ranks = np.argsort(by_ref)[people]
-        order = np.argsort(ranks, kind="stable")
-        columns, ranks = _turned(sketches, order), ranks[order]
-
-        firsts = find_holders(self._tagger, columns, ranks)
-        is_first = firsts == np.arange(len(firsts))
-        holders = (np.cumsum(is_first, dtype=np.int32) - 1)[firsts][ranks]
-        by_holder = np.argsort(holders, kind="stable")
-        for column in columns if not is_first.all() else ():
-            column[:] = column.take(by_holder)
-        self._file = File(columns, people[order[by_holder]], holders[by_holder], refs)
-
-        self._counts = np.bincount(people)
-        self._starts = np.empty(len(refs), np.int64)
-        starts = np.flatnonzero(np.diff(self._file.people, prepend=-1))
-        self._starts[self._file.people[starts]] = starts
-        self.duplicates = int(np.count_nonzero(~is_first))
-        dummies = partial(Dummies, ref_key)
-        usable, is_closed, self.histogram = find_usable(self._file, self._tagger, dummies, on_progress)
-        self._open, self._usable, self._dummies = np.flatnonzero(~is_closed), usable[~is_closed], dummies()
-
-    def of(self, people: NDArray[np.integer]) -> Filters:
-        """These people's vectors, packed."""
-        vectors = np.empty((len(people), SLOTS), "<u4")
-        for start in range(0, len(people), _AT_ONCE):
-            some, own = people[start : start + _AT_ONCE].astype(np.int64), vectors[start : start + _AT_ONCE]
-            own[:] = self._dummies.closed(self._file.refs.take(some, axis=0))
-            own[:, self._open] = self._tags(some)
-        return vectors.view(np.uint8).reshape(len(people), SLOTS * TAG_BYTES)
-
-    def real_tags(self) -> Numbers:
-        """For each person, how many slots hold a tag and not a dummy."""
-        counts = np.empty(len(self._counts), np.int64)
-        for people in np.array_split(np.arange(len(counts)), 1 + len(counts) // _AT_ONCE):
-            rows, firsts = self._rows_of(people)
-            counts[people] = np.logical_or.reduceat(self._is_usable(rows), firsts, axis=1).sum(axis=0)
-        return counts
-
-    def _rows_of(self, people: Numbers) -> tuple[Numbers, Numbers]:
-        """These people's rows, and the place among those of each person's first."""
-        counts = self._counts[people]
-        firsts = np.cumsum(counts) - counts
-        return np.arange(counts.sum()) + np.repeat(self._starts[people] - firsts, counts), firsts
-
-    def _is_usable(self, rows: Numbers) -> NDArray[np.bool_]:
-        return np.asarray(self._usable.take(rows >> 3, axis=1) & (0x80 >> (rows & 7)).astype(np.uint8) != 0)
-
-    def _tags(self, people: Numbers) -> NDArray[np.uint32]:
-        """[person, open slot]. A person's variants take turns at the slots, and one with no usable tag passes."""
-        (rows, firsts), counts = self._rows_of(people), self._counts[people]
-        columns, is_usable = self._file.columns.take(rows, axis=1), self._is_usable(rows)
-        refs = self._file.refs.take(self._file.people[rows], axis=0)
-        tags = np.empty((len(self._open), len(rows)), np.uint32)
-        for slot, own, usable in zip(self._open.tolist(), tags, is_usable, strict=True):
-            values = self._tagger.values(slot, columns)
-            own[:] = self._dummies(refs, values)
-            own ^= (own ^ values.astype(np.uint32)) * usable  # as `where`, without its mispredicted branch
-
-        slots, places, several = self._open[:, None], np.arange(len(tags))[:, None], np.flatnonzero(counts > 1)
-        for count in np.unique(counts[several]).tolist():
-            own = firsts[several[counts[several] == count]]
-            picked = own + slots % count
-            for turn in reversed(range(count)):
-                candidates = own + (slots + turn) % count
-                picked = np.where(is_usable[places, candidates], candidates, picked)
-            tags[:, own] = tags[places, picked]
-        return tags.T[firsts]
-
-
-def _turned(sketches: Filters, order: Numbers) -> Columns:
-    columns = np.empty(sketches.shape[::-1], np.uint8)
-    for start in range(0, len(order), _AT_ONCE):
-        columns[:, start : start + _AT_ONCE] = sketches.take(order[start : start + _AT_ONCE], axis=0).T
-    return columns

@@ -1,152 +1,19 @@
-"""How two records of a file compare, field by field, for many pairs at once."""
+"""A file's distinct records, and the level at which two of them agree in each field, for many pairs at once."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import Enum, IntEnum, auto
-from functools import cached_property
-from itertools import permutations
+from enum import IntEnum
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from data_owner.columns.headers import HOUSEHOLD, Attribute, attributes_of
+from data_owner.people.judgement import FieldRole
+from data_owner.people.sketches import SHORTEST_NUMBER
+from data_owner.people.spelling import Indices, Lexicon
 from protocol.schema import FieldSpec, Kind, Schema
 
-# Forms of a given name that neither a typing error nor a cut-off ending explains. Most are English or Spanish.
-
-_FORMS = """
-abigail abby gail, albert bert, alejandro alex, alexander alec sandy sasha xander, alexandra sandra sasha lexi,
-alfred fred alfie, amanda mandy, andrew andy drew, angela angie, ann anne annie nancy, anthony tony, antonio tony toni,
-arthur artie, barbara barbie babs, benjamin benny, bernard bernie, beverly bev, caroline carrie, charles charlie chuck
-chas, catherine katherine kathryn cathy kathy kate katie kitty kay, charlotte lottie charlie, christina christine tina
-chrissy, christopher kit, concepcion concha, cynthia cindy, daniel danny, david dave davy, deborah debra debbie,
-dennis denny, dolores lola, donald donnie, dorothy dot dottie dolly, eduardo lalo, edward ed eddie ted teddy ned,
-eleanor ellie nell nora, elizabeth liz lizzie beth betty betsy bess libby lisa, enrique quique, eugene gene,
-florence flossie, frances fanny frankie, francis frank, francisco paco pancho, frederick freddie fritz, geoffrey jeff,
-george geo georgie, gerald gerry jerry, guadalupe lupe, guillermo memo, harold harry hal, helen nell, henry harry hank,
-ignacio nacho, isabel isabella bella, jacob jake, jacqueline jackie, james jim jimmy jamie jas, jennifer jenny,
-jessica jessie, jesus chuy, john jack johnny jno, jonathan jonny, jose pepe, joseph joe joey, josephine josie,
-judith judy, kathleen kathy kate katie, kenneth kenny, lawrence laurence larry, leonard lenny, manuel manolo manny,
-margaret maggie meg peg peggy marge margie madge greta, martha marty, martin marty, mary molly polly mae, matthew matty,
-michael mike mick mickey, michelle shelly, mohammed mohammad mohamed mohamad muhammad muhammed mohd md,
-nicholas nick nicky, nicole nikki, oliver ollie, patricia patty patsy trish tricia, patrick paddy, rebecca becky becca,
-richard rick ricky dick richie, robert rob robbie bob bobby bert robt, ronald ronnie, samantha sammy, samuel sammy,
-sandra sandy, sarah sara sally sadie, stephen steven steve, susan susanna sue susie, terence terrence terry,
-theodore ted teddy, theresa teresa terry tess, thomas tom tommy thos, timothy timmy, victoria vicky vicki tori,
-virginia ginny, walter wally, william bill billy will willie liam wm, zachary zack
-"""
-
-
-def nickname_pairs() -> Iterator[tuple[str, str]]:
-    """Every two forms of one name, both ways round."""
-    for forms in _FORMS.split(","):
-        yield from permutations(forms.split(), 2)
-
-
-# How alike two values are as text, for many pairs at once.
-
-Indices = NDArray[np.integer]
-Mask = NDArray[np.bool_]
-
-WIDTH = 32  # the bits of the word that holds a column of the distance table; longer values are compared by their start
-
-
-class Lexicon:
-    """A file's distinct values in alphabetical order. A value's code is its place, and code 0 is the missing value."""
-
-    def __init__(self, values: pl.DataFrame) -> None:
-        distinct = pl.concat([pl.Series([""]), *(column.drop_nulls().unique() for column in values)])
-        self.texts = distinct.unique().sort()
-        self.letters = np.zeros((len(self.texts), WIDTH), np.uint8)
-        self._letter_sets = np.zeros(len(self.texts), np.uint64)
-        joined = self.texts.str.replace_all(" ", "", literal=True).cast(pl.Binary)
-        self.lengths = joined.bin.size().clip(upper_bound=WIDTH).cast(pl.Int16).to_numpy()
-        for place in range(self.lengths.max()):
-            self.letters[:, place] = letters = joined.bin.get(place, null_on_oob=True).fill_null(0).to_numpy()
-            self._letter_sets |= (letters > 0).astype(np.uint64) << (letters % 64)
-
-    def codes(self, values: pl.Series) -> NDArray[np.uint32]:
-        """The code of each value, or 0 for one that the file does not have."""
-        known = self.texts.to_frame("text").with_row_index("code")
-        found = values.to_frame("text").join(known, on="text", how="left", maintain_order="left")
-        return found["code"].fill_null(0).to_numpy()
-
-    def distances(self, left: Indices, right: Indices, limit: Indices | int) -> NDArray[np.int16]:
-        """The edit distance of each pair, spaces aside, or `WIDTH` where it is above the limit.
-
-        An edit changes the length by one at most, and brings in one new letter at most. That rules out most pairs.
-        """
-        ours, theirs = self._letter_sets[left], self._letter_sets[right]
-        least = np.maximum(np.bitwise_count(ours & ~theirs), np.bitwise_count(theirs & ~ours))
-        near = np.flatnonzero(np.maximum(least, np.abs(self.lengths[left] - self.lengths[right])) <= limit)
-        found = np.full(len(left), WIDTH, np.int16)
-        found[near] = self._edit_distances(left[near], right[near])
-        found[found > limit] = WIDTH
-        return found
-
-    def is_short_form(self, left: Indices, right: Indices) -> Mask:
-        """Whether one value's words are all among the other's, or one is the start of the other."""
-        ours, theirs = self._letter_sets[left], self._letter_sets[right]
-        near = np.flatnonzero(((ours & theirs) == ours) | ((ours & theirs) == theirs))
-        pairs = pl.DataFrame({"a": self.texts.gather(left[near]), "b": self.texts.gather(right[near])})
-        tests = []
-        for whole, part in (pl.col("a"), pl.col("b")), (pl.col("b"), pl.col("a")):
-            tests.append(part.str.split(" ").list.set_difference(whole.str.split(" ")).list.len() == 0)
-            tests.append(whole.str.starts_with(part))
-        found = np.zeros(len(left), np.bool_)
-        found[near] = pairs.select(pl.any_horizontal(tests)).to_series().to_numpy()
-        return found
-
-    def is_nickname(self, left: Indices, right: Indices) -> Mask:
-        """Whether the two are well-known forms of one given name."""
-        return np.isin(left.astype(np.int64) << 32 | right, self._nicknames)
-
-    @cached_property
-    def _nicknames(self) -> NDArray[np.int64]:
-        left, right = (self.codes(pl.Series(names)) for names in zip(*nickname_pairs(), strict=True))
-        return (left.astype(np.int64) << 32 | right)[(left > 0) & (right > 0)]
-
-    def _edit_distances(self, left: Indices, right: Indices) -> NDArray[np.int16]:
-        """Insertions, deletions, changes and swaps of neighbours, by Myers's bit vectors with Hyyrö's term for swaps.
-
-        `up` and `down` mark where a column of the distance table rises and falls, so its last cell is their balance.
-        """
-        pattern, text, text_lengths = self.letters[left], self.letters[right], self.lengths[right]
-        used = ((1 << self.lengths[left].astype(np.int64)) - 1).astype(np.uint32)
-        up = np.full(len(left), 0xFFFF_FFFF, np.uint32)
-        down = diagonal = matched_before = np.zeros(len(left), np.uint32)
-        found = self.lengths[left].copy()
-        for place in range(text_lengths.max(initial=0)):
-            matched = np.packbits(pattern == text[:, place, None], bitorder="little").view("<u4")
-            swapped = ((~diagonal & matched) << 1) & matched_before
-            diagonal = (((matched & up) + up) ^ up) | matched | down | swapped
-            rises, falls = (down | ~(diagonal | up)) << 1 | 1, (diagonal & up) << 1
-            up, down, matched_before = falls | ~(diagonal | rises), rises & diagonal, matched
-            ends = np.flatnonzero(text_lengths == place + 1)
-            found[ends] = place + 1 + np.bitwise_count((up & used)[ends]) - np.bitwise_count((down & used)[ends])
-        return found
-
-
-# A file's distinct records as arrays of codes, and the part that each field plays in telling people apart.
-
-
-class FieldRole(Enum):
-    """`FULL_NAME` is a whole name in one field, `PLACE` changes when a household moves, and `TRAIT` is all else."""
-
-    GIVEN_NAME = auto()
-    FULL_NAME = auto()
-    MIDDLE_NAME = auto()
-    SURNAME = auto()
-    BIRTH = auto()
-    SEX = auto()
-    PLACE = auto()
-    IDENTIFIER = auto()
-    TRAIT = auto()
-
-
-OWN_NAME = frozenset({FieldRole.GIVEN_NAME, FieldRole.FULL_NAME})
-PERSONAL = OWN_NAME | {FieldRole.BIRTH, FieldRole.IDENTIFIER}  # what tells the people of one household apart
+Levels = NDArray[np.uint8]
 
 _ROLES = dict.fromkeys(HOUSEHOLD, FieldRole.PLACE) | {
     Attribute.GIVEN_NAME: FieldRole.GIVEN_NAME,
@@ -159,7 +26,25 @@ _ROLES = dict.fromkeys(HOUSEHOLD, FieldRole.PLACE) | {
 _BIRTH_PARTS = {Attribute.BIRTH_YEAR: 4, Attribute.BIRTH_MONTH: 2, Attribute.BIRTH_DAY: 2}  # and their digits
 # Most Vietnamese given names start with one of these, which tells only the sex and is often left out.
 _SEX_MARK = "^(?:thi|van) "
-_IDENTIFIER_LENGTH = 6  # a shorter code has too few values to be one person's own
+
+
+# So many letters make room for one more edit in a similar value: Stephen and Steven are similar, Ann and Ian are not.
+_LETTERS_AN_EDIT = 3
+_NAME_EDITS = 2  # with three, long names of different people would be similar: Alexander and Alejandro
+_DAYS_A_DIGIT = np.array([372_000, 37_200, 3720, 372, 310, 31, 10, 1])  # of YYYYMMDD, if all months had 31 days
+_DATE_PARTS = (slice(0, 4), slice(4, 6), slice(6, 8))
+
+
+class Level(IntEnum):
+    """How two values compare, from the closest down."""
+
+    EXACT = 0
+    SWAPPED = 1  # given name and surname, the words of a full name, or day and month
+    TYPO = 2  # one edit, or a number within its tolerance
+    SHORT = 3  # an initial, a nickname, some of the words, or a date without its day
+    SIMILAR = 4  # a few edits, a date with one wrong part or within a month, or a year alone
+    DIFFERENT = 5
+    MISSING = 6
 
 
 @dataclass(frozen=True, repr=False)
@@ -182,12 +67,12 @@ class Variants:
         values, kinds = _with_roles(values, schema)
         self.lexicon = Lexicon(values)
         codes = pl.DataFrame({str(place): self.lexicon.codes(column) for place, column in enumerate(values)})
-        holdings = codes.with_columns(person=people).unique().sort(pl.all())
-        self.held = holdings.select(pl.struct(codes.columns).rle_id()).to_series().to_numpy()
-        self.held_by: Indices = holdings["person"].to_numpy()
+        owned = codes.with_columns(person=people).unique().sort(pl.all())
+        self.held = owned.select(pl.struct(codes.columns).rle_id()).to_series().to_numpy()
+        self.held_by: Indices = owned["person"].to_numpy()
         firsts = np.flatnonzero(np.diff(self.held, prepend=-1))
         self.holders = self.held_by[firsts]
-        self.fields = [Field(*kind, holdings[str(place)].to_numpy()[firsts]) for place, kind in enumerate(kinds)]
+        self.fields = [Field(*kind, owned[str(place)].to_numpy()[firsts]) for place, kind in enumerate(kinds)]
         given, surnames = self.places(FieldRole.GIVEN_NAME), self.places(FieldRole.SURNAME)
         self.names = (given[0], surnames[0]) if given and surnames else None
 
@@ -228,31 +113,10 @@ def _with_roles(values: pl.DataFrame, schema: Schema) -> tuple[pl.DataFrame, lis
 def _role(attribute: Attribute, spec: FieldSpec, column: pl.Series) -> FieldRole:
     if attribute in _ROLES:
         return _ROLES[attribute]
-    is_long = column.drop_nulls().str.len_bytes() >= _IDENTIFIER_LENGTH
+    if spec.kind is Kind.CATEGORY:
+        return FieldRole.CATEGORY
+    is_long = column.drop_nulls().str.len_bytes() >= SHORTEST_NUMBER
     return FieldRole.IDENTIFIER if spec.kind is Kind.CODE and 2 * is_long.sum() > len(is_long) else FieldRole.TRAIT
-
-
-# The comparison level of each field, for many pairs of variants at once.
-
-Levels = NDArray[np.uint8]
-
-# So many letters make room for one more edit in a similar value: Stephen and Steven are similar, Ann and Ian are not.
-_LETTERS_AN_EDIT = 3
-_NAME_EDITS = 2  # with three, long names of different people would be similar: Alexander and Alejandro
-_DAYS_A_DIGIT = np.array([372_000, 37_200, 3720, 372, 310, 31, 10, 1])  # of YYYYMMDD, if all months had 31 days
-_DATE_PARTS = (slice(0, 4), slice(4, 6), slice(6, 8))
-
-
-class Level(IntEnum):
-    """How two values compare, from the closest down."""
-
-    EXACT = 0
-    SWAPPED = 1  # given name and surname, the words of a full name, or day and month
-    TYPO = 2  # one edit, or a number within its tolerance
-    SHORT = 3  # an initial, a nickname, some of the words, or a date without its day
-    SIMILAR = 4  # a few edits, a date with one wrong part or within a month, or a year alone
-    DIFFERENT = 5
-    MISSING = 6
 
 
 def compare(variants: Variants, left: Indices, right: Indices) -> Levels:
@@ -287,7 +151,7 @@ def _levels(lexicon: Lexicon, field: Field, left: Indices, right: Indices) -> Le
         case Kind.NAME | Kind.TEXT:
             levels[unequal] = _of_words(lexicon, field, left, right)
         case Kind.DATE:
-            levels[unequal] = _of_dates(lexicon.letters[left, :8], lexicon.letters[right, :8])
+            levels[unequal] = _of_dates(lexicon.starts[left], lexicon.starts[right])
         case Kind.CODE:
             levels[unequal[lexicon.distances(left, right, 1) <= 1]] = Level.TYPO
         case Kind.NUMBER if field.spec.tolerance:

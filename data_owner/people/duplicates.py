@@ -1,4 +1,9 @@
-"""The search for duplicates among cleaned records: block, compare, weigh and cluster."""
+"""The search for duplicates among cleaned records: block, compare, weigh and cluster.
+
+Groups are merged in rounds, and each merge is judged on all that is known of both groups, so that one weak link cannot
+join two people who differ. A row without a given name may fit two twins. Once it has joined one, that group has a given
+name, which keeps the other twin out.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,19 +15,133 @@ import polars as pl
 from numpy.typing import NDArray
 
 from data_owner.messages.errors import Caution
-from data_owner.people.comparison import PERSONAL, FieldRole, Indices, Level, Levels, Mask, Variants, compare
-from data_owner.people.model import NAMESAKES, TWINS, Floats, Model, Rarity
+from data_owner.people.comparison import Level, Levels, Variants, compare
+from data_owner.people.frequencies import Floats, Rarity
+from data_owner.people.grouping import components
+from data_owner.people.judgement import (
+    OWN_NAME,
+    PERHAPS_SAME_PERSON,
+    PERSONAL,
+    SAME_PERSON,
+    FieldRole,
+    Mask,
+    may_be_same_person,
+)
+from data_owner.people.model import NAMESAKES, TWINS, Model
+from data_owner.people.spelling import Indices
 from protocol.schema import Schema
-
-# Which pairs of variants are worth comparing. Their number grows with the file's length, never with its square.
 
 _KEYS = 8  # the fields with most values; every two of them make a blocking key, so more would cost their square
 _PAIRS_A_KEY = 1_000_000  # a short file can afford to compare larger blocks in full
 _BLOCKS = (6, 100)  # the largest block that is compared in full, in the longest files and in the shortest
 
+_PAIRS_AT_ONCE = 100_000  # a few tens of megabytes of working arrays
+_UNRELATED = 0.99  # a pair that the priors give this chance of being unrelated is forgotten at once
+
+_FIRM = np.log(20)  # a group takes links below these odds one at a time, and is judged again after each
+_CLEARLY_BETTER = np.log(4)  # a row that fits two people joins one only if its odds there are so much higher
+_ROUNDS = 50  # some ten are usual; this bounds the time that a group with very many weak links can take
+
+
+class Found(NamedTuple):
+    """`groups[p]` is the lowest person in p's group. The counts are those of `Duplicates`, which describes them."""
+
+    groups: Indices
+    wrong: float
+    undecided: int
+    relatives: int
+    notes: list[str]
+
+
+@dataclass(frozen=True, repr=False)
+class Evidence:
+    """Pairs of people. `levels`, and their `chances` among unrelated people, have a row for each field."""
+
+    left: Indices
+    right: Indices
+    levels: Levels
+    chances: Floats
+
+    def where(self, kept: Mask | Indices) -> Self:
+        """Some of the pairs."""
+        return type(self)(self.left[kept], self.right[kept], self.levels[:, kept], self.chances[:, kept])
+
+
+class Clusters(NamedTuple):
+    """`groups[p]` is the lowest person in p's group. `wrong` is how many of the merges are expected to be wrong, and
+    `undecided` how many pairs of groups may be one person, yet were left apart.
+    """
+
+    groups: Indices
+    wrong: float
+    undecided: int
+
+
+def find_duplicates(values: pl.DataFrame, holders: pl.Series, people: int, schema: Schema) -> Found:
+    """`values` are cleaned rows, and `holders` says whose each is, among so many `people` numbered from 0."""
+    variants = Variants(values, holders, schema)
+    model, rarity = Model(variants), Rarity(variants)
+    left, right, levels = (
+        np.concatenate(part, axis=-1) for part in zip(*_related(variants, model, rarity), strict=True)
+    )
+    # Each further holder of a variant is compared with the first, since equal rows may yet be too thin to merge.
+    is_further = variants.held_by != variants.holders[variants.held]
+    shared = variants.held[is_further]
+    ours = variants.holders[np.concatenate([left, shared])]
+    theirs = np.concatenate([variants.holders[right], variants.held_by[is_further]])
+    left, right = np.concatenate([left, shared]), np.concatenate([right, shared])
+    levels = np.concatenate([levels, compare(variants, shared, shared)], axis=1)
+
+    # Frequencies must count people and not rows, so a first pass finds the people.
+    evidence = Evidence(ours, theirs, levels, rarity.chances(left, right, levels))
+    rarity = Rarity(variants, cluster(evidence, people, variants, model).groups)
+    evidence = Evidence(ours, theirs, levels, rarity.chances(left, right, levels))
+    model.fit(left, right, levels, evidence.chances)
+    groups, wrong, undecided = cluster(evidence, people, variants, model)
+    return Found(groups, wrong, undecided, _count_relatives(evidence, groups, model), list(_cautions(variants)))
+
+
+def _related(variants: Variants, model: Model, rarity: Rarity) -> Iterator[tuple[Indices, Indices, Levels]]:
+    """The candidate pairs that may be one person or relatives, with their levels, a batch at a time."""
+    lefts, rights = candidate_pairs(variants)
+    for start in range(0, len(lefts) + 1, _PAIRS_AT_ONCE):
+        left, right = lefts[start : start + _PAIRS_AT_ONCE], rights[start : start + _PAIRS_AT_ONCE]
+        is_open = variants.holders[left] != variants.holders[right]
+        left, right = left[is_open], right[is_open]
+        levels = compare(variants, left, right)
+        is_kept = model.explain(levels, rarity.chances(left, right, levels)).chances[-1] < _UNRELATED
+        yield left[is_kept], right[is_kept], levels[:, is_kept]
+
+
+def _count_relatives(evidence: Evidence, groups: Indices, model: Model) -> int:
+    apart = evidence.where(groups[evidence.left] != groups[evidence.right])
+    alike = apart.where(model.explain(apart.levels, apart.chances).chances[[TWINS, NAMESAKES]].sum(axis=0) > 0.5)
+    return int(np.unique(np.sort([groups[alike.left], groups[alike.right]], axis=0), axis=1).shape[1])
+
+
+def _cautions(variants: Variants) -> Iterator[Caution]:
+    roles = {field.role for field in variants.fields if field.codes.any()}
+    if FieldRole.IDENTIFIER in roles:
+        return
+    if FieldRole.BIRTH not in roles:
+        yield Caution(
+            "Without a birth date or a personal number, two people of one name at one address are merged, and one "
+            "person at two addresses is not. The estimate cannot see either. Add such a field if you can.",
+            code="no-birth-date",
+        )
+    if not roles & OWN_NAME:
+        yield Caution(
+            "Without a given name or a personal number, twins are merged, and the estimate cannot see that. "
+            "Add such a field if you can.",
+            code="no-given-name",
+        )
+
 
 def candidate_pairs(variants: Variants) -> tuple[Indices, Indices]:
-    """The distinct pairs that share a rare value, or any two values, with the lower variant on the left."""
+    """The distinct pairs that share a rare value, or any two values, with the lower variant on the left.
+
+    Their number grows with the file's length, never with its square.
+    """
     columns = sorted((field.codes for field in variants.fields if field.role is not FieldRole.SEX), key=_count_values)
     columns = columns[::-1][:_KEYS]
     if variants.names:  # in alphabetical order, given name and surname are the same two values when they are swapped
@@ -81,75 +200,29 @@ def _neighbours(members: Indices, keys: Indices, window: int) -> NDArray[np.int6
     return np.sort(np.concatenate(pairs))
 
 
-# From compared pairs to groups of people, in such a way that one weak link cannot join two people who differ.
-#
-# Groups are merged in rounds, and each merge is judged on all that is known of both groups. A row without a given
-# name may fit two twins. Once it has joined one, that group has a given name, which keeps the other twin out.
-
-_MERGE = np.log(2)  # the least odds of a merge: a wrong one is taken to do twice the harm of a missed one
-_FIRM = np.log(20)  # a group takes links below these odds one at a time, and is judged again after each
-_POSSIBLE = np.log(0.05)  # pairs below these odds are never merged, whatever else is known of their groups
-_CLEARLY_BETTER = np.log(4)  # a row that fits two people joins one only if its odds there are so much higher
-_ROUNDS = 50  # some ten are usual; this bounds the time that a group with very many weak links can take
-
-
-@dataclass(frozen=True, repr=False)
-class Evidence:
-    """Pairs of people. `levels`, and their `chances` among unrelated people, have a row for each field."""
-
-    left: Indices
-    right: Indices
-    levels: Levels
-    chances: Floats
-
-    def where(self, kept: Mask | Indices) -> Self:
-        """Some of the pairs."""
-        return type(self)(self.left[kept], self.right[kept], self.levels[:, kept], self.chances[:, kept])
-
-
-class Clusters(NamedTuple):
-    """`groups[p]` is the lowest person in p's group. `wrong` is how many of the merges are expected to be wrong, and
-    `undecided` how many pairs of groups may be one person, yet were left apart.
-    """
-
-    groups: Indices
-    wrong: float
-    undecided: int
-
-
 def cluster(evidence: Evidence, people: int, variants: Variants, model: Model) -> Clusters:
     """Merge people, numbered from 0, on this evidence."""
-    is_possible = model.judge(evidence.levels, evidence.chances).odds > _POSSIBLE
+    is_possible = model.explain(evidence.levels, evidence.chances).odds > PERHAPS_SAME_PERSON
     reach = components(people, evidence.left[is_possible], evidence.right[is_possible])
     evidence = evidence.where(reach[evidence.left] == reach[evidence.right])
     merger = _Merger(people, variants, model)
     groups, wrong = merger.merge(evidence)
 
     links, odds = merger.links(evidence, np.arange(people))
-    is_refused = (odds > _MERGE) & (groups[links.left] != groups[links.right])
+    is_refused = (odds > SAME_PERSON) & (groups[links.left] != groups[links.right])
     if is_refused.any():
         refused = _best(people, links.where(is_refused), odds[is_refused])
         is_torn = refused > _best(people, links, odds) - _CLEARLY_BETTER
         groups, wrong = merger.merge(evidence.where(~is_torn[evidence.left] & ~is_torn[evidence.right]))
     links, _ = merger.links(evidence, groups)
-    return Clusters(groups, wrong, int((model.judge(links.levels, links.chances).odds > _POSSIBLE).sum()))
-
-
-def components(count: int, left: Indices, right: Indices) -> Indices:
-    """For each of `count` nodes, the lowest node that these edges connect it to."""
-    roots = np.arange(count)
-    while (is_open := roots[left] != roots[right]).any():
-        left, right = roots[left[is_open]], roots[right[is_open]]
-        np.minimum.at(roots, np.maximum(left, right), np.minimum(left, right))
-        while ((above := roots[roots]) != roots).any():
-            roots = above
-    return roots
+    return Clusters(groups, wrong, int((model.explain(links.levels, links.chances).odds > PERHAPS_SAME_PERSON).sum()))
 
 
 class _Merger:
     def __init__(self, people: int, variants: Variants, model: Model) -> None:
         self._people = people
         self._model = model
+        self._roles = [field.role for field in variants.fields]
         self._personal = variants.places(*PERSONAL)
         self._known = np.zeros(people, np.int64)  # a bit for each field that the person has a value of
         for place, field in enumerate(variants.fields):
@@ -162,7 +235,7 @@ class _Merger:
         for _ in range(_ROUNDS):
             evidence = evidence.where(groups[evidence.left] != groups[evidence.right])
             links, odds = self.links(evidence, groups)
-            links, odds = links.where(odds > _MERGE), odds[odds > _MERGE]
+            links, odds = links.where(odds > SAME_PERSON), odds[odds > SAME_PERSON]
             if not len(odds):
                 break
             is_taken = self._choose(links, odds, self._known_of(groups))
@@ -201,7 +274,8 @@ class _Merger:
                 votes = np.bincount(link_of, (level == Level.DIFFERENT) * 2 - (level != Level.MISSING), len(starts))
                 differs |= (votes >= 0) & (levels[place] > Level.SWAPPED) & (levels[place] < Level.DIFFERENT)
             levels[place, differs], chances[place, differs] = Level.DIFFERENT, 1
-        odds = np.where(self._model.can_identify(levels), self._model.judge(levels, chances).odds, -np.inf)
+        may_be = may_be_same_person(self._roles, levels < Level.DIFFERENT)
+        odds = np.where(may_be, self._model.explain(levels, chances).odds, -np.inf)
         return Evidence(left, right, levels, chances), odds
 
     def _choose(self, links: Evidence, odds: Floats, known: NDArray[np.int64]) -> Mask:
@@ -235,77 +309,3 @@ def _best(people: int, links: Evidence, scores: Floats) -> Floats:
     for ends in links.left, links.right:
         np.maximum.at(best, ends, scores)
     return best
-
-
-_PAIRS_AT_ONCE = 100_000  # a few tens of megabytes of working arrays
-_UNRELATED = 0.99  # a pair that the priors give this chance of being unrelated is forgotten at once
-
-
-class Found(NamedTuple):
-    """`groups[p]` is the lowest person in p's group. The counts are those of `Duplicates`, which describes them."""
-
-    groups: Indices
-    wrong: float
-    undecided: int
-    relatives: int
-    notes: list[str]
-
-
-def find_duplicates(values: pl.DataFrame, holders: pl.Series, people: int, schema: Schema) -> Found:
-    """`values` are cleaned rows, and `holders` says whose each is, among so many `people` numbered from 0."""
-    variants = Variants(values, holders, schema)
-    model, rarity = Model(variants), Rarity(variants)
-    left, right, levels = (
-        np.concatenate(part, axis=-1) for part in zip(*_related(variants, model, rarity), strict=True)
-    )
-    # Each further holder of a variant is compared with the first, since equal rows may yet be too thin to merge.
-    is_further = variants.held_by != variants.holders[variants.held]
-    shared = variants.held[is_further]
-    ours = variants.holders[np.concatenate([left, shared])]
-    theirs = np.concatenate([variants.holders[right], variants.held_by[is_further]])
-    left, right = np.concatenate([left, shared]), np.concatenate([right, shared])
-    levels = np.concatenate([levels, compare(variants, shared, shared)], axis=1)
-
-    # Frequencies must count people and not rows, so a first pass finds the people.
-    evidence = Evidence(ours, theirs, levels, rarity.chances(left, right, levels))
-    rarity = Rarity(variants, cluster(evidence, people, variants, model).groups)
-    evidence = Evidence(ours, theirs, levels, rarity.chances(left, right, levels))
-    model.fit(left, right, levels, evidence.chances)
-    groups, wrong, undecided = cluster(evidence, people, variants, model)
-    return Found(groups, wrong, undecided, _count_relatives(evidence, groups, model), list(_cautions(variants)))
-
-
-def _related(variants: Variants, model: Model, rarity: Rarity) -> Iterator[tuple[Indices, Indices, Levels]]:
-    """The candidate pairs that may be one person or relatives, with their levels, a batch at a time."""
-    lefts, rights = candidate_pairs(variants)
-    for start in range(0, len(lefts) + 1, _PAIRS_AT_ONCE):
-        left, right = lefts[start : start + _PAIRS_AT_ONCE], rights[start : start + _PAIRS_AT_ONCE]
-        is_open = variants.holders[left] != variants.holders[right]
-        left, right = left[is_open], right[is_open]
-        levels = compare(variants, left, right)
-        is_kept = model.judge(levels, rarity.chances(left, right, levels)).chances[-1] < _UNRELATED
-        yield left[is_kept], right[is_kept], levels[:, is_kept]
-
-
-def _count_relatives(evidence: Evidence, groups: Indices, model: Model) -> int:
-    apart = evidence.where(groups[evidence.left] != groups[evidence.right])
-    alike = apart.where(model.judge(apart.levels, apart.chances).chances[[TWINS, NAMESAKES]].sum(axis=0) > 0.5)
-    return int(np.unique(np.sort([groups[alike.left], groups[alike.right]], axis=0), axis=1).shape[1])
-
-
-def _cautions(variants: Variants) -> Iterator[Caution]:
-    roles = {field.role for field in variants.fields if field.codes.any()}
-    if FieldRole.IDENTIFIER in roles:
-        return
-    if FieldRole.BIRTH not in roles:
-        yield Caution(
-            "Without a birth date or a personal number, two people of one name at one address are merged, and one "
-            "person at two addresses is not. The estimate cannot see either. Add such a field if you can.",
-            code="no-birth-date",
-        )
-    if not roles & {FieldRole.GIVEN_NAME, FieldRole.FULL_NAME}:
-        yield Caution(
-            "Without a given name or a personal number, twins are merged, and the estimate cannot see that. "
-            "Add such a field if you can.",
-            code="no-given-name",
-        )

@@ -1,4 +1,4 @@
-"""Which rows are one person."""
+"""Joining rows into people by the owner's person column, as far as the rows bear it out."""
 
 import math
 from dataclasses import dataclass
@@ -7,8 +7,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from data_owner.people.judgement import judge_sketches
 from data_owner.people.screening import UNENCODABLE, Reason, refuse_repeated_ids
-from data_owner.people.sketches import SKETCHES, compare
+from data_owner.people.sketches import SKETCHES
+from data_owner.people.variants import choose_variants as choose_variants  # ALIAS
 from protocol.errors import InputError
 
 # No UTF-8 text has this byte, so the ref of a person value is never that of an ID.
@@ -21,8 +23,8 @@ _NOBODY = (
 # These may be somebody's real number, as 0 is where people are counted from 0. The last is a rounded one.
 _PERHAPS_NOBODY = r"(?i)^(?:[\W0]+|9[\W9]{3,}|-\d+|1{6,}|12345678\d{0,2}|\d[.,]\d+e\+\d+)$"
 
-# A real person column has a shared number here and there. One in which a fifth of the repeated values are non-matches
-# is a household's, a postcode or a ward, unless those are so few that they may be placeholders of the owner's own.
+# A real person column has a shared number here and there. One in which a fifth of the repeated values join plainly
+# different people is a household's, a postcode or a ward, unless those are so few that they may be placeholders.
 _WRONG_COLUMN_SHARE = 0.2
 _FEW_PLACEHOLDERS = 4
 
@@ -95,8 +97,8 @@ def group_rows(rows: pl.DataFrame, *, is_part: bool = False) -> People:
 def _not_believed(rows: pl.DataFrame, is_part: bool) -> pl.Series:
     """The rows that their person value must not join to others.
 
-    Each is compared with its value's typical row. Where one is a non-match, only the rows that are like it stay
-    together, and only if they are the majority.
+    Each is compared with its value's typical row. Where one is plainly different, only the rows that are like it
+    stay together, and only if they are the majority.
     """
     person = pl.col("person")
     shared = rows.filter(person.is_not_null() & person.is_duplicated())
@@ -105,9 +107,11 @@ def _not_believed(rows: pl.DataFrame, is_part: bool) -> pl.Series:
     completeness = pl.sum_horizontal(pl.col(SKETCHES) > 0)
     forms = shared.group_by("person", *SKETCHES).len().sort(completeness, "len", *SKETCHES, descending=True)
     typical = shared.select("person").join(forms.unique("person", keep="first"), on="person", maintain_order="left")
-    is_alike, is_non_match = compare(shared, typical)
-    shared = shared.select("row", "person", alike=pl.Series(is_alike), non_match=pl.Series(is_non_match))
-    values = shared.group_by("person").agg(pl.len(), mixed=pl.col("non_match").any(), share=pl.col("alike").mean())
+    judged = judge_sketches(shared, typical)
+    shared = shared.select(
+        "row", "person", alike=pl.Series(judged.alike), different=pl.Series(judged.plainly_different)
+    )
+    values = shared.group_by("person").agg(pl.len(), mixed=pl.col("different").any(), share=pl.col("alike").mean())
     values = values.with_columns(nobody=person.str.contains(_NOBODY), suspect=person.str.contains(_PERHAPS_NOBODY))
     shared = shared.join(values, on="person", maintain_order="left")
     rows_with_a_value = math.inf if is_part else rows["person"].count()
@@ -118,12 +122,12 @@ def _not_believed(rows: pl.DataFrame, is_part: bool) -> pl.Series:
 
 def _refuse_wrong_column(shared: pl.DataFrame, rows_with_a_value: float) -> None:
     # One stray row among a person's many is a slip, and no sign of a wrong column.
-    mixed = shared.filter(pl.col("non_match").mean().over("person") >= _WRONG_COLUMN_SHARE)
+    mixed = shared.filter(pl.col("different").mean().over("person") >= _WRONG_COLUMN_SHARE)
     count, repeated = mixed["person"].n_unique(), shared["person"].n_unique()
     is_many = count > _FEW_PLACEHOLDERS or 2 * mixed.height > rows_with_a_value
     if is_many and count >= _WRONG_COLUMN_SHARE * repeated:
-        second, value = mixed.filter("non_match").select("row", "person").row(0)
-        first = mixed.filter(pl.col("person") == value, ~pl.col("non_match"))["row"][0]
+        second, value = mixed.filter("different").select("row", "person").row(0)
+        first = mixed.filter(pl.col("person") == value, ~pl.col("different"))["row"][0]
         raise InputError(
             f"The person column does not tell people apart. Of its {repeated:,} repeated values, {count:,} join rows "
             f"that are plainly different people, such as rows {min(first, second)} and {max(first, second)}. "
@@ -133,69 +137,12 @@ def _refuse_wrong_column(shared: pl.DataFrame, rows_with_a_value: float) -> None
         )
 
 
-# A person's variants: its distinct filters, or those of them that say most.
-
-_HASHED_AT_ONCE = 1 << 12  # filters that fit the processor's cache
-_COMPLETE = 0.9  # of a person's most set bits: a missing value costs more than a tenth, and chance less
-_SHORT_FORM_WEIGHT = 0.25  # a name that a person has had comes before one that they may have been given
-
-
-def choose_variants(
-    filters: NDArray[np.uint8], people: NDArray[np.int64], whole: int, most: int
-) -> tuple[NDArray[np.intp], int]:
-    """Which filters to send, in the order of their people, and how many people had more than `most` to choose from.
-
-    `people` has each filter's person, or -1 to leave it out. The first `whole` filters are rows, and the others short
-    forms. Both the choice and the order within a person follow from the filters alone, so neither shows the rows'
-    order, nor which variant is the latest or the commonest.
-    """
-    candidates = pl.DataFrame({"person": people}).with_row_index("at").filter(pl.col("person") >= 0)
-    has_several = np.bincount(candidates["person"])[candidates["person"].to_numpy()] > 1
-    several = candidates.filter(has_several)
-    distinct = (
-        several.with_columns(hash=pl.Series(_hashes(filters, several["at"].to_numpy())))
-        .group_by("person", "hash")
-        .agg(pl.col("at").min(), rows=pl.len())
-        .sort("person", "hash")
-    )
-    is_crowded = pl.len().over("person") > most
-    crowded = distinct.filter(is_crowded)
-    is_chosen = _farthest_first(filters, crowded, whole, most) if crowded.height else np.zeros(0, np.bool_)
-    parts = (
-        candidates.filter(~has_several),
-        distinct.filter(~is_crowded),
-        crowded.filter(is_chosen),
-    )
-    chosen = pl.concat(part.select("person", "at") for part in parts).sort("person", maintain_order=True)
-    return chosen["at"].to_numpy().astype(np.intp), crowded["person"].n_unique()
-
-
-def _farthest_first(filters: NDArray[np.uint8], candidates: pl.DataFrame, whole: int, most: int) -> NDArray[np.bool_]:
-    """Choose `most` of each person's candidates, for all people at once.
-
-    The first is the commonest complete row. Each next one has the most bits that the nearest chosen one lacks. A
-    former surname or address has many such bits, a typing error few, and a row with blanks none. Squared, they are
-    weighted by 1 + log2(rows), so that a form which recurs is preferred to the same form mistyped.
-    """
-    person = candidates["person"].rle_id().to_numpy()
-    starts = np.flatnonzero(candidates["person"].is_first_distinct())
-    own, is_whole = filters[candidates["at"].to_numpy()], candidates["at"].to_numpy() < whole
-    weight = (1 + np.log2(candidates["rows"].to_numpy())) * np.where(is_whole, 1, _SHORT_FORM_WEIGHT)
-    new_bits = np.bitwise_count(own).sum(axis=1, dtype=np.float64)
-    is_complete = is_whole & (new_bits >= _COMPLETE * np.maximum.reduceat(new_bits * is_whole, starts)[person])
-    gain = is_complete * weight * new_bits
-    is_chosen = np.zeros(len(own), np.bool_)
-    for _ in range(most):
-        best = np.flatnonzero(gain == np.maximum.reduceat(gain, starts)[person])
-        best = best[np.searchsorted(best, starts)]  # the first of each person's equals
-        is_chosen[best] = True
-        new_bits = np.minimum(new_bits, np.bitwise_count(own & (~own[best])[person]).sum(axis=1, dtype=np.uint16))
-        gain = np.where(is_chosen, -1, weight * new_bits**2)
-    return is_chosen
-
-
-def _hashes(filters: NDArray[np.uint8], places: NDArray[np.uint32]) -> NDArray[np.uint64]:
-    """A random linear hash of each filter's bytes. Two different filters collide less than once in 2**56."""
-    factors = np.random.default_rng(0).integers(2**64, size=filters.shape[1], dtype=np.uint64)
-    parts = np.array_split(places, 1 + len(places) // _HASHED_AT_ONCE)
-    return np.concatenate([filters[part] @ factors for part in parts])
+def components(count: int, left: NDArray[np.integer], right: NDArray[np.integer]) -> NDArray[np.integer]:
+    """For each of `count` nodes, the lowest node that these edges connect it to."""
+    roots = np.arange(count)
+    while (is_open := roots[left] != roots[right]).any():
+        left, right = roots[left[is_open]], roots[right[is_open]]
+        np.minimum.at(roots, np.maximum(left, right), np.minimum(left, right))
+        while ((above := roots[roots]) != roots).any():
+            roots = above
+    return roots

@@ -44,7 +44,7 @@ def can_identify(values: pl.DataFrame, schema: Schema) -> pl.Series:
 
 
 def judge_rows(
-    batch: RawBatch, values: pl.DataFrame, has_enough: pl.Series, table: MappedTable, required: list[str]
+    batch: RawBatch, values: pl.DataFrame, is_enough: pl.Series, table: MappedTable, required: list[str]
 ) -> pl.DataFrame:
     """The columns `row`, `reason` (null if fit) and `id` (null for a footer or the like, which is nobody's record)."""
     ids, first = batch.rows["id"], next(filter(table.headers_of, values.columns))
@@ -59,7 +59,7 @@ def judge_rows(
             Reason.SHIFTED: batch.rows["spare"] > 0,
             Reason.NO_ID: ids.is_null(),
             Reason.NO_REQUIRED: lacks_required & ~is_empty,
-            Reason.TOO_LITTLE: ~has_enough,
+            Reason.TOO_LITTLE: ~is_enough,
         }
     )
     if "person" in batch.rows.columns:

@@ -122,7 +122,7 @@ def tokens(value, field, attribute):
     return [token for word in words for token in v1.tokens_with_repeats(word, field, "default")]
 
 
-def sketch(record, schema, attributes, master):
+def signature(record, schema, attributes, master):
     """For each field in the layout's order, its 28 MinHashes and its whole value as bytes, or None."""
     fields = []
     for name, field in sorted(schema.fields.items()):
@@ -139,12 +139,12 @@ def sketch(record, schema, attributes, master):
     return fields
 
 
-def value_of(sketched, layout, slot, master):
+def value_of(signed, layout, slot, master):
     """The slot's eight bytes, and whether the record has all its fields."""
     parts, mirrored = recipes(layout)[slot]
 
     def part(place, number):
-        return sketched[place][number] if sketched[place] else bytes(3 if number == WHOLE else 1)
+        return signed[place][number] if signed[place] else bytes(3 if number == WHOLE else 1)
 
     block = b""
     for place, number in parts:
@@ -153,7 +153,7 @@ def value_of(sketched, layout, slot, master):
             block += bytes(map(min if place == layout.swappable[0] else max, *both))
         else:
             block += part(place, number)
-    return keyed(master, f"slot/{slot}")(block.ljust(16, b"\0"))[:8], all(sketched[place] for place, _ in parts)
+    return keyed(master, f"slot/{slot}")(block.ljust(16, b"\0"))[:8], all(signed[place] for place, _ in parts)
 
 
 def runs(rows, values):
@@ -179,16 +179,16 @@ def evidence(one, other, layout):
     return bits * has_personal
 
 
-def holders_of(sketches, rows, values, layout, count):
+def holders_of(signatures, rows, values, layout, count):
     """For each person, the first of its duplicates."""
     strong = sum(entropy_of(layout, parts) >= 10 * (math.log2(count) + 2) for parts, _ in recipes(layout))
     bits = {}
     for slot in [255 - turn * (max(strong, 64) // 32) for turn in range(32)]:
         for one, other in (pair for run in runs(rows, values[slot]) for pair in pairwise(run)):
-            swapped = list(sketches[other])
+            swapped = list(signatures[other])
             for place, source in zip(layout.swappable or (), reversed(layout.swappable or ()), strict=True):
-                swapped[place] = sketches[other][source]
-            bits[one, other] = max(evidence(sketches[one], each, layout) for each in (sketches[other], swapped))
+                swapped[place] = signatures[other][source]
+            bits[one, other] = max(evidence(signatures[one], each, layout) for each in (signatures[other], swapped))
     for margin in (7, 6, 5, 4, 3):
         holders = list(range(count))
         for one, other in (pair for pair in bits if bits[pair] - math.log2(count) >= margin):
@@ -200,12 +200,12 @@ def holders_of(sketches, rows, values, layout, count):
 
 
 def upload(people, layout, master, ref_key):
-    """`people` maps each ref to its variants' sketches. Returns each ref's vector, and the histogram's two parts."""
+    """`people` maps each ref to its variants' signatures. Returns each ref's vector, and the histogram's two parts."""
     refs = sorted(people)
-    sketches = {(person, n): each for person, ref in enumerate(refs) for n, each in enumerate(people[ref])}
-    values = [{row: value_of(each, layout, slot, master) for row, each in sketches.items()} for slot in range(256)]
-    holders = holders_of(sketches, sketches, values, layout, len(refs))
-    rows = sorted(sketches, key=lambda row: holders[row[0]])
+    signatures = {(person, n): each for person, ref in enumerate(refs) for n, each in enumerate(people[ref])}
+    values = [{row: value_of(each, layout, slot, master) for row, each in signatures.items()} for slot in range(256)]
+    holders = holders_of(signatures, signatures, values, layout, len(refs))
+    rows = sorted(signatures, key=lambda row: holders[row[0]])
 
     def dummy(row, slot, closed=False):
         if closed:
@@ -234,7 +234,7 @@ def upload(people, layout, master, ref_key):
             vectors[ref] += (tags[0] if tags else dummy(turns[0], slot, closed))[:4]
 
     scores = sorted((score(layout, slots), group(layout, slots)) for slots in strangers.values())
-    for _ in range(sum(sketches[person, 0] != sketches[holder, 0] for person, holder in enumerate(holders)) // 4):
+    for _ in range(sum(signatures[person, 0] != signatures[holder, 0] for person, holder in enumerate(holders)) // 4):
         if scores and 24 * scores[-1][0] >= sum(weight_of(layout, slot) for slot in range(256)):
             scores.pop()
     groups = [Counter(level(each) for each, own in scores if each and own == wanted) for wanted in range(3)]

@@ -68,10 +68,10 @@ def refs_of(people):
 
 
 def vectors_of(schema, people, keys=(MASTER, REF_KEY), refs=None):
-    sketches = encode(schema, *(row for rows in people for row in rows), master=keys[0])
+    signatures = encode(schema, *(row for rows in people for row in rows), master=keys[0])
     owners = np.repeat(np.arange(len(people)), list(map(len, people)))
     refs = np.frombuffer(b"".join(refs or refs_of(people)), np.uint8).reshape(-1, 16)
-    return Vectors(sketches, owners, refs, layout_of(schema), keys)
+    return Vectors(signatures, owners, refs, layout_of(schema), keys)
 
 
 def tags_of(schema, people, **options):
@@ -80,11 +80,13 @@ def tags_of(schema, people, **options):
 
 def by_reference(schema, people, refs, keys):
     attributes = {name: attribute.name for name, attribute in attributes_of(schema).items()}
-    sketched = {
-        ref: [reference.sketch(dict(zip(schema.fields, row, strict=True)), schema, attributes, keys[0]) for row in rows]
+    signed = {
+        ref: [
+            reference.signature(dict(zip(schema.fields, row, strict=True)), schema, attributes, keys[0]) for row in rows
+        ]
         for ref, rows in zip(refs, people, strict=True)
     }
-    vectors, pairs, counts = reference.upload(sketched, layout_of(schema), *keys)
+    vectors, pairs, counts = reference.upload(signed, layout_of(schema), *keys)
     return [vectors[ref] for ref in refs], {"pairs": pairs, "counts": counts}
 
 
@@ -103,12 +105,12 @@ def test_recipes_equal_the_specification(schema):
 
 @settings(max_examples=40)
 @given(schemas(), st.data())
-def test_sketches_equal_the_specification(schema, data):
+def test_signatures_equal_the_specification(schema, data):
     row = st.tuples(*(st.none() | CLEANED[field.kind] for field in schema.fields.values()))
     rows = data.draw(st.lists(row, min_size=1, max_size=4))
-    for values, sketch in zip(rows, encode(schema, *rows), strict=True):
-        fields = reference.sketch(dict(zip(schema.fields, values, strict=True)), schema, ATTRIBUTES, MASTER)
-        assert sketch.tobytes() == b"".join(b"".join(parts) + b"\1" if parts else bytes(32) for parts in fields)
+    for values, signature in zip(rows, encode(schema, *rows), strict=True):
+        fields = reference.signature(dict(zip(schema.fields, values, strict=True)), schema, ATTRIBUTES, MASTER)
+        assert signature.tobytes() == b"".join(b"".join(parts) + b"\1" if parts else bytes(32) for parts in fields)
 
 
 @pytest.mark.parametrize(("seed", "count", "required"), [(0, 1, False), (1, 70, False), (2, 50, True)])
@@ -197,8 +199,7 @@ def test_a_large_files_histogram_is_of_a_sample(monkeypatch):
     rng = Random(4)
     people = [[stranger(rng, "smith")] for _ in range(3000)]
     whole = vectors_of(FOUR, people).histogram
-    for module in (vectors, vectors):
-        monkeypatch.setattr(module, "SAMPLED_HOLDERS", 800)
+    monkeypatch.setattr(vectors, "SAMPLED_HOLDERS", 800)
     sampled = vectors_of(FOUR, people).histogram
     assert sampled.pairs < 0.7 * whole.pairs
     in_sample, in_all = (sum(map(sum, histogram.counts)) / histogram.pairs for histogram in (sampled, whole))

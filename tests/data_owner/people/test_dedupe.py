@@ -12,8 +12,9 @@ import pytest
 import data_owner
 from data_owner.encoding.files import encode_file
 from data_owner.reading import ReadOptions, load_schema
-from linkage_bench.people.errors import ErrorKind, corrupt
-from linkage_bench.people.population import Population
+from linkage_bench.people import ErrorKind
+from tests.linkage_bench.people_reference import corrupt
+from tests.linkage_bench.people_reference import Population
 from tests import ROOT
 
 FIELDS = {"given_name": "name", "surname": "name", "birth_date": "date", "sex": "category", "street": "text"}
@@ -67,6 +68,17 @@ def test_slips_are_merged_and_relatives_are_not(among):
         {"birth_date": "1989-11-25"},
     ]
     assert grouping(ANN, *(ANN | change for change in slips + relatives), among=among) == "aaaaaaabcde"
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ({"given_name": "Alexander"}, {"given_name": "Alejandro"}),
+        ({"given_name": "Danielle"}, {"given_name": "Daniel", "sex": "M", "birth_date": "1960-03-07"}),
+    ],
+)
+def test_relatives_with_like_names_stay_apart(one, other):
+    assert grouping(ANN | one, ANN | other) == "ab"
 
 
 def test_twins_stay_apart_in_a_file_that_is_nearly_all_duplicates():

@@ -10,10 +10,10 @@ import pytest
 
 from data_owner.encoding.files import encode_file
 from data_owner.messages.errors import Caution
-from data_owner.people.grouping import choose_variants
+from data_owner.people.variants import choose_variants
 from data_owner.project.pseudonyms import make_refs
 from data_owner.reading import ReadOptions
-from linkage_bench.people.population import Population
+from tests.linkage_bench.people_reference import Population
 from protocol.errors import InputError
 from protocol.schema import Schema
 from tests import ROOT

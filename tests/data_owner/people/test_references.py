@@ -8,8 +8,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from data_owner.people.comparison import WIDTH, Level, Lexicon, Variants, compare
-from data_owner.people.duplicates import blocked_pairs, candidate_pairs, components
+from data_owner.people.comparison import Level, Variants, compare
+from data_owner.people.duplicates import blocked_pairs, candidate_pairs
+from data_owner.people.grouping import components
+from data_owner.people.spelling import LONGEST, Lexicon
 from protocol.schema import Schema
 
 
@@ -39,9 +41,9 @@ def test_distances_and_short_forms_are_the_plain_ones():
     values = pl.DataFrame(pairs, orient="row")
     lexicon = Lexicon(values)
     left, right = map(lexicon.codes, values)
-    plain = [edit_distance(*(text.replace(" ", "")[:WIDTH] for text in pair)) for pair in pairs]
-    for limit in 1, 2, 10, WIDTH:
-        assert lexicon.distances(left, right, limit).tolist() == [d if d <= limit else WIDTH for d in plain]
+    plain = [edit_distance(*(text.replace(" ", "")[:LONGEST] for text in pair)) for pair in pairs]
+    for limit in 1, 2, 10, LONGEST:
+        assert lexicon.distances(left, right, limit).tolist() == [d if d <= limit else LONGEST for d in plain]
     is_short = [
         any(set(part.split()) <= set(whole.split()) or whole.startswith(part) for part, whole in (pair, pair[::-1]))
         for pair in pairs
