@@ -13,9 +13,8 @@ import data_owner
 from data_owner.encoding.files import encode_file
 from data_owner.reading import ReadOptions, load_schema
 from linkage_bench.people import ErrorKind
-from tests.linkage_bench.people_reference import corrupt
-from tests.linkage_bench.people_reference import Population
 from tests import ROOT
+from tests.linkage_bench.people_reference import Population, corrupt
 
 FIELDS = {"given_name": "name", "surname": "name", "birth_date": "date", "sex": "category", "street": "text"}
 SCHEMA = {"fields": FIELDS | {"postcode": "code"}}

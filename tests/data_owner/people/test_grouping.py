@@ -13,11 +13,11 @@ from data_owner.messages.errors import Caution
 from data_owner.people.variants import choose_variants
 from data_owner.project.pseudonyms import make_refs
 from data_owner.reading import ReadOptions
-from tests.linkage_bench.people_reference import Population
 from protocol.errors import InputError
 from protocol.schema import Schema
 from tests import ROOT
 from tests.data_owner.reading.tables import MASTER, encode, records, save
+from tests.linkage_bench.people_reference import Population
 
 FIELDS = {"given_name": "name", "surname": "name", "birth_date": "date", "address": "text"}
 SCHEMA = Schema(fields=FIELDS)
