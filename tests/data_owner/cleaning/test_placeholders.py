@@ -25,7 +25,7 @@ def table(fields, *rows):
     return pl.DataFrame([row.split("|") for row in rows], fields, orient="row").select(pl.all().replace("", None))
 
 
-def crowd(size=1200, **shared):
+def population(size=1200, **shared):
     """Different people, of whom the first 30% have the shared values. A function gives a value for each."""
     draw = random.Random(size)
 
@@ -132,7 +132,7 @@ def test_which_rows_can_identify_somebody(fields, row, expected):
     ],
 )
 def test_an_implausibly_frequent_value_is_missing_unless_accepted(shared):
-    raw, field = crowd(**shared), next(iter(shared))
+    raw, field = population(**shared), next(iter(shared))
     values, (note,) = surveyed(raw)
     assert values.null_count().row(0) == tuple(360 * (name in shared) for name in FIELDS)
     assert f"--accept {field}" in note
@@ -151,18 +151,20 @@ def one_patient(at):
 @pytest.mark.parametrize(
     "raw",
     [
-        crowd(surname="Nguyen"),
-        crowd(
+        population(surname="Nguyen"),
+        population(
             given_name=lambda at: "Mohammed" if at % 2 else f"Ali{at}",
             surname=lambda at: "Khan" if at % 3 else f"Ra{at}",
         ),
-        crowd().with_columns(postcode=pl.lit("4165"), town=pl.lit("Leeds")),
-        crowd(postcode="4165").with_columns(town=pl.when(postcode="4165").then(pl.lit("Leeds")).otherwise("surname")),
-        crowd(birth_date=lambda at: date(1958, 3, 3 + at % 7)),
-        crowd(birth_date=lambda at: date(1999, 12, 29) + timedelta(at % 7)),
-        crowd(400, address="1 Care Home Close"),
-        crowd().with_columns(clinic=(pl.int_range(pl.len()).clip(800) % 40).cast(pl.String)),
-        pl.concat([crowd(), table(FIELDS, *map(one_patient, range(1000)))]),
+        population().with_columns(postcode=pl.lit("4165"), town=pl.lit("Leeds")),
+        population(postcode="4165").with_columns(
+            town=pl.when(postcode="4165").then(pl.lit("Leeds")).otherwise("surname")
+        ),
+        population(birth_date=lambda at: date(1958, 3, 3 + at % 7)),
+        population(birth_date=lambda at: date(1999, 12, 29) + timedelta(at % 7)),
+        population(400, address="1 Care Home Close"),
+        population().with_columns(clinic=(pl.int_range(pl.len()).clip(800) % 40).cast(pl.String)),
+        pl.concat([population(), table(FIELDS, *map(one_patient, range(1000)))]),
     ],
     ids=["surname", "names", "one-town", "big-town", "cohort", "new-year-cohort", "care-home", "clinic", "one-patient"],
 )
@@ -173,7 +175,7 @@ def test_what_is_frequent_in_truth_stays(raw):
 
 
 def test_many_birthdays_on_1_january_bring_a_warning():
-    raw = crowd(birth_date=lambda at: f"{1940 + at % 60}-01-01")
+    raw = population(birth_date=lambda at: f"{1940 + at % 60}-01-01")
     year, month, day = (pl.col("birth_date").str.split("-").list.get(at) for at in range(3))
     for layout in (raw, raw.with_columns(birth_year=year, birth_month=month, birth_day=day).drop("birth_date")):
         (note,) = surveyed(layout)[1]
@@ -182,22 +184,22 @@ def test_many_birthdays_on_1_january_bring_a_warning():
 
 
 def test_fewer_of_them_are_only_noted_where_an_address_tells_people_apart():
-    raw = crowd(birth_date=lambda at: f"{1940 + at % 60}-01-01")[330:]
+    raw = population(birth_date=lambda at: f"{1940 + at % 60}-01-01")[330:]
     assert [isinstance(surveyed(layout)[1][0], Caution) for layout in (raw, raw.drop("address"))] == [False, True]
 
 
 def test_the_sample_is_bounded_and_ignores_order_and_repeats(monkeypatch):
     monkeypatch.setattr(survey, "SAMPLED_ROWS", 100)
     samples = [survey.Sampler(schema_of(FIELDS)) for _ in range(2)]
-    list(samples[0].watch([crowd()]))
-    list(samples[1].watch(pl.concat([crowd().reverse(), crowd()]).iter_slices(70)))
+    list(samples[0].watch([population()]))
+    list(samples[1].watch(pl.concat([population().reverse(), population()]).iter_slices(70)))
     assert samples[0].rows.height == 100
     assert samples[0].rows.equals(samples[1].rows)
 
 
 def test_stored_conventions_clean_a_later_file_as_the_first():
     raw, schema = (
-        crowd(health_no="4000000001", birth_date=lambda at: f"{1 + at % 28}/3/{1900 + at % 99}"),
+        population(health_no="4000000001", birth_date=lambda at: f"{1 + at % 28}/3/{1900 + at % 99}"),
         schema_of(FIELDS),
     )
     found = survey_file([raw], schema, read_options())
