@@ -7,7 +7,6 @@ from data_owner import Result
 from data_owner.messages import outcomes
 from data_owner.messages.catalogue import COMMAND_LINE
 from data_owner.messages.encodings import encoding_words
-from data_owner.output.tables import changes_path
 from protocol.messages import Caveat, Outcome
 from protocol.studies import StudyOutcome
 from protocol.terms import Origin, Terms
@@ -74,6 +73,7 @@ def _matches(result: Result, out: Path) -> Iterator[str]:
 
 
 def _keys(result: Result, out: Path) -> Iterator[str]:
+    from data_owner.output.tables import changes_path  # loads the table library, which `status` can do without
 
     run = f", from run {result.run}" if result.terms.standing else ""
     yield f"IDs with a person key: {len(result.rows):,}. The keys are in {out}{run}."
