@@ -17,7 +17,7 @@ from data_owner.people.grouping import People, group_rows, refuse_ids_of_two
 from data_owner.people.screening import MISPLACED, Reason, can_identify, judge_filters, judge_rows
 from data_owner.people.sketches import sketch
 from data_owner.people.variants import choose_variants
-from data_owner.reading import Input, Precedent, RawBatch, ReadOptions, load_clks
+from data_owner.reading import Conventions, Input, RawBatch, ReadOptions, load_clks
 from protocol.errors import InputError
 from protocol.schema import Kind, Schema
 from protocol.terms import Terms
@@ -32,7 +32,7 @@ _REMEDIES = {Kind.DATE: "Export it as YYYY-MM-DD", Kind.NUMBER: "Export it as pl
 
 @dataclass(frozen=True, repr=False)
 class EncodedRows:
-    """A file's `rows` as `group_rows` takes them, and the `precedent` that it sets for later files.
+    """A file's `rows` as `group_rows` takes them, and the `conventions` that it sets for later files.
 
     `filters` has one for each row without a `reason`, and then the short forms. `short_sources` gives the place in
     `filters` of each short form's row. A person is to have at most `max_variants` of them.
@@ -44,7 +44,9 @@ class EncodedRows:
     notes: list[str]
     max_variants: int = 1
     short_sources: NDArray[np.uint32] = field(default_factory=lambda: np.zeros(0, np.uint32))
-    precedent: Mapping[str, Precedent] = field(default_factory=dict)
+    conventions: Mapping[str, Conventions] = field(default_factory=dict)
+
+    precedent = property(lambda self: self.conventions)  # ALIAS
 
 
 @dataclass(frozen=True, repr=False)
@@ -178,7 +180,7 @@ class Preparation:
         filters.resize((kept + sum(map(len, short_filters)), filters.shape[1]), refcheck=False)
         np.concatenate([filters[:0], *short_filters], out=filters[kept:])
         sources = np.concatenate([np.zeros(0, np.uint32), *short_sources])
-        return EncodedRows(self._path, rows, filters, self.notes(), most, sources, self.survey.precedent)
+        return EncodedRows(self._path, rows, filters, self.notes(), most, sources, self.survey.conventions)
 
     def screened(self) -> Iterator[tuple[RawBatch, pl.DataFrame, pl.DataFrame]]:
         """Read the file, once: each batch, its cleaned values, and its rows as `group_rows` takes them.

@@ -18,7 +18,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDFExpand
 from numpy.typing import NDArray
 
-from data_owner.cleaning.repeats import Memo, Places, by_length, factorise
+from data_owner.cleaning.distinct import Places, RowCache, by_length, factorise
 from data_owner.columns.headers import Attribute, attributes_of
 from data_owner.encoding.bloom import DRAWS, BloomFilters
 from data_owner.encoding.interface import Filters
@@ -150,7 +150,7 @@ class _ValueEncoder:
         self._bytes = BITS[schema.encoding.profile] // 8
         self._tokenise = tokenise
         self._hasher = hasher
-        self._cache = Memo(self._masks, CACHED_TOKENS // len(schema.fields))
+        self._cache = RowCache(self._masks, CACHED_TOKENS // len(schema.fields))
 
     def encode(self, values: pl.Series, salts: Tokens | None) -> tuple[Filters, Places]:
         """The bits of the values, which are none for a null, and each value's place among those."""

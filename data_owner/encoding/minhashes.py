@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDFExpand
 from numpy.typing import NDArray
 
-from data_owner.cleaning.repeats import Memo, by_length, factorise
+from data_owner.cleaning.distinct import RowCache, by_length, factorise
 from data_owner.columns.headers import Attribute, attributes_of
 from data_owner.encoding.interface import Filters
 from data_owner.encoding.tokens import (
@@ -73,7 +73,7 @@ class _Field:
             self._value = self._value.str.replace_all(" ", "", literal=True)
         # Names share a key, so that a mirrored recipe finds them in each other's columns.
         self._hash = BlockFunction(master, "names" if spec.kind is Kind.NAME else f"field/{name}")
-        self._cache = Memo(self._ranks, CACHED_TOKENS // len(schema.fields))
+        self._cache = RowCache(self._ranks, CACHED_TOKENS // len(schema.fields))
 
     def signatures(self, cleaned: pl.DataFrame) -> Filters:
         values, places = factorise(cleaned.select(self._value).to_series())

@@ -38,7 +38,6 @@ _BLOCKS = (6, 100)  # the largest block that is compared in full, in the longest
 _PAIRS_AT_ONCE = 100_000  # a few tens of megabytes of working arrays
 _UNRELATED = 0.99  # a pair that the priors give this chance of being unrelated is forgotten at once
 
-_FIRM = np.log(20)  # a group takes links below these odds one at a time, and is judged again after each
 _CLEARLY_BETTER = np.log(4)  # a row that fits two people joins one only if its odds there are so much higher
 _ROUNDS = 50  # some ten are usual; this bounds the time that a group with very many weak links can take
 
@@ -281,11 +280,12 @@ class _Merger:
     def _choose(self, links: Evidence, odds: Floats, known: NDArray[np.int64]) -> Mask:
         """The links to take in this round: all those that no other merge could bring evidence against.
 
-        Firm links between groups that have the same fields go first. After them, a group takes only its best link
-        of those that are weak or would tell it something new.
+        A link is firm unless a personal field is only vaguely alike, as an initial is. Firm links between groups that
+        have the same fields go first. After them, a group takes only its best link of those that are not firm or would
+        tell it something new.
         """
         is_vague = (links.levels[self._personal] == Level.SHORT) | (links.levels[self._personal] == Level.SIMILAR)
-        is_firm = (odds > _FIRM) & ~is_vague.any(axis=0)
+        is_firm = ~is_vague.any(axis=0)
         ours, theirs = known[links.left], known[links.right]
         is_taken: Mask = is_firm & (ours == theirs)
         if is_taken.any():

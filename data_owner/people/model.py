@@ -39,11 +39,15 @@ _SHORTEST_FILE = 200  # a shorter file is given no better prior odds: its few ro
 _ITERATIONS = 12  # the rates have settled to a few per cent by then
 _FITTED_PAIRS = 200_000  # a sample of this size pins every estimate well enough
 
+# The relatives who share a field as one person's records do.
+_SHARED_BY = {
+    FieldRole.BIRTH: (TWINS,),
+    FieldRole.SEX: (NAMESAKES,),
+    **dict.fromkeys((FieldRole.SURNAME, FieldRole.CATEGORY, FieldRole.TRAIT), (HOUSEMATES, TWINS, NAMESAKES)),
+}
 _FURTHER_PLACE = 0.3  # an address all but gives the postcode, so all but the most telling such field count this much
-_SURNAME_AT_HOME = 0.7  # the share of housemates who have one surname
 # Twins are given like names and consecutive numbers. This share of them reach each of the near levels.
 _TWINS_ALIKE = {FieldRole.GIVEN_NAME: 0.01, FieldRole.FULL_NAME: 0.01, FieldRole.IDENTIFIER: 0.05}
-_TWINS_OF_ONE_NAME = 0.01  # how much rarer one name is among twins than among unrelated people
 # No file can show whether two rows that differ only in the given name are twins or a slip, and likewise the birth
 # date of a namesake. A wrong merge is the greater harm, so the relatives are always taken to be so much likelier.
 _RELATIVES_FIRST = 4
@@ -126,26 +130,17 @@ class Model:
 
 
 def _among_relatives(role: FieldRole, weight: Floats, level: Levels, chance: Floats) -> dict[int, Floats]:
-    """A field's log likelihood ratio for each kind of relative. It is one person's `weight` where they share the
-    value, and is left out where they are as unrelated people.
+    """A field's log likelihood ratio for each kind of relative.
+
+    It is one person's `weight` where they share the value, and is left out where they are as unrelated people.
     """
     if role in _TWINS_ALIKE:
         is_near = (level >= Level.TYPO) & (level <= Level.SIMILAR)
         twins = np.log1p(is_near * _TWINS_ALIKE[role] / chance)
         if role is FieldRole.IDENTIFIER:
             return {TWINS: twins}
-        return {TWINS: twins + (level <= Level.SWAPPED) * np.log(_TWINS_OF_ONE_NAME), NAMESAKES: weight}
-    if role is FieldRole.SURNAME:
-        at_home = np.logaddexp(weight + np.log(_SURNAME_AT_HOME), np.log1p(-_SURNAME_AT_HOME))
-        return {HOUSEMATES: at_home, TWINS: weight, NAMESAKES: weight}
-    everybody = [HOUSEMATES, TWINS, NAMESAKES]
-    sharing = {
-        FieldRole.BIRTH: [TWINS],
-        FieldRole.SEX: [NAMESAKES],
-        FieldRole.TRAIT: everybody,
-        FieldRole.CATEGORY: everybody,
-    }
-    return dict.fromkeys(sharing.get(role, []), weight)
+        return {TWINS: twins, NAMESAKES: weight}
+    return dict.fromkeys(_SHARED_BY.get(role, ()), weight)
 
 
 def _together(weights: list[Floats], pairs: int) -> Floats:

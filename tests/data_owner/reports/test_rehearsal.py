@@ -10,7 +10,7 @@ from data_owner.encoding import encoding_of
 from data_owner.reading import ReadOptions, as_input, load_schema
 from data_owner.reports.rehearsal import USUAL_MIX, damaged, searcher
 from linkage_bench.people import ErrorKind, write_task
-from linkage_bench.quality.assessment import compare
+from linkage_bench.quality.rehearsal import compare
 from protocol.schema import Profile
 from protocol.terms import Terms
 from tests.data_owner.checks.crowds import crowd, every, run, saved
