@@ -88,10 +88,11 @@ def open_office(tmp_path, database_url, monkeypatch):
     offices = []
 
     def scripted(match):
-        def play_first(*arguments, checkpoints, on_progress, **options):
-            if script := offices[0].scripts[checkpoints.lease.project_id]:
-                script.play(on_progress)
-            return match(*arguments, checkpoints=checkpoints, on_progress=on_progress, **options)
+        def play_first(*arguments, **options):
+            job = options.get("checkpoints")  # which the worker's warm-up does not have
+            if job and (script := offices[0].scripts[job.lease.project_id]):
+                script.play(options["on_progress"])
+            return match(*arguments, **options)
 
         return play_first
 
