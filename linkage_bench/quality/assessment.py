@@ -168,7 +168,3 @@ def row(name: str, folder: Path, keys: int, profile: Profile | None = None) -> s
             "its F1": f"{fmean(run.best_f1 for run in runs):.4f}",
         }
     return f"| {' | '.join(cells.get(column, '') for column in _COLUMNS)} |"
-
-
-def compare(task: Path, profile: Profile | None = None) -> object:  # ALIAS of linkage_bench.quality.rehearsal.compare
-    return __import__("linkage_bench.quality.rehearsal", fromlist=["compare"]).compare(task, profile)
