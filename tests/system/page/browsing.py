@@ -91,11 +91,11 @@ def _run_ui(flags, folder, env, output, log):
         main()
 
 
-class Tab:
-    """Controls are found by their roles and labels, as a screen reader finds them."""
+class Window:
+    """It notes whatever no screen may do. Opening one is costly, and the page stores nothing in it, so it is reused."""
 
-    def __init__(self, browser, ui, **settings):
-        self.ui, self.faults = ui, []
+    def __init__(self, browser, **settings):
+        self.faults = []
         self.context = browser.new_context(viewport={"width": 1280, "height": 900}, **settings)
         self.context.set_default_timeout(PATIENCE_MS)
         self.context.on("request", self._watch)
@@ -103,11 +103,25 @@ class Tab:
         self.context.on("weberror", lambda error: self.faults.append(error.error.message))
         self.context.on("console", lambda line: "Content Security" in line.text and self.faults.append(line.text))
         self.page = self.context.new_page()
-        self.open()
 
     def _watch(self, request):
         if urlsplit(request.url).hostname != "127.0.0.1":
             self.faults.append(request.url)
+
+    def clear(self):
+        """Leave one blank tab. Returns the faults since it was last cleared."""
+        for other in self.context.pages[1:]:
+            other.close()
+        self.page.goto("about:blank")
+        faults, self.faults = self.faults, []
+        return faults
+
+
+class Tab:
+    """Controls are found by their roles and labels, as a screen reader finds them."""
+
+    def __init__(self, window, ui):
+        self.window, self.page, self.ui = window, window.page, ui
 
     def open(self):
         self.page.goto(self.ui.address)
@@ -172,7 +186,6 @@ class Tab:
         self.press("Encode and link")
 
     def close(self):
-        self.context.close()
-        assert not self.faults
+        assert not self.window.clear()
         assert "Traceback" not in self.ui.log.read_text()
         assert "Unexpected" not in self.ui.log.read_text()

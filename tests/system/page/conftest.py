@@ -1,12 +1,14 @@
 import os
 import shutil
 from contextlib import ExitStack
+from functools import cache
+from itertools import count
 
 import pytest
 from playwright.sync_api import sync_playwright
 
 from linkage_bench.people.exports import write_exports
-from tests.system.page.browsing import ForkedUi, Tab
+from tests.system.page.browsing import ForkedUi, Tab, Window
 
 
 @pytest.fixture(scope="package")
@@ -24,6 +26,12 @@ def browser():
         running.close()
 
 
+@pytest.fixture(scope="package")
+def window(browser):
+    """Gives the first or the second window of a test, with or without scripts."""
+    return cache(lambda _, has_script: Window(browser, java_script_enabled=has_script))
+
+
 @pytest.fixture(scope="session")
 def exports(tmp_path_factory):
     folder = tmp_path_factory.mktemp("exports")
@@ -32,15 +40,18 @@ def exports(tmp_path_factory):
 
 
 @pytest.fixture
-def owner(browser, tmp_path, exports):
+def owner(window, tmp_path, exports):
     """Starts the page on the computer of the registry or the hospital, with that owner's export in its folder."""
+    numbers = count()
     with ExitStack() as stack:
 
-        def start(name, **settings):
+        def start(name, *, has_script=True, is_open=True):
             ui = stack.enter_context(ForkedUi(tmp_path / name))
             shutil.copy(exports / f"{name}.csv", ui.folder)
-            tab = Tab(browser, ui, **settings)
+            tab = Tab(window(next(numbers), has_script), ui)
             stack.callback(tab.close)
+            if is_open:
+                tab.open()
             return tab
 
         yield start

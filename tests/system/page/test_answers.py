@@ -75,7 +75,7 @@ def test_no_error_reload_or_screen_between_makes_a_start_unencrypted(owner, serv
 
 @pytest.mark.parametrize("has_script", [True, False])
 def test_a_passphrase_that_was_only_typed_outlasts_a_reload(owner, invite, has_script):
-    tab = owner("hospital", java_script_enabled=has_script)
+    tab = owner("hospital", has_script=has_script, is_open=False)
     tab.paste_invitation(invite("a")[0])
     tab.type_passphrase(WORDS)
     tab.page.reload()
@@ -85,7 +85,7 @@ def test_a_passphrase_that_was_only_typed_outlasts_a_reload(owner, invite, has_s
 
 
 def test_a_join_that_is_tried_again_is_encrypted_and_keeps_its_seat(owner, invite, relay):
-    tab, (invitation, inviter) = owner("hospital"), invite("a")
+    tab, (invitation, inviter) = owner("hospital", is_open=False), invite("a")
     tab.paste_invitation(invitation)
     tab.type_passphrase(WORDS)
     relay.on("GET /healthz", refuse)
@@ -106,7 +106,7 @@ def test_a_join_that_is_tried_again_is_encrypted_and_keeps_its_seat(owner, invit
 
 
 def test_nothing_joins_after_decline_or_without_accept(owner, invite, relay):
-    tab, (invitation, inviter) = owner("hospital"), invite("a")
+    tab, (invitation, inviter) = owner("hospital", is_open=False), invite("a")
     tab.paste_invitation(invitation)
     relay.on("POST /join", refuse)
     tab.press("Accept and join")
@@ -139,7 +139,7 @@ def test_nothing_joins_after_decline_or_without_accept(owner, invite, relay):
 
 
 def test_decline_says_truly_what_became_of_an_acceptance_whose_reply_was_lost(owner, invite, relay):
-    tab = owner("hospital")
+    tab = owner("hospital", is_open=False)
 
     def accept_unheard(name, **terms):
         relay.behave()
@@ -169,7 +169,7 @@ def test_decline_says_truly_what_became_of_an_acceptance_whose_reply_was_lost(ow
 
 
 def test_a_project_that_exists_is_never_said_not_to(owner, invite, server, relay):
-    tab, (invitation, inviter) = owner("registry"), invite("a")
+    tab, (invitation, inviter) = owner("registry", is_open=False), invite("a")
     tab.paste_invitation(invitation)
     offer = tab.page.url
     tab.page.context.new_page().goto(offer)

@@ -20,7 +20,6 @@ class Project:
 
     def __init__(self, tab, server, relay, **terms):
         self.tab, self.relay = tab, relay
-        tab.page.goto("about:blank")  # or the list would keep asking about the home, and so take its lock
         self.home, self.partner = tab.ui.home("Ours"), tab.ui.folder.with_name("partner")
         FIRST.write_csv(tab.ui.folder / "first.csv")
         LATER.write_csv(tab.ui.folder / "later.csv")
@@ -68,7 +67,8 @@ class Project:
 
 @pytest.fixture
 def start(owner, server, relay):
-    return lambda **terms: Project(owner("registry"), server, relay, **terms)
+    """The page is opened only afterwards, since its list would keep asking about the home, and so take its lock."""
+    return lambda **terms: Project(owner("registry", is_open=False), server, relay, **terms)
 
 
 @pytest.fixture

@@ -1,17 +1,18 @@
 """Two owners do all their work in the page, in a real browser."""
 
-import json
 import re
 import shlex
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import polars as pl
 import pytest
 
 import data_owner
+from data_owner.project.home import Home
 from linkage_bench.people.region import read_keys
 from tests.data_owner.checks.crowds import run
 
@@ -35,10 +36,10 @@ def check_own_file(registry):
 
 def let_lapse(server, home):
     """Move the deadline of a home's invitation into the past, there and at the linkage unit."""
-    saved = json.loads((file := home / "pivotlink.json").read_text())
-    file.write_text(json.dumps(saved | {"invitation_expires_at": "2000-01-01T00:00:00Z"}))
+    saved = Home(home).load()
+    Home(home).save(saved.model_copy(update={"invitation_expires_at": datetime(2000, 1, 1, tzinfo=UTC)}))
     with closing(sqlite3.connect(server.data_dir / "pivotlink.sqlite", timeout=60)) as store, store:
-        store.execute("UPDATE parties SET invitation_expires_at = 1 WHERE project_id = ?", [saved["project_id"]])
+        store.execute("UPDATE parties SET invitation_expires_at = 1 WHERE project_id = ?", [saved.project_id])
 
 
 def test_raw_exports_become_links_through_a_wrong_column_an_absent_server_and_a_restart(
