@@ -2,19 +2,17 @@
 
 import re
 import shlex
-import sqlite3
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import polars as pl
 import pytest
 
 import data_owner
-from data_owner.project.home import Home
 from linkage_bench.people.region import read_keys
 from tests.data_owner.checks.crowds import run
+from tests.servers import Server, wait_for
 
 HOSPITAL = {
     "id_column": "AdmissionNo",
@@ -32,14 +30,6 @@ def check_own_file(registry):
     registry.press("Start a project")
     registry.press("registry.csv")
     registry.sees("This file is ready to link.")
-
-
-def let_lapse(server, home):
-    """Move the deadline of a home's invitation into the past, there and at the linkage unit."""
-    saved = Home(home).load()
-    Home(home).save(saved.model_copy(update={"invitation_expires_at": datetime(2000, 1, 1, tzinfo=UTC)}))
-    with closing(sqlite3.connect(server.data_dir / "pivotlink.sqlite", timeout=60)) as store, store:
-        store.execute("UPDATE parties SET invitation_expires_at = 1 WHERE project_id = ?", [saved.project_id])
 
 
 def test_raw_exports_become_links_through_a_wrong_column_an_absent_server_and_a_restart(
@@ -230,20 +220,22 @@ def test_the_page_carries_on_from_the_commands_and_keeps_cells_as_text(owner, se
     assert "Decade of birth" in registry.download("Download the report").read_text("utf-8")
 
 
-def test_a_damaged_or_expired_invitation_is_explained_and_leaves_nothing(owner, server, exports, tmp_path):
+def test_a_damaged_or_expired_invitation_is_explained_and_leaves_nothing(owner, exports, tmp_path):
     hospital = owner("hospital")
-    home, draft = tmp_path / "inviter", data_owner.draft_schema(exports / "registry.csv")
-    invitation = data_owner.invite(server.url, home=home, api_key=server.api_key, schema=draft)
-    hospital.press("Join a project")
-    for text, answer in ((invitation[:-30], "damaged or cut short"), (invitation, "You are invited")):
-        hospital.fill({"Or paste it here": text})
-        hospital.press("Read the terms")
-        hospital.sees(answer)
+    with Server(tmp_path / "unit", "--invitation-days", 5 / 86400) as server:  # which the shared unit cannot have
+        home, draft = tmp_path / "inviter", data_owner.draft_schema(exports / "registry.csv")
+        invitation = data_owner.invite(server.url, home=home, api_key=server.api_key, schema=draft)
+        deadline = time.time() + 5  # which is no earlier than the unit's
+        hospital.press("Join a project")
+        for text, answer in ((invitation[:-30], "damaged or cut short"), (invitation, "You are invited")):
+            hospital.fill({"Or paste it here": text})
+            hospital.press("Read the terms")
+            hospital.sees(answer)
 
-    let_lapse(server, home)
-    with pytest.raises(data_owner.ProjectEndedError):
-        data_owner.status(home=home)
-    hospital.press("Accept and join")
-    hospital.sees("You have not joined")
-    hospital.sees(re.compile("expired"))
+        wait_for(lambda: time.time() > deadline)
+        with pytest.raises(data_owner.ProjectEndedError):
+            data_owner.status(home=home)
+        hospital.press("Accept and join")
+        hospital.sees("You have not joined")
+        hospital.sees(re.compile("expired"))
     assert not list(hospital.ui.folder.glob("Pivotlink/*"))
