@@ -16,12 +16,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from data_owner.messages.errors import Reporter
-from data_owner.project.client import Client, create_project
+from data_owner.project.client import Client, PairsClient
 from data_owner.project.network import Address
 from data_owner.project.transport import Transport
 from linkage_bench.processes import LocalUnit, logged_events, wait_until
 from protocol.errors import PivotlinkError
-from protocol.messages import Seal, State
+from protocol.messages import State
+from protocol.studies import SubmissionSeal
 from protocol.terms import Measure, Origin, Pairing, Terms
 from protocol.wire import MAX_CHUNK_BYTES, REF_BYTES, Chunk, pack
 
@@ -154,10 +155,10 @@ def _project(
     terms = Terms(filter_bits=8 * filter_bytes, max_set_bits=8 * filter_bytes, filters=Origin.EXTERNAL, **choices)
     # No retries: they would hide the faults that the benchmark is to find.
     with closing(Transport(Address(url=server.url, ca=None), Reporter(), retry_for=0)) as transport:
-        created = create_project(transport, server.api_key, terms)
-        inviter = Client(transport, created.project_id, created.token)
-        joiner = Client(transport, created.project_id, secrets.token_urlsafe(32))
-        joiner.join(created.join_token)
+        created = PairsClient.create(transport, server.api_key, terms)
+        inviter = PairsClient(transport, created.project_id, created.token)
+        joiner = PairsClient(transport, created.project_id, secrets.token_urlsafe(32))
+        joiner.join(created.join_tokens[terms.names[1]])
         yield inviter, joiner, terms
         inviter.delete()
 
@@ -178,9 +179,9 @@ def _numbered(filters: Filters) -> Iterator[Chunk]:
 def _upload(owner: Client, terms: Terms, chunks: Iterable[Chunk]) -> None:
     sizes: list[int] = []
     for chunk in chunks:
-        owner.put_chunk(len(sizes), pack(chunk, terms))
+        owner.put_chunk(1, len(sizes), pack(chunk, terms))
         sizes.append(len(chunk))
-    owner.seal(Seal(chunks=len(sizes), records=sum(sizes)))
+    owner.seal(1, SubmissionSeal(chunks=len(sizes), records=sum(sizes)))
 
 
 def _poll(owner: Client, pause: float = 4 * _POLL_SECONDS) -> list[float]:
@@ -198,7 +199,8 @@ def _poll(owner: Client, pause: float = 4 * _POLL_SECONDS) -> list[float]:
 
 
 def _pairs(owner: Client) -> list[tuple[int, int]]:
-    return [(int(pair.ref, 16), int(pair.partner_ref, 16)) for page in owner.pairs() for pair in page]
+    refs = np.frombuffer(b"".join(owner.result(owner.status())), ">u8").reshape(-1, 4)
+    return [(int(ref), int(partner_ref)) for _, ref, _, partner_ref in refs]
 
 
 @contextmanager

@@ -17,12 +17,11 @@ Hex256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Token = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{32,128}$")]
 SealedHistogram = Annotated[
     Histogram | None,
-    Field(exclude_if=lambda given: given is None, description="With match keys, and only then, records come with one."),
+    Field(description="With match keys, and only then, records come with one."),
 ]
 FieldAgreement = Annotated[
     tuple[float, ...] | None,
     Field(
-        exclude_if=lambda given: given is None,
         description="With match keys and at least 100 links: for each field of the layout, the share of the links in "
         "which it agrees, to the nearest twentieth.",
     ),
@@ -176,7 +175,7 @@ class Outcome(Reply):
         description="The threshold that was applied: in the measure of the terms or, with match keys, as a share of "
         "the highest score."
     )
-    basis: str = Field(  # open, so that a reply or a home with a later release's basis can still be read
+    basis: str = Field(
         description="`cautious`: the threshold was to be chosen, but there were too few records to estimate from.",
         json_schema_extra={"enum": ["terms", "estimated", "cautious"]},
     )
@@ -224,9 +223,7 @@ class Pair(Reply):
 
     ref: Hex128
     partner_ref: Hex128
-    grade: str | None = Field(  # open, so that a later release's grade can still be read
-        None, description="Present only if the terms ask for `grades`.", examples=list(Grade)
-    )
+    grade: str | None = Field(None, description="Present only if the terms ask for `grades`.", examples=list(Grade))
 
 
 class PairPage(Reply):

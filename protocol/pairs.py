@@ -1,9 +1,7 @@
 """A page of matched pairs in the packed form, which is a third of the size of JSON and needs no parsing."""
 
 import struct
-from typing import NamedTuple, Self
-
-from protocol.messages import Grade, Pair
+from typing import NamedTuple
 
 PAIR_BYTES = 32  # the caller's ref, and then its partner's
 SURE = 1  # the byte of that grade; any other is doubtful
@@ -23,14 +21,6 @@ class PackedPairs(NamedTuple):
     def width(self) -> int:
         """The bytes of one pair."""
         return PAIR_BYTES + self.graded
-
-    @classmethod
-    def of(cls, pairs: list[Pair]) -> Self:
-        """The pairs of a JSON page. They count as graded only if all of them are."""
-        graded = all(pair.grade is not None for pair in pairs)
-        grades = (bytes([pair.grade == Grade.SURE] if graded else []) for pair in pairs)
-        refs = (bytes.fromhex(pair.ref + pair.partner_ref) for pair in pairs)
-        return cls(b"".join(map(bytes.__add__, refs, grades)), graded)
 
 
 def pack_page(pairs: PackedPairs, more: bool) -> bytes:

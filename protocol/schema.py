@@ -88,11 +88,6 @@ def _is_a_shape(shape: str) -> str:
     return shape
 
 
-def _is_unused(setting: object) -> bool:
-    """A setting that release 1 does not know is not written unless it is used, so that it can read the rest."""
-    return not setting and setting != 0
-
-
 _Markers = Annotated[tuple[str, ...], BeforeValidator(_as_markers)]
 _Shapes = Annotated[tuple[Annotated[str, AfterValidator(_is_a_shape)], ...], BeforeValidator(_as_markers)]
 _Year = Annotated[int, Field(ge=1000, le=9999, strict=True)]
@@ -105,10 +100,10 @@ class _Table(BaseModel):
 class Expectations(_Table):
     """What a field's column looks like in the large. They change no filter; a file that contradicts them is stopped."""
 
-    values: _Markers = Field((), exclude_if=_is_unused)  # a category's common ones
-    years: tuple[_Year, _Year] | None = Field(None, exclude_if=_is_unused)  # the first and last of most dates
-    shapes: _Shapes = Field((), exclude_if=_is_unused)  # a code's common ones
-    max_missing: float | None = Field(None, ge=0, le=1, strict=True, exclude_if=_is_unused)  # a share of the rows
+    values: _Markers = ()  # a category's common ones
+    years: tuple[_Year, _Year] | None = None  # the first and last of most dates
+    shapes: _Shapes = ()  # a code's common ones
+    max_missing: float | None = Field(None, ge=0, le=1, strict=True)  # a share of the rows
 
     @model_validator(mode="after")
     def _years_are_ordered(self) -> Self:
@@ -126,10 +121,10 @@ class FieldSpec(_Table):
     kind: Kind
     weight: float = Field(1, ge=0.01, le=100, strict=True)
     tolerance: float | None = Field(None, gt=0, strict=True)  # numbers this far apart have nothing in common
-    required: bool = Field(False, strict=True, exclude_if=lambda required: not required)
+    required: bool = Field(False, strict=True)
     missing: _Markers = ()
-    column: str | None = Field(None, min_length=1, exclude_if=_is_unused)
-    expect: Expectations = Field(Expectations(), exclude_if=lambda expect: expect == Expectations())
+    column: str | None = Field(None, min_length=1)
+    expect: Expectations = Expectations()
 
     def reads_like(self, other: Self) -> bool:
         """Whether the two would make the same of one column."""

@@ -10,10 +10,8 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
-    SerializerFunctionWrapHandler,
     ValidationError,
     field_validator,
-    model_serializer,
     model_validator,
 )
 
@@ -83,12 +81,6 @@ def _default_max_set_bits(terms: dict[str, Any]) -> int:
     return int(terms.get("filter_bits", 0)) * 4 // 5
 
 
-_RELEASE_1_TERMS = frozenset(
-    {
-        *("version", "filter_bits", "filters", "measure", "threshold", "floor", "pairs", "method", "recall"),
-        *("min_set_bits", "max_set_bits", "max_records"),
-    }
-)
 _TERMS_OF_FILTERS = ("measure", "threshold", "floor", "method", "recall", "min_set_bits", "max_set_bits", "calibration")
 
 
@@ -119,11 +111,7 @@ class Calibration(BaseModel):
 
 
 class Terms(BaseModel):
-    """What the owners have agreed to let the linkage unit do.
-
-    Release 1 refuses a term that it does not know. So a term added since then is left out of every message while it
-    has its default, and its default must mean what release 1 does.
-    """
+    """What the owners have agreed to let the linkage unit do. A default is what stored terms mean that lack it."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -245,23 +233,6 @@ class Terms(BaseModel):
     def names(self) -> tuple[str, ...]:
         """The parties' names by position, whether or not the terms give any."""
         return self.parties or ("inviter", "joiner")
-
-    @model_serializer(mode="wrap")
-    def _without_unused_terms(self, serialize: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
-        # With a return type, pydantic would describe that in the OpenAPI file, and not the terms.
-        # A standing project's limits are always written out, so that no later default can change them.
-        kept = _RELEASE_1_TERMS.union(self.later_terms, ("max_submissions", "keep_days") if self.standing else ())
-        return {name: value for name, value in serialize(self).items() if name in kept}
-
-    @property
-    def later_terms(self) -> list[str]:
-        """The terms in use here that release 1 does not know."""
-        later = {name: field for name, field in type(self).model_fields.items() if name not in _RELEASE_1_TERMS}
-        return [
-            name
-            for name, field in later.items()
-            if getattr(self, name) != field.get_default(call_default_factory=True, validated_data=vars(self))
-        ]
 
     @property
     def filter_bytes(self) -> int:

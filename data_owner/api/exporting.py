@@ -12,10 +12,10 @@ from data_owner.messages.catalogue import PYTHON
 from data_owner.messages.errors import Caution, Reporter, ignore
 from data_owner.output.destinations import Destination, FileInUseError, export_form, exposure, files_among
 from data_owner.project.home import Home
-from data_owner.project.session import Session, StudySession, open_session
+from data_owner.project.session import Session, open_session
 from data_owner.project.state import ExportRecord
 from protocol.errors import InputError, PivotlinkError
-from protocol.studies import StudyState
+from protocol.messages import State
 
 if TYPE_CHECKING:
     import polars as pl
@@ -77,8 +77,8 @@ def export(
     own, inputs = Home(Path(home), passphrase), files_among(records)
 
     # One try is enough for the linkage unit, which an export can do without.
-    with open_session(own, Reporter(), retry_for=0) as opened, opened.locked():
-        session, export_key = _ready(opened)
+    with open_session(own, Reporter(), retry_for=0) as session, session.locked():
+        export_key = _export_key(session)
         destination = None
         if out is not None:
             exports = session.saved.exports
@@ -133,10 +133,10 @@ def export(
     )
 
 
-def _ready(session: Session | StudySession) -> tuple[StudySession, bytes]:
+def _export_key(session: Session) -> bytes:
     from data_owner.project.person_keys import KEYS, is_kept  # loads the table library
 
-    if not isinstance(session, StudySession):
+    if session.gives_pairs:
         raise InputError(
             "This project gives pairs, and only a study has the person keys that an export needs.",
             code="export-from-pairs",
@@ -149,11 +149,11 @@ def _ready(session: Session | StudySession) -> tuple[StudySession, bytes]:
         )
     if not (session.saved.export_key and is_kept(session, KEYS)):
         raise InputError("Your home has no person keys yet.", code="no-keys-yet")
-    return session, bytes.fromhex(session.saved.export_key)
+    return bytes.fromhex(session.saved.export_key)
 
 
-def _on_later_runs(session: StudySession) -> list[str]:
-    from data_owner.project.study_steps import refuse_old_copy
+def _on_later_runs(session: Session) -> list[str]:
+    from data_owner.project.steps import refuse_old_copy
 
     try:
         status = session.status()
@@ -163,7 +163,7 @@ def _on_later_runs(session: StudySession) -> list[str]:
     run = session.saved.ledger.run
     if status.run > run:
         cause = f"Your keys are from run {run}, and the linkage unit has run {status.run}."
-    elif status.state in (StudyState.QUEUED, StudyState.MATCHING):
+    elif status.state in (State.QUEUED, State.MATCHING):
         cause = f"Your keys are from run {run}, and the linkage unit is about to have a later one."
     else:
         return []

@@ -11,7 +11,6 @@ from data_owner.messages.catalogue import COMMAND_LINE, PYTHON, Face, check_comm
 from data_owner.messages.errors import Note, ignore
 from data_owner.output.destinations import CHECK_REPORT, DUPLICATES, Destination, files_among
 from data_owner.project.home import Home
-from data_owner.project.invitation import Agreement
 from protocol.errors import InputError
 from protocol.terms import Terms
 
@@ -171,7 +170,7 @@ def examine_for(
     from data_owner.project.top_ups import TopUp
 
     saved = home.load()
-    agreement = Agreement.model_validate_json(saved.agreement)
+    agreement = saved.agreed
     schema, terms = agreement.record_schema, agreement.terms
     if not schema:
         raise InputError(

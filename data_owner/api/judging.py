@@ -11,9 +11,8 @@ from data_owner.encoding.files import as_people
 from data_owner.output.destinations import Destination, FileInUseError
 from data_owner.project import results
 from data_owner.project.home import Home
-from data_owner.project.invitation import Agreement
 from data_owner.project.roster import read_holdings
-from data_owner.project.session import Session, StudySession
+from data_owner.project.session import Session
 from data_owner.project.source import Source
 from data_owner.project.top_ups import following
 from data_owner.reports.groups import columns_named
@@ -27,16 +26,14 @@ def check_columns(home: Home, source: Source | None, by: Sequence[str]) -> None:
     """Refuse a column that the report could not be broken down by, before anything is sent."""
     if not by:
         return
-    schema = Agreement.model_validate_json(home.load().agreement).record_schema
+    schema = home.load().agreed.record_schema
     if not (source and schema):
         raise InputError("Link rates by a column need the file of records.", code="report-needs-file")
     source = _as_linked(home, source, schema)
     columns_named(MappedTable(source.path, schema, source.options).table, by)
 
 
-def write_report(
-    session: Session | StudySession, source: Source | None, by: Sequence[str], destination: Destination
-) -> None:
+def write_report(session: Session, source: Source | None, by: Sequence[str], destination: Destination) -> None:
     """Write the report of a home that has its result."""
     page = report_of(session, source, by).page
     try:
@@ -47,7 +44,7 @@ def write_report(
         session.reporter.note(warning)
 
 
-def report_of(session: Session | StudySession, source: Source | None, by: Sequence[str]) -> LinksReport:
+def report_of(session: Session, source: Source | None, by: Sequence[str]) -> LinksReport:
     """It has the file's groups only if `source` is the very file that was linked."""
     linkage, found = linkage_of(session), None
     if source and session.schema:
@@ -67,17 +64,14 @@ def report_of(session: Session | StudySession, source: Source | None, by: Sequen
     return report_on_links(linkage, found, by)
 
 
-def _refuse_another_file(session: Session | StudySession, source: Source) -> None:
+def _refuse_another_file(session: Session, source: Source) -> None:
     """Links are matched to rows by their IDs, so the same file must also be read with the same ID column."""
     saved, (alone, with_options) = session.saved, source.digests()
-    if saved.sent:
-        is_same = with_options == saved.sent.source_digest or (
-            (alone, source.id_columns) == (saved.sent.file_sha256, saved.sent.id_columns)
-        )
-    else:
-        assert saved.ledger.file
-        files = [record.file_sha256 for record in saved.submissions if record.rows]
-        is_same = with_options == saved.ledger.file.digest or [alone] == files[-1:]
+    file = saved.ledger.file
+    assert file
+    # A study reads every file with the columns of its first, and so keeps none beside each.
+    is_same_file = [alone] == [record.file_sha256 for record in saved.submissions if record.rows][-1:]
+    is_same = with_options == file.digest or (is_same_file and file.id_columns in (None, source.id_columns))
     if not is_same:
         raise InputError(
             f"{source.path} is not the file that was last linked, has changed since, or is read with another ID "
@@ -86,38 +80,27 @@ def _refuse_another_file(session: Session | StudySession, source: Source) -> Non
         )
 
 
-def linkage_of(session: Session | StudySession) -> Linkage:
+def linkage_of(session: Session) -> Linkage:
     """What the home knows of its last result."""
-    saved = session.saved
-    known = partial(Linkage, project_id=saved.project_id, owner=session.name, agreement=session.agreement)
-    if isinstance(session, StudySession):
-        assert saved.ledger.file
-        holdings = read_holdings(session.home, saved.ledger.slot)
-        set_aside = holdings.set_aside
-        return known(
-            outcome=saved.ledger.outcome or StudyOutcome(),
-            file_name=None if session.terms.standing else saved.submissions[-1].file_name,
-            rows=saved.ledger.file.rows,
-            set_aside=set_aside.height,
-            reasons=Counter(set_aside["reason"]),
-            people=holdings.roster["ref"].drop_nulls().n_unique(),
-            run=saved.ledger.run,
-        )
-    assert saved.sent
-    assert saved.outcome
-    matches, listed = results.read_matches(session), results.read_set_aside(session, saved.sent)
-    return known(
-        outcome=saved.outcome,
-        file_name=saved.sent.file_name,
-        rows=saved.sent.rows or saved.sent.records + saved.sent.set_aside,
-        set_aside=saved.sent.set_aside,
+    saved, received = session.saved, results.last_received(session)
+    assert saved.ledger.file
+    listed, links = received.set_aside, received.links
+    return Linkage(
+        project_id=saved.project_id,
+        owner=session.name,
+        agreement=session.agreement,
+        outcome=saved.ledger.outcome or StudyOutcome(),
+        file_name=None if session.terms.standing else saved.submissions[-1].file_name,
+        rows=saved.ledger.file.rows,
+        set_aside=saved.submissions[-1].set_aside if listed is None else listed.height,
         reasons={} if listed is None else Counter(listed["reason"]),
-        people=saved.sent.records,
-        linked=matches.lines["id"],
-        rows_linked=matches.rows,
-        people_linked=matches.people,
-        pairs=matches.pairs,
-        doubtful=matches.doubtful,
+        people=received.people,
+        run=None if links else saved.ledger.run,
+        linked=received.lines["id"] if links else None,
+        rows_linked=links.rows if links else 0,
+        people_linked=links.people if links else 0,
+        pairs=links.pairs if links else 0,
+        doubtful=links.doubtful if links else None,
     )
 
 

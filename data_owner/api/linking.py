@@ -4,16 +4,15 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from data_owner.api.withdrawing import Ids, as_id_list
 from data_owner.messages.catalogue import PYTHON
 from data_owner.messages.errors import Reporter, ignore
 from data_owner.output.destinations import LINKS_REPORT, Destination, files_among
-from data_owner.project.field_agreement import agreement_by_name
 from data_owner.project.home import Home
 from data_owner.project.network import checked_choice
-from data_owner.project.session import Session, StudySession, open_session
+from data_owner.project.session import Session, open_session
 from data_owner.project.transport import RETRY_SECONDS
 from protocol.errors import InputError
 from protocol.messages import Outcome
@@ -23,9 +22,7 @@ from protocol.terms import Terms
 if TYPE_CHECKING:
     import polars as pl
 
-    from data_owner.output.tables import ResultFiles
-    from data_owner.project.source import Source
-    from data_owner.project.study_steps import Request
+    from data_owner.project.results import Received
     from data_owner.reading import Records
 
 
@@ -47,16 +44,15 @@ class Result:
     the other counts are those of its last file. `run` and the fields after it belong to a study alone.
     """
 
-    # `Any` stands for what a study has here. Naming it would fail the type checks of every program about pairs.
-    pairs: int | Any
+    pairs: int | None
     records_sent: int
     set_aside: int
     terms: Terms
-    outcome: Outcome | Any
+    outcome: Outcome | StudyOutcome
     fingerprint: str | None
     rows_read: int = 0
-    rows_linked: int | Any = 0
-    people_linked: int | Any = 0
+    rows_linked: int | None = 0
+    people_linked: int | None = 0
     doubtful: int | None = None
     rows: "pl.DataFrame" = field(default_factory=_no_rows, repr=False, compare=False)
     set_aside_rows: "pl.DataFrame | None" = field(default=None, repr=False, compare=False)
@@ -113,8 +109,9 @@ def link(
     # These load the table library, which `status` and `delete` can do without.
     from data_owner.api import judging
     from data_owner.output.tables import ResultFiles
+    from data_owner.project import results, steps
     from data_owner.project.source import Source
-    from data_owner.project.study_steps import Request
+    from data_owner.project.steps import Request
     from data_owner.reading import as_input, read_options
 
     own, source = Home(Path(home), passphrase), None
@@ -156,71 +153,41 @@ def link(
                 raise InputError("Only a standing project has earlier files and withdrawals.", code="not-standing")
             if not source:
                 raise InputError("Replacing rows and readmitting people both need a file.", code="no-file")
-        if isinstance(session, StudySession):
-            result = _link_study(session, Request(source, replace, readmitted) if source else None, destination)
-        else:
-            result = _link_pairs(session, source, destination)
+        has_sealed = steps.send(session, Request(source, replace, readmitted) if source else None, destination)
+
+        def write(received: "Received") -> None:
+            if destination:
+                destination.write(received.lines, received.set_aside, received.changes, reporter.note)
+
+        received = results.receive(session, write, and_others=not (source and has_sealed))
         if page:
             judging.write_report(session, source, by, page)
-        return result
+        return _as_result(session, received)
 
 
-def _link_pairs(session: Session, source: "Source | None", out: "ResultFiles | None") -> Result:
-    from data_owner.project import results, steps
-
-    sent = steps.send_records(session, source, out)
-    outcome = steps.receive_matches(session)
-    matches, set_aside = results.read_matches(session), results.read_set_aside(session, sent)
-    if out:
-        out.write(matches.lines, set_aside, None, session.reporter.note)
-    return Result(
-        pairs=matches.pairs,
-        records_sent=sent.records,
-        set_aside=sent.set_aside,
-        terms=session.terms,
-        outcome=outcome if matches.pairs else steps.without_estimate(outcome),
-        fingerprint=session.saved.fingerprint,
-        rows_read=sent.rows or sent.records + sent.set_aside,
-        rows_linked=matches.rows,
-        people_linked=matches.people,
-        doubtful=matches.doubtful,
-        rows=matches.lines,
-        set_aside_rows=set_aside,
-        field_agreement=agreement_by_name(outcome, session.schema),
-    )
-
-
-def _link_study(session: StudySession, request: "Request | None", out: "ResultFiles | None") -> Result:
-    from data_owner.project import person_keys, study_steps
-
-    holdings, has_sealed = study_steps.send(session, request, out)
-    person_keys.forget_absent(session, holdings.roster)  # now, since the wait for the run may be cut short
-    keys = person_keys.receive(session, holdings.roster, and_others=not (request and has_sealed))
-    if not (is_standing := session.terms.standing):  # first, since the linkage unit will soon forget them
-        person_keys.adopt(session, keys)
-    if out:
-        out.write(keys.lines, holdings.set_aside, keys.changes, session.reporter.note)
-    if is_standing:  # last, so that a rerun tells of the same changes
-        person_keys.adopt(session, keys)
-    ledger = session.saved.ledger
+def _as_result(session: Session, received: "Received") -> Result:
+    ledger, links = session.saved.ledger, received.links
     assert ledger.file
     outcome = ledger.outcome or StudyOutcome()
+    if links and not links.pairs:  # release 1 stored that none of no links is false, which reads as a success
+        outcome = outcome.model_copy(update={"false_link_share": None})
     return Result(
-        pairs=None,
+        pairs=links.pairs if links else None,
         records_sent=ledger.file.people_sent,
-        set_aside=holdings.set_aside.height,
+        set_aside=session.saved.submissions[0].set_aside if received.set_aside is None else received.set_aside.height,
         terms=session.terms,
         outcome=outcome,
         fingerprint=session.saved.fingerprint,
         rows_read=ledger.file.rows,
-        rows_linked=None,
-        people_linked=None,
-        rows=keys.lines,
-        set_aside_rows=holdings.set_aside,
-        field_agreement=agreement_by_name(outcome, session.schema),
-        run=ledger.run,
+        rows_linked=links.rows if links else None,
+        people_linked=links.people if links else None,
+        doubtful=links.doubtful if links else None,
+        rows=received.lines,
+        set_aside_rows=received.set_aside,
+        field_agreement=session.encoding.field_agreement(outcome.field_agreement),
+        run=None if links else ledger.run,
         people_withdrawn=ledger.file.people_withdrawn,
         rows_left_out=ledger.file.left_out,
-        keys_changed=keys.changed,
-        changes=keys.changes,
+        keys_changed=received.changed,
+        changes=received.changes,
     )

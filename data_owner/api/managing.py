@@ -3,27 +3,25 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
-from functools import partial
 from itertools import chain, count
 from pathlib import Path
-from typing import Any
 
 from data_owner.exports.receipt import receipt_text
 from data_owner.messages.catalogue import PYTHON
 from data_owner.messages.errors import Caution, Note, ProjectEndedError, Reporter, UnreachableError, ignore, printable
 from data_owner.output.destinations import RECEIPT, Destination
-from data_owner.project import handshake, holding_back, study_handshake
-from data_owner.project.client import StudyStatus
+from data_owner.project import handshake, holding_back
 from data_owner.project.home import Home, HomeBusyError
 from data_owner.project.network import checked_choice
-from data_owner.project.session import Session, StudySession, open_session
+from data_owner.project.session import Session, open_session
 from data_owner.project.state import Saved
 from protocol.errors import PivotlinkError
 from protocol.messages import Outcome, Role, State
 from protocol.schema import Schema
-from protocol.terms import Terms
+from protocol.studies import StudyOutcome
+from protocol.terms import Delivery, Terms
 
 # The receipt of a project. Nothing here sends anything.
 
@@ -40,7 +38,11 @@ def leave_receipt(home: Home, saved: Saved, ending: str, on_note: Callable[[str]
     A study's stays in the home's folder. The folder of a project of pairs is removed, so its receipt goes beside it.
     """
     folder = Path(os.path.abspath(home.folder))  # noqa: PTH100 - a link to the home is not followed
-    stem = folder / "pivotlink-receipt" if saved.is_study else folder.parent / f"{folder.name}-receipt"
+    stem = (
+        folder / "pivotlink-receipt"
+        if saved.agreed.terms.result is Delivery.KEYS
+        else folder.parent / f"{folder.name}-receipt"
+    )
     names = (Path(f"{stem}{number}.txt") for number in chain([""], (f"-{number}" for number in count(2))))
     path = next(name for name in names if not os.path.lexists(name))
     text = receipt_text(saved, ending=ending)
@@ -67,18 +69,19 @@ class Project:
     terms: Terms
     schema: Schema | None
     fingerprint: str | None
-    state: State | Any  # a plain str if a later release of the linkage unit has a new state
+    state: State
     records_sent: int
     sealed: bool
     partner_sealed: bool
     progress: float
-    outcome: Outcome | Any | None  # a StudyOutcome in a study; `Result` says why that is not named
+    outcome: Outcome | StudyOutcome | None
     failure: str | None
     expires_at: datetime
     name: str = ""
     purpose: str | None = None
     waiting_for: tuple[str, ...] = ()
     has_passphrase: bool = False
+    field_agreement: dict[str, float] | None = field(default=None, hash=False)
     departed: tuple[str, ...] = ()
     submissions: int = 0
     submissions_left: int = 0
@@ -111,15 +114,11 @@ def status(
             # A busy home has a `link` running, which does the same.
             with suppress(HomeBusyError), session.locked(wait=0):
                 _drop_held_back(session)
-                if isinstance(session, StudySession):
-                    study_handshake.introduce(session)
-                    study_handshake.advance(session, session.status())
-                else:
-                    handshake.introduce(session)
-                    handshake.agree(session)
+                handshake.introduce(session)
+                handshake.advance(session, session.status(), is_ready=False)
             return describe(session)
         except ProjectEndedError:
-            if not session.saved.outcome:
+            if not (session.gives_pairs and session.saved.ledger.run):
                 raise
             raise ProjectEndedError(
                 "The project is done, and the linkage unit no longer has it: an owner deleted it, or it expired.",
@@ -175,19 +174,14 @@ def delete(
     return path
 
 
-def _drop_held_back(session: Session | StudySession) -> None:
-    if not holding_back.is_held_back(session.home):
-        return
-    # These load the table library, which `status` can otherwise do without.
-    from data_owner.project import sending, steps
+def _drop_held_back(session: Session) -> None:
+    if holding_back.is_held_back(session.home):
+        from data_owner.project.sending import drop_held_back  # loads the table library, which `status` can do without
 
-    if isinstance(session, StudySession):
-        sending.drop_held_back(session)
-    else:
-        steps.drop_held_back(session)
+        drop_held_back(session)
 
 
-def _end_on_the_unit(session: Session | StudySession) -> str:
+def _end_on_the_unit(session: Session) -> str:
     """Returns what the receipt says of it."""
     try:
         session.client.delete()
@@ -199,7 +193,7 @@ def _end_on_the_unit(session: Session | StudySession) -> str:
     except ProjectEndedError:
         session.reporter.note("The linkage unit had already forgotten the project.")
         return "The linkage unit no longer had the project, or this owner's part in it."
-    if isinstance(session, StudySession):
+    if not session.gives_pairs:
         session.reporter.note(
             "You have left the study, and your encodings, links and person keys are erased from the linkage unit. "
             "The study is deleted when its last party leaves."
@@ -209,53 +203,42 @@ def _end_on_the_unit(session: Session | StudySession) -> str:
     return "This owner deleted the project on the linkage unit, for both owners."
 
 
-def describe(session: Session | StudySession) -> Project:
+def describe(session: Session) -> Project:
     """The home's knowledge of the project, joined with the linkage unit's."""
     saved, status = session.saved, session.status()
-    project = partial(
-        Project,
+    waiting_for = tuple(status.waiting_for)
+    others_sealed = set(waiting_for) <= {session.name} and status.state not in (State.INVITED, State.AGREEING)
+    if not session.gives_pairs:
+        others_sealed = bool(status.run) or (others_sealed and status.state is not State.FAILED)
+        if status.state is State.AGREEING and saved.role is Role.JOINER:
+            # The linkage unit names the partners that lack the key, and only the inviter can give it to them.
+            waiting_for = (session.terms.names[0], *(name for name in waiting_for if name != session.name))
+    sent = [*(record.people_sent for record in saved.submissions), status.submission.records]
+    if saved.ledger.pending and status.sealed >= saved.ledger.pending.record.number:
+        sent.append(saved.ledger.pending.record.people_sent)
+    return Project(
         project_id=saved.project_id,
         role=saved.role,
         server=saved.address.url,
         terms=session.terms,
         schema=session.schema,
         fingerprint=saved.fingerprint,
-        state=next((state for state in State if state == status.state), status.state),
+        state=status.state,
+        records_sent=next(filter(None, reversed(sent)), 0) if session.encoding.resends_everybody else sum(sent),
+        sealed=status.sealed > 0,
+        partner_sealed=others_sealed,
         progress=status.progress,
-        outcome=saved.outcome or status.outcome,  # the home's has no estimate if there were no links
+        outcome=status.outcome,
         failure=printable(status.failure[:1000]) if status.failure else None,
         expires_at=status.expires_at,
         name=session.name,
         purpose=session.agreement.purpose,
+        waiting_for=waiting_for,
         has_passphrase=session.home.is_protected,
-    )
-    if isinstance(status, StudyStatus):
-        is_open = status.state not in (State.INVITED, State.AGREEING)
-        others_sealed = bool(status.run) or (status.state != State.FAILED and set(status.waiting_for) <= {session.name})
-        waiting_for = tuple(status.waiting_for)
-        if status.state == State.AGREEING and saved.role is Role.JOINER:
-            # The linkage unit names the partners that lack the key, and only the inviter can give it to them.
-            waiting_for = (session.terms.names[0], *(name for name in waiting_for if name != session.name))
-        sent = [*(record.people_sent for record in saved.submissions), status.submission.records]
-        return project(
-            # With match keys, each submission of records has everybody again.
-            records_sent=next(filter(None, reversed(sent)), 0) if session.terms.match_keys else sum(sent),
-            sealed=status.sealed > 0,
-            partner_sealed=is_open and others_sealed,
-            waiting_for=waiting_for,
-            departed=tuple(status.departed),
-            submissions=status.sealed,
-            submissions_left=status.submissions_left,
-            covered=status.covered,
-            run=status.run,
-        )
-    has_sealed = {
-        name: status.upload.sealed if name == session.name else status.partner_sealed for name in session.terms.names
-    }
-    unsealed = tuple(name for name, sealed in has_sealed.items() if not sealed)
-    return project(
-        records_sent=status.upload.records,
-        sealed=status.upload.sealed,
-        partner_sealed=status.partner_sealed,
-        waiting_for=session.terms.names[1:] if status.state is State.INVITED else unsealed,
+        field_agreement=session.encoding.field_agreement(status.outcome.field_agreement if status.outcome else None),
+        departed=tuple(status.departed),
+        submissions=status.sealed,
+        submissions_left=status.submissions_left,
+        covered=status.covered,
+        run=status.run,
     )

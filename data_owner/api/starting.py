@@ -7,27 +7,28 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from enum import Enum, auto
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import ValidationError
 
 from data_owner.api.managing import Project, describe
+from data_owner.encoding import ExternalFilters, encoding_of
 from data_owner.messages.catalogue import PYTHON
-from data_owner.messages.errors import MismatchError, Note, ProjectEndedError, Reporter, ignore
+from data_owner.messages.errors import Note, ProjectEndedError, Reporter, ignore
 from data_owner.output import destinations
 from data_owner.output.destinations import exposure, files_among
-from data_owner.project import founding, handshake, study_handshake
+from data_owner.project import handshake
 from data_owner.project.client import check_health
 from data_owner.project.home import Home
 from data_owner.project.invitation import Agreement, parse_invitation
 from data_owner.project.network import Address, checked_address, checked_choice
 from data_owner.project.passphrase import refuse_if_weak
-from data_owner.project.session import Session, StudySession, open_session, session_over
+from data_owner.project.session import Session, open_session
 from data_owner.project.transport import Transport
 from protocol.errors import Cause, InputError, PivotlinkError, RefusedError, describe_faults
 from protocol.messages import Role
 from protocol.schema import Schema
-from protocol.terms import Delivery, Measure, Method, Origin, Pairing, Terms
+from protocol.terms import Delivery, Measure, Method, Pairing, Terms
 
 if TYPE_CHECKING:
     from data_owner.reading import SchemaSource
@@ -65,7 +66,7 @@ def invite(
     proxy: str | None = None,
     no_proxy: bool = False,
     on_note: Callable[[str], None] = ignore,
-) -> Any:  # a union would fail the type checks of every program that takes the one invitation for a str
+) -> str | dict[str, str]:
     """Create a project, and return the other owner's invitation or, with `partners`, a dict of invitations by name.
 
     Give `schema`, a schema file's path or a dict, or `external_bits`, the length of filters made elsewhere. A term
@@ -105,25 +106,23 @@ def invite(
     with own.locked(), closing(Transport(address, reporter)) as transport:
         if not own.in_use:
             _protect(own, passphrase)
-            own.save(founding.as_inviter(transport, address, api_key, agreement))
-        session = session_over(own, transport, reporter)
+            own.save(handshake.as_inviter(transport, address, api_key, agreement))
+        session = Session(own, transport, reporter)
         saved = session.saved
         is_repeat = (saved.role, saved.address.url, session.agreement) == (Role.INVITER, address.url, agreement)
         unspent = {partner: seat.invitation for partner, seat in saved.seats.items()}
-        if saved.invitation:
-            unspent[session.terms.names[1]] = saved.invitation
         if not (is_repeat and (unspent or named)):
             raise _in_use(own)
         _protect(own, passphrase)  # if it is given only now, in a repeated call
         session.update(address=address)
-        _introduce(session)
+        handshake.introduce(session)
         session.status()
         _warn_of_exposure(session)
 
     texts = {partner: invitation.to_text() for partner, invitation in unspent.items()}
     if spent := [partner for partner in named if partner not in texts]:
         reporter.note(f"These have joined already, and need no invitation: {', '.join(spent)}.")
-    if saved.seats and agreement.record_schema:
+    if saved.seats and saved.master:
         reporter.note(
             Note("Your partners cannot send records until you hand out the study's key.", code="hand-out-key")
         )
@@ -146,7 +145,8 @@ def join(
 ) -> Project:
     """Accept an invitation, given as text, and do this owner's part of the key agreement. It is safe to call again."""
     offer = parse_invitation(invitation)
-    _refuse_another_layout(Agreement.model_validate_json(offer.agreement))
+    agreement = Agreement.model_validate_json(offer.agreement)
+    encoding_of(agreement.record_schema, agreement.terms).check_terms(agreement.terms)
     address = checked_address(offer.server, ca_file, allow_http=allow_http)
     own, reporter = _home(home, passphrase), Reporter(PYTHON.notes(on_note))
     address = _routed(address, own, checked_choice(proxy, no_proxy))
@@ -155,21 +155,16 @@ def join(
         if not own.in_use:
             check_health(transport)  # so that a wrong URL leaves the home free for a corrected invitation
             _protect(own, passphrase)
-            own.save(founding.as_joiner(address, offer))
-        session = session_over(own, transport, reporter)
+            own.save(handshake.as_joiner(address, offer))
+        session = Session(own, transport, reporter)
         saved = session.saved
-        seat = (Role.JOINER, address.url, offer.project_id, offer.party)
+        seat = (Role.JOINER, address.url, offer.project_id, offer.invitee)
         if (saved.role, saved.address.url, saved.project_id, saved.party) != seat:
             raise _in_use(own)
         _protect(own, passphrase)  # if it is given only now, in a repeated call
         session.update(address=address)
         _take_seat(session)
-        if isinstance(session, StudySession):
-            study_handshake.advance(session, session.status())
-        else:
-            session.status()
-            if session.schema and (master := handshake.agree(session)):
-                handshake.confirm(session, session.schema, master)  # lets the inviter upload without waiting for us
+        handshake.advance(session, session.status())  # which lets an inviter of pairs upload without waiting for us
         _warn_of_exposure(session)
         return describe(session)
 
@@ -198,7 +193,7 @@ def decline(home: Home) -> Declined:
             return Declined.NOT_SEATED
         except PivotlinkError:
             return Declined.UNTOLD
-        return Declined.LEFT if isinstance(session, StudySession) else Declined.DELETED
+        return Declined.DELETED if session.gives_pairs else Declined.LEFT
 
 
 def _home(folder: str | os.PathLike[str], passphrase: str | None) -> Home:
@@ -216,19 +211,6 @@ def _routed(address: Address, home: Home, proxy: str | None) -> Address:
     return address.model_copy(update={"proxy": proxy}) if proxy else address
 
 
-def _refuse_another_layout(agreement: Agreement) -> None:
-    """An owner is shown the schema, but its tags follow the layout in the terms. So the one must give the other."""
-    if agreement.terms.match_keys and agreement.record_schema:
-        from data_owner.encoding.match_keys import layout_of  # loads the table library
-
-        if agreement.terms.match_keys != layout_of(agreement.record_schema):
-            raise MismatchError(
-                "The match keys in this invitation's terms are not those of its schema. It was altered, or made by a "
-                "release that encodes differently. Nothing was sent. Use the same release, and ask for a new one.",
-                code="layout-differs",
-            )
-
-
 def _as_typed(text: str) -> str:
     """Stray spaces, and the system's way of spelling an accent, are no part of a name."""
     return unicodedata.normalize("NFC", " ".join(text.split()))
@@ -239,7 +221,7 @@ def _protect(home: Home, passphrase: str | None) -> None:
         home.protect(passphrase)
 
 
-def _warn_of_exposure(session: Session | StudySession) -> None:
+def _warn_of_exposure(session: Session) -> None:
     for warning in exposure(session.home.state_file):
         session.reporter.note(warning)
     if session.terms.standing and not session.home.is_protected:
@@ -251,17 +233,10 @@ def _warn_of_exposure(session: Session | StudySession) -> None:
         )
 
 
-def _introduce(session: Session | StudySession) -> None:
-    if isinstance(session, StudySession):
-        study_handshake.introduce(session)
-    else:
-        handshake.introduce(session)
-
-
-def _take_seat(session: Session | StudySession) -> None:
+def _take_seat(session: Session) -> None:
     """An invitation that turns out to be spent leaves the home free for the next one."""
     try:
-        _introduce(session)
+        handshake.introduce(session)
     except ProjectEndedError:
         session.home.clear()
         raise ProjectEndedError(
@@ -281,14 +256,12 @@ def _draw_up(
     schema: Schema | None = None
     filters: dict[str, object]
     if given is not None and external_bits is None:
-        # These load the table library, which `status` and `delete` can do without.
-        from data_owner.encoding import scheme_of
-        from data_owner.reading import load_schema
+        from data_owner.reading import load_schema  # loads the table library, which `status` can do without
 
         schema = load_schema(given)
-        filters = scheme_of(schema).terms(schema)
+        filters = encoding_of(schema).terms()
     elif external_bits is not None and given is None:
-        filters = {"filter_bits": external_bits, "filters": Origin.EXTERNAL}
+        filters = ExternalFilters(external_bits).terms()
     else:
         raise InputError("A project needs a schema or a filter length, and not both.", code="schema-or-bits")
     try:

@@ -17,13 +17,13 @@ from data_owner.project.holding_back import is_held_back
 from data_owner.project.home import Home
 from data_owner.project.invitation import Agreement
 from data_owner.project.roster import read_holdings
-from data_owner.project.session import StudySession, open_session
+from data_owner.project.session import open_session
 from data_owner.project.source import Source
-from data_owner.project.state import Saved, Sent, Stage, SubmissionRecord
+from data_owner.project.state import Saved, SubmissionRecord
 from data_owner.project.withdrawals import find_people
 from data_owner.reports.on_links import Linkage, LinksReport
 from protocol.errors import InputError
-from protocol.messages import Role
+from protocol.terms import Delivery
 
 
 class Upload(NamedTuple):
@@ -60,6 +60,7 @@ class Overview:
     sealed: list[Upload]
     unsealed: Upload | None
     files: list[str | None]
+    identifying: set[str]
     run: int
     result: str | None
 
@@ -78,44 +79,41 @@ def overview(home: Home) -> Overview:
     is_barred = is_held_back(home)  # read first, since it is lifted last
     saved = home.load()
     sealed, unsealed = _uploads(saved)
-    agreement, ledger = Agreement.model_validate_json(saved.agreement), saved.ledger
-    names, is_inviter = agreement.terms.names, saved.role is Role.INVITER
+    agreement, ledger, linked = saved.agreed, saved.ledger, saved.linked_columns
     invitations = {partner: seat.invitation for partner, seat in saved.seats.items()}
-    if is_inviter and saved.invitation:
-        invitations[names[1]] = saved.invitation
-    result = "pairs" if saved.outcome else None
-    if ledger.run and ledger.file:
-        result = f"{ledger.run} {len(saved.submissions)} {ledger.file.digest}"
+    result = f"{ledger.run} {len(saved.submissions)} {ledger.file.digest}" if ledger.run and ledger.file else None
+    gives_pairs = agreement.terms.result is Delivery.PAIRS
+    has_key = bool(saved.fingerprint and not saved.seats) if agreement.record_schema else saved.introduced
+    begun = [ledger.pending.record] if gives_pairs and ledger.pending else []
     return Overview(
         project_id=saved.project_id,
-        name=saved.party or names[not is_inviter],
+        name=saved.party,
         server=saved.address.url,
         agreement=agreement,
         invitations={partner: invitation.to_text() for partner, invitation in invitations.items()},
         invitations_expire_at=saved.invitation_expires_at,
-        unanswered=saved.invitation.to_text() if saved.invitation and not (is_inviter or saved.introduced) else None,
+        unanswered=saved.invitation.to_text() if saved.invitation and not saved.introduced else None,
         fingerprint=saved.fingerprint,
-        is_agreed=saved.has_reached(Stage.AGREED if agreement.record_schema else Stage.INTRODUCED),
+        is_agreed=has_key,
         is_sealed=saved.sealed,
-        is_pending=ledger.pending is not None,
+        is_pending=bool(ledger.pending and not ledger.pending.content_digest),
         is_held_back=is_barred,
         sealed=sealed,
         unsealed=unsealed,
-        files=[record.file_sha256 for record in ([saved.sent] if saved.sent else saved.submissions)],
-        run=ledger.run,
-        result=result,
+        files=[record.file_sha256 for record in (*saved.submissions, *begun)],
+        identifying={*linked.ids, *linked.people, *linked.fields},
+        run=0 if gives_pairs else ledger.run,
+        result="pairs" if gives_pairs and result else result,
     )
 
 
 def _uploads(saved: Saved) -> tuple[list[Upload], Upload | None]:
-    def upload(record: Sent | SubmissionRecord, number: int) -> Upload:
-        return Upload(record.file_name or "A data frame", record.file_sha256 or "", number)
+    def upload(record: SubmissionRecord) -> Upload:
+        return Upload(record.file_name or "A data frame", record.file_sha256 or "", record.number)
 
-    if saved.sent:
-        return ([upload(saved.sent, 1)], None) if saved.sealed else ([], upload(saved.sent, 1))
     pending = saved.ledger.pending
-    sealed = [upload(record, record.number) for record in saved.submissions if record.rows]  # a withdrawal has none
-    return sealed, upload(pending.record, pending.record.number) if pending and pending.file else None
+    sealed = [upload(record) for record in saved.submissions if record.rows]  # a withdrawal has none
+    return sealed, upload(pending.record) if pending and pending.file else None
 
 
 def peek(home: Home) -> Project:
@@ -139,23 +137,16 @@ def last_report(home: Home, source: Source | None, by: Sequence[str], reporter: 
 def last_tables(home: Home) -> dict[str, pl.DataFrame]:
     """The `result`, and the lists of `set-aside` rows and of `changes` if they have any lines."""
     with open_session(home, Reporter()) as session:
-        if isinstance(session, StudySession):
-            result = person_keys.current_keys(session)
-            lists = {"set-aside": read_holdings(home, session.saved.ledger.slot).set_aside}
-            if person_keys.is_kept(session, person_keys.CHANGES):
-                lists["changes"] = home.read_table(person_keys.CHANGES)
-        else:
-            assert session.saved.sent
-            result, set_aside = results.read_matches(session).lines, results.read_set_aside(session, session.saved.sent)
-            lists = {} if set_aside is None else {"set-aside": set_aside}
-    return {"result": result} | {name: table for name, table in lists.items() if table.height}
+        received = results.last_received(session)
+    lists = {"set-aside": received.set_aside, "changes": received.changes}
+    return {"result": received.lines} | {name: rows for name, rows in lists.items() if rows is not None and rows.height}
 
 
 def preview_withdrawal(home: Home, ids: list[str]) -> WithdrawalPreview:
     """Whom a list names. It raises as `withdraw` would for a list that cannot be used."""
     with open_session(home, Reporter()) as session:
         holdings, ref_key = read_holdings(home, session.saved.ledger.slot), session.saved.ref_key
-        if not (isinstance(session, StudySession) and holdings.first and ref_key):
+        if not (holdings.first and ref_key):
             raise InputError("Only a standing study that you have sent people to takes withdrawals.", code="no-people")
         named = find_people(ids, holdings.roster, holdings.absent, holdings.first, bytes.fromhex(ref_key))
         others: list[str] = []

@@ -9,7 +9,7 @@ from data_owner.messages.catalogue import PYTHON
 from data_owner.messages.errors import Reporter, ignore
 from data_owner.project.home import Home
 from data_owner.project.network import checked_choice
-from data_owner.project.session import StudySession, open_session
+from data_owner.project.session import open_session
 from data_owner.project.transport import RETRY_SECONDS
 from protocol.errors import InputError
 
@@ -49,15 +49,15 @@ def withdraw(
 
     It returns once the linkage unit has erased them. Called again after any interruption, it carries on.
     """
-    from data_owner.project import study_steps  # loads the table library, which `status` and `delete` can do without
+    from data_owner.project import steps  # loads the table library, which `status` and `delete` can do without
 
     own = Home(Path(home), passphrase)
     reporter = Reporter(PYTHON.notes(on_note), on_progress)
     with open_session(own, reporter, retry_for, checked_choice(proxy, no_proxy)) as session, session.locked():
-        if not (isinstance(session, StudySession) and session.terms.standing):
+        if not session.terms.standing:
             cause = "Only a standing project takes withdrawals. This one's encodings are erased after its one run."
             if session.saved.sealed:
                 raise InputError(cause, code="withdrawal-too-late")
             raise InputError(cause, code="withdrawal-too-early")
-        removal, unknown = study_steps.withdraw(session, as_id_list(ids))
+        removal, unknown = steps.withdraw(session, as_id_list(ids))
     return Withdrawal(people=removal.people, already=removal.already, unknown_lines=unknown)

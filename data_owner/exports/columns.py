@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 import polars as pl
 
+from data_owner.cleaning import survey_file
 from data_owner.columns.mapping import MappedTable, find_columns
 from data_owner.columns.missing import familiar_columns
-from data_owner.encoding import scheme_of
 from data_owner.messages.errors import Caution
 from data_owner.project.state import LinkedColumns
 from data_owner.reading import Frame, Input, ReadOptions, open_table
@@ -178,7 +178,7 @@ class Selection:
             for attempt in (options, *settled):
                 try:
                     raw = pl.concat(batch.cells for batch in MappedTable(frame, part, attempt))
-                    columns += scheme_of(schema).survey([raw], part, attempt).clean(raw).values.get_columns()
+                    columns += survey_file([raw], part, attempt).clean(raw).values.get_columns()
                     break
                 except InputError:
                     continue

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from data_owner.encoding import scheme_of
+from data_owner.encoding import encoding_of
 from data_owner.exports.columns import Selection
 from data_owner.exports.phrases import dates_in
 from data_owner.people.sketches import SKETCHES
@@ -28,7 +28,7 @@ class Linked:
         rows = roster.join(self.keys.select("id", "who"), on="id")
         # Folding and salting leave no field's bits to be found by themselves.
         can_test = master and not (schema.encoding.fold or schema.encoding.salt)
-        self._encoder = scheme_of(schema).encoder(schema, master) if master and can_test else None
+        self._encoder = encoding_of(schema).encoder(master) if master and can_test else None
         self._untraced = rows.filter(pl.col("traces").is_null(), bool(can_test)).select("who", "filter").drop_nulls()
         own = (
             tracer.of_cells(at, Kind.CODE, rows[name]) for at, name in ((tracer.id, "id"), (tracer.person, "person"))

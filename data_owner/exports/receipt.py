@@ -1,17 +1,16 @@
 """Gathers from a home what its receipt tells. The words are in `messages/receipt.py`."""
 
 from data_owner.messages.receipt import ExportEntry, Receipt, SubmissionEntry
-from data_owner.project.invitation import Agreement
 from data_owner.project.state import Saved
-from protocol.messages import Role
+from protocol.messages import Outcome
 
 
 def receipt_text(saved: Saved, *, ending: str | None = None) -> str:
     """`ending` says how the owner is ending its part, if it is."""
-    agreement = Agreement.model_validate_json(saved.agreement)
+    agreement = saved.agreed
     return Receipt(
         project_id=saved.project_id,
-        owner=saved.party or agreement.terms.names[saved.role is Role.JOINER],
+        owner=saved.party,
         purpose=agreement.purpose,
         server=saved.address.url,
         terms=agreement.terms,
@@ -35,36 +34,17 @@ def receipt_text(saved: Saved, *, ending: str | None = None) -> str:
             )
             for record in saved.exports
         ],
-        threshold=saved.outcome.threshold if saved.outcome else None,
+        threshold=outcome.threshold if isinstance(outcome := saved.ledger.outcome, Outcome) else None,
         ending=ending,
     ).as_text()
 
 
 def _submissions(saved: Saved) -> list[SubmissionEntry]:
-    if sent := saved.sent:
-        return [
-            SubmissionEntry(
-                number=1,
-                is_sealed=saved.sealed,
-                sealed_at=sent.sealed_at,
-                rows=sent.rows or sent.records + sent.set_aside,
-                set_aside=sent.set_aside,
-                people_sent=sent.records,
-                file_name=sent.file_name,
-                file_sha256=sent.file_sha256,
-                source_digest=sent.source_digest,
-            )
-        ]
+    """Those that are sealed, and a file of pairs that was begun."""
+    ledger = saved.ledger
+    begun = ledger.pending if ledger.pending and ledger.pending.content_digest else None
+    file = begun.file if begun else ledger.file
     return [
-        SubmissionEntry(
-            number=record.number,
-            sealed_at=record.sealed_at,
-            rows=record.rows,
-            set_aside=record.set_aside,
-            people_sent=record.people_sent,
-            people_withdrawn=record.people_withdrawn,
-            file_name=record.file_name,
-            file_sha256=record.file_sha256,
-        )
-        for record in saved.submissions
+        SubmissionEntry(**record.model_dump(), is_sealed=not begun, source_digest=file.digest if file else None)
+        for record in ([begun.record] if begun else saved.submissions)
     ]

@@ -66,7 +66,7 @@ def refusal(path: Path, error: OSError, *, is_of_the_file: bool) -> PivotlinkErr
             path=path,
         )
     return PivotlinkError(
-        f"Cannot write {path}: {error.strerror or error}. Put that right, then run the same command again.",
+        f"Cannot write {path}: {error.strerror or error}.",
         code="cannot-write",
         path=path,
     )

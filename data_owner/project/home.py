@@ -158,10 +158,8 @@ class Home:
             state = self._key.encrypt(saved.model_dump_json().encode(), self._saved.name)
             envelope = Envelope(version="encrypted-1", salt=self._key.salt, state=state, checksum=BLANK)
             text = envelope.model_dump_json()
-        else:  # The checksum goes last, and inside the address, where release 1 passes over a key that it lacks.
-            fields = saved.model_dump(mode="json")
-            fields["address"] = fields.pop("address") | {"checksum": BLANK}
-            text = json.dumps(fields, indent=2, ensure_ascii=False)
+        else:
+            text = json.dumps(saved.model_dump(mode="json") | {"checksum": BLANK}, indent=2, ensure_ascii=False)
         content = bytearray(f"{text}\n".encode())
         fill_in(memoryview(content))
         with replacing(self._saved) as file:
@@ -290,9 +288,7 @@ class Home:
             if error.errno in _LOST:
                 raise _damaged(path) from None
             raise InputError(
-                f"{path} cannot be read: {error.strerror}. Put that right, then run the same command again.",
-                code="unreadable-file",
-                path=path,
+                f"{path} cannot be read: {error.strerror}.", code="unreadable-file", path=path, home=self.folder
             ) from None
         if not (content and is_sound(content)):
             raise _damaged(path)

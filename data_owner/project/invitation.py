@@ -26,16 +26,13 @@ _ASK_AGAIN = "Copy all of it again, or ask the other owner to send it as an atta
 
 
 class Agreement(BaseModel):
-    """What the owners agree on. The linkage unit is told the terms, and never the schema or the purpose.
-
-    Release 1 refuses a key that it does not know, so here and in an invitation a later key is left out while unused.
-    """
+    """What the owners agree on. The linkage unit is told the terms, and never the schema or the purpose."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", serialize_by_alias=True)
 
     terms: Terms
     record_schema: Schema | None = Field(alias="schema")
-    purpose: str | None = Field(None, max_length=_MAX_PURPOSE, exclude_if=lambda purpose: purpose is None)
+    purpose: str | None = Field(None, max_length=_MAX_PURPOSE)
 
     @model_validator(mode="after")
     def _schema_fits_terms(self) -> Self:
@@ -53,8 +50,8 @@ def _holds_an_agreement(text: str) -> str:
     return text
 
 
-# It travels and is stored as the JSON text that the inviter wrote. The confirmation hashes that text, so owners
-# whose releases would write the same agreement differently still agree.
+# It travels and is stored as the JSON text that the inviter wrote. The confirmation hashes that text, so it must
+# never be written anew.
 AgreementText = Annotated[str, AfterValidator(_holds_an_agreement)]
 
 
@@ -68,7 +65,7 @@ class Invitation(BaseModel):
     join_token: Token = Field(repr=False)
     secret: Hex256 = Field(repr=False)
     agreement: AgreementText
-    party: str | None = Field(None, exclude_if=lambda party: party is None, description="Whose seat in a study it is.")
+    party: str | None = Field(None, description="Whose seat in a study it is.")
 
     @model_validator(mode="after")
     def _names_a_partner_of_a_study(self) -> Self:
@@ -76,6 +73,11 @@ class Invitation(BaseModel):
         if self.party not in (terms.names[1:] if terms.result is Delivery.KEYS else (None,)):
             raise ValueError("an invitation to a study is for one of its partners, and no other names a party")
         return self
+
+    @property
+    def invitee(self) -> str:
+        """The name of the party that it invites."""
+        return self.party or Agreement.model_validate_json(self.agreement).terms.names[1]
 
     def to_text(self) -> str:
         """One line of letters, digits and dots, which ends in a checksum."""

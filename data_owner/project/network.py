@@ -8,9 +8,7 @@ import urllib.request
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from pathlib import Path
-from urllib.parse import unquote
 
 import certifi
 import httpx
@@ -29,9 +27,6 @@ from protocol.errors import InputError
 
 # What an owner may choose besides a proxy's URL: no proxy, or whichever the environment or the system names.
 DIRECT, SYSTEM = "direct", "system"
-
-_SCHEMES = {"http": "http", "https": "https", "socks": "socks5", "socks5": "socks5", "socks5h": "socks5"}
-_SOCKS_CREDENTIAL_BYTES = 255  # RFC 1929 gives each length one byte
 
 
 @dataclass(frozen=True)
@@ -68,19 +63,12 @@ def proxy_for(url: str, choice: str) -> Proxy | None:
     if is_loopback(target.host):
         return None
 
-    variables = urllib.request.getproxies_environment()
-    settings = variables or urllib.request.getproxies()  # of Windows or macOS
-    if not (kind := next(filter(settings.get, (target.scheme, "all")), None)):
+    settings = urllib.request.getproxies()  # the environment's, or else those of Windows or macOS
+    kind = next(filter(settings.get, (target.scheme, "all")), None)
+    if not kind or urllib.request.proxy_bypass(target.netloc.decode()):
         return None
-    if not variables:
-        return (
-            None
-            if urllib.request.proxy_bypass(target.host)
-            else _parse_proxy(settings[kind], "in the system's settings")
-        )
-    if any(_covers(entry, target) for entry in re.findall(r"[^,;\s\"']+", variables.get("no", "").lower())):
-        return None
-    return _parse_proxy(variables[kind], f"in {kind.upper()}_PROXY")
+    is_variable = kind in urllib.request.getproxies_environment()
+    return _parse_proxy(settings[kind], f"in {kind.upper()}_PROXY" if is_variable else "in the system's settings")
 
 
 def is_loopback(host: str) -> bool:
@@ -91,48 +79,23 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def _covers(entry: str, target: httpx.URL) -> bool:
-    """Whether one entry of NO_PROXY names this host. httpx fails on some entries, and takes no range of addresses."""
-    scheme, _, entry = entry.rstrip("/").rpartition("://")
-    if scheme not in ("", "all", target.scheme):
-        return False
-    if with_port := re.fullmatch(r"(\[.+]|[^:]+):([0-9]{1,5})", entry):
-        if int(with_port[2]) != (target.port or (443 if target.scheme == "https" else 80)):
-            return False
-        entry = with_port[1]
-    entry = entry.replace("[", "").replace("]", "")
-    try:
-        return ipaddress.ip_address(target.host) in ipaddress.ip_network(entry, strict=False)
-    except ValueError:
-        name = entry.removeprefix("*.").strip(".")
-        return fnmatchcase(target.host, name) or target.host.endswith(f".{name}")
-
-
 def _parse_proxy(text: str, origin: str) -> Proxy:
-    """The password is cut off first, so it may hold `#`, `/` or `@` as it stands."""
-    parts = re.fullmatch(r"(?:(\w+)://)?(?:(.*)@)?([^@]*)", text.strip().strip("\"'"), re.DOTALL)
-    assert parts
-    scheme, credentials, place = (parts[1] or "http").lower(), parts[2], parts[3]
-    if scheme.startswith("socks4"):
-        raise InputError(f"The proxy {origin} speaks SOCKS 4, and only HTTP and SOCKS 5 will do.", code="bad-proxy")
-    malformed = InputError(
-        f"The proxy {origin} must look like http://proxy.example.org:8080 or socks5://USER:PASSWORD@HOST:1080. "
-        "A PAC script cannot be used.",
+    url = text.strip() if "://" in text else f"http://{text.strip()}"
+    with suppress(ValueError, httpx.InvalidURL):
+        proxy = httpx.Proxy(url.replace("socks://", "socks5://", 1))
+        # A password with a bare / or # would leave its end in the path, and its start where a host should be.
+        if (
+            proxy.url.host.encode("idna")
+            and proxy.url.raw_path == b"/"
+            and "#" not in url
+            and (proxy.url.port or 0) < 2**16
+        ):
+            return Proxy(proxy.url.copy_with(raw_path=b""), origin, proxy.auth)
+    raise InputError(
+        f"The proxy {origin} must look like http://proxy.example.org:8080 or socks5://USER:PASSWORD@HOST:1080, with "
+        "%2F, %23 and %3F for any /, # and ? in the password. A PAC script and SOCKS 4 cannot be used.",
         code="bad-proxy",
     )
-    user, _, password = (credentials or "").partition(":")
-    user, password = unquote(user), unquote(password)
-    try:
-        url = httpx.URL(f"{_SCHEMES[scheme]}://{place.rstrip('/')}")
-        host = url.host.encode("idna")  # as the socket will, which refuses empty and overlong labels
-        longest = max(len(user.encode()), len(password.encode()))
-    except (KeyError, httpx.InvalidURL, UnicodeError):
-        raise malformed from None
-    if not host or url.raw_path != b"/" or url.fragment or not 0 <= (url.port or 0) < 2**16:
-        raise malformed
-    if url.scheme == "socks5" and longest > _SOCKS_CREDENTIAL_BYTES:
-        raise malformed
-    return Proxy(url, origin, (user, password) if credentials else None)
 
 
 # Whose certificates an owner trusts, and why one was turned down.
@@ -200,10 +163,7 @@ def distrust(server: str, error: ssl.SSLCertVerificationError) -> UnreachableErr
             code="nonconforming-certificate",
         )
     if number in _WRONG_TIME_OR_NAME:
-        return UnreachableError(
-            f"{cause} Check the URL and this machine's clock, and then tell the linkage unit's operator.",
-            code="invalid-certificate",
-        )
+        return UnreachableError(cause, code="invalid-certificate")
     return UnreachableError(cause, code="untrusted-certificate")
 
 
@@ -217,9 +177,7 @@ class Address(BaseModel):
 
     url: str
     ca: str | None = Field(None, repr=False, description="PEM certificates to trust in place of the system's.")
-    proxy: str = Field(
-        SYSTEM, repr=False, exclude_if=lambda proxy: proxy == SYSTEM, description="As `checked_choice` gives it."
-    )
+    proxy: str = Field(SYSTEM, repr=False, description="As `checked_choice` gives it.")
 
 
 def checked_address(url: str, ca_file: str | os.PathLike[str] | None, *, allow_http: bool) -> Address:

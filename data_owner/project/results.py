@@ -1,119 +1,180 @@
-"""The linkage unit's pairs of refs, checked and turned back into this owner's IDs."""
+"""An owner's result: waiting for the run, downloading it, and turning the refs back into this owner's IDs.
+
+It has one of two forms: `pairs`, or a study's person keys, which `person_keys.py` keeps from run to run.
+"""
 
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from data_owner.messages.errors import MismatchError, UnreachableError
+from data_owner.messages.errors import MismatchError, ProjectEndedError, UnreachableError
+from data_owner.project import person_keys
+from data_owner.project.client import Status
+from data_owner.project.roster import as_binary, read_holdings
+from data_owner.project.sending import REFS, SET_ASIDE
 from data_owner.project.session import Session
-from data_owner.project.state import Sent
-from protocol.messages import Grade, ResultSum
-from protocol.pairs import PAIR_BYTES, SURE, PackedPairs
+from protocol.errors import Cause, RefusedError
+from protocol.messages import Grade, State
+from protocol.pairs import PAIR_BYTES, SURE
 from protocol.terms import Pairing
 from protocol.wire import REF_BYTES
 
-_REFS = ("ref", "partner_ref")
+_MATCHES = "matches"  # the home's table of pairs
+_BOTH_REFS = ("ref", "partner_ref")
+_FETCHES = 5  # a later run seldom ends during a download, and hardly twice in a row
 
 
-class Matches(NamedTuple):
-    """The lines of the result, with counts of the pairs, of the doubtful ones, and of the linked people and rows."""
+class Links(NamedTuple):
+    """What an owner of pairs knows, and one in a study does not: how many pairs, people and rows were linked."""
 
-    lines: pl.DataFrame
     pairs: int
     doubtful: int | None
     people: int
     rows: int
 
 
-class Download:
-    """Adds up a result as it arrives, to hold it against what the linkage unit worked out when it made the result."""
+@dataclass(frozen=True, repr=False)
+class Received:
+    """The `lines` of a result, and the rows that were `set_aside`, unless release 1 sent the file and listed none.
 
-    def __init__(self) -> None:
-        self._count = self._crc32 = 0
+    A study has all the `changes` of keys so far, and the number of IDs that have `changed` since the last result.
+    """
 
-    def add(self, content: bytes, width: int) -> None:
-        """Take in the next pairs or keys, of `width` bytes each."""
-        self._count += len(content) // width
-        self._crc32 = zlib.crc32(content, self._crc32)
-
-    def require_whole(self, expected: ResultSum | None) -> None:
-        """Release 1 gives nothing to check against."""
-        if expected and (self._count, self._crc32) != (expected.count, expected.crc32):
-            raise UnreachableError(
-                "The result was cut short or damaged on its way from the linkage unit, and was not written. Run the "
-                "same command again. If that fails too, tell the operator, and whoever runs any proxy on the way.",
-                code="damaged-download",
-            )
+    lines: pl.DataFrame
+    set_aside: pl.DataFrame | None
+    people: int
+    links: Links | None = None
+    changes: pl.DataFrame | None = None
+    changed: int = 0
 
 
-def fetch_matches(session: Session, expected: ResultSum | None) -> int:
-    """Download the pairs, and keep them in the home with a line for each ID of a person. Returns how many there are."""
-    pairs = pl.concat(_as_table(page, session.terms.grades) for page in _whole(session.client.packed_pairs(), expected))
-    is_one_to_one = session.terms.pairs is Pairing.ONE_TO_ONE
-    if is_one_to_one and any(pairs[column].n_unique() < len(pairs) for column in _REFS):
-        raise MismatchError(
-            "The linkage unit linked a record twice, though the terms say one-to-one. Tell its operator.",
-            code="linked-twice",
-        )
-    matches = pairs.join(session.home.read_table("refs"), on="ref", how="left", maintain_order="left")
-    if matches["id"].has_nulls():
-        raise MismatchError(
-            "The linkage unit returned refs that you never sent. Tell its operator.", code="unknown-refs"
-        )
-    matches = matches.select("id", pl.exclude("id")).sort(*_REFS, "id")
-    session.home.write_table("matches", matches.with_columns(pl.col(_REFS).bin.encode("hex")))
-    return len(pairs)
+def receive(session: Session, write: Callable[[Received], None], *, and_others: bool) -> Received:
+    """Wait for this owner's result, have it in the home, and `write` it.
+
+    With `and_others`, a standing study's result is from a run that has covered all that the others have sealed too.
+    """
+    ledger = session.saved.ledger
+    if session.gives_pairs:
+        if not ledger.run:
+            _keep_pairs(session, *download(session, wait_for_run(session, "the run")))
+        session.home.remove_table(REFS)  # the IDs of those who were not linked
+        write(received := last_received(session))
+        return received
+
+    roster = read_holdings(session.home, ledger.slot).roster
+    person_keys.forget_absent(session, roster)  # now, since the wait for the run may be cut short
+    if ledger.run and not session.terms.standing and person_keys.is_kept(session, person_keys.KEYS):
+        write(received := last_received(session))  # the linkage unit may have forgotten the study
+        return received
+    served, status = download(session, wait_for_run(session, "the run", and_others=and_others))
+    lines, changed = person_keys.compare(session, roster, keys_in(served), status.run)
+    if not session.terms.standing:  # first, since the linkage unit will soon forget them
+        person_keys.adopt(session, lines, status)
+    write(received := replace(_with_keys(session, lines), changed=changed))
+    if session.terms.standing:  # last, so that a rerun tells of the same changes
+        person_keys.adopt(session, lines, status)
+    return received
 
 
-def _whole(pages: Iterable[PackedPairs], expected: ResultSum | None) -> Iterator[PackedPairs]:
-    download = Download()
-    for page in pages:
-        download.add(page.content, page.width)
-        yield page
-    download.require_whole(expected)
-
-
-def _as_table(page: PackedPairs, with_grades: bool) -> pl.DataFrame:
-    rows = np.frombuffer(page.content, np.uint8).reshape(-1, page.width)
-    table = pl.DataFrame({"ref": _binary(rows[:, :REF_BYTES]), "partner_ref": _binary(rows[:, REF_BYTES:PAIR_BYTES])})
-    if not with_grades:
-        return table
-    if not page.graded:
-        raise MismatchError(
-            "The linkage unit left links without a grade, though the terms ask for grades. Tell its operator.",
-            code="no-grades",
-        )
-    is_sure = pl.Series(rows[:, PAIR_BYTES] == SURE)  # a grade that this release does not know is no reason to be sure
-    return table.with_columns(grade=is_sure.replace_strict({True: Grade.SURE.value, False: Grade.DOUBTFUL.value}))
-
-
-def _binary(rows: NDArray[np.uint8]) -> pl.Series:
-    return pl.Series(np.ascontiguousarray(rows)).cast(pl.List(pl.UInt8)).cast(pl.Binary)
-
-
-def read_matches(session: Session) -> Matches:
-    """What `fetch_matches` has kept."""
-    table = session.home.read_table("matches")
-    if "rows" not in table.columns:  # under release 1, an ID had one row
+def last_received(session: Session) -> Received:
+    """The result that the home has."""
+    if not session.gives_pairs:
+        return _with_keys(session, person_keys.current_keys(session))
+    (record,), table = session.saved.submissions, session.home.read_table(_MATCHES)
+    if "rows" not in table.columns:  # as release 1 stored it, where an ID had one row
         table = table.with_columns(rows=1)
     # The lines are sorted by their refs, so what repeats stands together.
-    is_new_person, is_new_partner = (pl.col(column).ne_missing(pl.col(column).shift()) for column in _REFS)
+    is_new_person, is_new_partner = (pl.col(column).ne_missing(pl.col(column).shift()) for column in _BOTH_REFS)
     pairs = table.filter(is_new_person | is_new_partner)
-    return Matches(
-        lines=table.drop("rows"),
+    links = Links(
         pairs=len(pairs),
         doubtful=int((pairs["grade"] == Grade.DOUBTFUL.value).sum()) if session.terms.grades else None,
         people=pairs.select(is_new_person.sum()).item(),
         rows=int(table["rows"].filter(table["id"].is_first_distinct()).sum()),
     )
+    set_aside = None if record.set_aside else pl.DataFrame(schema={"row": pl.UInt32, "reason": pl.String})
+    if SET_ASIDE in session.saved.ledger.tables:
+        set_aside = session.home.read_table(SET_ASIDE)
+    return Received(table.drop("rows"), set_aside, record.people_sent, links)
 
 
-def read_set_aside(session: Session, sent: Sent) -> pl.DataFrame | None:
-    """The numbers and reasons of the rows that were set aside. None if release 1 sent the file, for it kept none."""
-    if not sent.set_aside:
-        return pl.DataFrame(schema={"row": pl.UInt32, "reason": pl.String})
-    return None if sent.rows is None else session.home.read_table("set-aside")
+def wait_for_run(session: Session, what: str, *, and_others: bool = False) -> Status:
+    """Wait until a run has covered this owner's submissions and, if asked, those that the others have sealed."""
+
+    def look(status: Status) -> Status | None:
+        if not (status.sealed or session.terms.standing):
+            raise ProjectEndedError(
+                "The linkage unit has lost your sealed upload, perhaps because it was restored from a backup.",
+                code="upload-lost",
+            )
+        is_covered = status.run > 0 and status.covered >= status.sealed
+        if status.state is State.MATCHING or (is_covered and session.gives_pairs):
+            session.reporter.progress("Matching", status.progress if status.state is State.MATCHING else 1)
+        return status if is_covered and (status.state is State.DONE or not and_others) else None
+
+    if found := look(status := session.status()):  # another party's run may have failed since
+        return found
+    if session.gives_pairs:
+        what = "both uploads to be sealed and matched"
+    elif others := [name for name in status.waiting_for if name != session.name]:
+        what = f"{', '.join(others)} to send records, and then for {what}"
+    return session.wait_for(what, look)
+
+
+def download(session: Session, status: Status) -> tuple[NDArray[np.uint8], Status]:
+    """A row of bytes for each pair or person of the result, and the status of the run that it is from."""
+    for _ in range(_FETCHES):
+        try:
+            packed = b"".join(session.client.result(status))
+        except RefusedError as refusal:
+            if refusal.code != Cause.CONFLICT:
+                raise
+            status = session.status()
+            continue
+        rows = np.frombuffer(packed, np.uint8).reshape(-1, PAIR_BYTES + session.terms.grades)
+        # A run that release 1 has matched has no sum.
+        if status.result and (len(rows), zlib.crc32(packed)) != (status.result.count, status.result.crc32):
+            cause = "The result was cut short or damaged on its way from the linkage unit, and was not written."
+            raise UnreachableError(cause, code="damaged-download")
+        return rows, status
+    raise RefusedError(Cause.CONFLICT, "New runs kept replacing the keys while they were fetched. Try again later.")
+
+
+def keys_in(served: NDArray[np.uint8]) -> pl.DataFrame:
+    """The `ref` and `key` of each person in a study's download."""
+    return pl.DataFrame({"ref": as_binary(served[:, :REF_BYTES]), "key": as_binary(served[:, REF_BYTES:])})
+
+
+def _with_keys(session: Session, lines: pl.DataFrame) -> Received:
+    holdings = read_holdings(session.home, session.saved.ledger.slot)
+    people = holdings.roster["ref"].drop_nulls().n_unique()
+    return Received(lines, holdings.set_aside, people, changes=person_keys.changes_of(session, lines))
+
+
+def _keep_pairs(session: Session, served: NDArray[np.uint8], status: Status) -> None:
+    """Keep a line for each ID of a linked person."""
+    halves = served[:, :REF_BYTES], served[:, REF_BYTES:PAIR_BYTES]
+    pairs = pl.DataFrame(dict(zip(_BOTH_REFS, map(as_binary, halves), strict=True)))
+    if session.terms.grades:
+        grades = {True: Grade.SURE.value, False: Grade.DOUBTFUL.value}
+        pairs = pairs.with_columns(
+            grade=pl.Series(served[:, PAIR_BYTES] == SURE).replace_strict(grades).cast(pl.String)
+        )
+    if session.terms.pairs is Pairing.ONE_TO_ONE and any(pairs[ref].n_unique() < len(pairs) for ref in _BOTH_REFS):
+        raise MismatchError(
+            "The linkage unit linked a record twice, though the terms say one-to-one. Tell its operator.",
+            code="linked-twice",
+        )
+    matches = pairs.join(session.home.read_table(REFS), on="ref", how="left", maintain_order="left")
+    if matches["id"].has_nulls():
+        raise MismatchError(
+            "The linkage unit returned refs that you never sent. Tell its operator.", code="unknown-refs"
+        )
+    matches = matches.select("id", pl.exclude("id")).sort(*_BOTH_REFS, "id")
+    session.home.write_table(_MATCHES, matches.with_columns(pl.col(_BOTH_REFS).bin.encode("hex")))
+    session.update_ledger(run=status.run, outcome=status.outcome)

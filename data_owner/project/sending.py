@@ -1,109 +1,201 @@
 """A submission, from the home to the linkage unit, so that a crash at any point loses nothing and sends nothing twice.
 
-1. `stage` writes the tables as they will be and the outbox, and then notes the submission in the ledger as pending.
-2. `finish` sends whatever the linkage unit lacks of the outbox, and seals it. It needs no file, and can be repeated.
+1. The home gets the tables as they will be, and then the ledger notes the submission as pending.
+2. `finish` sends whatever the linkage unit lacks of it, and seals it. That can be repeated: in a study from the home's
+   outbox, and for pairs from the file.
 3. The ledger turns to the new tables. Then the old ones and the outbox are erased.
 
 A file that the owner holds back gets no further in step 2, and `drop_held_back` gives it up.
 """
 
+import hashlib
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from data_owner.project import holding_back
-from data_owner.project.chunks import Chunks
 from data_owner.project.roster import Holdings, as_bytes, erase_holdings, write_holdings
-from data_owner.project.session import StudySession
+from data_owner.project.session import Session
 from data_owner.project.state import Pending, Stage
 from protocol.errors import Cause, RefusedError
-from protocol.studies import MAX_WITHDRAWALS_PER_LIST, SubmissionSeal, Withdrawals
-from protocol.wire import REF_BYTES
+from protocol.studies import MAX_WITHDRAWALS_PER_LIST, OpenSubmission, SubmissionSeal, Withdrawals
+from protocol.wire import MAX_CHUNK_BYTES, REF_BYTES, Chunk, pack
 
-_OUTBOX = "outbox"  # the variants to send, and the refs to withdraw, which have no filter
+# Small enough to pass a slow line within the timeout, and large enough for the longest upload's chunk numbers.
+CHUNK_BYTES = MAX_CHUNK_BYTES // 2
+
+OUTBOX = "outbox"  # a study's variants to send, and its refs to withdraw, which have no filter
+REFS, SET_ASIDE = "refs", "set-aside"  # the tables of pairs
 
 
-def note_in_ledger(session: StudySession, **learnt: Any) -> None:
-    """Save these fields of the ledger."""
-    session.update(ledger=session.saved.ledger.model_copy(update=learnt))
+class Parts:
+    """The chunks and the lists of withdrawals of one submission. Each chunk is made when it is asked for.
+
+    `people` has the person of each of the `encoded` rows and never decreases, and `refs[p]` is the ref of person p.
+    Chunks follow the order of the refs, which says nothing of the file's. A person's records are all in one chunk.
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        encoded: NDArray[np.uint8],
+        people: NDArray[np.uint32],
+        refs: NDArray[np.uint8],
+        withdrawals: pl.Series | None = None,
+    ) -> None:
+        keys = bytes.fromhex(session.saved.master or ""), bytes.fromhex(session.saved.ref_key or "")
+        self._terms, self._refs, self._given = session.terms, refs, (encoded, people)
+        self._upload = session.encoding.upload(encoded, people, refs, keys, session.reporter.progress)
+        people = self._upload.people
+
+        halves = pl.DataFrame(np.ascontiguousarray(refs).view(">u8").astype(np.uint64)[people], orient="row")
+        order = halves.select(pl.arg_sort_by(halves.columns, maintain_order=True)).to_series().to_numpy()
+        # Each cut moves back to the first variant of its person, which leaves the chunk well within the limit.
+        rows = CHUNK_BYTES // (REF_BYTES + self._terms.filter_bytes)
+        cuts = np.arange(rows, len(order), rows)
+        cuts -= order[cuts] - np.searchsorted(people, people[order[cuts]])
+        self._rows = np.split(order, cuts) if len(order) else []
+
+        withdrawn: list[str] = [] if withdrawals is None else withdrawals.bin.encode("hex").to_list()
+        starts = range(0, len(withdrawn), MAX_WITHDRAWALS_PER_LIST)
+        self.lists = [Withdrawals(refs=withdrawn[start : start + MAX_WITHDRAWALS_PER_LIST]) for start in starts]
+        self.seal = SubmissionSeal(
+            chunks=len(self._rows),
+            records=len(refs),
+            lists=len(self.lists),
+            withdrawals=len(withdrawn),
+            histogram=self._upload.histogram,
+        )
+
+    @classmethod
+    def from_outbox(cls, session: Session) -> Self:
+        """Those of a study's pending submission."""
+        outbox = session.home.read_table(OUTBOX)
+        variants, withdrawals = outbox.drop_nulls(), outbox.filter(pl.col("filter").is_null())["ref"]
+        if variants.is_empty():
+            nobody = np.empty((0, 0), np.uint8), np.empty(0, np.uint32), np.empty((0, REF_BYTES), np.uint8)
+            return cls(session, *nobody, withdrawals)
+        people, refs = variants["ref"].rle_id().to_numpy(), as_bytes(variants["ref"].unique(maintain_order=True))
+        return cls(session, as_bytes(variants["filter"]), people, refs, withdrawals)
+
+    def digest(self) -> str:
+        """Equal only for parts whose chunks are the same."""
+        digest, (encoded, people) = hashlib.sha256(CHUNK_BYTES.to_bytes(8)), self._given
+        for array in (self._refs.take(people, axis=0), encoded):
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()
+
+    def chunks(self, numbers: list[int]) -> Iterator[tuple[int, bytes]]:
+        """These packed chunks, with their numbers. The next is made while the caller sends one."""
+        with ThreadPoolExecutor(1) as pool:
+            coming = deque(pool.submit(self._packed, number) for number in numbers[:1])
+            for place, number in enumerate(numbers, 1):
+                coming.extend(pool.submit(self._packed, later) for later in numbers[place : place + 1])
+                yield number, coming.popleft().result()
+
+    def _packed(self, number: int) -> bytes:
+        rows = self._rows[number]
+        refs = self._refs.take(self._upload.people[rows], axis=0)
+        return pack(Chunk(refs, np.asarray(self._upload.records(rows))), self._terms)
 
 
-def keep(session: StudySession, holdings: Holdings, **learnt: Any) -> None:
-    """Change the tables in a way that the linkage unit need not hear of."""
+def keep(session: Session, holdings: Holdings, **learnt: Any) -> None:
+    """Change a study's tables in a way that the linkage unit need not hear of."""
     write_holdings(session.home, session.saved.ledger.spare_slot, holdings)
-    note_in_ledger(session, slot=session.saved.ledger.spare_slot, **learnt)
+    session.update_ledger(slot=session.saved.ledger.spare_slot, **learnt)
     tidy(session)
 
 
-def stage(
-    session: StudySession, holdings: Holdings, variants: pl.DataFrame, withdrawals: pl.Series, pending: Pending
-) -> None:
-    """Make the submission pending. `variants` has the columns ref and filter, in the order of the refs."""
-    arrived = session.status().submission
-    if arrived.chunks or arrived.lists:  # left by another copy of this home
+def clear_the_way(session: Session, pending: Pending) -> None:
+    """Have the linkage unit drop what it has of any other submission under this number, before the home forgets it."""
+    arrived, earlier = session.status().submission, session.saved.ledger.pending
+    is_same = earlier and pending.content_digest and earlier.content_digest == pending.content_digest
+    if (arrived.chunks or arrived.lists) and not is_same:
+        if earlier:
+            session.reporter.note("The file has changed since part of it was sent, so the upload starts afresh.")
         session.client.discard(pending.record.number)
+
+
+def send_from_outbox(
+    session: Session, pending: Pending, holdings: Holdings, variants: pl.DataFrame, withdrawals: pl.Series
+) -> None:
+    """Send a study's submission. `variants` has the columns ref and filter, in the order of the refs."""
+    clear_the_way(session, pending)
     write_holdings(session.home, session.saved.ledger.spare_slot, holdings)
-    session.home.write_table(_OUTBOX, pl.concat([variants, withdrawals.to_frame("ref")], how="diagonal"))
-    note_in_ledger(session, pending=pending)
+    session.home.write_table(OUTBOX, pl.concat([variants, withdrawals.to_frame("ref")], how="diagonal"))
+    session.update_ledger(pending=pending)
+    finish(session)
 
 
-def finish(session: StudySession) -> None:
-    """Bring the pending submission to its seal. A file that the linkage unit refuses is given up."""
+def can_finish(session: Session) -> bool:
+    """Whether the home has a pending submission that needs no file: it is in the outbox, or is sealed already."""
+    if not (pending := session.saved.ledger.pending):
+        return False
+    return not pending.content_digest or session.status().sealed >= pending.record.number
+
+
+def finish(session: Session, parts: Parts | None = None, before_seal: Callable[[], None] = lambda: None) -> None:
+    """Bring the pending submission to its seal. A study's file that the linkage unit refuses is given up."""
     pending, status = session.saved.ledger.pending, session.status()
     assert pending
-    record, outbox = pending.record, session.home.read_table(_OUTBOX)
-    chunks = _chunks(session, outbox.drop_nulls())
-    withdrawals = outbox.filter(pl.col("filter").is_null())
-    lists = list(withdrawals.iter_slices(MAX_WITHDRAWALS_PER_LIST))
-    seal = SubmissionSeal(
-        chunks=len(chunks),
-        records=record.people_sent,
-        lists=len(lists),
-        withdrawals=len(withdrawals),
-        histogram=chunks.histogram,
-    )
-
-    def refuse_if_held_back() -> None:
-        if pending.file:
-            holding_back.refuse_if_held_back(session.home)
-
+    record = pending.record
+    parts = parts if pending.content_digest else Parts.from_outbox(session)
     is_in_step = status.sealed in (record.number - 1, record.number)
     if status.sealed == record.number - 1:
+        assert parts
         try:
-            for number in range(len(chunks)):
-                if number not in status.submission.chunks:
-                    refuse_if_held_back()
-                    session.client.put_chunk(record.number, number, chunks.packed(number))
-                session.reporter.progress("Uploading", (number + 1) / len(chunks))
-            for number, listed in enumerate(lists):
-                if number not in status.submission.lists:
-                    refs = listed["ref"].bin.encode("hex").to_list()
-                    session.client.put_withdrawals(record.number, number, Withdrawals(refs=refs))
-            refuse_if_held_back()
-            session.client.seal(record.number, seal)
+            _upload(session, pending, parts, status.submission)
+            before_seal()
+            _refuse_if_held_back(session, pending)
+            session.client.seal(record.number, parts.seal)
         except RefusedError:
-            if pending.file:
+            if pending.file and not pending.content_digest:  # or every later command would send it again
                 abandon(session)
             raise
-        record = record.model_copy(update={"sealed_at": datetime.now(UTC)})
-    elif is_in_step:
+    elif is_in_step and parts:
         try:  # a repeat is refused if another copy of this home has sealed something else under this number
-            session.client.seal(record.number, seal)
+            session.client.seal(record.number, parts.seal)
         except RefusedError as refusal:
             if refusal.code != Cause.CONFLICT:
                 raise
             is_in_step = False
+    if status.sealed < record.number or not record.sealed_at:
+        record = record.model_copy(update={"sealed_at": datetime.now(UTC)})
 
     ledger = session.saved.ledger
-    learnt = {"slot": ledger.spare_slot, "pending": None, "file": pending.file or ledger.file, "in_step": is_in_step}
+    slot = ledger.slot if pending.content_digest else ledger.spare_slot
+    learnt = {"slot": slot, "pending": None, "file": pending.file or ledger.file, "in_step": is_in_step}
     submissions = (*session.saved.submissions, record)
     session.enter(Stage.SEALED, sealed=True, submissions=submissions, ledger=ledger.model_copy(update=learnt))
     tidy(session)
 
 
-def abandon(session: StudySession) -> bool:
+def _upload(session: Session, pending: Pending, parts: Parts, arrived: OpenSubmission) -> None:
+    submission, chunks = pending.record.number, parts.seal.chunks
+    due = sorted(set(range(chunks)).difference(arrived.chunks))
+    for done, (number, packed) in enumerate(parts.chunks(due), chunks - len(due) + 1):
+        _refuse_if_held_back(session, pending)
+        session.client.put_chunk(submission, number, packed)
+        session.reporter.progress("Uploading", done / chunks)
+    if chunks and not due:
+        session.reporter.progress("Uploading", 1)
+    for number, withdrawals in enumerate(parts.lists):
+        if number not in arrived.lists:
+            session.client.put_withdrawals(submission, number, withdrawals)
+
+
+def _refuse_if_held_back(session: Session, pending: Pending) -> None:
+    if pending.file:
+        holding_back.refuse_if_held_back(session.home)
+
+
+def abandon(session: Session) -> bool:
     """Give up the pending submission, and say whether that could be done. One that is sealed already cannot be."""
     pending = session.saved.ledger.pending
     assert pending
@@ -112,12 +204,12 @@ def abandon(session: StudySession) -> bool:
     except RefusedError:
         if session.status().sealed >= pending.record.number:
             return False
-    note_in_ledger(session, pending=None)
+    session.update_ledger(pending=None)
     tidy(session)
     return True
 
 
-def drop_held_back(session: StudySession) -> None:
+def drop_held_back(session: Session) -> None:
     """Give up a file that the owner has held back or, if it was sealed before that, record it. A withdrawal stays."""
     if not holding_back.is_held_back(session.home):
         return
@@ -128,17 +220,10 @@ def drop_held_back(session: StudySession) -> None:
     holding_back.lift(session.home)
 
 
-def tidy(session: StudySession) -> None:
+def tidy(session: Session) -> None:
     """Erase the tables that no longer count, and which may hold people who have been withdrawn."""
-    if not session.saved.ledger.pending:
-        erase_holdings(session.home, session.saved.ledger.spare_slot)
-        session.home.remove_table(_OUTBOX)
-
-
-def _chunks(session: StudySession, variants: pl.DataFrame) -> Chunks:
-    if variants.is_empty():
-        return Chunks(session, np.empty((0, 0), np.uint8), np.empty(0, np.uint32), np.empty((0, REF_BYTES), np.uint8))
-    refs = variants["ref"]
-    return Chunks(
-        session, as_bytes(variants["filter"]), refs.rle_id().to_numpy(), as_bytes(refs.unique(maintain_order=True))
-    )
+    if session.saved.ledger.pending:
+        return
+    erase_holdings(session.home, session.saved.ledger.spare_slot)
+    for table in (OUTBOX, *(() if session.saved.sealed else (REFS, SET_ASIDE))):
+        session.home.remove_table(table)

@@ -63,9 +63,9 @@ class Source:
         """Stop before the seal if the file no longer has the `digests` that it had before it was read."""
         if self.digests() != digests:
             raise InputError(
-                f"{self.path} changed while it was in use, so the upload was not sealed. "
-                "When the file is final, run the same command again.",
+                f"{self.path} changed while it was in use, so the upload was not sealed.",
                 code="file-changed",
+                was_uploading=True,
                 path=self.path,
             )
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple, Self
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
 
 from data_owner.project.invitation import Agreement, AgreementText, Invitation
 from data_owner.project.network import Address
@@ -13,114 +14,90 @@ from protocol.studies import StudyOutcome
 
 
 class Stage(StrEnum):
-    """How far this owner has come. The linkage unit keeps the project's own state."""
+    """How far this owner has come. The linkage unit keeps the project's own state, and the `Ledger` its submissions."""
 
     STARTED = "started"  # the keys are drawn and saved, and nothing that depends on them has been sent
-    INTRODUCED = "introduced"  # the linkage unit knows this owner's token and key share
+    INTRODUCED = "introduced"  # the linkage unit knows this owner's token and key shares
     AGREED = "agreed"  # this owner has the master key, and has checked whoever it exchanged keys with
-    SENDING = "sending"
     SEALED = "sealed"
-    DONE = "done"  # the matches are in the home
 
 
 class _Rule(NamedTuple):
     shown_by: str  # the field of `Saved` that is set from this stage on
     follows: tuple[Stage, ...]
     erases: tuple[str, ...] = ()
+    erases_unless_standing: tuple[str, ...] = ()
 
 
-# A project with external filters has no key to agree on. An upload that starts afresh is SENDING again. A copy of a
-# home can find that the upload was sealed from another copy, and so skip to SEALED.
-_PAIRS = {
+# A project with external filters has no key to agree on, and so skips AGREED. A standing study is SEALED again with
+# each submission, and keeps the keys that the next one needs.
+_EXCHANGED = ("invitation", "private_key", "seats")
+_STAGES = {
     Stage.STARTED: _Rule("token", follows=()),
     Stage.INTRODUCED: _Rule("introduced", follows=(Stage.STARTED,)),
-    Stage.AGREED: _Rule("fingerprint", follows=(Stage.INTRODUCED,), erases=("invitation", "private_key")),
-    Stage.SENDING: _Rule("sent", follows=(Stage.INTRODUCED, Stage.AGREED, Stage.SENDING)),
-    Stage.SEALED: _Rule(
-        "sealed",
-        follows=(Stage.INTRODUCED, Stage.AGREED, Stage.SENDING),
-        erases=("invitation", "private_key", "master", "ref_key"),
-    ),
-    Stage.DONE: _Rule("outcome", follows=(Stage.SEALED,)),
+    Stage.AGREED: _Rule("encoder", follows=(Stage.INTRODUCED,), erases=_EXCHANGED),
+    Stage.SEALED: _Rule("sealed", (Stage.INTRODUCED, Stage.AGREED, Stage.SEALED), _EXCHANGED, ("master", "ref_key")),
 }
 
-# In a study, the inviter has the key from the start, and erases each of its `seats` as that partner gets the key.
-_STUDY = {
-    Stage.STARTED: _PAIRS[Stage.STARTED],
-    Stage.INTRODUCED: _PAIRS[Stage.INTRODUCED],
-    Stage.AGREED: _Rule("encoder", follows=(Stage.INTRODUCED,), erases=("invitation", "private_key", "seats")),
-    Stage.SEALED: _Rule(
-        "sealed", follows=(Stage.INTRODUCED, Stage.AGREED), erases=("invitation", "seats", "master", "ref_key")
-    ),
-}
-# A standing study is SEALED again with each submission, and keeps the keys that the next one needs.
-_STANDING = _STUDY | {
-    Stage.SEALED: _Rule(
-        "sealed", follows=(Stage.INTRODUCED, Stage.AGREED, Stage.SEALED), erases=("invitation", "seats")
-    )
-}
 
-# Release 1 refuses a field that it does not know, so a home of pairs is written with these alone.
-_VERSION_1_FIELDS = frozenset(
-    {
-        *("version", "role", "address", "project_id", "token", "agreement", "invitation", "private_key", "master"),
-        *("ref_key", "invitation_expires_at", "introduced", "fingerprint", "sent", "sealed", "outcome"),
-    }
-)
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
 
-class Seat(BaseModel):
-    """What the inviter of a study keeps for one partner, until that partner has the study's key."""
+class Seat(_Record):
+    """What the inviter keeps for one partner, until that partner has the key."""
 
     invitation: Invitation
     private_key: Hex256 | None = Field(repr=False)
 
 
-class SubmissionRecord(BaseModel):
-    """One sealed submission to a study, as the receipt shows it. A withdrawal has no file."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
+class SubmissionRecord(_Record):
+    """One submission, as the receipt shows it. A withdrawal has no file, and release 1 kept no time and no name."""
 
     number: int
-    sealed_at: AwareDatetime
-    rows: int
+    sealed_at: AwareDatetime | None = None
+    rows: int = 0
     people_sent: int
-    people_withdrawn: int
-    set_aside: int = Field(description="Rows.")
+    people_withdrawn: int = 0
+    set_aside: int = Field(0, description="Rows.")
     file_name: str | None = None
     file_sha256: Hex256 | None = None
 
 
-class LinkedFile(BaseModel):
-    """What the last file that was linked in a study came to."""
+class LinkedFile(_Record):
+    """What the last file that was linked came to."""
 
     digest: Hex256 = Field(description="Of the file and the options that were given with it.")
+    id_columns: tuple[str, str] | None = Field(None, description="Of pairs: the keys of the ID and person headers.")
     rows: int
-    left_out: int = Field(description="Rows of withdrawn people.")
+    left_out: int = Field(0, description="Rows of withdrawn people.")
     people_sent: int = Field(description="Not those who are only sent again, as with match keys.")
-    people_withdrawn: int
+    people_withdrawn: int = 0
 
 
-class Pending(BaseModel):
-    """A submission that is all in the home, and that the linkage unit may or may not have. A withdrawal has no file."""
+class Pending(_Record):
+    """A submission that the linkage unit may or may not have. A withdrawal has no file.
+
+    A study's is all in the home's outbox. A home of pairs holds no encoding, so it has only the `content_digest` of
+    the chunks, by which a rerun with the file knows whether those that have arrived will do.
+    """
 
     record: SubmissionRecord
     file: LinkedFile | None = None
     replaces: bool = False
+    content_digest: Hex256 | None = None
 
 
-class Ledger(BaseModel):
-    """How far an owner's submissions to a study have come. `data_owner/study/sending.py` moves it on."""
+class Ledger(_Record):
+    """How far an owner's submissions and results have come. `sending.py` and `results.py` move it on."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    slot: Literal[0, 1] | None = Field(None, description="Which of the two sets of tables counts.")
+    slot: Literal[0, 1] | None = Field(None, description="Which of a study's two sets of tables counts.")
     pending: Pending | None = None
     file: LinkedFile | None = None
     in_step: bool = Field(True, description="False once the linkage unit is seen to hold other people than the home.")
-    run: int = Field(0, description="The run that the last keys came from.")
-    outcome: StudyOutcome | None = None
-    tables: tuple[str, ...] = Field((), description="Those of the keys and their changes that have been written.")
+    run: int = Field(0, description="The run that the last result came from.")
+    outcome: Outcome | StudyOutcome | None = Field(None, union_mode="left_to_right")
+    tables: tuple[str, ...] = Field((), description="Those that not every home has, so that their loss is noticed.")
 
     @property
     def spare_slot(self) -> int:
@@ -128,10 +105,8 @@ class Ledger(BaseModel):
         return 1 if self.slot == 0 else 0
 
 
-class LinkedColumns(BaseModel):
+class LinkedColumns(_Record):
     """The headers that a study's files were read by, which an export guards: of IDs, person values and fields."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     ids: tuple[str, ...] = ()
     people: tuple[str, ...] = ()
@@ -144,10 +119,8 @@ class LinkedColumns(BaseModel):
         )
 
 
-class ExportRecord(BaseModel):
+class ExportRecord(_Record):
     """One export, as the receipt shows it. One that was only returned as a data frame has no file."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     written_at: AwareDatetime
     recipient: str
@@ -162,70 +135,58 @@ class ExportRecord(BaseModel):
     file_sha256: Hex256 | None
 
 
-class Sent(BaseModel):
-    """What this owner has begun to upload."""
+class Saved(_Record):
+    """The content of `pivotlink.json`. It changes its stage only through `entering`."""
 
-    source_digest: Hex256 = Field(description="Of the file and the options that it was read with.")
-    content_digest: Hex256 = Field(description="Of the chunks.")
-    records: int = Field(description="People, each under one ref.")
-    set_aside: int
-    rows: int | None = Field(None, description="All that were read. Release 1, where a row was a person, has none.")
-    # For the receipt. Release 1 has none of these either.
-    file_name: str | None = None
-    file_sha256: Hex256 | None = None
-    sealed_at: AwareDatetime | None = None
-    id_columns: tuple[str, str] | None = Field(None, description="The header keys of the ID and person columns.")
-
-
-class Saved(BaseModel):
-    """The content of `pivotlink.json`. It changes its stage only through `entering`.
-
-    Version 1 is the home of a project of pairs, and version 2 that of a study.
-    """
-
-    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
-
-    version: Literal[1, 2] = 1
+    version: Literal[3] = 3
     role: Role
+    party: str = Field(description="This owner's name.")
     address: Address
     project_id: Hex128
     token: Token = Field(repr=False)
     agreement: AgreementText
 
-    invitation: Invitation | None
-    private_key: Hex256 | None = Field(repr=False)
-    master: Hex256 | None = Field(None, repr=False, description="The key of the encoding: in a study, the study's key.")
-    ref_key: Hex256 | None = Field(repr=False)
-
+    seats: dict[str, Seat] = Field({}, repr=False, description="The inviter's.")
     invitation_expires_at: AwareDatetime | None = Field(None, description="Known to the inviter.")
+    invitation: Invitation | None = Field(None, description="A partner's own.")
+    private_key: Hex256 | None = Field(None, repr=False, description="A partner's, for its exchange with the inviter.")
+    master: Hex256 | None = Field(None, repr=False, description="The key of the encoding.")
+    ref_key: Hex256 | None = Field(repr=False)
+    export_key: Hex256 | None = Field(None, repr=False, description="A study's. No stage erases it.")
+
     introduced: bool = False
     fingerprint: str | None = None
-    sent: Sent | None = None
+    encoder: Hex256 | None = Field(None, description="Its digest under the master key, when that was agreed.")
     sealed: bool = False
-    outcome: Outcome | None = None
-
-    party: str | None = Field(None, description="This owner's name in a study.")
-    seats: dict[str, Seat] = Field({}, repr=False)
-    export_key: Hex256 | None = Field(None, repr=False, description="No stage erases it.")
-    encoder: Hex256 | None = Field(None, description="Its digest under the study's key, when that was agreed.")
     submissions: tuple[SubmissionRecord, ...] = ()
     ledger: Ledger = Ledger()
     linked_columns: LinkedColumns = LinkedColumns()
     exports: tuple[ExportRecord, ...] = ()
+    checksum: str | None = Field(None, exclude=True, description="The home's own, of the file that this was read from.")
 
-    @model_serializer(mode="wrap")
-    def _fields_of_its_version(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        return {name: value for name, value in serialize(self).items() if self.is_study or name in _VERSION_1_FIELDS}
+    @model_validator(mode="before")
+    @classmethod
+    def _from_earlier_versions(cls, stored: Any) -> Any:
+        """Version 2, which was that of studies, has the same keys."""
+        version = stored.get("version") if isinstance(stored, dict) else None
+        if version not in (1, 2):
+            return stored
+        try:
+            return (_from_version_1(dict(stored)) if version == 1 else _without(stored, "sent", "outcome")) | {
+                "version": 3
+            }
+        except (KeyError, TypeError) as error:
+            raise ValueError("not a whole home of that version") from error
 
     @property
-    def is_study(self) -> bool:
-        """Whether the project's result is person keys, and not pairs."""
-        return self.version == 2
+    def agreed(self) -> Agreement:
+        """The terms, the schema and the purpose."""
+        return _parsed(self.agreement)
 
     @property
     def stage(self) -> Stage:
         """The last stage that this home has entered."""
-        return next(stage for stage, rule in reversed(self._stages().items()) if getattr(self, rule.shown_by))
+        return next(stage for stage, rule in reversed(_STAGES.items()) if getattr(self, rule.shown_by))
 
     def has_reached(self, stage: Stage) -> bool:
         """Whether the home is at this stage, or past it."""
@@ -233,13 +194,39 @@ class Saved(BaseModel):
 
     def entering(self, stage: Stage, **learnt: Any) -> Self:
         """The state at the next stage: with what was learnt on the way, and without the secrets that are spent."""
-        rule = self._stages()[stage]
-        entered = self.model_copy(update=learnt | {name: {} if name == "seats" else None for name in rule.erases})
+        rule = _STAGES[stage]
+        spent = rule.erases if self.agreed.terms.standing else rule.erases + rule.erases_unless_standing
+        entered = self.model_copy(update=learnt | {name: {} if name == "seats" else None for name in spent})
         if self.stage not in rule.follows or entered.stage is not stage:
             raise RuntimeError(f"A home cannot go from {self.stage} to {stage}.")
         return entered
 
-    def _stages(self) -> dict[Stage, _Rule]:
-        if not self.is_study:
-            return _PAIRS
-        return _STANDING if Agreement.model_validate_json(self.agreement).terms.standing else _STUDY
+
+@lru_cache(8)
+def _parsed(agreement: str) -> Agreement:
+    return Agreement.model_validate_json(agreement)
+
+
+def _without(stored: dict[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in stored.items() if key not in keys}
+
+
+def _from_version_1(stored: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 was that of pairs. It had the one upload as `sent`, and the inviter's seat among its own keys."""
+    inviter, partner = _parsed(stored["agreement"]).terms.names
+    stored["party"] = inviter if stored["role"] == Role.INVITER else partner
+    if stored["role"] == Role.INVITER and stored["invitation"]:
+        stored["seats"] = {partner: {key: stored.pop(key) for key in ("invitation", "private_key")}}
+    sent, outcome = stored.pop("sent", None), stored.pop("outcome", None)
+    ledger = {"run": int(bool(outcome)), "outcome": outcome}
+    if sent:
+        counts = {"rows": sent.get("rows") or sent["records"] + sent["set_aside"], "people_sent": sent["records"]}
+        file = {"digest": sent["source_digest"], "id_columns": sent.get("id_columns"), **counts}
+        record = {key: sent.get(key) for key in ("sealed_at", "set_aside", "file_name", "file_sha256")}
+        record |= {"number": 1, **counts}
+        ledger["tables"] = ["set-aside"] if sent.get("rows") and sent["set_aside"] else []  # release 1 had no such list
+        if stored.get("sealed"):
+            stored["submissions"], ledger["file"] = [record], file
+        else:
+            ledger["pending"] = {"record": record, "file": file, "content_digest": sent["content_digest"]}
+    return stored | {"ledger": ledger}

@@ -1,152 +1,344 @@
-"""The steps of `link`, from wherever it last stopped: encode, confirm, upload, seal, wait, download."""
+"""The steps of `link` and `withdraw`, from wherever the last command stopped."""
 
 import secrets
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
+from typing import TypeVar
 
 import polars as pl
 
-from data_owner.encoding.files import EncodedFile
-from data_owner.messages.errors import Note, ProjectEndedError, Reporter
+from data_owner.encoding.files import EncodedFile, EncodedRows
+from data_owner.messages.errors import Caution, MismatchError, Note
 from data_owner.output.tables import ResultFiles
-from data_owner.project import handshake, holding_back, results
+from data_owner.project import handshake, person_keys, results, sending, withdrawals
 from data_owner.project.client import Status
+from data_owner.project.pseudonyms import make_refs
+from data_owner.project.revision import Revision
+from data_owner.project.roster import (
+    FOR_EXPORTS,
+    Holdings,
+    among,
+    as_bytes,
+    marking,
+    read_holdings,
+    recording,
+    variants_of,
+)
 from data_owner.project.session import Session
 from data_owner.project.source import Source
-from data_owner.project.state import Sent, Stage
-from data_owner.project.submission import Submission
-from protocol.errors import InputError, RefusedError
-from protocol.messages import Outcome, ResultSum, State
-from protocol.schema import Schema
+from data_owner.project.state import LinkedFile, Pending, SubmissionRecord
+from data_owner.project.top_ups import TopUp, remembering
+from data_owner.reading import ReadOptions
+from protocol.errors import InputError
 
-_JOIN = "the other owner to join"
-
-
-def send_records(session: Session, source: Source | None, out: ResultFiles | None) -> Sent:
-    """Bring this owner's upload to its seal, and drop the keys that made it."""
-    drop_held_back(session)
-    digests = source.digests() if source else ("", "")
-    if not session.saved.has_reached(Stage.SEALED):
-        handshake.introduce(session)
-        if not session.live_status().upload.sealed:
-            if not source:
-                raise InputError("Your records have not been sent yet.", code="no-file")
-            _upload(session, source, digests, out)
-        _note_seal(session)
-    if not session.saved.sent:
-        raise InputError(
-            f"This project's upload was sealed from another copy of {session.home.folder}.", code="sealed-elsewhere"
-        )
-    if source and session.saved.sent.source_digest != digests[1]:
-        raise InputError(
-            f"This project's one upload is already sealed, and {source.path} is a different file, has changed, or is "
-            "read with other options.",
-            code="already-sealed",
-            path=source.path,
-        )
-    return session.saved.sent
+_Progress = Callable[[float], None]
+_Prepared = TypeVar("_Prepared", EncodedFile, Revision)
 
 
-def drop_held_back(session: Session) -> None:
-    """Give up an upload that the owner has held back or, if it was sealed before that, record it."""
-    if not holding_back.is_held_back(session.home):
-        return
-    if (sent := session.saved.sent) and not session.saved.sealed:
-        try:  # asked first, since the seal of a command that was stopped may still be on its way
-            session.client.discard_chunks()
-        except RefusedError:
-            if not session.status().upload.sealed:
-                raise
-            _note_seal(session)
-        else:
-            for table in ("refs", "set-aside"):
-                session.home.remove_table(table)
-            session.update(sent=None)
-        session.reporter.note(holding_back.outcome(sent.file_name, is_sealed=session.saved.sealed))
-    holding_back.lift(session.home)
+@dataclass(frozen=True)
+class Request:
+    """What `link` was given: a file, whether it is to `replace` the earlier ones, and whom to `readmit`."""
+
+    source: Source
+    replace: bool = False
+    readmit: withdrawals.IdList | None = None
+
+    def repeats(self, pending: Pending, digest: str) -> bool:
+        """Whether this is the very command that left the submission pending. `digest` is that of the source."""
+        is_same_file = pending.file is not None and pending.file.digest == digest
+        return is_same_file and pending.replaces == self.replace and self.readmit is None
 
 
-def receive_matches(session: Session) -> Outcome:
-    """Have the matches in the home, and drop the IDs of the records that did not match."""
-    outcome = session.saved.outcome
-    if not outcome:
-        outcome, sums = session.wait_for("both uploads to be sealed and matched", partial(_outcome, session))
-        if not results.fetch_matches(session, sums):
-            outcome = without_estimate(outcome)
-        session.enter(Stage.DONE, outcome=outcome)
-    session.home.remove_table("refs")
-    return outcome
+def send(session: Session, request: Request | None, out: ResultFiles | None) -> bool:
+    """Bring the linkage unit in line with the file. Returns whether a submission was sealed."""
+    sending.drop_held_back(session)
+    digests = request.source.digests() if request else None
+    pending = session.saved.ledger.pending
+    is_rerun = bool(request and digests and pending and request.repeats(pending, digests[1]))
+    is_in_outbox = pending and pending.file and not pending.content_digest
+    if pending and is_in_outbox and request and not is_rerun and sending.abandon(session):
+        name = pending.record.file_name or "a data frame"
+        cause = f"An earlier command stopped while it sent {name}. None of that counts, unless you link it again."
+        session.reporter.note(Caution(cause, code="submission-given-up"))
+    has_sealed = _settle(session)
+
+    if (linked := session.saved.ledger.file) and not session.terms.standing:
+        if request and digests and digests[1] != linked.digest:
+            raise InputError(
+                f"This project's one submission is already sealed, and {request.source.path} is a different file, has "
+                "changed, or is read with other options.",
+                code="already-sealed",
+                path=request.source.path,
+            )
+        return has_sealed
+    key = handshake.key_so_far(session)
+    is_in_step = _is_in_step(session)
+    if not is_in_step and not (request and request.replace and session.terms.standing):
+        raise _out_of_step(session)
+    if not (request and digests):
+        if not linked:
+            raise InputError("Your records have not been sent yet.", code="no-file")
+        return has_sealed
+    if is_rerun and has_sealed and is_in_step:
+        return True
+    if session.gives_pairs:
+        return _send_whole(session, request.source, digests, key, out)
+    return _send_changes(session, request, digests, key, out, is_in_step=is_in_step)
 
 
-def without_estimate(outcome: Outcome) -> Outcome:
-    """The outcome of a run with no links. Release 1 says that none of those is false, which reads as a success."""
-    return outcome.model_copy(update={"false_link_share": None})
-
-
-def _note_seal(session: Session) -> None:
-    sent = session.saved.sent and session.saved.sent.model_copy(update={"sealed_at": datetime.now(UTC)})
-    session.enter(Stage.SEALED, sealed=True, sent=sent)
-
-
-def _upload(session: Session, source: Source, digests: tuple[str, str], out: ResultFiles | None) -> None:
-    if session.schema:
-        encoded = _encode_and_confirm(session, session.schema, source, out)
+def withdraw(session: Session, ids: withdrawals.IdList) -> tuple[withdrawals.Removal, list[int]]:
+    """Erase the people on a list, here and at the linkage unit. Also returns the lines that name nobody."""
+    sending.drop_held_back(session)
+    if not (session.saved.ledger.file or session.saved.ledger.pending):
+        raise InputError("You have sent nobody yet, so there is nobody to withdraw.", code="nobody-sent")
+    _settle(session)
+    if not _is_in_step(session):
+        raise _out_of_step(session)
+    holdings, ref_key = read_holdings(session.home, session.saved.ledger.slot), _ref_key(session)
+    assert holdings.first
+    named = withdrawals.find_people(ids, holdings.roster, holdings.absent, holdings.first, ref_key)
+    for note in named.notes:
+        session.reporter.note(note)
+    with suppress(InputError):  # damaged keys never bar a withdrawal
+        if others := len(person_keys.sharing_keys(session, named.rows["id"])):
+            cause = (
+                f"Other IDs of yours that have the same person key as somebody on the list: {others:,}. They may be "
+                "the same people under another number, and they stay in the study. Find them by the key in your last "
+                "result, and withdraw them too if they are."
+            )
+            session.reporter.note(Caution(cause, code="same-key-stays"))
+    removal = withdrawals.removing(named, holdings.roster, holdings.absent, ref_key)
+    change = removal.change
+    holdings = replace(holdings, roster=change.roster, absent=change.absent)
+    person_keys.forget_absent(session, holdings.roster)  # first, so that no export has them after a crash
+    if change.withdrawals.is_empty():
+        sending.keep(session, holdings)
     else:
-        encoded = _encode(session, source, b"", "Reading")
-        _advise(session, encoded, out)
-        session.wait_for(_JOIN, lambda status: status.state is State.UPLOADING)
-    assert session.saved.ref_key  # dropped only at the seal
-    submission = Submission(session, encoded, bytes.fromhex(session.saved.ref_key))
-    submission.send(source, digests)
-    source.refuse_if_changed(digests)
-    holding_back.refuse_if_held_back(session.home)
-    session.client.seal(submission.seal)
+        record = _record(session, change.variants, change.withdrawals)
+        sending.send_from_outbox(session, Pending(record=record), holdings, change.variants, change.withdrawals)
+    results.wait_for_run(session, "the run that erases these people at the linkage unit")
+    return removal, named.unknown
 
 
-def _encode_and_confirm(session: Session, schema: Schema, source: Source, out: ResultFiles | None) -> EncodedFile:
-    master = handshake.agree(session)
-    is_early = master is None
-    if master is None:
-        # The other owner may be days away. A pass under a throw-away key finds the file's faults now.
-        _advise(session, _encode(session, source, secrets.token_bytes(32), "Checking"), out)
-        master = session.wait_for(_JOIN, lambda _: handshake.agree(session))
-    fingerprint = f"Key fingerprint: {session.saved.fingerprint} (the other owner must see the same)"
-    session.reporter.note(Note(fingerprint, code="fingerprint"))
-    encoded = _encode(session, source, master, "Encoding")
-    if not is_early:
-        _advise(session, encoded, out)
-    elif out:
-        out.write_set_aside(encoded.set_aside, session.reporter.note)
-    handshake.verify(session, handshake.confirm(session, schema, master))
-    return encoded
+def _settle(session: Session) -> bool:
+    """Finish what an interrupted command has left, and say whether that was a submission."""
+    sending.tidy(session)
+    if not sending.can_finish(session):
+        return False
+    what = "file" if (pending := session.saved.ledger.pending) and pending.file else "withdrawal"
+    session.reporter.note(f"Carrying on with the {what} that an earlier command began to send.")
+    sending.finish(session)
+    return True
 
 
-def _encode(session: Session, source: Source, master: bytes, step: str) -> EncodedFile:
-    return source.encode(session.schema, session.terms, master, partial(session.reporter.progress, step))
+def _prepare(
+    session: Session, key: bytes | None, out: ResultFiles | None, encode: Callable[[bytes, _Progress], _Prepared]
+) -> _Prepared:
+    """Encode a file, tell the owner what was found in it, and wait until the project takes it."""
+    told: list[str] = []
+    if key is None:  # The others may be days away. A pass under a throw-away key finds the file's faults now.
+        trial = encode(secrets.token_bytes(32), partial(session.reporter.progress, "Checking"))
+        told = _advise(session, trial, out, told)
+        del trial
+        key = handshake.wait_for_key(session)
+    if session.saved.fingerprint and not session.saved.sealed:
+        who = "the other owner" if session.gives_pairs else "every owner"
+        fingerprint = f"Key fingerprint: {session.saved.fingerprint} ({who} must see the same)"
+        session.reporter.note(Note(fingerprint, code="fingerprint"))
+    prepared = encode(key, partial(session.reporter.progress, "Encoding" if session.schema else "Reading"))
+    _advise(session, prepared, out, told)
+    handshake.wait_until_open(session)
+    return prepared
 
 
-def _advise(session: Session, encoded: EncodedFile, out: ResultFiles | None) -> None:
-    advise(session.reporter, encoded.notes, encoded.set_aside, out)
-
-
-def advise(reporter: Reporter, notes: list[str], set_aside: pl.DataFrame, out: ResultFiles | None) -> None:
-    """Pass on what was found in a file, and list its set-aside rows beside the result."""
-    for note in notes:
-        reporter.note(note)
+def _advise(session: Session, prepared: EncodedFile | Revision, out: ResultFiles | None, told: list[str]) -> list[str]:
+    """List a file's set-aside rows beside the result, and pass on its notes, but for those that were `told`."""
+    notes = list(prepared.notes)
     if out:
-        out.write_set_aside(set_aside, reporter.note)
-    if count := len(set_aside):
+        out.write_set_aside(prepared.set_aside, session.reporter.note)
+    if count := len(prepared.set_aside):
         where = out.set_aside.path if out else "the result's `set_aside_rows`"
         cause = f"Rows set aside, and not linked: {count:,}. Their numbers and reasons are in {where}."
-        reporter.note(Note(cause, code="set-aside"))
+        notes.append(Note(cause, code="set-aside"))
+    for note in notes:
+        if note not in told:
+            session.reporter.note(note)
+    return notes
 
 
-def _outcome(session: Session, status: Status) -> tuple[Outcome, ResultSum | None] | None:
-    if not status.upload.sealed:
-        raise ProjectEndedError(
-            "The linkage unit has lost your sealed upload, perhaps because it was restored from a backup.",
-            code="upload-lost",
+def _send_whole(
+    session: Session, source: Source, digests: tuple[str, str], key: bytes | None, out: ResultFiles | None
+) -> bool:
+    """The one file of pairs. Nothing will be revised or exported, so its rows go from memory, with no roster."""
+    encoded = _prepare(session, key, out, partial(source.encode, session.schema, session.terms))
+    refs = make_refs(encoded.labels, _ref_key(session))
+    parts = sending.Parts(session, encoded.filters, encoded.people, as_bytes(refs))
+    file = LinkedFile(digest=digests[1], id_columns=source.id_columns, rows=encoded.rows, people_sent=len(refs))
+    record = _of_file(SubmissionRecord(number=1, people_sent=len(refs)), source, digests, file.rows, encoded)
+    pending = Pending(record=record, file=file, content_digest=parts.digest())
+    sending.clear_the_way(session, pending)
+    ids = pl.DataFrame({"id": encoded.ids, "ref": refs.gather(encoded.row_people), "rows": encoded.id_rows})
+    session.home.write_table(sending.REFS, ids)
+    if record.set_aside:
+        session.home.write_table(sending.SET_ASIDE, encoded.set_aside)
+    session.update_ledger(pending=pending, tables=(sending.SET_ASIDE,) if record.set_aside else ())
+    sending.finish(session, parts, partial(source.refuse_if_changed, digests))
+    return True
+
+
+def _send_changes(
+    session: Session,
+    request: Request,
+    digests: tuple[str, str],
+    key: bytes | None,
+    out: ResultFiles | None,
+    *,
+    is_in_step: bool,
+) -> bool:
+    """A study's file, as what it changes in the roster."""
+    terms, source = session.terms, request.source
+    holdings, held = read_holdings(session.home, session.saved.ledger.slot), pl.Series("ref", dtype=pl.Binary)
+    if not is_in_step:
+        holdings, held = _catch_up(session, holdings)
+    if request.readmit is not None:
+        holdings = _readmit(session, holdings, request.readmit)
+    top_up = TopUp(source, holdings, session.agreement, _ref_key(session), replaces=request.replace)
+    encoded: EncodedRows
+
+    def revise(key: bytes, on_progress: _Progress) -> Revision:
+        nonlocal encoded
+        return top_up.revise(encoded := top_up.encode(key, on_progress, session.saved.export_key))
+
+    revision = _prepare(session, key, out, revise)
+    source.refuse_if_changed(digests)
+    _note_columns(session, top_up.options)
+
+    roster, variants, withdrawals = revision.roster, revision.variants, revision.withdrawals
+    if not is_in_step or (session.encoding.resends_everybody and not variants.is_empty()):
+        variants, _ = variants_of(roster, terms.max_variants)
+    if not is_in_step:
+        withdrawals = held.to_frame().filter(~among("ref", variants["ref"]))["ref"]
+    if not terms.standing:  # nothing will be revised, so the home keeps no encoding and no value of the file
+        holdings = Holdings(roster.select(FOR_EXPORTS), revision.absent, revision.set_aside, top_up.options)
+    else:
+        first = remembering(holdings.first, top_up.options, encoded.precedent)
+        holdings = Holdings(roster, revision.absent, revision.set_aside, first)
+    withdrawn = withdrawals.filter(~withdrawals.is_in(revision.regrouped.implode()))
+    record = _of_file(_record(session, variants, withdrawn), source, digests, encoded.rows.height, revision)
+    file = LinkedFile(
+        digest=digests[1],
+        rows=record.rows,
+        left_out=revision.left_out,
+        people_sent=revision.variants["ref"].n_unique() if is_in_step else record.people_sent,
+        people_withdrawn=record.people_withdrawn,
+    )
+    if variants.is_empty() and withdrawals.is_empty():
+        session.reporter.note("The linkage unit has all of this already, so nothing is sent and no submission is used.")
+        sending.keep(session, holdings, file=file)
+        return False
+    if record.people_sent and not session.status().submissions_left:
+        raise InputError(
+            f"You have sent records {terms.max_submissions:,} times, which is all that the terms allow.",
+            code="no-submissions-left",
         )
-    if status.state in (State.MATCHING, State.DONE):
-        session.reporter.progress("Matching", 1 if status.state is State.DONE else status.progress)
-    return (status.outcome, status.result) if status.state is State.DONE and status.outcome else None
+    if record.people_sent > file.people_sent:
+        cause = f"With match keys each person's tags depend on the others', so all {record.people_sent:,} are sent."
+        session.reporter.note(Note(cause, code="all-sent-again"))
+    pending = Pending(record=record, file=file, replaces=request.replace)
+    sending.send_from_outbox(session, pending, holdings, variants, withdrawals)
+    return True
+
+
+def _of_file(
+    record: SubmissionRecord, source: Source, digests: tuple[str, str], rows: int, prepared: EncodedFile | Revision
+) -> SubmissionRecord:
+    named = {"file_name": source.path.name, "file_sha256": digests[0]} if source.files else {}
+    return record.model_copy(update={"rows": rows, "set_aside": prepared.set_aside.height, **named})
+
+
+def _note_columns(session: Session, options: ReadOptions) -> None:
+    """An export finds the IDs by these headers, and refuses to give the columns away."""
+    linked = session.saved.linked_columns.adding(
+        ids=[options.id_column],
+        people=filter(None, [options.person_column]),
+        fields=[header for headers in options.columns.values() for header in headers],
+    )
+    session.update(linked_columns=linked)
+
+
+def _record(session: Session, variants: pl.DataFrame, withdrawn: pl.Series) -> SubmissionRecord:
+    return SubmissionRecord(
+        number=session.status().sealed + 1,
+        sealed_at=datetime.now(UTC),
+        people_sent=variants["ref"].n_unique(),
+        people_withdrawn=len(withdrawn),
+    )
+
+
+def _readmit(session: Session, holdings: Holdings, ids: withdrawals.IdList) -> Holdings:
+    if not holdings.first:
+        raise InputError("You have withdrawn nobody, so there is nobody to let back in.", code="nobody-withdrawn")
+    named = withdrawals.find_people(ids, holdings.roster, holdings.absent, holdings.first, _ref_key(session))
+    people = holdings.absent.filter("withdrawn", among("ref", named.refs))["ref"].n_unique()
+    for note in (*named.notes, f"Withdrawn people who are let back in: {people:,}."):
+        session.reporter.note(note)
+    return replace(holdings, absent=marking(holdings.absent, named.refs, withdrawn=False))
+
+
+def _catch_up(session: Session, holdings: Holdings) -> tuple[Holdings, pl.Series]:
+    """Ask whom the linkage unit holds. Whoever it has lost to a later copy of this home may have asked to leave."""
+    if not (sealed := session.status().sealed):
+        return holdings, pl.Series("ref", dtype=pl.Binary)
+    held = results.keys_in(results.download(session, results.wait_for_run(session, "the run"))[0])["ref"]
+    if sealed < _sealed_here(session):
+        return holdings, held
+    gone = holdings.roster.filter(pl.col("ref").is_not_null(), ~among("ref", held))
+    cause = (
+        f"People whom the linkage unit no longer has, now kept out as withdrawn: {gone['ref'].n_unique():,}. "
+        "This home cannot know of people who were both sent and withdrawn after it was copied."
+    )
+    session.reporter.note(Note(cause, code="caught-up"))
+    barred = recording(holdings.absent, gone, _ref_key(session), withdrawn=True)
+    return replace(holdings, roster=holdings.roster.filter(~among("id", gone["id"])), absent=barred), held
+
+
+def _sealed_here(session: Session) -> int:
+    return session.saved.submissions[-1].number if session.saved.submissions else 0
+
+
+def refuse_old_copy(session: Session, status: Status) -> None:
+    """Stop if another copy of the home has sealed a submission since, for that may have withdrawn people."""
+    pending = session.saved.ledger.pending
+    if status.sealed > (pending.record.number if pending else _sealed_here(session)):
+        raise _out_of_step(session)
+
+
+def _is_in_step(session: Session) -> bool:
+    return session.saved.ledger.in_step and session.status().sealed == _sealed_here(session)
+
+
+def _out_of_step(session: Session) -> MismatchError | InputError:
+    folder, there, here = session.home.folder, session.status().sealed, _sealed_here(session)
+    if not session.terms.standing:
+        return InputError(
+            f"This project's submission was sealed from another copy of {folder}.", code="sealed-elsewhere"
+        )
+    if there < here:
+        return MismatchError(
+            f"You have sealed {here:,} submissions, but the linkage unit knows of {there:,}. It may have been restored "
+            "from a backup. Nothing was sent.",
+            code="unit-behind",
+        )
+    return MismatchError(
+        f"The linkage unit has submissions of yours that {folder} knows nothing of, so that is an old copy of your "
+        "home. Nothing was sent or written.",
+        code="out-of-step",
+    )
+
+
+def _ref_key(session: Session) -> bytes:
+    assert session.saved.ref_key  # erased only by the seal of a study that does not stand
+    return bytes.fromhex(session.saved.ref_key)

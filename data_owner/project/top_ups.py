@@ -11,6 +11,7 @@ import polars as pl
 
 from data_owner.checks import encode_reviewed
 from data_owner.columns.mapping import has_columns
+from data_owner.encoding import encoding_of
 from data_owner.encoding.files import EncodedFile, EncodedRows, as_people
 from data_owner.messages.errors import Caution, Note
 from data_owner.people.sketches import sketch
@@ -206,7 +207,7 @@ class TopUp:
         """
         revision = self.revise(encoded)
         file = dataclasses.replace(as_people(encoded, is_part=True), notes=revision.notes, set_aside=revision.set_aside)
-        if not (self._terms.match_keys and revision.roster["ref"].count()):
+        if not (encoding_of(self._schema, self._terms).resends_everybody and revision.roster["ref"].count()):
             return file
         variants, _ = variants_of(revision.roster, self._terms.max_variants)
         return dataclasses.replace(

@@ -19,8 +19,7 @@ from data_owner.project.network import Address, Proxy, distrust, proxy_for, tls_
 from protocol.errors import Cause, RefusedError
 from protocol.messages import Problem
 
-# What httpcore's greeting of a SOCKS proxy lacks: a time limit, a close on failure, and a log without the password.
-
+# httpcore logs its greeting of a SOCKS proxy with the password in it, and sets that greeting no time limit.
 _GREETING = "setup_socks5_connection"
 
 logging.getLogger("httpcore.socks").addFilter(lambda record: f"{_GREETING}.started" not in record.getMessage())
@@ -123,19 +122,11 @@ class Transport:
         return httpx.Client(base_url=url, transport=transport, timeout=_TIMEOUT, trust_env=False)
 
     def _away(self, fault: _PassingFaultError) -> UnreachableError:
-        again = "then run the same command again: it carries on where it stopped."
         if self._proxy:
-            return UnreachableError(
-                f"Cannot reach the linkage unit at {self._url} through {self._proxy}: {fault}. Check the URL, the "
-                f"proxy and that the server is running, {again}",
-                code="unit-away-by-proxy",
-                url=self._url,
-            )
+            cause = f"Cannot reach the linkage unit at {self._url} through {self._proxy}: {fault}."
+            return UnreachableError(cause, code="unit-away-by-proxy", url=self._url)
         return UnreachableError(
-            f"Cannot reach the linkage unit at {self._url} ({fault}). Check the URL and that the server is running, "
-            f"{again}",
-            code="unit-away",
-            url=self._url,
+            f"Cannot reach the linkage unit at {self._url} ({fault}).", code="unit-away", url=self._url
         )
 
     def _patience(self) -> float:
@@ -167,8 +158,7 @@ class Transport:
         if self._proxy and request.url.scheme == "http" and response.status_code in _PROXY_REFUSALS:
             raise self._explain_proxy(str(response.status_code))  # plain HTTP has no tunnel for the proxy to refuse
         raise UnreachableError(
-            f"{self._url} answered with {status}, and not as a linkage unit does. "
-            "Check the URL, and any proxy on the way.",
+            f"{self._url} answered with {status}, and not as a linkage unit does.",
             code="not-a-unit",
             url=self._url,
             status=response.status_code,
@@ -200,10 +190,9 @@ class Transport:
                 return distrust(server, cause)
             is_handshake = isinstance(error, httpx.ConnectError) and isinstance(cause, ssl.SSLError)
             if is_handshake and getattr(cause, "reason", None) in _NOT_TLS:
-                return UnreachableError(
-                    f"{server} does not speak TLS. Check the URL's scheme and port.", code="not-tls"
-                )
-        return _PassingFaultError(printable(str(error)[:200]).rstrip(".") or type(error).__name__)
+                return UnreachableError(f"{server} does not speak TLS.", code="not-tls")
+        reasons = [cause.strerror for cause in _causes(error) if isinstance(cause, OSError) and cause.strerror]
+        return _PassingFaultError(printable([*reasons, str(error)][0][:200]).rstrip(".") or type(error).__name__)
 
 
 def _problem(response: httpx.Response) -> Problem | None:

@@ -2,20 +2,14 @@
 
 import pytest
 
-from protocol.messages import Pair
 from protocol.pairs import PackedPairs, pack_page, unpack_page
-
-REFS = {"ref": "01" * 16, "partner_ref": "00" * 16}
 
 
 @pytest.mark.parametrize(
-    ("grades", "endings"),
-    [([], []), ([None], [b""]), (["sure", None], [b"", b""]), (["sure", "doubtful", "later"], [b"\1", b"\0", b"\0"])],
+    "pairs", [PackedPairs(b"", False), PackedPairs(bytes(64), False), PackedPairs(bytes(33), True)]
 )
 @pytest.mark.parametrize("more", [False, True])
-def test_a_page_comes_back_with_its_grades_if_every_pair_has_one(grades, endings, more):
-    pairs = PackedPairs.of([Pair(**REFS, grade=grade) for grade in grades])
-    assert pairs.content == b"".join(b"\1" * 16 + bytes(16) + ending for ending in endings)
+def test_a_page_comes_back_as_it_was_packed(pairs, more):
     assert unpack_page(pack_page(pairs, more)) == (pairs, more)
 
 

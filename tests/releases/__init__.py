@@ -6,8 +6,6 @@ A numbered folder belongs to one release. Never edit or remake one: if a test he
     projects-KIND.tar.gz   a linkage unit's store with a project at every stage, the owners' homes, and the results;
                            from release 2, also studies (see `studies.py`) and, with SQLite, a folder of the page
     outputs/               every kind of file that the commands write, and the files that they read (`freeze.OUTPUTS`)
-    client.tar.gz          the source of the owner's side
-    exchange.json          that client's requests, and the replies that it got
     walk-through.md        the curl walk-through of docs/rest.md
     example.md             the example of docs/python.md
     interface.json         the Python signatures and attributes, and the commands' flags

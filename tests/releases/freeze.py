@@ -23,7 +23,6 @@ from tests.releases import archives
 from tests.releases.owners import PAGE_HOMES, READING, ROLES, OldClientError, link, link_both, linked_ids, old_client
 from tests.releases.studies import EXPORTING, Study
 from tests.system.page import browsing
-from tests.system.relay import Relay
 
 RELEASE, CHECKOUT = Path(__file__).with_name(sys.argv[1]), Path(sys.argv[2]).resolve()
 INPUTS = RELEASE / "inputs"
@@ -322,40 +321,6 @@ def freeze_projects(scratch):
             freeze_store((first, second), kind, scratch / kind)
 
 
-def freeze_client(scratch):
-    pack(RELEASE / "client.tar.gz", CHECKOUT, ["data_owner", "protocol", "plumbing"])
-    with old_client(CHECKOUT, PYTHON) as client:
-        record_exchange(client, scratch)
-
-
-def record_exchange(client, scratch):
-    """A whole project with every route that the client calls, and the refusals that it acts on."""
-    with release_server(scratch) as server, Relay(server.url) as relay:
-        invitation = client.invite(relay.url, home=scratch / "inviter", api_key=server.api_key, **PLAIN)
-        client.join(invitation, home=scratch / "joiner")
-        with suppress(OldClientError):
-            client.join(invitation, home=scratch / "latecomer")
-        link(client, scratch, "inviter", INPUTS / "right.csv", until="Uploading")  # the wrong file, to be discarded
-        link(client, scratch, "inviter", INPUTS / "left.csv", until="Waiting")
-        link(client, scratch, "joiner", INPUTS / "right.csv")
-        link(client, scratch, "inviter", INPUTS / "left.csv")
-        for role in ROLES:
-            client.delete(home=scratch / role)
-    calls = [
-        {
-            "method": request.method,
-            "path": request.path,
-            "headers": {name: value for name, value in request.headers.items() if name != "Host"},
-            "body": request.body.hex() if "/chunks/" in request.path else request.body.decode(),
-            "status": reply.status,
-            "reply": reply.json() if reply.body else None,
-        }
-        for request, reply, following in zip(relay.requests, relay.replies, [*relay.requests[1:], None], strict=True)
-        if request != following  # of a run of polls, the last
-    ]
-    (RELEASE / "exchange.json").write_text("[\n" + ",\n".join(map(json.dumps, calls)) + "\n]\n")
-
-
 def freeze_outputs(scratch):
     """Every kind of file that the commands write, beside the files that it was made from."""
     work, outputs = scratch / "work", RELEASE / "outputs"
@@ -398,7 +363,7 @@ def pack(path, folder, names):
             archive.add(folder / name, name, filter=anonymous)
 
 
-PARTS = {"projects": freeze_projects, "outputs": freeze_outputs, "client": freeze_client, "manual": freeze_manual}
+PARTS = {"projects": freeze_projects, "outputs": freeze_outputs, "manual": freeze_manual}
 for part in sys.argv[3:]:
     with TemporaryDirectory() as temporary:
         PARTS[part](Path(temporary))

@@ -11,6 +11,7 @@ import httpx
 import pytest
 
 import data_owner
+from protocol.pairs import PackedPairs, pack_page
 from tests import ROOT
 from tests.releases.archives import DATABASES, audit_trail, readdress_home, restored_server
 from tests.servers import wait_for
@@ -55,7 +56,9 @@ def test_a_stored_linkage_unit_carries_on_from_every_state(tmp_path, kind):
 def unit():
     """Stands in for the linkage unit that these homes knew."""
     with Relay() as relay:
-        relay.behaviour = lambda request: Reply.of(REPLIES[request.route])
+        pairs = bytes.fromhex("".join(pair["ref"] + pair["partner_ref"] for pair in REPLIES["GET /pairs"]["pairs"]))
+        page = Reply(200, pack_page(PackedPairs(pairs, graded=False), more=False))
+        relay.behaviour = lambda request: page if request.route == "GET /pairs" else Reply.of(REPLIES[request.route])
         yield relay
 
 

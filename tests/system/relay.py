@@ -5,7 +5,7 @@ import json
 import re
 import threading
 from contextlib import closing, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
@@ -85,10 +85,6 @@ class Relay:
         except (OSError, http.client.HTTPException):
             return None
 
-    def forward_for_json(self, request):
-        """As a linkage unit answers that has no packed replies."""
-        return self.forward(replace(request, headers=request.headers | {"Accept": "*/*"}))
-
     def on(self, route, behaviour):
         """Treat one route in this way, and forward the rest."""
         self.behaviour = lambda request: (behaviour if request.route == route else self.forward)(request)
@@ -98,10 +94,10 @@ class Relay:
         self._hides_sums = True
 
     def edit_replies(self, route, edit):
-        """Let `edit` change the JSON of one route's replies in place. They are JSON whatever the owner asks for."""
+        """Let `edit` change the JSON of one route's replies in place."""
 
         def edited(request):
-            reply = self.forward_for_json(request)
+            reply = self.forward(request)
             if reply.status != 200:
                 return reply
             edit(document := reply.json())

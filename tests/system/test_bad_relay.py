@@ -5,8 +5,8 @@ import secrets
 
 import pytest
 
-from data_owner import MismatchError, ProjectEndedError, RefusedError, UnreachableError
-from data_owner.encoding import Scheme
+from data_owner import InputError, MismatchError, ProjectEndedError, RefusedError
+from data_owner.encoding.interface import SchemaEncoding
 from data_owner.project.invitation import parse_invitation
 from data_owner.project.keys import Exchange
 from protocol.messages import Role
@@ -76,7 +76,7 @@ def test_an_invitation_with_another_schema_stops_both_owners(owners, relay):
 
 def test_another_encoder_stops_both_owners(owners, relay, monkeypatch):
     def as_another_release():
-        monkeypatch.setattr(Scheme, "digest", lambda *_: bytes(32))
+        monkeypatch.setattr(SchemaEncoding, "digest", lambda *_: bytes(32))
 
     as_another_release()
     owners.meet()
@@ -101,27 +101,10 @@ def test_other_terms_on_the_server_stop_both_owners(owners, relay, change):
 @pytest.mark.parametrize(
     ("edit", "cause"),
     [
-        (lambda page: page["pairs"][0].update(ref="0" * 32), "never sent"),
-        (lambda page: page["pairs"][0].update(ref=page["pairs"][1]["ref"]), "one-to-one"),
-        (lambda page: page.update(next_offset=0), "do not follow on"),
-    ],
-)
-def test_a_result_that_cannot_be_right_is_not_written(owners, relay, edit, cause):
-    owners.meet()
-    owners.inviter.link_until_waiting()
-    relay.hide_sums()
-    relay.edit_replies("GET /pairs", edit)
-    with pytest.raises(MismatchError, match=cause):
-        owners.joiner.link()
-    assert not owners.joiner.out.exists()
-
-
-@pytest.mark.parametrize(
-    ("edit", "cause"),
-    [
         (lambda body: body[:8] + bytes(16) + body[24:], "never sent"),
         (lambda body: body + body[-32:], "one-to-one"),
         (lambda body: body[:7] + b"\x01", "do not follow on"),
+        (lambda _: b'{"pairs": [{"ref": "=1+1"}]}', "do not follow on"),
     ],
 )
 def test_a_packed_result_that_cannot_be_right_is_not_written(owners, relay, edit, cause):
@@ -134,13 +117,21 @@ def test_a_packed_result_that_cannot_be_right_is_not_written(owners, relay, edit
     assert not owners.joiner.out.exists()
 
 
-def test_a_formula_in_place_of_a_ref_is_not_written(owners, relay):
+@pytest.mark.parametrize("change", [{"novelty": True}, {"method": "novelty"}, {"version": 2}])
+def test_a_term_that_is_not_understood_stops_the_owner(owners, relay, change):
     owners.meet()
-    owners.inviter.link_until_waiting()
-    relay.edit_replies("GET /pairs", lambda page: page["pairs"][0].update(partner_ref="=1+1"))
-    with pytest.raises(UnreachableError, match="not one that this release understands"):
-        owners.joiner.link()
-    assert not owners.joiner.out.exists()
+    relay.edit_replies("GET /", lambda status: status["terms"].update(change))
+    assert_stops(owners.inviter, relay, "cannot be understood")
+
+
+def test_an_invitation_with_such_a_term_is_refused_before_any_call(owners, relay):
+    invitation = parse_invitation(owners.invite())
+    agreement = json.loads(invitation.agreement)
+    agreement["terms"]["novelty"] = True
+    relay.requests.clear()
+    with pytest.raises(InputError, match=r"terms\.novelty.* too old"):
+        owners.join(invitation.model_copy(update={"agreement": json.dumps(agreement)}).to_text())
+    assert not relay.requests
 
 
 def test_a_lost_upload_ends_the_wait(owners, relay):

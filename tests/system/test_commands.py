@@ -77,7 +77,7 @@ def test_no_cell_id_schema_or_key_reaches_the_linkage_unit(task, tmp_path):
         for owner in owners:
             write_rows(owner.file, [row | {"id": f"patient-{row['id']}"} for row in read_rows(owner.file)])
         invitation = owners.invite()
-        early = owners.inviter.saved
+        early = owners.inviter.saved["seats"]["joiner"]
         owners.join(invitation)
         keys = early["invitation"]["secret"], early["private_key"], *(owner.saved["ref_key"] for owner in owners)
         keys += (owners.joiner.saved["master"],)

@@ -189,6 +189,7 @@ def test_each_secret_is_erased_when_its_step_is_behind(owners):
 
     invitation = owners.invite()
     early = owners.inviter.saved
+    early |= early["seats"]["joiner"]
     owners.join(invitation)
     owners.inviter.status()
     assert not any(map(is_in_home, (early["invitation"]["secret"], early["private_key"])))

@@ -123,7 +123,7 @@ def test_link_checks_before_it_sends_and_again_before_it_writes(owners):
     inviter.out.write_text("id,name\n1,Anna\n")
     with pytest.raises(InputError, match="is there already"):
         inviter.link()
-    assert not inviter.saved["sent"]
+    assert not any((inviter.saved["ledger"]["pending"], inviter.saved["sealed"]))
 
     inviter.out.unlink()
     linking = in_background(joiner.link)

@@ -162,7 +162,7 @@ def test_the_home_remembers_the_way_and_any_command_can_change_it(owners, proxy,
     assert not goes_by_proxy("status", "--no-proxy")
     assert not goes_by_proxy("status")
     assert goes_by_proxy("status", "--proxy", "system")
-    assert "proxy" not in owners.joiner.saved["address"]
+    assert owners.joiner.saved["address"]["proxy"] == "system"
     monkeypatch.delenv("HTTPS_PROXY")
 
     owners.inviter.link_until_waiting(proxy=url)

@@ -9,14 +9,14 @@ from contextlib import suppress
 import pytest
 
 import data_owner
-from data_owner import InputError, MismatchError, ProjectEndedError, RefusedError
-from data_owner.encoding import Scheme
+from data_owner import InputError, MismatchError, ProjectEndedError
+from data_owner.encoding.interface import SchemaEncoding
 from data_owner.messages.errors import Reporter
 from data_owner.project import passphrase
+from data_owner.project.handshake import key_so_far, wait_until_open
 from data_owner.project.home import Home
 from data_owner.project.invitation import parse_invitation
 from data_owner.project.session import open_session
-from data_owner.project.study_handshake import study_key
 from data_owner.project.transport import Transport
 from tests.data_owner.checks.crowds import run
 from tests.system.owners import Owner, kill_at
@@ -47,7 +47,11 @@ class Study:
 
     def key(self, name):
         with open_session(Home(self.owners[name].home), Reporter()) as session, session.locked():
-            return study_key(session, wait=False)
+            key = key_so_far(session)
+            if session.status().state in ("invited", "agreeing") or (session.schema and not session.saved.encoder):
+                return None
+            wait_until_open(session)
+            return key
 
     def agreed_key(self):
         (key,) = {self.key(name) for name in NAMES}
@@ -223,7 +227,7 @@ def test_another_encoder_is_found_at_the_agreement_and_years_later(study, relay,
     invitations = study.invite()
     study.join({FIRST: invitations[FIRST]})
     with monkeypatch.context() as patch:
-        patch.setattr(Scheme, "digest", lambda *_: bytes(32))
+        patch.setattr(SchemaEncoding, "digest", lambda *_: bytes(32))
         study.join({SECOND: invitations[SECOND]})
     with pytest.raises(MismatchError, match=f"with {SECOND} failed.*encoder differs"):
         study.key(INVITER)
@@ -231,7 +235,7 @@ def test_another_encoder_is_found_at_the_agreement_and_years_later(study, relay,
 
     study.owners[SECOND].delete()
     assert study.key(INVITER) == study.key(FIRST) is not None
-    monkeypatch.setattr(Scheme, "digest", lambda *_: bytes(32))
+    monkeypatch.setattr(SchemaEncoding, "digest", lambda *_: bytes(32))
     with pytest.raises(MismatchError, match="differs from the one that the parties confirmed"):
         study.key(FIRST)
 
@@ -253,7 +257,7 @@ def test_two_named_owners_of_pairs_stay_on_the_first_routes(study, relay):
     assert not [request for request in relay.requests if "/v2/" in request.path]
 
 
-def test_bad_names_and_terms_and_an_old_unit_are_named(study, relay):
+def test_bad_names_and_terms_are_named(study, relay):
     study.folder.mkdir()
     (study.folder / f"{FIRST}.txt").write_text("notes of a meeting")
     for options, cause in (
@@ -266,9 +270,4 @@ def test_bad_names_and_terms_and_an_old_unit_are_named(study, relay):
         with pytest.raises(InputError, match=cause):
             study.invite(**options)
     assert not relay.requests
-
-    problem = {"title": "Not Found", "status": 404, "code": "no-such-route", "detail": "No such route."}
-    relay.behaviour = lambda _: Reply.of(problem, 404)
-    with pytest.raises(RefusedError, match="too old"):
-        study.invite()
     assert not Home(study.owners[INVITER].home).in_use

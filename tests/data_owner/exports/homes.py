@@ -5,7 +5,7 @@ from random import Random
 
 import polars as pl
 
-from data_owner.encoding import scheme_of
+from data_owner.encoding import encoding_of
 from data_owner.exports.columns import Selection
 from data_owner.exports.linked import Linked
 from data_owner.exports.rows import exported_rows
@@ -58,7 +58,7 @@ class Study:
 
     def __init__(self, file, kept="standing", profile="default", fields=FIELDS, reading=READING):
         self.schema = parse_schema({"encoding": {"profile": profile}, "fields": fields})
-        terms = Terms(**scheme_of(self.schema).terms(self.schema), result="keys", standing=True)
+        terms = Terms(**encoding_of(self.schema).terms(), result="keys", standing=True)
         agreement = Agreement.model_construct(terms=terms, record_schema=self.schema)
         self.first = read_options(**reading)
         top_up = TopUp(Source(as_input(file), self.first), read_holdings(None, None), agreement, KEY)

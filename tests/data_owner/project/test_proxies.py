@@ -16,20 +16,14 @@ PROXY = "http://proxy.example.org:8080"
 @pytest.mark.parametrize(
     ("entries", "covered", "not_covered"),
     [
-        ("[::1],fd00::/8", "https://[fd12::7]", "https://[fe80::7]"),
-        ("[fd00::7]", "https://[fd00:0::7]:8400", "https://[fd00::8]"),
-        ("[fd00::7]:8400", "https://[fd00::7]:8400", "https://[fd00::7]"),
-        ("localhost; 10.0.0.0/8", "https://10.2.3.4", "https://11.2.3.4"),
-        ("10.*", "https://10.2.3.4", "https://110.2.3.4"),
+        ("[::1],fd00::/8, [fd00::7]", "https://[fd00::7]:8400", "https://[fd00::8]"),
         ("192.0.2.7", "https://192.0.2.7", "https://192.0.2.70"),
         ("EXAMPLE.org", UNIT, "https://counterexample.org"),
-        ('".example.org"', UNIT, "https://example.org.example"),
-        ("<local> *.example.org", UNIT, "https://example.com"),
-        ("example.org:443", UNIT, f"{UNIT}:8400"),
-        ("https://unit.example.org/", UNIT, "http://unit.example.org"),
+        ("localhost, .example.org", UNIT, "https://example.org.example"),
+        ("example.org:8400", f"{UNIT}:8400", UNIT),
     ],
 )
-def test_no_proxy_takes_names_addresses_ranges_and_ports(monkeypatch, entries, covered, not_covered):
+def test_no_proxy_takes_names_addresses_and_ports(monkeypatch, entries, covered, not_covered):
     monkeypatch.setenv("ALL_PROXY", PROXY)
     monkeypatch.setenv("NO_PROXY", entries)
     assert proxy_for(covered, SYSTEM) is None
@@ -54,7 +48,7 @@ def test_a_choice_comes_before_the_variable_of_the_scheme_and_that_before_all_pr
     assert str(proxy_for(UNIT, SYSTEM)) == f"the proxy {PROXY} (in HTTPS_PROXY)"
     assert proxy_for("http://unit.example.org", SYSTEM).url == "socks5://all.example.org:1080"
     assert proxy_for(UNIT, DIRECT) is None
-    monkeypatch.setenv("NO_PROXY", "a,*")
+    monkeypatch.setenv("NO_PROXY", "*")
     assert proxy_for(UNIT, SYSTEM) is None
     assert proxy_for(UNIT, "http://mine.example.org").url.host == "mine.example.org"
 
@@ -72,7 +66,7 @@ def test_what_is_meant_for_loopback_stays_on_the_machine(monkeypatch):
     assert proxy_for("http://localhost:8400", PROXY) is None
 
 
-@pytest.mark.parametrize(("typed", "meant"), [("p@ss/#?:é", "p@ss/#?:é"), ("50%25%40", "50%@")])
+@pytest.mark.parametrize(("typed", "meant"), [("p@ss:é", "p@ss:é"), ("%2F%23%3F", "/#?"), ("50%25%40", "50%@")])
 def test_a_password_may_be_escaped_or_not(typed, meant):
     proxy = proxy_for(UNIT, f"http://CLINIC\\anna:{typed}@proxy.example.org:8080")
     assert (proxy.url, proxy.credentials) == (PROXY, ("CLINIC\\anna", meant))
@@ -80,7 +74,17 @@ def test_a_password_may_be_escaped_or_not(typed, meant):
 
 @pytest.mark.parametrize(
     "proxy",
-    ["", "socks4://me:hunter2@a:1", "ftp://a", "me:hunter2", "http://a/proxy.pac", "http://a:99999", "http://a..b"],
+    [
+        "",
+        "socks4://me:hunter2@a:1",
+        "ftp://a",
+        "me:hunter2",
+        "me:12/hunter2@a",
+        "me:12#hunter2@a",
+        "http://a/proxy.pac",
+        "http://a:99999",
+        "http://a..b",
+    ],
 )
 def test_an_unusable_proxy_is_refused_and_not_repeated(proxy):
     with pytest.raises(InputError, match="The proxy that you gave") as refusal:

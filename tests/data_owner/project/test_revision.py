@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from data_owner import InputError
-from data_owner.encoding import scheme_of
+from data_owner.encoding import encoding_of
 from data_owner.encoding.files import encode_file
 from data_owner.messages.errors import Caution, ignore
 from data_owner.project import withdrawals
@@ -31,7 +31,7 @@ class Study:
     """An owner's tables in memory, and beside them what a linkage unit would hold after its submissions."""
 
     def __init__(self, first, schema=SCHEMA, **reading):
-        terms = Terms(**scheme_of(schema).terms(schema), result="keys", standing=True)
+        terms = Terms(**encoding_of(schema).terms(), result="keys", standing=True)
         self.agreement = Agreement.model_construct(terms=terms, record_schema=schema)
         self.holdings, self.unit = read_holdings(None, None), {}
         self.link(first, **reading)
