@@ -11,11 +11,11 @@ from datetime import date
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from data_owner.columns import headers
 from data_owner.encoding.files import RowTally
 from data_owner.exports.columns import Selection
+from data_owner.exports.counts import WITHIN_A_YEAR, Counts
 from data_owner.exports.linked import Linked, with_the_files_own
 from data_owner.exports.phrases import dates_in, numbers_in, phrases_in
 from data_owner.messages.errors import Caution, StoppedError
@@ -35,10 +35,7 @@ _MOST = 0.75
 # Recodings.
 _RAND_INDEX = 0.7  # which is that of two columns of sex that agree for 92 people in 100
 _FEWEST_PEOPLE = 16
-# Counts from the birth. An age in years is within so many days for a ninth of the people, and one in months for all.
-_WITHIN_DAYS = 20
-_WITHIN_A_YEAR = 200
-_FITTED = 1_000  # people
+_FITTED = 500  # people, to whom `Counts` fits its functions
 
 
 def refuse_leaks(linked: Linked, selection: Selection, who: pl.Series) -> list[str]:
@@ -55,6 +52,9 @@ def refuse_leaks(linked: Linked, selection: Selection, who: pl.Series) -> list[s
         _recover(linked, [kept[header] for header in judged], who)
     judge = _Judge(linked, selection, kept, who)
     causes = {header: next(judge.objections(header), None) for header in judged}
+    passed = [header for header in kept if not causes.get(header)]
+    for header in (header for header in judged if header in passed):
+        causes[header] = next(judge.counts.together(header, [other for other in passed if other != header]), None)
     if refused := [header for header, cause in causes.items() if cause]:
         raise StoppedError(
             " ".join(f"{header!r} {causes[header]}." for header in refused)
@@ -101,25 +101,23 @@ class _Judge:
             for at, values in self._values.items()
             if self._items[at].kind is Kind.DATE
         }
-        fitted = self._sample["at"].gather_every(1 + self._sample.height // _FITTED)
-        self._fitted_dates = {
-            label: days.gather_every(1 + self._sample.height // _FITTED).to_physical()
-            for label, days in self._dates.items()
-        }
-        self._kept_dates = {header: dates_in(cells.gather(fitted)) for header, cells in kept.items()}
-        self._kept_numbers = {header: numbers_in(cells.gather(fitted)) for header, cells in kept.items()}
+        step = 1 + self._sample.height // _FITTED
+        self.counts = Counts(
+            {header: cells.gather(self._sample["at"]).gather_every(step) for header, cells in kept.items()},
+            {label: days.gather_every(step) for label, days in self._dates.items()},
+        )
         known = {self._items[at].label for at in self._values}
         if len(self._items) > len(linked.tracer.items):  # the file has columns that may be any of the others
             known |= {field for field in linked.schema.fields if self._is_like_an_unmapped(field)}
         self.unknown_fields = [field for field in linked.schema.fields if field not in known]
 
     def objections(self, header: str) -> Iterator[str]:
-        """What the column gives back, with the cheapest tests first."""
+        """What the column gives back by itself, with the cheapest tests first."""
         if what := self._selection.guarded.get(header):
             yield f"is {what} (a coarser copy needs another header)"
         sample = self._kept[header].gather(self._sample["at"])
         yield from self._repeats(sample)
-        yield from self._counts(header)
+        yield from self.counts.alone(header)
         yield from self._mentions(header)
         yield from self._recodings(sample)
         yield from self._by_header(header)
@@ -195,44 +193,12 @@ class _Judge:
             if pairs.height >= _FEWEST_PEOPLE and _rand_index(pairs) >= _RAND_INDEX:
                 yield f"tells each person's {label}, since people who share the one share the other"
 
-    def _counts(self, header: str) -> Iterator[str]:
-        """A count may run to a fixed day or to a date in another kept column, and may go on in a further column."""
-        measures = [*self._kept_numbers[header], *(days.to_frame() for days in self._kept_dates[header])]
-        others = {other: readings[0] for other, readings in self._kept_numbers.items() if readings and other != header}
-        # Counts of days since 1900, 1960 or 1970 are dates too.
-        ends = {other: [one["0"]] for other, one in others.items() if one["0"].is_between(10**4, 6 * 10**4).any()}
-        ends |= {other: readings for other, readings in self._kept_dates.items() if readings and other != header}
-        for label, days in self._fitted_dates.items():
-            spans = [([other], end.to_physical() - days) for other, readings in ends.items() for end in readings]
-            for beside, span in [([], days), *spans]:
-                for measure in measures:
-                    misses = _misses(measure, span)
-                    if _are_within(misses, _WITHIN_DAYS, measure):
-                        yield _gives_back(label, beside)
-                    elif _are_within(misses, _WITHIN_A_YEAR, measure):
-                        rests = {other: rest for other, rest in others.items() if other not in ends}
-                        yield from (_gives_back(label, [*beside, rest]) for rest in _completing(measure, rests, span))
-
     def _by_header(self, header: str) -> Iterator[str]:
         """Where nothing is known of a field's values, only a familiar header can show a copy."""
         topic = headers.topic_of(header)
         is_familiar = topic and topic.kind and header_key(header).removeprefix("patient") in topic.keys
         if is_familiar and (fields := [name for name in self.unknown_fields if headers.topic_of(name) is topic]):
             yield f"seems to hold {' or '.join(fields)}, which linkage reads"
-
-
-def _completing(measure: pl.DataFrame, rests: dict[str, pl.DataFrame], span: pl.Series) -> Iterator[str]:
-    """The columns that make a coarse measure fine, as months do years. One that is fine alone is refused itself."""
-    for header, rest in rests.items():
-        both = measure.with_columns(rest["0"].alias("rest"))
-        alone, together = (_are_within(_misses(one, span), _WITHIN_DAYS, one) for one in (rest, both))
-        if together and not alone:
-            yield header
-
-
-def _gives_back(label: str, beside: list[str]) -> str:
-    how = f"together with {' and '.join(map(repr, beside))}" if beside else "as a date or as a count of time"
-    return f"gives {label} back, {how}"
 
 
 def _unlike_the_others(hits: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
@@ -245,7 +211,7 @@ def _unlike_the_others(hits: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
     if not readings:
         return hits
     some, day = some.with_columns(day=readings[0].to_physical()), pl.col("day")
-    is_among = day.is_between(day.filter(~is_hit).min() - _WITHIN_A_YEAR, day.filter(~is_hit).max() + _WITHIN_A_YEAR)
+    is_among = day.is_between(day.filter(~is_hit).min() - WITHIN_A_YEAR, day.filter(~is_hit).max() + WITHIN_A_YEAR)
     return hits.join(some.filter(is_among), on="row", how="anti")
 
 
@@ -280,34 +246,6 @@ def _rand_index(pairs: pl.DataFrame) -> float:
     if 4 * by_value < pairs.height or by_chance >= (most := (by_cell + by_value) / 2):
         return 0
     return (by_both - by_chance) / (most - by_chance)
-
-
-def _misses(measures: pl.DataFrame, days: pl.Series) -> NDArray[np.float64]:
-    """By how many days a linear function of the measures misses each person's. Empty if that would show nothing.
-
-    The function has any units and origin. It is fitted by least trimmed squares: again and again to the three fifths of
-    the people whom it fits best, so that stray cells and two-digit years from another century do not tilt it.
-    """
-    points = measures.select(pl.all().to_physical()).with_columns(days.alias("days")).cast(pl.Float64).drop_nulls()
-    first = pl.first()
-    is_filler = pl.len().over(first) > pl.max_horizontal(pl.len() // 5, 1)  # such as 0 for a date that is not known
-    table = points.filter(pl.all_horizontal(pl.all().is_finite()), ~is_filler).to_numpy()
-    # Where everybody was born within months, any guess is near.
-    if len(table) < 3 * points.width or np.ptp(np.percentile(table[:, -1], [25, 75])) < 8 * _WITHIN_DAYS:
-        return np.empty(0)
-    x, y = table[:, :-1] - np.median(table[:, :-1], axis=0), table[:, -1]
-    x = np.column_stack([x / np.maximum(np.median(np.abs(x), axis=0), 1e-9), np.ones(len(x))])
-    misses = np.abs(x).max(axis=1)
-    for _ in range(6):
-        best = np.argsort(misses, kind="stable")[: max(3 * len(y) // 5, 3 * points.width)]
-        misses = np.abs(y - x @ np.linalg.lstsq(x[best], y[best])[0])
-    return np.asarray(misses)
-
-
-def _are_within(misses: NDArray[np.float64], days: int, measures: pl.DataFrame) -> bool:
-    """Most must be, and more than so many numbers could be fitted to by chance, or than were born that day."""
-    near = int(np.sum(misses <= days))
-    return 2 * near > len(misses) and near >= max(3 * (measures.width + 1), _BORN_THAT_DAY * measures[:, 0].count())
 
 
 def _recover(linked: Linked, judged: list[pl.Series], who: pl.Series) -> None:

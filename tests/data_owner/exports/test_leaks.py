@@ -130,7 +130,7 @@ def test_every_copy_is_refused_and_nothing_else(study_of, file, kept, profile, i
     study, columns = study_of(kept, profile), ["Stay", "smoker", "cause", "admitted", *LINKAGE_COLUMNS * is_linked_file]
     names = {f"x{at}": name for at, name in enumerate([*HARMLESS, *copies])}
     table = file.select(*columns, **{header: (HARMLESS | copies)[name] for header, name in names.items()})
-    assert [names[header] for header in refused(study, table, "smoker", "cause", "admitted", *names)] == list(copies)
+    assert {names[header] for header in refused(study, table, "smoker", "cause", "admitted", *names)} == set(copies)
 
 
 def test_a_disclosed_column_passes_and_a_coarse_one_counts_towards_uniqueness(study_of, file):
