@@ -154,7 +154,7 @@ class _Judge:
         phrases = phrases.with_columns(expected=pl.col("cells") * pl.col("share"))
         people = rows["who"].n_unique()
         commonest = own["item"].value_counts(sort=True)["item"].to_list()  # so that the plainest reason is given
-        for at in dict.fromkeys([*commonest, *range(len(self._items))]):
+        for at in dict.fromkeys([*commonest, *phrases["item"].unique().sort()]):
             item, theirs = self._items[at], phrases.filter(item=at)
             hits = own.filter(item=at).join(theirs.filter(pl.col("hits") >= _TELLING * pl.col("cells")), on="hash")
             if item.kind is Kind.DATE and 0 < hits["who"].n_unique() < _BORN_THAT_DAY * people:

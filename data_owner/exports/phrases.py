@@ -7,15 +7,16 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from data_owner.cleaning.dates_2 import DateStyle, read_date
+from data_owner.cleaning.dates import read_date
+from data_owner.cleaning.rules import RULES
 from data_owner.columns.vocabulary import MONTHS
 from data_owner.project.traces import DAY_MARK, WORD, levelled
-from data_owner.reading import DateOrder
+from data_owner.reading import Conventions, DateOrder
 
 _MOST_WORDS = 4  # of a phrase, as in `020 7946 0958` or `van der Berg`
 _BYTES_AT_ONCE = 2**22
 _DATE_CHARACTERS = 40  # `Wednesday 29 September 1960 00:00:00 UTC`
-_GLANCE = 200  # cells, from which a column is judged to have dates or not
+_GLANCE = 50  # cells, from which a column is judged to have dates or not
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]"
 _DAY_ZEROS = (date(1899, 12, 30), date(1960, 1, 1), date(1970, 1, 1))  # of Excel, SAS and Stata, and R
@@ -113,17 +114,16 @@ def dates_in(cells: pl.Series) -> list[pl.Series]:
 
     def read(some: pl.Series, order: DateOrder) -> pl.Series:
         distinct = some.filter(some.str.len_chars() <= _DATE_CHARACTERS).unique()
-        digits = pl.Series([read_date(cell, DateStyle(order=order)) for cell in distinct], dtype=pl.String)
+        digits = pl.Series([read_date(cell, Conventions(date_order=order), RULES[2]) for cell in distinct], dtype=pl.String)
         days = digits.str.replace("^(.{6})00$", "${1}15").str.to_date("%Y%m%d", strict=False)
         return some.replace_strict(distinct, days, default=None, return_dtype=pl.Date)
 
     glance = cells.drop_nulls().head(_GLANCE)
-    counts = {order: read(glance, order).count() for order in DateOrder}
-    readings: list[pl.Series] = []
-    for order in sorted(DateOrder, key=lambda order: -counts[order]):
-        if 2 * counts[order] > len(glance) and not any(map((days := read(cells, order)).equals, readings)):
-            readings.append(days)
-    return readings
+    tried: dict[DateOrder, pl.Series] = {}
+    for order in DateOrder if glance.str.contains("[0-9]").any() else ():
+        if 2 * (days := read(glance, order)).count() > len(glance) and not any(map(days.equals, tried.values())):
+            tried[order] = days
+    return [read(cells, order) for order in sorted(tried, key=lambda order: -tried[order].count())]
 
 
 def numbers_in(cells: pl.Series) -> list[pl.DataFrame]:
