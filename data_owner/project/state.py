@@ -162,19 +162,18 @@ class Saved(_Record):
     ledger: Ledger = Ledger()
     linked_columns: LinkedColumns = LinkedColumns()
     exports: tuple[ExportRecord, ...] = ()
-    checksum: str | None = Field(None, exclude=True, description="The home's own, of the file that this was read from.")
 
     @model_validator(mode="before")
     @classmethod
     def _from_earlier_versions(cls, stored: Any) -> Any:
-        """Version 2, which was that of studies, has the same keys."""
-        version = stored.get("version") if isinstance(stored, dict) else None
-        if version not in (1, 2):
+        """Version 2, which was that of studies, has the same keys. The checksum is the file's, and no part of it."""
+        if not isinstance(stored, dict):
+            return stored
+        stored = _without(stored, "checksum")
+        if (version := stored.get("version")) not in (1, 2):
             return stored
         try:
-            return (_from_version_1(dict(stored)) if version == 1 else _without(stored, "sent", "outcome")) | {
-                "version": 3
-            }
+            return (_from_version_1(stored) if version == 1 else _without(stored, "sent", "outcome")) | {"version": 3}
         except (KeyError, TypeError) as error:
             raise ValueError("not a whole home of that version") from error
 

@@ -44,7 +44,7 @@ def outcome(text):
 
 
 def test_the_stored_invitation_opens():
-    assert INVITATION.model_dump() == CONTENT
+    assert INVITATION.model_dump(exclude_none=True) == CONTENT
     agreement = Agreement.model_validate_json(INVITATION.agreement)
     assert (agreement.terms.threshold, list(agreement.record_schema.fields)) == (0.8, ["surname", "birth_date"])
     assert parse_invitation(INVITATION.to_text()) == INVITATION
