@@ -213,7 +213,7 @@ class Status(Reply):
     partner_sealed: bool
     progress: float = Field(description="The share of the matching that is done, in tenths.")
     outcome: Outcome | None = None
-    result: ResultSum | None = Field(None, description="Once the project is done, unless release 1 has matched it.")
+    result: ResultSum | None = Field(None, description="Once the project is done, unless it was stored without one.")
     failure: str | None = Field(None, description="Why the project failed or, while it is queued, is held up.")
     expires_at: datetime
 

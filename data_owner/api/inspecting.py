@@ -1,4 +1,4 @@
-"""Looking at a file. Nothing here sends anything."""
+"""Looking at a file: drafting its schema, checking it, and finding its duplicates. Nothing here sends anything."""
 
 import os
 import tomllib
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from data_owner.reading import Input, Reading, ReadOptions, Records, SchemaSource
 
 
-# Each function imports what it needs of `records`: that loads the table library, which `status` can do without.
+# Each function imports what it needs to read a file, since that loads the table library, which `status` can do without.
 
 
 class Draft(str):
@@ -54,6 +54,23 @@ class Findings:
     text: str = field(repr=False)
     verdict: str = ""
     simulated_recall: dict[float, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Duplicates:
+    """What `dedupe` found. `rows` has the columns `id` and `person`, and a row for each ID.
+
+    `merged` counts the people who were put together from several rows, or from several values of the person column.
+    `false_merge_share` is None without any. `undecided` counts the pairs of people who may be one and were left apart,
+    and `relatives` those who look like twins, or like a parent and child of one name.
+    """
+
+    rows: "pl.DataFrame" = field(repr=False, compare=False)
+    people: int
+    merged: int
+    false_merge_share: float | None
+    undecided: int
+    relatives: int
 
 
 @PYTHON.advising()
@@ -185,26 +202,6 @@ def examine_for(
     found = examine(source, schema, options, terms.max_variants, on_progress=on_progress)
     refuse_too_many(source, found.people, terms)
     return found, terms
-
-
-# Finding the duplicates in one file. Nothing here sends anything.
-
-
-@dataclass(frozen=True, kw_only=True)
-class Duplicates:
-    """What `dedupe` found. `rows` has the columns `id` and `person`, and a row for each ID.
-
-    `merged` counts the people who were put together from several rows, or from several values of the person column.
-    `false_merge_share` is None without any. `undecided` counts the pairs of people who may be one and were left apart,
-    and `relatives` those who look like twins, or like a parent and child of one name.
-    """
-
-    rows: "pl.DataFrame" = field(repr=False, compare=False)
-    people: int
-    merged: int
-    false_merge_share: float | None
-    undecided: int
-    relatives: int
 
 
 @PYTHON.advising()

@@ -23,38 +23,6 @@ from protocol.schema import Schema
 from protocol.studies import StudyOutcome
 from protocol.terms import Delivery, Terms
 
-# The receipt of a project. Nothing here sends anything.
-
-
-@PYTHON.advising()
-def receipt(*, home: str | os.PathLike[str], passphrase: str | None = None) -> str:
-    """A plain page for a data protection officer: the parties, the terms, what was sent, and who can learn what."""
-    return receipt_text(Home(Path(home), passphrase).load())
-
-
-def leave_receipt(home: Home, saved: Saved, ending: str, on_note: Callable[[str], None]) -> Path | None:
-    """Write the last receipt of a home, under a name that is free. If that fails, the text goes to `on_note`.
-
-    A study's stays in the home's folder. The folder of a project of pairs is removed, so its receipt goes beside it.
-    """
-    folder = Path(os.path.abspath(home.folder))  # noqa: PTH100 - a link to the home is not followed
-    stem = (
-        folder / "pivotlink-receipt"
-        if saved.agreed.terms.result is Delivery.KEYS
-        else folder.parent / f"{folder.name}-receipt"
-    )
-    names = (Path(f"{stem}{number}.txt") for number in chain([""], (f"-{number}" for number in count(2))))
-    path = next(name for name in names if not os.path.lexists(name))
-    text = receipt_text(saved, ending=ending)
-    try:
-        Destination.claim(path, RECEIPT).write(text.encode())
-    except PivotlinkError:
-        on_note(Caution(f"The receipt cannot be written to {path}, so keep this copy:\n\n{text}", code="no-receipt"))
-        return None
-    on_note(f"The receipt is in {path}.")
-    return path
-
-
 # Long enough for a waiting `link` to poll, find the project gone and let go of the home.
 _LET_GO_SECONDS = 15
 
@@ -127,6 +95,12 @@ def status(
 
 
 @PYTHON.advising()
+def receipt(*, home: str | os.PathLike[str], passphrase: str | None = None) -> str:
+    """A plain page for a data protection officer: the parties, the terms, what was sent, and who can learn what."""
+    return receipt_text(Home(Path(home), passphrase).load())
+
+
+@PYTHON.advising()
 def set_passphrase(new: str, *, home: str | os.PathLike[str], passphrase: str | None = None) -> None:
     """Encrypt the home under the passphrase `new`. If it has one already, that is `passphrase`."""
     own = Home(Path(home), passphrase)
@@ -167,10 +141,33 @@ def delete(
             ending = _end_on_the_unit(session)
     with own.locked(wait=_LET_GO_SECONDS):
         try:
-            path = leave_receipt(own, own.load(), f"{ending} The home is erased with this receipt.", on_note)
+            path = _leave_receipt(own, own.load(), f"{ending} The home is erased with this receipt.", on_note)
         finally:
             own.clear()
     own.remove()
+    return path
+
+
+def _leave_receipt(home: Home, saved: Saved, ending: str, on_note: Callable[[str], None]) -> Path | None:
+    """Write the last receipt of a home, under a name that is free. If that fails, the text goes to `on_note`.
+
+    A study's stays in the home's folder. The folder of a project of pairs is removed, so its receipt goes beside it.
+    """
+    folder = Path(os.path.abspath(home.folder))  # noqa: PTH100 - a link to the home is not followed
+    stem = (
+        folder / "pivotlink-receipt"
+        if saved.agreed.terms.result is Delivery.KEYS
+        else folder.parent / f"{folder.name}-receipt"
+    )
+    names = (Path(f"{stem}{number}.txt") for number in chain([""], (f"-{number}" for number in count(2))))
+    path = next(name for name in names if not os.path.lexists(name))
+    text = receipt_text(saved, ending=ending)
+    try:
+        Destination.claim(path, RECEIPT).write(text.encode())
+    except PivotlinkError:
+        on_note(Caution(f"The receipt cannot be written to {path}, so keep this copy:\n\n{text}", code="no-receipt"))
+        return None
+    on_note(f"The receipt is in {path}.")
     return path
 
 

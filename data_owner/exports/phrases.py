@@ -114,7 +114,9 @@ def dates_in(cells: pl.Series) -> list[pl.Series]:
 
     def read(some: pl.Series, order: DateOrder) -> pl.Series:
         distinct = some.filter(some.str.len_chars() <= _DATE_CHARACTERS).unique()
-        digits = pl.Series([read_date(cell, Conventions(date_order=order), RULES[2]) for cell in distinct], dtype=pl.String)
+        digits = pl.Series(
+            [read_date(cell, Conventions(date_order=order), RULES[2]) for cell in distinct], dtype=pl.String
+        )
         days = digits.str.replace("^(.{6})00$", "${1}15").str.to_date("%Y%m%d", strict=False)
         return some.replace_strict(distinct, days, default=None, return_dtype=pl.Date)
 

@@ -1,4 +1,7 @@
-"""Where a command's output goes. Every file that a user asks for is written here, so that none destroys another."""
+"""Where a command's output goes. Every file that a user asks for is written here, so that none destroys another.
+
+Like a home's files, each is private, and appears whole or not at all.
+"""
 
 import errno
 import hashlib
@@ -15,62 +18,8 @@ from data_owner.messages.errors import Caution
 from plumbing.files import atomic_file, is_private
 from protocol.errors import InputError, PivotlinkError
 
-# Files that only their owner can read, and that appear whole or not at all.
-
 # What Windows says of a file that Excel has open, and what Linux says of such a file on a Windows share.
 _HELD = (errno.EACCES, errno.EBUSY)
-
-
-class FileInUseError(PivotlinkError):
-    """A file is as it was, because another program has it open."""
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """`atomic_file`, with the operating system's refusals put in words."""
-    try:
-        with atomic_file(path) as file:
-            yield file
-    except OSError as error:
-        raise refusal(path, error, is_of_the_file=error.filename2 is not None) from None  # only a rename has two names
-
-
-def remove(path: Path) -> None:
-    """Remove a file, if it is there."""
-    try:
-        path.unlink(missing_ok=True)
-    except OSError as error:
-        raise refusal(path, error, is_of_the_file=True) from None
-
-
-def exposure(path: Path) -> list[Caution]:
-    """A warning if a file that `replacing` has written is not private after all, and otherwise nothing."""
-    if is_private(path):
-        return []
-    return [
-        Caution(
-            f"Others may be able to read the files in {path.absolute().parent}, because that drive does not keep "
-            "permissions. Move them to a drive of your own, or make sure that nobody else can reach this one.",
-            code="not-private",
-            path=path,
-        )
-    ]
-
-
-def refusal(path: Path, error: OSError, *, is_of_the_file: bool) -> PivotlinkError:
-    """The operating system's refusal in words. `is_of_the_file` is false for one that is of a draft or the folder."""
-    if is_of_the_file and error.errno in _HELD:
-        return FileInUseError(
-            f"{path} is open in another program, such as Excel, or is read-only, and so has its old content.",
-            code="file-in-use",
-            path=path,
-        )
-    return PivotlinkError(
-        f"Cannot write {path}: {error.strerror or error}.",
-        code="cannot-write",
-        path=path,
-    )
-
 
 # The names that a home's files have, in any home, and those of their drafts. Windows does not tell capitals apart.
 FIRST_TABLES = ("refs", "set-aside", "matches")
@@ -208,9 +157,6 @@ def files_among(*inputs: object) -> list[Path]:
     return [Path(path) for path in paths if os.path.isfile(path)]  # noqa: PTH113 - which takes a text of any length
 
 
-# A folder with a private file for each partner's invitation.
-
-
 def claim_invitations(
     folder: Path, partners: Iterable[str], *, overwrite: bool, sparing: list[Path]
 ) -> dict[str, Destination]:
@@ -239,3 +185,54 @@ def write_invitations(
 def invitation_path(folder: Path, partner: str) -> Path:
     """Where a partner's invitation goes. The terms allow only names that are fit for a file."""
     return folder / f"{partner}.txt"
+
+
+class FileInUseError(PivotlinkError):
+    """A file is as it was, because another program has it open."""
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """`atomic_file`, with the operating system's refusals put in words."""
+    try:
+        with atomic_file(path) as file:
+            yield file
+    except OSError as error:
+        raise refusal(path, error, is_of_the_file=error.filename2 is not None) from None  # only a rename has two names
+
+
+def remove(path: Path) -> None:
+    """Remove a file, if it is there."""
+    try:
+        path.unlink(missing_ok=True)
+    except OSError as error:
+        raise refusal(path, error, is_of_the_file=True) from None
+
+
+def exposure(path: Path) -> list[Caution]:
+    """A warning if a file that `replacing` has written is not private after all, and otherwise nothing."""
+    if is_private(path):
+        return []
+    return [
+        Caution(
+            f"Others may be able to read the files in {path.absolute().parent}, because that drive does not keep "
+            "permissions. Move them to a drive of your own, or make sure that nobody else can reach this one.",
+            code="not-private",
+            path=path,
+        )
+    ]
+
+
+def refusal(path: Path, error: OSError, *, is_of_the_file: bool) -> PivotlinkError:
+    """The operating system's refusal in words. `is_of_the_file` is false for one that is of a draft or the folder."""
+    if is_of_the_file and error.errno in _HELD:
+        return FileInUseError(
+            f"{path} is open in another program, such as Excel, or is read-only, and so has its old content.",
+            code="file-in-use",
+            path=path,
+        )
+    return PivotlinkError(
+        f"Cannot write {path}: {error.strerror or error}.",
+        code="cannot-write",
+        path=path,
+    )

@@ -158,23 +158,18 @@ def _awaited(session: Session, status: Status) -> str:
 
 
 def _agree_as_a_pair(session: Session, is_ready: bool) -> None:
-    other = int(session.saved.role is Role.INVITER)
-    if session.saved.master and not is_ready:
+    other, project_id = int(session.saved.role is Role.INVITER), session.saved.project_id
+    if not session.saved.master and (share := session.client.mailbox(other).key_share):
+        master = _exchanges(session)[other].master(share)
+        fingerprint = keys.fingerprint(master, project_id)
+        session.update(master=master.hex(), fingerprint=fingerprint, invitation=None, private_key=None, seats={})
+    if not (session.saved.master and is_ready):
         return
-    mail, project_id = session.client.mailbox(other), session.saved.project_id
-    if not session.saved.master:
-        if not mail.key_share:
-            return
-        derived = _exchanges(session)[other].master(mail.key_share)
-        fingerprint = keys.fingerprint(derived, project_id)
-        session.update(master=derived.hex(), fingerprint=fingerprint, invitation=None, private_key=None, seats={})
-    if not is_ready or (session.has_confirmed and not mail.confirmation):
-        return
-    master = bytes.fromhex(session.saved.master or "")
-    ours, theirs = _confirmations(session, master, project_id)
-    _confirm(session, other, ours)
-    if mail.confirmation:
-        keys.check_confirmation(mail.confirmation, theirs)
+    master = bytes.fromhex(session.saved.master)
+    if not session.has_confirmed:
+        _confirm(session, other, _confirmations(session, master, project_id)[0])
+    if received := session.client.mailbox(other).confirmation:
+        keys.check_confirmation(received, _confirmations(session, master, project_id)[1])
         session.enter(Stage.AGREED, encoder=_encoder_digest(session, master).hex())
 
 

@@ -100,11 +100,6 @@ def frame(*parts: str | bytes) -> bytes:
     return b"".join(len(part).to_bytes(4, "big") + part for part in encoded)
 
 
-# The arithmetic of a study's key, as set out in docs/protocol.md. No I/O and no randomness.
-#
-# The inviter draws the key. It runs the two owners' exchange with each partner, and wraps the key under the result.
-
-
 def exchange_id(project_id: str, position: int, name: str, agreement: str) -> str:
     """What stands for the project's ID in the inviter's exchange with one partner.
 

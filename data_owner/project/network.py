@@ -1,4 +1,7 @@
-"""The way to the linkage unit: its address, any proxy, and the certificates that are trusted."""
+"""The way to the linkage unit: its address, any proxy, and the certificates that are trusted.
+
+No message here holds a proxy's URL as it was given, since that may have a password.
+"""
 
 import ipaddress
 import os
@@ -21,12 +24,35 @@ from pydantic import BaseModel, ConfigDict, Field
 from data_owner.messages.errors import UnreachableError, printable
 from protocol.errors import InputError
 
-# The proxy on the way to the linkage unit: the one that the owner named, or the environment's, or the system's.
-#
-# No message here holds a proxy's URL as it was given, since that may have a password.
-
 # What an owner may choose besides a proxy's URL: no proxy, or whichever the environment or the system names.
 DIRECT, SYSTEM = "direct", "system"
+
+# OpenSSL's codes for what X509_V_FLAG_X509_STRICT adds, such as 92: "CA cert does not include key usage extension".
+_STRICT_CHECKS = range(80, 95)
+# Not yet valid, expired, and for another name or address: OpenSSL's codes, then Windows's, then macOS's.
+_WRONG_TIME_OR_NAME = {9, 10, 62, 64, 0x800B0101, 0x800B010F, -67818, -67819, -67602}
+
+
+class Address(BaseModel):
+    """The linkage unit's URL, whose certificates to trust there, and the way to it."""
+
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
+
+    url: str
+    ca: str | None = Field(None, repr=False, description="PEM certificates to trust in place of the system's.")
+    proxy: str = Field(SYSTEM, repr=False, description="As `checked_choice` gives it.")
+
+
+def checked_address(url: str, ca_file: str | os.PathLike[str] | None, *, allow_http: bool) -> Address:
+    """Refuse a bad or unprotected URL, before any connection is made."""
+    parsed = _parse_url(url.strip())
+    address = Address(url=str(parsed).rstrip("/"), ca=read_certificates(Path(ca_file)) if ca_file else None)
+    if parsed.scheme == "http" and not (is_loopback(parsed.host) or allow_http):
+        raise InputError(
+            f"{printable(address.url)} is plain HTTP, so anyone on the way could read tokens and filters.",
+            code="plain-http",
+        )
+    return address
 
 
 @dataclass(frozen=True)
@@ -98,14 +124,6 @@ def _parse_proxy(text: str, origin: str) -> Proxy:
     )
 
 
-# Whose certificates an owner trusts, and why one was turned down.
-
-# OpenSSL's codes for what X509_V_FLAG_X509_STRICT adds, such as 92: "CA cert does not include key usage extension".
-_STRICT_CHECKS = range(80, 95)
-# Not yet valid, expired, and for another name or address: OpenSSL's codes, then Windows's, then macOS's.
-_WRONG_TIME_OR_NAME = {9, 10, 62, 64, 0x800B0101, 0x800B010F, -67818, -67819, -67602}
-
-
 def tls_context(ca: str | None = None) -> ssl.SSLContext:
     """Verifies a server against the PEM certificates `ca`, or else against the system's and the public authorities."""
     if ca:
@@ -167,32 +185,7 @@ def distrust(server: str, error: ssl.SSLCertVerificationError) -> UnreachableErr
     return UnreachableError(cause, code="untrusted-certificate")
 
 
-# Where the linkage unit is, and how far the way there is trusted.
-
-
-class Address(BaseModel):
-    """The linkage unit's URL, whose certificates to trust there, and the way to it."""
-
-    model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
-
-    url: str
-    ca: str | None = Field(None, repr=False, description="PEM certificates to trust in place of the system's.")
-    proxy: str = Field(SYSTEM, repr=False, description="As `checked_choice` gives it.")
-
-
-def checked_address(url: str, ca_file: str | os.PathLike[str] | None, *, allow_http: bool) -> Address:
-    """Refuse a bad or unprotected URL, before any connection is made."""
-    parsed = _parse(url.strip())
-    address = Address(url=str(parsed).rstrip("/"), ca=read_certificates(Path(ca_file)) if ca_file else None)
-    if parsed.scheme == "http" and not (is_loopback(parsed.host) or allow_http):
-        raise InputError(
-            f"{printable(address.url)} is plain HTTP, so anyone on the way could read tokens and filters.",
-            code="plain-http",
-        )
-    return address
-
-
-def _parse(url: str) -> httpx.URL:
+def _parse_url(url: str) -> httpx.URL:
     advice = InputError(
         "The linkage unit's URL must look like https://linkage.example.org:8400, with no user name, password or query.",
         code="bad-url",

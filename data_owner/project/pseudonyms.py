@@ -1,4 +1,7 @@
-"""The pseudonyms of an owner's people: refs for the linkage unit, and those of an export for its recipient."""
+"""The pseudonyms of an owner's people: refs for the linkage unit, and those of an export for its recipient.
+
+Only this owner has the key of its refs. docs/spec/exports.md sets out the others.
+"""
 
 import hmac
 import unicodedata
@@ -10,9 +13,11 @@ from cryptography.hazmat.primitives.hmac import HMAC
 from protocol.errors import InputError
 from protocol.wire import REF_BYTES
 
-# Refs: the pseudonyms that the linkage unit knows records by. Only this owner has their key.
-
 _BATCH_ROWS = 1 << 16  # so many labels are Python objects at a time
+_PURPOSE = b"pivotlink/export/1\0"
+# It is no 16-byte person key, so the check code is no part of anybody's pseudonym.
+_CHECK = b"check"
+_CHECK_BYTES = 4  # enough to show a slip, and short enough to read out
 
 
 def make_refs(labels: pl.Series, ref_key: bytes) -> pl.Series:
@@ -29,14 +34,6 @@ def make_refs(labels: pl.Series, ref_key: bytes) -> pl.Series:
         batch = labels.slice(start, _BATCH_ROWS).cast(pl.Binary).to_list()
         refs.append(pl.Series([ref(label) for label in batch], dtype=pl.Binary))
     return refs
-
-
-# The pseudonyms that a recipient knows people by, as docs/spec/exports.md sets them out.
-
-_PURPOSE = b"pivotlink/export/1\0"
-# It is no 16-byte person key, so the check code is no part of anybody's pseudonym.
-_CHECK = b"check"
-_CHECK_BYTES = 4  # enough to show a slip, and short enough to read out
 
 
 class Recipient:

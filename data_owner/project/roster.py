@@ -1,6 +1,7 @@
-"""The roster: every row that an owner has in a study, with all that is needed to revise it without the file.
+"""The tables that a study's home keeps: the owner's `rows`, the people who are `absent`, and how files were read.
 
-It is a table with these columns.
+There are two sets of them, so that all change at one moment, when the ledger is saved. The rows have all that is needed
+to revise them without the file:
 
 | Column | Holds |
 | --- | --- |
@@ -12,6 +13,10 @@ It is a table with these columns.
 | `ref` | The ref of the row's person. It is null while no row of that person could be encoded |
 
 A study that does not stand keeps only the columns `FOR_EXPORTS`.
+
+The absent are known only by a keyed `hash` of each ID and person value, and `ref` groups the hashes of one person.
+`withdrawn` is true for a person who is kept out of later files. It is false for a row that a replacing file dropped,
+which may come back, or be withdrawn yet.
 """
 
 from dataclasses import dataclass
@@ -45,6 +50,8 @@ ROSTER = pl.Schema(
     }
 )
 FOR_EXPORTS = ("id", *SKETCHES, "traces", "ref")
+ABSENT = pl.Schema({"hash": pl.Binary(), "ref": pl.Binary(), "withdrawn": pl.Boolean()})
+_TABLES = ("roster", "absent", "set-aside", "reading")  # as their files are named
 
 
 def as_roster(encoded: EncodedRows) -> pl.DataFrame:
@@ -100,11 +107,6 @@ def among(column: str, values: pl.Series) -> pl.Expr:
     return pl.col(column).is_in(values.drop_nulls().implode()).fill_null(False)
 
 
-# A study's tables in the home. There are two sets, so that all four change at one moment, when the ledger is saved.
-
-_TABLES = ("roster", "absent", "set-aside", "reading")
-
-
 class _Reading(BaseModel):
     """It is kept as a table of one cell, since it holds values from the file. Its version is that of all four.
 
@@ -153,14 +155,6 @@ def erase_holdings(home: Home, slot: int) -> None:
     """Erase one set of tables, if the home has it."""
     for name in _TABLES:
         home.remove_table(f"{name}-{slot}")
-
-
-# The people who have left a study, known only by keyed hashes of their IDs and person values.
-#
-# The table has a row for each `hash`. `ref` groups the hashes of one person. `withdrawn` is true for a person who is
-# kept out of later files, and false for a row that a replacing file dropped: that may come back, or be withdrawn yet.
-
-ABSENT = pl.Schema({"hash": pl.Binary(), "ref": pl.Binary(), "withdrawn": pl.Boolean()})
 
 
 def hash_ids(ids: pl.Series, ref_key: bytes) -> pl.Series:

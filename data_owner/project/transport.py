@@ -25,28 +25,6 @@ _GREETING = "setup_socks5_connection"
 logging.getLogger("httpcore.socks").addFilter(lambda record: f"{_GREETING}.started" not in record.getMessage())
 
 
-class GreetingWatch:
-    """A request's `trace` extension. An HTTP proxy that is greeted in SOCKS would wait for ever for a line's end."""
-
-    def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
-
-    def __call__(self, event: str, about: dict[str, Any]) -> None:
-        if event == f"socks.{_GREETING}.started":
-            self._stream = about["stream"]
-            self._timer = threading.Timer(self._seconds, self._hang_up)
-            self._timer.daemon = True
-            self._timer.start()
-        elif event.startswith(f"socks.{_GREETING}."):
-            self._timer.cancel()
-            if event.endswith(".failed"):
-                self._stream.close()
-
-    def _hang_up(self) -> None:
-        with suppress(OSError):
-            self._stream.get_extra_info("socket").shutdown(socket.SHUT_RDWR)
-
-
 RETRY_SECONDS = 60.0  # outlasts a restart of the server
 _FIRST_CONTACT_SECONDS = 4.0  # about as long as a user waits to hear of a mistyped URL
 _PASSING_STATUSES = {408, 429, 500, 502, 503, 504}
@@ -94,7 +72,7 @@ class Transport:
         http = self._http = self._http or self._client()
         request = http.build_request(method, path, headers=headers, content=body)
         if self._proxy:
-            request.extensions["trace"] = GreetingWatch(_CONNECT_SECONDS)
+            request.extensions["trace"] = _GreetingWatch(_CONNECT_SECONDS)
         waits = pauses(growth=1.5)
         failing_since = None
         while True:
@@ -193,6 +171,28 @@ class Transport:
                 return UnreachableError(f"{server} does not speak TLS.", code="not-tls")
         reasons = [cause.strerror for cause in _causes(error) if isinstance(cause, OSError) and cause.strerror]
         return _PassingFaultError(printable([*reasons, str(error)][0][:200]).rstrip(".") or type(error).__name__)
+
+
+class _GreetingWatch:
+    """A request's `trace` extension. An HTTP proxy that is greeted in SOCKS would wait for ever for a line's end."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+
+    def __call__(self, event: str, about: dict[str, Any]) -> None:
+        if event == f"socks.{_GREETING}.started":
+            self._stream = about["stream"]
+            self._timer = threading.Timer(self._seconds, self._hang_up)
+            self._timer.daemon = True
+            self._timer.start()
+        elif event.startswith(f"socks.{_GREETING}."):
+            self._timer.cancel()
+            if event.endswith(".failed"):
+                self._stream.close()
+
+    def _hang_up(self) -> None:
+        with suppress(OSError):
+            self._stream.get_extra_info("socket").shutdown(socket.SHUT_RDWR)
 
 
 def _problem(response: httpx.Response) -> Problem | None:
