@@ -20,7 +20,7 @@ _Numbers = NDArray[np.float64]  # with NaN for a blank
 
 
 class Counts:
-    """`columns` are the kept cells of some hundred people, and `dates` the linked dates of the same, by their labels."""
+    """`columns` are the kept cells of some hundred people, and `dates` their linked dates, by label."""
 
     def __init__(self, columns: Mapping[str, pl.Series], dates: Mapping[str, pl.Series]) -> None:
         self._dates = {label: _as_numbers(days) for label, days in dates.items()}

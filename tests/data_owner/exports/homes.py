@@ -19,9 +19,9 @@ from data_owner.project.state import LinkedColumns
 from data_owner.project.top_ups import TopUp
 from data_owner.project.traces import Tracer
 from data_owner.reading import as_input, read_options
-from linkage_bench.people.population import Population
 from protocol.schema import parse_schema
 from protocol.terms import Terms
+from tests.linkage_bench.people_reference import Population
 
 FIELDS = {"given_name": "name", "surname": "name", "birth_date": "date", "sex": "category"}
 FIELDS |= {"street": "text", "postcode": "code"}
