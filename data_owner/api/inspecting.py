@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from data_owner.messages.catalogue import COMMAND_LINE, PYTHON, Face, check_command
+from data_owner.messages.catalogue import COMMAND_LINE, PYTHON
 from data_owner.messages.errors import Note, ignore
+from data_owner.messages.faces import Face, check_command
 from data_owner.output.destinations import CHECK_REPORT, DUPLICATES, Destination, files_among
 from data_owner.project.home import Home
 from protocol.errors import InputError

@@ -1,9 +1,10 @@
-"""What a home holds, for a face that keeps showing it. Nothing here changes it, takes its lock, or is public."""
+"""What a home holds, for a face that keeps showing it. Nothing here takes its lock, or is public."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
@@ -12,8 +13,7 @@ from data_owner.api.judging import linkage_of, report_of
 from data_owner.api.managing import Project, describe
 from data_owner.messages.errors import Reporter
 from data_owner.output import tables
-from data_owner.project import person_keys, results
-from data_owner.project.holding_back import is_held_back
+from data_owner.project import holding_back, person_keys, results
 from data_owner.project.home import Home
 from data_owner.project.invitation import Agreement
 from data_owner.project.roster import read_holdings
@@ -21,6 +21,7 @@ from data_owner.project.session import open_session
 from data_owner.project.source import Source
 from data_owner.project.state import Saved, SubmissionRecord
 from data_owner.project.withdrawals import find_people
+from data_owner.reading import ReadOptions
 from data_owner.reports.on_links import Linkage, LinksReport
 from protocol.errors import InputError
 from protocol.terms import Delivery
@@ -76,7 +77,7 @@ class WithdrawalPreview(NamedTuple):
 
 def overview(home: Home) -> Overview:
     """Read the home's state."""
-    is_barred = is_held_back(home)  # read first, since it is lifted last
+    is_barred = holding_back.is_held_back(home)  # read first, since it is lifted last
     saved = home.load()
     sealed, unsealed = _uploads(saved)
     agreement, ledger, linked = saved.agreed, saved.ledger, saved.linked_columns
@@ -128,10 +129,12 @@ def last_linkage(home: Home) -> Linkage:
         return linkage_of(session)
 
 
-def last_report(home: Home, source: Source | None, by: Sequence[str], reporter: Reporter) -> LinksReport:
+def last_report(
+    home: Home, file: tuple[Path, ReadOptions] | None, by: Sequence[str], reporter: Reporter
+) -> LinksReport:
     """The report on the home's result."""
     with open_session(home, reporter) as session:
-        return report_of(session, source, by)
+        return report_of(session, Source(*file) if file else None, by)
 
 
 def last_tables(home: Home) -> dict[str, pl.DataFrame]:
@@ -163,3 +166,13 @@ def preview_withdrawal(home: Home, ids: list[str]) -> WithdrawalPreview:
 def as_csv(table: pl.DataFrame) -> bytes:
     """One of `last_tables`, as `link` writes it."""
     return tables.as_csv(table).content
+
+
+def sha256_of(file: Path) -> str:
+    """As a submission's record has it."""
+    return Source(file, ReadOptions()).digests()[0]
+
+
+def hold_back(home: Home) -> None:
+    """Bar the file that is being sent. It is all here that changes a home, and it counts at once."""
+    holding_back.hold_back(home)

@@ -5,7 +5,6 @@ from data_owner.cli.results import decision
 from data_owner.messages.deliveries import delivery_words
 from data_owner.messages.errors import printable
 from data_owner.messages.terms import term_rows
-from data_owner.project.field_agreement import agreement_by_name
 from protocol.messages import Role, State
 from protocol.terms import Delivery
 
@@ -26,7 +25,7 @@ def project_table(project: Project) -> str:
     }
     lines = list(rows.items())
     if project.outcome:
-        agreement = agreement_by_name(project.outcome, project.schema)
+        agreement = project.field_agreement
         first, *others = decision(project.outcome, terms, agreement).split("\n")
         lines += [("Decision", first), *(("", line) for line in others)]
     return "\n".join(f"{name and name + ':':<14}{printable(value)}" for name, value in lines)
@@ -76,8 +75,6 @@ def _next_step(project: Project) -> str:
             return f"to write the result, {link}"
         case State.FAILED:
             return project.failure or "no reason was given"
-        case _:
-            return "a state of a later release of Pivotlink, in which `data-owner link` waits"
 
 
 def _how_the_key_is_given(project: Project) -> str:

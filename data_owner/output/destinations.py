@@ -111,7 +111,7 @@ class Destination:
         if not os.access(real.parent, os.W_OK):
             raise InputError(f"You may not write in {real.parent}.", code="out-not-writable", path=real)
         if TABLE_FILE.fullmatch(name := real.name.lower()) or _STATE_FILE.fullmatch(name):
-            cause = f"{path} has the name of a file in which a home keeps its project, so nothing is written there."
+            cause = f"Writing to {path} would overwrite, or pass for, a file in which a home keeps its project."
             raise InputError(cause, code="out-would-overwrite", path=real)
         for kept in sparing:
             if kept.samefile(real) if kept.exists() and real.exists() else kept.resolve() == real:

@@ -9,8 +9,6 @@ from data_owner.api import viewing
 from data_owner.api.viewing import Upload
 from data_owner.messages import outcomes
 from data_owner.messages.errors import Caution, Note, Reporter
-from data_owner.project import holding_back
-from data_owner.project.source import Source
 from data_owner.web.operations import Operation
 from data_owner.web.page_state import stamp_of
 from data_owner.web.project import OpenProject
@@ -61,7 +59,7 @@ def hold_back(project: OpenProject, sha256: str) -> None:
     if overview.unsealed:
         files[overview.unsealed.sha256] = overview.unsealed
     project.remember(**forgotten, held_back=list(files.values()), is_linking=False)  # so that no restart links it anew
-    holding_back.hold_back(project.home)
+    viewing.hold_back(project.home)
     if stored.is_linking or not project.is_busy:
         stop(project)
 
@@ -135,7 +133,7 @@ def _report(project: OpenProject, operation: Operation) -> None:
     stored, overview, reporter = project.stored(), project.overview(), Reporter(operation.note, operation.progress)
     operation.progress("Reporting", 0)
     choices = None if stored.has_file_to_send(overview) else stored.choices
-    source = Source(choices.file, choices.options) if choices else None
+    source = (choices.file, choices.options) if choices else None
     try:
         page, verdict = viewing.last_report(project.home, source, stored.report_by, reporter)
     except InputError as error:

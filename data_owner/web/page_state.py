@@ -8,8 +8,6 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from data_owner.api.viewing import Overview, Upload
 from data_owner.project.home import Home
-from data_owner.project.source import Source
-from data_owner.reading import ReadOptions
 from data_owner.reports.rendering import Verdict
 from data_owner.web.choices import Choices
 from protocol.errors import InputError
@@ -64,11 +62,6 @@ def stamp_of(file: Path) -> tuple[int, int] | None:
     except OSError:
         return None
     return status.st_size, status.st_mtime_ns
-
-
-def sha256_of(file: Path) -> str:
-    """As a submission's record has it."""
-    return Source(file, ReadOptions()).digests()[0]
 
 
 def read_page_state(home: Home) -> PageState:

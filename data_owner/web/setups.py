@@ -6,11 +6,12 @@ from pathlib import Path
 import data_owner
 from data_owner.api import preparing
 from data_owner.api.preparing import Glance
+from data_owner.api.viewing import sha256_of
 from data_owner.checks.draft_columns import Column
 from data_owner.reports.on_file import FileReport
 from data_owner.web.choices import Choices
 from data_owner.web.operations import Operation
-from data_owner.web.page_state import sha256_of, stamp_of
+from data_owner.web.page_state import stamp_of
 from data_owner.web.project import OpenProject
 from protocol.errors import InputError
 from protocol.schema import FieldSpec, Kind, Profile, Schema

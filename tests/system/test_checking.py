@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import data_owner
-from data_owner.cli.wording import project_table
+from data_owner.cli.project_table import project_table
 from tests.data_owner.checks.crowds import admissions, crowd
 
 

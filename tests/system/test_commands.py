@@ -13,8 +13,8 @@ import time
 import pytest
 
 from data_owner.project.invitation import parse_invitation
-from linkage_bench.in_process import score_pairs
 from linkage_bench.people import write_task
+from linkage_bench.scores import score_pairs
 from tests.servers import Server
 from tests.system.owners import TIMEOUT, Owners, finish, read_rows, read_truth, write_rows
 from tests.system.relay import Relay

@@ -6,12 +6,12 @@ from urllib.parse import urlencode
 
 from fastapi import APIRouter, Response
 
-from data_owner.api.viewing import Overview
+from data_owner.api.viewing import Overview, sha256_of
 from data_owner.reading import load_schema
 from data_owner.web import folders
 from data_owner.web.choices import Choices
 from data_owner.web.operations import as_told
-from data_owner.web.page_state import sha256_of, stamp_of
+from data_owner.web.page_state import stamp_of
 from data_owner.web.screens import Here, Posted, Screen, download, needed
 from data_owner.web.setups import Setup
 from data_owner.web.workspace import is_home

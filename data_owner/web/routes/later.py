@@ -169,7 +169,7 @@ def _export_form(
         for problem in (problems_of(error) if error else [])
     ]
     refused = str(error.facts["headers"]).split("\n") if error and error.code == "column-identifies" else []
-    linked, stem = project.home.load().linked_columns, choices.file.stem
+    stem = choices.file.stem
     names = (choices.file.with_name(f"{stem}-export{f'-{number}' * (number > 1)}.csv") for number in count(1))
     return screen.show(
         "export.html",
@@ -181,7 +181,7 @@ def _export_form(
         out=next(name for name in names if not os.path.lexists(name)),
         is_stale=bool(project.status and project.status.run > project.overview().run),
         glance=glance,
-        identifying={*linked.ids, *linked.people, *linked.fields},
+        identifying=project.overview().identifying,
         has_others="without_others" in form or bool(error and error.code == "rows-of-others"),
         refused=list(dict.fromkeys([*form.getlist("disclose"), *refused])),
     )

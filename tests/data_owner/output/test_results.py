@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from data_owner import PivotlinkError
-from data_owner.cli.wording import decision
+from data_owner.cli.results import decision
 from data_owner.output.destinations import RESULT, Destination, replacing
 from data_owner.output.tables import as_csv
 from plumbing.files import draft_of
