@@ -4,7 +4,7 @@ The code that meets a fault gives its cause, a code and facts, and names no flag
 page all take the remedies from here, and each shows them in its own way. A code whose cause says all has no entry.
 """
 
-from data_owner.messages.faces import as_argument, as_command, as_flags, as_function
+from data_owner.messages.faces import Face, as_argument, as_command, as_flags, as_function
 from data_owner.messages.remedies import Catalogue, Command, Option, Remedy
 
 _CHECK = Command("check")
