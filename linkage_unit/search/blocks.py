@@ -20,7 +20,7 @@ from linkage_unit.search.kernels.bits import (
     sample,
 )
 from linkage_unit.search.kernels.compiling import inlined, kernel
-from linkage_unit.search.kernels.instructions import DIGITS, LANE_WORDS, LANES, item, prefetch
+from linkage_unit.search.kernels.instructions import DIGITS, LANE_WORDS, LANES, borrowed, item, prefetch
 from linkage_unit.search.kernels.slices import Offsets, list_bits, list_survivors, rarest_first, rule_out, slice_blocks
 from linkage_unit.search.pivots import assign
 from linkage_unit.search.similarity import Threshold, farthest
@@ -122,6 +122,7 @@ def _probe(
     scratch: tuple[Counts, Counts, Words, Rows, Rows],
     hits: Hits,
 ) -> tuple[int, int, int, int]:
+    index, batch, tables, scratch, hits = borrowed((index, batch, tables, scratch, hits))
     words, pivots, lacking, rows, boxes = index
     queries, order, sizes, offsets = batch
     needed, reach = tables

@@ -17,6 +17,7 @@ from linkage_unit.search.kernels.instructions import (
     LANE_WORDS,
     VECTOR_POPCOUNT,
     at_most,
+    borrowed,
     item,
     load,
     lowest_bit,
@@ -42,7 +43,7 @@ _MARK_WORDS = _PARTITION // 2  # 32 bits a record, so `_screen` passes about 3% 
 _AHEAD = 16  # filters between fetching one and making its keys
 _END = 2**32 - 1  # of a chain in the hash table
 
-# Nanoseconds, fitted by trial like those of `indexes/planning.py`, which they are compared with.
+# Nanoseconds, fitted by trial like those of `exact.py`, which they are compared with.
 _HASH_RECORD = 10.0  # making, sorting and joining one record's key in one table
 _COMPARE_CANDIDATE = 35.0 if VECTOR_POPCOUNT else 50.0  # fetching and comparing two filters that share a key
 
@@ -53,10 +54,10 @@ def price_of_tables(tables: int, collisions: float, left: float, right: float) -
 
 
 def crowd_limit(left: Words) -> int:
-    """A query that meets more records than this in a bucket is cheaper to search exactly.
+    """More records than this in one bucket are a crowd, and a query that meets one is cheaper to search exactly.
 
-    A crowd is met again in table after table, while the exact search's cost grows with the file. The two numbers were
-    found by trial.
+    A crowd, which is many filters that are all alike, is met again in table after table, while the exact search's cost
+    grows with the file. The two numbers were found by trial.
     """
     return max(64, len(left) // 5000)
 
@@ -208,6 +209,7 @@ def _join(
     checks: _Checks,
     hits: Hits,
 ) -> tuple[int, int]:
+    entries, scratch, checks, hits = borrowed((entries, scratch, checks, hits))
     marks, heads, successors, likely, pending, matches = scratch
     partners, half, last_slot = checks[2], np.uint64(32), np.uint64(_SLOTS - 1)
     found = candidates = waiting = 0
@@ -256,6 +258,7 @@ def _screen(records: _Entries, queries: _Entries, marks: Words, likely: _Entries
 
 @kernel
 def _compare(pending: Rows, matches: Hits, checks: _Checks, hits: Hits, found: int) -> tuple[int, int]:
+    pending, matches, checks, hits = borrowed((pending, matches, checks, hits))
     left, right, partners, needed, masks, table = checks
     new = np.uint64(0)
     for at in range(len(pending)):

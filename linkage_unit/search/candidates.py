@@ -1,4 +1,4 @@
-"""Step 1, finding candidates: the pairs of filters that reach a threshold, exactly or by LSH, or that share a tag."""
+"""Finding candidates: the pairs of filters that reach a threshold, exactly or by LSH, or that share a tag."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -20,32 +20,10 @@ from linkage_unit.search.similarity import Threshold
 from linkage_unit.search.work import Found, TooManyPairsError, Work
 from protocol.terms import Method, Terms
 
-# Keeping a search within the limit on pairs, by leaving out the records that are like thousands of others.
-#
-# With an automatic threshold nobody chose how many pairs there would be, and the owners have erased their keys by now.
-# A record that is as like a crowd as its partner could not be linked rightly anyway.
-
-_SEEN = 8  # neighbours in a sample that show a crowd; one of a quarter of its size shows as many once in a thousand
+# A crowd is many filters that are all alike, such as placeholders. A query is like a crowd of n if it matches `_SEEN`
+# records in a sample of the share `_SEEN / n`. One that is like n / 4 records does so once in a thousand.
+_SEEN = 8
 _CROWDS = (4096, 512, 64)  # the sizes that are tried in turn, so that no more records are left out than need be
-
-
-def fewer_queries(left: Words, right: Words, threshold: Threshold, work: Work) -> Iterator[NDArray[np.intp]]:
-    """Ever fewer rows of `right` to search for. The pairs of the last are certain to be within the limit."""
-    each_may_have = max(1, work.max_pairs // len(right))
-    rows = np.arange(len(right))
-    steps = [(sample(left, len(left) * _SEEN // size, seed=11), _SEEN) for size in _CROWDS if size <= len(left)]
-    for records, crowd in [*steps, (left, min(each_may_have, _CROWDS[-1]) + 1)]:
-        index = Neighbours(records, work.threads)
-        is_crowded = np.concatenate(
-            [index.nearest(right[part], crowd)[1][:, -1] >= float(threshold.dice) - 1e-9 for part in _parts(rows)]
-        )
-        work.report(0)
-        if is_crowded.any():
-            yield (rows := rows[~is_crowded])
-
-
-def _parts(rows: NDArray[np.intp]) -> list[NDArray[np.intp]]:
-    return np.array_split(rows, 1 + len(rows) // 2**16)
 
 
 @dataclass(frozen=True)
@@ -129,10 +107,33 @@ def find_candidates(
     work = replace(work, max_pairs=max(work.max_pairs, len(right)))  # a pair for each record takes less than its filter
     with suppress(TooManyPairsError):
         return search(right, work)
-    for attempt, rows in enumerate(fewer_queries(left, to_words(right), threshold, work)):
+    for attempt, rows in enumerate(_outside_crowds(left, to_words(right), threshold, work)):
         with suppress(TooManyPairsError):
             if len(rows):
                 fewer = search(take(right, rows), work.scope(f"fewer-{attempt}"))
                 fewer.pairs.hits["right"] = rows[fewer.pairs.hits["right"]]
                 return replace(fewer, left_out=True)
     return Candidates(ScoredPairs(join([]), threshold), left_out=True)
+
+
+def _outside_crowds(left: Words, right: Words, threshold: Threshold, work: Work) -> Iterator[NDArray[np.intp]]:
+    """Ever fewer rows of `right` to search for. The pairs of the last are certain to be within the limit.
+
+    With an automatic threshold nobody chose how many pairs there would be, and the owners have erased their keys by
+    now. A record that is as like a crowd as like its partner could not be linked rightly anyway.
+    """
+    each_may_have = max(1, work.max_pairs // len(right))
+    rows = np.arange(len(right))
+    steps = [(sample(left, len(left) * _SEEN // size, seed=11), _SEEN) for size in _CROWDS if size <= len(left)]
+    for records, crowd in [*steps, (left, min(each_may_have, _CROWDS[-1]) + 1)]:
+        index = Neighbours(records, work.threads)
+        is_crowded = np.concatenate(
+            [index.nearest(right[part], crowd)[1][:, -1] >= float(threshold.dice) - 1e-9 for part in _parts(rows)]
+        )
+        work.report(0)
+        if is_crowded.any():
+            yield (rows := rows[~is_crowded])
+
+
+def _parts(rows: NDArray[np.intp]) -> list[NDArray[np.intp]]:
+    return np.array_split(rows, 1 + len(rows) // 2**16)

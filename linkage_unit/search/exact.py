@@ -1,4 +1,9 @@
-"""The exact search: its methods, the choice of kernel and pivots, and streaming queries through an index."""
+"""The exact search: build an index of the left filters, and stream the right ones through it a batch at a time.
+
+Every method and every plan finds the same pairs. For the `pivot` method, the plan is chosen by its price. Rings with
+sketches win where the triangle inequality prunes well, which is at high thresholds. Bit-sliced blocks slow down gently
+where it does not. The work of each is counted on a sample and priced in nanoseconds.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -29,12 +34,30 @@ from linkage_unit.search.threads import BATCH, batches, shares, streamed
 from linkage_unit.search.work import Found, Tally, TooManyPairsError, Work
 from protocol.terms import Method
 
-# Streaming queries through an index, a batch at a time and within the limit on pairs.
-
 _STEP = 16_384  # the most queries between two checkpoints: seconds of work against a million records
 _FEWEST_STEPS = 10  # owners see progress in tenths, and with fewer steps could tell the number of queries from it
 _USUAL_ROOM = 2**20  # pairs of one batch, or 12 MB; a batch with over 340 a query is probed twice
 _PILOT_PARTS, _PILOT_QUERIES = 8, 64  # separate samples that must all foresee too many pairs; a sixth of a batch in all
+
+# The sample is some 200,000 pairs: few enough to price every plan in a small part of a search's time.
+_SAMPLE_RECORDS = 4096
+_SAMPLE_QUERIES = 48
+_FEWEST_PAIRS = 200_000_000  # fewer are searched in the time that planning takes, and so need none of its kernels
+_PIVOT_COUNTS = (64, 256, 512, 1024, 2048, 4096)  # time changes slowly with the count, so doubling is fine enough
+_SKETCH_WIDTHS = (2, 4, 6, 8, 10, 12, 16)  # in words, up to the whole of a 1,024-bit filter
+_BLOCKS_PER_PIVOT = 12  # a partition's last block is half empty on average, which then wastes at most 4% of the lanes
+
+# The rest, and the factors in `price_plans`, were fitted by trial to the workloads and the CPU of docs/performance.md,
+# with and without AVX-512. A wrong one costs time and no pairs.
+_CENTRING_GAIN = 0.25  # standard deviations by which centring moves records out of a query's ring
+_SPILLING_BYTES = 100_000  # sketches slow down as a partition's outgrow the cache: by a half, at half of this size
+# Nanoseconds, of which only the proportions matter.
+_COMPARE_WORD = 0.06 if VECTOR_POPCOUNT else 0.25  # one word of a filter against a pivot's
+_SKETCH_WORD = 0.045 if VECTOR_POPCOUNT else 0.25  # one word of a sketch against a query's
+_VERIFY = 20.0  # a full comparison of a record that its sketch let through
+_ENTER_RING = 12.0  # finding a query's ring around one pivot
+_READ_POSITION = 0.7 if LANES == 512 else 0.85  # one bit position of a block
+_ENTER_BLOCK = 20.0  # setting up a query's counters for a block
 
 
 class Index(Protocol):
@@ -74,35 +97,9 @@ def _refuse_flood(index: Index, queries: Packed, max_pairs: int) -> None:
     """Stop before the search if a sample shows that it would pass the limit."""
     parts = np.split(to_words(sample(queries, _PILOT_PARTS * _PILOT_QUERIES, seed=2)), _PILOT_PARTS)
     estimates = (index.probe(part, np.empty(0, HIT))[0] / len(part) * len(queries) for part in parts)
-    # Every part must say so, and by a margin: a few crowded queries must not refuse work that would fit.
+    # Every part must say so, and by a margin: a few queries with many matches must not refuse work that would fit.
     if all(estimate > 1.25 * max_pairs for estimate in estimates):
         raise TooManyPairsError(max_pairs)
-
-
-# Choosing the kernel and the number of pivots from a sample of the work. Any choice gives the same pairs.
-#
-# Rings with sketches win where the triangle inequality prunes well, which is at high thresholds. Bit-sliced blocks
-# slow down gently where it does not. The work of each is counted on a sample and priced in nanoseconds.
-
-# The sample is some 200,000 pairs: few enough to price every plan in a small part of a search's time.
-_SAMPLE_RECORDS = 4096
-_SAMPLE_QUERIES = 48
-_FEWEST_PAIRS = 200_000_000  # fewer are searched in the time that planning takes, and so need none of its kernels
-_PIVOT_COUNTS = (64, 256, 512, 1024, 2048, 4096)  # time changes slowly with the count, so doubling is fine enough
-_SKETCH_WIDTHS = (2, 4, 6, 8, 10, 12, 16)  # in words, up to the whole of a 1,024-bit filter
-_BLOCKS_PER_PIVOT = 12  # a partition's last block is half empty on average, which then wastes at most 4% of the lanes
-
-# The rest, and the factors in `price_plans`, were fitted by trial to the workloads and the CPU of docs/performance.md,
-# with and without AVX-512. A wrong one costs time and no pairs.
-_CENTRING_GAIN = 0.25  # standard deviations by which centring moves records out of a query's ring
-_SPILLING_BYTES = 100_000  # sketches slow down as a partition's outgrow the cache: by a half, at half of this size
-# Nanoseconds, of which only the proportions matter.
-_COMPARE_WORD = 0.06 if VECTOR_POPCOUNT else 0.25  # one word of a filter against a pivot's
-_SKETCH_WORD = 0.045 if VECTOR_POPCOUNT else 0.25  # one word of a sketch against a query's
-_VERIFY = 20.0  # a full comparison of a record that its sketch let through
-_ENTER_RING = 12.0  # finding a query's ring around one pivot
-_READ_POSITION = 0.7 if LANES == 512 else 0.85  # one bit position of a block
-_ENTER_BLOCK = 20.0  # setting up a query's counters for a block
 
 
 @dataclass(frozen=True)
@@ -197,9 +194,6 @@ def _distances(rows: Words, columns: Words) -> NDArray[np.int32]:
     for word in range(rows.shape[1]):
         total += np.bitwise_count(rows[:, word, None] ^ columns[:, word])
     return total
-
-
-# The exact search methods by name. All of them find the same pairs.
 
 
 @dataclass(frozen=True)

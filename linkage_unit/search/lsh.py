@@ -1,4 +1,13 @@
-"""LSH: designing tables of sampled bits for a wanted recall, and joining them a group at a time."""
+"""LSH: designing tables of sampled bits for a wanted recall, and joining them a group at a time.
+
+Filters that differ in d of the B usable bits meet in a table of k bits with the chance p that k draws miss all d,
+about (1 - d/B)^k, and L tables miss them with chance (1 - p)^L. One sample of matches shows which distances they have,
+and a second checks the recall. A sample of all pairs shows how many non-matches each key length lets through.
+
+Most bits of a sparse filter are clear in nearly everybody, so they part few non-matches. Only the bits that are
+nearest to being set in half of the filters are usable. That needs a third fewer tables than all bits do, and fewer
+than MinHash of the set bits.
+"""
 
 from functools import partial
 from typing import NamedTuple
@@ -23,20 +32,10 @@ from linkage_unit.search.kernels.compiling import kernel
 from linkage_unit.search.similarity import Threshold, farthest
 from linkage_unit.search.work import Found, Tally, TooManyPairsError, Work
 
-# Tables whose keys are sampled bits, designed to miss no more than a given share of a sample of matches.
-#
-# Filters that differ in d of the B usable bits meet in a table of k bits with the chance p that k draws miss all d,
-# about (1 - d/B)^k, and L tables miss them with chance (1 - p)^L. The sample shows which distances the matches have,
-# and
-# a sample of all pairs shows how many non-matches each key length lets through.
-#
-# Most bits of a sparse filter are clear in nearly everybody, so they part few non-matches. Only the bits that are
-# nearest to being set in half of the filters are usable. That needs a third fewer tables than all bits do, and fewer
-# than
-# MinHash of the set bits.
-
 _Floats = NDArray[np.float64]
 
+SAMPLE = 2500  # queries to plan on, and as many to check on: at a pair each, 0.5% of misses is 12 pairs
+_AIM = 0.5  # plan for this share of the misses allowed, since the plan rests on a sample
 _UNSEEN = 3  # matches at the very threshold that a sample may have passed over (the rule of three)
 _MOST_GROUPS = 256  # 2,048 tables, or 40 µs a query in hashing alone; it bounds the designs that are priced
 _USABLE = 0.75  # a bit is usable if its variance is this share of that of the best tenth of the bits
@@ -84,12 +83,12 @@ class BitSampling:
         at_threshold = farthest(threshold.needed(len(self._usable)))[2 * self._usual_size]
         worst = int(np.clip(np.ceil(at_threshold * self._share_of_differences), 0, bits))
         # The recall must hold over pairs and over queries, or one crowd of equal filters could hide all the misses.
-        crowding = np.bincount(matches["right"])[matches["right"]]
-        wanted = np.array([np.bincount(apart, weights, bits + 1) for weights in (None, 1 / crowding)], float)
+        matches_of_query = np.bincount(matches["right"])[matches["right"]]
+        wanted = np.array([np.bincount(apart, weights, bits + 1) for weights in (None, 1 / matches_of_query)], float)
         wanted[:, worst] += _UNSEEN
         wanted /= wanted.sum(axis=1, keepdims=True)
         # A query's one partner is soon remembered, and a crowd is searched apart.
-        compared = (crowding > 1) & (crowding <= crowd_limit(self._left))
+        compared = (matches_of_query > 1) & (matches_of_query <= crowd_limit(self._left))
         pairs = np.bincount(apart[compared], None, bits + 1) / queries / len(self._left)
         pairs[worst:] += self._non_matches[worst:]
 
@@ -131,12 +130,6 @@ def _count_distances(records: Words, queries: Words, counts: _Floats) -> None:
             counts[size + common_bits(records, row, records, row) - 2 * common_bits(records, row, queries, q)] += 1
 
 
-# Choosing LSH tables for a wanted recall of all pairs from one sample of the queries, and checking it on another.
-
-SAMPLE = 2500  # queries to plan on, and as many to check on: at a pair each, 0.5% of misses is 12 pairs
-_AIM = 0.5  # plan for this share of the misses allowed, since the plan rests on a sample
-
-
 class Pilot:
     """The exact pairs of two random samples of the queries: one to design the tables on, and one to check them."""
 
@@ -147,7 +140,7 @@ class Pilot:
         planning, self._queries = np.isin(hits["right"], rows[::2]), len(rows[::2])
         self._planning, self._fresh = hits[planning], hits[~planning]
         foreseen = min(len(self._planning), len(self._fresh)) * len(right) / self._queries
-        if foreseen > 1.25 * work.max_pairs:  # a margin for luck
+        if foreseen > 1.25 * work.max_pairs:  # a margin for the samples' error
             raise TooManyPairsError(work.max_pairs)
 
     def choose_tables(self, recall: float) -> Masks:
@@ -168,11 +161,11 @@ class Pilot:
         return np.count_nonzero(sampled[hits["right"]]) / len(self._fresh)
 
 
-# Joining the tables a group at a time, with a checkpoint after each group.
-
-
 def search_tables(left: Words, right: Words, threshold: Threshold, masks: Masks, work: Work) -> Found:
-    """The pairs at or above the threshold that share at least one of these tables, each once."""
+    """The pairs at or above the threshold that share at least one of these tables, each once.
+
+    Each group of tables is a checkpoint.
+    """
     buckets = Buckets(left, right, masks, threshold.needed(64 * left.shape[1]), work.threads)
     tally, parts = Tally(work.max_pairs), []
 

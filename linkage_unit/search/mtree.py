@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from linkage_unit.search.kernels.bits import Counts, Hits, Words, common_bits, popcounts, record, take
 from linkage_unit.search.kernels.compiling import inlined, kernel
-from linkage_unit.search.kernels.instructions import item
+from linkage_unit.search.kernels.instructions import borrowed, item
 from linkage_unit.search.similarity import Threshold, radii
 
 NONE = -1
@@ -169,6 +169,7 @@ def _probe(
 
     `visitors` has the queries whose ball overlaps the node's, each with its distance from the routing object.
     """
+    tree, batch, visitors, hits = borrowed((tree, batch, visitors, hits))
     entries, words, sizes = tree
     queries, query_sizes, query_radii = batch
     for q in range(len(queries)):

@@ -27,7 +27,7 @@ from linkage_unit.search.kernels.bits import (
 )
 from linkage_unit.search.kernels.columns import STRIDE, all_distances, stride_distances, to_columns
 from linkage_unit.search.kernels.compiling import inlined, kernel
-from linkage_unit.search.kernels.instructions import LANE_WORDS, at_most, item, load, lowest_bit, spread
+from linkage_unit.search.kernels.instructions import LANE_WORDS, at_most, borrowed, item, load, lowest_bit, spread
 from linkage_unit.search.similarity import Threshold, radii
 
 # Filters, their popcounts, their sketches and their slack.
@@ -124,6 +124,7 @@ def _probe(
     scratch: tuple[NDArray[np.int64], NDArray[np.int64]],
     hits: Hits,
 ) -> tuple[int, int]:
+    partitions, index, batch, scratch, hits = borrowed((partitions, index, batch, scratch, hits))
     pivots, all_rings, most_slack = partitions
     queries, _, query_sketches, query_slack = batch
     apart, visits = scratch

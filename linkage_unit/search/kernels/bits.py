@@ -1,4 +1,4 @@
-"""Filters as rows of 64-bit words, the form that every kernel reads."""
+"""What every kernel reads and writes: filters as rows of 64-bit words, and hits, which are the pairs that it finds."""
 
 import math
 from typing import TypeVar
@@ -10,6 +10,7 @@ from linkage_unit.search.kernels.compiling import inlined, kernel
 from linkage_unit.search.kernels.instructions import (
     LANE_WORDS,
     add_up,
+    borrowed,
     item,
     load,
     popcount,
@@ -25,6 +26,13 @@ Counts = NDArray[np.int32]  # numbers of bits, such as popcounts and distances
 Rows = NDArray[np.uint32]  # row numbers
 
 NO_ROW = 2**32 - 1  # in `Rows`, where there is none
+
+# Two row numbers and their score. Dice is 2 * common / total, where total is the sum of the two popcounts.
+HIT = np.dtype([("left", np.uint32), ("right", np.uint32), ("common", np.uint16), ("total", np.uint16)])
+Hits = NDArray[np.void]
+
+PENDING = 2048  # candidates to gather before `compare`: a long run to fetch ahead in, and only 16 KB
+_AHEAD = 12  # candidates between fetching a pair and comparing it, about the wait for main memory; found by trial
 
 _Filters = TypeVar("_Filters", Packed, Words)
 
@@ -111,16 +119,6 @@ def _count_rows(words: Words, counts: Counts) -> None:
         counts[row] = common_bits(words, row, words, row)
 
 
-# Hits: the pairs of filters that a kernel has found to reach the threshold, and how kernels write them down.
-
-PENDING = 2048  # candidates to gather before `compare`: a long run to fetch ahead in, and only 16 KB
-_AHEAD = 12  # candidates between fetching a pair and comparing it, about the wait for main memory; found by trial
-
-# Two row numbers and their score. Dice is 2 * common / total, where total is the sum of the two popcounts.
-HIT = np.dtype([("left", np.uint32), ("right", np.uint32), ("common", np.uint16), ("total", np.uint16)])
-Hits = NDArray[np.void]
-
-
 def join(parts: list[Hits]) -> Hits:
     """The hits of all the parts in one array, which is empty if there are none."""
     return np.concatenate([np.empty(0, HIT), *parts])
@@ -129,6 +127,7 @@ def join(parts: list[Hits]) -> Hits:
 @inlined
 def record(hits: Hits, count: int, left: int, right: int, common: int, total: int) -> int:
     """Add a pair to the `count` found so far. Past the end of `hits` it is only counted."""
+    hits = borrowed(hits)
     if count < len(hits):
         hit = hits[count]
         hit["left"], hit["right"], hit["common"], hit["total"] = left, right, common, total

@@ -1,37 +1,56 @@
-"""Compiling kernels, and caching their machine code for as long as their sources stay the same.
+"""Compiling kernels with numba, and keeping their machine code for as long as their sources stay the same.
 
-numba's own cache watches only the file that a kernel is in, and trusts whatever it reads back. But a kernel also
-inlines functions and freezes constants from this folder, so ours is keyed on both, and checks each entry's hash.
+numba's `cache=True` is not enough by itself. It watches only the file that a kernel is in, while a kernel also inlines
+functions and freezes constants from this folder. And it trusts whatever it reads back. So numba caches each kernel in
+a temporary folder, and we keep that folder's files as one entry, under a hash of the sources and with a checksum.
 """
 
 import hashlib
 import inspect
 import pickle
 import sys
-from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, wraps
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Lock
 from typing import Any, ParamSpec, TypeVar, cast
 
+import llvmlite.binding
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.errors import NumbaError
-from numba.core.serialize import dumps
-from numba.extending import register_jitable
-
-CompileError: type[Exception] = NumbaError
+import numpy as np
+from numba.extending import overload, register_jitable
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
+_Function = Callable[..., Any]
+_Files = dict[Path, bytes]
+
+CompileError: type[Exception] = numba.NumbaError
+
+_OPTIONS = {"error_model": "numpy"}  # no test for a division by zero
+_CHECKSUM_BYTES = 32
+
+_compiling = Lock()  # numba's settings are the whole process's
 
 
 def kernel(function: Callable[_P, _R]) -> Callable[_P, _R]:
-    """Compile a function that releases the GIL. It allocates nothing, so arrays need no reference counting."""
-    compiled = numba.njit(nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)(function)
-    with suppress(RuntimeError):  # nowhere to write a cache, as in a read-only container
-        compiled._cache = _Cache(function)
-    return cast(Callable[_P, _R], compiled)
+    """A function that is compiled at its first call with each kind of arguments, and runs without the GIL.
+
+    It takes its arguments by position, and allocates nothing. Other kernels may call it.
+    """
+    stamp, compiled = _stamp(Path(inspect.getfile(function))), {}
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        if (kind := _kind_of(arguments)) not in compiled:
+            with _compiling:
+                compiled[kind] = _compile(function, stamp, tuple(map(numba.typeof, arguments)))
+        return compiled[kind](*arguments)
+
+    overload(call, jit_options=_OPTIONS, strict=False)(lambda *_: function)
+    return cast(Callable[_P, _R], call)
 
 
 def inlined(function: Callable[_P, _R]) -> Callable[_P, _R]:
@@ -39,12 +58,100 @@ def inlined(function: Callable[_P, _R]) -> Callable[_P, _R]:
 
     Unlike `njit`, this does not compile it again for every constant that it is given.
     """
-    return cast(Callable[_P, _R], register_jitable(forceinline=True, error_model="numpy", _nrt=False)(function))
+    return cast(Callable[_P, _R], register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+@cache
+def cpu_features() -> frozenset[str]:
+    """The extensions that kernels are compiled for, such as `avx512f`: the host's, unless numba is told otherwise."""
+    features = numba.config.CPU_FEATURES
+    if features is None:
+        host = llvmlite.binding.get_host_cpu_features().flatten().split(",")
+        features = ",".join(name for name in host if numba.config.ENABLE_AVX or not name.startswith("+avx"))
+    return frozenset(name.removeprefix("+") for name in features.split(",") if name.startswith("+"))
 
 
 def keyed_files(source: Path) -> list[Path]:
     """The files whose change recompiles the kernels in `source`. A test holds every kernel to using no others."""
     return [source, *sorted(Path(__file__).parent.glob("*.py"))]
+
+
+def _kind_of(value: Any) -> object:
+    """All that `numba.typeof` goes by. That is too slow to ask at every call."""
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.ndim, value.flags.num
+    return tuple(map(_kind_of, value)) if isinstance(value, tuple) else type(value)
+
+
+@cache
+def _compile(function: _Function, stamp: str, types: tuple[Any, ...]) -> _Function:
+    """The function's machine code for these types of arguments, from its entry or else from the compiler."""
+    # With no folder to write to, numba raises RuntimeError. That or a full disk costs time, and must not fail a job.
+    with suppress(OSError, RuntimeError):
+        entry = _Entry(function, stamp, types)
+        kept = entry.read()
+        with _temporary_cache(kept) as folder:
+            compiled: _Function = numba.njit([types], nogil=True, cache=True, **_OPTIONS)(function)
+            files = {path.relative_to(folder): path.read_bytes() for path in folder.glob("*/*")}
+        if files != kept:
+            entry.write(files)
+        return compiled
+    return cast(_Function, numba.njit([types], nogil=True, **_OPTIONS)(function))
+
+
+@contextmanager
+def _temporary_cache(files: _Files) -> Iterator[Path]:
+    """A folder with these files, which meanwhile is the only place where numba looks for machine code or leaves it."""
+    config = numba.config
+    usual = config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES
+    with TemporaryDirectory(prefix="pivotlink-kernel-") as folder:
+        for name, content in files.items():
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).write_bytes(content)
+        config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = folder, "UserProvidedCacheLocator"
+        try:
+            yield Path(folder)
+        finally:
+            config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = usual
+
+
+class _Entry:
+    """One kernel for one CPU and one set of types: the file `MODULE.STAMP.KERNEL.VARIANT.nbc` in numba's usual folder.
+
+    It holds a SHA-256 and then the pickle that it is of. A file that is torn, by a crash or by two writers, fails its
+    checksum and is written again.
+    """
+
+    def __init__(self, function: _Function, stamp: str, types: tuple[Any, ...]) -> None:
+        self._source, self._stamp = Path(inspect.getfile(function)), stamp
+        cpu = numba.config.CPU_NAME or llvmlite.binding.get_host_cpu_name(), sorted(cpu_features())
+        variant = _short_hash((sys.implementation.cache_tag, cpu, list(map(str, types))))
+        folder = Path(numba.njit(cache=True)(function).stats.cache_path)
+        self._path = folder / f"{self._source.stem}.{stamp}.{function.__name__}.{variant}.nbc"
+
+    def read(self) -> _Files:
+        """The files of numba's cache, or none if the entry is missing or damaged."""
+        with suppress(OSError):
+            content = self._path.read_bytes()
+            checksum, pickled = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+            if hashlib.sha256(pickled).digest() == checksum:
+                return cast(_Files, pickle.loads(pickled))
+        return {}
+
+    def write(self, files: _Files) -> None:
+        """Keep the files if there is room, and remove what is outdated."""
+        pickled = pickle.dumps(files)
+        with suppress(OSError):
+            self._path.write_bytes(hashlib.sha256(pickled).digest() + pickled)
+            self._remove_outdated()
+
+    def _remove_outdated(self) -> None:
+        """This module's entries for other sources, and those of modules that are gone. Each package has its folder."""
+        for path in self._path.parent.glob("*.nb[ci]"):
+            module, stamp, *_ = path.name.split(".")
+            is_gone = not self._source.with_name(f"{module}.py").exists()
+            if is_gone or (module == self._source.stem and stamp != self._stamp):
+                path.unlink(missing_ok=True)
 
 
 @cache
@@ -60,52 +167,3 @@ def _file_hash(path: Path) -> bytes:
 
 def _short_hash(value: object) -> str:
     return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
-
-
-class _Cache(FunctionCache):  # type: ignore[misc]
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        self._cache_file = _Entries(Path(self.cache_path), Path(inspect.getfile(function)), function.__name__)
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """Numba's own first imports all of its implementations, which takes longer than many a search."""
-        return self._load_overload(signature, context)
-
-
-class _Entries:
-    """One kernel's compiled forms. numba's `key` for each is its argument types, the CPU and its bytecode.
-
-    An entry is a file `MODULE.STAMP.KERNEL.KEY.nbc`, holding a SHA-256 and then the pickle that it is of. There is no
-    index to fall out of step. A file that is torn, by a crash or by two writers, fails its hash and is written again.
-    """
-
-    def __init__(self, folder: Path, source: Path, name: str) -> None:
-        self._folder, self._source, self._name, self._stamp = folder, source, name, _stamp(source)
-
-    def load(self, key: Any) -> Any:
-        try:
-            content = self._path(key).read_bytes()
-        except OSError:
-            return None
-        if hashlib.sha256(content[32:]).digest() != content[:32]:
-            return None
-        stamp, saved_key, compiled = pickle.loads(content[32:])
-        return compiled if (stamp, saved_key) == (self._stamp, key) else None
-
-    def save(self, key: Any, compiled: Any) -> None:
-        content = dumps((self._stamp, key, compiled))
-        with suppress(OSError):  # a full disk costs the next start some time, and must not fail this job
-            self._path(key).write_bytes(hashlib.sha256(content).digest() + content)
-            self._remove_outdated()
-
-    def _path(self, key: Any) -> Path:
-        variant = _short_hash((sys.implementation.cache_tag, key))
-        return self._folder / f"{self._source.stem}.{self._stamp}.{self._name}.{variant}.nbc"
-
-    def _remove_outdated(self) -> None:
-        """This module's entries for other sources, and those of modules that are gone. Each package has its folder."""
-        for path in self._folder.glob("*.nb[ci]"):
-            module, stamp, *_ = path.name.split(".")
-            is_gone = not self._source.with_name(f"{module}.py").exists()
-            if is_gone or (module == self._source.stem and stamp != self._stamp):
-                path.unlink(missing_ok=True)

@@ -11,18 +11,20 @@ from typing import Any, cast
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, overload, register_model
 
-_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
-_AVX512 = "+avx512f" in _FEATURES
-VECTOR_POPCOUNT = "+avx512vpopcntdq" in _FEATURES
+from linkage_unit.search.kernels.compiling import cpu_features
+
+_AVX512 = "avx512f" in cpu_features()
+VECTOR_POPCOUNT = "avx512vpopcntdq" in cpu_features()
 LANE_WORDS = 8 if _AVX512 else 4  # the 64-bit words of a vector register
 LANES = 64 * LANE_WORDS
 DIGITS = 10  # of a bit-sliced counter, which has a vector for each
 CHUNK = 16  # lanes whose counters are read out at once
 UNIT = 2**15  # stands for 1 in `within_limit`, whose sums then fit in 32 bits
 
+_OFFSET = types.uint64
+_BIT = ir.IntType(1)
 _WORD = ir.IntType(64)
 _INT = ir.IntType(32)
 _VECTOR = ir.VectorType(_WORD, LANE_WORDS)
@@ -37,15 +39,41 @@ _lanes = _LanesType("Lanes")
 register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
+def _data(context: Any, builder: Any, signature: Any, arguments: Any, place: int) -> Any:
+    """The address of the array that is the argument in this place."""
+    return cgutils.create_struct_proxy(signature.args[place])(context, builder, value=arguments[place]).data
+
+
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """The address of `array.flat[offset]`, where those are the first two arguments."""
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.gep(data, [context.cast(builder, arguments[1], signature.args[1], types.uint64)])
+    return builder.gep(_data(context, builder, signature, arguments, 0), [arguments[1]])
 
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+    return builder.call(builder.module.declare_intrinsic(name, fnty=kind), arguments)
+
+
+@_instruction
+def borrowed(_: Any, arrays: Any) -> Any:
+    """The same arrays, in tuples of any depth, without an owner whose references numba would count.
+
+    A kernel's caller keeps its arguments alive. numba removes most counting by itself, but not across some branches:
+    it would leave four atomic operations for each candidate in `rings._probe`. To see whether a kernel needs this,
+    look for `NRT_incref` inside its loops under `NUMBA_DUMP_ASSEMBLY=1`.
+    """
+
+    def disown(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+        if isinstance(kind, types.Array):
+            array = cgutils.create_struct_proxy(kind)(context, builder, value=value)
+            array.meminfo = array.meminfo.type(None)
+            return array._getvalue()  # public in spite of its name: numba's guide to extending it does the same
+        for place, part in enumerate(kind if isinstance(kind, types.BaseTuple) else ()):
+            disowned = disown(context, builder, part, builder.extract_value(value, place))
+            value = builder.insert_value(value, disowned, place)
+        return value
+
+    return arrays(arrays), lambda context, builder, signature, values: disown(context, builder, arrays, values[0])
 
 
 @_instruction
@@ -59,7 +87,7 @@ def lowest_bit(_: Any, word: Any) -> Any:
     """The position of the lowest set bit of a word that is not zero."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], cgutils.true_bit)
+        return builder.cttz(arguments[0], _BIT(1))
 
     return types.int64(types.uint64), emit
 
@@ -67,7 +95,7 @@ def lowest_bit(_: Any, word: Any) -> Any:
 @_instruction
 def item(_: Any, array: Any, offset: Any) -> Any:
     """`array.flat[offset]`, without the test for a negative index that keeps loops from being vectorised."""
-    return array.dtype(array, offset), lambda context, builder, *call: builder.load(_address(context, builder, *call))
+    return array.dtype(array, _OFFSET), lambda context, builder, *call: builder.load(_address(context, builder, *call))
 
 
 @_instruction
@@ -77,7 +105,7 @@ def load(_: Any, words: Any, offset: Any) -> Any:
     def emit(context: Any, builder: Any, *call: Any) -> Any:
         return builder.load(builder.bitcast(_address(context, builder, *call), _VECTOR.as_pointer()), align=8)
 
-    return _lanes(words, offset), emit
+    return _lanes(words, _OFFSET), emit
 
 
 @_instruction
@@ -88,7 +116,7 @@ def store(_: Any, words: Any, offset: Any, lanes: Any) -> Any:
         target = builder.bitcast(_address(context, builder, signature, arguments), _VECTOR.as_pointer())
         builder.store(arguments[2], target, align=8)
 
-    return types.void(words, offset, _lanes), emit
+    return types.void(words, _OFFSET, _lanes), emit
 
 
 @_instruction
@@ -96,10 +124,10 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
     """Start to fetch `array.flat[offset]` into the cache."""
 
     def emit(context: Any, builder: Any, *call: Any) -> None:
-        address = builder.bitcast(_address(context, builder, *call), cgutils.voidptr_t)
+        address = builder.bitcast(_address(context, builder, *call), ir.IntType(8).as_pointer())
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(3), _INT(1))  # read, keep, data
 
-    return types.void(array, offset), emit
+    return types.void(array, _OFFSET), emit
 
 
 @_instruction
@@ -140,7 +168,7 @@ def add_bits(_: Any, a: Any, b: Any, c: Any) -> Any:
             odd = builder.xor(b, c)
             unit = builder.xor(a, odd)
             carry = builder.or_(builder.and_(b, c), builder.and_(a, odd))
-        return context.make_tuple(builder, signature.return_type, (carry, unit))
+        return builder.insert_value(builder.insert_value(ir.ArrayType(_VECTOR, 2)(None), carry, 0), unit, 1)
 
     return types.UniTuple(_lanes, 2)(_lanes, _lanes, _lanes), emit
 
@@ -180,14 +208,14 @@ def read_counters(_: Any, digits: Any, chunk: Any, counters: Any) -> Any:
     """Write one `CHUNK` of bit-sliced counters, stored as `digits[place, word]`, into the int32 array `counters`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        digits, counters = (context.make_array(signature.args[at])(context, builder, arguments[at]) for at in (0, 2))
-        chunks, numbers = builder.bitcast(digits.data, ir.IntType(CHUNK).as_pointer()), ir.VectorType(_INT, CHUNK)
+        digits, counters = (_data(context, builder, signature, arguments, place) for place in (0, 2))
+        chunks, numbers = builder.bitcast(digits, ir.IntType(CHUNK).as_pointer()), ir.VectorType(_INT, CHUNK)
         total = numbers(None)
         for place in range(DIGITS):
             bits = builder.load(builder.gep(chunks, [builder.add(arguments[1], _WORD(place * LANES // CHUNK))]))
-            is_set = builder.bitcast(bits, ir.VectorType(ir.IntType(1), CHUNK))
+            is_set = builder.bitcast(bits, ir.VectorType(_BIT, CHUNK))
             total = builder.select(is_set, builder.or_(total, numbers([1 << place] * CHUNK)), total)
-        builder.store(total, builder.bitcast(counters.data, numbers.as_pointer()), align=4)
+        builder.store(total, builder.bitcast(counters, numbers.as_pointer()), align=4)
 
     return types.void(digits, types.int64, counters), emit
 
@@ -203,7 +231,7 @@ def within_limit(_: Any, sizes: Any, offset: Any, slope: Any, counters: Any, lim
             first = builder.insert_element(numbers(None), builder.trunc(number, _INT), _INT(0))
             return builder.shuffle_vector(first, first, numbers(None))
 
-        counters_at = context.make_array(signature.args[3])(context, builder, arguments[3]).data
+        counters_at = _data(context, builder, signature, arguments, 3)
         sizes, counters = (
             builder.load(builder.bitcast(address, numbers.as_pointer()), align=4)
             for address in (_address(context, builder, signature, arguments), counters_at)
@@ -212,7 +240,7 @@ def within_limit(_: Any, sizes: Any, offset: Any, slope: Any, counters: Any, lim
         is_within = builder.icmp_signed("<=", sums, everywhere(arguments[4]))
         return builder.zext(builder.bitcast(is_within, ir.IntType(CHUNK)), _WORD)
 
-    return types.int64(sizes, offset, types.int64, counters, types.int64), emit
+    return types.int64(sizes, _OFFSET, types.int64, counters, types.int64), emit
 
 
 def _define_operator(function: Callable[..., Any], instruction: str) -> None:

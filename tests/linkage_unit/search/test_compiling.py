@@ -7,14 +7,23 @@ import subprocess
 import sys
 from functools import cache
 
+import numpy as np
 import pytest
 
-from linkage_unit.search.kernels.compiling import keyed_files
+from linkage_unit.search.kernels.bits import frozen
+from linkage_unit.search.kernels.compiling import kernel, keyed_files
 from tests import ROOT
 
 IMPORTS = """
+from numba.core.event import install_recorder
 from linkage_unit.search.kernels.compiling import kernel
 from linkage_unit.search.kernels.instructions import popcount
+"""
+REPORT = """
+for each in [{}]:
+    with install_recorder("numba:compile") as compiling:
+        result = each()
+    print(result, "compiled" if compiling.buffer else "cached")
 """
 
 
@@ -27,7 +36,7 @@ class Copy:
 
     def write(self, names, word=7):
         kernels = "".join(f"@kernel\ndef {name}():\n    return popcount({word})\n" for name in names)
-        report = f"for k in [{', '.join(names)}]:\n    print(k(), 'cached' if k.stats.cache_hits else 'compiled')\n"
+        report = REPORT.format(", ".join(names))
         (self.folder / "tiny.py").write_text(IMPORTS + kernels + report)
 
     def edit(self, name, old, new):
@@ -35,13 +44,13 @@ class Copy:
         assert old in path.read_text(encoding="utf-8")
         path.write_text(path.read_text(encoding="utf-8").replace(old, new), encoding="utf-8")
 
-    def run(self):
+    def run(self, first=""):
         env = os.environ | {"NUMBA_CACHE_DIR": str(self.folder / "cache"), "PYTHONPATH": str(ROOT)}
-        command = [sys.executable, "-B", "-c", "import tiny"]
+        command = [sys.executable, "-B", "-c", f"{first}\nimport tiny"]
         return subprocess.check_output(command, cwd=self.folder, env=env, text=True).splitlines()
 
-    def entries(self, kernel=""):
-        return [path for path in (self.folder / "cache").rglob("*.nb?") if kernel in path.name]
+    def entries(self, name=""):
+        return [path for path in (self.folder / "cache").rglob("*.nb?") if name in path.name]
 
 
 @pytest.fixture
@@ -52,7 +61,7 @@ def copy(tmp_path):
 def test_a_kernel_is_compiled_again_when_its_sources_change_and_only_then(copy):
     copy.write(["count"])
     assert copy.run() == ["3 compiled"]
-    copy.edit("threshold/estimation.py", "import numpy as np", "import numpy as np  # no kernel uses this file")
+    copy.edit("similarity.py", "import numpy as np", "import numpy as np  # no kernel uses this file")
     assert copy.run() == ["3 cached"]
 
     copy.edit("kernels/instructions.py", "builder.ctpop(arguments[0])", "arguments[0]")
@@ -74,11 +83,30 @@ def test_a_damaged_entry_is_a_miss_and_is_repaired(copy):
     }
     copy.write([*damages, "sound"])
     copy.run()
-    for kernel, damage in damages.items():
-        for path in copy.entries(f".{kernel}"):
+    for name, damage in damages.items():
+        for path in copy.entries(f".{name}"):
             path.write_bytes(damage(path.read_bytes()))
     assert copy.run() == 4 * ["3 compiled"] + ["3 cached"]
     assert copy.run() == 5 * ["3 cached"]
+
+
+def test_a_kernel_runs_though_nothing_can_be_written(copy):
+    pytest.importorskip("resource")
+    copy.write(["count"])
+    full_disk = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
+    assert copy.run(full_disk) == ["3 compiled"]
+    assert copy.entries() == []
+
+
+def test_a_kernel_is_compiled_for_each_kind_of_arguments():
+    words = np.array([[1, 3, 7], [15, 0, 0]], np.uint64)
+    for form in (np.asarray, frozen, np.asfortranarray, lambda words: words.astype(np.uint8)):
+        assert last_of_first_row(form(words)) == 7
+
+
+@kernel
+def last_of_first_row(words):
+    return words[0, -1]
 
 
 @cache
@@ -141,8 +169,8 @@ def unkeyed_uses(root, pattern):
 
 def test_no_kernel_uses_a_file_outside_its_key():
     uses = unkeyed_uses(ROOT, "linkage_*/**/*.py")
-    assert {"rings._probe", "p4join._probe", "slices._transpose"} <= uses.keys()
-    assert {kernel: files for kernel, files in uses.items() if files} == {}
+    assert {"rings._probe", "rivals._probe", "slices._transpose"} <= uses.keys()
+    assert {name: files for name, files in uses.items() if files} == {}
 
 
 @pytest.mark.parametrize(
