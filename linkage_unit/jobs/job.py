@@ -3,7 +3,8 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,52 +13,13 @@ from linkage_unit.jobs.leases import Lease
 from linkage_unit.logs import log, log_error
 from linkage_unit.settings import Settings
 from linkage_unit.store import Store
-from linkage_unit.store.archives import DamagedError, require_room
-from linkage_unit.store.database import chunks_of
-from linkage_unit.store.generations import Changes, Generation, current_people, first_variants
-from linkage_unit.store.models import Submission
+from linkage_unit.store.archives import DamagedError
+from linkage_unit.store.generations import Changes, Generation, current_people, distinct_refs
 from protocol.terms import Delivery
-from protocol.wire import REF_BYTES, is_first_variant
+from protocol.wire import REF_BYTES
 
-# One attempt at a study's run: from sealed submissions and what the last good run kept, to each party's keys.
-
-
-def run_study(store: Store, lease: Lease, conditions: dict[str, Any]) -> None:
-    """Clusters the parties' current people under the job's `conditions`, and records the verdict.
-
-    It writes only to the lease's own folder, which nobody reads until the verdict names it.
-    """
-    from linkage_unit.matching.clusters import cluster  # the compiler loads in the background
-    from linkage_unit.matching.memory import Holding  # the compiler loads in the background
-
-    terms, written = lease.terms, lease.generation
-    with store.database.read() as session:
-        sealed = [(submission.position, Changes.of(session, submission)) for submission in lease.submissions]
-    lease.renew()  # the lists are complete only if the run was still ours
-
-    holdings, changed = [], {}
-    for party in lease.parties:
-        changes = [change for position, change in sealed if position == party.position]
-        records = current_people(store.folder, party, changes, terms.filter_bytes)
-        firsts = first_variants(records.refs)
-        people = np.cumsum(firsts, dtype=np.uint32) - np.uint32(1)
-        holdings.append(Holding(party.name, records.refs[firsts], records.filters, people, party.strangers))
-        if changes:
-            changed[party.position] = int(firsts.sum())
-            if terms.standing:
-                written.write_people(party.position, records)
-        conditions["on_progress"](0)
-
-    earlier = Generation.of(store.folder, lease.last_good_run).read_memory() if lease.last_good_run else None
-    clustering = cluster(holdings, terms, earlier, **conditions)
-    results = {
-        party.position: written.write_keys(party.position, holding.refs, clustering.keys[party.name])
-        for party, holding in zip(lease.parties, holdings, strict=True)
-    }
-    if terms.standing:
-        written.write_memory(clustering.memory)
-    lease.succeed(clustering.outcome, results, changed)
-
+if TYPE_CHECKING:  # the compiler loads in the background, so the matcher is imported where it is used
+    from linkage_unit.matching.memory import Dataset
 
 _PAIRS_PER_BLOCK = 2**18  # 8 MiB of a result in memory at a time
 _NOT_COMPILED = "The linkage unit cannot compile the code that this matching needs."
@@ -68,14 +30,6 @@ _MEND = "Ask its operator to mend that, and then seal another submission."
 
 class InterruptedJobError(Exception):
     """The job was told to stop."""
-
-
-class _Side(NamedTuple):
-    """A whole submission: `people[i]` is the person of `filters[i]`, and `refs[p]` is the ref of person p."""
-
-    refs: NDArray[np.uint8]
-    filters: NDArray[np.uint8]
-    people: NDArray[np.uint32]
 
 
 class _Linked(NamedTuple):
@@ -111,17 +65,15 @@ class Job:
 
     def perform(self) -> None:
         """Matches, unless an earlier attempt has reached a verdict, and then ends the run."""
-        from linkage_unit.search.kernels.compiling import CompileError  # the compiler loads in the background
+        from linkage_unit.search.kernels.compiling import CompileError
         from linkage_unit.search.work import TooManyPairsError
 
         if not self.lease.decided:
             log("job-started", project=self.lease.project_id, lease=self.lease.number)
             self.lease.prepare()
             try:
-                if self.lease.terms.result is Delivery.KEYS:
-                    run_study(self._store, self.lease, self._conditions())
-                else:
-                    self._match()
+                deliver = self._cluster if self.lease.terms.result is Delivery.KEYS else self._link
+                deliver(self._gather())
             except TooManyPairsError as error:
                 self.lease.fail(str(error))
             except DamagedError as error:
@@ -163,53 +115,64 @@ class Job:
             "runner": runner,
         }
 
-    def _match(self) -> None:
+    def _gather(self) -> dict[int, "Dataset"]:
+        """Each party's current people, by its position. A standing study keeps those that the run has changed."""
+        from linkage_unit.matching.memory import Dataset
+
+        lease, datasets = self.lease, {}
+        with self._store.database.read() as session:
+            sealed = [(submission.position, Changes.of(session, submission)) for submission in lease.submissions]
+        lease.renew()  # the lists are complete only if the run was still ours
+        for party in lease.parties:
+            changes = [change for position, change in sealed if position == party.position]
+            records = current_people(self._store.folder, party, changes, lease.terms, partial(self._report, 0))
+            if changes and lease.terms.standing:
+                lease.generation.write_people(party.position, records)
+            refs, people = distinct_refs(self._store.folder, records.refs)
+            datasets[party.position] = Dataset(party.name, refs, records.filters, people, party.strangers)
+            self._report(0)
+        return datasets
+
+    def _link(self, datasets: dict[int, "Dataset"]) -> None:
+        """Writes each party's pairs, and records the verdict."""
         from linkage_unit.matching.pipeline import link
 
-        left, right = map(self._gather, self.lease.submissions)
-        people = (left.people, right.people)
-        histograms = tuple(party.strangers for party in self.lease.parties)
+        lease, (left, right) = self.lease, datasets.values()
+        people, histograms = (left.people, right.people), (left.histogram, right.histogram)
         links = link(
-            left.filters, right.filters, self.lease.terms, people=people, histograms=histograms, **self._conditions()
+            left.filters, right.filters, lease.terms, people=people, histograms=histograms, **self._conditions()
         )
         sides = [_Linked.of(left.refs, links.left), _Linked.of(right.refs, links.right)]
-        del left, right  # which frees the filters' files
-        lease, results = self.lease, {}
-        for submission, own, partners in zip(self.lease.submissions, sides, sides[::-1], strict=True):
+        positions, results = list(datasets), {}
+        del left, right
+        datasets.clear()  # which frees the filters' files
+        for position, own, partners in zip(positions, sides, sides[::-1], strict=True):
             self._report(0)
             blocks = _sorted_pairs(own, partners, links.sure)
-            sums = self._store.folder.write_pairs(lease.run, submission.position, lease.number, blocks)
-            results[submission.position] = sums
+            results[position] = self._store.folder.write_pairs(lease.run, position, lease.number, blocks)
         lease.succeed(links.outcome, results)
+
+    def _cluster(self, datasets: dict[int, "Dataset"]) -> None:
+        """Writes each party's keys to the lease's own folder, which nobody reads until the verdict names it."""
+        from linkage_unit.matching.clusters import cluster
+
+        lease, last = self.lease, self.lease.last_good_run
+        earlier = Generation.of(self._store.folder, last).read_memory() if last else None
+        clustering = cluster(list(datasets.values()), lease.terms, earlier, **self._conditions())
+        results = {
+            position: lease.generation.write_keys(position, dataset.refs, clustering.keys[dataset.name])
+            for position, dataset in datasets.items()
+        }
+        if lease.terms.standing:
+            lease.generation.write_memory(clustering.memory)
+        changed = {submission.position for submission in lease.submissions} & datasets.keys()
+        lease.succeed(clustering.outcome, results, {position: len(datasets[position].refs) for position in changed})
 
     def _report(self, share: float) -> None:
         self.lease.progress = max(self.lease.progress, share)
         self._pause(self.interrupt)
         if self.interrupt.is_set():
             raise InterruptedJobError
-
-    def _gather(self, submission: Submission) -> _Side:
-        """A whole submission in chunk order, mapped from disk rather than held in memory."""
-        folder, filter_bytes = self._store.folder, self.lease.terms.filter_bytes
-        with self._store.database.read() as session:
-            chunks = chunks_of(session, submission)
-        self.lease.renew()  # the list is complete only if the project was still there
-        records = sum(chunk.records for chunk in chunks)
-        require_room(folder.root, records * (REF_BYTES + filter_bytes))
-        firsts = []
-        with folder.scratch() as refs, folder.scratch() as filters:
-            for chunk in map(folder.read_chunk, chunks):
-                firsts.append(is_first_variant(chunk.refs))
-                refs.write(chunk.refs.compress(firsts[-1], axis=0).data)
-                filters.write(chunk.filters.data)
-                self._report(0)
-            refs.flush()
-            filters.flush()
-            return _Side(
-                np.memmap(refs, np.uint8, "r", shape=(refs.tell() // REF_BYTES, REF_BYTES)),
-                np.memmap(filters, np.uint8, "r", shape=(records, filter_bytes)),
-                np.cumsum(np.concatenate(firsts), dtype=np.uint32) - np.uint32(1),
-            )
 
 
 def _sorted_pairs(own: _Linked, partners: _Linked, sure: NDArray[np.bool_] | None) -> Iterator[NDArray[np.uint8]]:

@@ -1,1 +1,1 @@
-"""From filters to links (`pipeline.py`) or to person keys (`clusters`). Arrays in, arrays out: no HTTP, no storage."""
+"""From encoded files to links (`pipeline`) or to person keys (`clusters`). Arrays in and out: no HTTP, no storage."""

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkage_unit.matching.people import People
-from linkage_unit.search.kernels.bits import Hits, Packed, Rows, to_words
+from linkage_unit.search.kernels.bits import Hits, Packed, Rows
 from linkage_unit.search.threads import spans
 from protocol.errors import PivotlinkError
 from protocol.match_keys.layout import Histogram
@@ -24,14 +24,17 @@ _AT_ONCE = 2**16  # filters, whose working takes 25 MB
 
 
 @dataclass(frozen=True, repr=False)
-class Holding:
-    """One party's current people. `refs` are sorted and distinct, and `people` gives each filter's row among them."""
+class Dataset:
+    """One party's current people. `refs` are distinct, and `people` gives each filter's row among them.
+
+    In a study, the refs are sorted.
+    """
 
     name: str
     refs: Packed
     filters: Packed
     people: Rows
-    histogram: Histogram | None = None  # with match keys
+    histogram: Histogram | None = None  # if the encoding has one
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,10 +48,9 @@ class Members:
 
 @dataclass(frozen=True)
 class Rule:
-    """How one pair of files is linked: its threshold on Dice's scale, and what was estimated when that was chosen.
+    """How two files are linked: their threshold on the encoding's scale, and what was estimated when it was chosen.
 
-    `drift` is the share of the two files that has changed since then. With match keys, `agreeing` counts for each
-    field the links in which it agrees.
+    `drift` is the share of the two files that has changed since then. The rest is as in `Judgement`.
     """
 
     threshold: float
@@ -61,7 +63,7 @@ class Rule:
 
 @dataclass(frozen=True, repr=False)
 class Edges:
-    """The pairs of people of two files, or of one, that reach the threshold of their rule."""
+    """The rule of two files, or of one with itself, and what the encoding keeps of their matches."""
 
     rule: Rule
     hits: Hits
@@ -104,18 +106,16 @@ class Memory:
         return cls(members, edges, arrays["keys"])
 
 
-class File:
+class Difference:
     """A party's people, set against what the last run saw of them.
 
     `earlier[p]` is where person p stood then, or -1. `is_new[p]` says that p is new or corrected. `now[q]` is where the
     earlier person q stands now, or -1 if q is gone or corrected. `drift` is the share of the file that has changed.
     """
 
-    def __init__(self, holding: Holding, before: Members | None, threads: int) -> None:
-        self.name, self.refs, self.histogram = holding.name, holding.refs, holding.histogram
-        self.people = People.of(to_words(holding.filters, threads), holding.people)
-        self.digests = _digests(self.people)
-        self.earlier = _places(holding.refs, before.refs) if before else np.full(len(holding.refs), -1)
+    def __init__(self, refs: Packed, people: People, before: Members | None) -> None:
+        self.digests = _digests(people)
+        self.earlier = _places(refs, before.refs) if before else np.full(len(refs), -1)
         self.is_new = self.earlier < 0
         self.now = np.full(len(before.refs) if before else 0, -1)
         if before:

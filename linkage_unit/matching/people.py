@@ -26,7 +26,7 @@ class People:
     @classmethod
     def of(cls, words: Words, owners: Numbers | None = None) -> Self:
         """`owners` gives each filter's person, counting up from 0. Without it, each filter is a person."""
-        if owners is None or not len(owners):
+        if owners is None or not len(owners) or owners[-1] == len(owners) - 1:
             return cls(words, np.arange(len(words) + 1))
         return cls(words, np.searchsorted(owners, np.arange(int(owners[-1]) + 2)))
 

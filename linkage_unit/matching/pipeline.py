@@ -1,14 +1,4 @@
-"""A whole linkage under a project's terms, in four steps over `ScoredPairs`.
-
-1. `find_candidates` searches for the pairs of filters that are similar enough to matter.
-2. `score` turns pairs of filters into scored pairs of people.
-3. `decide` keeps the pairs that are matches.
-4. `solve` chooses the links among the matches.
-
-The threshold is chosen before all four, from samples, because the search can only skip what lies below a known one.
-Large one-to-one linkages take the four steps in several `stages`, from a high threshold down to the chosen one.
-After them, `judge` says how far the links can be trusted. Match keys take the same steps, in `match_keys`.
-"""
+"""The links of two files under a project's terms, and what the owners are told of them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,12 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.matching.judging import judge, rounded_share
-from linkage_unit.matching.match_keys import Matches, field_agreement, match
+from linkage_unit.matching.comparison import Side, field_agreement, rounded_share
+from linkage_unit.matching.encodings import encoding_of
 from linkage_unit.matching.people import Numbers, People
-from linkage_unit.matching.scoring import Scorer
-from linkage_unit.matching.stages import link_in_stages
-from linkage_unit.matching.threshold import Choice
 from linkage_unit.search.buckets import GROUP, share_a_table
 from linkage_unit.search.candidates import JOIN, Runner, Task
 from linkage_unit.search.exact import Plan, lowest_price, search
@@ -30,7 +17,7 @@ from linkage_unit.search.similarity import Threshold
 from linkage_unit.search.work import Checkpoints, Work
 from protocol.match_keys.layout import Histogram
 from protocol.messages import Caveat, Outcome
-from protocol.terms import MAX_PAIRS, Measure, Pairing, Terms
+from protocol.terms import MAX_PAIRS, Measure, Terms
 
 
 @dataclass(frozen=True)
@@ -53,17 +40,17 @@ def link(
     *,
     threads: int,
     people: tuple[Numbers | None, Numbers | None] = (None, None),
-    histograms: Sequence[Histogram | None] = (),
+    histograms: Sequence[Histogram | None] = (None, None),
     max_pairs: int = MAX_PAIRS,
     checkpoints: Checkpoints | None = None,
     on_progress: Callable[[float], None] | None = None,
     runner: Runner = Task.run,
     scope: str = "link",
 ) -> Links:
-    """Link two arrays of filters. The same filters and terms always give the same links.
+    """Link two arrays of filters, or of vectors of match keys. The same arrays and terms always give the same links.
 
     `people` gives each filter's person on either side, counting up from 0. Without it, each filter is a person.
-    Under terms with match keys, the arrays have a vector for each person, and `histograms` are the two owners'.
+    `histograms` are the two owners', if the encoding has any.
 
     A call with the `checkpoints` and the `scope` of an interrupted one goes on from there, so linkages of other
     filters or terms that share the store must each have a scope of their own. `on_progress` gets the share that is
@@ -71,44 +58,24 @@ def link(
     threshold that the terms give, `TooManyPairsError` is raised.
     """
     with Work(threads, max_pairs, checkpoints, on_progress).scope(scope).keeping_in_touch() as work:
-        if terms.match_keys:
-            return _links_of(match(to_words(left), right, terms.match_keys, histograms, work, runner), terms)
         ours, theirs = (
-            People.of(to_words(side, threads), owners) for side, owners in zip((left, right), people, strict=True)
+            Side(People.of(to_words(filters, threads), owners), histogram)
+            for filters, owners, histogram in zip((left, right), people, histograms, strict=True)
         )
-        return _link_filters(ours, theirs, terms, work, runner)
-
-
-def _link_filters(left: People, right: People, terms: Terms, work: Work, runner: Runner) -> Links:
-    scorer = Scorer(left, right, terms, work.threads)
-    choice = Choice(left, right, scorer, terms, work.scope("threshold", stop=0))
-    linked = link_in_stages(left, right, scorer, choice, terms, work, runner)
-    judgement = judge(left, right, linked.people, choice, scorer, terms)
+        comparison = encoding_of(terms).load()(ours, theirs, terms, work, runner)
+        linked = comparison.links()
+        judged = comparison.judge(linked.people)
+    false_links = judged.false_links if judged.links else None
     outcome = Outcome(
-        threshold=choice.threshold.value,
-        basis=choice.basis,
-        false_link_share=judgement.false_link_share,
-        caveats=(*judgement.caveats, *([Caveat.CROWDS] if linked.left_out else [])),
+        threshold=judged.threshold,
+        basis=judged.basis,
+        false_link_share=None if false_links is None else rounded_share(false_links, judged.links),
+        caveats=(*judged.caveats, *([Caveat.CROWDS] if linked.left_out else [])),
         recall=None if linked.recall is None else round(linked.recall, 3),
         exact_search=linked.exact_search,
+        field_agreement=field_agreement(judged.agreeing, judged.links),
     )
-    return Links(*linked.people, outcome, judgement.sure)
-
-
-def _links_of(matches: Matches, terms: Terms) -> Links:
-    kept = matches.is_link | (terms.pairs is Pairing.ALL)
-    count = int(matches.is_link.sum())
-    outcome = Outcome(
-        threshold=float(f"{matches.thresholds.min():.2g}"),
-        basis="estimated",
-        false_link_share=rounded_share(matches.false_links, count) if count else None,
-        caveats=matches.caveats,
-        field_agreement=field_agreement(matches.agreeing, count),
-    )
-    return Links(matches.left[kept], matches.right[kept], outcome, matches.is_sure[kept] if terms.grades else None)
-
-
-# Compiling kernels before they are needed, or loading them from the cache.
+    return Links(*linked.people, outcome, judged.sure)
 
 
 def warm_up(*, everything: bool = False) -> None:

@@ -22,6 +22,8 @@ _LEAST_REFERENCE = 1024  # a sample of this size gives four fifths of the gain o
 _USUAL_SAMPLE = 1000  # records, whose median commonness is then known to about 0.002
 _COMPLETE = 0.9  # without a calibration, this quantile of the set bits stands for a complete record
 _AT_ONCE = 2**18  # records, whose filters take 32 MB
+_WHOLE = 30_000  # an adjusted score is kept as a fraction of this, which fits a hit and every threshold in thousandths
+_PAIRS_AT_ONCE = 2**20  # pairs, whose working takes about 100 MB
 
 
 def compare(left: Words, left_rows: Numbers, right: Words, right_rows: Numbers) -> Comparison:
@@ -105,12 +107,6 @@ def _scale_of(terms: Terms, left: People, right: People) -> Scale:
 def _sampled_sizes(left: People, right: People) -> Counts:
     """The set bits of some filters of each file."""
     return np.concatenate([popcounts(sample(side.words, _USUAL_SAMPLE, seed=7)) for side in (left, right)])
-
-
-# Step 2, scoring: from pairs of filters to scored pairs of people.
-
-_WHOLE = 30_000  # an adjusted score is kept as a fraction of this, which fits a hit and every threshold in thousandths
-_PAIRS_AT_ONCE = 2**20  # pairs, whose working takes about 100 MB
 
 
 def score(candidates: ScoredPairs, left: People, right: People, scorer: Scorer) -> ScoredPairs:

@@ -1,6 +1,7 @@
-"""Step 4, solving: which of the matches become links.
+"""Solving: which of the matches become links.
 
 One-to-one solving is greedy: the most similar pair first, and in a tie the earlier left row, then the earlier right.
+`greedy_places` is that rule for any scores. `solve` gives the same links where a left row stands for many equal ones.
 """
 
 import numpy as np
@@ -46,7 +47,7 @@ def is_unrivalled(matches: ScoredPairs) -> _Marks:
     return wins
 
 
-def greedy_places(left: Rows, right: Rows, scores: NDArray[np.int64]) -> NDArray[np.int64]:
+def greedy_places(left: Rows, right: Rows, scores: NDArray[np.int64] | NDArray[np.float64]) -> NDArray[np.int64]:
     """The places of the pairs that the greedy rule links. The pairs are sorted by left row and then by right."""
     order = np.argsort(-scores, kind="stable")
     is_link = np.zeros(len(order), np.bool_)

@@ -24,14 +24,23 @@ from linkage_unit.search.similarity import Threshold
 from linkage_unit.search.work import TooManyPairsError, Work
 from protocol.terms import Measure
 
-# The best matches of a sample of people, found exactly. Stages are planned on them, and their recall is checked.
-
+_LEVELS = [Threshold(Measure.DICE, score) for score in (0.97, 0.94, 0.91, 0.88, 0.85, 0.82, 0.79)]  # where stages end
+_MOST_EARLY_STAGES = 4
+_PER_RECORD = 150.0  # nanoseconds for which a stage copies, sorts and solves
+# A missed best match is a missed link, so the tables are designed for this share of the misses allowed. More tables are
+# drawn if they miss half of what is allowed in the sample.
+_AIM, _TOLERATED = 0.1, 0.5
+_UNSUGGESTED = 0.05  # of a stage's matches may be missed by tables that only suggest, since a later stage finds those
+_WORTH_SUGGESTING = 5e9  # nanoseconds for a search without stages. Below that, pricing each level eats the gain
 _SAME_SCORE = 1e-4  # more than an adjusted score is rounded by
 
 
 @dataclass(frozen=True)
 class BestMatches:
-    """For each of so many `sampled` people of the right file who has a match: its pair of filters, and its score."""
+    """For each of so many `sampled` people of the right file who has a match: its pair of filters, and its score.
+
+    They are found exactly. Stages are planned on one sample, and their recall is checked on another.
+    """
 
     sampled: int
     hits: Hits
@@ -80,16 +89,6 @@ def _scores(left: People, lefts: Numbers, right: People, rights: Numbers, scorer
     for places, ours, theirs in variant_pairs(left, lefts, right, rights):
         np.maximum.at(scores, places, scorer(left, ours, right, theirs))
     return scores
-
-
-_LEVELS = [Threshold(Measure.DICE, score) for score in (0.97, 0.94, 0.91, 0.88, 0.85, 0.82, 0.79)]  # where stages end
-_MOST_EARLY_STAGES = 4
-_PER_RECORD = 150.0  # nanoseconds for which a stage copies, sorts and solves
-# A missed best match is a missed link, so the tables are designed for this share of the misses allowed. More tables are
-# drawn if they miss half of what is allowed in the sample.
-_AIM, _TOLERATED = 0.1, 0.5
-_UNSUGGESTED = 0.05  # of a stage's matches may be missed by tables that only suggest, since a later stage finds those
-_WORTH_SUGGESTING = 5e9  # nanoseconds for a search without stages. Below that, pricing each level eats the gain
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,6 @@
-"""What a study's run leaves on disk. Each attempt writes a folder of its own, which counts once the database says so.
+"""A party's current people: those that the last good run left on disk, with its later submissions applied in order.
+
+Each attempt at a study's run writes a folder of its own, a *generation*, which counts once the database says so.
 
     run-NUMBER-LEASE/party-POSITION.keys.npz     a ref and a key for each of the party's people, in blocks
     run-NUMBER-LEASE/party-POSITION.people.npz   their refs and filters, if the run changed them
@@ -8,25 +10,30 @@ Only a standing study has the last two. An unchanged party's people stay in the 
 them. Every file is an archive with checksums, as `archives.py` describes.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import IO, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy.orm import Session
 
 from linkage_unit.store import archives
-from linkage_unit.store.archives import Sums, make_folder
+from linkage_unit.store.archives import Sums, make_folder, require_room
 from linkage_unit.store.database import chunks_of, lists_of
 from linkage_unit.store.folder import DataFolder
 from linkage_unit.store.models import Party, Run, StoredChunk, StoredList, Submission
+from protocol.terms import Delivery, Terms
 from protocol.wire import REF_BYTES, Chunk, is_first_variant
 
 _PEOPLE_PER_BLOCK = 2**15  # a page of keys reads and checks whole blocks, and this many make one of 1 MiB
 _MEMORY = "memory-"  # before each of the matcher's names, so that none can be `format` or `names`
 _KEPT, _KEYS = "A file that the study keeps", "The file of your keys"
+_ROWS_PER_COPY = 2**14  # so that merging needs no third copy of the filters
+_NO_REFS = np.empty((0, REF_BYTES), np.uint8)
+
+_Refs = NDArray[np.uint8]
 
 
 @dataclass(frozen=True)
@@ -105,18 +112,6 @@ class Generation:
         return np.concatenate(list(blocks.values()))[skipped : skipped + stop - start].tobytes()
 
 
-# A study party's current people: those that the last good run kept, with its later submissions applied in order.
-#
-# Within one submission, the records replace all the variants of their refs, and then the withdrawals apply. So a ref
-# that
-# is both sent and withdrawn is withdrawn.
-
-_Refs = NDArray[np.uint8]
-
-_ROWS_PER_COPY = 2**14  # so that merging needs no third copy of the filters
-_NO_REFS = np.empty((0, REF_BYTES), np.uint8)
-
-
 @dataclass(frozen=True)
 class Changes:
     """The parts of one submission, as the database lists them."""
@@ -139,26 +134,35 @@ class Changes:
         """The digest of each of the `parts`."""
         return [part.digest for part in self.parts]
 
-    def sent(self, folder: DataFolder, filter_bytes: int) -> Chunk:
-        """The records of all the chunks."""
-        records, start = _room_for(sum(chunk.records for chunk in self.chunks), filter_bytes), 0
-        for chunk in map(folder.read_chunk, self.chunks):
-            rows = slice(start, start + len(chunk))
-            records.refs[rows], records.filters[rows] = chunk.refs, chunk.filters
-            start = rows.stop
-        return records
+    def sent(self, folder: DataFolder, filter_bytes: int, on_chunk: Callable[[], None]) -> Chunk:
+        """The records of all the chunks in their order, mapped from disk rather than held in memory."""
+        if not (records := sum(chunk.records for chunk in self.chunks)):
+            return _room_for(0, filter_bytes)
+        require_room(folder.root, records * (REF_BYTES + filter_bytes))
+        with folder.scratch() as refs, folder.scratch() as filters:
+            for chunk in map(folder.read_chunk, self.chunks):
+                refs.write(chunk.refs.data)
+                filters.write(chunk.filters.data)
+                on_chunk()
+            return Chunk(_mapped(refs, records), _mapped(filters, records))
 
     def withdrawn(self, folder: DataFolder) -> _Refs:
         """The refs of all the lists."""
         return np.concatenate([_NO_REFS, *map(folder.read_list, self.lists)])
 
 
-def current_people(folder: DataFolder, party: Party, changes: Iterable[Changes], filter_bytes: int) -> Chunk:
-    """All the party's records after the `changes`, sorted by ref. A person's variants keep their order."""
+def current_people(
+    folder: DataFolder, party: Party, changes: Iterable[Changes], terms: Terms, on_chunk: Callable[[], None]
+) -> Chunk:
+    """All the party's records after the `changes`. A person's variants keep their order.
+
+    A study's are sorted by ref. For pairs there is one submission, which keeps its order, since that breaks ties.
+    """
     kept = Generation.holding(folder, party)
-    people = kept.read_people(party.position) if kept else _room_for(0, filter_bytes)
+    people = kept.read_people(party.position) if kept else _room_for(0, terms.filter_bytes)
     for change in changes:
-        people = fold(people, change.sent(folder, filter_bytes), change.withdrawn(folder))
+        sent = change.sent(folder, terms.filter_bytes, on_chunk)
+        people = fold(people, sent, change.withdrawn(folder)) if terms.result is Delivery.KEYS else sent
     return people
 
 
@@ -173,7 +177,11 @@ def count_people(folder: DataFolder, party: Party, changes: Iterable[Changes]) -
 
 
 def fold(people: Chunk, sent: Chunk, withdrawn: _Refs) -> Chunk:
-    """The sorted `people` after one submission, which has `sent` some records and `withdrawn` some refs."""
+    """The sorted `people` after one submission, which has `sent` some records and `withdrawn` some refs.
+
+    The records replace all the variants of their refs, and then the withdrawals apply. So a ref that is both sent and
+    withdrawn is withdrawn.
+    """
     old = np.flatnonzero(~_is_among(people.refs, np.concatenate([sent.refs, withdrawn])))
     new = np.flatnonzero(~_is_among(sent.refs, withdrawn))
     new = new[np.argsort(_whole(sent.refs)[new], kind="stable")]
@@ -191,8 +199,24 @@ def fold(people: Chunk, sent: Chunk, withdrawn: _Refs) -> Chunk:
 
 
 def first_variants(refs: _Refs) -> NDArray[np.bool_]:
-    """For each of the sorted refs, of which there may be none, whether it begins a person."""
+    """For each of the records' refs, of which there may be none, whether it begins a person."""
     return is_first_variant(refs)[: len(refs)]
+
+
+def distinct_refs(folder: DataFolder, refs: _Refs) -> tuple[_Refs, NDArray[np.uint32]]:
+    """Each person's ref, and each record's person. Refs that need a copy are mapped from disk."""
+    firsts = first_variants(refs)
+    people = np.cumsum(firsts, dtype=np.uint32) - np.uint32(1)
+    if firsts.all():
+        return refs, people
+    with folder.scratch() as file:
+        file.write(refs.compress(firsts, axis=0).data)
+        return _mapped(file, int(firsts.sum())), people
+
+
+def _mapped(file: IO[bytes], rows: int) -> NDArray[np.uint8]:
+    file.flush()
+    return np.asarray(np.memmap(file, np.uint8, "r")).reshape(rows, -1)
 
 
 def _is_among(refs: _Refs, others: _Refs) -> NDArray[np.bool_]:

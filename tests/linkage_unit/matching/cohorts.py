@@ -7,17 +7,16 @@ from random import Random
 import numpy as np
 import polars as pl
 
-from data_owner.encoding import scheme_of
+from data_owner.encoding import encoding_of
 from data_owner.encoding.files import encode_file
 from data_owner.reading import ReadOptions, as_input
-from linkage_bench.people import DEFAULT_FIELDS, ErrorKind
-from linkage_bench.people.errors import corrupt
-from linkage_bench.people.population import KINDS, Population
+from linkage_bench.people import DEFAULT_FIELDS, KINDS, ErrorKind
 from linkage_bench.quality.assessment import ids_of
 from linkage_unit.matching.pipeline import link
 from protocol.messages import Outcome
 from protocol.schema import Schema
 from protocol.terms import Terms
+from tests.linkage_bench.people_reference import Population, corrupt
 
 
 @cache
@@ -55,15 +54,23 @@ class Linked:
         return 1 - self.is_true.mean()
 
 
-def linked(left, right, fields=DEFAULT_FIELDS, version=2, max_pairs=10**7, **terms):
+def encoded(left, right, fields=DEFAULT_FIELDS, version=2):
     schema = Schema(
         version=version, fields=fields if isinstance(fields, dict) else {name: KINDS[name] for name in fields}
     )
     frames = [pl.DataFrame(side).with_row_index("id") for side in (left, right)]
     files = [encode_file(as_input(frame), schema, bytes(32), ReadOptions()) for frame in frames]
+    return schema, frames, files
+
+
+def linked(left, right, fields=DEFAULT_FIELDS, version=2, **terms):
+    return link_encoded(*encoded(left, right, fields, version), **terms)
+
+
+def link_encoded(schema, frames, files, max_pairs=10**7, **terms):
     links = link(
         *(file.filters for file in files),
-        Terms.model_validate(scheme_of(schema).terms(schema) | terms),
+        Terms.model_validate(encoding_of(schema).terms() | terms),
         threads=2,
         people=[file.people for file in files],
         max_pairs=max_pairs,

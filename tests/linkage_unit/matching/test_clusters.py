@@ -11,13 +11,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from data_owner.encoding import scheme_of
+from data_owner.encoding import encoding_of
 from data_owner.encoding.files import encode_file
 from data_owner.reading import ReadOptions, as_input
-from linkage_bench.people import DEFAULT_FIELDS
-from linkage_bench.people.population import KINDS
-from linkage_unit.matching.clusters import NO_EDGE, cluster, inherit_keys, merge
-from linkage_unit.matching.memory import Holding, Memory
+from linkage_bench.people import DEFAULT_FIELDS, KINDS
+from linkage_unit.matching.clusters import cluster, inherit_keys
+from linkage_unit.matching.memory import Dataset, Memory
+from linkage_unit.matching.merging import merge
 from linkage_unit.search.candidates import Task
 from protocol.schema import Schema
 from protocol.terms import Terms
@@ -25,8 +25,9 @@ from tests.linkage_unit.matching.cohorts import population, rows
 from tests.linkage_unit.matching.reference import Saved, families, pairs_of
 
 SCHEMA = Schema(fields={name: KINDS[name] for name in DEFAULT_FIELDS})
-TERMS = Terms.model_validate(scheme_of(SCHEMA).terms(SCHEMA) | {"result": "keys"})
+TERMS = Terms.model_validate(encoding_of(SCHEMA).terms() | {"result": "keys"})
 PEOPLE = population(households=0.3)
+NO_EDGE = 0.05
 
 
 def plain_merge(count, edges):
@@ -41,7 +42,7 @@ def plain_merge(count, edges):
 
 def merged(count, edges):
     ends = np.array(list(edges), np.uint32).reshape(-1, 2).T
-    return merge(count, ends[0].copy(), ends[1].copy(), np.array(list(edges.values()), float)).tolist()
+    return merge(count, ends[0].copy(), ends[1].copy(), np.array(list(edges.values()), float), NO_EDGE).tolist()
 
 
 @given(
@@ -65,18 +66,18 @@ def test_a_key_stays_with_most_of_its_records_and_wins_a_merge_by_numbers():
     assert len({key.tobytes() for key in (*keys, old[1])}) == 5
 
 
-def holding(name, records):
+def dataset(name, records):
     """A ref is the true person's number, and then the place among that person's records."""
     frame = pl.DataFrame(records).sort("person", maintain_order=True).with_row_index("id")
     file = encode_file(as_input(frame), SCHEMA, bytes(32), ReadOptions())
     kept = frame[file.ids.cast(int)].select("person", pl.int_range(pl.len()).over("person").alias("copy"))
-    return Holding(name, kept.to_numpy().astype(">u8", order="C").view(np.uint8), file.filters, file.people)
+    return Dataset(name, kept.to_numpy().astype(">u8", order="C").view(np.uint8), file.filters, file.people)
 
 
-def keys_of(clustering, holdings):
+def keys_of(clustering, datasets):
     return {
         (each.name, *ref): key.tobytes()
-        for each in holdings
+        for each in datasets
         for ref, key in zip(each.refs.view(">u8").tolist(), clustering.keys[each.name], strict=True)
     }
 
@@ -98,27 +99,27 @@ def first_run():
         "hospital": rows(PEOPLE[200:900], 0.1, seed=1),
         "deaths": [row | {"postcode": ""} for row in rows(PEOPLE[:900:2], 0.1, seed=2)],
     }
-    holdings = [holding(*each) for each in records.items()]
-    return records, holdings, cluster(holdings, TERMS, None, threads=2)
+    datasets = [dataset(*each) for each in records.items()]
+    return records, datasets, cluster(datasets, TERMS, None, threads=2)
 
 
 def test_three_files_and_their_own_duplicates_cluster_in_any_order():
-    _, holdings, first = first_run()
-    keys = keys_of(first, holdings)
+    _, datasets, first = first_run()
+    keys = keys_of(first, datasets)
     assert max(faults(keys)) <= 12
     assert sum(keys["registry", person, 0] == keys["registry", person, 1] for person in range(0, 600, 20)) >= 29
     assert first.outcome.false_link_share < 0.03
     assert len({edges.rule.threshold for edges in Memory.from_arrays(first.memory).edges.values()}) > 2
 
-    again = keys_of(cluster(holdings[::-1], TERMS, None, threads=1), holdings)
+    again = keys_of(cluster(datasets[::-1], TERMS, None, threads=1), datasets)
     assert partition(again) == partition(keys)
     assert not set(again.values()) & set(keys.values())
 
 
 def test_a_top_up_searches_only_what_changed_and_keeps_keys_and_forgets_the_withdrawn():
-    records, holdings, first = first_run()
-    topped_up = holding("hospital", records["hospital"][20:] + rows(PEOPLE[100:200], 0.1, seed=3))
-    now, queries, stored = [holdings[0], topped_up, holdings[2]], [], io.BytesIO()
+    records, datasets, first = first_run()
+    topped_up = dataset("hospital", records["hospital"][20:] + rows(PEOPLE[100:200], 0.1, seed=3))
+    now, queries, stored = [datasets[0], topped_up, datasets[2]], [], io.BytesIO()
     np.savez(stored, **first.memory)
     stored.seek(0)
 
@@ -127,7 +128,7 @@ def test_a_top_up_searches_only_what_changed_and_keeps_keys_and_forgets_the_with
         return Task.run(task, left, right, work)
 
     second = cluster(now, TERMS, dict(np.load(stored)), threads=2, runner=counting, checkpoints=Saved())
-    before, after = keys_of(first, holdings), keys_of(second, now)
+    before, after = keys_of(first, datasets), keys_of(second, now)
     assert len(queries) == 3
     assert max(queries) < 150
     assert sum(before.get(record, key) != key for record, key in after.items()) <= 3
@@ -149,7 +150,7 @@ def test_edges_that_are_brought_up_to_date_equal_those_of_a_fresh_search(seed, m
         variants = np.where(rng.random((len(kept), 1)) < 0.05, spare[: len(kept)], filters[2 * kept])
         refs = np.stack([kept, kept], axis=1).astype(">u8").view(np.uint8)
         both = np.stack([variants, filters[2 * kept + 1]], axis=1).reshape(-1, 16)
-        return Holding(name, refs, both, np.arange(len(kept), dtype=np.uint32).repeat(2))
+        return Dataset(name, refs, both, np.arange(len(kept), dtype=np.uint32).repeat(2))
 
     *files, spare = families(seed, 128, (80, 2 * size, 60, 40), 20, 0.1, [0.3])
     earlier, now = ([draw(name, filters, spare) for name, filters in zip("bac", files, strict=True)] for _ in range(2))
@@ -164,6 +165,6 @@ def test_edges_that_are_brought_up_to_date_equal_those_of_a_fresh_search(seed, m
 
 @pytest.mark.parametrize("count", [0, 1])
 def test_a_study_with_nobody_left_has_no_keys(count):
-    empty = Holding("a", np.empty((0, 16), np.uint8), np.empty((0, 128), np.uint8), np.empty(0, np.uint32))
+    empty = Dataset("a", np.empty((0, 16), np.uint8), np.empty((0, 128), np.uint8), np.empty(0, np.uint32))
     keys = cluster([empty] * count, TERMS, first_run()[2].memory, threads=1).keys
     assert [each.shape for each in keys.values()] == [(0, 16)] * count

@@ -6,13 +6,13 @@ import pytest
 
 from data_owner.encoding.files import encode_file
 from data_owner.reading import ReadOptions, load_schema
-from linkage_bench.in_process import score_pairs
 from linkage_bench.people import write_task
 from linkage_bench.quality.assessment import assess
+from linkage_bench.scores import score_pairs
 from linkage_unit.matching import estimation
+from linkage_unit.matching.comparison import rounded_share
+from linkage_unit.matching.duplicates import Duplicates, PeopleIndex
 from linkage_unit.matching.estimation import Estimate
-from linkage_unit.matching.judging import rounded_share
-from linkage_unit.matching.non_matches import PeopleIndex, Repeats
 from linkage_unit.matching.people import People
 from linkage_unit.matching.pipeline import link
 from linkage_unit.matching.scoring import Scorer
@@ -48,7 +48,7 @@ def estimate_for(left, right, floor=0.5, threads=1, pairs="one-to-one"):
     )
     indexes = [PeopleIndex(side, threads) for side in sides]
     return estimation.estimate_threshold(
-        list(map(Repeats.among, indexes)), indexes, Scorer(*sides, terms, threads), terms
+        list(map(Duplicates.among, indexes)), indexes, Scorer(*sides, terms, threads), terms
     )
 
 

@@ -1,11 +1,12 @@
 """Files on which a confident answer would be a wrong one: repeated rows, equal and thin records, and relatives."""
 
+from functools import cache
 from random import Random
 
 import numpy as np
 import pytest
 
-from tests.linkage_unit.matching.cohorts import linked, population, rows
+from tests.linkage_unit.matching.cohorts import encoded, link_encoded, linked, population, rows
 
 PEOPLE = population()
 LEFT, RIGHT = rows(PEOPLE[:1000]), rows(PEOPLE[400:1400], 0.2)
@@ -16,38 +17,70 @@ def assert_sound(found, within=0.02):
     assert found.outcome.false_link_share == pytest.approx(found.false_share, abs=within)
 
 
-@pytest.mark.parametrize("pairs", ["one-to-one", "all"])
+@cache
+def repeated(first, copies, error_rate, seed):
+    return rows(PEOPLE[first : first + 500], error_rate, lambda _: copies, seed)
+
+
 @pytest.mark.parametrize(("copies", "error_rate"), [(2, 0), (16, 0), (2, 0.1), (16, 0.1)])
 @pytest.mark.parametrize(("version", "shared"), [(1, 50), (2, 50), (2, 500)])
-def test_repeated_rows_get_a_sound_threshold_and_estimate(pairs, copies, error_rate, version, shared):
-    sides = PEOPLE[:500], PEOPLE[500 - shared : 1000 - shared]
-    left, right = (rows(side, error_rate, lambda _: copies, seed) for seed, side in enumerate(sides))
-    found = linked(left, right, version=version, pairs=pairs)
-    assert found.is_true.sum() >= 0.95 * shared * copies ** (2 if pairs == "all" else 1)
-    assert found.false_share < 0.02
+def test_repeated_rows_get_a_sound_threshold_and_estimate(copies, error_rate, version, shared):
+    files = encoded(repeated(0, copies, error_rate, 0), repeated(500 - shared, copies, error_rate, 1), version=version)
+    for pairs in ("one-to-one", "all"):
+        found = link_encoded(*files, pairs=pairs)
+        assert found.is_true.sum() >= 0.95 * shared * copies ** (2 if pairs == "all" else 1)
+        assert found.false_share < 0.02
+        assert_sound(found)
+
+
+def test_repeated_rows_of_which_some_lack_a_field_are_not_taken_for_close_non_matches():
+    left, right = (
+        rows(people, copies=lambda _: 3) + [row | {"birth_date": ""} for row in people[::2]]
+        for people in (rows(PEOPLE[:500]), rows(PEOPLE[200:700], 0.2))
+    )
+    found = linked(left, right)
+    assert found.is_true.sum() >= 0.97 * 300 * 3.5
     assert_sound(found)
 
 
-@pytest.mark.parametrize("pairs", ["one-to-one", "all"])
 @pytest.mark.parametrize("error_rate", [0, 0.1])
-def test_a_few_people_with_a_thousand_rows_hide_nobody(pairs, error_rate):
+def test_a_few_people_with_a_thousand_rows_hide_nobody(error_rate):
     def copies(person):
         return 1000 if person["person"] % 250 == 0 else 1 + person["person"] % 3
 
-    found = linked(rows(PEOPLE[:800], error_rate, copies), rows(PEOPLE[600:1400], error_rate, copies, 1), pairs=pairs)
-    assert len(set(found.left[found.is_true])) >= 0.97 * 200
-    assert found.false_share < 0.02
-    assert_sound(found)
+    files = encoded(rows(PEOPLE[:800], error_rate, copies), rows(PEOPLE[600:1400], error_rate, copies, 1))
+    for pairs in ("one-to-one", "all"):
+        found = link_encoded(*files, pairs=pairs)
+        assert len(set(found.left[found.is_true])) >= 0.97 * 200
+        assert found.false_share < 0.02
+        assert_sound(found)
+
+
+def test_a_few_people_with_many_equal_rows_are_not_taken_for_placeholders():
+    def copies(person):
+        return 30 if person["person"] % 40 == 0 else 1
+
+    found = linked(rows(PEOPLE[:1000], 0, copies), rows(PEOPLE[900:1900], 0, copies), version=1)
+    assert found.outcome.caveats == ()
+    assert_sound(found, within=0.05)
 
 
 def unidentified(count, first, **values):
     return [dict.fromkeys(PEOPLE[0], "") | {"person": -first - number} | values for number in range(count)]
 
 
-@pytest.mark.parametrize("address", [{}, {"street": "no fixed abode", "postcode": "ZZ99 3VZ"}], ids=["thin", "full"])
-def test_the_estimate_counts_placeholders_that_encoding_1_lets_through(address):
+NO_ABODE = {"street": "no fixed abode", "postcode": "ZZ99 3VZ"}
+
+
+@pytest.mark.parametrize(
+    ("address", "theirs"),
+    [({}, {}), (NO_ABODE, {}), (NO_ABODE, {"birth_date": "1901-01-01"})],
+    ids=["thin", "full", "each owner its own"],
+)
+def test_the_estimate_counts_placeholders_that_encoding_1_lets_through(address, theirs):
     doe = {"given_name": "John", "surname": "Doe", "birth_date": "1900-01-01"} | address
-    found = linked(LEFT + unidentified(250, 1, **doe), RIGHT + unidentified(250, 1000, **doe), version=1, grades=True)
+    left, right = LEFT + unidentified(250, 1, **doe), RIGHT + unidentified(250, 1000, **doe | theirs)
+    found = linked(left, right, version=1, grades=True)
     assert found.false_share > 0.25
     assert_sound(found)
     assert "equal-records" in found.outcome.caveats

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from data_owner.encoding import scheme_of
+from data_owner.encoding import encoding_of
 from data_owner.encoding.match_keys import layout_of
 from linkage_bench.in_process import link_uploads, upload_of
-from linkage_unit.matching.match_keys import choose_cuts
+from linkage_unit.matching.cuts import choose_cuts
 from linkage_unit.matching.pipeline import link
 from linkage_unit.matching.solving import greedy_places
 from linkage_unit.search import join
@@ -56,7 +56,7 @@ def plain_join(left, right):
 
 
 def terms_of(schema, **more):
-    return Terms.model_validate(scheme_of(schema).terms(schema) | more)
+    return Terms.model_validate(encoding_of(schema).terms() | more)
 
 
 def uploads(schema, left, right):
@@ -64,7 +64,7 @@ def uploads(schema, left, right):
     return [upload_of(encode(schema, *rows), None, terms_of(schema), MASTER, name) for name, rows in sides.items()]
 
 
-def crowd(seed, count):
+def strangers(seed, count):
     rng = Random(seed)
     return [stranger(rng) for _ in range(count)]
 
@@ -134,9 +134,9 @@ def test_links_follow_the_greedy_rule(scores):
 
 def cut_of(weak, strong, group):
     """The cut of a group that has so many links at levels 70 and 120. Only in group 0 do strangers reach 70."""
-    strangers = Histogram(pairs=10**8 // 2, counts=((*[0] * 70, 100), (), ()))  # so 200 of the 10**8 pairs across
+    histogram = Histogram(pairs=10**8 // 2, counts=((*[0] * 70, 100), (), ()))  # so 200 of the 10**8 pairs across
     levels = np.repeat([70, 120], [weak, strong])
-    return choose_cuts(levels, np.full(len(levels), group, np.uint8), (10**4, 10**4), [strangers] * 2, LAYOUT)[group]
+    return choose_cuts(levels, np.full(len(levels), group, np.uint8), (10**4, 10**4), [histogram] * 2, LAYOUT)[group]
 
 
 def test_the_cut_falls_between_the_partners_and_what_strangers_score():
@@ -153,7 +153,7 @@ def test_the_strangers_of_one_group_do_not_raise_the_cut_of_another():
 
 @pytest.mark.parametrize("shared", [0, 100, 1000])
 def test_people_link_at_any_overlap_and_the_owners_learn_which_field_disagrees(shared):
-    left, right = crowd(0, 1000), crowd(1, 1000)
+    left, right = strangers(0, 1000), strangers(1, 1000)
     right[:shared] = [[given[:-1], surname, born, None] for given, surname, born, _ in left[:shared]]
     links = link_uploads(*uploads(FOUR, left, right), terms_of(FOUR), threads=2)
     assert len(set(pairs(links)) ^ {(row, row) for row in range(shared)}) <= shared / 100
@@ -164,13 +164,13 @@ def test_people_link_at_any_overlap_and_the_owners_learn_which_field_disagrees(s
 
 
 def test_match_keys_are_not_linked_without_histograms():
-    left, right = uploads(FOUR, crowd(0, 3), crowd(0, 3))
+    left, right = uploads(FOUR, strangers(0, 3), strangers(0, 3))
     with pytest.raises(ValueError, match="histograms"):
         link(left.records, right.records, terms_of(FOUR), threads=1)
 
 
 def test_all_pairs_has_a_second_record_that_agrees_in_fewer_fields_than_any_link():
-    left, terms = crowd(0, 250), terms_of(FOUR, pairs="all")
+    left, terms = strangers(0, 250), terms_of(FOUR, pairs="all")
     right = left + [[given, surname, None, street] for given, surname, _, street in left[:50]]
     links = link_uploads(*uploads(FOUR, left, right), terms, threads=1)
     assert set(pairs(links)) == {(row % 250, row) for row in range(300)}

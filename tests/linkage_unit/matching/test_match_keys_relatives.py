@@ -7,12 +7,12 @@ import pytest
 
 from linkage_bench.in_process import link_uploads
 from linkage_unit.matching.clusters import cluster
-from linkage_unit.matching.memory import Holding
+from linkage_unit.matching.memory import Dataset
 from protocol.schema import Schema
 from tests.data_owner.encoding.test_match_keys import FOUR, MATCH_KEYS
-from tests.linkage_unit.matching.test_match_keys import REQUIRED_NAME, crowd, pairs, schema_with, terms_of, uploads
+from tests.linkage_unit.matching.test_match_keys import REQUIRED_NAME, pairs, schema_with, strangers, terms_of, uploads
 
-PEOPLE, OTHERS = crowd(0, 300), crowd(1, 300)
+PEOPLE, OTHERS = strangers(0, 300), strangers(1, 300)
 SPOUSES = [[other[0], own[1], other[2], own[3]] for own, other in zip(PEOPLE, OTHERS, strict=True)]
 NUMBERS = Random(2).sample(range(10**9, 10**10, 10), 300)
 FIRST_250 = [(row, row) for row in range(250)]
@@ -38,8 +38,8 @@ def test_spouses_in_different_files_are_not_linked_and_the_owners_are_warned(sha
 def test_nor_do_they_get_one_key_in_a_study():
     sent = uploads(FOUR, PEOPLE, PEOPLE[:250] + SPOUSES[250:])
     refs = np.arange(300, dtype=">u8").repeat(2).view(np.uint8).reshape(-1, 16)
-    holdings = [Holding(name, refs, *upload) for name, upload in zip("ab", sent, strict=True)]
-    keys = cluster(holdings, terms_of(FOUR, result="keys"), None, threads=1).keys
+    datasets = [Dataset(name, refs, *upload) for name, upload in zip("ab", sent, strict=True)]
+    keys = cluster(datasets, terms_of(FOUR, result="keys"), None, threads=1).keys
     is_same = (keys["a"] == keys["b"]).all(axis=1)
     assert is_same[:250].all()
     assert is_same[250:].sum() <= 5

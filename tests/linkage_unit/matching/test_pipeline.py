@@ -1,12 +1,20 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from linkage_unit.matching.comparison import Side
+from linkage_unit.matching.encodings import encoding_of
+from linkage_unit.matching.people import People
 from linkage_unit.matching.pipeline import link
+from linkage_unit.search.candidates import Task
+from linkage_unit.search.kernels.bits import to_words
 from linkage_unit.search.similarity import Threshold
-from linkage_unit.search.work import TooManyPairsError
-from protocol.terms import Measure, Terms
+from linkage_unit.search.work import TooManyPairsError, Work
+from protocol.terms import Measure, Pairing, Terms
 from tests.linkage_unit.matching.reference import Saved, brute_force, families, filter_sets, greedy, thresholds
 
 
@@ -91,3 +99,22 @@ def test_an_automatic_threshold_gives_a_result_whatever_the_filters_and_the_limi
     at_the_floor = {(i // 2, j // 2) for i, j in brute_force(*filters, Threshold(Measure.DICE, terms.floor))}
     assert set(zip(links.left.tolist(), links.right.tolist(), strict=True)) <= at_the_floor
     assert len(links.sure) == len(links.left)
+
+
+@settings(max_examples=40)
+@given(filter_sets, thresholds, st.sampled_from(Pairing))
+def test_the_quick_way_to_links_gives_those_of_the_matches_that_a_study_takes(filters, threshold, pairs):
+    terms = Terms(
+        filter_bits=8 * filters[0].shape[1], measure=threshold.measure, threshold=threshold.value, pairs=pairs
+    )
+    sides = [Side(People.of(to_words(side))) for side in filters]
+    comparison = encoding_of(terms).load()(*sides, terms, Work(1), Task.run)
+    assert np.array_equal(comparison.links().people, comparison.matches().paired(pairs))
+
+
+def test_an_encoding_can_be_asked_about_without_the_compiler():
+    check = (
+        "import sys; from linkage_unit.matching.encodings import encoding_of; from protocol.terms import Terms;"
+        "print(encoding_of(Terms(filter_bits=8)).has_histogram, 'numba' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", check], text=True).split() == ["False", "False"]

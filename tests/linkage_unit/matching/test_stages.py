@@ -159,7 +159,7 @@ def test_nobody_leaves_a_stage_whose_search_for_rivals_left_people_out(search):
 
     for seed in range(40):
         filters, terms, expected = rivals(seed)
-        with stages_at({0.6: True}), patch.object(stages, "find_candidates", overflowing):
+        with stages_at({0.6: True}), patch("linkage_unit.matching.threshold.find_candidates", overflowing):
             assert pairs(link(*filters, terms, threads=1, runner=suggesting(by_chance))) == expected
 
 

@@ -1,0 +1,149 @@
+"""The one way from two files to their matches, which every encoding gives, and which links and clusters both take.
+
+    comparison = encoding_of(terms).load()(left, right, terms, work, runner)
+
+A *match* is a pair of people whose score reaches its threshold. A *link* is a match that the terms' pairing keeps.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linkage_unit.matching.memory import Difference, Edges
+from linkage_unit.matching.people import People
+from linkage_unit.matching.solving import greedy_places
+from linkage_unit.search.candidates import Runner
+from linkage_unit.search.kernels.bits import Hits, Rows, join
+from linkage_unit.search.threads import unlocked_property
+from linkage_unit.search.work import Work
+from protocol.match_keys.layout import Histogram
+from protocol.messages import Caveat
+from protocol.terms import Pairing, Terms
+
+Pairs = tuple[Rows, Rows]  # the left people and the right people, sorted by the left and then by the right
+Basis = Literal["terms", "estimated", "cautious"]  # where a threshold came from, as `Outcome.basis` tells the owners
+
+FEWEST_LINKS = 100  # with fewer, a figure about the links would tell a party about single people
+_STEPS = 20  # field agreement is told in twentieths
+_MATTERS, _SOME_LINKS = 0.01, 3  # a caveat is given if it concerns this share of the links, and at least so many
+
+
+@dataclass(frozen=True, repr=False)
+class Side:
+    """One file as a comparison takes it. It has a histogram if its encoding does."""
+
+    people: People
+    histogram: Histogram | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class Matches:
+    """The matches of two files, sorted by the left person and then by the right.
+
+    The solver goes by the `scores`, and the clusters by the `strengths`, which say how far each score lies above its
+    threshold. Each encoding has its own scales for both. `left_out` says that crowds were left out, to keep within the
+    limit on pairs. A study stores `threshold` and `kept`, and hands them to the next run's `Comparison.updated`.
+    """
+
+    left: Rows
+    right: Rows
+    scores: NDArray[np.float64] | NDArray[np.int64]
+    strengths: NDArray[np.float64]
+    threshold: float
+    left_out: bool = False
+    kept: Hits = field(default_factory=lambda: join([]))
+
+    @unlocked_property
+    def is_one_to_one(self) -> NDArray[np.bool_]:
+        """Which of them the greedy rule links."""
+        is_link = np.zeros(len(self.left), np.bool_)
+        is_link[greedy_places(self.left, self.right, self.scores)] = True
+        return is_link
+
+    def paired(self, pairing: Pairing) -> Pairs:
+        """The links under this pairing."""
+        if pairing is Pairing.ALL:
+            return self.left, self.right
+        return self.left[self.is_one_to_one], self.right[self.is_one_to_one]
+
+
+@dataclass(frozen=True, repr=False)
+class Linked:
+    """The people of the links. The other fields say how complete the search was, as in `Candidates`."""
+
+    people: Pairs
+    recall: float | None = None
+    exact_search: bool = False
+    left_out: bool = False
+
+
+@dataclass(frozen=True, repr=False)
+class Judgement:
+    """How far links can be trusted: of so many `links`, `false_links` are expected to be false, if that can be told.
+
+    `sure` has each link's grade, if the terms ask for grades. `agreeing` counts for each field the links in which it
+    agrees, if the encoding shows fields.
+    """
+
+    threshold: float
+    basis: Basis
+    links: int
+    false_links: float | None = None
+    caveats: tuple[Caveat, ...] = ()
+    sure: NDArray[np.bool_] | None = None
+    agreeing: tuple[int, ...] = ()
+
+
+class Comparison(ABC):
+    """Two files under one encoding, which finds their candidate pairs, scores them and chooses their threshold."""
+
+    def __init__(self, left: Side, right: Side, terms: Terms, work: Work, runner: Runner) -> None:
+        self._left, self._right, self._terms, self._work, self._runner = left, right, terms, work, runner
+
+    @abstractmethod
+    def matches(self) -> Matches:
+        """All the matches of the two files."""
+
+    @abstractmethod
+    def judge(self, links: Pairs) -> Judgement:
+        """Estimate and grade these links, which are some of the matches."""
+
+    def links(self) -> Linked:
+        """The links under the terms. An encoding may have a quicker way to the same ones."""
+        matches = self.matches()
+        return Linked(matches.paired(self._terms.pairs), left_out=matches.left_out)
+
+    def updated(self, earlier: Edges, left: Difference, right: Difference) -> Matches | None:
+        """The matches at the earlier threshold, from a search for only the people who have changed since.
+
+        An encoding that searches afresh at every run gives None.
+        """
+        return None
+
+    def within(self, thresholds: Sequence[float]) -> Matches:
+        """The matches of a file with itself, each once, given the `thresholds` that it has with the other files.
+
+        Only an encoding that `compares_within` is asked.
+        """
+        raise NotImplementedError
+
+
+def matters(concerned: float, links: int) -> bool:
+    """Whether a doubt about so many of the links is worth a caveat."""
+    return bool(concerned >= max(_SOME_LINKS, _MATTERS * links))
+
+
+def rounded_share(false_links: float, links: int) -> float:
+    """Two digits and no finer than a thousandth, so that an owner cannot work back to the other file's size."""
+    return round(float(f"{min(1, false_links / links):.2g}"), 3)
+
+
+def field_agreement(agreeing: Sequence[int], links: int) -> tuple[float, ...] | None:
+    """The share of the links in which each field agrees: coarse, and of many links, so that it shows no one link's."""
+    if not agreeing or links < FEWEST_LINKS:
+        return None
+    return tuple(round(_STEPS * count / links) / _STEPS for count in agreeing)

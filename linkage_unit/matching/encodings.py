@@ -1,0 +1,49 @@
+"""The encodings that the linkage unit can match. Everything else gets its encoding from `encoding_of`.
+
+A further encoding needs a `Comparison` of its own and an entry here. Importing this module does not load the compiler,
+so the service may ask about an encoding while it answers a request.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from protocol.terms import EncodingName, Terms
+
+if TYPE_CHECKING:
+    from linkage_unit.matching.comparison import Comparison
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """What the shared steps need to know of an encoding."""
+
+    load: Callable[[], "type[Comparison]"]  # imports the class that compares two files, and the compiler with it
+    has_histogram: bool  # an owner seals its upload with a histogram of what different people in its file score
+    compares_within: bool  # two people of one file can be compared, so that a study finds a file's own duplicates
+    weak_edge: float  # the strength of a match that is not far above its threshold, on the scale of `Matches.strengths`
+
+
+def _filters() -> "type[Comparison]":
+    from linkage_unit.matching.filters import FilterComparison
+
+    return FilterComparison
+
+
+def _match_keys() -> "type[Comparison]":
+    from linkage_unit.matching.match_keys import MatchKeyComparison
+
+    return MatchKeyComparison
+
+
+_ENCODINGS: dict[EncodingName, Encoding] = {
+    # A strength is the score less the threshold. The weak edge was found by trial on the region in docs/quality.md.
+    "filters": Encoding(_filters, has_histogram=False, compares_within=True, weak_edge=0.05),
+    # A strength is log2(score / threshold), so a weak edge scores twice its threshold.
+    "match-keys": Encoding(_match_keys, has_histogram=True, compares_within=False, weak_edge=1),
+}
+
+
+def encoding_of(terms: Terms) -> Encoding:
+    """The encoding that these terms have fixed."""
+    return _ENCODINGS[terms.encoding]

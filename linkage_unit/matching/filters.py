@@ -1,0 +1,120 @@
+"""Two files of Bloom filters, compared in four steps. docs/spec/scoring.md gives the method.
+
+1. `find_candidates` searches for the pairs of filters that are similar enough to matter.
+2. `score` turns pairs of filters into scored pairs of people.
+3. `decide` keeps the pairs that are matches.
+4. `solve` chooses the links among the matches.
+
+The threshold is chosen before all four, from samples, because the search can only skip what lies below a known one.
+Large one-to-one linkages take the steps in several `stages`. A study does not: stages never look for a linked person's
+other matches, and the clusters need those.
+"""
+
+from collections.abc import Sequence
+from math import ceil
+from statistics import median
+
+import numpy as np
+
+from linkage_unit.matching.comparison import Comparison, Judgement, Linked, Matches, Pairs
+from linkage_unit.matching.estimation import CAUTIOUS_DICE
+from linkage_unit.matching.judging import judge
+from linkage_unit.matching.memory import Difference, Edges
+from linkage_unit.matching.people import Numbers
+from linkage_unit.matching.scoring import Scorer
+from linkage_unit.matching.stages import link_in_stages
+from linkage_unit.matching.threshold import Choice, Matcher
+from linkage_unit.search.candidates import Candidates
+from linkage_unit.search.kernels.bits import Hits, join
+from linkage_unit.search.pairs import ScoredPairs
+from linkage_unit.search.similarity import Threshold
+from linkage_unit.search.threads import unlocked_property
+from protocol.terms import Delivery, Measure
+
+# Both were found by trial on the region in docs/quality.md.
+# An estimated threshold suits links that stand alone. In a study, a match must also pass the rules of the clustering,
+# which refuse some of the false ones, so it may score this much less.
+_ALLOWANCE = 0.01
+# Few people have a duplicate in their own file, while their relatives are all there. So a match within a file must
+# score this much more than one across files to start a merge.
+_OWN_FILE = 0.08
+
+
+class FilterComparison(Comparison):
+    """Scores are on Dice's scale, and a strength is the score less the threshold."""
+
+    def matches(self) -> Matches:
+        """As `Comparison.matches`. In a study, an estimated threshold is lowered a little."""
+        threshold = float(self._choice.threshold.dice)
+        if self._terms.result is Delivery.KEYS and self._choice.estimate and threshold < CAUTIOUS_DICE:
+            floor = ceil(1000 * Threshold(self._terms.measure, self._terms.floor).dice) / 1000
+            threshold = max(round(threshold - _ALLOWANCE, 3), floor)
+        found = self._search_everybody(threshold)
+        return self._matches(found.pairs.hits, threshold, left_out=found.left_out)
+
+    def links(self) -> Linked:
+        """As `Comparison.links`, without ever holding the matches that one-to-one linking would drop."""
+        return link_in_stages(self._matcher, self._choice, self._work)
+
+    def judge(self, links: Pairs) -> Judgement:
+        """As `Comparison.judge`."""
+        return judge(self._matcher, self._choice, links)
+
+    def within(self, thresholds: Sequence[float]) -> Matches:
+        """As `Comparison.within`. A file's non-matches with itself are much like those that it has with the others."""
+        threshold = round(median(thresholds), 3) if thresholds else CAUTIOUS_DICE
+        found = self._search_everybody(threshold)
+        hits = found.pairs.hits
+        return self._matches(hits[hits["left"] < hits["right"]], threshold, left_out=found.left_out)
+
+    def updated(self, earlier: Edges, left: Difference, right: Difference) -> Matches:
+        """As `Comparison.updated`."""
+        ours, theirs = left.now[earlier.hits["left"]], right.now[earlier.hits["right"]]
+        kept = earlier.hits[is_kept := (ours >= 0) & (theirs >= 0)]
+        kept["left"], kept["right"] = ours[is_kept], theirs[is_kept]
+
+        threshold = earlier.rule.threshold
+        found = self._search(np.arange(len(left.is_new)), np.flatnonzero(right.is_new), threshold, "right")
+        added, left_out = found.pairs.hits, found.left_out
+        if self._left is self._right:  # a pair of two new people was found from both its ends
+            added = added[(added["left"] < added["right"]) | ~left.is_new[added["left"]]]
+            added["left"], added["right"] = np.sort([added["left"], added["right"]], axis=0)
+        else:
+            # The few new people are the queries on this side too, so that the cost goes with their number.
+            more = self._search(
+                np.flatnonzero(left.is_new), np.flatnonzero(~right.is_new), threshold, "left", swap=True
+            )
+            added, left_out = join([added, more.pairs.hits]), left_out or more.left_out
+        return self._matches(join([kept, added]), threshold, left_out=left_out)
+
+    @unlocked_property
+    def _matcher(self) -> Matcher:
+        left, right = self._left.people, self._right.people
+        return Matcher(left, right, Scorer(left, right, self._terms, self._work.threads), self._terms, self._runner)
+
+    @unlocked_property
+    def _choice(self) -> Choice:
+        return Choice(self._matcher, self._work.scope("threshold", stop=0))
+
+    def _search_everybody(self, least: float) -> Candidates:
+        return self._search(np.arange(len(self._left.people)), np.arange(len(self._right.people)), least, "all")
+
+    def _search(self, lefts: Numbers, rights: Numbers, least: float, name: str, *, swap: bool = False) -> Candidates:
+        """The pairs of these people that score at least so much, or that reach the threshold in the terms."""
+        terms, scorer = self._terms, self._matcher.scorer
+        threshold = for_search = Threshold(Measure.DICE, least)
+        if terms.threshold != "auto":
+            threshold = for_search = Threshold(terms.measure, terms.threshold)
+        elif scorer.adjusted:
+            lowered = Threshold(Measure.DICE, round(least - scorer.most_gain, 3))
+            for_search = max(lowered, Threshold(terms.measure, terms.floor), key=lambda each: each.dice)
+        work = self._work.scope(f"{name} {least}")
+        return self._matcher.match(threshold, for_search, lefts, rights, None, work, swap=swap)
+
+    def _matches(self, hits: Hits, threshold: float, *, left_out: bool) -> Matches:
+        hits = hits[np.argsort(hits["left"].astype(np.uint64) << 32 | hits["right"])]
+        scores = ScoredPairs(hits, None).dice
+        strengths = np.maximum(scores - threshold, 0)
+        if self._left is self._right and self._terms.threshold == "auto":
+            strengths -= min(_OWN_FILE, (1 - threshold) / 3)  # near the top of the scale there is no room for all of it
+        return Matches(hits["left"], hits["right"], scores, strengths, threshold, left_out, hits)
