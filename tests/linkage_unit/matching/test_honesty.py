@@ -35,11 +35,11 @@ def test_repeated_rows_get_a_sound_threshold_and_estimate(copies, error_rate, ve
 
 def test_repeated_rows_of_which_some_lack_a_field_are_not_taken_for_close_non_matches():
     left, right = (
-        rows(people, copies=lambda _: 3) + [row | {"birth_date": ""} for row in people[::2]]
-        for people in (rows(PEOPLE[:500]), rows(PEOPLE[200:700], 0.2))
+        rows(people, copies=lambda _: 3) + [row | {"birth_date": ""} for row in rows(people, 0.02, seed=seed)[::2]]
+        for seed, people in enumerate((PEOPLE[:1000], rows(PEOPLE[400:1400], 0.2)))
     )
-    found = linked(left, right)
-    assert found.is_true.sum() >= 0.97 * 300 * 3.5
+    found = linked(left, [row | {"street": ""} if number % 3 == 0 else row for number, row in enumerate(right)])
+    assert found.is_true.sum() >= 0.97 * 600 * 3.5
     assert_sound(found)
 
 

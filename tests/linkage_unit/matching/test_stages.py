@@ -210,9 +210,9 @@ def test_large_files_are_linked_in_stages_that_resume_and_give_the_links_of_one(
             raise InterruptedError
 
     monkeypatch.setattr(stage_plans, "_WORTH_SUGGESTING", 0)
-    with recorded_stages() as stages, pytest.raises(InterruptedError):
+    with recorded_stages() as planned, pytest.raises(InterruptedError):
         link(*population(), terms, threads=2, checkpoints=saved, on_progress=interrupt)
-    assert any(stage.suggests for stage in stages)
+    assert any(stage.suggests for stage in planned)
     resumed = link(*population(), terms, threads=2, checkpoints=saved, on_progress=shares.append)
     with patch.object(stages, "_FEWEST_PAIRS", np.inf):
         assert pairs(resumed) == pairs(link(*population(), terms, threads=2))
@@ -233,6 +233,6 @@ def test_lsh_in_stages_reaches_the_wanted_recall_of_the_links_and_reports_it(wan
 def test_a_flood_is_refused_before_any_stage():
     left, right = (side.copy() for side in population())
     left[:30_000, 1:] = right[:30_000, 1:] = left[0, 1:]
-    with recorded_stages() as stages, pytest.raises(TooManyPairsError):
+    with recorded_stages() as planned, pytest.raises(TooManyPairsError):
         link(left, right, Terms(filter_bits=256, threshold=0.9), threads=2, max_pairs=1_000_000)
-    assert not stages
+    assert not planned
