@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from data_owner.encoding import Filters
 from data_owner.encoding.vectors import Vectors
-from linkage_bench.scores import score_pairs as score_pairs  # ALIAS
 from linkage_unit.matching.pipeline import Links, link
 from protocol.match_keys.layout import Histogram
 from protocol.terms import Terms

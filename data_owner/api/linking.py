@@ -13,6 +13,7 @@ from data_owner.output.destinations import LINKS_REPORT, Destination, files_amon
 from data_owner.project.home import Home
 from data_owner.project.network import checked_choice
 from data_owner.project.session import Session, open_session
+from data_owner.project.state import without_estimate
 from data_owner.project.transport import RETRY_SECONDS
 from protocol.errors import InputError
 from protocol.messages import Outcome
@@ -169,8 +170,8 @@ def _as_result(session: Session, received: "Received") -> Result:
     ledger, links = session.saved.ledger, received.links
     assert ledger.file
     outcome = ledger.outcome or StudyOutcome()
-    if links and not links.pairs:  # release 1 stored that none of no links is false, which reads as a success
-        outcome = outcome.model_copy(update={"false_link_share": None})
+    if links and not links.pairs:
+        outcome = without_estimate(outcome)
     return Result(
         pairs=links.pairs if links else None,
         records_sent=ledger.file.people_sent,

@@ -225,7 +225,7 @@ def describe(session: Session) -> Project:
         sealed=status.sealed > 0,
         partner_sealed=others_sealed,
         progress=status.progress,
-        outcome=status.outcome,
+        outcome=(session.gives_pairs and saved.ledger.outcome) or status.outcome,
         failure=printable(status.failure[:1000]) if status.failure else None,
         expires_at=status.expires_at,
         name=session.name,

@@ -50,8 +50,6 @@ class Survey:
         """Each field's order of day and month. None where no date needs one."""
         return {field: found.date_order for field, found in self.conventions.items()}
 
-    precedent = property(lambda self: self.conventions)  # ALIAS
-
 
 def survey_file(batches: Iterable[pl.DataFrame], schema: Schema, options: ReadOptions) -> Survey:
     """Reads the raw cells once, from a String column for each field. Raises where a column would be misread."""

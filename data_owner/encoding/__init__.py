@@ -28,7 +28,3 @@ def encoding_of(schema: Schema | None, terms: Terms | None = None) -> Encoding:
         assert terms
         return ExternalFilters(terms.filter_bits)
     return (_BY_NAME[terms.encoding] if terms else _BY_PROFILE[schema.encoding.profile])(schema)
-
-
-from data_owner.encoding.scheme import Scheme as Scheme  # noqa: E402  # ALIAS
-from data_owner.encoding.scheme import scheme_of as scheme_of  # noqa: E402  # ALIAS

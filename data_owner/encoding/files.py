@@ -46,8 +46,6 @@ class EncodedRows:
     short_sources: NDArray[np.uint32] = field(default_factory=lambda: np.zeros(0, np.uint32))
     conventions: Mapping[str, Conventions] = field(default_factory=dict)
 
-    precedent = property(lambda self: self.conventions)  # ALIAS
-
 
 @dataclass(frozen=True, repr=False)
 class EncodedFile:

@@ -11,7 +11,8 @@ from data_owner.encoding.files import RowTally
 from data_owner.exports.columns import Selection
 from data_owner.exports.linked import Linked
 from data_owner.messages.errors import Caution, Note, StoppedError
-from data_owner.people.sketches import SKETCHES, compare, differ_in_any, sketch
+from data_owner.people.judgement import judge_sketches
+from data_owner.people.sketches import SKETCHES, sketch
 from data_owner.project.traces import Item, joined, unpacked
 from protocol.schema import Kind
 
@@ -154,8 +155,8 @@ def _by_sketches(linked: Linked, rows: pl.DataFrame) -> pl.DataFrame:
     theirs = linked.rows.select("who", theirs=pl.struct(SKETCHES)).unique()
     pairs = rows.select("who", *SKETCHES).unique().join(theirs, on="who")
     sketches = pairs["theirs"].struct.unnest()
-    alike, non_match = compare(pairs, sketches)
-    pairs = pairs.with_columns(alike=alike, non_match=non_match, differs=differ_in_any(pairs, sketches))
+    found = judge_sketches(pairs, sketches)
+    pairs = pairs.with_columns(alike=found.alike, non_match=found.plainly_different, differs=found.one_differs)
     forms = pairs.group_by("who", *SKETCHES).agg(pl.col("alike").any(), pl.col("non_match", "differs").all())
     telling = ["given", "surname", "birth"]
     whole = linked.rows.select(*telling, taken=True).filter(pl.all_horizontal(pl.col(telling) > 0)).unique()

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from data_owner.people.judgement import judge_sketches
 from data_owner.people.screening import UNENCODABLE, Reason, refuse_repeated_ids
 from data_owner.people.sketches import SKETCHES
-from data_owner.people.variants import choose_variants as choose_variants  # ALIAS
 from protocol.errors import InputError
 
 # No UTF-8 text has this byte, so the ref of a person value is never that of an ID.

@@ -79,16 +79,3 @@ def _date_bits(dates: pl.Series) -> NDArray[np.uint64]:
     places = (digits % 16 + np.arange(0, 60, 10)).astype(np.uint64)
     bits: NDArray[np.uint64] = np.bitwise_or.reduce((digits != ord(" ")).astype(np.uint64) << places, axis=1)
     return bits
-
-
-def compare(rows: pl.DataFrame, others: pl.DataFrame) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:  # ALIAS
-    from data_owner.people.judgement import judge_sketches
-
-    found = judge_sketches(rows, others)
-    return found.alike, found.plainly_different
-
-
-def differ_in_any(rows: pl.DataFrame, others: pl.DataFrame) -> NDArray[np.bool_]:  # ALIAS
-    from data_owner.people.judgement import judge_sketches
-
-    return judge_sketches(rows, others).one_differs

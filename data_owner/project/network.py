@@ -12,6 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import unquote
 
 import certifi
 import httpx
@@ -107,19 +108,16 @@ def is_loopback(host: str) -> bool:
 
 def _parse_proxy(text: str, origin: str) -> Proxy:
     url = text.strip() if "://" in text else f"http://{text.strip()}"
+    scheme, _, rest = url.partition("://")
+    login, _, place = rest.rpartition("@")  # taken out first, since people type a password's /, # and ? as they are
+    user, _, password = login.partition(":")
     with suppress(ValueError, httpx.InvalidURL):
-        proxy = httpx.Proxy(url.replace("socks://", "socks5://", 1))
-        # A password with a bare / or # would leave its end in the path, and its start where a host should be.
-        if (
-            proxy.url.host.encode("idna")
-            and proxy.url.raw_path == b"/"
-            and "#" not in url
-            and (proxy.url.port or 0) < 2**16
-        ):
-            return Proxy(proxy.url.copy_with(raw_path=b""), origin, proxy.auth)
+        proxy = httpx.Proxy(f"{'socks5' if scheme == 'socks' else scheme}://{place}").url
+        if proxy.host.encode("idna") and proxy.raw_path == b"/" and (proxy.port or 0) < 2**16:
+            return Proxy(proxy.copy_with(raw_path=b""), origin, (unquote(user), unquote(password)) if login else None)
     raise InputError(
-        f"The proxy {origin} must look like http://proxy.example.org:8080 or socks5://USER:PASSWORD@HOST:1080, with "
-        "%2F, %23 and %3F for any /, # and ? in the password. A PAC script and SOCKS 4 cannot be used.",
+        f"The proxy {origin} must look like http://proxy.example.org:8080 or socks5://USER:PASSWORD@HOST:1080. "
+        "A PAC script and SOCKS 4 cannot be used.",
         code="bad-proxy",
     )
 

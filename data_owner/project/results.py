@@ -18,6 +18,7 @@ from data_owner.project.client import Status
 from data_owner.project.roster import as_binary, read_holdings
 from data_owner.project.sending import REFS, SET_ASIDE
 from data_owner.project.session import Session
+from data_owner.project.state import without_estimate
 from protocol.errors import Cause, RefusedError
 from protocol.messages import Grade, State
 from protocol.pairs import PAIR_BYTES, SURE
@@ -177,4 +178,5 @@ def _keep_pairs(session: Session, served: NDArray[np.uint8], status: Status) -> 
         )
     matches = matches.select("id", pl.exclude("id")).sort(*_BOTH_REFS, "id")
     session.home.write_table(_MATCHES, matches.with_columns(pl.col(_BOTH_REFS).bin.encode("hex")))
-    session.update_ledger(run=status.run, outcome=status.outcome)
+    outcome = without_estimate(status.outcome) if status.outcome and pairs.is_empty() else status.outcome
+    session.update_ledger(run=status.run, outcome=outcome)

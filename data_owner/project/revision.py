@@ -10,8 +10,9 @@ import polars as pl
 from data_owner.encoding.files import EncodedRows, notes_on_people, refuse_all_set_aside
 from data_owner.messages.errors import Caution, Note
 from data_owner.people.grouping import People, group_rows
+from data_owner.people.judgement import judge_sketches
 from data_owner.people.screening import UNENCODABLE, Reason
-from data_owner.people.sketches import SKETCHES, compare
+from data_owner.people.sketches import SKETCHES
 from data_owner.project.pseudonyms import make_refs
 from data_owner.project.roster import admit, among, as_bytes, as_roster, as_screened, recording, variants_of
 from protocol.errors import InputError
@@ -177,9 +178,8 @@ def _former_rows(earlier: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
         .unique()
         .join(new.select("id", theirs=pl.struct(SKETCHES)).unique(), on="id")
     )
-    is_alike, is_non_match = compare(pairs, pairs["theirs"].struct.unnest())
-    ids = pairs["id"]
-    return former.filter(~among("id", ids.filter(is_non_match)) | among("id", ids.filter(is_alike)))
+    found, ids = judge_sketches(pairs, pairs["theirs"].struct.unnest()), pairs["id"]
+    return former.filter(~among("id", ids.filter(found.plainly_different)) | among("id", ids.filter(found.alike)))
 
 
 def _on_other_people(earlier: pl.DataFrame, new: pl.DataFrame) -> Iterator[Note]:

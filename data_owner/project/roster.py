@@ -28,9 +28,10 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
 
 from data_owner.encoding.files import EncodedRows
-from data_owner.people.grouping import PERSON_PREFIX, choose_variants, is_placeholder
+from data_owner.people.grouping import PERSON_PREFIX, is_placeholder
 from data_owner.people.screening import Reason
 from data_owner.people.sketches import SKETCHES
+from data_owner.people.variants import choose_variants
 from data_owner.project.home import Home
 from data_owner.project.pseudonyms import make_refs
 from data_owner.project.traces import TRACES

@@ -210,6 +210,11 @@ def _without(stored: dict[str, Any], *keys: str) -> dict[str, Any]:
     return {key: value for key, value in stored.items() if key not in keys}
 
 
+def without_estimate(outcome: Outcome | StudyOutcome) -> Outcome | StudyOutcome:
+    """For a run with no links. Release 1 stored that none of those is false, which reads as a success."""
+    return outcome.model_copy(update={"false_link_share": None})
+
+
 def _from_version_1(stored: dict[str, Any]) -> dict[str, Any]:
     """Version 1 was that of pairs. It had the one upload as `sent`, and the inviter's seat among its own keys."""
     inviter, partner = _parsed(stored["agreement"]).terms.names

@@ -224,7 +224,7 @@ def _send_changes(
     if not terms.standing:  # nothing will be revised, so the home keeps no encoding and no value of the file
         holdings = Holdings(roster.select(FOR_EXPORTS), revision.absent, revision.set_aside, top_up.options)
     else:
-        first = remembering(holdings.first, top_up.options, encoded.precedent)
+        first = remembering(holdings.first, top_up.options, encoded.conventions)
         holdings = Holdings(roster, revision.absent, revision.set_aside, first)
     withdrawn = withdrawals.filter(~withdrawals.is_in(revision.regrouped.implode()))
     record = _of_file(_record(session, variants, withdrawn), source, digests, encoded.rows.height, revision)

@@ -23,7 +23,7 @@ from data_owner.project.revision import Revision, revise
 from data_owner.project.roster import Holdings, as_bytes, variants_of
 from data_owner.project.source import Source
 from data_owner.project.traces import Tracer, joined
-from data_owner.reading import Input, Precedent, ReadOptions, open_table
+from data_owner.reading import Conventions, Input, ReadOptions, open_table
 from data_owner.reading.text import detect_encoding
 from protocol.errors import InputError
 from protocol.schema import Kind, Schema
@@ -180,7 +180,7 @@ def following(first: ReadOptions, given: ReadOptions, path: Input, schema: Schem
     return Following(options, notes)
 
 
-def remembering(first: ReadOptions | None, used: ReadOptions, found: Mapping[str, Precedent]) -> ReadOptions:
+def remembering(first: ReadOptions | None, used: ReadOptions, found: Mapping[str, Conventions]) -> ReadOptions:
     """What later files follow: the first file's options and decisions, and whatever only a later file has settled."""
     if first is None:
         return replace(used, precedent=found)

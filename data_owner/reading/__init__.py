@@ -7,7 +7,6 @@ from data_owner.reading.options import (
     DateOrder,
     DayNumbers,
     HiddenRows,
-    Precedent,
     Quotes,
     Reading,
     ReadOptions,
@@ -24,7 +23,6 @@ __all__ = [
     "Frame",
     "HiddenRows",
     "Input",
-    "Precedent",  # ALIAS
     "Quotes",
     "RawBatch",
     "ReadOptions",

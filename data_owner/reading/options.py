@@ -67,9 +67,6 @@ class Conventions:
         return type(self)(**settled)
 
 
-Precedent = Conventions  # ALIAS
-
-
 class Reading(TypedDict, total=False):
     """The reading options in the loose forms that users give them in. docs/python.md describes each."""
 

@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session
 
 from linkage_unit.jobs.expiry import set_expiry
 from linkage_unit.jobs.scheduling import queue_run_if_due
+from linkage_unit.matching.encodings import encoding_of
 from linkage_unit.service import Unit, limits
 from linkage_unit.service.access import Caller, changing, reading
 from linkage_unit.service.projects import require_not_failed
@@ -116,7 +117,7 @@ def seal(unit: Unit, caller: Caller, counts: Seal | SubmissionSeal, serial: int 
         changes = Changes.of(session, submission)
         earlier = [Changes.of(session, pending) for pending in party.pending]
     _require_complete(changes, submission, message)
-    if (counts.histogram is not None) != bool(caller.terms.match_keys and changes.chunks):
+    if (counts.histogram is not None) != bool(encoding_of(caller.terms).has_histogram and changes.chunks):
         raise RefusedError(Cause.INVALID, "A seal has a histogram if it closes an upload of match keys, and only then.")
     changed = RefusedError(Cause.CONFLICT, "The upload changed while it was being sealed. Seal it again.")
     try:  # these can take seconds, so they hold no lock

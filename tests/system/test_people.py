@@ -5,8 +5,10 @@ from collections import Counter
 import pytest
 
 from data_owner import MismatchError
+from protocol.pairs import PAIR_BYTES, PackedPairs, pack_page, unpack_page
 from protocol.wire import unpack
 from tests.system.owners import TIMEOUT, in_background, read_rows, read_truth, write_rows
+from tests.system.relay import Reply
 
 
 def admit_three_times(owner):
@@ -61,11 +63,19 @@ def test_the_commands_show_the_terms_and_count_rows_people_and_doubtful_links(ow
     write_rows(inviter.file, read_rows(inviter.file) * 2)
     inviter.link_until_waiting(person_column="id")
 
+    def regraded(grade):
+        def reply(request):
+            pairs, more = unpack_page(relay.forward(request).body)
+            lines = (pairs.content[at : at + PAIR_BYTES] + grade for at in range(0, len(pairs.content), pairs.width))
+            return Reply(200, pack_page(PackedPairs(b"".join(lines), bool(grade)), more))
+
+        return reply
+
     relay.hide_sums()
-    relay.edit_replies("GET /pairs", lambda page: page["pairs"][0].pop("grade"))
-    with pytest.raises(MismatchError, match="without a grade"):
+    relay.on("GET /pairs", regraded(b""))
+    with pytest.raises(MismatchError, match="grades are not as the terms ask"):
         joiner.link()
-    relay.edit_replies("GET /pairs", lambda page: [pair.update(grade="=later()") for pair in page["pairs"]])
+    relay.on("GET /pairs", regraded(b"="))
     told = inviter.run("link", inviter.file, "--person-column", "id", "--out", inviter.out).stderr
     assert "Rows read: 120. Rows set aside: 0. People sent: 60.\nRows linked: 60. People linked: 30." in told
     assert "Doubtful pairs: 30." in told
@@ -73,7 +83,7 @@ def test_the_commands_show_the_terms_and_count_rows_people_and_doubtful_links(ow
 
 
 def test_no_links_get_no_estimate_whatever_the_unit_says_but_a_hint(owners, relay):
-    def as_release_1(status):
+    def as_release_1_stored_it(status):
         if status["outcome"]:
             status["outcome"].update(basis="estimated", false_link_share=0)
 
@@ -82,7 +92,7 @@ def test_no_links_get_no_estimate_whatever_the_unit_says_but_a_hint(owners, rela
     rows = read_rows(inviter.file)
     write_rows(inviter.file, rows[:30])
     write_rows(joiner.file, rows[30:])
-    relay.edit_replies("GET /", as_release_1)
+    relay.edit_replies("GET /", as_release_1_stored_it)
     assert [(result.pairs, result.outcome.false_link_share) for result in owners.link()] == [(0, None)] * 2
     assert inviter.status().outcome.false_link_share is None
     told = inviter.run("link", "--out", inviter.out).stderr

@@ -214,6 +214,6 @@ def test_without_a_way_to_the_linkage_unit_delete_points_to_local(owners, proxy,
 
     monkeypatch.setenv("HTTPS_PROXY", f"socks4://anna:hunter2@{proxy.place}")
     refused = finish(owners.inviter.start("status"), 1).stderr
-    assert re.fullmatch(r"Error: The proxy in HTTPS_PROXY speaks SOCKS 4.*--no-proxy\.\n", refused)
+    assert re.fullmatch(r"Error: The proxy in HTTPS_PROXY .*SOCKS 4 cannot be used.*--no-proxy\.\n", refused)
     assert data_owner.delete(home=owners.inviter.home, local=True).exists()
     assert not owners.inviter.home.exists()

@@ -88,7 +88,7 @@ def test_a_bad_column_or_path_is_refused_before_anything_is_sent(server, tmp_pat
         ("no-report-asked", file, {"report_by": "area"}),
         ("out-would-overwrite", file, {"report": file}),
         ("out-would-overwrite", file, {"report": out}),
-        ("cannot-write", file, {"report": tmp_path / "nowhere" / "report.html"}),
+        ("out-folder-missing", file, {"report": tmp_path / "nowhere" / "report.html"}),
     ):
         with pytest.raises(data_owner.InputError) as refused:
             data_owner.link(given, out=out, home=home, **wrong)

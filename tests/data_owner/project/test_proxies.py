@@ -66,7 +66,7 @@ def test_what_is_meant_for_loopback_stays_on_the_machine(monkeypatch):
     assert proxy_for("http://localhost:8400", PROXY) is None
 
 
-@pytest.mark.parametrize(("typed", "meant"), [("p@ss:é", "p@ss:é"), ("%2F%23%3F", "/#?"), ("50%25%40", "50%@")])
+@pytest.mark.parametrize(("typed", "meant"), [("p@ss:é/#?", "p@ss:é/#?"), ("%2F%23%3F", "/#?"), ("50%25%40", "50%@")])
 def test_a_password_may_be_escaped_or_not(typed, meant):
     proxy = proxy_for(UNIT, f"http://CLINIC\\anna:{typed}@proxy.example.org:8080")
     assert (proxy.url, proxy.credentials) == (PROXY, ("CLINIC\\anna", meant))
@@ -79,8 +79,6 @@ def test_a_password_may_be_escaped_or_not(typed, meant):
         "socks4://me:hunter2@a:1",
         "ftp://a",
         "me:hunter2",
-        "me:12/hunter2@a",
-        "me:12#hunter2@a",
         "http://a/proxy.pac",
         "http://a:99999",
         "http://a..b",

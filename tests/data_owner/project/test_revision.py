@@ -40,7 +40,7 @@ class Study:
         source = Source(as_input(file), read_options(**reading))
         top_up = TopUp(source, self.holdings, self.agreement, REF_KEY, replaces=replace)
         revision = top_up.revise(encoded := top_up.encode(KEY, ignore))
-        return self._apply(revision, remembering(self.holdings.first, top_up.options, encoded.precedent))
+        return self._apply(revision, remembering(self.holdings.first, top_up.options, encoded.conventions))
 
     def withdraw(self, ids):
         roster, absent, first = self.holdings.roster, self.holdings.absent, self.holdings.first
