@@ -68,7 +68,7 @@ def export(
     from data_owner.output.tables import as_csv
     from data_owner.project.person_keys import current_keys
     from data_owner.project.pseudonyms import Recipient
-    from data_owner.project.roster import read_holdings
+    from data_owner.project.study_tables import read_tables
     from data_owner.project.traces import Tracer
     from data_owner.reading import as_input, read_options
 
@@ -90,9 +90,9 @@ def export(
             destination = Destination.claim(out, form, overwrite=overwrite, sparing=inputs)
         saved, schema, named = session.saved, session.schema, Recipient(recipient, export_key)
         assert schema  # only the owners of external filters have none, and they have no export key
-        holdings, master = read_holdings(own, saved.ledger.slot), bytes.fromhex(saved.master or "")
-        selection = Selection(records, options, schema, saved.linked_columns, holdings.first, kept, disclosed)
-        linked = Linked(current_keys(session), holdings.roster, schema, Tracer(schema, export_key), master)
+        tables, master = read_tables(own, saved.ledger.slot), bytes.fromhex(saved.master or "")
+        selection = Selection(records, options, schema, saved.linked_columns, tables.first, kept, disclosed)
+        linked = Linked(current_keys(session), tables.records, schema, Tracer(schema, export_key), master)
         found = exported_rows(selection, linked, named, yes=yes)
         for note in *selection.notes, *found.notes, *_on_later_runs(session):
             tell(note)

@@ -183,8 +183,8 @@ def examine_for(
 ) -> tuple["Examination", Terms]:
     """A file as this project would take it, which for a top-up is with the earlier rows, and the project's terms."""
     from data_owner.checks import examine
-    from data_owner.project.roster import read_holdings
     from data_owner.project.source import Source, refuse_too_many
+    from data_owner.project.study_tables import read_tables
     from data_owner.project.top_ups import TopUp
 
     saved = home.load()
@@ -196,8 +196,8 @@ def examine_for(
             code="no-schema-to-check",
         )
     if saved.ref_key and saved.ledger.slot is not None:
-        holdings = read_holdings(home, saved.ledger.slot)
-        top_up = TopUp(Source(source, options), holdings, agreement, bytes.fromhex(saved.ref_key))
+        tables = read_tables(home, saved.ledger.slot)
+        top_up = TopUp(Source(source, options), tables, agreement, bytes.fromhex(saved.ref_key))
         key = bytes.fromhex(saved.master or "")
         return examine(source, schema, top_up.options, terms.max_variants, top_up.as_checked, key, on_progress), terms
     found = examine(source, schema, options, terms.max_variants, on_progress=on_progress)

@@ -11,9 +11,9 @@ from data_owner.encoding.files import as_people
 from data_owner.output.destinations import Destination, FileInUseError
 from data_owner.project import results
 from data_owner.project.home import Home
-from data_owner.project.roster import read_holdings
 from data_owner.project.session import Session
 from data_owner.project.source import Source
+from data_owner.project.study_tables import read_tables
 from data_owner.project.top_ups import following
 from data_owner.reports.groups import columns_named
 from data_owner.reports.on_links import Linkage, LinksReport, report_on_links
@@ -59,7 +59,7 @@ def report_of(session: Session, source: Source | None, by: Sequence[str]) -> Lin
             on_progress=partial(session.reporter.progress, "Reporting"),
         )
         if session.terms.standing:  # the file may still have people who were withdrawn
-            held = read_holdings(session.home, session.saved.ledger.slot).roster["id"]
+            held = read_tables(session.home, session.saved.ledger.slot).records["id"]
             found = replace(found, population=found.population.only(held))
     return report_on_links(linkage, found, by)
 
@@ -106,6 +106,6 @@ def linkage_of(session: Session) -> Linkage:
 
 def _as_linked(home: Home, source: Source, schema: Schema) -> Source:
     """A standing study reads each file with the options of its first, where none are given."""
-    if first := read_holdings(home, home.load().ledger.slot).first:
+    if first := read_tables(home, home.load().ledger.slot).first:
         return replace(source, options=following(first, source.options, source.path, schema, is_whole=True).options)
     return source

@@ -29,7 +29,7 @@ _LET_GO_SECONDS = 15
 
 @dataclass(frozen=True, kw_only=True)
 class Project:
-    """Where a project stands, as one owner may know it. The attributes from `departed` on are about studies."""
+    """Where a project stands, as one owner may know it. Pairs count as a study with one submission each."""
 
     project_id: str
     role: Role

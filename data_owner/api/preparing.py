@@ -13,7 +13,7 @@ from data_owner.checks.draft import redraft, spelled_out, suggest_reading
 from data_owner.checks.draft_columns import Column, open_sampled
 from data_owner.checks.sample import first_cells, nameable
 from data_owner.project.home import Home
-from data_owner.project.roster import read_holdings
+from data_owner.project.study_tables import read_tables
 from data_owner.project.top_ups import following
 from data_owner.reading import ReadOptions
 from data_owner.reports.on_file import FileReport
@@ -69,7 +69,7 @@ def propose(path: Path, options: ReadOptions, headers: list[str]) -> Proposal:
 
 def suggest(path: Path, schema: Schema, options: ReadOptions, headers: list[str], home: Home | None) -> ReadOptions:
     """How to read a file under an agreed schema: as the home's first file was read, or else as seems likeliest."""
-    if home and (first := read_holdings(home, home.load().ledger.slot).first):
+    if home and (first := read_tables(home, home.load().ledger.slot).first):
         with suppress(InputError):
             return spelled_out(following(first, options, path, schema, is_whole=True).options, schema, headers)
     return spelled_out(suggest_reading(path, schema, options, headers), schema, headers)

@@ -16,10 +16,10 @@ from data_owner.output import tables
 from data_owner.project import holding_back, person_keys, results
 from data_owner.project.home import Home
 from data_owner.project.invitation import Agreement
-from data_owner.project.roster import read_holdings
 from data_owner.project.session import open_session
 from data_owner.project.source import Source
 from data_owner.project.state import Saved, SubmissionRecord
+from data_owner.project.study_tables import read_tables
 from data_owner.project.withdrawals import find_people
 from data_owner.reading import ReadOptions
 from data_owner.reports.on_links import Linkage, LinksReport
@@ -148,10 +148,10 @@ def last_tables(home: Home) -> dict[str, pl.DataFrame]:
 def preview_withdrawal(home: Home, ids: list[str]) -> WithdrawalPreview:
     """Whom a list names. It raises as `withdraw` would for a list that cannot be used."""
     with open_session(home, Reporter()) as session:
-        holdings, ref_key = read_holdings(home, session.saved.ledger.slot), session.saved.ref_key
-        if not (holdings.first and ref_key):
+        tables, ref_key = read_tables(home, session.saved.ledger.slot), session.saved.ref_key
+        if not (held.first and ref_key):
             raise InputError("Only a standing study that you have sent people to takes withdrawals.", code="no-people")
-        named = find_people(ids, holdings.roster, holdings.absent, holdings.first, bytes.fromhex(ref_key))
+        named = find_people(ids, held.records, held.absent, held.first, bytes.fromhex(ref_key))
         others: list[str] = []
         with suppress(InputError):  # damaged keys never bar a withdrawal
             others = person_keys.sharing_keys(session, named.rows["id"]).to_list()

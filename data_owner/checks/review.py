@@ -117,7 +117,7 @@ class Review:
         assert self.sample  # a file without rows has been refused
         columns = self.preparation.columns
         judged = [name for name in self._schema.fields if columns.headers_of(name) and name not in columns.accepted]
-        is_top_up = bool(self._options.precedent)
+        is_top_up = bool(self._options.conventions)
         found = (sign_in(name, self._schema, self.tallies[name], self.sample, is_top_up=is_top_up) for name in judged)
         signs = list(filter(None, found))
         if parts := [sign.caution for sign in signs if sign.stops]:

@@ -86,7 +86,7 @@ def date_conventions(
 ) -> Conventions:
     """`signs` are those of the whole column, and `sample` has its raw cells in some distinct rows."""
     cells = sample.filter(~sample.str.contains(ISO_DATE)).str.strip_chars().str.to_lowercase()
-    earlier = options.precedent.get(field, Conventions())
+    earlier = options.conventions.get(field, Conventions())
 
     layout = earlier.month_layout
     if rules.partial_dates and (not layout or 2 * signs[layout] < signs["six"]):

@@ -58,7 +58,7 @@ def survey_file(batches: Iterable[pl.DataFrame], schema: Schema, options: ReadOp
     options = replace(
         options,
         accept=[field for field in schema.fields if header_key(field) in accepted],
-        precedent={field: options.precedent.get(field, Conventions()) for field in schema.fields},
+        conventions={field: options.conventions.get(field, Conventions()) for field in schema.fields},
     )
     sampler, notes = Sampler(schema), list[str]()
     rows, signs = _count_signs(sampler.watch(batches) if rules.needs_sample else batches, schema)
@@ -170,7 +170,7 @@ def _decide(
     elsewhere = {sign for field, spec in schema.fields.items() if spec.kind is not Kind.NAME for sign in signs[field]}
     conventions = {}
     for field, spec in schema.fields.items():
-        shown, earlier = signs[field], options.precedent[field]
+        shown, earlier = signs[field], options.conventions[field]
         match spec.kind:
             case Kind.DATE:
                 found = date_conventions(field, shown, sample[field], options, RULES[schema.version], notes)
@@ -243,7 +243,9 @@ def _review(
         values = without_known(values, schema)
         frequent = _not_accepted(find_frequent(values, schema), schema, options)
         notes += [*on_placeholders(cells.values, values), *on_frequent(frequent, schema)]
-        earlier = _not_accepted({field: found.frequent for field, found in options.precedent.items()}, schema, options)
+        earlier = _not_accepted(
+            {field: found.frequent for field, found in options.conventions.items()}, schema, options
+        )
         frequent |= {field: shared.union(frequent.get(field, ())) for field, shared in earlier.items()}
         values = without_frequent(values, schema, frequent)
     if rules.reviews_values:

@@ -186,8 +186,8 @@ class Selection:
 
 
 def _conventions(first: ReadOptions, names: Sequence[str]) -> dict[str, Any]:
-    precedent = {name: first.precedent[name] for name in names if name in first.precedent}
-    return {"date_order": first.date_order, "day_numbers": first.day_numbers, "precedent": precedent}
+    conventions = {name: first.conventions[name] for name in names if name in first.conventions}
+    return {"date_order": first.date_order, "day_numbers": first.day_numbers, "conventions": conventions}
 
 
 def _by_key(by_field: Mapping[str, _Value]) -> dict[str, _Value]:

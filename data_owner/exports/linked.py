@@ -16,16 +16,16 @@ _AT_ONCE = 50_000  # values that are encoded together
 class Linked:
     """The rows that a home has linked. People are numbered by their person keys, in a column `who`.
 
-    `keys` has the columns `id` and `person`, and `roster` has the home's rows. `master` is the key of their encodings,
+    `keys` has the columns `id` and `person`, and `records` has the home's rows. `master` is the key of their encodings,
     which only a standing study keeps. `rows` has `id`, `who`, the sketches and `traces`.
     """
 
     def __init__(
-        self, keys: pl.DataFrame, roster: pl.DataFrame, schema: Schema, tracer: Tracer, master: bytes | None
+        self, keys: pl.DataFrame, records: pl.DataFrame, schema: Schema, tracer: Tracer, master: bytes | None
     ) -> None:
         self.schema, self.tracer = schema, tracer
         self.keys = keys.select("id", "person", who=pl.col("person").rank("dense"))
-        rows = roster.join(self.keys.select("id", "who"), on="id")
+        rows = records.join(self.keys.select("id", "who"), on="id")
         # Folding and salting leave no field's bits to be found by themselves.
         can_test = master and not (schema.encoding.fold or schema.encoding.salt)
         self._encoder = encoding_of(schema).encoder(master) if master and can_test else None

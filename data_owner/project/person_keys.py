@@ -4,20 +4,20 @@ import polars as pl
 
 from data_owner.messages.errors import MismatchError
 from data_owner.project.client import Status
-from data_owner.project.roster import among, read_holdings
 from data_owner.project.session import Session
+from data_owner.project.study_tables import among, read_tables
 from protocol.errors import InputError
 
 KEYS, CHANGES = "keys", "key-changes"  # the home's tables
 _CHANGES = pl.Schema({"id": pl.String(), "old_person": pl.String(), "new_person": pl.String(), "run": pl.Int64()})
 
 
-def compare(session: Session, roster: pl.DataFrame, served: pl.DataFrame, run: int) -> tuple[pl.DataFrame, int]:
+def compare(session: Session, records: pl.DataFrame, served: pl.DataFrame, run: int) -> tuple[pl.DataFrame, int]:
     """The lines of the `served` refs and keys, in the order of the IDs, and how many IDs have another key than before.
 
     Those changes are noted in the home. The keys themselves wait for `adopt`.
     """
-    rows = roster.select("id", "ref").drop_nulls().unique("id").join(served, on="ref", how="left")
+    rows = records.select("id", "ref").drop_nulls().unique("id").join(served, on="ref", how="left")
     if rows["key"].has_nulls() or rows["ref"].n_unique() != served.height:
         cause = "The linkage unit's keys are not for the people that this home has sent."
         if not session.terms.standing:
@@ -54,8 +54,8 @@ def adopt(session: Session, lines: pl.DataFrame, status: Status) -> None:
 def current_keys(session: Session) -> pl.DataFrame:
     """The latest result, without the IDs that have been withdrawn since, even by a command that did not finish."""
     ledger = session.saved.ledger
-    roster = read_holdings(session.home, ledger.spare_slot if ledger.pending else ledger.slot).roster
-    return session.home.read_table(KEYS).filter(among("id", roster["id"]))
+    records = read_tables(session.home, ledger.spare_slot if ledger.pending else ledger.slot).records
+    return session.home.read_table(KEYS).filter(among("id", records["id"]))
 
 
 def sharing_keys(session: Session, ids: pl.Series) -> pl.Series:
@@ -78,12 +78,12 @@ def is_kept(session: Session, name: str) -> bool:
     return name in session.saved.ledger.tables or session.home.has_table(name)
 
 
-def forget_absent(session: Session, roster: pl.DataFrame) -> None:
-    """Erase the keys of the IDs that have left the roster."""
+def forget_absent(session: Session, records: pl.DataFrame) -> None:
+    """Erase the keys of the IDs that have left the records."""
     for name in (KEYS, CHANGES):
         if is_kept(session, name):
             table = _read_or_give_up(session, name)
-            if (staying := table.filter(among("id", roster["id"]))).height < table.height:
+            if (staying := table.filter(among("id", records["id"]))).height < table.height:
                 session.home.write_table(name, staying)
 
 

@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 from data_owner.messages.errors import MismatchError, ProjectEndedError, UnreachableError
 from data_owner.project import person_keys
 from data_owner.project.client import Status
-from data_owner.project.roster import as_binary, read_holdings
 from data_owner.project.sending import REFS, SET_ASIDE
 from data_owner.project.session import Session
 from data_owner.project.state import without_estimate
+from data_owner.project.study_tables import as_binary, read_tables
 from protocol.errors import Cause, RefusedError
 from protocol.messages import Grade, State
 from protocol.pairs import PAIR_BYTES, SURE
@@ -67,13 +67,13 @@ def receive(session: Session, write: Callable[[Received], None], *, and_others: 
         write(received := last_received(session))
         return received
 
-    roster = read_holdings(session.home, ledger.slot).roster
-    person_keys.forget_absent(session, roster)  # now, since the wait for the run may be cut short
+    records = read_tables(session.home, ledger.slot).records
+    person_keys.forget_absent(session, records)  # now, since the wait for the run may be cut short
     if ledger.run and not session.terms.standing and person_keys.is_kept(session, person_keys.KEYS):
         write(received := last_received(session))  # the linkage unit may have forgotten the study
         return received
     served, status = download(session, wait_for_run(session, "the run", and_others=and_others))
-    lines, changed = person_keys.compare(session, roster, keys_in(served), status.run)
+    lines, changed = person_keys.compare(session, records, keys_in(served), status.run)
     if not session.terms.standing:  # first, since the linkage unit will soon forget them
         person_keys.adopt(session, lines, status)
     write(received := replace(_with_keys(session, lines), changed=changed))
@@ -152,9 +152,9 @@ def keys_in(served: NDArray[np.uint8]) -> pl.DataFrame:
 
 
 def _with_keys(session: Session, lines: pl.DataFrame) -> Received:
-    holdings = read_holdings(session.home, session.saved.ledger.slot)
-    people = holdings.roster["ref"].drop_nulls().n_unique()
-    return Received(lines, holdings.set_aside, people, changes=person_keys.changes_of(session, lines))
+    tables = read_tables(session.home, session.saved.ledger.slot)
+    people = tables.records["ref"].drop_nulls().n_unique()
+    return Received(lines, tables.set_aside, people, changes=person_keys.changes_of(session, lines))
 
 
 def _keep_pairs(session: Session, served: NDArray[np.uint8], status: Status) -> None:

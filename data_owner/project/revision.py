@@ -1,4 +1,4 @@
-"""What a file changes in a roster, and so what the linkage unit must be told. Untouched people cost no work."""
+"""What a file changes in a home's records, and so what the linkage unit must be told. Untouched people cost no work."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from data_owner.people.judgement import judge_sketches
 from data_owner.people.screening import UNENCODABLE, Reason
 from data_owner.people.sketches import SKETCHES
 from data_owner.project.pseudonyms import make_refs
-from data_owner.project.roster import admit, among, as_bytes, as_roster, as_screened, recording, variants_of
+from data_owner.project.study_tables import admit, among, as_bytes, as_records, as_screened, recording, variants_of
 from protocol.errors import InputError
 from protocol.terms import Terms
 
@@ -29,7 +29,7 @@ class Change:
     `variants` has the `ref` and `filter` of the new and corrected people, and `withdrawals` the refs to erase.
     """
 
-    roster: pl.DataFrame
+    records: pl.DataFrame
     absent: pl.DataFrame
     variants: pl.DataFrame
     withdrawals: pl.Series
@@ -49,7 +49,7 @@ class Revision(Change):
 
 
 def revise(
-    roster: pl.DataFrame,
+    records: pl.DataFrame,
     absent: pl.DataFrame,
     encoded: EncodedRows,
     ref_key: bytes,
@@ -63,17 +63,17 @@ def revise(
     A row replaces the earlier ones with its ID. But where `ids_are_people`, an ID names no single row, so the file's
     rows join the earlier ones.
     """
-    rows = as_roster(encoded)
+    rows = as_records(encoded)
     is_record = pl.col("id").is_not_null() & (pl.col("reason").is_null() | among("reason", pl.Series(UNENCODABLE)))
-    admitted, left_out, absent = admit(rows.filter(is_record), roster, absent, ref_key)
-    earlier = roster.filter(among("id", admitted["id"]))
+    admitted, left_out, absent = admit(rows.filter(is_record), records, absent, ref_key)
+    earlier = records.filter(among("id", admitted["id"]))
     # A row that has become unfit to link does not undo the one that was sent.
     sent = earlier.filter(pl.col("reason").is_null(), ~among("id", admitted.filter(pl.col("reason").is_null())["id"]))
     spoilt = admitted.join(sent.clear() if ids_are_people else sent, on=["id", "person"], how="semi", nulls_equal=True)
     refused = pl.concat([rows.filter(~is_record), spoilt])
     new = admitted.filter(~among("row", spoilt["row"]))
 
-    merging = partial(_merge, roster, left_out=left_out, replace=replace, ids_are_people=ids_are_people)
+    merging = partial(_merge, records, left_out=left_out, replace=replace, ids_are_people=ids_are_people)
     merge = merging(new, refused)
     as_read = merge.people_of_file
     # Nor do rows that give one ID to different people.
@@ -95,10 +95,10 @@ def revise(
     withdrawals = old.filter(~among("ref", variants["ref"]))["ref"].unique().sort()
     moved = merge.before.filter(among("ref", withdrawals), among("id", after.drop_nulls("ref")["id"]))
     notes = list(notes_on_people(as_read, crowded if terms.max_variants == 1 else 0))
-    if kept := roster.filter(among("id", refused["id"]), ~among("id", merge.new["id"]))["id"].n_unique():
+    if kept := records.filter(among("id", refused["id"]), ~among("id", merge.new["id"]))["id"].n_unique():
         notes.append(Note(f"IDs whose row is set aside in this file, and stays as it was sent before: {kept:,}."))
     return Revision(
-        roster=pl.concat([merge.untouched, after]),
+        records=pl.concat([merge.untouched, after]),
         absent=recording(absent, dropped, ref_key, withdrawn=False),
         variants=variants.filter(among("ref", differing)),
         withdrawals=withdrawals,
@@ -111,7 +111,7 @@ def revise(
 
 @dataclass(frozen=True, repr=False)
 class _Merge:
-    """A roster's rows that a file leaves `untouched`, and the others `before` it and with it (`rows`, `new` first)."""
+    """The records that a file leaves `untouched`, and the others `before` it and with it (`rows`, `new` first)."""
 
     untouched: pl.DataFrame
     before: pl.DataFrame
@@ -130,7 +130,7 @@ class _Merge:
 
 
 def _merge(
-    roster: pl.DataFrame,
+    records: pl.DataFrame,
     new: pl.DataFrame,
     refused: pl.DataFrame,
     *,
@@ -143,15 +143,17 @@ def _merge(
     A known row that the file moves to a withdrawn person is `left_out`, and goes with no successor.
     """
     is_corrected = among("id", pl.concat([new["id"], left_out]))
-    is_touched = is_corrected | among("person", pl.concat([new["person"], roster.filter(is_corrected)["person"]]))
-    before, untouched = (roster, roster.clear()) if replace else (roster.filter(is_touched), roster.filter(~is_touched))
+    is_touched = is_corrected | among("person", pl.concat([new["person"], records.filter(is_corrected)["person"]]))
+    before, untouched = (
+        (records, records.clear()) if replace else (records.filter(is_touched), records.filter(~is_touched))
+    )
     staying = before.filter(~is_corrected, among("id", refused["id"]) if replace else True)
     if ids_are_people and not replace:
         staying = pl.concat([staying, _former_rows(before.filter(is_corrected), new)])
     last_row = new["row"][-1] if new.height else 0
     rows = pl.concat([new, staying.with_row_index("row", last_row + 1)])
     try:
-        people = group_rows(as_screened(rows), is_part=not (replace or roster.is_empty()))
+        people = group_rows(as_screened(rows), is_part=not (replace or records.is_empty()))
     except InputError as error:
         if error.code != "not-a-person-column" or staying.is_empty():
             raise

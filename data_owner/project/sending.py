@@ -20,9 +20,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from data_owner.project import holding_back
-from data_owner.project.roster import Holdings, as_bytes, erase_holdings, write_holdings
 from data_owner.project.session import Session
 from data_owner.project.state import Pending, Stage
+from data_owner.project.study_tables import StudyTables, as_bytes, erase_tables, write_tables
 from protocol.errors import Cause, RefusedError
 from protocol.studies import MAX_WITHDRAWALS_PER_LIST, OpenSubmission, SubmissionSeal, Withdrawals
 from protocol.wire import MAX_CHUNK_BYTES, REF_BYTES, Chunk, pack
@@ -105,9 +105,9 @@ class Parts:
         return pack(Chunk(refs, np.asarray(self._upload.records(rows))), self._terms)
 
 
-def keep(session: Session, holdings: Holdings, **learnt: Any) -> None:
+def keep(session: Session, tables: StudyTables, **learnt: Any) -> None:
     """Change a study's tables in a way that the linkage unit need not hear of."""
-    write_holdings(session.home, session.saved.ledger.spare_slot, holdings)
+    write_tables(session.home, session.saved.ledger.spare_slot, tables)
     session.update_ledger(slot=session.saved.ledger.spare_slot, **learnt)
     tidy(session)
 
@@ -123,11 +123,11 @@ def clear_the_way(session: Session, pending: Pending) -> None:
 
 
 def send_from_outbox(
-    session: Session, pending: Pending, holdings: Holdings, variants: pl.DataFrame, withdrawals: pl.Series
+    session: Session, pending: Pending, tables: StudyTables, variants: pl.DataFrame, withdrawals: pl.Series
 ) -> None:
     """Send a study's submission. `variants` has the columns ref and filter, in the order of the refs."""
     clear_the_way(session, pending)
-    write_holdings(session.home, session.saved.ledger.spare_slot, holdings)
+    write_tables(session.home, session.saved.ledger.spare_slot, tables)
     session.home.write_table(OUTBOX, pl.concat([variants, withdrawals.to_frame("ref")], how="diagonal"))
     session.update_ledger(pending=pending)
     finish(session)
@@ -224,6 +224,6 @@ def tidy(session: Session) -> None:
     """Erase the tables that no longer count, and which may hold people who have been withdrawn."""
     if session.saved.ledger.pending:
         return
-    erase_holdings(session.home, session.saved.ledger.spare_slot)
+    erase_tables(session.home, session.saved.ledger.spare_slot)
     for table in (OUTBOX, *(() if session.saved.sealed else (REFS, SET_ASIDE))):
         session.home.remove_table(table)

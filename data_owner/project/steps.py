@@ -17,19 +17,19 @@ from data_owner.project import handshake, person_keys, results, sending, withdra
 from data_owner.project.client import Status
 from data_owner.project.pseudonyms import make_refs
 from data_owner.project.revision import Revision
-from data_owner.project.roster import (
-    FOR_EXPORTS,
-    Holdings,
-    among,
-    as_bytes,
-    marking,
-    read_holdings,
-    recording,
-    variants_of,
-)
 from data_owner.project.session import Session
 from data_owner.project.source import Source
 from data_owner.project.state import LinkedFile, Pending, SubmissionRecord
+from data_owner.project.study_tables import (
+    FOR_EXPORTS,
+    StudyTables,
+    among,
+    as_bytes,
+    marking,
+    read_tables,
+    recording,
+    variants_of,
+)
 from data_owner.project.top_ups import TopUp, remembering
 from data_owner.reading import ReadOptions
 from protocol.errors import InputError
@@ -97,9 +97,9 @@ def withdraw(session: Session, ids: withdrawals.IdList) -> tuple[withdrawals.Rem
     _settle(session)
     if not _is_in_step(session):
         raise _out_of_step(session)
-    holdings, ref_key = read_holdings(session.home, session.saved.ledger.slot), _ref_key(session)
-    assert holdings.first
-    named = withdrawals.find_people(ids, holdings.roster, holdings.absent, holdings.first, ref_key)
+    tables, ref_key = read_tables(session.home, session.saved.ledger.slot), _ref_key(session)
+    assert tables.first
+    named = withdrawals.find_people(ids, tables.records, tables.absent, tables.first, ref_key)
     for note in named.notes:
         session.reporter.note(note)
     with suppress(InputError):  # damaged keys never bar a withdrawal
@@ -110,15 +110,15 @@ def withdraw(session: Session, ids: withdrawals.IdList) -> tuple[withdrawals.Rem
                 "result, and withdraw them too if they are."
             )
             session.reporter.note(Caution(cause, code="same-key-stays"))
-    removal = withdrawals.removing(named, holdings.roster, holdings.absent, ref_key)
+    removal = withdrawals.removing(named, tables.records, tables.absent, ref_key)
     change = removal.change
-    holdings = replace(holdings, roster=change.roster, absent=change.absent)
-    person_keys.forget_absent(session, holdings.roster)  # first, so that no export has them after a crash
+    tables = replace(tables, records=change.records, absent=change.absent)
+    person_keys.forget_absent(session, tables.records)  # first, so that no export has them after a crash
     if change.withdrawals.is_empty():
-        sending.keep(session, holdings)
+        sending.keep(session, tables)
     else:
         record = _record(session, change.variants, change.withdrawals)
-        sending.send_from_outbox(session, Pending(record=record), holdings, change.variants, change.withdrawals)
+        sending.send_from_outbox(session, Pending(record=record), tables, change.variants, change.withdrawals)
     results.wait_for_run(session, "the run that erases these people at the linkage unit")
     return removal, named.unknown
 
@@ -172,7 +172,7 @@ def _advise(session: Session, prepared: EncodedFile | Revision, out: ResultFiles
 def _send_whole(
     session: Session, source: Source, digests: tuple[str, str], key: bytes | None, out: ResultFiles | None
 ) -> bool:
-    """The one file of pairs. Nothing will be revised or exported, so its rows go from memory, with no roster."""
+    """The one file of pairs. Nothing will be revised or exported, so its rows go from memory, with no tables."""
     encoded = _prepare(session, key, out, partial(source.encode, session.schema, session.terms))
     refs = make_refs(encoded.labels, _ref_key(session))
     parts = sending.Parts(session, encoded.filters, encoded.people, as_bytes(refs))
@@ -198,14 +198,14 @@ def _send_changes(
     *,
     is_in_step: bool,
 ) -> bool:
-    """A study's file, as what it changes in the roster."""
+    """A study's file, as what it changes in the records."""
     terms, source = session.terms, request.source
-    holdings, held = read_holdings(session.home, session.saved.ledger.slot), pl.Series("ref", dtype=pl.Binary)
+    tables, held = read_tables(session.home, session.saved.ledger.slot), pl.Series("ref", dtype=pl.Binary)
     if not is_in_step:
-        holdings, held = _catch_up(session, holdings)
+        tables, held = _catch_up(session, tables)
     if request.readmit is not None:
-        holdings = _readmit(session, holdings, request.readmit)
-    top_up = TopUp(source, holdings, session.agreement, _ref_key(session), replaces=request.replace)
+        tables = _readmit(session, tables, request.readmit)
+    top_up = TopUp(source, tables, session.agreement, _ref_key(session), replaces=request.replace)
     encoded: EncodedRows
 
     def revise(key: bytes, on_progress: _Progress) -> Revision:
@@ -216,16 +216,16 @@ def _send_changes(
     source.refuse_if_changed(digests)
     _note_columns(session, top_up.options)
 
-    roster, variants, withdrawals = revision.roster, revision.variants, revision.withdrawals
+    records, variants, withdrawals = revision.records, revision.variants, revision.withdrawals
     if not is_in_step or (session.encoding.resends_everybody and not variants.is_empty()):
-        variants, _ = variants_of(roster, terms.max_variants)
+        variants, _ = variants_of(records, terms.max_variants)
     if not is_in_step:
         withdrawals = held.to_frame().filter(~among("ref", variants["ref"]))["ref"]
     if not terms.standing:  # nothing will be revised, so the home keeps no encoding and no value of the file
-        holdings = Holdings(roster.select(FOR_EXPORTS), revision.absent, revision.set_aside, top_up.options)
+        tables = StudyTables(records.select(FOR_EXPORTS), revision.absent, revision.set_aside, top_up.options)
     else:
-        first = remembering(holdings.first, top_up.options, encoded.conventions)
-        holdings = Holdings(roster, revision.absent, revision.set_aside, first)
+        first = remembering(tables.first, top_up.options, encoded.conventions)
+        tables = StudyTables(records, revision.absent, revision.set_aside, first)
     withdrawn = withdrawals.filter(~withdrawals.is_in(revision.regrouped.implode()))
     record = _of_file(_record(session, variants, withdrawn), source, digests, encoded.rows.height, revision)
     file = LinkedFile(
@@ -237,7 +237,7 @@ def _send_changes(
     )
     if variants.is_empty() and withdrawals.is_empty():
         session.reporter.note("The linkage unit has all of this already, so nothing is sent and no submission is used.")
-        sending.keep(session, holdings, file=file)
+        sending.keep(session, tables, file=file)
         return False
     if record.people_sent and not session.status().submissions_left:
         raise InputError(
@@ -248,7 +248,7 @@ def _send_changes(
         cause = f"With match keys each person's tags depend on the others', so all {record.people_sent:,} are sent."
         session.reporter.note(Note(cause, code="all-sent-again"))
     pending = Pending(record=record, file=file, replaces=request.replace)
-    sending.send_from_outbox(session, pending, holdings, variants, withdrawals)
+    sending.send_from_outbox(session, pending, tables, variants, withdrawals)
     return True
 
 
@@ -278,31 +278,31 @@ def _record(session: Session, variants: pl.DataFrame, withdrawn: pl.Series) -> S
     )
 
 
-def _readmit(session: Session, holdings: Holdings, ids: withdrawals.IdList) -> Holdings:
-    if not holdings.first:
+def _readmit(session: Session, tables: StudyTables, ids: withdrawals.IdList) -> StudyTables:
+    if not tables.first:
         raise InputError("You have withdrawn nobody, so there is nobody to let back in.", code="nobody-withdrawn")
-    named = withdrawals.find_people(ids, holdings.roster, holdings.absent, holdings.first, _ref_key(session))
-    people = holdings.absent.filter("withdrawn", among("ref", named.refs))["ref"].n_unique()
+    named = withdrawals.find_people(ids, tables.records, tables.absent, tables.first, _ref_key(session))
+    people = tables.absent.filter("withdrawn", among("ref", named.refs))["ref"].n_unique()
     for note in (*named.notes, f"Withdrawn people who are let back in: {people:,}."):
         session.reporter.note(note)
-    return replace(holdings, absent=marking(holdings.absent, named.refs, withdrawn=False))
+    return replace(tables, absent=marking(tables.absent, named.refs, withdrawn=False))
 
 
-def _catch_up(session: Session, holdings: Holdings) -> tuple[Holdings, pl.Series]:
+def _catch_up(session: Session, tables: StudyTables) -> tuple[StudyTables, pl.Series]:
     """Ask whom the linkage unit holds. Whoever it has lost to a later copy of this home may have asked to leave."""
     if not (sealed := session.status().sealed):
-        return holdings, pl.Series("ref", dtype=pl.Binary)
+        return tables, pl.Series("ref", dtype=pl.Binary)
     held = results.keys_in(results.download(session, results.wait_for_run(session, "the run"))[0])["ref"]
     if sealed < _sealed_here(session):
-        return holdings, held
-    gone = holdings.roster.filter(pl.col("ref").is_not_null(), ~among("ref", held))
+        return tables, held
+    gone = tables.records.filter(pl.col("ref").is_not_null(), ~among("ref", held))
     cause = (
         f"People whom the linkage unit no longer has, now kept out as withdrawn: {gone['ref'].n_unique():,}. "
         "This home cannot know of people who were both sent and withdrawn after it was copied."
     )
     session.reporter.note(Note(cause, code="caught-up"))
-    barred = recording(holdings.absent, gone, _ref_key(session), withdrawn=True)
-    return replace(holdings, roster=holdings.roster.filter(~among("id", gone["id"])), absent=barred), held
+    barred = recording(tables.absent, gone, _ref_key(session), withdrawn=True)
+    return replace(tables, records=tables.records.filter(~among("id", gone["id"])), absent=barred), held
 
 
 def _sealed_here(session: Session) -> int:

@@ -20,8 +20,8 @@ from data_owner.messages.errors import Caution, Note
 from data_owner.people.sketches import sketch
 from data_owner.project.invitation import Agreement
 from data_owner.project.revision import Revision, revise
-from data_owner.project.roster import Holdings, as_bytes, variants_of
 from data_owner.project.source import Source
+from data_owner.project.study_tables import StudyTables, as_bytes, variants_of
 from data_owner.project.traces import Tracer, joined
 from data_owner.reading import Conventions, Input, ReadOptions, open_table
 from data_owner.reading.text import detect_encoding
@@ -36,14 +36,14 @@ class TopUp:
     """A file and the tables that it changes, which are empty before the first. `options` are those it is read with."""
 
     def __init__(
-        self, source: Source, holdings: Holdings, agreement: Agreement, ref_key: bytes, *, replaces: bool = False
+        self, source: Source, tables: StudyTables, agreement: Agreement, ref_key: bytes, *, replaces: bool = False
     ) -> None:
-        self._path, self._holdings, self._ref_key, self._replaces = source.path, holdings, ref_key, replaces
+        self._path, self._tables, self._ref_key, self._replaces = source.path, tables, ref_key, replaces
         self._schema, self._terms = agreement.record_schema, agreement.terms
         self.options, self._notes = source.options, list[str]()
-        if holdings.first and self._schema:
+        if tables.first and self._schema:
             self.options, self._notes = following(
-                holdings.first, source.options, source.path, self._schema, is_whole=replaces
+                tables.first, source.options, source.path, self._schema, is_whole=replaces
             )
 
     def encode(self, key: bytes, on_progress: Callable[[float], None], export_key: str | None = None) -> EncodedRows:
@@ -64,23 +64,23 @@ class TopUp:
 
     def revise(self, encoded: EncodedRows) -> Revision:
         """What the file changes, with all that the owner should be told of it. It raises if the terms forbid that."""
-        roster = self._holdings.roster
+        records = self._tables.records
         revision = revise(
-            roster,
-            self._holdings.absent,
+            records,
+            self._tables.absent,
             encoded,
             self._ref_key,
             self._terms,
             replace=self._replaces,
             ids_are_people=ids_are_people(self.options),
         )
-        if not (self._schema or self._replaces or roster.is_empty() or revision.variants.is_empty()):
+        if not (self._schema or self._replaces or records.is_empty() or revision.variants.is_empty()):
             raise InputError(
                 "A filter that was made elsewhere has its position for an ID, so a later file must list all your "
                 "filters, with the earlier ones in their places.",
                 code="filters-need-replace",
             )
-        if (people := revision.roster["ref"].drop_nulls().n_unique()) > self._terms.max_records:
+        if (people := revision.records["ref"].drop_nulls().n_unique()) > self._terms.max_records:
             raise InputError(
                 f"With {self._path} you would have {people:,} people, but the terms allow {self._terms.max_records:,}.",
                 code="over-max-records",
@@ -97,9 +97,9 @@ class TopUp:
         """
         revision = self.revise(encoded)
         file = dataclasses.replace(as_people(encoded, is_part=True), notes=revision.notes, set_aside=revision.set_aside)
-        if not (encoding_of(self._schema, self._terms).resends_everybody and revision.roster["ref"].count()):
+        if not (encoding_of(self._schema, self._terms).resends_everybody and revision.records["ref"].count()):
             return file
-        variants, _ = variants_of(revision.roster, self._terms.max_variants)
+        variants, _ = variants_of(revision.records, self._terms.max_variants)
         return dataclasses.replace(
             file, filters=as_bytes(variants["filter"]), people=variants["ref"].rle_id().to_numpy()
         )
@@ -110,7 +110,7 @@ class TopUp:
         if regrouped := len(revision.regrouped):
             cause = f"People whose rows this file groups anew, so that their keys may change: {regrouped:,}."
             yield Note(cause, code="regrouped")
-        people = self._holdings.roster["ref"].drop_nulls().n_unique()
+        people = self._tables.records["ref"].drop_nulls().n_unique()
         if self._replaces and 2 * (lost := len(revision.withdrawals) - len(revision.regrouped)) > people:
             yield Caution(
                 f"This file replaces the earlier ones, and so withdraws {lost:,} of your {people:,} people. "
@@ -131,7 +131,7 @@ def following(first: ReadOptions, given: ReadOptions, path: Input, schema: Schem
 
     `is_whole` says that the file replaces all earlier rows, and so may bring a person column where there was none.
     """
-    options = replace(given, encoding=given.encoding or _encoding(first, path), precedent=first.precedent)
+    options = replace(given, encoding=given.encoding or _encoding(first, path), conventions=first.conventions)
     named = [header for one in (first, given) for headers in one.columns.values() for header in headers]
     expected = [*schema.fields, *named, *(column for one in (first, given) for column in _id_columns(one) if column)]
     table = None
@@ -183,10 +183,12 @@ def following(first: ReadOptions, given: ReadOptions, path: Input, schema: Schem
 def remembering(first: ReadOptions | None, used: ReadOptions, found: Mapping[str, Conventions]) -> ReadOptions:
     """What later files follow: the first file's options and decisions, and whatever only a later file has settled."""
     if first is None:
-        return replace(used, precedent=found)
+        return replace(used, conventions=found)
     if used.person_column and not first.person_column:
         first = replace(first, person_column=used.person_column)
-    return replace(first, precedent={field: old.completed_by(found[field]) for field, old in first.precedent.items()})
+    return replace(
+        first, conventions={field: old.completed_by(found[field]) for field, old in first.conventions.items()}
+    )
 
 
 def ids_are_people(options: ReadOptions) -> bool:

@@ -10,7 +10,7 @@ import polars as pl
 from data_owner.encoding.files import RowTally
 from data_owner.messages.errors import Caution
 from data_owner.project.revision import Change
-from data_owner.project.roster import among, hash_ids, hash_person_values, marking, recording
+from data_owner.project.study_tables import among, hash_ids, hash_person_values, marking, recording
 from data_owner.reading import ReadOptions
 from data_owner.reading.other_files import load_lines
 from data_owner.reading.table import tidy
@@ -23,7 +23,7 @@ _MOST_TITLES = 20  # lines above the first known one, in which a header is looke
 
 @dataclass(frozen=True, repr=False)
 class Named:
-    """The people on a list: their `rows` in the roster, and the `refs` of all, present or absent.
+    """The people on a list: their `rows` in the home, and the `refs` of all, present or absent.
 
     `unknown` has the numbers of the lines that name nobody.
     """
@@ -42,7 +42,9 @@ class Removal(NamedTuple):
     already: int
 
 
-def find_people(ids: IdList, roster: pl.DataFrame, absent: pl.DataFrame, options: ReadOptions, ref_key: bytes) -> Named:
+def find_people(
+    ids: IdList, records: pl.DataFrame, absent: pl.DataFrame, options: ReadOptions, ref_key: bytes
+) -> Named:
     """Look each line up as an ID, and then as a person value. A header says which of the two all lines are."""
     lines = _read(ids)
     what = str(ids) if isinstance(ids, Path) else "the list"
@@ -54,8 +56,8 @@ def find_people(ids: IdList, roster: pl.DataFrame, absent: pl.DataFrame, options
         id_hash=hash_ids(forms["text"], ref_key),
         person_hash=hash_person_values(forms["text"], ref_key),
     )
-    is_id = among("text", roster["id"]) | among("id_hash", absent["hash"])
-    is_value = among("text", roster["person"]) & pl.col("person_hash").is_not_null()
+    is_id = among("text", records["id"]) | among("id_hash", absent["hash"])
+    is_value = among("text", records["person"]) & pl.col("person_hash").is_not_null()
     forms = forms.with_columns(is_id=is_id, is_value=is_value | among("person_hash", absent["hash"]))
     known = forms.filter(pl.col("is_id") | pl.col("is_value")).unique("line", keep="first")
     unknown = forms.filter(~among("line", known["line"]))["line"].unique().sort()
@@ -71,7 +73,7 @@ def find_people(ids: IdList, roster: pl.DataFrame, absent: pl.DataFrame, options
         known = known.with_columns(pl.lit(False).alias("is_value" if header == id_key else "is_id"))
         unknown = pl.concat([unknown, known.filter(~pl.col("is_id"), ~pl.col("is_value"))["line"]]).sort()
     elif id_key != person_key:
-        notes += _on_both(what, known, roster, options, has_title=bool(headers) and not header)
+        notes += _on_both(what, known, records, options, has_title=bool(headers) and not header)
 
     by_id, by_value = known.filter("is_id"), known.filter("is_value", ~pl.col("is_id"))
     if by_id.is_empty() and by_value.is_empty():
@@ -88,26 +90,26 @@ def find_people(ids: IdList, roster: pl.DataFrame, absent: pl.DataFrame, options
                 code="unknown-ids",
             )
         )
-    named = roster.filter(among("id", by_id["text"]) | among("person", by_value["text"]))
+    named = records.filter(among("id", by_id["text"]) | among("person", by_value["text"]))
     gone = absent.filter(among("hash", pl.concat([by_id["id_hash"], by_value["person_hash"]])))
     refs = pl.concat([named["ref"].drop_nulls(), gone["ref"]]).unique()
     # A person with no row that could be encoded has no ref, and is known by its value alone.
     values = named.filter(pl.col("ref").is_null())["person"]
     values = values.filter(hash_person_values(values, ref_key).is_not_null())
     is_unsent = pl.col("ref").is_null() & among("person", values)
-    rows = roster.filter(among("ref", refs) | among("id", named["id"]) | is_unsent)
+    rows = records.filter(among("ref", refs) | among("id", named["id"]) | is_unsent)
     return Named(rows, refs, unknown.to_list(), notes)
 
 
-def removing(named: Named, roster: pl.DataFrame, absent: pl.DataFrame, ref_key: bytes) -> Removal:
-    """Take these people out of the roster, and keep them out."""
+def removing(named: Named, records: pl.DataFrame, absent: pl.DataFrame, ref_key: bytes) -> Removal:
+    """Take these people out of the records, and keep them out."""
     after = recording(absent, named.rows, ref_key, withdrawn=True)
     after = marking(after, named.refs, withdrawn=True)
     before = absent.filter("withdrawn")["ref"].unique()
     change = Change(
-        roster=roster.filter(~among("id", named.rows["id"])),
+        records=records.filter(~among("id", named.rows["id"])),
         absent=after,
-        variants=roster.select("ref", "filter").clear(),
+        variants=records.select("ref", "filter").clear(),
         withdrawals=named.rows["ref"].drop_nulls().unique().sort(),
     )
     people = after.filter("withdrawn", ~among("ref", before))["ref"].n_unique()
@@ -124,10 +126,10 @@ def _read(ids: IdList) -> pl.DataFrame:
 
 
 def _on_both(
-    what: str, known: pl.DataFrame, roster: pl.DataFrame, options: ReadOptions, *, has_title: bool
+    what: str, known: pl.DataFrame, records: pl.DataFrame, options: ReadOptions, *, has_title: bool
 ) -> Iterator[Caution]:
     """Where IDs and person values are both plain numbers, one line can name two people. A title may mean either."""
-    own = roster.filter(pl.col("id") == pl.col("person"))["id"]
+    own = records.filter(pl.col("id") == pl.col("person"))["id"]
     if (both := known.filter("is_id", "is_value", ~among("text", own))["line"].sort()).is_empty():
         return
     cause = f"In {what}, one person's ID is also another's person value ({_listed(both)})."

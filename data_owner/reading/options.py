@@ -4,10 +4,13 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack
+from typing import Annotated, Any, Literal, Self, TypedDict, TypeVar, Unpack
+
+from pydantic import AliasChoices, Field
 
 from protocol.errors import InputError
 
+_STORED_AS = Field(validation_alias=AliasChoices("conventions", "precedent"))  # the second in version 1 of the tables
 _Choice = TypeVar("_Choice", bound=StrEnum)
 
 
@@ -90,7 +93,7 @@ class ReadOptions:
 
     `columns` maps a field of the schema to the headers of the columns that are joined into it. `recode` maps a
     field to its values and what to read in their place. `without` lists the fields that the file lacks, and `accept`
-    those that are taken as they are though they look wrong. `precedent` has each field's conventions in a study's
+    those that are taken as they are though they look wrong. `conventions` has those of each field in a study's
     earlier files, and is empty except in a top-up.
     """
 
@@ -106,7 +109,7 @@ class ReadOptions:
     recode: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     without: Sequence[str] = ()
     accept: Sequence[str] = ()
-    precedent: Mapping[str, Conventions] = field(default_factory=dict)
+    conventions: Annotated[Mapping[str, Conventions], _STORED_AS] = field(default_factory=dict)
 
 
 def read_options(**reading: Unpack[Reading]) -> ReadOptions:

@@ -34,7 +34,9 @@ def finish(release, restored, name):
     if not name.endswith(("invited", *RUNNING)):
         found = data_owner.status(home=folder / project["stored"]["role"])
         assert found.expires_at > datetime.now(UTC)
-        assert_attributes(found, {k: v for k, v in project["stored"].items() if k not in ("server", "expires_at")})
+        # Release 2 gave the counts of submissions and runs only for a study, and 0 for pairs.
+        moved = ("server", "expires_at", "submissions", "submissions_left", "covered", "run")
+        assert_attributes(found, {k: v for k, v in project["stored"].items() if k not in moved})
 
     result, _ = link_both([data_owner] * 2, folder, [release / "inputs" / file for file in project["files"]])
 

@@ -203,6 +203,6 @@ def test_stored_conventions_clean_a_later_file_as_the_first():
         schema_of(FIELDS),
     )
     found = survey_file([raw], schema, read_options())
-    later = survey_file([raw[1]], schema, ReadOptions(precedent=found.conventions)).clean(raw[1]).values
+    later = survey_file([raw[1]], schema, ReadOptions(conventions=found.conventions)).clean(raw[1]).values
     assert later.select("birth_date", "health_no").row(0) == ("19010302", None)
     assert "4000000001" not in repr(found) + repr(found.conventions)

@@ -13,9 +13,9 @@ from data_owner.messages.errors import ignore
 from data_owner.people.sketches import SKETCHES
 from data_owner.project.invitation import Agreement
 from data_owner.project.pseudonyms import Recipient
-from data_owner.project.roster import FOR_EXPORTS, completed, read_holdings
 from data_owner.project.source import Source
 from data_owner.project.state import LinkedColumns
+from data_owner.project.study_tables import FOR_EXPORTS, completed, read_tables
 from data_owner.project.top_ups import TopUp
 from data_owner.project.traces import Tracer
 from data_owner.reading import as_input, read_options
@@ -54,18 +54,18 @@ def stays(people=1200, seed=1):
 
 
 class Study:
-    """`kept` is what the home has: a `standing` study's roster, a `one-off` study's, or either from `release 2`."""
+    """`kept` is what the home has: a `standing` study's records, a `one-off` study's, or either from `release 2`."""
 
     def __init__(self, file, kept="standing", profile="default", fields=FIELDS, reading=READING):
         self.schema = parse_schema({"encoding": {"profile": profile}, "fields": fields})
         terms = Terms(**encoding_of(self.schema).terms(), result="keys", standing=True)
         agreement = Agreement.model_construct(terms=terms, record_schema=self.schema)
         self.first = read_options(**reading)
-        top_up = TopUp(Source(as_input(file), self.first), read_holdings(None, None), agreement, KEY)
-        self.roster = top_up.revise(
+        top_up = TopUp(Source(as_input(file), self.first), read_tables(None, None), agreement, KEY)
+        self.records = top_up.revise(
             top_up.encode(KEY, ignore, None if "release 2" in kept else EXPORT_KEY.hex())
-        ).roster
-        self.keys = self.roster.select("id", person=pl.col("ref").bin.encode("hex")).drop_nulls().unique()
+        ).records
+        self.keys = self.records.select("id", person=pl.col("ref").bin.encode("hex")).drop_nulls().unique()
         self.columns = LinkedColumns().adding(
             ids=[self.first.id_column],
             people=filter(None, [self.first.person_column]),
@@ -73,12 +73,12 @@ class Study:
         )
         self.master = KEY
         if "one-off" in kept:
-            self.master, self.roster = None, completed(self.roster.select(FOR_EXPORTS))
+            self.master, self.records = None, completed(self.records.select(FOR_EXPORTS))
         if kept == "one-off, release 2":
-            self.first, self.roster = None, completed(self.roster.drop(SKETCHES))
+            self.first, self.records = None, completed(self.records.drop(SKETCHES))
 
     def export(self, file, *keep, disclose=(), yes=False, **reading):
         options = read_options(**reading)
         selection = Selection(as_input(file), options, self.schema, self.columns, self.first, keep, disclose)
-        linked = Linked(self.keys, self.roster, self.schema, Tracer(self.schema, EXPORT_KEY), self.master)
+        linked = Linked(self.keys, self.records, self.schema, Tracer(self.schema, EXPORT_KEY), self.master)
         return exported_rows(selection, linked, RECIPIENT, yes=yes)

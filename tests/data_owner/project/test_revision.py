@@ -12,8 +12,8 @@ from data_owner.messages.errors import Caution, ignore
 from data_owner.project import withdrawals
 from data_owner.project.invitation import Agreement
 from data_owner.project.pseudonyms import make_refs
-from data_owner.project.roster import Holdings, read_holdings
 from data_owner.project.source import Source
+from data_owner.project.study_tables import StudyTables, read_tables
 from data_owner.project.top_ups import TopUp, remembering
 from data_owner.reading import as_input, read_options
 from protocol.schema import Schema
@@ -33,19 +33,19 @@ class Study:
     def __init__(self, first, schema=SCHEMA, **reading):
         terms = Terms(**encoding_of(schema).terms(), result="keys", standing=True)
         self.agreement = Agreement.model_construct(terms=terms, record_schema=schema)
-        self.holdings, self.unit = read_holdings(None, None), {}
+        self.tables, self.unit = read_tables(None, None), {}
         self.link(first, **reading)
 
     def link(self, file, replace=False, **reading):
         source = Source(as_input(file), read_options(**reading))
-        top_up = TopUp(source, self.holdings, self.agreement, REF_KEY, replaces=replace)
+        top_up = TopUp(source, self.tables, self.agreement, REF_KEY, replaces=replace)
         revision = top_up.revise(encoded := top_up.encode(KEY, ignore))
-        return self._apply(revision, remembering(self.holdings.first, top_up.options, encoded.conventions))
+        return self._apply(revision, remembering(self.tables.first, top_up.options, encoded.conventions))
 
     def withdraw(self, ids):
-        roster, absent, first = self.holdings.roster, self.holdings.absent, self.holdings.first
-        self.named = withdrawals.find_people(ids, roster, absent, first, REF_KEY)
-        removal = withdrawals.removing(self.named, roster, absent, REF_KEY)
+        records, absent, first = self.tables.records, self.tables.absent, self.tables.first
+        self.named = withdrawals.find_people(ids, records, absent, first, REF_KEY)
+        removal = withdrawals.removing(self.named, records, absent, REF_KEY)
         self._apply(removal.change, first)
         return removal
 
@@ -55,12 +55,12 @@ class Study:
         self.unit |= sent
         for ref in change.withdrawals:
             del self.unit[ref]
-        self.holdings = Holdings(change.roster, change.absent, None, first)
+        self.tables = StudyTables(change.records, change.absent, None, first)
         return change
 
     @property
     def refs(self):
-        return dict(self.holdings.roster.select("id", "ref").drop_nulls().iter_rows())
+        return dict(self.tables.records.select("id", "ref").drop_nulls().iter_rows())
 
     def assert_is_as(self, rows, **reading):
         whole = encode_file(as_input(rows), self.agreement.record_schema, KEY, read_options(**reading))

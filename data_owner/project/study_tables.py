@@ -1,4 +1,4 @@
-"""The tables that a study's home keeps: the owner's `rows`, the people who are `absent`, and how files were read.
+"""The tables that a study's home keeps: the owner's `records`, the people who are `absent`, and how files were read.
 
 There are two sets of them, so that all change at one moment, when the ledger is saved. The rows have all that is needed
 to revise them without the file:
@@ -38,7 +38,7 @@ from data_owner.project.traces import TRACES
 from data_owner.reading import ReadOptions
 from protocol.errors import InputError
 
-ROSTER = pl.Schema(
+RECORDS = pl.Schema(
     {
         "id": pl.String(),
         "person": pl.String(),
@@ -55,8 +55,8 @@ ABSENT = pl.Schema({"hash": pl.Binary(), "ref": pl.Binary(), "withdrawn": pl.Boo
 _TABLES = ("roster", "absent", "set-aside", "reading")  # as their files are named
 
 
-def as_roster(encoded: EncodedRows) -> pl.DataFrame:
-    """A file's rows in the roster's columns, with `row` beside them and no ref yet."""
+def as_records(encoded: EncodedRows) -> pl.DataFrame:
+    """A file's rows with the columns `RECORDS`, `row` beside them and no ref yet."""
     filters, whole = as_binary(encoded.filters), len(encoded.filters) - len(encoded.short_sources)
     short_forms = pl.DataFrame(
         {"at": pl.Series(encoded.short_sources, dtype=pl.UInt32), "short_forms": filters.slice(whole)}
@@ -65,18 +65,19 @@ def as_roster(encoded: EncodedRows) -> pl.DataFrame:
     rows = encoded.rows.with_columns(at=pl.when(is_encoded).then(is_encoded.cum_sum() - 1))
     rows = rows.with_columns(filter=filters.gather(rows["at"]))
     rows = rows.join(short_forms.group_by("at").agg("short_forms"), on="at", how="left", maintain_order="left")
-    return completed(rows).with_columns(rows["row"]).select("row", *ROSTER)
+    return completed(rows).with_columns(rows["row"]).select("row", *RECORDS)
 
 
 def completed(rows: pl.DataFrame) -> pl.DataFrame:
-    """The roster's columns of these rows, with null in those that they lack."""
+    """The columns `RECORDS` of these rows, with null in those that they lack."""
     return rows.select(
-        (pl.col(name) if name in rows.columns else pl.lit(None)).cast(kind).alias(name) for name, kind in ROSTER.items()
+        (pl.col(name) if name in rows.columns else pl.lit(None)).cast(kind).alias(name)
+        for name, kind in RECORDS.items()
     )
 
 
 def as_screened(rows: pl.DataFrame) -> pl.DataFrame:
-    """Numbered rows of a roster, as `group_rows` takes them."""
+    """Numbered records, as `group_rows` takes them."""
     screened = rows.select("row", "id", pl.col("reason").cast(pl.Enum(Reason)), "person", *SKETCHES)
     return screened if rows["person"].count() else screened.drop("person")
 
@@ -119,21 +120,21 @@ class _Reading(BaseModel):
 
 
 @dataclass(frozen=True, repr=False)
-class Holdings:
-    """The `roster`, the `absent`, the rows that the last file had `set_aside`, and how the `first` file was read."""
+class StudyTables:
+    """The `records`, the `absent`, the rows that the last file had `set_aside`, and how the `first` file was read."""
 
-    roster: pl.DataFrame
+    records: pl.DataFrame
     absent: pl.DataFrame
     set_aside: pl.DataFrame
     first: ReadOptions | None
 
 
-def read_holdings(home: Home, slot: int | None) -> Holdings:
+def read_tables(home: Home, slot: int | None) -> StudyTables:
     """One set of tables. Before the first file there is none, and the tables are empty."""
     if slot is None:
         set_aside = pl.DataFrame(schema={"row": pl.UInt32, "reason": pl.String})
-        return Holdings(ROSTER.to_frame(), ABSENT.to_frame(), set_aside, None)
-    roster, absent, set_aside, reading = (home.read_table(f"{name}-{slot}") for name in _TABLES)
+        return StudyTables(RECORDS.to_frame(), ABSENT.to_frame(), set_aside, None)
+    records, absent, set_aside, reading = (home.read_table(f"{name}-{slot}") for name in _TABLES)
     try:
         first = _Reading.model_validate_json(reading.item()).options
     except ValidationError:
@@ -142,17 +143,17 @@ def read_holdings(home: Home, slot: int | None) -> Holdings:
             code="home-unreadable",
             path=home.folder,
         ) from None
-    return Holdings(completed(roster), absent, set_aside, first)
+    return StudyTables(completed(records), absent, set_aside, first)
 
 
-def write_holdings(home: Home, slot: int, holdings: Holdings) -> None:
+def write_tables(home: Home, slot: int, tables: StudyTables) -> None:
     """Write the set that the ledger does not point to."""
-    reading = pl.DataFrame({"json": [_Reading(options=holdings.first).model_dump_json()]})
-    for name, table in zip(_TABLES, (holdings.roster, holdings.absent, holdings.set_aside, reading), strict=True):
+    reading = pl.DataFrame({"json": [_Reading(options=tables.first).model_dump_json()]})
+    for name, table in zip(_TABLES, (tables.records, tables.absent, tables.set_aside, reading), strict=True):
         home.write_table(f"{name}-{slot}", table)
 
 
-def erase_holdings(home: Home, slot: int) -> None:
+def erase_tables(home: Home, slot: int) -> None:
     """Erase one set of tables, if the home has it."""
     for name in _TABLES:
         home.remove_table(f"{name}-{slot}")
@@ -172,7 +173,7 @@ def hash_person_values(values: pl.Series, ref_key: bytes) -> pl.Series:
 
 
 def recording(absent: pl.DataFrame, rows: pl.DataFrame, ref_key: bytes, *, withdrawn: bool) -> pl.DataFrame:
-    """The table with these rows of the roster too. A person value that was not believed is not their own."""
+    """The table with these records too. A person value that was not believed is not their own."""
     rows = _hashed(rows, ref_key).with_columns(ref=pl.coalesce("ref", "person_hash", "id_hash"))
     own_values = rows.filter(pl.col("person_hash") == pl.col("ref"))
     hashes = pl.concat([rows.select("ref", hash="id_hash"), own_values.select("ref", hash="person_hash")])
@@ -192,20 +193,20 @@ class Admission(NamedTuple):
     absent: pl.DataFrame
 
 
-def admit(rows: pl.DataFrame, roster: pl.DataFrame, absent: pl.DataFrame, ref_key: bytes) -> Admission:
+def admit(rows: pl.DataFrame, records: pl.DataFrame, absent: pl.DataFrame, ref_key: bytes) -> Admission:
     """Leave out the rows of withdrawn people, and learn any further IDs and person values that they show."""
     if absent.is_empty():
         return Admission(rows, rows["id"].clear(), absent)
     hashed = _hashed(rows, ref_key)
     withdrawn = absent.filter("withdrawn")
     by_id = hashed.join(withdrawn, left_on="id_hash", right_on="hash", suffix="_of").filter(
-        ~among("person", roster["person"])
+        ~among("person", records["person"])
     )
     # A withdrawn ID under a new person value brings that value with it, unless the value is somebody else's already.
     absent = _with(absent, by_id.select(ref="ref_of", hash="person_hash").drop_nulls(), withdrawn=True)
     by_value = hashed.join(absent.filter("withdrawn"), left_on="person_hash", right_on="hash", suffix="_of")
     # A row that stayed when its person value was withdrawn had been found to be somebody else's.
-    by_value = by_value.join(roster.select("id", "person"), on=["id", "person"], how="anti")
+    by_value = by_value.join(records.select("id", "person"), on=["id", "person"], how="anti")
     absent = _with(absent, by_value.select(ref="ref_of", hash="id_hash").drop_nulls(), withdrawn=True)
 
     is_out = hashed.select(among("id_hash", absent.filter("withdrawn")["hash"])).to_series()
