@@ -148,7 +148,7 @@ def last_tables(home: Home) -> dict[str, pl.DataFrame]:
 def preview_withdrawal(home: Home, ids: list[str]) -> WithdrawalPreview:
     """Whom a list names. It raises as `withdraw` would for a list that cannot be used."""
     with open_session(home, Reporter()) as session:
-        tables, ref_key = read_tables(home, session.saved.ledger.slot), session.saved.ref_key
+        held, ref_key = read_tables(home, session.saved.ledger.slot), session.saved.ref_key
         if not (held.first and ref_key):
             raise InputError("Only a standing study that you have sent people to takes withdrawals.", code="no-people")
         named = find_people(ids, held.records, held.absent, held.first, bytes.fromhex(ref_key))
