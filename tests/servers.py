@@ -1,4 +1,4 @@
-"""A real `linkage-unit serve` process on loopback, by its installed command.
+"""A real `linkage-unit serve` process on loopback.
 
 Unlike the benchmark's `local_unit`, it does not wait for the kernels, and can be killed and started again.
 """
@@ -7,8 +7,10 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from linkage_bench.processes import clean_environment, logged_events
+from tests.forking import Forked
 
 LINKAGE_UNIT = str(Path(sys.executable).with_name("linkage-unit"))
 
@@ -24,9 +26,13 @@ def wait_for(condition, seconds=120, longest_pause=0.15):
 
 
 class Server:
-    """It keeps its port and data across restarts. A value of None in `env` unsets the variable."""
+    """It keeps its port and data across restarts. A value of None in `env` unsets the variable.
 
-    def __init__(self, folder, *flags, env=None):
+    It is forked, unless it is given an `installed` command to run, or a variable of some library's.
+    """
+
+    def __init__(self, folder, *flags, env=None, installed=None):
+        self.installed = installed
         folder.mkdir(parents=True, exist_ok=True)
         self.flags = [str(flag) for flag in flags]
         self.api_key = "an-api-key-for-the-tests"
@@ -40,10 +46,9 @@ class Server:
 
     def start(self):
         port = self.url.rpartition(":")[2] if self.url else "0"
-        with self.log.open("ab") as log, self.output.open("ab") as output:
-            starts = len(self.events("listening"))
-            command = [LINKAGE_UNIT, "serve", "--port", port, *self.flags]
-            self.process = subprocess.Popen(command, env=self._environment(), stdout=output, stderr=log)
+        self.log.touch()
+        starts = len(self.events("listening"))
+        self.process = self._launch(["serve", "--port", port, *self.flags], self.output, self.log)
         try:
             wait_for(lambda: len(self.events("listening")) > starts or self.process.poll() is not None)
             assert self.process.poll() is None, self.log.read_text()
@@ -70,9 +75,18 @@ class Server:
 
     def command(self, *arguments):
         """Runs another `linkage-unit` command on this server's store."""
-        return subprocess.run(
-            [LINKAGE_UNIT, *arguments], env=self._environment(), input="", capture_output=True, text=True, timeout=120
-        )
+        with TemporaryDirectory() as folder:
+            outputs = Path(folder, "out"), Path(folder, "errors")
+            status = self._launch(arguments, *outputs).wait(120)
+            return subprocess.CompletedProcess(arguments, status, *(path.read_text("utf-8") for path in outputs))
+
+    def _launch(self, arguments, output, log):
+        env = self._environment()
+        if not self.installed and all(name.startswith("PIVOTLINK_") for name in self.env):
+            return Forked(["linkage-unit", *arguments], env=env, stdout=output, stderr=log)
+        with output.open("ab") as out, log.open("ab") as errors:
+            command = [self.installed or LINKAGE_UNIT, *arguments]
+            return subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=errors)
 
     def _environment(self):
         merged = {**clean_environment(), "PIVOTLINK_DATA_DIR": self.data_dir, **self.env}

@@ -153,11 +153,11 @@ cp invitations/south.txt study-invitation.txt
 
 def release_server(folder, env=None):
     folder.mkdir(exist_ok=True)
-    servers.LINKAGE_UNIT = script = folder / "serve"
+    script = folder / "serve"
     script.write_text(f"#!{PYTHON}{HALTING_SERVER}")
     script.chmod(0o700)
     settings = {"PIVOTLINK_LEASE_SECONDS": 3600, "PIVOTLINK_MAX_PAIRS": 900}
-    return servers.Server(folder, env=settings | (env or {}))
+    return servers.Server(folder, env=settings | (env or {}), installed=script)
 
 
 def take_steps(client, folder, url, api_key, terms, files):

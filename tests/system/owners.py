@@ -7,11 +7,14 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 from concurrent.futures import Future
 from contextlib import suppress
+from pathlib import Path
 
 import data_owner
+from tests.forking import Forked
 from tests.servers import wait_for
 
 TIMEOUT = 180
@@ -61,17 +64,17 @@ class Owner:
         wait_for(lambda: self.was_told(words))
 
     def start(self, *arguments, stdin="", api_key="", **options):
-        """A real `data-owner` process."""
-        (self.folder / "stdin").write_bytes(stdin if isinstance(stdin, bytes) else stdin.encode())
-        with (self.folder / "stdin").open("rb") as piped:
+        """A real `data-owner` process. It is forked, unless there are `options` for `Popen`."""
+        streams = Path(tempfile.mkdtemp(dir=self.folder.parent, prefix=".streams-"))
+        (streams / "in").write_bytes(stdin if isinstance(stdin, bytes) else stdin.encode())
+        arguments, env = [*map(str, arguments), "--home", self.home], os.environ | {"PIVOTLINK_API_KEY": api_key}
+        if not options:
+            paths = {"stdin": streams / "in", "stdout": streams / "out", "stderr": streams / "errors"}
+            return Forked(["data-owner", *arguments], env=env, **paths)
+        with (streams / "in").open("rb") as piped:
+            pipes = {"stdin": piped, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
             return subprocess.Popen(
-                [sys.executable, "-m", "data_owner", *map(str, arguments), "--home", self.home],
-                env=os.environ | {"PIVOTLINK_API_KEY": api_key},
-                stdin=piped,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                text=True,
-                **options,
+                [sys.executable, "-m", "data_owner", *arguments], env=env, text=True, **pipes, **options
             )
 
     def start_link(self, **options):

@@ -1,6 +1,5 @@
 """Nothing acknowledged is lost, and no job runs twice: real processes, on SQLite and on PostgreSQL."""
 
-import os
 import resource
 import signal
 import time
@@ -8,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import httpx
 import pytest
@@ -292,10 +292,11 @@ def freeze_between_transactions(server):
     """Frozen inside one, a server would hold the database's lock, and nobody could take its job."""
     engine = rest.database(server)
     probe = "BEGIN EXCLUSIVE" if engine.name == "sqlite" else "LOCK TABLE projects NOWAIT"
+    threads = Path(f"/proc/{server.process.pid}/task")
 
     def frozen():
         server.process.send_signal(signal.SIGSTOP)
-        os.waitpid(server.process.pid, os.WUNTRACED)
+        wait_for(lambda: all(") T " in stat.read_text() for stat in threads.glob("*/stat")))
         with suppress(OperationalError), engine.connect() as connection:
             return connection.execute(text(probe))
         server.process.send_signal(signal.SIGCONT)

@@ -1,7 +1,5 @@
 """A real `data-owner ui` process, and a tab of a real Chromium that uses it as a person would."""
 
-import multiprocessing
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -9,16 +7,13 @@ from urllib.parse import urlsplit
 
 from playwright.sync_api import expect
 
-from data_owner.cli import main
 from linkage_bench.processes import clean_environment
+from tests.forking import Forked
+from tests.servers import wait_for
 
 DATA_OWNER = str(Path(sys.executable).with_name("data-owner"))
 PATIENCE_MS = 120_000
 expect.set_options(timeout=PATIENCE_MS)
-
-_FORKS = multiprocessing.get_context("forkserver")
-# With pytest, since each child imports the main module again. Importing polars does not start its pool of threads.
-_FORKS.set_forkserver_preload(["pytest", __name__, "data_owner.web.server"])
 
 
 class Ui:
@@ -67,28 +62,13 @@ class ForkedUi(Ui):
     """The same command in a process of its own, but forked from one that has its imports, which are most of a start."""
 
     def _launch(self, env):
-        self.log.touch()
-        ours, theirs = _FORKS.Pipe(duplex=False)
-        with theirs:
-            self.process = _FORKS.Process(target=_run_ui, args=(self.flags, self.folder, env, theirs, self.log))
-            self.process.start()
-        with ours, open(ours.fileno(), closefd=False) as output:
-            return output.readline()
-
-    def kill(self):
-        self.process.kill()
-        self.process.join()
-
-
-def _run_ui(flags, folder, env, output, log):
-    os.chdir(folder)
-    os.environ.clear()
-    os.environ.update({name: str(value) for name, value in env.items()})
-    with log.open("ab") as errors:
-        os.dup2(errors.fileno(), sys.stderr.fileno())
-    sys.argv = [DATA_OWNER, "ui", *flags]
-    with open(output.fileno(), "w", closefd=False) as sys.stdout:
-        main()
+        output = self.log.with_suffix(".out")
+        output.write_text("")
+        self.process = Forked(
+            ["data-owner", "ui", *self.flags], env=env, cwd=self.folder, stdout=output, stderr=self.log
+        )
+        wait_for(lambda: "\n" in output.read_text() or self.process.poll() is not None)
+        return output.read_text().partition("\n")[0]
 
 
 class Window:
