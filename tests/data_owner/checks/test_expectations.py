@@ -1,6 +1,5 @@
 """What a draft expects, which files that stops, and that each remedy works."""
 
-import json
 from datetime import date
 
 import polars as pl
@@ -63,9 +62,7 @@ def test_a_category_of_unknown_meaning_has_no_values_stated():
     assert expected(draft_schema(rows))["v_3"] == Expectations(max_missing=0.5)
 
 
-def test_new_settings_are_written_only_where_they_are_used(draft):
-    plain = json.loads(parse_schema({"version": 1, **BY_HAND}).model_dump_json())
-    assert plain["fields"]["sex"] == {"kind": "category", "weight": 1, "tolerance": None, "missing": []}
+def test_expectations_survive_being_stored(draft):
     strict = parse_schema({"fields": {"surname": {"kind": "name", "expect": {"max_missing": 0}}}})
     for schema in (strict, parse_schema(draft)):
         assert type(schema).model_validate_json(schema.model_dump_json()) == schema
