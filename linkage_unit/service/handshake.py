@@ -14,7 +14,7 @@ from linkage_unit.store.states import PartyState, ProjectState
 from protocol.errors import Cause, RefusedError
 from protocol.messages import Confirmation, KeyShare
 from protocol.studies import Mailbox, WrappedKey
-from protocol.terms import Delivery, Origin
+from protocol.terms import Origin
 
 Mail = KeyShare | Confirmation | WrappedKey
 
@@ -39,8 +39,7 @@ def leave_mail(unit: Unit, caller: Caller, recipient: int, message: Mail) -> Non
             return
         require_not_failed(project)
         if isinstance(message, Confirmation) and not (partner.key_share and partner.inviter_key_share):
-            both = "Both owners" if caller.terms.result is Delivery.PAIRS else "Both parties"
-            raise RefusedError(Cause.OUT_OF_ORDER, f"{both} must post their key shares before a confirmation.")
+            raise RefusedError(Cause.OUT_OF_ORDER, "Both parties must post their key shares before a confirmation.")
         if isinstance(message, WrappedKey) and not partner.mutually_confirmed:
             raise RefusedError(Cause.OUT_OF_ORDER, "Both parties must post their confirmations before the wrapped key.")
         setattr(partner, column, message.model_dump_json())

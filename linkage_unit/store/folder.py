@@ -34,9 +34,9 @@ from linkage_unit.store import archives
 from linkage_unit.store.archives import Sums, damaged, expecting, make_folder, require_room
 from linkage_unit.store.models import Party, Run, StoredChunk, StoredList, Submission
 from plumbing.files import atomic_file, sync_folder
+from protocol.pairs import PAIR_BYTES
 from protocol.wire import REF_BYTES, Chunk, is_first_variant
 
-PAIR_BYTES = 2 * REF_BYTES
 PROJECT_ID = re.compile(r"[0-9a-f]{32}")
 
 _FIRST_NAMES = ("inviter", "joiner")

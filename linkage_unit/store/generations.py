@@ -209,6 +209,7 @@ def distinct_refs(folder: DataFolder, refs: _Refs) -> tuple[_Refs, NDArray[np.ui
     people = np.cumsum(firsts, dtype=np.uint32) - np.uint32(1)
     if firsts.all():
         return refs, people
+    require_room(folder.root, int(firsts.sum()) * REF_BYTES)
     with folder.scratch() as file:
         file.write(refs.compress(firsts, axis=0).data)
         return _mapped(file, int(firsts.sum())), people

@@ -90,7 +90,7 @@ def _compile(function: _Function, stamp: str, types: tuple[Any, ...]) -> _Functi
     with suppress(OSError, RuntimeError):
         entry = _Entry(function, stamp, types)
         kept = entry.read()
-        with _temporary_cache(kept) as folder:
+        with _temporary_cache(kept, entry.folder) as folder:
             compiled: _Function = numba.njit([types], nogil=True, cache=True, **_OPTIONS)(function)
             files = {path.relative_to(folder): path.read_bytes() for path in folder.glob("*/*")}
         if files != kept:
@@ -100,11 +100,11 @@ def _compile(function: _Function, stamp: str, types: tuple[Any, ...]) -> _Functi
 
 
 @contextmanager
-def _temporary_cache(files: _Files) -> Iterator[Path]:
+def _temporary_cache(files: _Files, parent: Path) -> Iterator[Path]:
     """A folder with these files, which meanwhile is the only place where numba looks for machine code or leaves it."""
     config = numba.config
     usual = config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES
-    with TemporaryDirectory(prefix="pivotlink-kernel-") as folder:
+    with TemporaryDirectory(prefix="compiling-", dir=parent) as folder:
         for name, content in files.items():
             (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_bytes(content)
@@ -126,8 +126,8 @@ class _Entry:
         self._source, self._stamp = Path(inspect.getfile(function)), stamp
         cpu = numba.config.CPU_NAME or llvmlite.binding.get_host_cpu_name(), sorted(cpu_features())
         variant = _short_hash((sys.implementation.cache_tag, cpu, list(map(str, types))))
-        folder = Path(numba.njit(cache=True)(function).stats.cache_path)
-        self._path = folder / f"{self._source.stem}.{stamp}.{function.__name__}.{variant}.nbc"
+        self.folder = Path(numba.njit(cache=True)(function).stats.cache_path)
+        self._path = self.folder / f"{self._source.stem}.{stamp}.{function.__name__}.{variant}.nbc"
 
     def read(self) -> _Files:
         """The files of numba's cache, or none if the entry is missing or damaged."""
