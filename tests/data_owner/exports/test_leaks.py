@@ -101,7 +101,7 @@ HARMLESS = {
     "weight": pl.Series([round(_RNG.gauss(75, 15), 1) for _ in range(1200)]),
     "ward": pl.col("sex").replace({"F": "St Mary", "M": "St James"}).first(),
     "discharged": admitted.dt.offset_by("9d").dt.strftime("%d.%m.%y"),
-    "admitted, some at birth": pl.when(born.dt.year() >= 2016).then(born).otherwise(admitted.dt.offset_by("-5y")),
+    "admitted, some at birth": pl.when(born.dt.year() >= 2017).then(born).otherwise(admitted.dt.offset_by("-4y")),
     "admitted, as Excel counts": (admitted - date(1899, 12, 30)).dt.total_days(),
 }
 
