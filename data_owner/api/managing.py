@@ -213,6 +213,8 @@ def describe(session: Session) -> Project:
     sent = [*(record.people_sent for record in saved.submissions), status.submission.records]
     if saved.ledger.pending and status.sealed >= saved.ledger.pending.record.number:
         sent.append(saved.ledger.pending.record.people_sent)
+    if session.gives_pairs:
+        sent = [status.submission.records]
     return Project(
         project_id=saved.project_id,
         role=saved.role,

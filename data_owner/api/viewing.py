@@ -97,7 +97,7 @@ def overview(home: Home) -> Overview:
         fingerprint=saved.fingerprint,
         is_agreed=has_key,
         is_sealed=saved.sealed,
-        is_pending=bool(ledger.pending and not ledger.pending.content_digest),
+        is_pending=bool(ledger.pending and ledger.pending.is_in_outbox),
         is_held_back=is_barred,
         sealed=sealed,
         unsealed=unsealed,

@@ -42,7 +42,7 @@ def receipt_text(saved: Saved, *, ending: str | None = None) -> str:
 def _submissions(saved: Saved) -> list[SubmissionEntry]:
     """Those that are sealed, and a file of pairs that was begun."""
     ledger = saved.ledger
-    begun = ledger.pending if ledger.pending and ledger.pending.content_digest else None
+    begun = ledger.pending if ledger.pending and not ledger.pending.is_in_outbox else None
     file = begun.file if begun else ledger.file
     return [
         SubmissionEntry(**record.model_dump(), is_sealed=not begun, source_digest=file.digest if file else None)

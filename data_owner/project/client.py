@@ -5,7 +5,7 @@ shows it as that. So no other code knows that there are two sets of routes.
 """
 
 from collections.abc import Iterator
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -74,7 +74,7 @@ class Client:
 
     def mailbox(self, sender: int) -> Mailbox:
         """What another party has left for this one so far."""
-        return _parse(Mailbox, self._call("GET", self._mail_route(sender)))
+        return _parse(Mailbox, self._call("GET", self._mail_route(sender)), extra="ignore")
 
     def put_chunk(self, submission: int, number: int, packed: bytes) -> None:
         """Send one packed chunk of new and corrected people."""
@@ -89,8 +89,8 @@ class Client:
         self._call("DELETE", self._submission_route(submission))
 
     def seal(self, submission: int, seal: SubmissionSeal) -> None:
-        """Close the submission for good."""
-        self._call("POST", f"{self._submission_route(submission)}/seal", seal)
+        """Close the submission for good. The home erases keys after this, so a gateway's page must not pass for it."""
+        _parse(Status, self._call("POST", f"{self._submission_route(submission)}/seal", seal))
 
     def result(self, status: Status) -> Iterator[bytes]:
         """This party's result of the status's run, a page at a time: 16 bytes of ref and 16 of key for each person.
@@ -160,7 +160,7 @@ class PairsClient(Client):
             submissions_left=int(not upload.sealed),
             submission=OpenSubmission(
                 chunks=[] if upload.sealed else upload.chunks,
-                records=0 if upload.sealed else upload.records,
+                records=upload.records,  # which, unlike a study's, stays when it is sealed
                 lists=[],
                 withdrawals=0,
             ),
@@ -171,7 +171,8 @@ class PairsClient(Client):
         self._call("DELETE", "/chunks")
 
     def seal(self, submission: int, seal: SubmissionSeal) -> None:
-        self._call("POST", "/seal", Seal(chunks=seal.chunks, records=seal.records, histogram=seal.histogram))
+        counts = Seal(chunks=seal.chunks, records=seal.records, histogram=seal.histogram)
+        _parse(messages.Status, self._call("POST", "/seal", counts))
 
     def result(self, status: Status) -> Iterator[bytes]:
         """Each pair is this owner's ref, its partner's and, with grades, the byte of its grade."""
@@ -219,10 +220,10 @@ def _call(
     return transport.call(method, path, headers, body)
 
 
-def _parse(reply: type[_Reply], body: bytes) -> _Reply:
+def _parse(reply: type[_Reply], body: bytes, extra: Literal["ignore"] | None = None) -> _Reply:
     """A reply may have more keys than we know, but not its terms: an owner must have read every one of those."""
     try:
-        return reply.model_validate_json(body)
+        return reply.model_validate_json(body, extra=extra)
     except ValidationError as error:
         if all(fault["loc"][:1] == ("terms",) for fault in error.errors()):
             cause = "The terms on the linkage unit differ from the invitation's, and cannot be understood."

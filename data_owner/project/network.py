@@ -107,8 +107,8 @@ def is_loopback(host: str) -> bool:
 
 
 def _parse_proxy(text: str, origin: str) -> Proxy:
-    url = text.strip() if "://" in text else f"http://{text.strip()}"
-    scheme, _, rest = url.partition("://")
+    text = text.strip().strip("\"'")  # `set HTTPS_PROXY="..."` in cmd.exe keeps the quotes
+    scheme, _, rest = (text if "://" in text else f"http://{text}").partition("://")
     login, _, place = rest.rpartition("@")  # taken out first, since people type a password's /, # and ? as they are
     user, _, password = login.partition(":")
     with suppress(ValueError, httpx.InvalidURL):

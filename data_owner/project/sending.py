@@ -23,7 +23,7 @@ from data_owner.project import holding_back
 from data_owner.project.session import Session
 from data_owner.project.state import Pending, Stage
 from data_owner.project.study_tables import StudyTables, as_bytes, erase_tables, write_tables
-from protocol.errors import Cause, RefusedError
+from protocol.errors import Cause, InputError, RefusedError
 from protocol.studies import MAX_WITHDRAWALS_PER_LIST, OpenSubmission, SubmissionSeal, Withdrawals
 from protocol.wire import MAX_CHUNK_BYTES, REF_BYTES, Chunk, pack
 
@@ -114,8 +114,11 @@ def keep(session: Session, tables: StudyTables, **learnt: Any) -> None:
 
 def clear_the_way(session: Session, pending: Pending) -> None:
     """Have the linkage unit drop what it has of any other submission under this number, before the home forgets it."""
-    arrived, earlier = session.status().submission, session.saved.ledger.pending
+    status, earlier = session.status(), session.saved.ledger.pending
+    arrived = status.submission
     is_same = earlier and pending.content_digest and earlier.content_digest == pending.content_digest
+    if status.sealed and not (session.terms.standing or is_same):
+        raise sealed_elsewhere(session)
     if (arrived.chunks or arrived.lists) and not is_same:
         if earlier:
             session.reporter.note("The file has changed since part of it was sent, so the upload starts afresh.")
@@ -137,7 +140,7 @@ def can_finish(session: Session) -> bool:
     """Whether the home has a pending submission that needs no file: it is in the outbox, or is sealed already."""
     if not (pending := session.saved.ledger.pending):
         return False
-    return not pending.content_digest or session.status().sealed >= pending.record.number
+    return pending.is_in_outbox or session.status().sealed >= pending.record.number
 
 
 def finish(session: Session, parts: Parts | None = None, before_seal: Callable[[], None] = lambda: None) -> None:
@@ -145,7 +148,7 @@ def finish(session: Session, parts: Parts | None = None, before_seal: Callable[[
     pending, status = session.saved.ledger.pending, session.status()
     assert pending
     record = pending.record
-    parts = parts if pending.content_digest else Parts.from_outbox(session)
+    parts = Parts.from_outbox(session) if pending.is_in_outbox else parts
     is_in_step = status.sealed in (record.number - 1, record.number)
     if status.sealed == record.number - 1:
         assert parts
@@ -155,7 +158,7 @@ def finish(session: Session, parts: Parts | None = None, before_seal: Callable[[
             _refuse_if_held_back(session, pending)
             session.client.seal(record.number, parts.seal)
         except RefusedError:
-            if pending.file and not pending.content_digest:  # or every later command would send it again
+            if pending.file and pending.is_in_outbox:  # or every later command would send it again
                 abandon(session)
             raise
     elif is_in_step and parts:
@@ -165,15 +168,28 @@ def finish(session: Session, parts: Parts | None = None, before_seal: Callable[[
             if refusal.code != Cause.CONFLICT:
                 raise
             is_in_step = False
+    elif is_in_step:  # without the file, only the count shows whose seal it was
+        is_in_step = status.submission.records == record.people_sent
+    if not (is_in_step or session.terms.standing):
+        raise sealed_elsewhere(session)
     if status.sealed < record.number or not record.sealed_at:
         record = record.model_copy(update={"sealed_at": datetime.now(UTC)})
 
     ledger = session.saved.ledger
-    slot = ledger.slot if pending.content_digest else ledger.spare_slot
+    slot = ledger.spare_slot if pending.is_in_outbox else ledger.slot
     learnt = {"slot": slot, "pending": None, "file": pending.file or ledger.file, "in_step": is_in_step}
     submissions = (*session.saved.submissions, record)
     session.enter(Stage.SEALED, sealed=True, submissions=submissions, ledger=ledger.model_copy(update=learnt))
     tidy(session)
+
+
+def sealed_elsewhere(session: Session) -> InputError:
+    """Erase what this copy of the home no longer needs, since another has sealed the project's one submission."""
+    session.update_ledger(pending=None)
+    tidy(session)
+    session.enter(Stage.SEALED, sealed=True)
+    cause = f"This project's submission was sealed from another copy of {session.home.folder}."
+    return InputError(cause, code="sealed-elsewhere")
 
 
 def _upload(session: Session, pending: Pending, parts: Parts, arrived: OpenSubmission) -> None:

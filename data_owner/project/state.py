@@ -87,6 +87,11 @@ class Pending(_Record):
     replaces: bool = False
     content_digest: Hex256 | None = None
 
+    @property
+    def is_in_outbox(self) -> bool:
+        """Whether it can be sent without its file."""
+        return not self.content_digest
+
 
 class Ledger(_Record):
     """How far an owner's submissions and results have come. `sending.py` and `results.py` move it on."""

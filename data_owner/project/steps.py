@@ -58,7 +58,7 @@ def send(session: Session, request: Request | None, out: ResultFiles | None) -> 
     digests = request.source.digests() if request else None
     pending = session.saved.ledger.pending
     is_rerun = bool(request and digests and pending and request.repeats(pending, digests[1]))
-    is_in_outbox = pending and pending.file and not pending.content_digest
+    is_in_outbox = pending and pending.file and pending.is_in_outbox
     if pending and is_in_outbox and request and not is_rerun and sending.abandon(session):
         name = pending.record.file_name or "a data frame"
         cause = f"An earlier command stopped while it sent {name}. None of that counts, unless you link it again."
@@ -323,9 +323,7 @@ def _is_in_step(session: Session) -> bool:
 def _out_of_step(session: Session) -> MismatchError | InputError:
     folder, there, here = session.home.folder, session.status().sealed, _sealed_here(session)
     if not session.terms.standing:
-        return InputError(
-            f"This project's submission was sealed from another copy of {folder}.", code="sealed-elsewhere"
-        )
+        return sending.sealed_elsewhere(session)
     if there < here:
         return MismatchError(
             f"You have sealed {here:,} submissions, but the linkage unit knows of {there:,}. It may have been restored "

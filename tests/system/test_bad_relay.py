@@ -2,15 +2,17 @@
 
 import json
 import secrets
+import shutil
 
 import pytest
 
-from data_owner import InputError, MismatchError, ProjectEndedError, RefusedError
+import data_owner
+from data_owner import InputError, MismatchError, ProjectEndedError, RefusedError, UnreachableError
 from data_owner.encoding.interface import SchemaEncoding
 from data_owner.project.invitation import parse_invitation
 from data_owner.project.keys import Exchange
 from protocol.messages import Role
-from tests.system.owners import Owners
+from tests.system.owners import Owner, Owners, read_rows, write_rows
 from tests.system.relay import Reply
 
 ESCAPES = "\x1b]0;title\x07\x1b[2J\r\nError: \u202e"
@@ -161,3 +163,51 @@ def test_a_waiting_owner_is_told_once_why_the_job_is_held_up(owners, relay):
     relay.edit_replies("GET /", lambda status: status.update(failure="The disk is full."))
     owners.link()
     assert owners.inviter.notes.count("The disk is full.") == 1
+
+
+@pytest.mark.parametrize("terms", [{}, {"result": "keys"}, {"standing": True}])
+def test_a_gateway_s_page_does_not_pass_for_a_seal(owners, relay, terms):
+    owners.meet(**terms)
+    owners.inviter.link_until_waiting()
+    relay.on("POST /submissions/1/seal" if terms else "POST /seal", lambda _: Reply(200, b"<html>Sign in</html>"))
+    owners.joiner.status()
+    owners.inviter.status()
+    with pytest.raises(UnreachableError, match="not one that this release understands"):
+        owners.joiner.link()
+    relay.behave()
+    owners.link()
+    assert [owner.status().records_sent for owner in owners] == [60, 60]
+
+
+@pytest.mark.parametrize("terms", [{}, {"result": "keys"}])
+@pytest.mark.parametrize("moment", ["before", "while encoding", "after a part"])
+def test_a_home_whose_copy_has_sealed_another_file_says_so_and_erases_its_keys(owners, relay, terms, moment):
+    owners.meet(**terms)
+    owner = owners.inviter
+    for each in (*owners, *owners):
+        each.status()
+    copy = Owner(owner.folder / "copy", owner.file)
+    shutil.copytree(owner.home, copy.home)
+    write_rows(copy.file, read_rows(copy.file)[:20])
+
+    def seal_the_copy(*_):
+        if not copy.notes:
+            copy.link_until_waiting()
+
+    if moment == "after a part":
+        relay.on("POST /submissions/1/seal" if terms else "POST /seal", lambda _: Reply(200))
+        with pytest.raises(UnreachableError):
+            owner.link()
+        relay.behave()
+    if moment != "while encoding":
+        seal_the_copy()
+    with pytest.raises(InputError, match=r"sealed from another copy|all that the terms allow"):
+        owner.link(on_progress=seal_the_copy)
+    with pytest.raises(InputError, match="sealed from another copy"):
+        owner.link()
+    assert (owner.saved.get("master"), owner.saved.get("ref_key"), list(owner.home.glob("*.parquet"))) == (
+        None,
+        None,
+        [],
+    )
+    assert owner.file.name not in data_owner.receipt(home=owner.home)
