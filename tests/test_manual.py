@@ -37,7 +37,8 @@ def test_the_source_cites_only_pages_that_exist():
 
 
 def test_the_buttons_that_the_manual_names_are_in_the_page():
-    screens = "".join(path.read_text("utf-8") for path in (ROOT / "data_owner/web/templates").iterdir())
+    sources = [*(ROOT / "data_owner/web/templates").iterdir(), ROOT / "data_owner/messages/deliveries.py"]
+    screens = "".join(path.read_text("utf-8") for path in sources)
     guides = " ".join(" ".join(PROSE[ROOT / "docs" / name].split()) for name in ("tutorial.md", "page.md"))
     named = set(re.findall(r"(?:[Pp]ress|[Oo]pen|Go to) \*\*(.+?)\*\*", guides))
     assert {name for name in named if name not in screens} == {"Read 1 as M and 2 as F"}  # which comes from the advice
