@@ -72,7 +72,7 @@ def _next_step(project: Project) -> str:
             top_up = f". To top up, {link}" if project.terms.standing and project.submissions_left else ""
             return f"run {project.run} is finished. For your keys, run `data-owner link --out keys.csv`{top_up}"
         case State.DONE:
-            return f"to write the result, {link}"
+            return "to write the result, run `data-owner link --out matches.csv`"
         case State.FAILED:
             return project.failure or "no reason was given"
 

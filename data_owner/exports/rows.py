@@ -35,7 +35,7 @@ def exported_rows(selection: Selection, linked: Linked, recipient: Recipient, *,
     if not is_kept.any():
         raise InputError(
             "No row of the file has an ID with a person key, so nothing was exported. "
-            "The IDs must be as you linked them, with any leading zeros.",
+            "It may be another owner's file or home. The IDs must be as you linked them, with any leading zeros.",
             code="nothing-to-export",
         )
     notes += refuse_leaks(linked, selection, rows["who"].set(~is_kept, None))
