@@ -524,8 +524,8 @@ CATALOGUE: Catalogue = {
     "withdrawal-too-early": [Remedy("Leave those people's rows out of the file that you give to {}.", _LINK)],
     "withdrawal-too-late": [
         Remedy(
-            "Remove those people's lines from your result. Or run {}, which deletes a project of pairs for both owners, "
-            "and start a new one without them.",
+            "Remove those people's lines from your result. Or run {}, which deletes a project of pairs for both "
+            "owners, and start a new one without them.",
             _DELETE,
         ),
         Remedy("A new project takes withdrawals if {} is given {}.", _INVITE, Option("standing")),

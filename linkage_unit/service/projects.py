@@ -70,8 +70,8 @@ def join(unit: Unit, invitee: Caller, message: Join) -> Joined:
             if not is_token_of(token, party.token_digest):
                 raise RefusedError(
                     Cause.INVITATION_USED,
-                    "The invitation has been used. If that was not you, tell the inviter: somebody else is in your seat, "
-                    "so every owner must leave this project, and the inviter must start a new one.",
+                    "The invitation has been used. If that was not you, tell the inviter: somebody else has your "
+                    "seat, so every owner must leave this project, and the inviter must start a new one.",
                 )
         elif party.invitation_expires_at is None or party.invitation_expires_at <= time.time():
             raise RefusedError(Cause.INVITATION_EXPIRED, "The invitation has expired. Ask the inviter for a new one.")
