@@ -13,6 +13,7 @@ from data_owner.messages.catalogue import PYTHON
 from data_owner.messages.errors import Caution, Note, ProjectEndedError, Reporter, UnreachableError, ignore, printable
 from data_owner.output.destinations import RECEIPT, Destination
 from data_owner.project import handshake, holding_back
+from data_owner.project.client import Status
 from data_owner.project.home import Home, HomeBusyError
 from data_owner.project.network import checked_choice
 from data_owner.project.session import Session, open_session
@@ -200,6 +201,15 @@ def _end_on_the_unit(session: Session) -> str:
     return "This owner deleted the project on the linkage unit, for both owners."
 
 
+def _people_sent(session: Session, status: Status) -> int:
+    if session.gives_pairs:
+        return status.submission.records
+    sent = [*(record.people_sent for record in session.saved.submissions), status.submission.records]
+    if (pending := session.saved.ledger.pending) and status.sealed >= pending.record.number:
+        sent.append(pending.record.people_sent)
+    return next(filter(None, reversed(sent)), 0) if session.encoding.resends_everybody else sum(sent)
+
+
 def describe(session: Session) -> Project:
     """The home's knowledge of the project, joined with the linkage unit's."""
     saved, status = session.saved, session.status()
@@ -210,11 +220,6 @@ def describe(session: Session) -> Project:
         if status.state is State.AGREEING and saved.role is Role.JOINER:
             # The linkage unit names the partners that lack the key, and only the inviter can give it to them.
             waiting_for = (session.terms.names[0], *(name for name in waiting_for if name != session.name))
-    sent = [*(record.people_sent for record in saved.submissions), status.submission.records]
-    if saved.ledger.pending and status.sealed >= saved.ledger.pending.record.number:
-        sent.append(saved.ledger.pending.record.people_sent)
-    if session.gives_pairs:
-        sent = [status.submission.records]
     return Project(
         project_id=saved.project_id,
         role=saved.role,
@@ -223,7 +228,7 @@ def describe(session: Session) -> Project:
         schema=session.schema,
         fingerprint=saved.fingerprint,
         state=status.state,
-        records_sent=next(filter(None, reversed(sent)), 0) if session.encoding.resends_everybody else sum(sent),
+        records_sent=_people_sent(session, status),
         sealed=status.sealed > 0,
         partner_sealed=others_sealed,
         progress=status.progress,

@@ -321,9 +321,9 @@ def _is_in_step(session: Session) -> bool:
 
 
 def _out_of_step(session: Session) -> MismatchError | InputError:
-    folder, there, here = session.home.folder, session.status().sealed, _sealed_here(session)
     if not session.terms.standing:
         return sending.sealed_elsewhere(session)
+    folder, there, here = session.home.folder, session.status().sealed, _sealed_here(session)
     if there < here:
         return MismatchError(
             f"You have sealed {here:,} submissions, but the linkage unit knows of {there:,}. It may have been restored "
