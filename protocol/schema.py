@@ -55,14 +55,15 @@ class Kind(StrEnum):
 
 
 class Profile(StrEnum):
-    """The family of encodings: our filters, those of Sehili and Rahm's paper, or match keys."""
+    """The family of encodings: match keys, our filters, or those of Sehili and Rahm's paper."""
 
-    DEFAULT = "default"
-    PAPER = "paper"
     MATCH_KEYS = "match-keys"
+    FILTERS = "filters"
+    PAPER = "paper"
 
 
-BITS = {Profile.DEFAULT: 1024, Profile.PAPER: 1000, Profile.MATCH_KEYS: VECTOR_BITS}  # before any folding
+DEFAULT_PROFILE = Profile.FILTERS
+BITS = {Profile.FILTERS: 1024, Profile.PAPER: 1000, Profile.MATCH_KEYS: VECTOR_BITS}  # before any folding
 
 
 def _usable_name(name: str, info: ValidationInfo) -> str:
@@ -152,7 +153,9 @@ class FieldSpec(_Table):
 class Encoding(_Table):
     """The table `[encoding]`."""
 
-    profile: Profile = Profile.DEFAULT
+    profile: Annotated[Profile, BeforeValidator(lambda name: DEFAULT_PROFILE if name == "default" else name)] = (
+        DEFAULT_PROFILE
+    )
     fold: bool = Field(False, strict=True)  # XOR the filter's two halves
     salt: str | None = None  # the field whose value goes into every hash of its record
 

@@ -12,7 +12,7 @@ __all__ = ["Encoding", "ExternalFilters", "Filters", "SchemaEncoding", "Upload",
 
 _BY_NAME: dict[EncodingName, type[SchemaEncoding]] = {"filters": BloomFilters, "match-keys": MatchKeys}
 _BY_PROFILE: dict[Profile, type[SchemaEncoding]] = {
-    Profile.DEFAULT: BloomFilters,
+    Profile.FILTERS: BloomFilters,
     Profile.PAPER: BloomFilters,
     Profile.MATCH_KEYS: MatchKeys,
 }

@@ -46,11 +46,11 @@ class Rules:
 _RULES = {
     # Sehili and Rahm's. With a fixed number of hashes for each token, long values fill a filter up.
     (Profile.PAPER, 1): Rules(hashes_per_token=20, most_fill=Fraction(9, 10)),
-    (Profile.DEFAULT, 1): Rules(
+    (Profile.FILTERS, 1): Rules(
         evidence_by_kind={Kind.NAME: 10, Kind.DATE: 11, Kind.TEXT: 8, Kind.CODE: 8, Kind.CATEGORY: 4, Kind.NUMBER: 5}
     ),
     # These figures gave the best links in a search over public and generated tasks (docs/quality.md).
-    (Profile.DEFAULT, 2): Rules(
+    (Profile.FILTERS, 2): Rules(
         evidence_by_kind={
             Kind.NAME: 20,
             Kind.DATE: 22,

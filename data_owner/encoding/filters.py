@@ -211,7 +211,7 @@ class _IndependentDraws:
         words = np.frombuffer(streams, ">u2").reshape(len(tokens), -1).astype(np.int64)
         rounding, draws = words[:, 0], words[:, 1:]
         counts = (shares + rounding) // _ONE
-        return draws[np.arange(draws.shape[1]) < counts[:, None]] % BITS[Profile.DEFAULT], counts
+        return draws[np.arange(draws.shape[1]) < counts[:, None]] % BITS[Profile.FILTERS], counts
 
 
 def _block(key: bytes, number: int, token: int) -> bytes:

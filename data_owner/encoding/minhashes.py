@@ -64,7 +64,7 @@ class _Field:
     def __init__(self, schema: Schema, name: str, master: bytes) -> None:
         spec, attribute = schema.fields[name], attributes_of(schema)[name]
         self._value = pl.col(name).cast(pl.String).str.head(MAX_VALUE_LENGTH).fill_null("")
-        self._tokenise: Tokeniser = tokeniser(spec, Profile.DEFAULT)
+        self._tokenise: Tokeniser = tokeniser(spec, Profile.FILTERS)
         if spec.kind is Kind.DATE:
             self._tokenise = _date_tokens
         elif attribute is Attribute.FULL_NAME:

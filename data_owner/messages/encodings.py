@@ -71,7 +71,7 @@ class FilterWords(EncodingWords):
     """Bloom filters, whether Pivotlink or another program has made them."""
 
     title = "Bloom filters"
-    profiles = (Profile.DEFAULT, Profile.PAPER)
+    profiles = (Profile.FILTERS, Profile.PAPER)
     when_to_choose = (
         "They find the most links in files with many errors. A linkage unit that had a list of the same population "
         "could recognise many people, so choose these if you trust it."

@@ -24,7 +24,7 @@ class Setup:
         self.choices, self.project = choices, project
         self.agreed = project.overview().agreement.record_schema if project else agreed
         self.proposed: dict[str, Column] = {}
-        self.profile = Profile.DEFAULT
+        self.profile = Profile.FILTERS
         self.glance: Glance | None = None
         self.report: FileReport | None = None
         self.stamp: tuple[int, int] | None = None

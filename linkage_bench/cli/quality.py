@@ -33,7 +33,7 @@ def people(
     households: Annotated[float, typer.Option(help="The chance that a person joins a household.")] = 0,
     common_names: Annotated[bool, typer.Option("--common-names", help="Only the 50 commonest of each list.")] = False,
     seed: int = 0,
-    profile: Annotated[Profile, typer.Option(help="The encoding that schema.toml asks for.")] = Profile.DEFAULT,
+    profile: Annotated[Profile, typer.Option(help="The encoding that schema.toml asks for.")] = Profile.FILTERS,
 ) -> None:
     """Write a task of invented people: left.csv, right.csv, truth.csv and schema.toml."""
     require_empty(out)

@@ -34,7 +34,7 @@ def test_a_small_task_is_scored_as_worked_out_on_paper(tmp_path):
     assert (result.best_threshold, result.best_f1) == (1, 2 / 3)
 
 
-@pytest.mark.parametrize("profile", ["default", "match-keys"])
+@pytest.mark.parametrize("profile", ["filters", "match-keys"])
 def test_generated_people_are_scored_from_the_command_line(tmp_path, profile):
     run("people", tmp_path, "--left", 300, "--right", 200, "--overlap", 0.5, "--error", "ocr", "--profile", profile)
     assert load_schema(tmp_path / "schema.toml").encoding.profile == profile

@@ -49,7 +49,7 @@ def change(screen: Here, form: Posted, key: str) -> Response:
     choices = setup.choices.after_form(form, list(setup.fields)).after_remedies(form, headers)
     for name in setup.proposed.keys() & form.getlist("add"):
         choices = choices.after(Change("column", name, value=setup.proposed[name].header), headers)
-    profile = next((one for one in _PROFILES if one == form.get("profile")), Profile.DEFAULT)
+    profile = next((one for one in _PROFILES if one == form.get("profile")), Profile.FILTERS)
 
     is_checked = setup.is_ready and (choices, profile) == (setup.choices, setup.profile)
     if is_checked and form.get("action") == "continue":

@@ -45,7 +45,7 @@ def test_the_search_finds_the_filter_that_brute_force_does(values):
     assert best.score[is_fit] == pytest.approx(dice[is_fit, best.person[is_fit]])
 
 
-@pytest.mark.parametrize("profile", [Profile.DEFAULT, Profile.MATCH_KEYS])
+@pytest.mark.parametrize("profile", [Profile.FILTERS, Profile.MATCH_KEYS])
 def test_it_comes_near_the_recall_of_a_real_linkage(tmp_path, profile):
     fields = ("given_name", "surname", "birth_date")
     task = {"left": 3000, "right": 3000, "overlap": 0.5, "error_rate": 0.4, "seed": 4}
