@@ -92,7 +92,7 @@ class Cost:
     owner_seconds: float
 
 
-def run_top_up(task: Path, folder: Path, share: float) -> tuple[Cost, Cost]:
+def run_top_up(task: Path, folder: Path, share: float, terms: Sequence[str] = ()) -> tuple[Cost, Cost]:
     """Link a task folder without this share of its left file, and then send that share. Returns the two costs."""
     unit, left, right = folders = [folder / name for name in ("unit", "left", "right")]
     for each in folders:
@@ -110,8 +110,8 @@ def run_top_up(task: Path, folder: Path, share: float) -> tuple[Cost, Cost]:
                 while not (child.has_finished() or server.child.has_finished()):  # a large run may take hours
                     time.sleep(0.05)
 
-        terms = "--standing", "--partner", "right", "--invitations", str(folder)
-        demo.invite(left, task, server.url, server.api_key, *terms)
+        study = "--standing", "--partner", "right", "--invitations", str(folder)
+        demo.invite(left, task, server.url, server.api_key, *study, *terms)
         demo.join(right, (folder / "right.txt").read_text(encoding="utf-8"))
         first = _cost(server.child, lambda: link(left, folder / "first.csv", lambda: link(right, task / "right.csv")))
         return first, _cost(server.child, lambda: link(left, folder / "later.csv"))

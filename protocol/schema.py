@@ -136,8 +136,9 @@ class FieldSpec(_Table):
     @model_validator(mode="before")
     @classmethod
     def _from_bare_kind(cls, value: Any) -> Any:
-        if value in (Profile.MATCH_KEYS, {"profile": Profile.MATCH_KEYS}):  # written at the end of a file
-            raise ValueError(f'this is no field; put the line [encoding], and then profile = "{Profile.MATCH_KEYS}"')
+        for profile in Profile:
+            if value in (profile, {"profile": profile}):  # written at the end of a file
+                raise ValueError(f'this is no field; put the line [encoding], and then profile = "{profile}"')
         return {"kind": value} if isinstance(value, str) else value
 
     @model_validator(mode="after")
@@ -153,9 +154,7 @@ class FieldSpec(_Table):
 class Encoding(_Table):
     """The table `[encoding]`."""
 
-    profile: Annotated[Profile, BeforeValidator(lambda name: DEFAULT_PROFILE if name == "default" else name)] = (
-        DEFAULT_PROFILE
-    )
+    profile: Profile = DEFAULT_PROFILE
     fold: bool = Field(False, strict=True)  # XOR the filter's two halves
     salt: str | None = None  # the field whose value goes into every hash of its record
 
@@ -177,9 +176,7 @@ class Schema(_Table):
     @model_validator(mode="before")
     @classmethod
     def _the_papers_profile_is_encoding_1(cls, value: Any) -> Any:
-        encoding = value.get("encoding") if isinstance(value, dict) else None
-        profile = encoding.get("profile") if isinstance(encoding, dict) else getattr(encoding, "profile", None)
-        return {"version": 1, **value} if profile == Profile.PAPER else value
+        return {"version": 1, **value} if isinstance(value, dict) and named_profile(value) == Profile.PAPER else value
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -206,10 +203,7 @@ class Schema(_Table):
                 yield "encoding: fold and salt harden filters, and match keys have no use for them"
         else:
             for name in (name for name, field in self.fields.items() if field.required):
-                yield (
-                    f"fields.{name}.required: a filter does not show which field agrees, so this needs "
-                    'profile = "match-keys" under [encoding]'
-                )
+                yield f"fields.{name}.required: a filter does not show which field agrees, so this needs match keys"
         if self.encoding.profile is Profile.PAPER:
             if self.version != 1:
                 yield "version: the paper's profile belongs to version 1"
@@ -220,12 +214,15 @@ class Schema(_Table):
                     yield f"fields.{name}: the paper's profile has no weights and no tolerances"
 
 
-def parse_schema(text: str | Mapping[str, Any]) -> Schema:
-    """Read a schema from TOML, or from a dict with the same tables, reporting its faults together."""
+def parse_schema(text: str | Mapping[str, Any], profile: Profile | str | None = None) -> Schema:
+    """Read a schema that a user offers, from TOML or from a dict with the same tables, reporting its faults together.
+
+    `profile` is the one that the user has chosen beside the schema. If neither names one, it is the default.
+    """
     tables = _from_toml(text) if isinstance(text, str) else dict(text)
     _refuse_beyond_limits(tables)
     try:
-        return Schema.model_validate(tables, context=_NEW)
+        return Schema.model_validate(_with_profile(tables, profile), context=_NEW)
     except ValidationError as error:
         faults = describe_faults(error.errors())
     for jargon, plain in _PLAIN_WORDS.items():
@@ -233,6 +230,51 @@ def parse_schema(text: str | Mapping[str, Any]) -> Schema:
     if len(faults) > _MAX_FAULTS_CHARACTERS:
         faults = f"{faults[:_MAX_FAULTS_CHARACTERS]}, and more"
     raise InputError(f"The schema has faults: {faults}", code="schema-faults", faults=faults)
+
+
+def named_profile(tables: Mapping[str, Any]) -> Any:
+    """What a schema's tables give as their profile, valid or not. None if they name none, or `default`."""
+    encoding = tables.get("encoding")
+    named = encoding.get("profile") if isinstance(encoding, Mapping) else getattr(encoding, "profile", None)
+    return None if named == "default" else named
+
+
+def naming(profile: Profile, tables: Mapping[str, Any]) -> dict[str, Any]:
+    """A schema's tables with this profile, unless they name one."""
+    encoding = tables.get("encoding", {})
+    if named_profile(tables) is not None or not isinstance(encoding, Mapping):
+        return dict(tables)
+    return {**tables, "encoding": {**encoding, "profile": profile}}
+
+
+def as_profile(name: Profile | str) -> Profile:
+    """The profile that a user has typed."""
+    if name not in list(Profile):
+        raise InputError(f"The profile should be one of: {', '.join(Profile)}.", code="no-such-profile")
+    return Profile(name)
+
+
+def refuse_settings_of_filters(settings: Mapping[str, bool]) -> None:
+    """For a project of match keys. `settings` says of each setting that only filters have whether it was given."""
+    if given := [name for name, is_given in settings.items() if is_given]:
+        raise InputError(
+            f"People are sent as match keys, and only Bloom filters have: {', '.join(given)}.",
+            code="needs-filters",
+            settings=given,
+        )
+
+
+def _with_profile(tables: dict[str, Any], chosen: Profile | str | None) -> dict[str, Any]:
+    profile, named = DEFAULT_PROFILE if chosen is None else as_profile(chosen), named_profile(tables)
+    if chosen is not None and named in list(Profile) and named != profile:
+        raise InputError(
+            f"The schema names the profile {named}, but {profile} was chosen.", code="profiles-differ", named=named
+        )
+    tables = naming(profile, tables)
+    if isinstance(encoding := tables["encoding"], Mapping) and encoding["profile"] == Profile.MATCH_KEYS:
+        hardenings = {name: bool(encoding.get(name)) for name in ("fold", "salt")}
+        refuse_settings_of_filters(hardenings | {"version = 1": tables.get("version") == 1})
+    return tables
 
 
 def _from_toml(text: str) -> dict[str, Any]:

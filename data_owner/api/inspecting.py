@@ -13,6 +13,7 @@ from data_owner.messages.faces import Face, check_command
 from data_owner.output.destinations import CHECK_REPORT, DUPLICATES, Destination, files_among
 from data_owner.project.home import Home
 from protocol.errors import InputError
+from protocol.schema import Profile, as_profile
 from protocol.terms import Terms
 
 if TYPE_CHECKING:
@@ -95,6 +96,7 @@ def check(
     file: "Records",
     *,
     schema: "SchemaSource | None" = None,
+    profile: Profile | str | None = None,
     home: str | os.PathLike[str] | None = None,
     report: str | os.PathLike[str] | None = None,
     shareable: bool = True,
@@ -106,11 +108,20 @@ def check(
     """All that `link` would do with the file, short of sending it, under `schema` or the one agreed in `home`.
 
     It raises whatever `link` would and, if `strict`, on any warning too. `report` is the path of a page with plots,
-    which can be passed on. It shows values from the file only if `shareable` is false.
+    which can be passed on. It shows values from the file only if `shareable` is false. `profile` is as in `invite`.
     """
     page = claim_report(report, file, schema, overwrite=overwrite)
     findings, refusal = look(
-        file, schema, home, page, reading, strict=strict, shareable=shareable, face=PYTHON, passphrase=passphrase
+        file,
+        schema,
+        home,
+        page,
+        reading,
+        profile=profile,
+        strict=strict,
+        shareable=shareable,
+        face=PYTHON,
+        passphrase=passphrase,
     )
     if refusal:
         raise refusal
@@ -131,6 +142,7 @@ def look(
     report: Destination | None,
     reading: "Reading",
     *,
+    profile: Profile | str | None,
     strict: bool,
     shareable: bool,
     face: Face,
@@ -147,10 +159,11 @@ def look(
     own = None if home is None else Home(Path(home), passphrase)
     terms = None
     if own:
+        _refuse_another_profile(own, profile)
         found, terms = examine_for(own, source, options)
     else:
         assert schema is not None
-        found = checks.examine(source, load_schema(schema), options)
+        found = checks.examine(source, load_schema(schema, profile), options)
 
     found = replace(found, notes=list(map(face.note, found.notes)), warnings=list(map(face.note, found.warnings)))
     refusal = found.stop
@@ -176,6 +189,13 @@ def look(
         simulated_recall={trial.error_rate: trial.recall for trial in trials},
     )
     return findings, refusal
+
+
+def _refuse_another_profile(home: Home, profile: Profile | str | None) -> None:
+    if profile is not None and (schema := home.load().agreed.record_schema):
+        agreed = schema.encoding.profile
+        if as_profile(profile) is not agreed:
+            raise InputError(f"This project has the profile {agreed}, which cannot change.", code="profile-of-project")
 
 
 def examine_for(
@@ -210,6 +230,7 @@ def dedupe(
     file: "Records",
     *,
     schema: "SchemaSource",
+    profile: Profile | str | None = None,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     on_note: Callable[[str], None] = ignore,
@@ -230,7 +251,7 @@ def dedupe(
     records, options, tell = as_input(file), read_options(**reading), PYTHON.notes(on_note)
     inputs = files_among(records, schema)
     destination = None if out is None else Destination.claim(out, DUPLICATES, overwrite=overwrite, sparing=inputs)
-    agreed = load_schema(schema)
+    agreed = load_schema(schema, profile)
     read = read_rows(records, agreed, options)
     before = read.ids["person"].n_unique()
     found = find_duplicates(read.values, read.holders, int(read.ids["person"].to_numpy().max()) + 1, agreed)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from data_owner.exports.receipt import receipt_text
 from data_owner.messages.catalogue import PYTHON
+from data_owner.messages.encodings import encoding_words
 from data_owner.messages.errors import Caution, Note, ProjectEndedError, Reporter, UnreachableError, ignore, printable
 from data_owner.output.destinations import RECEIPT, Destination
 from data_owner.project import handshake, holding_back
@@ -61,6 +62,11 @@ class Project:
     def parties(self) -> tuple[str, ...]:
         """Every owner's name, the inviter's first."""
         return self.terms.names
+
+    @property
+    def sent_as(self) -> str:
+        """How people are sent under these terms, and what the linkage unit can do with that. Read it before `link`."""
+        return encoding_words(self.terms).sent_as
 
 
 @PYTHON.advising()

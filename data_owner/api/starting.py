@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from enum import Enum, auto
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -12,26 +12,29 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import ValidationError
 
 from data_owner.api.managing import Project, describe
-from data_owner.encoding import ExternalFilters, encoding_of
+from data_owner.encoding import Encoding, ExternalFilters, SchemaEncoding, encoding_of
 from data_owner.messages.catalogue import PYTHON
 from data_owner.messages.errors import Note, ProjectEndedError, Reporter, ignore
+from data_owner.messages.terms import what_the_unit_can_do
 from data_owner.output import destinations
 from data_owner.output.destinations import exposure, files_among
 from data_owner.project import handshake
 from data_owner.project.client import check_health
 from data_owner.project.home import Home
-from data_owner.project.invitation import Agreement, parse_invitation
+from data_owner.project.invitation import Agreement, has_filters_by_default, parse_invitation
 from data_owner.project.network import Address, checked_address, checked_choice
 from data_owner.project.passphrase import refuse_if_weak
 from data_owner.project.session import Session, open_session
 from data_owner.project.transport import Transport
 from protocol.errors import Cause, InputError, PivotlinkError, RefusedError, describe_faults
 from protocol.messages import Role
-from protocol.schema import Schema
+from protocol.schema import Profile, Schema, as_profile, refuse_settings_of_filters
 from protocol.terms import Delivery, Measure, Method, Pairing, Terms
 
 if TYPE_CHECKING:
     from data_owner.reading import SchemaSource
+
+_TERMS_OF_FILTERS = ("measure", "threshold", "floor", "method", "recall")
 
 
 @PYTHON.advising()
@@ -41,6 +44,7 @@ def invite(
     home: str | os.PathLike[str],
     api_key: str,
     schema: "SchemaSource | None" = None,
+    profile: Profile | str | None = None,
     external_bits: int | None = None,
     measure: Measure | str | None = None,
     threshold: float | Literal["auto"] | None = None,
@@ -72,6 +76,10 @@ def invite(
     Give `schema`, a schema file's path or a dict, or `external_bits`, the length of filters made elsewhere. A term
     left as None takes its default. Called again with the same arguments, it returns the same invitations, but
     for those that are spent. With `invitations`, a folder, each partner's is also written there as NAME.txt.
+
+    People are sent as match keys, unless `profile` or the schema names `filters` or `paper`. A linkage unit could name
+    most people from filters, so they are only for one that the owners would trust with the names. `measure`, a number
+    as `threshold`, `floor`, `method` and `recall` need filters.
     """
     address = checked_address(server, ca_file, allow_http=allow_http)
     named = [_as_typed(partner) for partner in ([partners] if isinstance(partners, str) else partners or ())]
@@ -91,15 +99,16 @@ def invite(
         "max_submissions": max_submissions,
         "keep_days": keep_days,
     }
-    agreement = _draw_up(schema, external_bits, chosen, purpose)
+    own, reporter = _home(home, passphrase), Reporter(PYTHON.notes(on_note))
+    agreement = _draw_up(schema, profile, external_bits, chosen, purpose, own)
     if not re.fullmatch(r"[!-~]+", api_key := api_key.strip()):
         raise InputError(
             "An API key is needed, in ASCII with no spaces. The linkage unit's operator issues them.",
             code="bad-api-key",
         )
 
-    own, reporter = _home(home, passphrase), Reporter(PYTHON.notes(on_note))
     address = _routed(address, own, checked_choice(proxy, no_proxy))
+    reporter.note(what_the_unit_can_do(agreement.terms))
     own.create()
     if folder := Path(invitations) if named and invitations is not None else None:
         files = destinations.claim_invitations(folder, named, overwrite=overwrite, sparing=files_among(schema, ca_file))
@@ -150,6 +159,7 @@ def join(
     address = checked_address(offer.server, ca_file, allow_http=allow_http)
     own, reporter = _home(home, passphrase), Reporter(PYTHON.notes(on_note))
     address = _routed(address, own, checked_choice(proxy, no_proxy))
+    reporter.note(what_the_unit_can_do(agreement.terms))
     own.create()
     with own.locked(), closing(Transport(address, reporter)) as transport:
         if not own.in_use:
@@ -251,24 +261,47 @@ def _take_seat(session: Session) -> None:
 
 
 def _draw_up(
-    given: "SchemaSource | None", external_bits: int | None, chosen: dict[str, object], purpose: str | None
+    given: "SchemaSource | None",
+    profile: Profile | str | None,
+    external_bits: int | None,
+    chosen: dict[str, object],
+    purpose: str | None,
+    home: Home,
 ) -> Agreement:
     schema: Schema | None = None
-    filters: dict[str, object]
+    encoding: Encoding
     if given is not None and external_bits is None:
-        from data_owner.reading import load_schema  # loads the table library, which `status` can do without
-
-        schema = load_schema(given)
-        filters = encoding_of(schema).terms()
+        encoding = _encoding_for(given, profile, home)
+        schema = encoding.schema
+        if schema.encoding.profile is Profile.MATCH_KEYS:
+            refuse_settings_of_filters({term: chosen[term] not in (None, "auto") for term in _TERMS_OF_FILTERS})
     elif external_bits is not None and given is None:
-        filters = ExternalFilters(external_bits).terms()
+        if profile is not None and as_profile(profile) is not Profile.FILTERS:
+            raise InputError(
+                f"Filters that were made elsewhere cannot have the profile {profile}.", code="profile-with-bits"
+            )
+        encoding = ExternalFilters(external_bits)
     else:
         raise InputError("A project needs a schema or a filter length, and not both.", code="schema-or-bits")
     try:
-        terms = Terms.model_validate(filters | {term: value for term, value in chosen.items() if value is not None})
+        terms = Terms.model_validate(encoding.terms() | {term: one for term, one in chosen.items() if one is not None})
         return Agreement(terms=terms, schema=schema, purpose=_as_typed(purpose or "") or None)
     except ValidationError as error:
         raise InputError(f"The terms have faults: {describe_faults(error.errors())}", code="terms-faults") from None
+
+
+def _encoding_for(given: "SchemaSource", profile: Profile | str | None, home: Home) -> SchemaEncoding:
+    """A call that is repeated after an upgrade means the encoding that it meant the first time."""
+    from data_owner.reading import load_schema  # loads the table library, which `status` can do without
+
+    if not home.in_use:
+        return encoding_of(load_schema(given, profile))
+    saved = home.load()
+    if profile is None and has_filters_by_default(saved.agreement):
+        with suppress(InputError):  # then it is another schema than the first time
+            return encoding_of(load_schema(given, Profile.FILTERS))
+    schema = load_schema(given, profile)
+    return encoding_of(schema, saved.agreed.terms if schema == saved.agreed.record_schema else None)
 
 
 def _in_use(home: Home) -> InputError:

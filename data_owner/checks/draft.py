@@ -31,20 +31,11 @@ _PREAMBLE = """\
 # Kinds: name, date, text, code, category, number. To make a field count for more, give it weight = 2.
 # Values that stand for "no value" go above [fields], as in: missing = ["refused"]"""
 # A dotted key, since a line [encoding] would take in whatever the owner writes below it.
-_ON_MATCH_KEYS = """\
-# People are sent as Bloom filters, in which a linkage unit with a list of the same population may recognise some.
-# Match keys give it no frequencies to count. They take about 8 times the upload (1 KB a person), and find about as many
-# links in clean files, and somewhat fewer in files with very many errors.
-# See docs/choosing-an-encoding.md. To use them, remove the # before the next line.
-# encoding.profile = "match-keys"
-# With them, a field can have required = true: no link is made unless it agrees. On the given name, that parts twins."""
-
-# People are sent as Bloom filters, in which a linkage unit with a list of the same population may recognise some.
-# Match keys give it no frequencies to count. They take about 8 times the upload (1 KB a person), and find about as many
-# links in clean files, and somewhat fewer in files with very many errors.
-# See docs/choosing-an-encoding.md. To use them, remove the # before the next line.
-# encoding.profile = "match-keys"
-# With them, a field can have required = true: no link is made unless it agrees. On the given name, that parts twins."""
+_ON_THE_PROFILE = """\
+# People are sent as match keys. A field can have required = true: no link is made unless it agrees.
+# On the given name, that parts twins.
+# Bloom filters are only for a linkage unit that you would trust with the names; see docs/choosing-an-encoding.md.
+# encoding.profile = "filters\""""
 _ON_EXPECTATIONS = """\
 # A file that contradicts `expect` is stopped before anything is sent. The other owner sees it, so read it and edit it.
 # In a shape, N is a digit, A a letter, and 0 a leading zero."""
@@ -64,7 +55,7 @@ class Drafted:
         """The text of a schema.toml. `advise` completes the notes, and `command` is the one that checks the file."""
         fields = self.schema.fields
         lines = [_PREAMBLE, *([_ON_EXPECTATIONS] if any(f.expect != Expectations() for f in fields.values()) else [])]
-        lines += ["", _ON_MATCH_KEYS, "", "[fields]"]
+        lines += ["", _ON_THE_PROFILE, "", "[fields]"]
         lines += [
             _entry(name, spec) + "  # guessed from its values" * (name in self.guessed) for name, spec in fields.items()
         ]

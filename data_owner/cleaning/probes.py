@@ -14,7 +14,7 @@ from data_owner.cleaning.survey import survey_file
 from data_owner.columns import vocabulary as words
 from data_owner.columns.vocabulary import CATEGORY_SYNONYMS, MISSING, MISSING_UNLESS_NAME, MONTHS
 from data_owner.reading import JOINER, DayNumbers, ReadOptions
-from protocol.schema import FieldSpec, Kind, Schema
+from protocol.schema import Encoding, FieldSpec, Kind, Profile, Schema
 
 # The fields of the probes. Their names give them their attributes.
 KINDS = {
@@ -198,5 +198,7 @@ def _cleaned(kind: Kind, version: Literal[1, 2]) -> list[str | None]:
 
 def _clean(probe: Probe, version: Literal[1, 2]) -> pl.DataFrame:
     fields = {field: FieldSpec(kind=KINDS[field]) for field in probe.columns}
-    schema, raw = Schema(version=version, missing=_MARKERS[version], fields=fields), pl.DataFrame(dict(probe.columns))
+    encoding = Encoding(profile=Profile.FILTERS)  # the profile that has every version; cleaning is the same in all
+    schema = Schema(version=version, missing=_MARKERS[version], encoding=encoding, fields=fields)
+    raw = pl.DataFrame(dict(probe.columns))
     return survey_file([raw], schema, ReadOptions(day_numbers=probe.day_numbers)).clean(raw).values

@@ -8,7 +8,7 @@ import typer
 
 import data_owner
 from data_owner.api import inspecting
-from data_owner.cli.options import Overwrite
+from data_owner.cli.options import Overwrite, ProfileOption
 from data_owner.cli.reading import File, reads_a_file
 from data_owner.cli.terminal import passphrase_of, say
 from data_owner.messages.catalogue import COMMAND_LINE
@@ -29,6 +29,7 @@ def check(
     schema: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The schema.toml that the owners agree on.")
     ] = None,
+    profile: ProfileOption = None,
     home: Annotated[Path | None, typer.Option(metavar="DIR", help="Use the schema of this project instead.")] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Also fail on any warning that links will suffer.")] = False,
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a page with plots.")] = None,
@@ -48,6 +49,7 @@ def check(
         home,
         inspecting.claim_report(report, file, schema, overwrite=overwrite),
         reading,
+        profile=profile,
         strict=strict,
         shareable=shareable,
         face=COMMAND_LINE,
@@ -67,10 +69,13 @@ def dedupe(
     file: File,
     schema: Annotated[Path, typer.Option(metavar="FILE", help="The schema.toml that names the fields to compare.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write id,person, as CSV.")],
+    profile: ProfileOption = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Find the rows of one file that are the same person. Sends nothing."""
-    found = data_owner.dedupe(file, schema=schema, out=out, overwrite=overwrite, on_note=say, **reading)
+    found = data_owner.dedupe(
+        file, schema=schema, profile=profile, out=out, overwrite=overwrite, on_note=say, **reading
+    )
     say("\n".join([*_summary(found), f"Each ID's person is in {out}."]))
 
 

@@ -5,12 +5,27 @@ from typing import Annotated, Any
 
 import typer
 
+from protocol.schema import Profile
+
 HomeOption = Annotated[
     Path, typer.Option(metavar="DIR", help="Your private folder for this project: its keys and its progress.")
+]
+ProfileOption = Annotated[
+    Profile | None,
+    typer.Option(
+        help="How people are encoded. A linkage unit could name most people from filters and from the paper's.",
+        show_default="the schema's, or match-keys",
+    ),
 ]
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace a file though it is not this command's earlier output.")
 ]
+
+
+def is_given(context: typer.Context, name: str) -> bool:
+    """Whether the user typed this flag, if only with its default value."""
+    source = context.get_parameter_source(name)
+    return source is not None and source.name == "COMMANDLINE"
 
 
 def _network(name: str, metavar: str | None, description: str) -> Any:

@@ -4,12 +4,12 @@ import getpass
 import os
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 import data_owner
-from data_owner.cli.options import AllowHttp, CaFile, HomeOption, NoProxy, Overwrite, Proxy
+from data_owner.cli.options import AllowHttp, CaFile, HomeOption, NoProxy, Overwrite, ProfileOption, Proxy, is_given
 from data_owner.cli.pasting import has_keyboard, pasted_invitation
 from data_owner.cli.project_table import project_table
 from data_owner.cli.terminal import new_passphrase, passphrase_of, say
@@ -24,30 +24,24 @@ Passphrase = Annotated[
 ]
 
 
+def _of_filters(description: str, metavar: str | None = None) -> Any:
+    return typer.Option(metavar=metavar, help=description, rich_help_panel="Only with --profile filters")
+
+
 def invite(
+    context: typer.Context,
     server: Annotated[str, typer.Option(metavar="URL", help="The linkage unit.")],
     home: HomeOption,
-    schema: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="The fields to link on, and whether as filters or as match keys."),
-    ] = None,
-    measure: Annotated[Measure, typer.Option(help="How filters are compared. Not with match keys.")] = Measure.DICE,
-    threshold: Annotated[
-        str,
-        typer.Option(
-            metavar="NUMBER|auto", help="The least similarity of a match, or auto. Match keys always use auto."
-        ),
-    ] = "auto",
+    schema: Annotated[Path | None, typer.Option(metavar="FILE", help="The fields to link on.")] = None,
+    profile: ProfileOption = None,
+    measure: Annotated[Measure, _of_filters("How filters are compared.")] = Measure.DICE,
+    threshold: Annotated[str, _of_filters("The least similarity of a match, or auto.", "NUMBER|auto")] = "auto",
     pairs: Annotated[Pairing, typer.Option(help="Whether a person may have several partners.")] = Pairing.ONE_TO_ONE,
-    method: Annotated[
-        Method, typer.Option(help="How the linkage unit searches filters. Not with match keys.")
-    ] = Method.PIVOT,
+    method: Annotated[Method, _of_filters("How the linkage unit searches.")] = Method.PIVOT,
     recall: Annotated[
-        float | None, typer.Option(metavar="SHARE", help="For --method lsh: the share of the exact pairs to find.")
+        float | None, _of_filters("For --method lsh: the share of the exact pairs to find.", "SHARE")
     ] = None,
-    floor: Annotated[
-        float | None, typer.Option(metavar="NUMBER", help="The lowest that auto may choose. Not with match keys.")
-    ] = None,
+    floor: Annotated[float | None, _of_filters("The lowest threshold that auto may choose.", "NUMBER")] = None,
     max_records: Annotated[int | None, typer.Option(metavar="N", help="The most people an owner may send.")] = None,
     max_variants: Annotated[
         int | None, typer.Option(metavar="N", help="The most names and addresses of one person. By default 8.")
@@ -96,12 +90,13 @@ def invite(
         home=home,
         api_key=_api_key(),
         schema=schema,
+        profile=profile,
         external_bits=external_bits,
-        measure=measure,
+        measure=measure if is_given(context, "measure") else None,
         threshold=_threshold(threshold),
         floor=floor,
         pairs=pairs,
-        method=method,
+        method=method if is_given(context, "method") else None,
         recall=recall,
         max_records=max_records,
         max_variants=max_variants,

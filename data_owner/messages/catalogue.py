@@ -22,6 +22,7 @@ _ANY_COLUMN = Option("column", "FIELD=HEADER")
 _WITHOUT = Option("without", "{field}")
 _ACCEPT = Option("accept", "{field}")
 _TO_LETTERS = Option("recode", "{field}:1=M\n{field}:2=F")
+_FILTERS = Option("profile", "filters")
 _EXCEL = Option("day_numbers", "excel")
 _SAS = Option("day_numbers", "sas")
 _UNIX = Option("day_numbers", "unix")
@@ -191,11 +192,9 @@ CATALOGUE: Catalogue = {
     ],
     "few-tags": [
         Remedy(
-            "If a person has several rows, name the column that says so with {}. Otherwise link on more fields, or "
-            "with filters.",
+            "If a person has several rows, name the column that says so with {}. Otherwise link on more fields.",
             Option("person_column", "HEADER"),
-            page="If a person has several rows, choose the column that says so. Otherwise link on more fields, or "
-            "with Bloom filters.",
+            page="If a person has several rows, choose the column that says so. Otherwise link on more fields.",
         )
     ],
     "field-empty": [_IF_LACKING, _IF_WRONG_COLUMN],
@@ -360,6 +359,23 @@ CATALOGUE: Catalogue = {
     "schema-or-bits": [
         Remedy("Give either {}, or {} for filters that were made elsewhere.", Option("schema"), Option("external_bits"))
     ],
+    "needs-filters": [
+        Remedy("Leave that out.", page="Take that out of the schema file."),
+        Remedy(
+            "Or, if you would trust the linkage unit with the names, pass {}.",
+            _FILTERS,
+            page="Or, if you would trust the linkage unit with the names, choose Bloom filters under Privacy.",
+        ),
+    ],
+    "profiles-differ": [
+        Remedy(
+            "Leave out {}, or take the profile out of the schema.",
+            Option("profile"),
+            page="Choose the schema's under Privacy, or take the profile out of the schema file.",
+        )
+    ],
+    "profile-with-bits": [Remedy("Leave out either {} or {}.", Option("profile"), Option("external_bits"))],
+    "profile-of-project": [Remedy("Leave out {}.", Option("profile"))],
     "hand-out-key": [
         Remedy(
             "{} and {} do that for those who have joined.",

@@ -18,10 +18,13 @@ class EncodingWords(ABC):
     profiles: ClassVar[tuple[Profile, ...]]  # those of a schema that give this encoding. The page offers the first
     when_to_choose: ClassVar[str]
     faster_search: ClassVar[str] = ""  # what `lsh` is for, if the encoding has it
-    sent_as: ClassVar[str]
+
+    # Before an owner invites or joins
+    sent_as: ClassVar[str]  # and what the linkage unit can do with that
+    needs_trust: ClassVar[bool] = False  # which makes that a warning
 
     # Among the terms
-    description: ClassVar[str] = ""
+    description: ClassVar[str]
     variants_seen: ClassVar[str]
     top_ups: ClassVar[str] = ""
 
@@ -32,6 +35,7 @@ class EncodingWords(ABC):
 
     # In the receipt
     hidden_of_the_fields: ClassVar[str]
+    without_the_key: ClassVar[str]  # whom a linkage unit could name
     owner_learns: ClassVar[str] = ""
     kept_for_top_ups: ClassVar[str] = ""
 
@@ -73,13 +77,19 @@ class FilterWords(EncodingWords):
     title = "Bloom filters"
     profiles = (Profile.FILTERS, Profile.PAPER)
     when_to_choose = (
-        "They find the most links in files with many errors. A linkage unit that had a list of the same population "
-        "could recognise many people, so choose these if you trust it."
+        "Only for a linkage unit that you would trust with the names. It can compare every pair, and our own attack "
+        "names most people from filters without the key."
     )
     faster_search = "For files of a million people or more. It may miss about 1 link in 200."
     sent_as = (
-        "Bloom filters. They show no names, but a linkage unit with a list of the same population could recognise many "
-        "people, so it must be one that you trust."
+        "People are sent as Bloom filters, so the linkage unit can compare every pair, and could re-identify them. "
+        "With a list of the same population, our own attack names most people from filters without the key. Go on "
+        "only if you would trust this linkage unit with the names themselves."
+    )
+    needs_trust = True
+    description = (
+        "Bloom filters, from which the linkage unit could name most people without the key. They are only for a unit "
+        "that you would trust with the names"
     )
     variants_seen = (
         "The linkage unit sees how many each person has and how alike they are. Each is one more try at a match"
@@ -87,6 +97,7 @@ class FilterWords(EncodingWords):
     why_no_estimate = "the terms fix the threshold, or the links are too few"
     people_of_a_top_up = "sent"
     hidden_of_the_fields = "the fields"
+    without_the_key = "A linkage unit with a list of the same population could name most people without the key."
 
     def threshold(self) -> str:
         terms = self._terms
@@ -141,10 +152,13 @@ class MatchKeyWords(EncodingWords):
     title = "Match keys"
     profiles = (Profile.MATCH_KEYS,)
     when_to_choose = (
-        "They give the linkage unit no frequencies to count, so choose these if you cannot fully trust it. The upload "
-        "is eight times as large, and files with many errors lose a few more links."
+        "The right choice for nearly everybody. The linkage unit can compare only the few pairs that share a tag, and "
+        "has no frequencies to count."
     )
-    sent_as = "Match keys, in which the linkage unit has no frequencies to count."
+    sent_as = (
+        "People are sent as match keys, so the linkage unit sees only which few pairs share a tag, and how their "
+        "fields agree."
+    )
     description = (
         "match keys, 1 KB for each person. The linkage unit is told how much each field is assumed to say, its weight, "
         "and whether it is personal, an identifier or required, but no name or value. It learns your number of people, "
@@ -160,6 +174,7 @@ class MatchKeyWords(EncodingWords):
     why_no_estimate = "the links are too few"
     people_of_a_top_up = "added or corrected"
     hidden_of_the_fields = "the fields' names"
+    without_the_key = "A linkage unit with a list of the same population may recognise some people without the key."
     owner_learns = "With 100 links or more, it learns in what share of them each field agrees, to the nearest 5%."
     kept_for_top_ups = (
         "The encodings in the home are keyed hashes of each field. They are not sent, and can be decoded."
@@ -207,7 +222,7 @@ class MatchKeyWords(EncodingWords):
             )
 
 
-ENCODINGS: dict[EncodingName, type[EncodingWords]] = {"filters": FilterWords, "match-keys": MatchKeyWords}
+ENCODINGS: dict[EncodingName, type[EncodingWords]] = {"match-keys": MatchKeyWords, "filters": FilterWords}
 
 
 def encoding_words(terms: Terms) -> EncodingWords:

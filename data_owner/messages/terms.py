@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from data_owner.messages.deliveries import delivery_words
 from data_owner.messages.encodings import Line, encoding_words
+from data_owner.messages.errors import Caution, Note
 from protocol.schema import FieldSpec, Schema
 from protocol.terms import Delivery, Origin, Pairing, Terms
 
@@ -27,6 +28,12 @@ def term_rows(terms: Terms, schema: Schema | None, submissions_left: int | None 
     return {label: text for label, text in rows.items() if text}
 
 
+def what_the_unit_can_do(terms: Terms) -> Note:
+    """What every owner is told before it invites or joins."""
+    encoding = encoding_words(terms)
+    return (Caution if encoding.needs_trust else Note)(encoding.sent_as, code="sent-as")
+
+
 def who_learns_what(terms: Terms) -> Iterator[Line]:
     """Paragraphs, labelled by the party that they are about. It is docs/threat-model.md in short."""
     encoding = encoding_words(terms)
@@ -36,8 +43,8 @@ def who_learns_what(terms: Terms) -> Iterator[Line]:
     yield "", f"It is not given anybody's name, other values or ID, {fields}, the purpose, or the owners' key."
     yield (
         "",
-        "Encodings are pseudonymised data, not anonymous data. A linkage unit with a list of the same population may "
-        "recognise some people without the key. One that colludes with an owner can decode the encodings.",
+        f"Encodings are pseudonymised data, not anonymous data. {encoding.without_the_key} One that colludes with an "
+        "owner can decode the encodings.",
     )
     yield "Each owner", " ".join(_owner_learns(terms))
     if encoding.owner_learns:

@@ -2,16 +2,17 @@
 
 import base64
 import hashlib
+import json
 import re
 import zlib
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from data_owner.messages.errors import printable
 from protocol.errors import InputError, describe_faults
 from protocol.messages import Hex128, Hex256, Token
-from protocol.schema import Profile, Schema
+from protocol.schema import Profile, Schema, named_profile, naming
 from protocol.terms import Delivery, Origin, Terms
 
 MAX_INVITATION_BYTES = 2**20
@@ -34,6 +35,12 @@ class Agreement(BaseModel):
     record_schema: Schema | None = Field(alias="schema")
     purpose: str | None = Field(None, max_length=_MAX_PURPOSE)
 
+    @field_validator("record_schema", mode="before")
+    @classmethod
+    def _from_earlier_releases(cls, stored: Any) -> Any:
+        """Releases 1 and 2 wrote `default` for filters. Since then, an agreement always names its profile."""
+        return naming(Profile.FILTERS, stored) if isinstance(stored, dict) else stored
+
     @model_validator(mode="after")
     def _schema_fits_terms(self) -> Self:
         if (self.record_schema is None) != (self.terms.filters is Origin.EXTERNAL):
@@ -43,6 +50,12 @@ class Agreement(BaseModel):
         if (self.terms.match_keys is not None) != bool(schema and schema.encoding.profile is Profile.MATCH_KEYS):
             raise ValueError("the schema and the terms differ on match keys")
         return self
+
+
+def has_filters_by_default(agreement: str) -> bool:
+    """Whether an agreement's text is from a release in which a schema without a profile gave filters."""
+    schema = json.loads(agreement)["schema"]
+    return schema is not None and named_profile(schema) is None
 
 
 def _holds_an_agreement(text: str) -> str:

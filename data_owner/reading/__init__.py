@@ -12,7 +12,7 @@ from data_owner.reading.options import (
     ReadOptions,
     read_options,
 )
-from data_owner.reading.other_files import SchemaSource, load_clks, load_schema
+from data_owner.reading.other_files import SchemaSource, load_clks, load_schema, schema_text
 from data_owner.reading.table import JOINER, RawBatch, Table
 
 __all__ = [
@@ -35,4 +35,5 @@ __all__ = [
     "load_schema",
     "open_table",
     "read_options",
+    "schema_text",
 ]

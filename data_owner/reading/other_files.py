@@ -21,7 +21,7 @@ from data_owner.reading.limits import (
 from data_owner.reading.signatures import refuse_binary
 from data_owner.reading.text import BOM, detect_encoding, open_text
 from protocol.errors import InputError
-from protocol.schema import Schema, parse_schema
+from protocol.schema import Profile, Schema, parse_schema
 from protocol.terms import Terms
 
 SchemaSource = str | os.PathLike[str] | Mapping[str, Any] | Schema
@@ -31,20 +31,24 @@ _EXPECTED = 'This project takes filters made elsewhere, as clkhash writes them: 
 _OPENING = re.compile(r'^\s*\[|"clks"\s*:\s*\[')
 
 
-def load_schema(schema: SchemaSource) -> Schema:
-    """The schema in a schema.toml, however an editor has saved it, or in a dict with the same tables."""
+def load_schema(schema: SchemaSource, profile: Profile | str | None = None) -> Schema:
+    """The schema in a schema.toml or in a dict with the same tables, under the `profile` chosen beside it, if any."""
     if isinstance(schema, Schema):
-        return schema
+        return schema if profile is None else parse_schema(schema.model_dump(exclude_unset=True), profile)
     if isinstance(schema, Mapping):
-        return parse_schema(schema)
+        return parse_schema(schema, profile)
     if isinstance(schema, str) and "\n" in schema:  # the text itself, such as a draft
-        return parse_schema(_within_limit(schema, "The text"))
-    path = Path(schema)
+        return parse_schema(_within_limit(schema, "The text"), profile)
+    return parse_schema(schema_text(Path(schema)), profile)
+
+
+def schema_text(path: Path) -> str:
+    """The content of a schema.toml, however an editor has saved it."""
     refuse_binary(path, _REMEDY, code="schema-not-toml")
     with open_text(path, detect_encoding(path)) as text:
         content = _within_limit(text.read(MAX_SCHEMA_CHARACTERS + 1), path)
     # A schema that went by e-mail or through a web page often has no-break spaces, which TOML forbids.
-    return parse_schema(content.removeprefix(BOM).replace("\u00a0", " "))
+    return content.removeprefix(BOM).replace("\u00a0", " ")
 
 
 def _within_limit(content: str, path: Path | str) -> str:

@@ -14,6 +14,7 @@ NewFolder = Annotated[Path, typer.Argument(help="A new or empty folder.")]
 Tasks = Annotated[list[Path], typer.Argument(help="Folders with left.csv, right.csv, truth.csv and schema.toml.")]
 Overlap = Annotated[float, typer.Option(help="The share of the smaller file's people who are in both.")]
 Keys = Annotated[int, typer.Option(min=1, help="Link each task under this many keys, and show the means.")]
+ChosenProfile = Annotated[Profile | None, typer.Option(help="As for `data-owner invite`.")]
 OtherProfile = Annotated[Profile | None, typer.Option(help="Use this profile in place of the schema's [encoding].")]
 
 
@@ -33,7 +34,7 @@ def people(
     households: Annotated[float, typer.Option(help="The chance that a person joins a household.")] = 0,
     common_names: Annotated[bool, typer.Option("--common-names", help="Only the 50 commonest of each list.")] = False,
     seed: int = 0,
-    profile: Annotated[Profile, typer.Option(help="The encoding that schema.toml asks for.")] = Profile.FILTERS,
+    profile: Annotated[Profile | None, typer.Option(help="Name this profile in schema.toml.")] = None,
 ) -> None:
     """Write a task of invented people: left.csv, right.csv, truth.csv and schema.toml."""
     require_empty(out)
@@ -115,12 +116,13 @@ def encode_speed(
     file: Path,
     schema: Annotated[Path, typer.Option(help="The file's schema.toml.")],
     clkhash_python: Annotated[Path | None, typer.Option(help="A Python that has clkhash, to compare with.")] = None,
+    profile: ChosenProfile = None,
 ) -> None:
     """Time reading, cleaning and encoding a file, beside clkhash on the same cores."""
     from data_owner.reading import load_schema
     from linkage_bench.quality.encode_speed import clkhash_rate, pivotlink_rate
 
-    fields = load_schema(schema)
+    fields = load_schema(schema, profile)
     ours = pivotlink_rate(file, fields)
     typer.echo(f"Pivotlink: {ours:,.0f} records a second")
     if clkhash_python:

@@ -9,6 +9,8 @@ from typing import Annotated
 
 import typer
 
+from data_owner.cli.options import is_given
+from linkage_bench.cli.quality import ChosenProfile
 from linkage_bench.cli.search import CORES, Left, Right, Threads, checked_threshold
 from linkage_bench.peers import Tool
 from protocol.errors import InputError, PivotlinkError
@@ -52,10 +54,12 @@ def lsh(
 
 
 def end_to_end(
+    context: typer.Context,
     task: Annotated[Path, typer.Argument(exists=True, help="A folder as `people` writes it.")],
-    method: Method = Method.PIVOT,
-    measure: Measure = Measure.DICE,
-    threshold: Annotated[str, typer.Option(metavar="NUMBER|auto")] = "auto",
+    profile: ChosenProfile = None,
+    method: Annotated[Method, typer.Option(help="For filters.")] = Method.PIVOT,
+    measure: Annotated[Measure, typer.Option(help="For filters.")] = Measure.DICE,
+    threshold: Annotated[str, typer.Option(metavar="NUMBER|auto", help="For filters.")] = "auto",
 ) -> None:
     """Link a task through a server and two owners, and give each stage's time and peak memory, the total and F1."""
     from linkage_bench.scale import Stage, run_end_to_end
@@ -70,7 +74,7 @@ def end_to_end(
         typer.echo(f"| {stage.name} | {stage.seconds:.1f} s | {memory} |")
 
     typer.echo("| stage | time | linkage unit | inviter | joiner |\n| --- |" + " ---: |" * 4)
-    terms = "--method", method, "--measure", measure, "--threshold", threshold
+    terms = _flags(context, profile=profile, method=method, measure=measure, threshold=threshold)
     with TemporaryDirectory(prefix="pivotlink-") as folder:
         told, score = run_end_to_end(task.resolve(), Path(folder), terms, report)
     report(Stage.total(stages))
@@ -83,6 +87,7 @@ def peers(
     tool: Annotated[
         list[Tool] | None, typer.Option(help="Repeat for several.", show_default="as suits the size")
     ] = None,
+    profile: ChosenProfile = None,
 ) -> None:
     """Time a default run from CSV files to links, beside clkhash with anonlink and Splink on plaintext."""
     from linkage_bench.peers.comparison import compare
@@ -90,20 +95,22 @@ def peers(
 
     warm_up(everything=True)
     typer.echo("| tool | threshold | time | precision | recall | F1 |\n| --- | --- |" + " ---: |" * 4)
-    for name, threshold, seconds, score in compare(task.resolve(), python.absolute(), tool):
+    for name, threshold, seconds, score in compare(task.resolve(), python.absolute(), tool, profile):
         shares = " | ".join(f"{share:.4f}" for share in astuple(score))
         typer.echo(f"| {name} | {threshold} | {seconds:.1f} s | {shares} |")
 
 
 def top_up(
+    context: typer.Context,
     task: Annotated[Path, typer.Argument(exists=True, help="A folder as `people` writes it.")],
     share: Annotated[float, typer.Option(min=0, max=0.5, help="The part of the left file that comes later.")] = 0.01,
+    profile: ChosenProfile = None,
 ) -> None:
     """Run a standing study of two owners, and give the cost of a top-up against that of the first run."""
     from linkage_bench.scale import run_top_up
 
     with TemporaryDirectory(prefix="pivotlink-") as folder:
-        first, later = map(astuple, run_top_up(task.resolve(), Path(folder), share))
+        first, later = map(astuple, run_top_up(task.resolve(), Path(folder), share, _flags(context, profile=profile)))
     typer.echo("| | time | CPU of the linkage unit | CPU of the owners |\n| --- |" + " ---: |" * 3)
     for name, cost in (("first run", first), ("top-up", later)):
         typer.echo(f"| {name} | {' | '.join(f'{seconds:.1f} s' for seconds in cost)} |")
@@ -153,3 +160,8 @@ def load(
         typer.echo(f"a deleted job stopped after {fair.to_stop:.2f} s")
     if correct < projects:
         raise PivotlinkError("Some projects got other pairs than brute force finds.")
+
+
+def _flags(context: typer.Context, **terms: str | None) -> list[str]:
+    """Those of `data-owner invite`, for the terms that were given."""
+    return [f"--{name}={value}" for name, value in terms.items() if is_given(context, name)]

@@ -17,7 +17,7 @@ from linkage_bench.scale import Stage, run_end_to_end
 from linkage_bench.scores import Score
 from plumbing.cores import usable_cores
 from protocol.errors import PivotlinkError
-from protocol.schema import Kind, Schema
+from protocol.schema import Kind, Profile, Schema
 
 _MOST_PAIRS_UNBLOCKED = 1e10  # 100,000 a side. Beyond that anonlink takes many minutes, and its users would block
 _LOWEST_DICE = 0.6  # where the search for anonlink's best threshold begins
@@ -33,15 +33,17 @@ class Result(NamedTuple):
     score: Score
 
 
-def compare(task: Path, python: Path, tools: Sequence[Tool] | None = None) -> Iterator[Result]:
+def compare(
+    task: Path, python: Path, tools: Sequence[Tool] | None = None, profile: Profile | None = None
+) -> Iterator[Result]:
     """Run the tools one after another. By default that is each of them, with anonlink blocked only on large files."""
-    schema = load_schema(task / "schema.toml")
+    schema = load_schema(task / "schema.toml", profile)
     if not tools:
         left, right = (len(_read(task / f"{side}.csv")) for side in ("left", "right"))
         tools = [Tool.PIVOTLINK, Tool.BLOCKLIB if left * right > _MOST_PAIRS_UNBLOCKED else Tool.ANONLINK, Tool.SPLINK]
     for tool in tools:
         if tool is Tool.PIVOTLINK:
-            yield _pivotlink(task)
+            yield _pivotlink(task, schema.encoding.profile)
         elif tool is Tool.SPLINK:
             yield from _splink(task, python, schema)
         else:
@@ -56,10 +58,10 @@ def scores_by_threshold(links: pl.DataFrame, truth: pl.DataFrame) -> dict[float,
     return {threshold: Score.from_counts(correct, found, len(truth)) for threshold, correct, found in rows}
 
 
-def _pivotlink(task: Path) -> Result:
+def _pivotlink(task: Path, profile: Profile) -> Result:
     stages: list[Stage] = []
     with TemporaryDirectory(prefix="pivotlink-") as folder:
-        _, score = run_end_to_end(task, Path(folder), [], stages.append)
+        _, score = run_end_to_end(task, Path(folder), ["--profile", profile], stages.append)
     return Result("Pivotlink", "its own choice", Stage.total(stages).seconds, score)
 
 

@@ -27,7 +27,7 @@ def write_task(
     duplicates: float = 0,
     households: float = 0,
     common_names: bool = False,
-    profile: Profile = Profile.FILTERS,
+    profile: Profile | None = None,
 ) -> None:
     """Write left.csv and right.csv with that many rows, truth.csv and schema.toml.
 

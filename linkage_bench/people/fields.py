@@ -28,8 +28,8 @@ class ErrorKind(StrEnum):
     MISSING = "missing"
 
 
-def write_schema(path: Path, fields: Sequence[str], profile: Profile = Profile.FILTERS) -> None:
-    """A schema that links on these of the invented people's fields."""
+def write_schema(path: Path, fields: Sequence[str], profile: Profile | None = None) -> None:
+    """A schema that links on these of the invented people's fields, and names this profile or none."""
     schema = "".join(f'{field} = "{KINDS[field]}"\n' for field in dict.fromkeys(fields))
-    encoding = "" if profile is Profile.FILTERS else f'[encoding]\nprofile = "{profile}"\n\n'
+    encoding = "" if profile is None else f'[encoding]\nprofile = "{profile}"\n\n'
     path.write_text(f"{encoding}[fields]\n{schema}", encoding="utf-8")

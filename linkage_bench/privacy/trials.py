@@ -83,6 +83,7 @@ class Trial:
 
 def schema_of(fields: tuple[str, ...], **encoding: object) -> Schema:
     """A schema for these of the generated people's fields, with these settings under `[encoding]`."""
+    encoding.setdefault("profile", "filters")
     return Schema.model_validate({"encoding": encoding, "fields": {field: KINDS[field] for field in fields}})
 
 

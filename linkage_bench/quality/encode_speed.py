@@ -11,7 +11,7 @@ from typing import Any
 from data_owner.encoding.files import encode_file
 from data_owner.reading import ReadOptions
 from protocol.errors import InputError
-from protocol.schema import FieldSpec, Kind, Schema
+from protocol.schema import BITS, FieldSpec, Kind, Profile, Schema
 
 # clkhash pins an old `cryptography`, so it runs in another Python. It skips its validation, which only helps it.
 _CLKHASH = """
@@ -47,7 +47,7 @@ def clkhash_schema(path: Path, schema: Schema, bits_per_field: int = 100) -> dic
         raise InputError(f"For clkhash, {path} must be a plain CSV file with a column named after each field.")
     return {
         "version": 3,
-        "clkConfig": {"l": schema.filter_bits, "kdf": {"type": "HKDF"}},
+        "clkConfig": {"l": BITS[Profile.FILTERS], "kdf": {"type": "HKDF"}},
         "features": [_feature(header, schema.fields.get(header), bits_per_field) for header in headers],
     }
 

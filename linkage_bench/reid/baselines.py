@@ -22,6 +22,7 @@ from linkage_bench.reid.suite.layout import TASKS, Pair, Problem, read_manifest,
 from linkage_bench.reid.suite.puzzles import write_pairs
 from linkage_bench.reid.tables import make_empty_folder
 from linkage_unit.matching.pipeline import link
+from protocol.schema import Profile
 from protocol.terms import Terms
 
 Matches = tuple[Indices, Indices]
@@ -116,7 +117,7 @@ def by_encoding(folder: Path) -> list[Pair]:
     The automatic threshold is off. It holds back links that may be false, so on a heavily masked table it gives few or
     none, where the other methods' best guesses still find some records.
     """
-    schema = load_schema(folder / "schema.toml")
+    schema = load_schema(folder / "schema.toml", Profile.FILTERS)
     left, right = (
         encode_file(folder / name, schema, _BENCHMARK_KEY, ReadOptions()) for name in ("left.csv", "right.csv")
     )

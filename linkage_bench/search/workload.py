@@ -15,7 +15,7 @@ _FIELDS = ("given_name", "surname", "birth_date")
 def write_workload(folder: Path, *, left: int, right: int, overlap: float, seed: int) -> None:
     """Write a task whose copies have one typing error on average, and its filters as left.npy and right.npy.
 
-    The filters have the paper's encoding, and schema.toml asks for the default one.
+    The filters have the paper's encoding, and schema.toml asks for our filters.
     """
     write_task(
         folder,
@@ -32,4 +32,4 @@ def write_workload(folder: Path, *, left: int, right: int, overlap: float, seed:
     for side in ("left", "right"):
         encoded = encode_file(folder / f"{side}.csv", schema, bytes(32), ReadOptions(), max_variants=1)
         np.save(folder / f"{side}.npy", encoded.filters)
-    write_schema(folder / "schema.toml", _FIELDS)
+    write_schema(folder / "schema.toml", _FIELDS, Profile.FILTERS)

@@ -25,7 +25,7 @@ SURNAMES = {"okafor": 0.4, "lindqvist": 0.25, "baptiste": 0.15, "wu": 0.1, "szym
 
 
 def few_surnames(seed, fields, **encoding):
-    schema = Schema.model_validate({"fields": fields, "encoding": encoding})
+    schema = Schema.model_validate({"fields": fields, "encoding": {"profile": "filters"} | encoding})
     rng = np.random.default_rng(seed)
     names = rng.choice(len(SURNAMES), 600, p=list(SURNAMES.values()))
     people = {"surname": np.array(list(SURNAMES))[names], "code": rng.integers(10**7, 10**8, 600).astype(str)}
@@ -82,7 +82,7 @@ def test_a_list_has_its_share_of_the_people_and_its_order_tells_nothing(overlap)
     assert trial.share_identified(listed, np.arange(400)) < 0.02
 
 
-@pytest.mark.parametrize("profile", ["paper", "default"])
+@pytest.mark.parametrize("profile", ["paper", "filters"])
 def test_neighbourhoods_identify_most_people_from_plain_filters(profile):
     trial = Trial(1000, strangers=0, households=0, seed=0)
     listed = trial.population_list(1)

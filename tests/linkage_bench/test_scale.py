@@ -18,7 +18,7 @@ needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="memory is read 
 def test_lsh_reaches_its_tables_and_the_owner_is_told_the_recall_that_it_had(tmp_path):
     """The exact search is priced at five times the tables here, and finds over 99% of the true pairs."""
     write_task(tmp_path / "task", left=5000, right=5000, overlap=0.8, error_rate=0.1, seed=1)
-    terms, stages = ["--method", "lsh", "--recall", "0.8", "--threshold", "0.8"], []
+    terms, stages = ["--profile", "filters", "--method", "lsh", "--recall", "0.8", "--threshold", "0.8"], []
     told, score = run_end_to_end(tmp_path / "task", tmp_path, terms, stages.append)
     assert score.precision > 0.99
     assert 0.8 <= score.recall < 0.97  # the tables missed some pairs, and no more than they may
@@ -30,7 +30,9 @@ def test_lsh_reaches_its_tables_and_the_owner_is_told_the_recall_that_it_had(tmp
 @needs_proc
 def test_the_owner_is_told_when_the_exact_search_ran_in_place_of_lsh(tmp_path):
     write_task(tmp_path / "task", left=400, right=300, overlap=0.5, error_rate=0.1, seed=1)
-    told, score = run_end_to_end(tmp_path / "task", tmp_path, ["--method", "lsh"], lambda _: None)
+    told, score = run_end_to_end(
+        tmp_path / "task", tmp_path, ["--profile", "filters", "--method", "lsh"], lambda _: None
+    )
     assert score.f1 > 0.97
     assert "The exact search was run, since it was no slower than lsh here." in told
     assert "sample" not in told

@@ -23,11 +23,11 @@ def test_a_field_is_a_kind_or_a_table():
 
 
 @pytest.mark.parametrize(
-    ("encoding", "bits"),
-    [("", 1024), ("fold = true", 512), ('profile = "paper"', 1000), ('profile = "paper"\nfold = true', 500)],
+    ("profile", "encoding", "bits"),
+    [("filters", "", 1024), ("filters", "fold = true", 512), ("paper", "", 1000), ("paper", "fold = true", 500)],
 )
-def test_filter_length(encoding, bits):
-    assert parse_schema(f'[encoding]\n{encoding}\n[fields]\na = "name"').filter_bits == bits
+def test_filter_length(profile, encoding, bits):
+    assert parse_schema(f'[encoding]\n{encoding}\n[fields]\na = "name"', profile).filter_bits == bits
 
 
 def test_markers_of_missing_values_need_no_quotes_or_brackets():

@@ -100,6 +100,7 @@ class Owners:
             "home": self.inviter.home,
             "api_key": self.api_key,
             "schema": self.schema,
+            "profile": "filters",
             "threshold": 0.9,
         } | options
         return data_owner.invite(self.url, **options)

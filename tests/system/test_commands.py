@@ -27,7 +27,9 @@ def link_both(owners):
 def test_febrl4_links_through_three_processes(shared, server, tmp_path):
     task = shared / "data/tasks/febrl4"
     owners = Owners(tmp_path, task, server.url, server.api_key)
-    owners.joiner.run("join", stdin=finish(owners.start_invite("--measure", "dice", "--threshold", "0.7")).stdout)
+    owners.joiner.run(
+        "join", stdin=finish(owners.start_invite("--profile=filters", "--measure", "dice", "--threshold", "0.7")).stdout
+    )
     link_both(owners)
     assert score_pairs(owners.pairs(), read_truth(task)).f1 >= 0.97
 

@@ -19,7 +19,9 @@ PEOPLE = crowd(400)
 def meet(owners, ours, theirs, fields=FIELDS, **terms):
     ours.write_csv(owners.inviter.file)
     theirs.write_csv(owners.joiner.file)
-    return owners.meet(schema={"encoding": {"profile": "match-keys"}, "fields": fields}, threshold=None, **terms)
+    return owners.meet(
+        schema={"encoding": {"profile": "match-keys"}, "fields": fields}, profile=None, threshold=None, **terms
+    )
 
 
 def link_in_turn(owners, **options):
@@ -101,14 +103,14 @@ def test_an_upload_that_is_made_again_is_the_same_whatever_the_order_of_the_rows
 def test_terms_of_filters_are_refused_before_a_project_is_made(owners, relay):
     schema = {"encoding": {"profile": "match-keys"}, "fields": FIELDS}
     for term, value in {"threshold": 0.8, "measure": "jaccard", "floor": 0.6, "method": "lsh"}.items():
-        with pytest.raises(InputError, match=f"leave out: {term}"):
-            owners.invite(schema=schema, **{"threshold": None, term: value})
+        with pytest.raises(InputError, match=f"only Bloom filters have: {term}"):
+            owners.invite(schema=schema, **{"profile": None, "threshold": None, term: value})
     assert not relay.requests
 
 
 def test_an_invitation_whose_layout_is_not_its_schemas_is_refused(owners):
     schema = {"encoding": {"profile": "match-keys"}, "fields": FIELDS}
-    invitation = parse_invitation(owners.invite(schema=schema, threshold=None))
+    invitation = parse_invitation(owners.invite(schema=schema, profile=None, threshold=None))
     altered = invitation.agreement.replace('"required":false', '"required":true', 1)
     with pytest.raises(MismatchError, match="not those of its schema"):
         owners.join(invitation.model_copy(update={"agreement": altered}).to_text())

@@ -54,7 +54,7 @@ def test_every_row_of_a_linked_person_is_returned_with_its_grade(owners, relay, 
 def test_the_commands_show_the_terms_and_count_rows_people_and_doubtful_links(owners, relay):
     invitation = owners.inviter.run(
         *("invite", "--server", owners.url, "--schema", owners.schema),
-        *("--grades", "--max-variants", 3, "--threshold", 0.9),
+        *("--grades", "--max-variants", 3, "--profile", "filters", "--threshold", 0.9),
         api_key=owners.api_key,
     ).stdout
     shown = owners.joiner.run("join", stdin=invitation).stderr

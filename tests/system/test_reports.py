@@ -26,7 +26,7 @@ def words_of(path):
 
 @pytest.fixture
 def link(server, tmp_path):
-    def both(*flags, profile="default", theirs=THEIRS, **terms):
+    def both(*flags, profile="filters", theirs=THEIRS, **terms):
         schema = {"fields": FIELDS, "encoding": {"profile": profile}}
         invitation = data_owner.invite(server.url, home=tmp_path / "a", api_key=server.api_key, schema=schema, **terms)
         data_owner.join(invitation, home=tmp_path / "b")

@@ -134,7 +134,7 @@ def test_the_commands_draft_check_and_write_a_private_page(tmp_path, flawed):
 
 def test_a_file_of_very_many_rows_is_pointed_to_lsh(tmp_path, monkeypatch):
     monkeypatch.setattr(encodings, "_MANY_ROWS", 2000)
-    path, schema = tmp_path / "large.parquet", Schema(fields={"surname": "name"})
+    path, schema = tmp_path / "large.parquet", Schema(encoding={"profile": "filters"}, fields={"surname": "name"})
     for rows, pointed in ((1000, False), (2000, True)):
         pl.select(id=pl.int_range(rows), surname=pl.lit("Okafor")).write_parquet(path)
         assert (

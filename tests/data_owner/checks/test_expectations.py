@@ -170,7 +170,7 @@ def test_an_identifier_that_a_file_never_has_is_only_warned_of(draft):
     ],
 )
 def test_without_expectations_one_file_still_gives_a_caution(version, rows, code):
-    schema = {"version": version, **BY_HAND}
+    schema = {"version": version, **BY_HAND} | ({"encoding": {"profile": "filters"}} if version == 1 else {})
     (warning,) = check(rows, schema=schema).warnings
     assert warning.code == code
     with pytest.raises(data_owner.InputError, match="strict check allows no warning"):

@@ -16,10 +16,10 @@ def codes(lines):
     return [line.code for line in lines]
 
 
-def test_a_draft_offers_match_keys_in_a_line_that_works_once_uncommented():
+def test_a_draft_offers_filters_in_a_line_that_works_once_uncommented():
     draft = data_owner.draft_schema(PEOPLE)
-    assert 'profile = "match-keys"' in " ".join(data_owner.check(PEOPLE, schema=draft).text.split())
-    text = data_owner.check(PEOPLE, schema=draft.replace("# encoding.profile", "encoding.profile"), strict=True).text
+    assert "Filter" in data_owner.check(PEOPLE, schema=draft.replace("# encoding.profile", "encoding.profile")).text
+    text = data_owner.check(PEOPLE, schema=draft, profile="match-keys", strict=True).text
     assert "124.8 kB of match keys, for 120 people" in text
     assert "Filter" not in text
 

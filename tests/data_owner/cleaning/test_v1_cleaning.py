@@ -27,12 +27,16 @@ def clean(raw, schema, order=None):
 
 
 def cleaned(kind, cells, missing=(), order=None):
-    schema = Schema(version=1, missing=missing, fields={"field": kind})
+    schema = Schema(version=1, encoding={"profile": "filters"}, missing=missing, fields={"field": kind})
     return clean(pl.DataFrame({"field": cells}, {"field": pl.String}), schema, order)["field"].to_list()
 
 
 def notes(kind, cells):
-    found = survey_file([pl.DataFrame({"field": cells})], Schema(version=1, fields={"field": kind}), ReadOptions())
+    found = survey_file(
+        [pl.DataFrame({"field": cells})],
+        Schema(version=1, encoding={"profile": "filters"}, fields={"field": kind}),
+        ReadOptions(),
+    )
     return " ".join(map(COMMAND_LINE.note, found.notes))
 
 
@@ -92,7 +96,9 @@ def test_people_named_null_are_people():
 
 def test_null_is_no_name_where_the_file_or_the_schema_shows_that():
     raw = pl.DataFrame({"surname": ["NULL", "Null", "NA"], "born": ["1950-03-24", "NULL", None]})
-    assert clean(raw, Schema(version=1, fields={"surname": "name", "born": "date"}))["surname"].to_list() == [
+    assert clean(raw, Schema(version=1, encoding={"profile": "filters"}, fields={"surname": "name", "born": "date"}))[
+        "surname"
+    ].to_list() == [
         None,
         "null",
         "na",
@@ -129,7 +135,9 @@ def test_day_numbers_are_excels_only_where_the_column_fits():
 
 def test_one_date_in_a_late_batch_decides_the_order():
     batches = [pl.DataFrame({"born": ["03/04/1950"] * 500}), pl.DataFrame({"born": ["03/24/1950"]})]
-    found = survey_file(batches, Schema(version=1, fields={"born": "date"}), ReadOptions())
+    found = survey_file(
+        batches, Schema(version=1, encoding={"profile": "filters"}, fields={"born": "date"}), ReadOptions()
+    )
     assert found.conventions["born"].date_order is DateOrder.MDY
     assert "--date-order" in COMMAND_LINE.note(found.notes[0])
 
@@ -184,7 +192,12 @@ FORMS = {
 @settings(max_examples=40)
 @given(st.lists(CELLS, min_size=10, max_size=30))
 def test_cleaning_a_column_is_cleaning_each_cell_and_gives_canonical_values(cells):
-    schema = Schema(version=1, missing=["gone-away", "1900-01-01"], fields={kind.value: kind for kind in Kind})
+    schema = Schema(
+        version=1,
+        encoding={"profile": "filters"},
+        missing=["gone-away", "1900-01-01"],
+        fields={kind.value: kind for kind in Kind},
+    )
     conventions = Conventions(day_numbers=DayNumbers.EXCEL, nulls=frozenset({"NA"}))
     columns = Cleaner(schema, dict.fromkeys(schema.fields, conventions)).clean(
         pl.DataFrame(dict.fromkeys(schema.fields, cells))

@@ -229,6 +229,8 @@ def test_mistyped_iso_dates_are_cleaned_in_bulk_as_they_are_one_by_one(version):
     years = ("0000", "0950", "1799", "1800", "1900", "2000", "2199", "2200", "9171", "9999")
     parts = [f"{number:02}" for number in (0, 1, 2, 9, 12, 13, 28, 29, 30, 31, 32, 90, 99)]
     cells = [f"{year}-{month}-{day}" for year in years for month in parts for day in parts]
-    schema = Schema(version=version, missing=("1900-13-13", "1/1/1800"), fields={"born": "date"})
+    schema = Schema(
+        version=version, encoding={"profile": "filters"}, missing=("1900-13-13", "1/1/1800"), fields={"born": "date"}
+    )
     rule = CellRule(schema, "born", Conventions())
     assert list(zip(*ColumnCleaner(rule).clean(pl.Series(cells)), strict=True)) == list(map(rule, cells))

@@ -22,7 +22,11 @@ SPLIT = {"given_name": "Name", "surname": "Name"}
 def read(source, fields, version=2, **reading):
     """The rows and cells as one frame, and the notes."""
     source = pl.DataFrame(source) if isinstance(source, dict) else source
-    table = MappedTable(as_input(source), Schema(version=version, fields=fields), read_options(**reading))
+    table = MappedTable(
+        as_input(source),
+        Schema(version=version, encoding={"profile": "filters"}, fields=fields),
+        read_options(**reading),
+    )
     return pl.concat(batch.rows.hstack(batch.cells) for batch in table), table.notes
 
 

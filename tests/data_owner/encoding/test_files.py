@@ -43,7 +43,7 @@ def test_unfit_rows_are_set_aside_by_number_and_reason(tmp_path):
 
 
 def test_categories_alone_are_too_little(tmp_path):
-    schema = Schema(fields={"surname": "name", "sex": "category", "month": "category"})
+    schema = Schema(encoding={"profile": "filters"}, fields={"surname": "name", "sex": "category", "month": "category"})
     encoded = encode(tmp_path, "id,surname,sex,month\n1,,F,6\n2,King,F,\n", schema)
     assert encoded.ids.to_list() == ["2"]
 

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from data_owner.encoding import encoding_of
-from protocol.schema import Kind, Schema
+from protocol.schema import Kind, Profile, Schema, naming, parse_schema
 from tests import ROOT
 from tests.data_owner.encoding import v1_reference as reference
 
@@ -30,7 +30,9 @@ VALUES = {
 
 
 def schema_of(encoding=None, **fields):
-    return Schema.model_validate({"version": 1, "fields": fields, "encoding": encoding or {}})
+    return Schema.model_validate(
+        {"version": 1, "fields": fields, "encoding": {"profile": "filters"} | (encoding or {})}
+    )
 
 
 def frame(schema, rows):
@@ -60,7 +62,7 @@ def tables(draw):
         fields[f"f{number}"] = {"kind": kind} | ({} if paper else tuning)
     salt = draw(st.none() | st.sampled_from(list(fields)))
     schema = schema_of(
-        {"profile": "paper" if paper else "default", "fold": draw(st.booleans()), "salt": salt}, **fields
+        {"profile": "paper" if paper else "filters", "fold": draw(st.booleans()), "salt": salt}, **fields
     )
     row = st.tuples(*(st.none() | VALUES[field.kind] for field in schema.fields.values()))
     return schema, draw(st.lists(row, max_size=6))
@@ -79,7 +81,7 @@ def test_batches_equal_the_specification(table, master):
 @pytest.mark.parametrize("case", VECTORS["cases"], ids=lambda case: case["name"])
 def test_published_vectors(case):
     schema, master = (
-        Schema.model_validate({"version": VECTORS["version"]} | case["schema"]),
+        Schema.model_validate(naming(Profile.FILTERS, {"version": VECTORS["version"]} | case["schema"])),
         bytes.fromhex(VECTORS["master"]),
     )
     for vector in case["records"]:
@@ -89,7 +91,7 @@ def test_published_vectors(case):
 
 
 def test_the_published_token_follows_the_specification():
-    token, schema = VECTORS["one_token"], Schema.model_validate(VECTORS["cases"][0]["schema"])
+    token, schema = VECTORS["one_token"], parse_schema(VECTORS["cases"][0]["schema"], "filters")
     assert reference.key(MASTER, "names").hex() == token["key"]
     positions = reference.positions(bytes.fromhex(token["token"]), token["tokens_in_value"], "surname", schema, MASTER)
     assert positions == token["positions"]

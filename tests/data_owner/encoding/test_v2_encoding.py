@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from data_owner.columns.headers import attributes_of
 from data_owner.encoding import encoding_of
-from protocol.schema import Kind, Schema
+from protocol.schema import Kind, Schema, parse_schema
 from tests import ROOT
 from tests.data_owner.encoding import v2_reference as reference
 from tests.data_owner.encoding.test_v1_encoding import MASTER, VALUES, WORDS, frame, set_bits
@@ -35,7 +35,7 @@ CLEANED = VALUES | {
     Kind.DATE: st.tuples(st.sampled_from(["1950", "2011"]), PART, PART).map("".join),
     Kind.NAME: st.lists(WORDS, min_size=1, max_size=3).map(" ".join),
 }
-THREE = Schema(fields={"given_name": "name", "surname": "name", "birth_date": "date"})
+THREE = Schema(encoding={"profile": "filters"}, fields={"given_name": "name", "surname": "name", "birth_date": "date"})
 
 
 def encode(schema, *rows, master=MASTER):
@@ -50,7 +50,7 @@ def short_forms(schema, *row):
 def tables(draw):
     names = draw(st.lists(st.sampled_from(list(FIELDS)), min_size=1, max_size=5, unique=True))
     fields = {name: {"kind": FIELDS[name][0], "weight": draw(st.sampled_from([1, 0.01, 0.7, 100]))} for name in names}
-    encoding = {"fold": draw(st.booleans()), "salt": draw(st.none() | st.sampled_from(names))}
+    encoding = {"profile": "filters", "fold": draw(st.booleans()), "salt": draw(st.none() | st.sampled_from(names))}
     schema = Schema(fields=fields, encoding=encoding)
     row = st.tuples(*(st.none() | CLEANED[field.kind] for field in schema.fields.values()))
     return schema, draw(st.lists(row, max_size=6))
@@ -68,7 +68,7 @@ def test_batches_equal_the_specification(table, master):
 
 @pytest.mark.parametrize("case", VECTORS["cases"], ids=lambda case: case["name"])
 def test_published_vectors(case):
-    schema, master = Schema.model_validate(case["schema"]), bytes.fromhex(VECTORS["master"])
+    schema, master = parse_schema(case["schema"], "filters"), bytes.fromhex(VECTORS["master"])
     assert {name: attribute.name for name, attribute in attributes_of(schema).items()} == case["attributes"]
     assert json.loads(json.dumps(encoding_of(schema).terms(), default=dict)) == case["terms"]
     for vector in case["records"]:
@@ -93,7 +93,7 @@ def test_two_people_who_share_1_january_share_fewer_bits_than_on_another_day():
 
 
 def test_the_order_of_a_full_names_words_does_not_matter():
-    schema = Schema(fields={"name": "name", "birth_date": "date"})
+    schema = Schema(encoding={"profile": "filters"}, fields={"name": "name", "birth_date": "date"})
     one, other = encode(schema, ("ada okafor", "19500324"), ("okafor ada", "19500324"))
     assert np.array_equal(one, other)
 

@@ -12,4 +12,4 @@ def file():
 
 @pytest.fixture(scope="session")
 def study_of(file):
-    return cache(lambda kept="standing", profile="default": Study(file, kept, profile))
+    return cache(lambda kept="standing", profile="filters": Study(file, kept, profile))

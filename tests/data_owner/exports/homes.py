@@ -56,7 +56,7 @@ def stays(people=1200, seed=1):
 class Study:
     """`kept` is what the home has: a `standing` study's records, a `one-off` study's, or either from `release 2`."""
 
-    def __init__(self, file, kept="standing", profile="default", fields=FIELDS, reading=READING):
+    def __init__(self, file, kept="standing", profile="filters", fields=FIELDS, reading=READING):
         self.schema = parse_schema({"encoding": {"profile": profile}, "fields": fields})
         terms = Terms(**encoding_of(self.schema).terms(), result="keys", standing=True)
         agreement = Agreement.model_construct(terms=terms, record_schema=self.schema)

@@ -7,9 +7,9 @@ from data_owner import StoppedError
 from tests.data_owner.exports.homes import READING, RECIPIENT, Study
 
 HOMES = [
-    ("standing", "default"),
+    ("standing", "filters"),
     ("one-off", "match-keys"),
-    ("standing, release 2", "default"),
+    ("standing, release 2", "filters"),
     ("standing, release 2", "match-keys"),
 ]
 at = pl.int_range(pl.len())

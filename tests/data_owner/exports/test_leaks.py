@@ -118,12 +118,12 @@ def refused(study, file, *keep, **options):
 @pytest.mark.parametrize(
     ("kept", "profile", "is_linked_file", "copies"),
     [
-        ("standing", "default", True, PLAIN_COPIES | OTHER_COPIES),
+        ("standing", "filters", True, PLAIN_COPIES | OTHER_COPIES),
         ("standing", "match-keys", False, PLAIN_COPIES | OTHER_COPIES),
-        ("one-off", "default", False, PLAIN_COPIES | OTHER_COPIES),
-        ("standing, release 2", "default", False, PLAIN_COPIES),
+        ("one-off", "filters", False, PLAIN_COPIES | OTHER_COPIES),
+        ("standing, release 2", "filters", False, PLAIN_COPIES),
         ("standing, release 2", "match-keys", False, PLAIN_COPIES),
-        ("one-off, release 2", "default", True, PLAIN_COPIES),
+        ("one-off, release 2", "filters", True, PLAIN_COPIES),
     ],
 )
 def test_every_copy_is_refused_and_nothing_else(study_of, file, kept, profile, is_linked_file, copies):

@@ -20,7 +20,7 @@ from tests.data_owner.reading.tables import MASTER, encode, records, save
 from tests.linkage_bench.people_reference import Population
 
 FIELDS = {"given_name": "name", "surname": "name", "birth_date": "date", "address": "text"}
-SCHEMA = Schema(fields=FIELDS)
+SCHEMA = Schema(encoding={"profile": "filters"}, fields=FIELDS)
 HEADER = ["id", "patient", *FIELDS]
 ADA = ["Adaline", "Kingsley", "1950-03-24", "12 Mill Lane"]
 MARRIED = ["Adaline", "Lovelace", "1950-03-24", "12 Mill Lane"]
@@ -104,7 +104,7 @@ def test_former_names_and_addresses_survive_a_thousand_mistyped_rows_in_any_orde
 
 
 def test_encoding_1_sends_the_commonest_complete_row_and_says_so(tmp_path):
-    pinned = Schema(version=1, fields=FIELDS)
+    pinned = Schema(version=1, encoding={"profile": "filters"}, fields=FIELDS)
     encoded = grouped(tmp_path, [("7", MARRIED), *[("7", [*ADA[:3], ""])] * 3, ("7", ADA), ("7", ADA)], pinned)
     assert encoded.filters.tobytes() == grouped(tmp_path, [("7", ADA)], pinned).filters.tobytes()
     assert [note.code for note in encoded.notes] == ["one-variant"]

@@ -158,7 +158,7 @@ IS_EARLY = (BORN.dt.day() < 10) & (BORN.dt.year() > 1965)
 @pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("born", [BORN.dt.strftime("%m/%d/%Y"), EXCEL_DAYS, BORN.dt.strftime("%d%m%y").cast(pl.Int32)])
 def test_three_rows_are_read_as_they_were_in_the_first_file(version, born):
-    schema = Schema(version=version, fields=FIELDS | {"height": "number"})
+    schema = Schema(version=version, encoding={"profile": "filters"}, fields=FIELDS | {"height": "number"})
     people = crowd(400).sort(IS_EARLY, descending=True).with_row_index("at")
     people = people.with_columns(
         born.alias("birth_date"),

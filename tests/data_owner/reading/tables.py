@@ -14,7 +14,10 @@ from data_owner.reading import ReadOptions
 from protocol.schema import Schema
 
 MASTER = bytes(range(32))
-SCHEMA = Schema(fields={"given_name": "name", "surname": "name", "birth_date": "date", "postcode": "code"})
+SCHEMA = Schema(
+    encoding={"profile": "filters"},
+    fields={"given_name": "name", "surname": "name", "birth_date": "date", "postcode": "code"},
+)
 HEADER = ["id", "given_name", "surname", "birth_date", "postcode"]
 PEOPLE = [
     ["007", "Anne-Marie", "Strauß", "1950-03-24", "4165"],

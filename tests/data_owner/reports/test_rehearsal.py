@@ -16,7 +16,7 @@ from protocol.terms import Terms
 from tests.data_owner.checks.crowds import crowd, every, run, saved
 
 FIELDS = {"given_name": "name", "surname": "name", "birth_date": "date", "sex": "category", "postcode": "code"}
-SCHEMA = load_schema({"fields": FIELDS})
+SCHEMA = load_schema({"fields": FIELDS}, "filters")
 
 
 @pytest.fixture(scope="module")

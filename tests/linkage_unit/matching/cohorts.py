@@ -56,7 +56,9 @@ class Linked:
 
 def encoded(left, right, fields=DEFAULT_FIELDS, version=2):
     schema = Schema(
-        version=version, fields=fields if isinstance(fields, dict) else {name: KINDS[name] for name in fields}
+        version=version,
+        encoding={"profile": "filters"},
+        fields=fields if isinstance(fields, dict) else {name: KINDS[name] for name in fields},
     )
     frames = [pl.DataFrame(side).with_row_index("id") for side in (left, right)]
     files = [encode_file(as_input(frame), schema, bytes(32), ReadOptions()) for frame in frames]

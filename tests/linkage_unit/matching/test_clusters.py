@@ -24,7 +24,7 @@ from protocol.terms import Terms
 from tests.linkage_unit.matching.cohorts import population, rows
 from tests.linkage_unit.matching.reference import Saved, families, pairs_of
 
-SCHEMA = Schema(fields={name: KINDS[name] for name in DEFAULT_FIELDS})
+SCHEMA = Schema(encoding={"profile": "filters"}, fields={name: KINDS[name] for name in DEFAULT_FIELDS})
 TERMS = Terms.model_validate(encoding_of(SCHEMA).terms() | {"result": "keys"})
 PEOPLE = population(households=0.3)
 NO_EDGE = 0.05

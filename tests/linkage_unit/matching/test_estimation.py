@@ -27,7 +27,7 @@ def task(tmp_path):
     def write(encoding="", **options):
         write_task(tmp_path, **{"left": 2000, "right": 1500, "overlap": 0.6, "error_rate": 0.2, "seed": 5} | options)
         with (tmp_path / "schema.toml").open("a") as schema:
-            schema.write(f"[encoding]\n{encoding}")
+            schema.write(f"[encoding]\n{encoding}" + "\nprofile = 'filters'" * ("profile" not in encoding))
         return tmp_path
 
     return write
