@@ -12,19 +12,28 @@ from data_owner.reports.on_file import FileReport
 from data_owner.web.choices import Choices
 from data_owner.web.operations import Operation
 from data_owner.web.page_state import stamp_of
+from data_owner.web.privacy import Privacy
 from data_owner.web.project import OpenProject
 from protocol.errors import InputError
-from protocol.schema import FieldSpec, Kind, Profile, Schema
+from protocol.schema import FieldSpec, Kind, Schema
 
 
 class Setup:
     """A file for a `project`, or for a new one. That has an `agreed` schema from a file, or else `proposed` fields."""
 
-    def __init__(self, choices: Choices, project: OpenProject | None = None, agreed: Schema | None = None) -> None:
-        self.choices, self.project = choices, project
-        self.agreed = project.overview().agreement.record_schema if project else agreed
+    def __init__(
+        self,
+        choices: Choices,
+        project: OpenProject | None = None,
+        privacy: Privacy | None = None,
+        schema_text: str | None = None,
+    ) -> None:
+        self.choices, self.project, self.privacy = choices, project, privacy or Privacy()
+        self._schema_text = schema_text
+        self.agreed: Schema | None = project.overview().agreement.record_schema if project else None
+        if schema_text is not None:
+            self.agreed = self.privacy.schema_from(schema_text)
         self.proposed: dict[str, Column] = {}
-        self.profile = Profile.FILTERS
         self.glance: Glance | None = None
         self.report: FileReport | None = None
         self.stamp: tuple[int, int] | None = None
@@ -46,17 +55,19 @@ class Setup:
 
     @property
     def is_ready(self) -> bool:
-        """Whether the file, as it is now, has passed its check."""
-        has_passed = self.report is not None and not self.report.found.stop and not self.operation.is_running
-        return has_passed and self.stamp == stamp_of(self.file)
+        """Whether the file, as it is now, has passed its check under the encoding that is chosen now."""
+        if not self.report or self.report.found.stop or self.operation.is_running:
+            return False
+        is_as_chosen = bool(self.project) or self.privacy.gives(self.report.found.schema)
+        return is_as_chosen and self.stamp == stamp_of(self.file)
 
-    def check(self, choices: Choices, profile: Profile) -> None:
+    def check(self, choices: Choices) -> None:
         """Check the file again, under these choices."""
         if choices.sheet != self.choices.sheet:  # it has other columns
             choices = choices.opening
         if choices.opening != self.choices.opening or not choices.columns or self.stamp != stamp_of(self.file):
             self.glance = None
-        self.choices, self.profile, self.report, self.duplicates = choices, profile, None, None
+        self.choices, self.report, self.duplicates = choices, None, None
         self.operation = Operation("Checking your file", self._check)
 
     def find_duplicates(self) -> None:
@@ -89,6 +100,8 @@ class Setup:
         self.stamp, on_progress = stamp_of(self.file), partial(operation.progress, "Checking")
         self._sha256 = sha256_of(self.file)
         self.glance = self.glance or preparing.glance(self.file, self.choices.options)
+        if self._schema_text is not None:
+            self.agreed = self.privacy.schema_from(self._schema_text)
         if not (self.choices.columns or self.choices.without):
             self._suggest(self.glance.headers)
         if not self.choices.id_column:
@@ -98,7 +111,7 @@ class Setup:
             against = self.project.home if self.project else self.agreed
             self.report = preparing.check_agreed(self.file, against, options, on_progress)
         else:
-            self.report = preparing.check_proposal(self.file, self.proposed, self.profile, options, on_progress)
+            self.report = preparing.check_proposal(self.file, self.proposed, self.privacy.profile, options, on_progress)
 
     def _suggest(self, headers: list[str]) -> None:
         options = self.choices.options

@@ -14,6 +14,7 @@ from data_owner.output.destinations import replacing
 from data_owner.project.home import Home
 from data_owner.web import linking
 from data_owner.web.offers import Offer
+from data_owner.web.privacy import Privacy
 from data_owner.web.problems import problem_of
 from data_owner.web.project import OpenProject, key_of
 from data_owner.web.protection import Protection
@@ -68,8 +69,10 @@ class Workspace:
         self.protection = Protection()
         self.starting = Lock()  # so that a form which is sent twice starts one project
         self.notices: list[Notice] = []
+        self.unused_key = secrets.token_hex(6)  # for the `Privacy` of the next project that is begun
         self._others = folder / "other-homes.json"
         self._open: dict[str, OpenProject] = {}
+        self._privacies: dict[str, Privacy] = {}
         self._lock = Lock()
 
     def projects(self) -> list[OpenProject]:
@@ -109,6 +112,13 @@ class Workspace:
         project.unlock(passphrase)
         return project
 
+    def privacy(self, key: str) -> Privacy:
+        """The choice of encoding under this key, which is in the address so that the browser's Back finds it."""
+        key = key or self.unused_key
+        if key == self.unused_key:
+            self.unused_key = secrets.token_hex(6)
+        return self._privacies.setdefault(key, Privacy(key))
+
     def offer(self, invitation: str) -> Offer:
         """The offer of this invitation, which may be open already."""
         offer = Offer(invitation)
@@ -124,8 +134,8 @@ class Workspace:
         return found[0] if found else None
 
     def pass_on(self, note: str) -> None:
-        """Have the next screen show a note, if it is a warning."""
-        if isinstance(note, Caution):
+        """Have the next screen show a note, if it is a warning. The terms have said how people are sent."""
+        if isinstance(note, Caution) and note.code != "sent-as":
             self.notices.append(Notice(problem_of(note).text))
 
     def forget(self, project: OpenProject) -> None:

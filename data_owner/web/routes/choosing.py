@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Response
 
 from data_owner.api.viewing import Overview, sha256_of
-from data_owner.reading import load_schema
+from data_owner.reading import schema_text
 from data_owner.web import folders
 from data_owner.web.choices import Choices
 from data_owner.web.operations import as_told
@@ -19,7 +19,8 @@ from protocol.errors import InputError, PivotlinkError
 
 router = APIRouter()
 
-# What the choice is for. With `link` and `export`, `key` is a project's, and with `schema` it is a setup's.
+# What the choice is for. With `link` and `export`, `key` is a project's, and with `schema` it is a setup's. With
+# `start` it is that of the new project's `Privacy`.
 Purpose = Literal["start", "link", "export", "schema", "home"]
 
 
@@ -56,9 +57,10 @@ def _take(screen: Screen, purpose: Purpose, key: str, file: Path) -> str:
     if purpose == "export":
         return f"/projects/{screen.project(key).key}/export?{urlencode({'file': file})}"
     if purpose == "schema":
-        setup = Setup(needed(screen.workspace.setups.get(key)).choices.opening, agreed=load_schema(file))
+        earlier = needed(screen.workspace.setups.get(key))
+        setup = Setup(earlier.choices.opening, privacy=earlier.privacy, schema_text=schema_text(file))
     elif purpose == "start":
-        setup = Setup(Choices(file=file))
+        setup = Setup(Choices(file=file), privacy=screen.workspace.privacy(key))
     elif (project := screen.project(key)).overview().agreement.record_schema:
         _refuse_second_file(project.overview(), file)
         setup = Setup(Choices(file=file), project)

@@ -32,7 +32,9 @@ def listing(screen: Here) -> Response:
         if overview.agreement.terms.standing or not overview.result:
             project.ask(patience=0)
         rows.append((project, overview, next_step.of_project(project, overview, project.stored())))
-    return screen.show("projects.html", rows=rows, folder=screen.workspace.folder)
+    return screen.show(
+        "projects.html", rows=rows, folder=screen.workspace.folder, start_key=screen.workspace.unused_key
+    )
 
 
 @router.get("/projects/{key}")

@@ -2,22 +2,21 @@
 
 from contextlib import suppress
 from datetime import datetime
+from urllib.parse import urlencode
 
 from fastapi import APIRouter, Response
 
 from data_owner.api.viewing import as_csv
 from data_owner.checks.examination import FieldFindings
-from data_owner.messages.encodings import ENCODINGS
 from data_owner.web import linking
 from data_owner.web.choices import LACKING, Change
+from data_owner.web.privacy import OFFERED
 from data_owner.web.problems import problem_of, problems_of
 from data_owner.web.screens import Here, Posted, Screen, download, needed, report
 from data_owner.web.setups import Setup
-from protocol.schema import Kind, Profile
+from protocol.schema import Kind
 
 router = APIRouter()
-
-_PROFILES = {words.profiles[0]: words for words in ENCODINGS.values()}  # those that the page offers
 
 
 @router.get("/file/{key}")
@@ -36,30 +35,41 @@ def show(screen: Here, key: str) -> Response:
         notes=[one for one in notes if one.tone == "plain"],
         examples={field.name: _examples(field) for field in found.fields} if found else {},
         lacking=LACKING,
-        profiles=_PROFILES,
+        profiles=OFFERED,
     )
 
 
 @router.post("/file/{key}")
 def change(screen: Here, form: Posted, key: str) -> Response:
     setup = needed(screen.workspace.setups.get(key))
+    setup.privacy.take(form)
+    if form.get("action") == "file":
+        purpose, its_key = ("link", setup.project.key) if setup.project else ("start", setup.privacy.key)
+        return screen.go(f"/choose/{purpose}?{urlencode({'key': its_key})}")
+    if form.get("action") == "schema":
+        return screen.go(f"/choose/schema?key={key}")
     if setup.operation.is_running:
         return screen.go(f"/file/{key}")
     headers = setup.glance.headers if setup.glance else []
     choices = setup.choices.after_form(form, list(setup.fields)).after_remedies(form, headers)
     for name in setup.proposed.keys() & form.getlist("add"):
         choices = choices.after(Change("column", name, value=setup.proposed[name].header), headers)
-    profile = next((one for one in _PROFILES if one == form.get("profile")), Profile.FILTERS)
 
-    is_checked = setup.is_ready and (choices, profile) == (setup.choices, setup.profile)
+    is_checked = setup.is_ready and choices == setup.choices
     if is_checked and form.get("action") == "continue":
         return screen.go(_go_on(screen, setup, key))
     if is_checked and form.get("action") == "duplicates":
         setup.find_duplicates()
     else:
-        setup.check(choices, profile)
+        setup.check(choices)
     setup.operation.wait()
     return screen.go(f"/file/{key}")
+
+
+@router.post("/file/{key}/privacy", status_code=204)
+def choose_privacy(screen: Here, form: Posted, key: str) -> None:
+    """The page's script passes the choice on at once, so that it outlasts a reload and the browser's Back."""
+    needed(screen.workspace.setups.get(key)).privacy.take(form)
 
 
 @router.post("/file/{key}/stop")

@@ -44,6 +44,8 @@ def _invite(screen: Screen, form: Form, key: str) -> str:
     setup = needed(workspace.setups.get(key))
     if not (setup.is_ready and setup.report):
         return f"/file/{key}"
+    if form.get("profile", setup.privacy.profile) != setup.privacy.profile:
+        raise InputError("The encoding was changed after that screen was shown. Read it again below.", code="stale")
     chosen, home, failure = _chosen_terms(form), workspace.home_for(form.get("project", "")), None
     try:
         data_owner.invite(

@@ -1,4 +1,4 @@
-// Four conveniences. Every screen also works without them.
+// Five conveniences. Every screen also works without them.
 "use strict";
 
 const main = document.querySelector("main");
@@ -76,4 +76,10 @@ addEventListener("pageshow", (event) => event.persisted && location.reload());
 document.addEventListener("input", ({ target }) => {
   const part = target.type === "password" && target.closest("[data-tell]");
   if (part && navigator.sendBeacon(part.dataset.tell)) delete part.dataset.tell;
+});
+
+// 5. Pivotlink is told the choice of encoding as it is made, so that neither a reload nor Back loses it.
+document.addEventListener("change", ({ target }) => {
+  const part = target.closest("[data-keep]");
+  if (part) navigator.sendBeacon(part.dataset.keep, new URLSearchParams({ [target.name]: target.value }));
 });
