@@ -11,8 +11,9 @@ import polars as pl
 from data_owner.encoding import encoding_of
 from linkage_bench.in_process import Upload, link_uploads, upload_of
 from linkage_bench.people import DEFAULT_FIELDS
+from linkage_bench.privacy.embeddings import match_embeddings
 from linkage_bench.privacy.frequency import guess_blindly, guess_names
-from linkage_bench.privacy.graphs import match_embeddings, match_neighbourhoods
+from linkage_bench.privacy.graphs import match_neighbourhoods
 from linkage_bench.privacy.patterns import (
     KeyModel,
     chances_of_cancelling,

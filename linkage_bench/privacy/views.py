@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from data_owner.encoding.match_keys import layout_of
+from linkage_bench.privacy.embeddings import Embedding
 from linkage_bench.privacy.frequency import Groups, equal_filters, shared_patterns
-from linkage_bench.privacy.graphs import Embedding, Graph
+from linkage_bench.privacy.graphs import Graph
 from linkage_bench.privacy.patterns import (
     Patterns,
     Tags,

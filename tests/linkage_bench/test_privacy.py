@@ -11,8 +11,9 @@ from linkage_bench.cli.outputs import PLOT
 from linkage_bench.in_process import upload_of
 from linkage_bench.people import DEFAULT_FIELDS
 from linkage_bench.privacy import frequency
+from linkage_bench.privacy.embeddings import match_embeddings
 from linkage_bench.privacy.frequency import guess_blindly, guess_names
-from linkage_bench.privacy.graphs import match_embeddings, match_neighbourhoods
+from linkage_bench.privacy.graphs import match_neighbourhoods
 from linkage_bench.privacy.study import WITH_KNOWN, attack_patterns
 from linkage_bench.privacy.trials import Trial, schema_of
 from linkage_bench.privacy.views import FilterView, MatchKeyView
