@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from protocol.match_keys.layout import Histogram
+from protocol.match_keys.layout import Decoys, Histogram
 from protocol.terms import MAX_RECORDS, Terms
 
 MAX_CHUNKS = 100_000  # far more than the largest upload needs, and few enough to list in a status
@@ -15,10 +15,11 @@ MAX_PAIRS_PER_PAGE = 50_000  # about 4 MB of JSON
 Hex128 = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
 Hex256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Token = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{32,128}$")]
-SealedHistogram = Annotated[
-    Histogram | None,
-    Field(description="With match keys, and only then, records come with one."),
+SealedDecoys = Annotated[
+    Decoys | None,
+    Field(description="With match keys, an owner's first records come with them. Later ones may bring new ones."),
 ]
+SealedHistogram = Annotated[Histogram | None, Field(description="With match keys 1, all records come with one.")]
 FieldAgreement = Annotated[
     tuple[float, ...] | None,
     Field(
@@ -140,6 +141,7 @@ class Seal(Request):
 
     chunks: int = Field(ge=0, le=MAX_CHUNKS)
     records: int = Field(ge=0, le=MAX_RECORDS, description="Distinct refs: a person's variants count once.")
+    decoys: SealedDecoys = None
     histogram: SealedHistogram = None
 
 

@@ -18,7 +18,6 @@ from pydantic import (
 )
 
 from protocol.errors import InputError, describe_faults
-from protocol.match_keys.layout import VECTOR_BITS
 from protocol.text import header_key
 
 MAX_FIELDS = 50  # with more, a field's share of the filter would be a handful of bits
@@ -63,7 +62,7 @@ class Profile(StrEnum):
 
 
 DEFAULT_PROFILE = Profile.FILTERS
-BITS = {Profile.FILTERS: 1024, Profile.PAPER: 1000, Profile.MATCH_KEYS: VECTOR_BITS}  # before any folding
+BITS = {Profile.FILTERS: 1024, Profile.PAPER: 1000}  # before any folding
 
 
 def _usable_name(name: str, info: ValidationInfo) -> str:
@@ -169,7 +168,7 @@ class Schema(_Table):
 
     @property
     def filter_bits(self) -> int:
-        """The length of a filter, or of a vector of match keys, under this schema."""
+        """The length of a filter under this schema, whose profile must be one of filters."""
         bits = BITS[self.encoding.profile]
         return bits // 2 if self.encoding.fold else bits
 

@@ -18,6 +18,7 @@ from protocol.messages import (
     Reply,
     Request,
     ResultSum,
+    SealedDecoys,
     SealedHistogram,
     Token,
 )
@@ -87,6 +88,7 @@ class SubmissionSeal(Request):
     records: int = Field(ge=0, le=MAX_RECORDS)
     lists: int = Field(0, ge=0, le=MAX_CHUNKS)
     withdrawals: int = Field(0, ge=0, le=MAX_RECORDS, description="The lengths of the lists, added up.")
+    decoys: SealedDecoys = None
     histogram: SealedHistogram = None
 
 

@@ -15,10 +15,11 @@ from pydantic import (
     model_validator,
 )
 
-from protocol.match_keys.layout import VECTOR_BITS, Layout
+from protocol.match_keys.layout import MOST_RECORDS, Layout
 
 MIN_FILTER_BITS = 8
 MAX_FILTER_BITS = 16_384  # so that the set bits of a pair can be counted in 16 bits
+_MAX_RECORD_BITS = 32_768  # of match keys, whose records grow with the fields
 MAX_RECORDS = 200_000_000  # so that all their variants can be numbered in 32 bits
 MAX_PARTIES = 20  # every pair of them is searched, and twenty make 190 pairs
 DEFAULT_SUBMISSIONS = 24  # a first file, and a top-up every quarter for the five years below, with some to spare
@@ -66,7 +67,7 @@ class Origin(StrEnum):
     EXTERNAL = "external"
 
 
-EncodingName = Literal["filters", "match-keys"]
+EncodingName = Literal["filters", "match-keys", "match-keys-1"]
 Similarity = Annotated[float, Field(gt=0, le=1, allow_inf_nan=False)]
 
 # The same similarity in both measures. Unrelated filters that are half full reach it by chance.
@@ -116,7 +117,11 @@ class Terms(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     version: Literal[1] = 1
-    filter_bits: int = Field(ge=MIN_FILTER_BITS, le=MAX_FILTER_BITS, description="The length of every filter.")
+    filter_bits: int = Field(
+        ge=MIN_FILTER_BITS,
+        le=_MAX_RECORD_BITS,
+        description=f"The length of every record. A filter has at most {MAX_FILTER_BITS:,} bits.",
+    )
     filters: Origin = Field(Origin.PIVOTLINK, description="`external` skips the key agreement.")
     measure: Measure = Measure.DICE
     threshold: Similarity | Literal["auto"] = Field(
@@ -139,7 +144,7 @@ class Terms(BaseModel):
     max_set_bits: int = Field(
         default_factory=_default_max_set_bits,
         ge=1,
-        le=MAX_FILTER_BITS,
+        le=_MAX_RECORD_BITS,
         description="A filter with more set bits is refused. By default four fifths of its length.",
     )
     max_records: int = Field(50_000_000, ge=1, le=MAX_RECORDS, description="The most refs that an owner may send.")
@@ -151,7 +156,7 @@ class Terms(BaseModel):
         None, description="With it, an automatic threshold applies to a score that allows for blanks and common values."
     )
     match_keys: Layout | None = Field(
-        None, description="With it, a person is one vector of tags, and the files are joined slot by slot."
+        None, description="With it, a person is some records of slots, and the files are joined on their tags."
     )
     parties: tuple[PartyName, ...] = Field(
         (), max_length=MAX_PARTIES, description="The owners' names, the inviter's first. By default there are two."
@@ -181,6 +186,8 @@ class Terms(BaseModel):
 
     @model_validator(mode="after")
     def _bounds_are_ordered(self) -> Self:
+        if self.filter_bits > MAX_FILTER_BITS and not self.match_keys:
+            raise ValueError(f"filter_bits must be at most {MAX_FILTER_BITS}")
         if not self.min_set_bits <= self.max_set_bits <= self.filter_bits:
             raise ValueError("min_set_bits must not exceed max_set_bits, nor max_set_bits exceed filter_bits")
         if self.calibration and self.calibration.complete_bits >= self.filter_bits:
@@ -203,16 +210,16 @@ class Terms(BaseModel):
         if self.result is Delivery.KEYS and self.pairs is Pairing.ALL:
             yield "keys give each person one cluster, so they cannot go with all pairs"
         if self.match_keys:
-            yield from self._conflicts_with_match_keys()
+            yield from self._conflicts_with_match_keys(self.match_keys)
         if self.standing and self.keep_days is None:
             yield "a standing project needs keep_days"
         if not self.standing and (self.keep_days is not None or self.max_submissions > 1):
             yield "only a standing project keeps encodings or takes several submissions, so make it a standing one"
 
-    def _conflicts_with_match_keys(self) -> Iterator[str]:
-        plain = Terms(filter_bits=VECTOR_BITS)
-        if self.filter_bits != VECTOR_BITS:
-            yield f"a vector of match keys has {VECTOR_BITS} filter_bits"
+    def _conflicts_with_match_keys(self, layout: Layout) -> Iterator[str]:
+        plain = Terms.model_construct(filter_bits=(bits := 8 * layout.record_bytes))
+        if self.filter_bits != bits:
+            yield f"a record of these match keys has {bits} filter_bits"
         elif changed := [name for name in _TERMS_OF_FILTERS if getattr(self, name) != getattr(plain, name)]:
             yield (
                 "match keys are joined in one way, and their threshold is always chosen from the data, "
@@ -222,12 +229,14 @@ class Terms(BaseModel):
     @property
     def encoding(self) -> EncodingName:
         """The name by which each side looks up its one object for the encoding."""
-        return "match-keys" if self.match_keys else "filters"
+        if not self.match_keys:
+            return "filters"
+        return "match-keys-1" if self.match_keys.version == 1 else "match-keys"
 
     @property
     def records_per_ref(self) -> int:
-        """The most records that may share a ref. With match keys, a person's variants share one vector."""
-        return 1 if self.match_keys else self.max_variants
+        """The most records that may share a ref. With match keys, a person's variants share them all."""
+        return {"filters": self.max_variants, "match-keys": MOST_RECORDS, "match-keys-1": 1}[self.encoding]
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -62,6 +62,7 @@ def export(
     # These load the table library, which `status` and `delete` can do without.
     import polars as pl
 
+    from data_owner.encoding import encoding_of
     from data_owner.exports.columns import Selection
     from data_owner.exports.linked import Linked
     from data_owner.exports.rows import exported_rows
@@ -92,7 +93,8 @@ def export(
         assert schema  # only the owners of external filters have none, and they have no export key
         tables, master = read_tables(own, saved.ledger.slot), bytes.fromhex(saved.master or "")
         selection = Selection(records, options, schema, saved.linked_columns, tables.first, kept, disclosed)
-        linked = Linked(current_keys(session), tables.records, schema, Tracer(schema, export_key), master)
+        encoder = encoding_of(schema, session.terms).encoder(master) if master else None
+        linked = Linked(current_keys(session), tables.records, schema, Tracer(schema, export_key), encoder)
         found = exported_rows(selection, linked, named, yes=yes)
         for note in *selection.notes, *found.notes, *_on_later_runs(session):
             tell(note)

@@ -219,8 +219,8 @@ def examine_for(
         tables = read_tables(home, saved.ledger.slot)
         top_up = TopUp(Source(source, options), tables, agreement, bytes.fromhex(saved.ref_key))
         key = bytes.fromhex(saved.master or "")
-        return examine(source, schema, top_up.options, terms.max_variants, top_up.as_checked, key, on_progress), terms
-    found = examine(source, schema, options, terms.max_variants, on_progress=on_progress)
+        return examine(source, schema, top_up.options, terms, top_up.as_checked, key, on_progress), terms
+    found = examine(source, schema, options, terms, on_progress=on_progress)
     refuse_too_many(source, found.people, terms)
     return found, terms
 

@@ -54,7 +54,7 @@ def report_of(session: Session, source: Source | None, by: Sequence[str]) -> Lin
             source.path,
             session.schema,
             source.options,
-            session.terms.max_variants,
+            session.terms,
             partial(as_people, is_part=session.terms.standing),
             on_progress=partial(session.reporter.progress, "Reporting"),
         )

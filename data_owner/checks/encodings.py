@@ -8,12 +8,11 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from data_owner.encoding import SchemaEncoding
 from data_owner.encoding.files import EncodedFile
-from data_owner.encoding.match_keys import layout_of
-from data_owner.encoding.vectors import Vectors
+from data_owner.encoding.match_keys import MatchKeys
 from data_owner.messages.errors import Caution, Note
 from data_owner.people.screening import count_repeated
-from protocol.match_keys.layout import SLOTS, TAG_BYTES
 from protocol.schema import Profile, Schema
 from protocol.terms import EncodingName
 from protocol.wire import REF_BYTES
@@ -37,7 +36,7 @@ class Checks(ABC):
     with_too_few_fields: ClassVar[str]  # ends the sentence "Different people will be linked, and ..."
 
     @abstractmethod
-    def measure(self, encoded: EncodedFile, schema: Schema, key: bytes) -> Measures:
+    def measure(self, encoded: EncodedFile, encoding: SchemaEncoding, key: bytes) -> Measures:
         """The figures of a file that was encoded under this key."""
 
     def on_schema(self, schema: Schema) -> Iterator[Note]:
@@ -92,8 +91,8 @@ def measure_exposure(filters: NDArray[np.uint8], bits: int) -> Exposure:
 class _OfFilters(Checks):
     with_too_few_fields = "common values can be recognised by how often their filters occur"
 
-    def measure(self, encoded: EncodedFile, schema: Schema, key: bytes) -> Exposure:
-        return measure_exposure(encoded.filters, schema.filter_bits)
+    def measure(self, encoded: EncodedFile, encoding: SchemaEncoding, key: bytes) -> Exposure:
+        return measure_exposure(encoded.filters, encoding.schema.filter_bits)
 
     def on_schema(self, schema: Schema) -> Iterator[Note]:
         if schema.encoding.profile is Profile.PAPER:
@@ -120,23 +119,22 @@ class Coverage(Measures):
 
     tags: NDArray[np.int64]
     duplicates: int
+    upload_bytes: int
 
-    # A link usually needs about four slots to agree, and an error or the other file's dummies can spoil half.
-    few: ClassVar[int] = 8
-    slots: ClassVar[int] = SLOTS
+    few: ClassVar[int] = 8  # tags. An error in one value spoils most of a person's, and so can the other file's gate
+
+    @property
+    def slots(self) -> int:
+        return len(self.tags) - 1
 
     @property
     def people(self) -> int:
         return int(self.tags.sum())
 
     @property
-    def upload_bytes(self) -> int:
-        return self.people * (REF_BYTES + SLOTS * TAG_BYTES)
-
-    @property
     def tag_share(self) -> float:
         """Of all people's slots."""
-        return float(self.tags @ np.arange(SLOTS + 1)) / (self.people * SLOTS)
+        return float(self.tags @ np.arange(len(self.tags))) / (self.people * self.slots)
 
     @property
     def with_few_tags(self) -> int:
@@ -157,12 +155,15 @@ class Coverage(Measures):
 class _OfMatchKeys(Checks):
     with_too_few_fields = "people with common values may not be linked at all"
 
-    def measure(self, encoded: EncodedFile, schema: Schema, key: bytes) -> Coverage:
-        """Find which tags could be sent, as `link` does. No vector is made, and any refs will do."""
-        people = int(encoded.people[-1]) + 1
-        refs = np.random.default_rng(0).integers(256, size=(people, REF_BYTES), dtype=np.uint8)
-        vectors = Vectors(encoded.filters, encoded.people, refs, layout_of(schema), (key, key))
-        return Coverage(np.bincount(vectors.real_tags(), minlength=SLOTS + 1), vectors.duplicates)
+    def measure(self, encoded: EncodedFile, encoding: SchemaEncoding, key: bytes) -> Coverage:
+        assert isinstance(encoding, MatchKeys)
+        tags, slots, records, duplicates = encoding.coverage(encoded.filters, encoded.people, key)
+        upload_bytes = len(tags) * records * (REF_BYTES + encoding.layout.record_bytes)
+        return Coverage(np.bincount(tags, minlength=slots + 1), duplicates, upload_bytes)
 
 
-CHECKS: dict[EncodingName, Checks] = {"filters": _OfFilters(), "match-keys": _OfMatchKeys()}
+CHECKS: dict[EncodingName, Checks] = {
+    "filters": _OfFilters(),
+    "match-keys": _OfMatchKeys(),
+    "match-keys-1": _OfMatchKeys(),
+}

@@ -7,11 +7,13 @@ from data_owner.checks.encodings import Measures
 from data_owner.checks.population import Population
 from data_owner.checks.review import Frequent, Review
 from data_owner.cleaning import Fault
+from data_owner.encoding import SchemaEncoding
 from data_owner.encoding.files import EncodedFile, EncodedRows, RowTally, as_people
 from data_owner.messages.errors import Caution
 from data_owner.reading import Input, ReadOptions, Table
 from protocol.errors import InputError
 from protocol.schema import Kind, Schema
+from protocol.terms import Terms
 
 # These encodings never leave the process, so their key needs no secrecy, and a fixed one gives repeatable figures.
 _KEY = bytes(32)
@@ -53,6 +55,7 @@ class Examination:
     warnings: list[str]
     stop: InputError | None
     schema: Schema
+    encoding: SchemaEncoding
     table: Table
     population: Population
 
@@ -66,20 +69,20 @@ def examine(
     path: Input,
     schema: Schema,
     options: ReadOptions,
-    max_variants: int | None = None,
+    terms: Terms | None = None,
     group: Callable[[EncodedRows], EncodedFile] = as_people,
     key: bytes = _KEY,
     on_progress: Callable[[float], None] | None = None,
 ) -> Examination:
     """Raises whatever `link` would in reading the file. A top-up is grouped with earlier rows, under their key."""
-    review = Review(path, schema, options, is_thorough=True)
-    encoded_rows = review.encode(key, on_progress, max_variants)
+    review = Review(path, schema, options, terms, is_thorough=True)
+    encoded_rows = review.encode(key, on_progress)
     encoded, preparation = group(encoded_rows), review.preparation
     assert review.traits
     set_aside: dict[str, RowTally] = {}
     for (reason,), rows in encoded.set_aside.group_by("reason", maintain_order=True):
         set_aside.setdefault(reason, RowTally()).add(rows["row"])
-    measures = review.checks.measure(encoded, schema, key)
+    measures = review.checks.measure(encoded, preparation.encoding, key)
     warnings: list[str] = [*(note for note in encoded.notes if isinstance(note, Caution)), *measures.warnings()]
     return Examination(
         path=path,
@@ -94,6 +97,7 @@ def examine(
         warnings=warnings,
         stop=review.stop,
         schema=schema,
+        encoding=preparation.encoding,
         table=preparation.columns.table,
         population=review.traits.of_people(encoded_rows.rows, encoded),
     )

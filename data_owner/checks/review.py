@@ -14,13 +14,13 @@ from data_owner.checks.person_column import MANY_REPEATS, find_repeats, ids_are_
 from data_owner.checks.population import Traits
 from data_owner.checks.sample import Sample
 from data_owner.columns.headers import Attribute, attributes_of
-from data_owner.encoding import encoding_of
 from data_owner.encoding.files import EncodedRows, Preparation
 from data_owner.messages.errors import Caution, Note, ignore
 from data_owner.people.screening import can_identify, count_equal
 from data_owner.reading import Input, ReadOptions
 from protocol.errors import InputError
 from protocol.schema import Kind, Schema
+from protocol.terms import Terms
 
 _ENOUGH_FIELDS = 3  # two names alone link namesakes; docs/quality.md has the figures
 _MANY_EQUAL = 0.01  # of the rows; distinct people with three fields are equal far less often than this
@@ -45,12 +45,12 @@ def encode_reviewed(
     master: bytes,
     options: ReadOptions,
     on_progress: Callable[[float], None],
-    max_variants: int,
+    terms: Terms,
     on_values: Callable[[pl.DataFrame], None] = ignore,
 ) -> EncodedRows:
     """Encode a file for sending, with every note that `check` gives. It raises if the file contradicts the schema."""
-    review = Review(path, schema, options, on_values=on_values)
-    encoded = review.encode(master, on_progress, max_variants)
+    review = Review(path, schema, options, terms, on_values=on_values)
+    encoded = review.encode(master, on_progress)
     if review.stop:
         raise review.stop
     return encoded
@@ -68,13 +68,15 @@ class Review:
         path: Input,
         schema: Schema,
         options: ReadOptions,
+        terms: Terms | None = None,
         *,
         is_thorough: bool = False,
         on_values: Callable[[pl.DataFrame], None] = ignore,
     ) -> None:
         self._path, self._schema, self._options, self._on_values = path, schema, options, on_values
-        self.preparation = Preparation(path, schema, options)
-        self.checks = CHECKS[encoding_of(schema).name]
+        self.preparation = Preparation(path, schema, options, terms)
+        self.checks = CHECKS[self.preparation.encoding.name]
+        self._max_variants = terms.max_variants if terms else None
         self.tallies = tallies_for(schema)
         # From version 2 on, cleaning takes placeholders as missing, so nobody has to look for them here.
         seeks = schema.version == 1
@@ -85,12 +87,10 @@ class Review:
         self.sample: Sample | None = None
         self._hashes: list[pl.Series] = []
 
-    def encode(
-        self, master: bytes, on_progress: Callable[[float], None] | None = None, max_variants: int | None = None
-    ) -> EncodedRows:
+    def encode(self, master: bytes, on_progress: Callable[[float], None] | None = None) -> EncodedRows:
         """The encoded file, with every finding among its notes. The caller sends nothing if `stop` is set."""
         try:
-            encoded = self.preparation.encode_rows(master, on_progress, self._watch, max_variants)
+            encoded = self.preparation.encode_rows(master, on_progress, self._watch, self._max_variants)
         except InputError as error:
             is_open = error.code == "repeated-id" and not self._options.person_column
             if is_open and ids_are_people(self.preparation, self._schema):

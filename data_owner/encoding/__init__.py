@@ -4,18 +4,11 @@ from typing import overload
 
 from data_owner.encoding.bloom import BloomFilters, ExternalFilters
 from data_owner.encoding.interface import Encoding, Filters, SchemaEncoding, Upload
-from data_owner.encoding.match_keys import MatchKeys
+from data_owner.encoding.match_keys import MatchKeys, MatchKeys1
 from protocol.schema import Profile, Schema
-from protocol.terms import EncodingName, Terms
+from protocol.terms import Terms
 
 __all__ = ["Encoding", "ExternalFilters", "Filters", "SchemaEncoding", "Upload", "encoding_of"]
-
-_BY_NAME: dict[EncodingName, type[SchemaEncoding]] = {"filters": BloomFilters, "match-keys": MatchKeys}
-_BY_PROFILE: dict[Profile, type[SchemaEncoding]] = {
-    Profile.FILTERS: BloomFilters,
-    Profile.PAPER: BloomFilters,
-    Profile.MATCH_KEYS: MatchKeys,
-}
 
 
 @overload
@@ -27,4 +20,8 @@ def encoding_of(schema: Schema | None, terms: Terms | None = None) -> Encoding:
     if schema is None:
         assert terms
         return ExternalFilters(terms.filter_bits)
-    return (_BY_NAME[terms.encoding] if terms else _BY_PROFILE[schema.encoding.profile])(schema)
+    if schema.encoding.profile is not Profile.MATCH_KEYS:
+        return BloomFilters(schema)
+    if terms is None:
+        return MatchKeys(schema)
+    return (MatchKeys1 if terms.encoding == MatchKeys1.name else MatchKeys)(schema, partners=len(terms.names) - 1)

@@ -101,10 +101,10 @@ def encode_file(
 class Preparation:
     """One file on its way to the encoder. Making it surveys the file; `encode_rows`, called once, reads it again."""
 
-    def __init__(self, path: Input, schema: Schema, options: ReadOptions) -> None:
+    def __init__(self, path: Input, schema: Schema, options: ReadOptions, terms: Terms | None = None) -> None:
         self._path = path
         self._schema = schema
-        self._encoding = encoding_of(schema)
+        self.encoding = encoding_of(schema, terms)
         self.columns = MappedTable(path, schema, options)
         self._lacking = {name: RowTally() for name, spec in schema.fields.items() if spec.required}
         for name in self._lacking:
@@ -136,10 +136,10 @@ class Preparation:
 
         A person has at most `max_variants` filters, which is by default what the encoding gives a new project.
         """
-        most = max_variants or self._encoding.max_variants
-        encoder = self._encoding.encoder(master)
-        bounds = self._encoding.set_bit_bounds
-        filters = np.empty((self.survey.rows, self._encoding.row_bytes), np.uint8)
+        most = max_variants or self.encoding.max_variants
+        encoder = self.encoding.encoder(master)
+        bounds = self.encoding.set_bit_bounds
+        filters = np.empty((self.survey.rows, self.encoding.row_bytes), np.uint8)
         outcomes, read, kept = [], 0, 0
         short_filters, short_sources = [], []  # each short form, and the place in `filters` of its row
         for batch, values, verdicts in self.screened():
@@ -151,7 +151,7 @@ class Preparation:
             start, kept = kept, kept + int(is_kept.sum())
             filters[start:kept] = encoded.compress(is_kept.to_numpy(), axis=0)
             if most > 1:
-                places, forms = self._encoding.short_forms(values.filter(is_kept))
+                places, forms = self.encoding.short_forms(values.filter(is_kept))
                 if len(places):
                     encoded = encoder.encode(forms)
                     is_fit = judge_filters(encoded, *bounds).is_null().to_numpy()

@@ -7,27 +7,17 @@ This is a step of the encoding, which docs/spec/match-keys.md fixes bit for bit.
 the uploaded bytes depend on it, and of a study's earlier rows there are only the signatures to go by.
 """
 
+from collections.abc import Iterable
 from math import log2
 
 import numpy as np
 from numpy.typing import NDArray
 
-from data_owner.encoding.minhashes import FIELD_BYTES, PRESENT
-from data_owner.encoding.tags import (
-    ROW_BITS,
-    Columns,
-    Numbers,
-    Tagger,
-    find_runs,
-    sorted_keys,
-)
+from data_owner.encoding.minhashes import FIELD_BYTES, MINHASHES, PRESENT, WHOLE, Columns
+from data_owner.encoding.runs import Numbers, Runs, distinct_pairs
 from data_owner.people.grouping import components
-from protocol.match_keys.layout import SLOTS, Layout
-from protocol.match_keys.recipes import MINHASHES, WHOLE
+from protocol.match_keys.layout import Layout
 
-_SEARCHED_SLOTS = 32  # duplicates share a third of their slots or more, so hardly any share none of these
-_STRONG_SLOTS = 64  # at least so many are drawn from, however large the file
-_SLOT_MARGIN = 2  # bits beyond the file's size, so that few strangers share a searched slot
 # Bits of evidence beyond the file's size. With a margin of m, about one person in 2**m has such a stranger in the file.
 # So the first is safe in any file, and a later one if the file has twice as many duplicates as that.
 _MARGINS = (7, 6, 5, 4, 3)
@@ -35,24 +25,23 @@ _SHARP = 70  # the entropy of a MinHash in a field such as a date, of whose few 
 _PAIRS_AT_ONCE = 2**16  # pairs of rows
 
 
-def find_holders(tagger: Tagger, columns: Columns, people: Numbers) -> Numbers:
-    """For each person, the first of the people who are that one's duplicates, directly or through others."""
-    count = int(people[-1]) + 1
-    strong = sum(recipe.entropy >= 10 * (log2(count) + _SLOT_MARGIN) for recipe in tagger.recipes)
-    step = max(strong, _STRONG_SLOTS) // _SEARCHED_SLOTS
-    found = []
-    for slot in range(SLOTS - 1, SLOTS - 1 - step * _SEARCHED_SLOTS, -step):
-        rows, goes_on = find_runs(tagger.values(slot, columns), tagger.is_complete(slot, columns))
-        ones, others = rows[:-1][goes_on], rows[1:][goes_on]
-        found.append((ones << ROW_BITS | others)[people[ones] != people[others]])
-    pairs = sorted_keys(np.concatenate(found))
-    ones, others = np.divmod(pairs[np.diff(pairs, prepend=-1) != 0], 1 << ROW_BITS)
+def find_holders(layout: Layout, columns: Columns, people: Numbers, searched: Iterable[Runs]) -> Numbers:
+    """For each person, the first of the people who are that one's duplicates, directly or through others.
 
+    Only rows that are neighbours in one of the `searched` runs are compared.
+    """
+    count, found = int(people[-1]) + 1, []
+    for rows, goes_on in searched:
+        pairs = np.stack([rows[:-1][goes_on], rows[1:][goes_on]])
+        found.append(pairs[:, people[pairs[0]] != people[pairs[1]]])
+    ones, others = distinct_pairs(*np.concatenate(found, axis=1))
+
+    weigh = _evidence_1 if layout.version == 1 else _evidence
     margins = np.empty(len(ones))
     for start in range(0, len(ones), _PAIRS_AT_ONCE):
         block = slice(start, start + _PAIRS_AT_ONCE)
         one, other = (columns.take(rows[block], axis=1) for rows in (ones, others))
-        bits = np.maximum(*(_evidence(tagger.layout, one, each) for each in (other, _swapped(tagger.layout, other))))
+        bits = np.maximum(*(weigh(layout, one, each) for each in (other, _swapped(layout, other))))
         margins[block] = bits - log2(count)
 
     for margin in _MARGINS:
@@ -70,7 +59,25 @@ def _swapped(layout: Layout, columns: Columns) -> Columns:
 
 
 def _evidence(layout: Layout, ones: Columns, others: Columns) -> NDArray[np.float64]:
-    """In bits. Relatives have none, and a change of address or surname counts neither for a pair nor against it."""
+    """In bits. A field counts for its entropy from 20 equal MinHashes of 28, and for -4 up to 2, as after a move.
+
+    Twins, or a parent and a child, have none: some personal field must be in both rows, and none may differ.
+    """
+    bits, is_possible = np.zeros(ones.shape[1]), np.ones(ones.shape[1], np.bool_)
+    has_personal = np.full(ones.shape[1], not any(field.personal for field in layout.fields))
+    for place, field in enumerate(layout.fields):
+        one, other = (side[FIELD_BYTES * place :][:FIELD_BYTES] for side in (ones, others))
+        in_both, equal = (one[PRESENT] & other[PRESENT]).astype(np.bool_), (one == other)[:MINHASHES].sum(axis=0)
+        if field.personal or field.required or field.identifying:
+            alike = field.alike // 2 if field.minhash_entropy >= _SHARP else field.alike
+            is_possible &= ~in_both | (100 * equal >= alike * MINHASHES)
+            has_personal |= in_both
+        bits += in_both * np.interp(equal, (2, 8, 20), (-4, 0, field.entropy / 10))
+    return np.where(is_possible & has_personal, bits, 0)
+
+
+def _evidence_1(layout: Layout, ones: Columns, others: Columns) -> NDArray[np.float64]:
+    """The same for version 1, in which a change of address or surname counts neither for a pair nor against it."""
     bits, is_possible = np.zeros(ones.shape[1]), np.ones(ones.shape[1], np.bool_)
     has_personal = np.full(ones.shape[1], not any(field.personal for field in layout.fields))
     for place, field in enumerate(layout.fields):

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol, TypeAlias
 
-from protocol.match_keys.layout import Histogram
+from protocol.match_keys.layout import Decoys, Histogram
 from protocol.schema import Schema
 from protocol.terms import EncodingName, Terms
 
@@ -28,12 +28,13 @@ Progress = Callable[[str, float], None]  # a step's name, and the share of it th
 class Upload(NamedTuple):
     """What the linkage unit gets of a file.
 
-    `people[i]` is the person of record i, and never decreases. `records` makes the records with the given numbers, so
-    that they need never be held all at once. The `histogram` goes with the seal.
+    Person p has `counts[p]` records. `records` makes those of the given people, so that they need never be held all at
+    once. The `decoys`, or the `histogram` of match keys 1, go with the seal.
     """
 
-    people: NDArray[np.uint32]
+    counts: NDArray[np.int64]
     records: Callable[[NDArray[np.integer]], Filters]
+    decoys: Decoys | None = None
     histogram: Histogram | None = None
 
 
@@ -71,7 +72,13 @@ class Encoding(ABC):
         `people[i]` is the person of `encoded[i]` and never decreases, and `refs[p]` is the ref of person p. `keys` are
         the owners' master key and this owner's ref key.
         """
-        return Upload(people, lambda rows: encoded.take(rows, axis=0))
+        import numpy as np
+
+        from data_owner.encoding.runs import rows_of
+
+        counts = np.bincount(people)
+        starts = np.cumsum(counts) - counts
+        return Upload(counts, lambda some: encoded.take(rows_of(starts[some], counts[some]), axis=0))
 
     def field_agreement(self, shares: Sequence[float] | None) -> dict[str, float] | None:
         """An outcome's `field_agreement` by field, in the schema's order. None if there is none, or it does not fit."""

@@ -1,22 +1,23 @@
 """Match keys as an encoding, and the layout that the linkage unit is told. docs/spec/match-keys.md specifies them.
 
 A row is first reduced to its MinHash signature (minhashes.py), which goes wherever a filter goes at the owner, but is
-never sent. Only the whole file shows which tags are one person's alone, and vectors.py then makes what is uploaded.
+never sent. Only the whole file shows which tags are one person's alone, and `slots` then makes what is uploaded.
 """
 
 from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
-from functools import partial
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 
 from data_owner.columns.headers import BIRTH, Attribute, attributes_of
 from data_owner.encoding.interface import Encoder, Filters, Progress, SchemaEncoding, Upload
 from data_owner.messages.errors import MismatchError
-from protocol.match_keys.layout import SLOTS, FieldLayout, Layout
+from protocol.match_keys.layout import SLOTS_1, FieldLayout, Layout
 from protocol.schema import FieldSpec, Kind, Schema
-from protocol.terms import Terms
+from protocol.terms import EncodingName, Terms
 
 if TYPE_CHECKING:
     import numpy as np
@@ -50,11 +51,29 @@ _STRICTER = 15  # in a required field. Ethan and Nathan share 41 percent, and a 
 _REQUIRED_DATE = 60  # one birthday in two years shares up to 40 percent, and a swap of day and month leaves 75
 
 
-class MatchKeys(SchemaEncoding):
-    """One vector of tags for each person, which all the person's variants share."""
+class Coverage(NamedTuple):
+    """For each person, how many of the `slots` hold a tag. `duplicates` share theirs with an earlier person."""
 
-    name = "match-keys"
+    tags: NDArray[np.int64]
+    slots: int
+    records: int
+    duplicates: int
+
+
+@dataclass(frozen=True)
+class MatchKeys(SchemaEncoding):
+    """Slots for each person, which all the person's variants share. `partners` counts the other owners."""
+
+    partners: int = 1
+
+    name: ClassVar[EncodingName] = "match-keys"
+    version: ClassVar[Literal[1, 2]] = 2
     resends_everybody = True  # a tag is sent only if nobody else in the file has it
+
+    @cached_property
+    def layout(self) -> Layout:
+        """What the linkage unit is told of the fields."""
+        return layout_of(self.schema, self.version)
 
     @property
     def max_variants(self) -> int:
@@ -71,11 +90,11 @@ class MatchKeys(SchemaEncoding):
         return 1, 8 * self.row_bytes
 
     def terms(self) -> dict[str, object]:
-        layout = layout_of(self.schema)
-        return {"filter_bits": self.schema.filter_bits, "max_variants": self.max_variants, "match_keys": layout}
+        bits = 8 * self.layout.record_bytes
+        return {"filter_bits": bits, "max_variants": self.max_variants, "match_keys": self.layout}
 
     def check_terms(self, terms: Terms) -> None:
-        if terms.match_keys != layout_of(self.schema):
+        if terms.match_keys != self.layout:
             raise MismatchError(
                 "The match keys in this invitation's terms are not those of its schema. It was altered, or made by a "
                 "release that encodes differently. Nothing was sent. Use the same release, and ask for a new one.",
@@ -85,7 +104,7 @@ class MatchKeys(SchemaEncoding):
     def encoder(self, master: bytes) -> Encoder:
         from data_owner.encoding.minhashes import MinHasher
 
-        return MinHasher(self.schema, master)
+        return MinHasher(self.schema, self.layout, master)
 
     def short_forms(self, values: pl.DataFrame) -> tuple[pl.Series, pl.DataFrame]:
         from data_owner.encoding.short_forms import short_forms
@@ -93,13 +112,14 @@ class MatchKeys(SchemaEncoding):
         return short_forms(values, self.schema)
 
     def digest(self, master: bytes) -> bytes:
-        from data_owner.cleaning import cleaned_probes
-        from data_owner.encoding.tags import Tagger
+        import numpy as np
 
-        tagger = Tagger(layout_of(self.schema), master)
-        columns = self.encoder(master).encode(cleaned_probes(self.schema)).T
-        tags = b"".join(tagger.values(slot, columns).tobytes() for slot in range(SLOTS))
-        return hashlib.sha256(super().digest(master) + tags).digest()
+        from data_owner.cleaning import cleaned_probes
+
+        signatures = self.encoder(master).encode(cleaned_probes(self.schema))
+        people = np.arange(len(signatures), dtype=np.uint32)
+        records = self.upload(signatures, people, _some_refs(len(people)), (master, master)).records(people)
+        return hashlib.sha256(super().digest(master) + records.tobytes()).digest()
 
     def upload(
         self,
@@ -111,13 +131,21 @@ class MatchKeys(SchemaEncoding):
     ) -> Upload:
         import numpy as np
 
-        from data_owner.encoding.vectors import Vectors
+        from data_owner.encoding.slots.records import Slots
 
         if not len(refs):  # a submission that only withdraws people
-            return super().upload(np.zeros((0, self.schema.filter_bits // 8), np.uint8), people, refs, keys)
-        progress = partial(on_progress, "Finding repeated tags")
-        vectors = Vectors(encoded, people, refs, layout_of(self.schema), keys, progress)
-        return Upload(np.arange(len(refs), dtype=np.uint32), vectors.of, vectors.histogram)
+            return super().upload(encoded, people, refs, keys)
+        progress = partial(on_progress, "Choosing tags")
+        slots = Slots(encoded, people, refs, self.layout, keys, partners=self.partners, on_progress=progress)
+        return Upload(np.full(len(refs), slots.records), slots.of, slots.decoys())
+
+    def coverage(self, encoded: Filters, people: NDArray[np.uint32], master: bytes) -> Coverage:
+        """Find which tags could be sent, as `upload` does. No record is made, and any refs will do."""
+        from data_owner.encoding.slots.records import Slots
+
+        refs = _some_refs(int(people[-1]) + 1)
+        slots = Slots(encoded, people, refs, self.layout, (master, master), partners=self.partners)
+        return Coverage(slots.real_tags, slots.slots, slots.records, slots.duplicates)
 
     def field_agreement(self, shares: Sequence[float] | None) -> dict[str, float] | None:
         fields = self.schema.fields
@@ -127,12 +155,62 @@ class MatchKeys(SchemaEncoding):
         return {name: by_name[name] for name in fields}
 
 
-def layout_of(schema: Schema) -> Layout:
+class MatchKeys1(MatchKeys):
+    """Version 1, which only stored projects have: one vector of tags for each person, with no atoms."""
+
+    name = "match-keys-1"
+    version = 1
+    resends_everybody = True  # a tag is sent only if nobody else in the file has it
+
+    def digest(self, master: bytes) -> bytes:
+        from data_owner.cleaning import cleaned_probes
+        from data_owner.encoding.version1.tags import Tagger
+
+        tagger = Tagger(self.layout, master)
+        columns = self.encoder(master).encode(cleaned_probes(self.schema)).T
+        tags = b"".join(tagger.values(slot, columns).tobytes() for slot in range(SLOTS_1))
+        return hashlib.sha256(SchemaEncoding.digest(self, master) + tags).digest()
+
+    def upload(
+        self,
+        encoded: Filters,
+        people: NDArray[np.uint32],
+        refs: NDArray[np.uint8],
+        keys: tuple[bytes, bytes],
+        on_progress: Progress = lambda step, share: None,
+    ) -> Upload:
+        import numpy as np
+
+        from data_owner.encoding.version1.vectors import Vectors
+
+        if not len(refs):  # a submission that only withdraws people
+            return super().upload(encoded, people, refs, keys)
+        progress = partial(on_progress, "Finding repeated tags")
+        vectors = Vectors(encoded, people, refs, self.layout, keys, progress)
+        return Upload(np.ones(len(refs), np.int64), vectors.of, histogram=vectors.histogram)
+
+    def coverage(self, encoded: Filters, people: NDArray[np.uint32], master: bytes) -> Coverage:
+        from data_owner.encoding.version1.vectors import Vectors
+
+        vectors = Vectors(encoded, people, _some_refs(int(people[-1]) + 1), self.layout, (master, master))
+        return Coverage(vectors.real_tags(), SLOTS_1, 1, vectors.duplicates)
+
+
+def _some_refs(people: int) -> NDArray[np.uint8]:
+    import numpy as np
+
+    from protocol.wire import REF_BYTES
+
+    return np.frombuffer(hashlib.shake_128().digest(people * REF_BYTES), np.uint8).reshape(people, REF_BYTES)
+
+
+def layout_of(schema: Schema, version: Literal[1, 2] = 2) -> Layout:
     """The layout of a schema with match keys."""
     attributes = dict(sorted(attributes_of(schema).items()))
     in_order = list(attributes.values())
     names = sorted(in_order.index(name) for name in (Attribute.GIVEN_NAME, Attribute.SURNAME) if name in in_order)
     return Layout(
+        version=version,
         fields=tuple(_field(schema.fields[name], attribute) for name, attribute in attributes.items()),
         swappable=(names[0], names[1]) if len(names) == 2 else None,
     )

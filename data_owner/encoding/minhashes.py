@@ -1,6 +1,10 @@
-"""Cleaned records to signatures: for each field, a byte of each MinHash of its tokens, and three of its whole value."""
+"""Cleaned records to signatures: for each field, a byte of each MinHash of its tokens, and three of its whole value.
+
+A signature stays with the owner. Both versions of match keys are made from it.
+"""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -20,14 +24,20 @@ from data_owner.encoding.tokens import (
     Tokens,
     date_tokens,
     tokeniser,
+    whole_value,
     word_tokens,
 )
-from protocol.match_keys.recipes import MINHASHES, WHOLE, WHOLE_BYTES
+from protocol.match_keys.layout import FieldLayout, Layout
 from protocol.schema import Kind, Profile, Schema
 
-PRESENT = MINHASHES + WHOLE_BYTES  # the byte of a field that is 1 if it has a value. Without one, all its bytes are 0
+Columns = NDArray[np.uint8]  # [byte, row]: signatures, transposed so that each of their bytes is contiguous
+
+MINHASHES = 28  # of each field. With fewer, the chance of which tokens they fall on costs links
+WHOLE = MINHASHES  # the first byte of the whole value
+PRESENT = WHOLE + 3  # the byte of a field that is odd if it has a value. Without one, all its bytes are 0
 FIELD_BYTES = PRESENT + 1
 
+_AT_ONCE = 6000  # rows that are transposed. A power of two would make poor use of the cache
 _BLOCKS = MINHASHES // 4 + 1  # of a token, which give it a word of 32 bits for each MinHash and one for the whole value
 
 
@@ -38,7 +48,7 @@ class BlockFunction:
     """
 
     def __init__(self, secret: bytes, label: str) -> None:
-        key = HKDFExpand(SHA256(), 32, f"pivotlink/match-keys/1/{label}".encode()).derive(secret)
+        key = HKDFExpand(SHA256(), 32, f"pivotlink/match-keys/{label}".encode()).derive(secret)
         self._cipher = Cipher(algorithms.AES(key), modes.ECB()).encryptor()
 
     def __call__(self, blocks: NDArray[np.generic]) -> NDArray[np.uint64]:
@@ -47,12 +57,21 @@ class BlockFunction:
         self._cipher.update_into(blocks.reshape(-1).view(np.uint8).data, output.data)
         return output[:-16].view("<u8").reshape(-1, 2)
 
+    def streams(self, seeds: NDArray[np.uint64], blocks: int, first: int = 0) -> NDArray[np.uint8]:
+        """[seed, byte]: the outputs for each seed with so many counters, as in counter mode."""
+        inputs = np.empty((len(seeds), blocks, 2), "<u8")
+        inputs[:, :, 0], inputs[:, :, 1] = seeds[:, None], np.arange(first, first + blocks)
+        return self(inputs).view(np.uint8).reshape(len(seeds), 16 * blocks)
+
 
 class MinHasher:
     """Encodes any number of batches, in bounded memory."""
 
-    def __init__(self, schema: Schema, master: bytes) -> None:
-        self._fields = [_Field(schema, name, master) for name in sorted(schema.fields)]
+    def __init__(self, schema: Schema, layout: Layout, master: bytes) -> None:
+        kind = _Field if layout.version == 1 else _ExactField
+        self._fields = [
+            kind(schema, *field, master) for field in zip(sorted(schema.fields), layout.fields, strict=True)
+        ]
 
     def encode(self, cleaned: pl.DataFrame) -> Filters:
         """One signature for each row. `cleaned` has a text column for each field, with null for missing."""
@@ -60,8 +79,20 @@ class MinHasher:
             return np.hstack(list(pool.map(lambda field: field.signatures(cleaned), self._fields)))
 
 
+def transposed(signatures: Filters, order: NDArray[np.int64]) -> Columns:
+    """These rows of the signatures, as columns."""
+    columns = np.empty((signatures.shape[1], len(order)), np.uint8)
+    for start in range(0, len(order), _AT_ONCE):
+        columns[:, start : start + _AT_ONCE] = signatures.take(order[start : start + _AT_ONCE], axis=0).T
+    return columns
+
+
 class _Field:
-    def __init__(self, schema: Schema, name: str, master: bytes) -> None:
+    """A field of version 1, whose whole value is a sum over its tokens."""
+
+    version = 1
+
+    def __init__(self, schema: Schema, name: str, layout: FieldLayout, master: bytes) -> None:
         spec, attribute = schema.fields[name], attributes_of(schema)[name]
         self._value = pl.col(name).cast(pl.String).str.head(MAX_VALUE_LENGTH).fill_null("")
         self._tokenise: Tokeniser = tokeniser(spec, Profile.FILTERS)
@@ -72,18 +103,20 @@ class _Field:
         elif spec.kind is Kind.NAME:
             self._value = self._value.str.replace_all(" ", "", literal=True)
         # Names share a key, so that a mirrored recipe finds them in each other's columns.
-        self._hash = BlockFunction(master, "names" if spec.kind is Kind.NAME else f"field/{name}")
+        self._hash = BlockFunction(
+            master, f"{self.version}/" + ("names" if spec.kind is Kind.NAME else f"field/{name}")
+        )
         self._cache = RowCache(self._ranks, CACHED_TOKENS // len(schema.fields))
 
     def signatures(self, cleaned: pl.DataFrame) -> Filters:
         values, places = factorise(cleaned.select(self._value).to_series())
         signatures = np.zeros((len(values), FIELD_BYTES), np.uint8)
         for rows, text in by_length(values):
-            signatures[rows] = self._of_tokens(self._tokenise(text))
+            signatures[rows] = self._of_text(text)
         return signatures.take(places, axis=0)
 
-    def _of_tokens(self, tokens: Tokens) -> Filters:
-        ranks, places = self._cache.look_up(np.ascontiguousarray(tokens.T))
+    def _of_text(self, text: Text) -> Filters:
+        ranks, places = self._cache.look_up(np.ascontiguousarray(self._tokenise(text).T))
         least = ranks.take(places[0], axis=0)
         whole = least[:, WHOLE].copy()
         for column in places[1:]:
@@ -92,15 +125,13 @@ class _Field:
             whole += own[:, WHOLE]
         # The lowest byte, which the choice of the least word has left uniform.
         signatures: Filters = least[:, :FIELD_BYTES].astype(np.uint8)
-        signatures[:, WHOLE:PRESENT] = whole.view(np.uint8).reshape(-1, 4)[:, :WHOLE_BYTES]
+        signatures[:, WHOLE:PRESENT] = whole.view(np.uint8).reshape(-1, 4)[:, : PRESENT - WHOLE]
         signatures[:, PRESENT] = 1
         return signatures
 
     def _ranks(self, tokens: Tokens) -> NDArray[np.uint32]:
         """Each token's rank in each MinHash, and then what it adds to the whole value. A zero wins and adds nothing."""
-        blocks = np.empty((len(tokens), _BLOCKS, 2), "<u8")
-        blocks[:, :, 0], blocks[:, :, 1] = tokens[:, None], np.arange(_BLOCKS)
-        words = self._hash(blocks).view("<u4").reshape(len(tokens), -1)
+        words = self._hash.streams(tokens, _BLOCKS).view("<u4")
         # As in Ertl's SuperMinHash (2017), each token is first in a lane of its own, second in another, and so on. So
         # a value's tokens win about equally often, and 28 MinHashes measure a likeness as well as twice as many.
         own = words[:, :MINHASHES]
@@ -108,6 +139,34 @@ class _Field:
         words[:, :MINHASHES] = order << 24 | own & 2**24 - 1
         words[tokens == 0, :MINHASHES], words[tokens == 0, WHOLE] = 2**32 - 1, 0
         return words
+
+
+class _ExactField(_Field):
+    """A field of version 2. Its whole value is a tabulation hash: the sum of a keyed word for each byte in its place.
+
+    A sum over tokens would not tell `0000123000` from `0001230000`, which have the same ones.
+    """
+
+    version = 2
+
+    def __init__(self, schema: Schema, name: str, layout: FieldLayout, master: bytes) -> None:
+        super().__init__(schema, name, layout, master)
+        if not layout.minhash_entropy:
+            self._tokenise = whole_value
+        if attributes_of(schema)[name] is Attribute.FULL_NAME:
+            self._value = self._value.str.split(" ").list.sort().list.join(" ")
+        self._words = cache(self._words_at)
+
+    def _of_text(self, text: Text) -> Filters:
+        signatures, whole = super()._of_text(text), np.zeros(len(text), "<u4")
+        for place, column in enumerate(text.T):
+            whole += self._words(place).take(column.view(np.int64))
+        signatures[:, WHOLE:] = (whole | 1 << 24).view(np.uint8).reshape(-1, 4)
+        return signatures
+
+    def _words_at(self, place: int) -> NDArray[np.uint32]:
+        """A word for each byte. No token has its top bit set, so these blocks are not a token's."""
+        return self._hash.streams(np.array([2**63 + place], np.uint64), 64).view("<u4").ravel()
 
 
 def _date_tokens(values: Text) -> Tokens:

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from data_owner.encoding import encoding_of
+from data_owner.encoding.interface import Encoder
 from data_owner.exports.columns import Selection
 from data_owner.exports.phrases import dates_in
 from data_owner.people.sketches import SKETCHES
@@ -16,19 +16,19 @@ _AT_ONCE = 50_000  # values that are encoded together
 class Linked:
     """The rows that a home has linked. People are numbered by their person keys, in a column `who`.
 
-    `keys` has the columns `id` and `person`, and `records` has the home's rows. `master` is the key of their encodings,
+    `keys` has the columns `id` and `person`, and `records` has the home's rows. `encoder` made their encodings,
     which only a standing study keeps. `rows` has `id`, `who`, the sketches and `traces`.
     """
 
     def __init__(
-        self, keys: pl.DataFrame, records: pl.DataFrame, schema: Schema, tracer: Tracer, master: bytes | None
+        self, keys: pl.DataFrame, records: pl.DataFrame, schema: Schema, tracer: Tracer, encoder: Encoder | None
     ) -> None:
         self.schema, self.tracer = schema, tracer
         self.keys = keys.select("id", "person", who=pl.col("person").rank("dense"))
         rows = records.join(self.keys.select("id", "who"), on="id")
         # Folding and salting leave no field's bits to be found by themselves.
-        can_test = master and not (schema.encoding.fold or schema.encoding.salt)
-        self._encoder = encoding_of(schema).encoder(master) if master and can_test else None
+        can_test = encoder and not (schema.encoding.fold or schema.encoding.salt)
+        self._encoder = encoder if can_test else None
         self._untraced = rows.filter(pl.col("traces").is_null(), bool(can_test)).select("who", "filter").drop_nulls()
         own = (
             tracer.of_cells(at, Kind.CODE, rows[name]) for at, name in ((tracer.id, "id"), (tracer.person, "person"))

@@ -147,7 +147,7 @@ class FilterWords(EncodingWords):
 
 
 class MatchKeyWords(EncodingWords):
-    """Match keys: one vector of tags for each person."""
+    """Match keys: tags that find a few pairs, and sealed comparisons of those pairs."""
 
     title = "Match keys"
     profiles = (Profile.MATCH_KEYS,)
@@ -160,6 +160,65 @@ class MatchKeyWords(EncodingWords):
         "fields agree."
     )
     description = (
+        "match keys. The linkage unit is told how much each field is assumed to say, its weight, and whether it is "
+        "personal, an identifier or required, but no name or value. It learns your number of people, and how often "
+        "different people in your file agree in each way. Of the few pairs that share a tag, it sees which fields are "
+        "equal, alike or blank. With 100 links or more, every owner is told roughly how often each field agrees"
+    )
+    variants_seen = "They share the person's slots, so the linkage unit is not told how many there are"
+    why_no_estimate = "the links are too few"
+    people_of_a_top_up = "sent"
+    hidden_of_the_fields = "the fields' names"
+    without_the_key = "Without the key, our own attacks on match keys name hardly more people than a blind guess."
+    owner_learns = "With 100 links or more, it learns in what share of them each field agrees, to the nearest 5%."
+    kept_for_top_ups = (
+        "The encodings in the home are keyed hashes of each field. They are not sent, and can be decoded."
+    )
+
+    _THRESHOLD = "a link must be likelier true than false, judged by how strangers agree in the owners' own files"
+
+    def threshold(self) -> str:
+        return f"auto: {self._THRESHOLD}"
+
+    def method(self) -> str:
+        return "a join of the tags"
+
+    def score(self, value: float) -> str:
+        return f"a {value:.0%} chance of being true"
+
+    def receipt_terms(self) -> Iterator[Line]:
+        terms = self._terms
+        yield "Threshold", self._THRESHOLD
+        yield "Search", self.method()
+        yield "People", f"at most {terms.max_records:,} from each owner"
+        yield "Encodings", f"at most {terms.records_per_ref} records for each person, of {terms.filter_bytes:,} bytes"
+        yield "Variants", f"at most {terms.max_variants} for each person, which share those records"
+
+    def unit_learns(self) -> Iterator[str]:
+        yield (
+            "It learns the terms, the times and network addresses, how many people each owner sends, their pseudonyms "
+            "and encodings, and how often different people in each owner's file agree in each way. The terms give "
+            "each field's assumed entropy and weight, and say which are personal or required, so it can guess what "
+            "most fields are."
+        )
+        yield (
+            "No tag repeats within an owner's people, except by chance. Where two owners' people share a tag, it sees "
+            "how many they share, and which of their fields are equal, alike or blank. So it learns which are linked, "
+            "whose name or address has varied, and who may be a relative or a namesake of whom."
+        )
+
+    def unit_also_learns(self) -> Iterator[str]:
+        if self._terms.standing:
+            yield (
+                "It sees which pseudonyms each submission adds, corrects or withdraws, and which fields of a person "
+                "were corrected."
+            )
+
+
+class MatchKey1Words(MatchKeyWords):
+    """Version 1, which only stored projects have: one vector of tags for each person."""
+
+    description = (
         "match keys, 1 KB for each person. The linkage unit is told how much each field is assumed to say, its weight, "
         "and whether it is personal, an identifier or required, but no name or value. It learns your number of people, "
         "what strangers score in your file, and which slots any two owners' people share, and so in which fields they "
@@ -171,19 +230,10 @@ class MatchKeyWords(EncodingWords):
         "have changed, also for people who only share a value with someone who came or went"
     )
     threshold_scale = " of the highest score"
-    why_no_estimate = "the links are too few"
     people_of_a_top_up = "added or corrected"
-    hidden_of_the_fields = "the fields' names"
     without_the_key = "A linkage unit with a list of the same population may recognise some people without the key."
-    owner_learns = "With 100 links or more, it learns in what share of them each field agrees, to the nearest 5%."
-    kept_for_top_ups = (
-        "The encodings in the home are keyed hashes of each field. They are not sent, and can be decoded."
-    )
 
     _THRESHOLD = "chosen from what strangers score in the owners' own files"
-
-    def threshold(self) -> str:
-        return f"auto: {self._THRESHOLD}"
 
     def method(self) -> str:
         return "a join of the slots"
@@ -222,7 +272,11 @@ class MatchKeyWords(EncodingWords):
             )
 
 
-ENCODINGS: dict[EncodingName, type[EncodingWords]] = {"match-keys": MatchKeyWords, "filters": FilterWords}
+ENCODINGS: dict[EncodingName, type[EncodingWords]] = {
+    "match-keys": MatchKeyWords,
+    "match-keys-1": MatchKey1Words,
+    "filters": FilterWords,
+}
 
 
 def encoding_words(terms: Terms) -> EncodingWords:

@@ -171,7 +171,7 @@ class PairsClient(Client):
         self._call("DELETE", "/chunks")
 
     def seal(self, submission: int, seal: SubmissionSeal) -> None:
-        counts = Seal(chunks=seal.chunks, records=seal.records, histogram=seal.histogram)
+        counts = Seal(chunks=seal.chunks, records=seal.records, decoys=seal.decoys, histogram=seal.histogram)
         _parse(messages.Status, self._call("POST", "/seal", counts))
 
     def result(self, status: Status) -> Iterator[bytes]:

@@ -45,10 +45,11 @@ class Agreement(BaseModel):
     def _schema_fits_terms(self) -> Self:
         if (self.record_schema is None) != (self.terms.filters is Origin.EXTERNAL):
             raise ValueError("a schema is needed unless the filters are external, and only then")
-        if (schema := self.record_schema) and schema.filter_bits != self.terms.filter_bits:
-            raise ValueError("the schema and the terms differ on the filter length")
+        schema = self.record_schema
         if (self.terms.match_keys is not None) != bool(schema and schema.encoding.profile is Profile.MATCH_KEYS):
             raise ValueError("the schema and the terms differ on match keys")
+        if schema and not self.terms.match_keys and schema.filter_bits != self.terms.filter_bits:
+            raise ValueError("the schema and the terms differ on the filter length")
         return self
 
 

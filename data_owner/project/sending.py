@@ -29,6 +29,7 @@ from protocol.wire import MAX_CHUNK_BYTES, REF_BYTES, Chunk, pack
 
 # Small enough to pass a slow line within the timeout, and large enough for the longest upload's chunk numbers.
 CHUNK_BYTES = MAX_CHUNK_BYTES // 2
+_CHUNKS_AT_ONCE = 4  # match keys are made recipe by recipe, which is slow for a few people at a time
 
 OUTBOX = "outbox"  # a study's variants to send, and its refs to withdraw, which have no filter
 REFS, SET_ASIDE = "refs", "set-aside"  # the tables of pairs
@@ -52,24 +53,22 @@ class Parts:
         keys = bytes.fromhex(session.saved.master or ""), bytes.fromhex(session.saved.ref_key or "")
         self._terms, self._refs, self._given = session.terms, refs, (encoded, people)
         self._upload = session.encoding.upload(encoded, people, refs, keys, session.reporter.progress)
-        people = self._upload.people
 
-        halves = pl.DataFrame(np.ascontiguousarray(refs).view(">u8").astype(np.uint64)[people], orient="row")
-        order = halves.select(pl.arg_sort_by(halves.columns, maintain_order=True)).to_series().to_numpy()
-        # Each cut moves back to the first variant of its person, which leaves the chunk well within the limit.
-        rows = CHUNK_BYTES // (REF_BYTES + self._terms.filter_bytes)
-        cuts = np.arange(rows, len(order), rows)
-        cuts -= order[cuts] - np.searchsorted(people, people[order[cuts]])
-        self._rows = np.split(order, cuts) if len(order) else []
+        order = np.argsort(np.ascontiguousarray(refs).view(f"S{REF_BYTES}").ravel(), kind="stable")
+        # Each cut moves back to the first record of its person, which leaves the chunk well within the limit.
+        ends, rows = np.cumsum(self._upload.counts[order]), CHUNK_BYTES // (REF_BYTES + self._terms.filter_bytes)
+        cuts = np.searchsorted(ends, np.arange(rows, ends.max(initial=0), rows), "right")
+        self._people = np.split(order, cuts) if len(order) else []
 
         withdrawn: list[str] = [] if withdrawals is None else withdrawals.bin.encode("hex").to_list()
         starts = range(0, len(withdrawn), MAX_WITHDRAWALS_PER_LIST)
         self.lists = [Withdrawals(refs=withdrawn[start : start + MAX_WITHDRAWALS_PER_LIST]) for start in starts]
         self.seal = SubmissionSeal(
-            chunks=len(self._rows),
+            chunks=len(self._people),
             records=len(refs),
             lists=len(self.lists),
             withdrawals=len(withdrawn),
+            decoys=self._upload.decoys,
             histogram=self._upload.histogram,
         )
 
@@ -92,17 +91,19 @@ class Parts:
         return digest.hexdigest()
 
     def chunks(self, numbers: list[int]) -> Iterator[tuple[int, bytes]]:
-        """These packed chunks, with their numbers. The next is made while the caller sends one."""
+        """These packed chunks, with their numbers. The next few are made while the caller sends some."""
+        batches = [numbers[start : start + _CHUNKS_AT_ONCE] for start in range(0, len(numbers), _CHUNKS_AT_ONCE)]
         with ThreadPoolExecutor(1) as pool:
-            coming = deque(pool.submit(self._packed, number) for number in numbers[:1])
-            for place, number in enumerate(numbers, 1):
-                coming.extend(pool.submit(self._packed, later) for later in numbers[place : place + 1])
-                yield number, coming.popleft().result()
+            coming = deque(pool.submit(self._packed, batch) for batch in batches[:1])
+            for place, batch in enumerate(batches, 1):
+                coming.extend(pool.submit(self._packed, later) for later in batches[place : place + 1])
+                yield from zip(batch, coming.popleft().result(), strict=True)
 
-    def _packed(self, number: int) -> bytes:
-        rows = self._rows[number]
-        refs = self._refs.take(self._upload.people[rows], axis=0)
-        return pack(Chunk(refs, np.asarray(self._upload.records(rows))), self._terms)
+    def _packed(self, numbers: list[int]) -> list[bytes]:
+        people, counts = [self._people[number] for number in numbers], self._upload.counts
+        refs = [self._refs[own].repeat(counts[own], axis=0) for own in people]
+        records = np.split(self._upload.records(np.concatenate(people)), np.cumsum(list(map(len, refs))))
+        return [pack(Chunk(*chunk), self._terms) for chunk in zip(refs, records, strict=False)]
 
 
 def keep(session: Session, tables: StudyTables, **learnt: Any) -> None:

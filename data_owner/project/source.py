@@ -82,7 +82,7 @@ class Source:
     ) -> EncodedRows:
         """The file's rows and their filters, before they are grouped into people."""
         if schema:
-            encoded = encode_reviewed(self.path, schema, master, self.options, on_progress, terms.max_variants)
+            encoded = encode_reviewed(self.path, schema, master, self.options, on_progress, terms)
         elif isinstance(self.path, Frame):
             raise InputError(
                 "This project takes filters made elsewhere, not records. Give the path of clkhash's JSON file.",

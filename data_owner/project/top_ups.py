@@ -56,7 +56,7 @@ class TopUp:
             sketches = () if self.options.person_column else sketch(values, schema)  # such rows have theirs already
             batches.append(pl.DataFrame([*sketches, tracer.of_values(values)]))
 
-        encoded = encode_reviewed(self._path, schema, key, self.options, on_progress, self._terms.max_variants, trace)
+        encoded = encode_reviewed(self._path, schema, key, self.options, on_progress, self._terms, trace)
         rows = encoded.rows.hstack(pl.concat(batches))
         if self.options.person_column:
             rows = rows.with_columns(joined(rows["traces"], tracer.of_cells(tracer.person, Kind.CODE, rows["person"])))

@@ -14,10 +14,12 @@ from numpy.typing import NDArray
 
 from data_owner.checks.encodings import MANY_WITH_FEW_TAGS, Coverage, Exposure, Measures
 from data_owner.encoding import Filters, SchemaEncoding
-from data_owner.encoding.match_keys import layout_of
+from data_owner.encoding.match_keys import MatchKeys
 from data_owner.reports.rendering import Figure, Plot, plot, share_figure
-from protocol.match_keys import agreement
-from protocol.match_keys.layout import SLOTS, Layout
+from protocol.match_keys.evidence import evidence, has_required
+from protocol.match_keys.layout import RECORD_SLOTS, SLOTS_1, TAG_BYTES, Layout
+from protocol.match_keys.patterns import patterns_of, tally
+from protocol.match_keys.version1 import agreement
 from protocol.scores import COMMONNESS_RANKS, Comparison, Scale
 from protocol.terms import EncodingName, Measure, Terms
 from protocol.wire import REF_BYTES
@@ -54,6 +56,7 @@ class Pairs(NamedTuple):
 class Reporting(ABC, Generic[_M]):
     """The part of the reports that depends on the encoding."""
 
+    template: ClassVar[str]  # the name of its two
     title: ClassVar[str]
     heading: ClassVar[str]  # of its section in the report on a file
     caveats: ClassVar[tuple[str, ...]]
@@ -74,14 +77,14 @@ class Reporting(ABC, Generic[_M]):
 
 
 class _OfFilters(Reporting[Exposure]):
+    template = "filters"
     title = "Bloom filters"
     heading = "What the linkage unit would see"
     caveats = (
         "Filters are pseudonymised, not anonymous. These figures can reveal a weak encoding, but cannot rule one out: "
         "a linkage unit with a list of a similar population may still re-identify people.",
-        'With profile = "match-keys" under [encoding] in the schema of a new project, the linkage unit gets no '
-        "frequencies to count. The price is about 8 times the upload (1 KB a person), and somewhat fewer links in "
-        "files with very many errors; clean files give about as many. See docs/choosing-an-encoding.md.",
+        "With match keys, which a new project gets unless it names filters, the linkage unit can compare only a few "
+        "pairs, and has no frequencies to count. See docs/choosing-an-encoding.md.",
     )
     without_field_agreement = (
         "A Bloom filter does not show which of its fields agree, so this is not known. Match keys show it."
@@ -138,10 +141,12 @@ def _nearest(file: Encoded, terms: Terms, copies: Encoded) -> Pairs:
 
 
 class _OfMatchKeys(Reporting[Coverage]):
+    template = "match-keys"
     title = heading = "Match keys"
     caveats = (
         "Match keys are pseudonymised, not anonymous. The linkage unit cannot tell a tag from a dummy in one upload, "
-        "but it sees which slots your people share with the other owners' people. See docs/match-keys.md.",
+        "but it sees which of your people share a tag with another owner's, and how their fields agree. "
+        "See docs/match-keys.md.",
     )
     without_field_agreement = "It is given only with 100 links or more."
     has_one_threshold = False
@@ -157,22 +162,49 @@ class _OfMatchKeys(Reporting[Coverage]):
         return {"tags": plot((bars / measures.people).tolist())}
 
     def search(self, file: Encoded, encoding: SchemaEncoding, terms: Terms) -> Callable[[Encoded], Pairs]:
-        ours, layout = _tags(file, encoding, owner=0), layout_of(encoding.schema)
-        return lambda copies: _join(ours, _tags(copies, encoding, owner=1), layout)
+        assert isinstance(encoding, MatchKeys)
+        ours = _records(file, encoding, owner=0)
+        return lambda copies: self._join(ours, _records(copies, encoding, owner=1), encoding.layout)
+
+    def _join(self, ours: Filters, theirs: Filters, layout: Layout) -> Pairs:
+        """The pairs that share a tag. Their scores are the evidence from which the linkage unit's model starts."""
+        (our_tags, our_atoms), (their_tags, their_atoms) = (_slots(side, layout) for side in (ours, theirs))
+        _, one, other = np.intersect1d(our_tags, their_tags, assume_unique=True, return_indices=True)
+        keys = other // their_tags.shape[1] * len(ours) + one // our_tags.shape[1]
+        pairs, places, slots = np.unique(keys, return_inverse=True, return_counts=True)
+        tallies = np.zeros((len(pairs), len(layout.fields), 3), np.uint16)
+        np.add.at(tallies, places, tally(our_atoms[one], their_atoms[other]))
+        patterns = patterns_of(tallies, slots)
+        scores = np.exp(evidence(patterns, layout)) * has_required(patterns, layout)
+        return Pairs(pairs // len(ours), pairs % len(ours), scores, np.zeros(len(pairs), np.int64))
 
 
-def _tags(side: Encoded, encoding: SchemaEncoding, owner: int) -> NDArray[np.uint32]:
-    """[slot, person]: what an owner would send, dummies and all."""
+def _records(side: Encoded, encoding: MatchKeys, owner: int) -> Filters:
+    """[person, record, byte]: what an owner would send, dummies and all."""
     people = int(side.rows[-1]) + 1
     refs = np.random.default_rng(owner).integers(256, size=(people, REF_BYTES), dtype=np.uint8)
     upload = encoding.upload(side.encodings, side.rows.astype(np.uint32), refs, (KEY, bytes([owner + 1]) * 32))
-    return np.ascontiguousarray(upload.records(np.arange(people)).view("<u4").T)
+    return upload.records(np.arange(people)).reshape(people, -1, encoding.layout.record_bytes)
 
 
-def _join(ours: NDArray[np.uint32], theirs: NDArray[np.uint32], layout: Layout) -> Pairs:
+def _slots(records: Filters, layout: Layout) -> tuple[NDArray[np.uint64], NDArray[np.uint32]]:
+    """The tags as [person, slot], and the atoms of all their slots in that order."""
+    tags, atoms = np.split(records, [RECORD_SLOTS * TAG_BYTES], axis=2)
+    words = np.zeros((len(records), RECORD_SLOTS * records.shape[1], 8), np.uint8)
+    words[:, :, :TAG_BYTES] = tags.reshape(len(records), -1, TAG_BYTES)
+    return words.view("<u8")[:, :, 0], np.ascontiguousarray(atoms).view("<u4").reshape(-1, len(layout.fields))
+
+
+class _OfMatchKeys1(_OfMatchKeys):
+    def _join(self, ours: Filters, theirs: Filters, layout: Layout) -> Pairs:
+        ours_by_slot, theirs_by_slot = (np.ascontiguousarray(side[:, 0].view("<u4").T) for side in (ours, theirs))
+        return _join_slots(ours_by_slot, theirs_by_slot, layout)
+
+
+def _join_slots(ours: NDArray[np.uint32], theirs: NDArray[np.uint32], layout: Layout) -> Pairs:
     """The pairs that share a tag."""
     people, hits = ours.shape[1], []
-    for slot in range(SLOTS):
+    for slot in range(SLOTS_1):
         order = np.argsort(ours[slot])
         person = order[np.searchsorted(ours[slot, order], theirs[slot]) % people]
         copy = np.flatnonzero(ours[slot, person] == theirs[slot])
@@ -186,4 +218,8 @@ def _join(ours: NDArray[np.uint32], theirs: NDArray[np.uint32], layout: Layout) 
     return Pairs(pairs // people, pairs % people, scores, agreement.groups_of(likeness, layout).astype(np.int64))
 
 
-REPORTING: dict[EncodingName, Reporting[Any]] = {"filters": _OfFilters(), "match-keys": _OfMatchKeys()}
+REPORTING: dict[EncodingName, Reporting[Any]] = {
+    "filters": _OfFilters(),
+    "match-keys": _OfMatchKeys(),
+    "match-keys-1": _OfMatchKeys1(),
+}

@@ -11,7 +11,6 @@ import polars as pl
 from data_owner.checks import Examination
 from data_owner.checks.contradictions import often_missing
 from data_owner.columns.headers import attributes_of
-from data_owner.encoding import encoding_of
 from data_owner.messages.errors import Note
 from data_owner.reports.encodings import REPORTING, Reporting
 from data_owner.reports.groups import FEWEST_NAMED, by_traits, rounded
@@ -35,7 +34,7 @@ class FileReport:
     @classmethod
     def of(cls, found: Examination, terms: Terms | None = None) -> Self:
         """Rehearse under the project's terms or, without any, under the default ones."""
-        terms = terms or Terms.model_validate(encoding_of(found.schema).terms())
+        terms = terms or Terms.model_validate(found.encoding.terms())
         return cls(found, None if found.stop else rehearse(found, terms, by_traits(found)))
 
     @property
@@ -61,7 +60,7 @@ class FileReport:
     def _render(self, template: str, **extras: object) -> str:
         facts = vars(self.found) | {
             "rows_set_aside": self.found.rows_set_aside,
-            "encoding": encoding_of(self.found.schema).name,
+            "encoding": _reporting(self.found).template,
             "reporting": _reporting(self.found),
             "verdict": self.verdict,
             "rehearsal": self.rehearsal,
@@ -103,7 +102,7 @@ def verdict_on(found: Examination, rehearsal: Rehearsal | None) -> Verdict:
 
 
 def _reporting(found: Examination) -> Reporting[Any]:
-    return REPORTING[encoding_of(found.schema).name]
+    return REPORTING[found.encoding.name]
 
 
 def doubted_fields(found: Examination) -> list[str]:

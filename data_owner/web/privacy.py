@@ -1,11 +1,11 @@
 """The choice of encoding for a project that is yet to be made."""
 
-from data_owner.messages.encodings import ENCODINGS, profile_words
+from data_owner.messages.encodings import profile_words
 from data_owner.web.choices import Form
 from protocol.errors import InputError
 from protocol.schema import DEFAULT_PROFILE, Profile, Schema, parse_schema
 
-OFFERED = {words.profiles[0]: words for words in ENCODINGS.values()}
+OFFERED = {profile: profile_words(profile) for profile in (Profile.MATCH_KEYS, Profile.FILTERS)}
 
 
 class Privacy:

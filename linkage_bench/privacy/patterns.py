@@ -18,15 +18,15 @@ from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import expit, logit
 
-from data_owner.encoding import encoding_of
-from data_owner.encoding.match_keys import layout_of
+from data_owner.encoding.match_keys import MatchKeys1, layout_of
 from data_owner.encoding.minhashes import FIELD_BYTES
-from data_owner.encoding.tags import Tagger, find_runs
+from data_owner.encoding.runs import find_runs
+from data_owner.encoding.version1.tags import Tagger
 from linkage_bench.privacy.frequency import Names
 from linkage_bench.privacy.vectors import Matches, Vectors
 from linkage_unit.search.kernels.bits import Packed
 from protocol.match_keys.layout import Layout
-from protocol.match_keys.recipes import MINHASHES, Recipe, recipes_of
+from protocol.match_keys.version1.recipes import MINHASHES, Recipe, recipes_of
 from protocol.schema import Schema
 
 # From two uploads of match keys back to filters, so that the attacks on filters can read the graph of shared slots.
@@ -97,11 +97,11 @@ def chances_of_cancelling(people: pl.DataFrame, schema: Schema, overlap: float, 
     """[person, slot]: the chance, over these keys, that somebody else in the attacked file has this person's value."""
     # Each other listed holder of the value is in the file with the chance `overlap`, and stands for unlisted ones.
     spared_by_one = (1 - overlap) * np.exp(overlap - 1)
-    layout = layout_of(schema)
+    layout = layout_of(schema, 1)
     taggers = [Tagger(layout, key) for key in keys]
     chances = np.zeros((len(taggers[0].recipes), len(people)), np.float32)
     for key, tagger in zip(keys, taggers, strict=True):
-        columns = np.ascontiguousarray(encoding_of(schema).encoder(key).encode(people).T)
+        columns = np.ascontiguousarray(MatchKeys1(schema).encoder(key).encode(people).T)
         for slot, own in enumerate(chances):
             rows, goes_on = find_runs(tagger.values(slot, columns), tagger.is_complete(slot, columns))
             runs = np.cumsum(np.append(False, ~goes_on))[: len(rows)]
@@ -153,7 +153,7 @@ class KeyModel:
     """How the odds that each listed person loses each slot depend on the key, as seen under `keys`."""
 
     def __init__(self, people: pl.DataFrame, schema: Schema, keys: Sequence[bytes]) -> None:
-        layout = layout_of(schema)
+        layout = layout_of(schema, 1)
         # [field, MinHash, slot]: whether the slot's recipe has that part.
         self._uses = np.zeros((len(layout.fields), MINHASHES + 1, len(recipes_of(layout))), np.float32)
         for slot, recipe in enumerate(recipes_of(layout)):
@@ -163,7 +163,7 @@ class KeyModel:
         # [field, person, sample]: the log of how many people have this person's MinHash, less its mean over samples.
         samples = np.empty((len(layout.fields), len(keys) * MINHASHES, len(people)), np.float32)
         for place, key in enumerate(keys):
-            columns = encoding_of(schema).encoder(key).encode(people).T
+            columns = MatchKeys1(schema).encoder(key).encode(people).T
             for field, number in np.ndindex(len(layout.fields), MINHASHES):
                 column = columns[FIELD_BYTES * field + number].astype(np.intp)
                 samples[field, MINHASHES * place + number] = np.log(np.bincount(column).clip(1))[column]

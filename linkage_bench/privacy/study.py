@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from data_owner.encoding import encoding_of
+from data_owner.encoding import SchemaEncoding, encoding_of
+from data_owner.encoding.match_keys import MatchKeys1
 from linkage_bench.in_process import Upload, link_uploads, upload_of
 from linkage_bench.people import DEFAULT_FIELDS
 from linkage_bench.privacy.embeddings import match_embeddings
@@ -155,11 +156,15 @@ def _view(
 
 
 def _upload(people: pl.DataFrame, schema: Schema, key: bytes, owner: str) -> Upload:
-    return upload_of(encoding_of(schema).encoder(key).encode(people), None, _terms(schema), key, owner)
+    return upload_of(_encoding(schema).encoder(key).encode(people), None, _encoding(schema), key, owner)
 
 
 def _terms(schema: Schema) -> Terms:
-    return Terms.model_validate(encoding_of(schema).terms())
+    return Terms.model_validate(_encoding(schema).terms())
+
+
+def _encoding(schema: Schema) -> SchemaEncoding:
+    return MatchKeys1(schema) if schema.encoding.profile is Profile.MATCH_KEYS else encoding_of(schema)
 
 
 def _by_frequency(trial: Trial, seen: FilterView, listed: PopulationList, own: FilterView) -> float:

@@ -15,7 +15,7 @@ from linkage_bench.privacy.patterns import (
     rebuild_filters,
 )
 from linkage_unit.search.kernels.bits import Packed
-from protocol.match_keys.recipes import recipes_of
+from protocol.match_keys.version1.recipes import recipes_of
 from protocol.schema import Schema
 
 
@@ -45,7 +45,7 @@ class MatchKeyView(FilterView):
     """The first of two uploads of match keys, as far as the slots that they share give it away."""
 
     def __init__(self, tags: Tags, others: Tags, schema: Schema, threads: int) -> None:
-        self._tags, self._others, self._layout = tags, others, layout_of(schema)
+        self._tags, self._others, self._layout = tags, others, layout_of(schema, 1)
         self._by_field = rebuild_filters(tags, others, self._layout)
         super().__init__(self._by_field.reshape(len(tags), -1), threads)
 

@@ -13,22 +13,22 @@ from data_owner.encoding.files import EncodedFile, encode_file
 from data_owner.reading import ReadOptions, load_schema
 from linkage_bench.in_process import Upload, link_uploads, upload_of
 from linkage_bench.scores import Score
+from linkage_unit.matching.match_keys import decide
 from linkage_unit.matching.people import People
 from linkage_unit.matching.scoring import Floats, Scorer, score
-from linkage_unit.matching.solving import greedy_places, solve
-from linkage_unit.search.candidates import JOIN, find_candidates
-from linkage_unit.search.join import patterns_of
+from linkage_unit.matching.solving import solve
+from linkage_unit.search.candidates import find_candidates
+from linkage_unit.search.join import Slots, shared_tags
 from linkage_unit.search.kernels.bits import Rows, to_words
 from linkage_unit.search.pairs import Groups
 from linkage_unit.search.similarity import Threshold
 from linkage_unit.search.work import Work
 from plumbing.cores import usable_cores
 from protocol.errors import InputError
-from protocol.match_keys import agreement
-from protocol.match_keys.layout import Layout
+from protocol.match_keys.layout import Decoys, Layout
 from protocol.messages import Outcome
 from protocol.schema import Profile, Schema
-from protocol.terms import Measure, Terms
+from protocol.terms import Measure, Pairing, Terms
 
 _FILES = ("left.csv", "right.csv", "truth.csv", "schema.toml")
 _THREADS = usable_cores()
@@ -74,8 +74,8 @@ def assess(folder: Path, key_number: int, profile: Profile | None = None) -> Ass
     terms = Terms.model_validate(encoding_of(schema).terms())
 
     sent = (
-        upload_of(left.filters, left.people, terms, master, "left"),
-        upload_of(right.filters, right.people, terms, master, "right"),
+        upload_of(left.filters, left.people, encoding_of(schema), master, "left"),
+        upload_of(right.filters, right.people, encoding_of(schema), master, "right"),
     )
     chosen = link_uploads(*sent, terms, _THREADS)
     true_pairs = _most_one_to_one(truth)
@@ -111,12 +111,13 @@ def _scored_links(left: EncodedFile, right: EncodedFile, terms: Terms, lowest: f
 
 
 def _joined_links(left: Upload, right: Upload, layout: Layout) -> tuple[Rows, Rows, Floats]:
-    """The links of match keys with no threshold, and their scores."""
-    ours, theirs, patterns = patterns_of(JOIN.run(to_words(left.records), right.records, Work(_THREADS)).hits)
-    scores = agreement.score(patterns, agreement.compare_fields(patterns, layout), layout)
-    links = greedy_places(ours, theirs, scores)
-    links = links[scores[links] > 0]
-    return ours[links], theirs[links], scores[links] / agreement.total_weight(layout)
+    """The links of match keys with no threshold, and their chances."""
+    files = (People.of(to_words(side.records), side.people) for side in (left, right))
+    ours, theirs = (Slots.of(people.words, people.starts) for people in files)
+    decoys = [side.strangers for side in (left, right) if isinstance(side.strangers, Decoys)]
+    pairs = shared_tags(ours, theirs, Work(_THREADS))
+    matches, chances, *_ = decide(*pairs, decoys, (ours.people, theirs.people), layout, threshold=0)
+    return *matches.paired(Pairing.ONE_TO_ONE), chances[matches.is_one_to_one]
 
 
 def read_truth(path: Path) -> pl.DataFrame:

@@ -15,6 +15,7 @@ from linkage_unit.service import Unit, submissions
 from linkage_unit.service.access import Caller
 from linkage_unit.store.folder import DataFolder
 from protocol.errors import Cause, RefusedError
+from protocol.match_keys.layout import MOST_DECOY_BYTES
 from protocol.messages import Record, Records
 from protocol.studies import Withdrawals
 from protocol.terms import Terms
@@ -22,6 +23,7 @@ from protocol.wire import MAX_CHUNK_BYTES, PACKED_MEDIA_TYPE, Chunk, from_record
 
 JSON_MEDIA_TYPE = "application/json"
 MAX_MESSAGE_BYTES = 16 * 2**10  # the largest message is the terms, with twenty names of 60 characters
+MAX_SEAL_BYTES = 2 * MOST_DECOY_BYTES  # with room for white space
 _SILENCE_SECONDS = 60  # what common proxies allow between two pieces of a body
 _MOST_FAULTS = 20  # more than any message has fields, so only unknown keys can pass it
 _MOST_JSON_VALUES = MAX_CHUNK_BYTES // 16  # a record is three values in more than 48 bytes
@@ -66,10 +68,10 @@ async def copy_body(request: Request, file: IO[bytes], limit: int) -> None:
     file.seek(0)
 
 
-async def read_message(request: Request, model: type[Model]) -> Model:
+async def read_message(request: Request, model: type[Model], limit: int = MAX_MESSAGE_BYTES) -> Model:
     """The request's small JSON body as a `model`. An empty body counts as `{}`."""
     body = io.BytesIO()
-    await copy_body(request, body, MAX_MESSAGE_BYTES)
+    await copy_body(request, body, limit)
     return _parse(body.read() or b"{}", model)
 
 

@@ -12,6 +12,7 @@ from pydantic_core import to_json
 from linkage_unit.api.auth import Invitee, KeyName, Owner, TheUnit
 from linkage_unit.api.bodies import (
     JSON_MEDIA_TYPE,
+    MAX_SEAL_BYTES,
     PACKED_CHUNK,
     documented,
     read_message,
@@ -131,7 +132,7 @@ def discard_upload(unit: TheUnit, caller: Owner) -> None:
 @router.post("/{project_id}/seal", openapi_extra=documented(Seal))
 async def seal_upload(request: Request, unit: TheUnit, caller: Owner) -> Status:
     """Closes the caller's upload for good, and is safe to repeat. The second owner's seal starts the matching."""
-    await run_in_threadpool(submissions.seal, unit, caller, await read_message(request, Seal))
+    await run_in_threadpool(submissions.seal, unit, caller, await read_message(request, Seal, MAX_SEAL_BYTES))
     return await run_in_threadpool(get_status, unit, caller)
 
 

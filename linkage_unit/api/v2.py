@@ -12,6 +12,7 @@ from pydantic_core import to_json
 from linkage_unit.api.auth import KeyName, StudyInvitee, StudyOwner, TheUnit
 from linkage_unit.api.bodies import (
     JSON_MEDIA_TYPE,
+    MAX_SEAL_BYTES,
     PACKED_CHUNK,
     documented,
     read_message,
@@ -147,7 +148,9 @@ def discard_submission(unit: TheUnit, caller: StudyOwner, serial: _Serial) -> No
 @router.post("/{project_id}/submissions/{serial}/seal", openapi_extra=documented(SubmissionSeal))
 async def seal_submission(request: Request, unit: TheUnit, caller: StudyOwner, serial: _Serial) -> StudyStatus:
     """Closes the submission for good, and is safe to repeat. Once every party has sealed, each seal leads to a run."""
-    await run_in_threadpool(submissions.seal, unit, caller, await read_message(request, SubmissionSeal), serial)
+    await run_in_threadpool(
+        submissions.seal, unit, caller, await read_message(request, SubmissionSeal, MAX_SEAL_BYTES), serial
+    )
     return await run_in_threadpool(get_study_status, unit, caller)
 
 

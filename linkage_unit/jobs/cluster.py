@@ -22,11 +22,11 @@ from distributed.client import ClosedClientError
 
 from linkage_unit.jobs.leases import PostponedError
 from linkage_unit.search.candidates import JOIN, Task
-from linkage_unit.search.join import BAND_BYTES, refuse_too_many_hits
 from linkage_unit.search.kernels.bits import Hits, Packed, Words, frozen, join
+from linkage_unit.search.slot_join import BAND_BYTES, refuse_too_many_hits
 from linkage_unit.search.threads import shares
 from linkage_unit.search.work import Found, Tally, Work
-from protocol.match_keys.agreement import BANDS
+from protocol.match_keys.version1.agreement import BANDS
 
 # Records on each side of a tile. An exact tile is the work that a dying worker loses. LSH hashes each record once
 # for every tile that it is in, so its tiles are as large as an ordinary worker's memory allows: 1.3 GB of filters.

@@ -129,7 +129,7 @@ class Job:
             if changes and lease.terms.standing:
                 lease.generation.write_people(party.position, records)
             refs, people = distinct_refs(self._store.folder, records.refs)
-            datasets[party.position] = Dataset(party.name, refs, records.filters, people, party.strangers)
+            datasets[party.position] = Dataset(party.name, refs, records.filters, people, party.strangers(lease.terms))
             self._report(0)
         return datasets
 
@@ -138,10 +138,8 @@ class Job:
         from linkage_unit.matching.pipeline import link
 
         lease, (left, right) = self.lease, datasets.values()
-        people, histograms = (left.people, right.people), (left.histogram, right.histogram)
-        links = link(
-            left.filters, right.filters, lease.terms, people=people, histograms=histograms, **self._conditions()
-        )
+        people, strangers = (left.people, right.people), (left.strangers, right.strangers)
+        links = link(left.filters, right.filters, lease.terms, people=people, strangers=strangers, **self._conditions())
         sides = [_Linked.of(left.refs, links.left), _Linked.of(right.refs, links.right)]
         positions, results = list(datasets), {}
         del left, right

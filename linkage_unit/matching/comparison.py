@@ -20,7 +20,7 @@ from linkage_unit.search.candidates import Runner
 from linkage_unit.search.kernels.bits import Hits, Rows, join
 from linkage_unit.search.threads import unlocked_property
 from linkage_unit.search.work import Work
-from protocol.match_keys.layout import Histogram
+from protocol.match_keys.layout import Strangers
 from protocol.messages import Caveat
 from protocol.terms import Pairing, Terms
 
@@ -34,10 +34,10 @@ _MATTERS, _SOME_LINKS = 0.01, 3  # a caveat is given if it concerns this share o
 
 @dataclass(frozen=True, repr=False)
 class Side:
-    """One file as a comparison takes it. It has a histogram if its encoding does."""
+    """One file as a comparison takes it. With match keys, its owner says what its `strangers` look like."""
 
     people: People
-    histogram: Histogram | None = None
+    strangers: Strangers | None = None
 
 
 @dataclass(frozen=True, repr=False)

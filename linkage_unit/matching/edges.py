@@ -26,7 +26,7 @@ class File:
 
     def __init__(self, dataset: Dataset, before: Members | None, threads: int) -> None:
         self.name, self.refs = dataset.name, dataset.refs
-        self.side = Side(People.of(to_words(dataset.filters, threads), dataset.people), dataset.histogram)
+        self.side = Side(People.of(to_words(dataset.filters, threads), dataset.people), dataset.strangers)
         self.difference = Difference(dataset.refs, self.side.people, before)
 
 

@@ -19,7 +19,6 @@ class Encoding:
     """What the shared steps need to know of an encoding."""
 
     load: Callable[[], "type[Comparison]"]  # imports the class that compares two files, and the compiler with it
-    has_histogram: bool  # an owner seals its upload with a histogram of what different people in its file score
     compares_within: bool  # two people of one file can be compared, so that a study finds a file's own duplicates
     weak_edge: float  # the strength of a match that is not far above its threshold, on the scale of `Matches.strengths`
 
@@ -36,11 +35,19 @@ def _match_keys() -> "type[Comparison]":
     return MatchKeyComparison
 
 
+def _match_keys_1() -> "type[Comparison]":
+    from linkage_unit.matching.version1.comparison import SlotComparison
+
+    return SlotComparison
+
+
 _ENCODINGS: dict[EncodingName, Encoding] = {
     # A strength is the score less the threshold. The weak edge was found by trial on the region in docs/quality.md.
-    "filters": Encoding(_filters, has_histogram=False, compares_within=True, weak_edge=0.05),
+    "filters": Encoding(_filters, compares_within=True, weak_edge=0.05),
+    # A strength is the log of the odds, so a weak edge is true 19 times in 20.
+    "match-keys": Encoding(_match_keys, compares_within=False, weak_edge=3),
     # A strength is log2(score / threshold), so a weak edge scores twice its threshold.
-    "match-keys": Encoding(_match_keys, has_histogram=True, compares_within=False, weak_edge=1),
+    "match-keys-1": Encoding(_match_keys_1, compares_within=False, weak_edge=1),
 }
 
 

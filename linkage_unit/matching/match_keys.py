@@ -1,7 +1,6 @@
-"""Two files of match keys, from the slots that people share to their matches. docs/spec/match-keys.md has the method.
+"""Two files of match keys, from the tags that people share to their matches. docs/spec/scoring.md has the method.
 
-A join finds every pair that shares a tag, and it is quick. So all those pairs are scored before the thresholds are
-chosen, and a study joins its files afresh at every run.
+A join finds every pair that shares a tag, and it is quick. So a study joins its files afresh at every run.
 """
 
 from math import log2
@@ -11,99 +10,79 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkage_unit.matching.comparison import Comparison, Judgement, Matches, Pairs, matters
-from linkage_unit.matching.cuts import Cut, choose_cuts
-from linkage_unit.matching.relatives import find_relatives, less_like_relatives, less_relatives, look_like_one_person
-from linkage_unit.matching.solving import greedy_places
-from linkage_unit.search.candidates import JOIN
-from linkage_unit.search.join import patterns_of
+from linkage_unit.matching.probabilities import Candidates, Model, logistic
+from linkage_unit.search.join import Slots, shared_tags
+from linkage_unit.search.kernels.bits import Rows
 from linkage_unit.search.threads import unlocked_property
-from protocol.match_keys.agreement import (
-    NONE,
-    SOME,
-    Groups,
-    Likeness,
-    compare_fields,
-    groups_of,
-    levels,
-    lowest_score,
-    score,
-    total_weight,
-)
-from protocol.match_keys.layout import Layout
+from protocol.match_keys.evidence import Floats, agreeing, field_digits, has_required
+from protocol.match_keys.layout import Decoys, Layout
+from protocol.match_keys.patterns import BLANK, EQUAL, Patterns, distinct, from_text
 from protocol.messages import Caveat
 
+THRESHOLD = 0.5  # a match is likelier true than false
+
+_SURE = 0.99
+_THIN = 0.65  # of the entropy of the fields that a usual link has, which a sure one must agree in
 # The fields are few if they have fewer bits of entropy than this beyond log2 of the larger file's size. Over 2^-5, or
 # 3%, of its people then have a stranger who is equal, as with names only.
 _ENOUGH_BITS = 5
 
 
-class _Decided(NamedTuple):
-    """The matches, each one's group and likeness, each group's cut, and the number of pairs that seem relatives."""
+class Decided(NamedTuple):
+    """The `matches`, each one's `chance` and pattern, and how many pairs were left out as `relatives`."""
 
     matches: Matches
-    groups: Groups
-    likeness: Likeness
-    cuts: list[Cut]
+    chance: Floats
+    patterns: Patterns
     relatives: float
 
 
 class MatchKeyComparison(Comparison):
-    """A score is the weight of the shared slots, and a strength is log2(score / the threshold of the pair's group).
-
-    The threshold that is told and stored is the lowest group's, as a share of the highest score.
-    """
+    """A score is the model's z, and a strength is the log of the pair's odds."""
 
     def matches(self) -> Matches:
         """As `Comparison.matches`."""
         return self._decided.matches
 
     def judge(self, links: Pairs) -> Judgement:
-        """As `Comparison.judge`. The estimate is that of the one-to-one links, whatever the pairing."""
-        matches, _, likeness, cuts, relatives = self._decided
-        count = int(matches.is_one_to_one.sum())
+        """As `Comparison.judge`."""
+        matches, chance, patterns, relatives = self._decided
+        among, wanted = (left.astype(np.uint64) << 32 | right for left, right in ((matches.left, matches.right), links))
+        places = np.searchsorted(among, wanted)
+        chance, patterns, count = chance[places], patterns[places], len(places)
         doubts = {Caveat.FEW_FIELDS: self._has_few_fields and count, Caveat.RELATIVES: matters(relatives, count)}
         return Judgement(
-            threshold=float(f"{matches.threshold:.2g}"),
+            threshold=THRESHOLD,
             basis="estimated",
             links=count,
-            false_links=min(sum(cut.false_links for cut in cuts), float(count)),
+            false_links=float(count - chance.sum()),
             caveats=tuple(caveat for caveat, applies in doubts.items() if applies),
-            sure=self._grades(links) if self._terms.grades else None,
-            agreeing=tuple(np.count_nonzero(likeness.compress(matches.is_one_to_one, axis=1), axis=1).tolist()),
+            sure=self._grades(chance, patterns) if self._terms.grades else None,
+            agreeing=tuple(np.count_nonzero(agreeing(patterns, self._layout), axis=0).tolist()),
         )
 
     @unlocked_property
-    def _decided(self) -> _Decided:
-        left, right, layout = self._left.people, self._right.people, self._layout
-        if len(histograms := [side.histogram for side in (self._left, self._right) if side.histogram]) != 2:
-            raise ValueError("Match keys cannot be linked without both owners' histograms.")
-        work = self._work.scope("join", stop=0.9)
-        ours, theirs, patterns = patterns_of(self._runner(JOIN, left.words, right.words.view(np.uint8), work).hits)
-        likeness = compare_fields(patterns, layout)
-        scores = score(patterns, likeness, layout)
-        level, groups = levels(scores), groups_of(likeness, layout)
-
-        first = np.sort(greedy_places(ours, theirs, scores))  # the links that there would be with no threshold
-        first = first[scores[first] > 0]
-        cuts = choose_cuts(level[first], groups[first], (len(left), len(right)), histograms, layout)
-        relatives = find_relatives(patterns.take(first, axis=1), likeness.take(first, axis=1), layout)
-        cuts[NONE], concerned = less_relatives(cuts[NONE], relatives, level[first], groups[first])
-        cuts[SOME] = less_like_relatives(cuts[SOME], relatives, level[first][groups[first] == SOME])
-
-        lowest = np.array([cut.level for cut in cuts])
-        above = np.flatnonzero((level >= lowest[groups]) & (scores > 0))
-        scores, groups, thresholds = scores[above], groups[above], lowest_score(lowest)
-        share = min(float(thresholds.min()) / total_weight(layout), 1)
-        matches = Matches(ours[above], theirs[above], scores, np.log2(scores / thresholds[groups]), share)
+    def _decided(self) -> Decided:
+        sides = self._left, self._right
+        if len(decoys := [side.strangers for side in sides if isinstance(side.strangers, Decoys)]) != 2:
+            raise ValueError("Match keys cannot be linked without both owners' decoys.")
+        left, right = (Slots.of(side.people.words, side.people.starts) for side in sides)
+        pairs = shared_tags(left, right, self._work.scope("join", stop=0.9))
+        decided = decide(*pairs, decoys, (left.people, right.people), self._layout)
         self._work.report(1)
-        return _Decided(matches, groups, likeness.take(above, axis=1), cuts, concerned)
+        return decided
 
-    def _grades(self, links: Pairs) -> NDArray[np.bool_]:
-        matches, groups, likeness, cuts, _ = self._decided
-        is_clear = levels(matches.scores.astype(np.int64)) >= np.array([cut.clear for cut in cuts])[groups]
-        is_sure = is_clear & look_like_one_person(likeness, self._layout) & (not self._has_few_fields)
-        among, wanted = (left.astype(np.uint64) << 32 | right for left, right in ((matches.left, matches.right), links))
-        return np.asarray(is_sure[np.searchsorted(among, wanted)])
+    def _grades(self, chance: Floats, patterns: Patterns) -> NDArray[np.bool_]:
+        """A sure link is likely, agrees in most of a usual record and in its personal fields, and is equal in the
+        required ones. A twin in each file looks like one person with a wrong name, and no decoy may show that.
+        """
+        fields, agrees = self._layout.fields, agreeing(patterns, self._layout)
+        digits, entropies = field_digits(patterns, self._layout), np.array([field.entropy for field in fields])
+        is_usual = 2 * np.count_nonzero(digits != BLANK, axis=0) > len(digits)
+        is_whole = agrees @ entropies >= _THIN * (is_usual @ entropies)
+        is_same = agrees[:, is_usual & [field.personal for field in fields]].all(axis=1)
+        is_equal = (digits[:, [field.required for field in fields]] == EQUAL).all(axis=1)
+        return np.asarray((chance >= _SURE) & is_whole & is_same & is_equal & (not self._has_few_fields))
 
     @property
     def _has_few_fields(self) -> bool:
@@ -113,3 +92,36 @@ class MatchKeyComparison(Comparison):
     @property
     def _layout(self) -> Layout:
         return cast(Layout, self._terms.match_keys)
+
+
+def decide(
+    left: Rows,
+    right: Rows,
+    patterns: Patterns,
+    decoys: list[Decoys],
+    sizes: tuple[int, int],
+    layout: Layout,
+    threshold: float = THRESHOLD,
+) -> Decided:
+    """The matches among the pairs that share a tag, which are sorted by the left person and then by the right."""
+    allowed = has_required(patterns, layout)
+    left, right, patterns = left[allowed], right[allowed], patterns[allowed]
+    of_decoys = from_text([text for own in decoys for text in own.patterns], patterns.shape[1])
+    counts = np.array([count for own in decoys for count in own.patterns.values()]) * has_required(of_decoys, layout)
+    known, places = distinct(np.concatenate([patterns, of_decoys]))
+    places, decoy_places = np.split(places, [len(patterns)])
+    within = sum(own.people**2 for own in decoys) / 2
+    model = Model(known, np.bincount(decoy_places, counts, len(known)).astype(np.float64), within, layout)
+    z, chances, is_link, relatives = model.fit(Candidates(left, right, places), sizes)
+
+    # Any other pair has a person with a better partner, so it is true only if that partner is in the file twice. Such
+    # second records are as like as the first ones, and the surest of them show how many there are for each link.
+    chance, others = chances[places], places[~is_link]
+    rivals = np.log(sizes[0] * sizes[1] / within)
+    share = (np.count_nonzero(logistic(z[others] - rivals) > _SURE) + 0.5) / (chance[is_link].sum() + 1)
+    chance[~is_link] = np.minimum(chances, logistic(z - rivals + np.log(min(share, 1))))[others]
+    kept = np.flatnonzero(chance > threshold)
+    chance, limits = chance[kept], (1e-6, 1 - 1e-6)
+    strengths = np.log(chance.clip(*limits) / (1 - chance.clip(*limits)))
+    matches = Matches(left[kept], right[kept], z[places[kept]], strengths, threshold)
+    return Decided(matches, chance, patterns[kept], relatives)

@@ -12,7 +12,7 @@ from linkage_unit.matching.people import People
 from linkage_unit.search.kernels.bits import Hits, Packed, Rows
 from linkage_unit.search.threads import spans
 from protocol.errors import PivotlinkError
-from protocol.match_keys.layout import Histogram
+from protocol.match_keys.layout import Strangers
 from protocol.studies import KEY_BYTES
 from protocol.wire import REF_BYTES
 
@@ -34,7 +34,7 @@ class Dataset:
     refs: Packed
     filters: Packed
     people: Rows
-    histogram: Histogram | None = None  # if the encoding has one
+    strangers: Strangers | None = None  # with match keys
 
 
 @dataclass(frozen=True, repr=False)

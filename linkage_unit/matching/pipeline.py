@@ -10,12 +10,13 @@ from linkage_unit.matching.comparison import Side, field_agreement, rounded_shar
 from linkage_unit.matching.encodings import encoding_of
 from linkage_unit.matching.people import Numbers, People
 from linkage_unit.search.buckets import GROUP, share_a_table
-from linkage_unit.search.candidates import JOIN, Runner, Task
+from linkage_unit.search.candidates import Runner, Task
 from linkage_unit.search.exact import Plan, lowest_price, search
+from linkage_unit.search.join import Slots, shared_tags
 from linkage_unit.search.kernels.bits import Packed, Rows, to_words
 from linkage_unit.search.similarity import Threshold
 from linkage_unit.search.work import Checkpoints, Work
-from protocol.match_keys.layout import Histogram
+from protocol.match_keys.layout import Strangers
 from protocol.messages import Caveat, Outcome
 from protocol.terms import MAX_PAIRS, Measure, Terms
 
@@ -40,17 +41,17 @@ def link(
     *,
     threads: int,
     people: tuple[Numbers | None, Numbers | None] = (None, None),
-    histograms: Sequence[Histogram | None] = (None, None),
+    strangers: Sequence[Strangers | None] = (None, None),
     max_pairs: int = MAX_PAIRS,
     checkpoints: Checkpoints | None = None,
     on_progress: Callable[[float], None] | None = None,
     runner: Runner = Task.run,
     scope: str = "link",
 ) -> Links:
-    """Link two arrays of filters, or of vectors of match keys. The same arrays and terms always give the same links.
+    """Link two arrays of filters, or of records of match keys. The same arrays and terms always give the same links.
 
     `people` gives each filter's person on either side, counting up from 0. Without it, each filter is a person.
-    `histograms` are the two owners', if the encoding has any.
+    With match keys, `strangers` has each owner's decoys.
 
     A call with the `checkpoints` and the `scope` of an interrupted one goes on from there, so linkages of other
     filters or terms that share the store must each have a scope of their own. `on_progress` gets the share that is
@@ -59,8 +60,8 @@ def link(
     """
     with Work(threads, max_pairs, checkpoints, on_progress).scope(scope).keeping_in_touch() as work:
         ours, theirs = (
-            Side(People.of(to_words(filters, threads), owners), histogram)
-            for filters, owners, histogram in zip((left, right), people, histograms, strict=True)
+            Side(People.of(to_words(filters, threads), owners), own)
+            for filters, owners, own in zip((left, right), people, strangers, strict=True)
         )
         comparison = encoding_of(terms).load()(ours, theirs, terms, work, runner)
         linked = comparison.links()
@@ -91,4 +92,5 @@ def warm_up(*, everything: bool = False) -> None:
         search(Plan("rings", 2, 1).build(words, threshold, 1), filters, Work(1))
         masks = np.full((1, words.shape[1], GROUP), 255, np.uint64)
         share_a_table(words, words, Task(threshold, masks=masks).run(words, filters, Work(1)).hits, masks)
-        JOIN.run(words, filters, Work(1))
+        slots = Slots.of(to_words(filters.reshape(-1, 256)), np.arange(len(filters) // 4 + 1))
+        shared_tags(slots, slots, Work(1))

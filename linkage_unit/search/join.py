@@ -1,195 +1,199 @@
-"""The search for match keys: a join of two files, slot by slot, in bands of 16 slots that can run anywhere.
+"""The search for match keys: the pairs of people who share a tag, and then the tallies of those pairs' atoms.
 
-An honest upload has no tag twice in a slot, except by chance. A tag that is there twice all the same links nobody.
-So a slot never gives more pairs than the smaller file has people, however a faulty client repeats its tags.
-
-Each slot is a partitioned hash join: both files' tags are dealt into parts, each of whose tables stays in the
-processor's cache. So the time for a person hardly grows with the files.
+The tags are cut into bands by their top bits. Each band is sorted on its own, anywhere, and gives the pairs that are
+neighbours in it. An honest upload has no tag twice. One that is there often all the same links nobody, so the pairs
+never outnumber the tags.
 """
 
-import secrets
+from collections.abc import Iterator
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.search.kernels.bits import HIT, NO_ROW, Hits, Packed, Rows, Words, frozen, join, record, to_words
+from linkage_unit.search.kernels.bits import Rows, Words, frozen
 from linkage_unit.search.kernels.compiling import inlined, kernel
-from linkage_unit.search.kernels.instructions import lowest_bit, prefetch
-from linkage_unit.search.threads import each, shares, spans
-from linkage_unit.search.work import Found, TooManyPairsError, Work
-from protocol.match_keys.agreement import BAND, BANDS, Patterns
-from protocol.match_keys.layout import TAG_BYTES
+from linkage_unit.search.kernels.instructions import popcount
+from linkage_unit.search.threads import each, spans, streamed
+from linkage_unit.search.work import TooManyPairsError, Work
+from protocol.match_keys.layout import RECORD_SLOTS, TAG_BYTES
+from protocol.match_keys.patterns import MINHASH_ATOMS, PRESENT_ATOMS, WHOLE_ATOMS, Patterns, Tallies, patterns_of
 
-BAND_BYTES = BAND * TAG_BYTES
+_TAG_BITS = 8 * TAG_BYTES
+_TAG_WORDS = RECORD_SLOTS * TAG_BYTES // 4  # of 32 bits, which come before a record's atoms
+_BAND_TAGS = 2**23  # a band has about so many tags at most, and sorting it takes 64 MB
+_FEWEST_BAND_BITS = 4  # so that the steps of the progress show no size
+_PERSON_BITS = 29  # of a sorted key: the file, and the person. The other 35 are of the tag
+_LONGEST_RUN = 4  # of equal keys. Two are a pair, and more are equal by chance in those 35 bits
+_MOST_THREADS = 4
+_PAIRS_AT_ONCE = 2**15
 
-_PART = 2**13  # people of the left file, at most, on average
-_SPARSENESS = 8  # places in a table for each tag, so that few searches need a second step
-_REPEATED = NO_ROW - 1  # in place of a partner
-_AHEAD = 16  # people between fetching a band and reading it
-_MOST_THREADS = 4  # each takes 8 bytes for every person of both files
-
-_Tags = NDArray[np.uint32]
-_Entries = NDArray[np.uint64]  # a tag in the high half, and its row in the low one
-_Places = NDArray[np.int64]
-
-
-def join_bands(left: Words, right: Packed, work: Work) -> Found:
-    """A hit for each pair and each band in which it shares a tag: `total` is the band, and `common` its pattern.
-
-    The vectors may be cut to any whole bands. Each band is a checkpoint.
-    """
-    sides = [frozen(side).view(np.uint32) for side in (left, to_words(right))]
-    bands = sides[0].shape[1] // BAND
-    parts: list[Hits] = []
-    for number in range(bands):
-        hits = work.load(f"band-{number}")
-        if hits is None:
-            hits = _join_band(*(_turned(side, number, work.threads) for side in sides), threads=work.threads)
-            hits["total"] = number
-            work.save(f"band-{number}", hits)
-        parts.append(hits)
-        refuse_too_many_hits(sum(map(len, parts)), len(left), len(right), work)
-        work.report((number + 1) / bands)
-    return Found(join(parts), comparisons=0)
+_Keys = NDArray[np.uint64]
+_Starts = NDArray[np.int64]
 
 
-def refuse_too_many_hits(hits: int, left: int, right: int, work: Work) -> None:
-    """Beside the limit on pairs, there is room for every true link in every band, and for the usual strangers."""
-    if hits > work.max_pairs + (BANDS + 8) * min(left, right):
-        raise TooManyPairsError(work.max_pairs)
+class Slots(NamedTuple):
+    """A file's records, as 16-bit and as 32-bit words. Person p has the records from `starts[p]` to `starts[p + 1]`."""
+
+    halves: NDArray[np.uint16]
+    words: NDArray[np.uint32]
+    starts: _Starts
+
+    @classmethod
+    def of(cls, records: Words, starts: _Starts) -> Self:
+        """Views of the records, without a copy."""
+        return cls(frozen(records).view(np.uint16), frozen(records).view(np.uint32), starts)
+
+    @property
+    def people(self) -> int:
+        return len(self.starts) - 1
 
 
-def patterns_of(hits: Hits) -> tuple[Rows, Rows, Patterns]:
-    """The distinct pairs among the hits, by left row and then by right, and the slots that each pair shares."""
-    keys = hits["left"].astype(np.uint64) << 32 | hits["right"]
-    pairs = np.sort(keys)
-    pairs = pairs[np.append(True, pairs[1:] != pairs[:-1])[: len(pairs)]]
-    patterns = np.zeros((BANDS, len(pairs)), np.uint16)
-    for part in spans(len(hits), 2**20):
-        patterns[hits["total"][part], np.searchsorted(pairs, keys[part])] = hits["common"][part]
-    return (pairs >> 32).astype(np.uint32), pairs.astype(np.uint32), patterns
+def shared_tags(left: Slots, right: Slots, work: Work) -> tuple[Rows, Rows, Patterns]:
+    """The pairs that share a tag, by left person and then by right, and their patterns."""
+    pairs = work.once("pairs", lambda: _pairs(left, right, work.scope("bands", stop=0.7)))
+    ours, theirs = (pairs >> 32).astype(np.uint32), pairs.astype(np.uint32)
+    fields = (left.words.shape[1] - _TAG_WORDS) // RECORD_SLOTS
+    patterns, slots = np.empty((len(pairs), fields + 1), np.uint8), np.zeros(len(pairs), np.int32)
+
+    def compare(part: slice) -> None:
+        tallies = np.zeros((part.stop - part.start, fields, 3), np.uint16)
+        _tally(*left, *right, ours[part], theirs[part], tallies, slots[part])
+        patterns[part] = patterns_of(tallies, np.maximum(slots[part], 1))
+
+    each(compare, spans(len(pairs), _PAIRS_AT_ONCE), work.threads)
+    work.report(1)
+    return ours[slots > 0], theirs[slots > 0], patterns[slots > 0]
 
 
-def _turned(vectors: _Tags, band: int, threads: int) -> _Tags:
-    """[slot, person]: one band's tags."""
-    tags = np.empty((BAND, len(vectors)), np.uint32)
-    each(lambda rows: _turn(vectors, band * BAND, rows.start, rows.stop, tags), shares(len(vectors), threads), threads)
-    return tags
+def _pairs(left: Slots, right: Slots, work: Work) -> _Keys:
+    """The distinct pairs of all the bands, in order, as the left person times 2**32 and the right one."""
+    tags = RECORD_SLOTS * (len(left.words) + len(right.words))
+    bits = max((tags // _BAND_TAGS).bit_length(), _FEWEST_BAND_BITS)
+    most = work.max_pairs + 4 * min(left.people, right.people)  # room for every true link and the usual strangers
+    pairs, waiting = np.empty(0, np.uint64), list[_Keys]()
+    with streamed(_band_pairs, _bands(left, right, bits), min(work.threads, _MOST_THREADS)) as found:
+        for done, own in enumerate(found, 1):
+            waiting.append(own)
+            if done == 2**bits or sum(map(len, waiting)) > 4 * len(pairs):
+                pairs, waiting = _distinct(np.concatenate([pairs, *waiting])), []
+            if len(pairs) > most:
+                raise TooManyPairsError(work.max_pairs)
+            work.report(done / 2**bits)
+    return pairs
 
 
-def _join_band(left: _Tags, right: _Tags, *, threads: int) -> Hits:
-    """The left tags are overwritten with their partners."""
-    bits = (left.shape[1] // _PART).bit_length()
-    # The hits do not depend on the hash function. It is drawn afresh so that no upload can be made to collide in it.
-    multiplier = np.uint64(secrets.randbits(64) | 1)
-
-    def join_slots(slots: slice) -> None:
-        ours, theirs = (np.empty(side.shape[1], np.uint64) for side in (left, right))
-        our_ends, their_ends = np.empty((2, 2**bits), np.int64)
-        for slot in range(slots.start, slots.stop):
-            _deal(left[slot], multiplier, bits, ours, our_ends)
-            _deal(right[slot], multiplier, bits, theirs, their_ends)
-            largest = int(np.diff(our_ends, prepend=0).max())
-            table = np.empty(2 ** (_SPARSENESS * largest).bit_length(), np.uint32)
-            found = np.empty(largest, np.uint32)
-            _pair(ours, our_ends, theirs, their_ends, multiplier, bits, table, found, left[slot])
-
-    threads = min(threads, _MOST_THREADS)
-    each(join_slots, shares(BAND, threads), threads)
-    hits = np.empty(2 * min(left.shape[1], right.shape[1]), HIT)
-    if (count := _list_hits(left, hits)) > len(hits):
-        _list_hits(left, hits := np.empty(count, HIT))
-    return hits[:count].copy()
+def _bands(left: Slots, right: Slots, bits: int) -> Iterator[_Keys]:
+    """Each band's keys. A person's tags are in order, so a band begins where the last one ended."""
+    sides = [(side, RECORD_SLOTS * side.starts[:-1]) for side in (left, right)]
+    expected = RECORD_SLOTS * (len(left.words) + len(right.words)) >> bits
+    for band in range(2**bits):
+        parts = []
+        for number, (side, cursors) in enumerate(sides):
+            person = 0
+            while person < side.people:
+                keys = np.empty(expected + 1024, np.uint64)
+                person, count = _gather(side.halves, side.starts, cursors, person, number, band, bits, keys)
+                parts.append(keys[:count])
+        yield np.concatenate(parts)
 
 
-@kernel
-def _turn(vectors: _Tags, first: int, start: int, stop: int, tags: _Tags) -> None:
-    for row in range(start, stop):
-        prefetch(vectors, min(row + _AHEAD, stop - 1) * vectors.shape[1] + first)
-        for slot in range(len(tags)):
-            tags[slot, row] = vectors[row, first + slot]
+def _band_pairs(keys: _Keys) -> _Keys:
+    keys.sort()
+    pairs = np.empty(len(keys), np.uint64)
+    return _distinct(pairs[: _neighbours(keys, pairs)])
+
+
+def _distinct(keys: _Keys) -> _Keys:
+    keys.sort()
+    return keys.compress(np.append(True, keys[1:] != keys[:-1])[: len(keys)])
 
 
 @inlined
-def _hashed(tag: np.uint64, multiplier: np.uint64, bits: int) -> int:
-    """The highest bits of the product, which are a universal hash (Dietzfelbinger et al. 1997)."""
-    return int(np.int64(np.uint64(tag) * multiplier >> np.uint64(1)) >> 63 - bits)
+def _tag(halves: NDArray[np.uint16], slot: int) -> int:
+    record, at = slot // RECORD_SLOTS, 3 * (slot % RECORD_SLOTS)
+    low, middle, high = halves[record, at], halves[record, at + 1], halves[record, at + 2]
+    return int(np.int64(low) | np.int64(middle) << 16 | np.int64(high) << 32)
 
 
 @kernel
-def _deal(tags: _Tags, multiplier: np.uint64, bits: int, entries: _Entries, ends: _Places) -> None:
-    """A counting sort into 2**bits parts."""
-    for part in range(len(ends)):
-        ends[part] = 0
-    for tag in tags:
-        ends[_hashed(tag, multiplier, bits)] += 1
-    start = 0
-    for part in range(len(ends)):
-        ends[part], start = start, start + ends[part]
-    for row in range(len(tags)):
-        part = _hashed(tags[row], multiplier, bits)
-        entries[ends[part]] = np.uint64(tags[row]) << np.uint64(32) | np.uint64(row)
-        ends[part] += 1
-
-
-@kernel
-def _pair(
-    ours: _Entries,
-    our_ends: _Places,
-    theirs: _Entries,
-    their_ends: _Places,
-    multiplier: np.uint64,
+def _gather(
+    halves: NDArray[np.uint16],
+    starts: _Starts,
+    cursors: _Starts,
+    first: int,
+    side: int,
+    band: int,
     bits: int,
-    table: Rows,
-    found: Rows,
-    partners: Rows,
-) -> None:
-    """For each left row, the right row with its tag, or else `_REPEATED` or `NO_ROW`."""
-    our_start = their_start = 0
-    for part in range(len(our_ends)):
-        own = ours[our_start : our_ends[part]]
-        table_bits = 0
-        while 1 << table_bits <= _SPARSENESS * len(own):
-            table_bits += 1
-        for place in range(1 << table_bits):
-            table[place] = NO_ROW
-        for at in range(len(own)):
-            place = _place_of(own[at], own, table, multiplier, bits, table_bits)
-            if table[place] == NO_ROW:
-                table[place], found[at] = at, NO_ROW
-            else:
-                found[at] = found[table[place]] = _REPEATED
-        for entry in theirs[their_start : their_ends[part]]:
-            at = table[_place_of(entry, own, table, multiplier, bits, table_bits)]
-            if at != NO_ROW:
-                found[at] = np.uint32(entry) if found[at] == NO_ROW else _REPEATED
-        for at in range(len(own)):
-            partners[np.uint32(own[at])] = found[at]
-        our_start, their_start = our_ends[part], their_ends[part]
-
-
-@inlined
-def _place_of(entry: np.uint64, own: _Entries, table: Rows, multiplier: np.uint64, bits: int, table_bits: int) -> int:
-    """Where the table has this entry's tag, or would have it, by linear probing."""
-    tag, last = entry >> np.uint64(32), (1 << table_bits) - 1
-    place = _hashed(tag, multiplier, bits + table_bits) & last
-    while table[place] != NO_ROW and own[table[place]] >> np.uint64(32) != tag:
-        place = place + 1 & last
-    return place
+    keys: _Keys,
+) -> tuple[int, int]:
+    """The band's keys from the person `first` on, until `keys` is full. Returns the next person, and their count."""
+    count = 0
+    for person in range(first, len(cursors)):
+        slot, stop = cursors[person], RECORD_SLOTS * starts[person + 1]
+        while slot < stop:
+            tag = _tag(halves, slot)
+            if tag >> _TAG_BITS - bits > band:
+                break
+            if count == len(keys):
+                cursors[person] = slot
+                return person, count
+            keys[count] = tag << _PERSON_BITS | side << _PERSON_BITS - 1 | person
+            count, slot = count + 1, slot + 1
+        cursors[person] = slot
+    return len(cursors), count
 
 
 @kernel
-def _list_hits(partners: Rows, hits: Hits) -> int:
-    """One hit for each distinct partner of each left row. Past the end of `hits` they are only counted."""
-    count = 0
-    for row in range(partners.shape[1]):
-        unlisted = 0
-        for slot in range(len(partners)):
-            unlisted |= (partners[slot, row] < _REPEATED) << slot
-        while unlisted:
-            partner, pattern = partners[lowest_bit(unlisted), row], 0
-            for slot in range(len(partners)):
-                pattern |= (partners[slot, row] == partner) << slot
-            count = record(hits, count, row, partner, pattern, 0)
-            unlisted &= ~pattern
+def _neighbours(keys: _Keys, pairs: _Keys) -> int:
+    """The pairs of a left and a right person in each short run of the sorted keys. Returns their count."""
+    count = start = 0
+    right, shift = np.uint64(1 << _PERSON_BITS - 1), np.uint64(_PERSON_BITS)
+    for stop in range(1, len(keys) + 1):
+        if stop == len(keys) or (keys[stop] ^ keys[start]) >> shift:
+            if stop - start <= _LONGEST_RUN:
+                for one in range(start, stop - 1):
+                    for other in range(one + 1, stop):
+                        if keys[other] & ~keys[one] & right:
+                            pairs[count] = keys[one] % right << np.uint64(32) | keys[other] % right
+                            count += 1
+            start = stop
     return count
+
+
+@kernel
+def _tally(
+    our_halves: NDArray[np.uint16],
+    our_words: NDArray[np.uint32],
+    our_starts: _Starts,
+    their_halves: NDArray[np.uint16],
+    their_words: NDArray[np.uint32],
+    their_starts: _Starts,
+    ours: Rows,
+    theirs: Rows,
+    tallies: Tallies,
+    slots: NDArray[np.int32],
+) -> None:
+    """`patterns.tally`, summed over each pair's shared slots, which a merge of the two people's tags finds."""
+    fields = tallies.shape[1]
+    for pair in range(len(ours)):
+        one, our_stop = RECORD_SLOTS * our_starts[ours[pair]], RECORD_SLOTS * our_starts[ours[pair] + 1]
+        other, their_stop = RECORD_SLOTS * their_starts[theirs[pair]], RECORD_SLOTS * their_starts[theirs[pair] + 1]
+        while one < our_stop and other < their_stop:
+            our_tag, their_tag = _tag(our_halves, one), _tag(their_halves, other)
+            if our_tag == their_tag:
+                slots[pair] += 1
+                for field in range(fields):
+                    differ = np.uint64(
+                        _atoms(our_words, one, fields, field) ^ _atoms(their_words, other, fields, field)
+                    )
+                    differ |= differ >> np.uint64(1)
+                    tallies[pair, field, 0] += differ & np.uint64(PRESENT_ATOMS) != 0
+                    tallies[pair, field, 1] += differ & np.uint64(MINHASH_ATOMS | WHOLE_ATOMS) == 0
+                    tallies[pair, field, 2] += popcount(~differ & np.uint64(MINHASH_ATOMS))
+            one, other = one + (our_tag <= their_tag), other + (their_tag <= our_tag)
+
+
+@inlined
+def _atoms(words: NDArray[np.uint32], slot: int, fields: int, field: int) -> np.uint32:
+    return np.uint32(words[slot // RECORD_SLOTS, _TAG_WORDS + slot % RECORD_SLOTS * fields + field])

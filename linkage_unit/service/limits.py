@@ -35,11 +35,14 @@ def require_room_for_chunk(
         raise RefusedError(
             Cause.TOO_MANY_RECORDS, f"The upload would pass the {terms.max_records:,} records that the terms allow."
         )
-    if submission.records * terms.records_per_ref + filters <= most_filters:
+    if terms.match_keys:  # whose records are all parts of a person
+        filters = refs
+    elif submission.records * terms.records_per_ref + filters <= most_filters:
         return  # so the chunks are added up only near the limit
-    held = session.scalar(select(func.sum(StoredChunk.records)).filter_by(**submission.chunk_key)) or 0
+    stored = select(func.sum(StoredChunk.records)).filter_by(**submission.chunk_key)
+    held = submission.records if terms.match_keys else session.scalar(stored) or 0
     if held + filters > most_filters:
-        counting = " Each variant of a person counts as one." if terms.records_per_ref > 1 else ""
+        counting = " Each variant of a person counts as one." if terms.max_variants > 1 and not terms.match_keys else ""
         raise RefusedError(
             Cause.TOO_MANY_RECORDS,
             f"The upload would pass the {most_filters:,} records that this linkage unit takes.{counting}",

@@ -11,7 +11,6 @@ from sqlalchemy.orm import Session
 
 from linkage_unit.jobs.expiry import set_expiry
 from linkage_unit.jobs.scheduling import queue_run_if_due
-from linkage_unit.matching.encodings import encoding_of
 from linkage_unit.service import Unit, limits
 from linkage_unit.service.access import Caller, changing, reading
 from linkage_unit.service.projects import require_not_failed
@@ -25,7 +24,7 @@ from linkage_unit.store.states import ProjectState, SubmissionState
 from protocol.errors import Cause, RefusedError
 from protocol.messages import Seal
 from protocol.studies import SubmissionSeal, Withdrawals
-from protocol.terms import Delivery
+from protocol.terms import Delivery, Terms
 from protocol.wire import Chunk, is_first_variant
 
 # Enough to tell a repeated call from a mistaken one after a run has erased the part, and too few to prove its content.
@@ -108,7 +107,7 @@ def discard(unit: Unit, caller: Caller, serial: int = 1) -> None:
 
 def seal(unit: Unit, caller: Caller, counts: Seal | SubmissionSeal, serial: int = 1) -> None:
     """Closes the caller's submission, if it is complete and repeats no ref, and queues a run if one is then due."""
-    message = SubmissionSeal(**counts.model_dump(exclude={"histogram"}))
+    message = SubmissionSeal(**counts.model_dump(exclude={"decoys", "histogram"}))
     with reading(unit.store, caller.project_id) as (session, project):
         party = caller.seat(project)
         submission = _addressed(caller, party, serial)
@@ -117,8 +116,7 @@ def seal(unit: Unit, caller: Caller, counts: Seal | SubmissionSeal, serial: int 
         changes = Changes.of(session, submission)
         earlier = [Changes.of(session, pending) for pending in party.pending]
     _require_complete(changes, submission, message)
-    if (counts.histogram is not None) != bool(encoding_of(caller.terms).has_histogram and changes.chunks):
-        raise RefusedError(Cause.INVALID, "A seal has a histogram if it closes an upload of match keys, and only then.")
+    _require_strangers(counts, caller.terms, party, has_records=bool(changes.chunks))
     changed = RefusedError(Cause.CONFLICT, "The upload changed while it was being sealed. Seal it again.")
     try:  # these can take seconds, so they hold no lock
         with _advising_on(unit, submission):
@@ -143,11 +141,24 @@ def seal(unit: Unit, caller: Caller, counts: Seal | SubmissionSeal, serial: int 
         if Changes.of(session, submission).digests != changes.digests or _counts(submission, changes) != message:
             raise changed
         _close(session, caller, party, changes)
-        if counts.histogram:
-            party.histogram = counts.histogram.model_dump_json()
+        if strangers := counts.decoys or counts.histogram:
+            party.histogram = strangers.model_dump_json()
         set_expiry(project, unit.settings)
         queue_run_if_due(project)
     unit.worker.wake()
+
+
+def _require_strangers(counts: Seal | SubmissionSeal, terms: Terms, party: Party, *, has_records: bool) -> None:
+    """Match keys cannot be scored without knowing what different people look like."""
+    if (counts.histogram is not None) != (terms.encoding == "match-keys-1" and has_records):
+        raise RefusedError(Cause.INVALID, "A seal has a histogram if it closes records of match keys 1, and only then.")
+    if not (layout := terms.match_keys) or layout.version == 1 or not has_records:
+        if counts.decoys:
+            raise RefusedError(Cause.INVALID, "A seal has decoys only if it closes records of match keys.")
+    elif not (counts.decoys or party.histogram):
+        raise RefusedError(Cause.INVALID, "The seal of your first records of match keys must have their decoys.")
+    elif counts.decoys and any(len(pattern) != len(layout.fields) + 1 for pattern in counts.decoys.patterns):
+        raise RefusedError(Cause.INVALID, "A decoy's pattern has a digit for each field, and one more.")
 
 
 def _mend(unit: Unit, submission: Submission, part: StoredChunk | StoredList, content: bytes) -> None:

@@ -27,7 +27,7 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship,
 from linkage_unit.store.archives import Sums
 from linkage_unit.store.checked_rows import CheckedRow
 from linkage_unit.store.states import PartyState, ProjectState, RunState, SubmissionState, Verdict, require_transition
-from protocol.match_keys.layout import Histogram
+from protocol.match_keys.layout import Decoys, Histogram, Strangers
 from protocol.terms import Delivery, Terms
 
 
@@ -167,7 +167,7 @@ class Party(CheckedRow, Base):
     people: Mapped[int] = mapped_column(default=0)
     generation: Mapped[str | None]
 
-    histogram: Mapped[str | None]  # with match keys, that of its last seal, for as long as its records are kept
+    histogram: Mapped[str | None]  # with match keys, its latest decoys as JSON, for as long as its records are kept
     result: Mapped[str | None]  # the sums of its result from the last good run, which release 1 did not keep
 
     submissions: Mapped[list["Submission"]] = relationship(order_by="Submission.number", lazy="joined")
@@ -187,10 +187,10 @@ class Party(CheckedRow, Base):
         """Whether this partner and the inviter have each left the other a confirmation."""
         return bool(self.confirmation and self.inviter_confirmation)
 
-    @property
-    def strangers(self) -> Histogram | None:
+    def strangers(self, terms: Terms) -> Strangers | None:
         """Its `histogram`, as the matcher takes it."""
-        return Histogram.model_validate_json(self.histogram) if self.histogram else None
+        kind = Histogram if terms.encoding == "match-keys-1" else Decoys
+        return kind.model_validate_json(self.histogram) if self.histogram else None
 
     @property
     def result_sums(self) -> Sums | None:

@@ -1,1 +1,1 @@
-"""What both sides know of match keys: the `layout` in the terms, its `recipes`, and what `agreement` in them shows."""
+"""What both sides know of match keys: the `layout` in the terms, the `patterns` of pairs, and their `evidence`."""

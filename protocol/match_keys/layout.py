@@ -1,12 +1,21 @@
-"""The two messages that match keys add: the layout in the terms, and the histogram in an owner's seal."""
+"""The messages that match keys add: the layout in the terms, and the decoys in an owner's seal."""
 
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-SLOTS = 256
-TAG_BYTES = 4
-VECTOR_BITS = SLOTS * TAG_BYTES * 8
+# A person is sent as several records, which hold that person's slots in the order of their tags. A record has its
+# slots' tags, and then their atoms: four bytes for each field, which `patterns.py` describes.
+RECORD_SLOTS = 16
+TAG_BYTES = 6
+ATOM_BYTES = 4
+MOST_RECORDS = 18  # of a person
+MOST_DECOY_BYTES = 2**16  # of their patterns as JSON
+
+# Version 1 sends one vector of tags, and a histogram in place of the decoys.
+SLOTS_1 = 256
+TAG_BYTES_1 = 4
+VECTOR_BITS = SLOTS_1 * TAG_BYTES_1 * 8
 LEVELS = 256  # of scores; `agreement.levels` never gives a higher one
 GROUPS = 3  # of pairs, by their personal fields; see `agreement.groups_of`
 
@@ -34,7 +43,7 @@ class FieldLayout(_Message):
 class Layout(_Message):
     """All that the recipes follow from. The fields are in the order of their names' code points."""
 
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 1
     fields: tuple[FieldLayout, ...] = Field(min_length=1, max_length=_MOST_FIELDS)
     swappable: tuple[int, int] | None = Field(
         None, description="The places of two fields that are often in each other's columns: given name and surname."
@@ -46,12 +55,28 @@ class Layout(_Message):
             raise ValueError("swappable must be the places of two fields, the lower one first")
         return self
 
+    @property
+    def record_bytes(self) -> int:
+        """The length of a record."""
+        if self.version == 1:
+            return VECTOR_BITS // 8
+        return RECORD_SLOTS * (TAG_BYTES + ATOM_BYTES * len(self.fields))
+
+
+class Decoys(_Message):
+    """How different people in one owner's own file agree, where they are the only two to have some slot's value."""
+
+    people: int = Field(ge=1, le=2**32, description="How many the owner had when it counted the decoys.")
+    patterns: dict[Annotated[str, Field(pattern=r"^[0-9]{1,50}[0-8]$")], Annotated[int, Field(ge=1, le=2**40)]] = Field(
+        description="The number of such pairs with each pattern: a digit for each field, and one for the shared slots."
+    )
+
 
 _Counts = Annotated[tuple[Annotated[int, Field(ge=0, le=2**40)], ...], Field(max_length=LEVELS)]
 
 
 class Histogram(_Message):
-    """What strangers score in one owner's own file."""
+    """In version 1, what strangers score in one owner's own file."""
 
     pairs: int = Field(ge=0, le=2**56, description="How many pairs of people were looked at.")
     counts: tuple[_Counts, _Counts, _Counts] = Field(
@@ -64,3 +89,6 @@ class Histogram(_Message):
         if sum(map(sum, self.counts)) > self.pairs:
             raise ValueError("the counts must not add up to more than the pairs")
         return self
+
+
+Strangers = Decoys | Histogram  # what an owner's seal says of different people in its file

@@ -3,9 +3,9 @@ import polars as pl
 import pytest
 from typer.testing import CliRunner
 
-from data_owner.encoding import encoding_of, vectors
-from data_owner.encoding.match_keys import layout_of
-from data_owner.encoding.tags import Tagger
+from data_owner.encoding.match_keys import MatchKeys1, layout_of
+from data_owner.encoding.version1 import vectors
+from data_owner.encoding.version1.tags import Tagger
 from linkage_bench.cli import app
 from linkage_bench.cli.outputs import PLOT
 from linkage_bench.in_process import upload_of
@@ -18,9 +18,8 @@ from linkage_bench.privacy.study import WITH_KNOWN, attack_patterns
 from linkage_bench.privacy.trials import Trial, schema_of
 from linkage_bench.privacy.views import FilterView, MatchKeyView
 from protocol.errors import InputError
-from protocol.match_keys.layout import SLOTS
+from protocol.match_keys.layout import SLOTS_1
 from protocol.schema import Schema
-from protocol.terms import Terms
 
 SURNAMES = {"okafor": 0.4, "lindqvist": 0.25, "baptiste": 0.15, "wu": 0.1, "szymczak": 0.06, "haddad": 0.04}
 
@@ -30,7 +29,7 @@ def few_surnames(seed, fields, **encoding):
     rng = np.random.default_rng(seed)
     names = rng.choice(len(SURNAMES), 600, p=list(SURNAMES.values()))
     people = {"surname": np.array(list(SURNAMES))[names], "code": rng.integers(10**7, 10**8, 600).astype(str)}
-    return encoding_of(schema).encoder(bytes([seed]) * 32).encode(pl.DataFrame(people)), names
+    return MatchKeys1(schema).encoder(bytes([seed]) * 32).encode(pl.DataFrame(people)), names
 
 
 def named_by_frequency(find, fields, **encoding):
@@ -40,17 +39,17 @@ def named_by_frequency(find, fields, **encoding):
 
 def views(trial, listed, schema):
     sides = (trial.attacked, "owners"), (listed.people, "attacker")
-    return (FilterView(encoding_of(schema).encoder(trial.key(whose)).encode(people), 1) for people, whose in sides)
+    return (FilterView(MatchKeys1(schema).encoder(trial.key(whose)).encode(people), 1) for people, whose in sides)
 
 
 def uploaded_tags(people, schema, key, owner):
-    encoded, terms = encoding_of(schema).encoder(key).encode(people), Terms(**encoding_of(schema).terms())
-    return upload_of(encoded, None, terms, key, owner).records.view("<u4")
+    encoded = MatchKeys1(schema).encoder(key).encode(people)
+    return upload_of(encoded, None, MatchKeys1(schema), key, owner).records.view("<u4")
 
 
 def tags_without_dummies(people, schema, key, _owner):
-    tagger, columns = Tagger(layout_of(schema), key), encoding_of(schema).encoder(key).encode(people).T
-    return np.column_stack([tagger.values(slot, columns) for slot in range(SLOTS)]).astype(np.uint32)
+    tagger, columns = Tagger(layout_of(schema), key), MatchKeys1(schema).encoder(key).encode(people).T
+    return np.column_stack([tagger.values(slot, columns) for slot in range(SLOTS_1)]).astype(np.uint32)
 
 
 def match_key_view(tags_of, people, others, schema, key):

@@ -14,7 +14,7 @@ from protocol.terms import Terms
 from tests.linkage_unit import studies
 from tests.linkage_unit.dask_cluster import DaskCluster
 from tests.linkage_unit.matching.reference import Saved, families, pairs_of
-from tests.linkage_unit.matching.test_match_keys import joined, plain_join, random_tags
+from tests.linkage_unit.matching.version1.test_comparison import joined, plain_join, random_tags
 from tests.linkage_unit.rest import planted_pairs, submit, two_sides
 from tests.linkage_unit.search.test_lsh import DICE, tables
 from tests.servers import Server, wait_for

@@ -1,13 +1,11 @@
 """Match keys, from the owners' files to their results, against a real linkage unit."""
 
-import numpy as np
 import polars as pl
 import pytest
 
 import data_owner
 from data_owner import InputError, MismatchError, UnreachableError
 from data_owner.project.invitation import parse_invitation
-from protocol.match_keys.layout import SLOTS
 from protocol.wire import unpack
 from tests.data_owner.checks.crowds import admissions, crowd, run, saved
 from tests.system.owners import Owner, read_rows
@@ -38,6 +36,10 @@ def sent(relay, route):
     return [request.body for request in relay.requests if request.route == route]
 
 
+def tags_in(body, terms):
+    return unpack(body, terms).filters[:, :96].copy().view("V6").ravel().tolist()
+
+
 def test_people_with_several_rows_are_linked_graded_and_told_of_a_wrong_column(owners, relay):
     ours = admissions(PEOPLE[:200])
     terms = meet(owners, ours, PEOPLE[50:250].with_columns(postcode=pl.col("surname").reverse()), grades=True).terms
@@ -52,9 +54,8 @@ def test_people_with_several_rows_are_linked_graded_and_told_of_a_wrong_column(o
     assert list(result.field_agreement.items()) == [(name, 0 if name == "postcode" else 1) for name in FIELDS]
 
     for body in sent(relay, "PUT /chunks/0"):
-        tags = np.sort(unpack(body, terms).filters.view("<u4"), axis=0)
-        assert tags.shape == (200, SLOTS)
-        assert np.count_nonzero(tags[1:] == tags[:-1]) <= 2  # by chance, one upload in 800 has one
+        tags = tags_in(body, terms)
+        assert len(set(tags)) == len(tags) == 200 * 288
 
     told = run("link", "--out", inviter.out, "--home", inviter.home).stderr
     shown = run("status", "--home", inviter.home).stdout
@@ -64,8 +65,8 @@ def test_people_with_several_rows_are_linked_graded_and_told_of_a_wrong_column(o
         assert "Dice" not in text
     assert "match keys" in shown
     receipt = " ".join(data_owner.receipt(home=inviter.home).split())
-    assert "histogram" in receipt
-    assert "which people share which slots" in receipt
+    assert "how often different people in each owner's file agree" in receipt
+    assert "which of their fields are equal, alike or blank" in receipt
     assert "Dice" not in receipt
 
 
@@ -150,9 +151,8 @@ def test_a_top_up_sends_everybody_again_and_a_withdrawal_nobody(owners, relay):
     assert owner.status().records_sent == 43
     assert before.items() <= keys_of(owner).items()
     assert len(keys_of(owner).items() & keys_of(other).items()) == 23
-    first, second = (unpack(sent(relay, f"PUT /submissions/{number}/chunks/0")[0], terms) for number in (1, 2))
-    again = dict(zip(map(bytes, second.refs), second.filters.view("<u4"), strict=True))
-    assert np.mean([again[bytes(ref)] for ref in first.refs] == first.filters.view("<u4")) > 0.95
+    first, second = (set(tags_in(sent(relay, f"PUT /submissions/{n}/chunks/0")[0], terms)) for n in (1, 2))
+    assert len(first & second) > 0.9 * len(first)
 
     assert data_owner.withdraw(["R25"], home=owner.home).people == 1
     assert not sent(relay, "PUT /submissions/3/chunks/0")

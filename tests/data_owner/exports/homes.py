@@ -80,5 +80,6 @@ class Study:
     def export(self, file, *keep, disclose=(), yes=False, **reading):
         options = read_options(**reading)
         selection = Selection(as_input(file), options, self.schema, self.columns, self.first, keep, disclose)
-        linked = Linked(self.keys, self.records, self.schema, Tracer(self.schema, EXPORT_KEY), self.master)
+        encoder = encoding_of(self.schema).encoder(self.master) if self.master else None
+        linked = Linked(self.keys, self.records, self.schema, Tracer(self.schema, EXPORT_KEY), encoder)
         return exported_rows(selection, linked, RECIPIENT, yes=yes)

@@ -1,33 +1,17 @@
-"""From signatures to each slot's keyed value, whose first four bytes are the tag, and to the dummy in its place.
+"""From signatures to each slot's keyed value, whose first four bytes are the tag, and to the dummy in its place."""
 
-The rows of a file that have one value in a slot are found by sorting.
-"""
-
-import timeit
-from collections.abc import Callable, Iterator
-from functools import cache, reduce
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterator
+from functools import reduce
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
-from data_owner.encoding.minhashes import FIELD_BYTES, PRESENT, BlockFunction
-from protocol.match_keys.layout import SLOTS, Layout
-from protocol.match_keys.recipes import BLOCK_BYTES, WHOLE, WHOLE_BYTES, recipes_of
-
-Columns = NDArray[np.uint8]  # [byte, row]: signatures, transposed so that each of their bytes is contiguous
-Values = NDArray[np.uint64]
-
-Numbers = NDArray[np.int64]
-_Key = TypeVar("_Key", np.int64, np.uint64, np.uint32)
+from data_owner.encoding.minhashes import FIELD_BYTES, PRESENT, BlockFunction, Columns
+from data_owner.encoding.runs import Values
+from protocol.match_keys.layout import SLOTS_1, Layout
+from protocol.match_keys.version1.recipes import BLOCK_BYTES, WHOLE, WHOLE_BYTES, recipes_of
 
 _AT_ONCE = 2**13  # rows, whose blocks stay in the processor's cache
-
-# Values count as the same if their low 36 bits are, which leaves 28 for the row. That is more than a tag's 32, so tags
-# still repeat by chance, about as often as dummies do.
-ROW_BITS = 28
-_TRIED_KEYS = 2**15  # which are sorted in about a millisecond
 
 
 class Tagger:
@@ -35,7 +19,7 @@ class Tagger:
 
     def __init__(self, layout: Layout, master: bytes) -> None:
         self.layout, self.recipes = layout, recipes_of(layout)
-        self._functions = [BlockFunction(master, f"slot/{slot}") for slot in range(len(self.recipes))]
+        self._functions = [BlockFunction(master, f"1/slot/{slot}") for slot in range(len(self.recipes))]
         self._bytes = [
             [
                 FIELD_BYTES * field + number + more
@@ -94,68 +78,16 @@ class Dummies:
     """
 
     def __init__(self, ref_key: bytes) -> None:
-        self._function, self._for_closed = BlockFunction(ref_key, "dummy"), BlockFunction(ref_key, "closed")
+        self._function, self._for_closed = BlockFunction(ref_key, "1/dummy"), BlockFunction(ref_key, "1/closed")
 
     def closed(self, refs: NDArray[np.uint8]) -> NDArray[np.uint32]:
         """[person, slot]: each person's vector if every slot were closed."""
-        blocks = np.empty((len(refs), SLOTS // 4, 2), "<u8")
-        blocks[:, :, 0], blocks[:, :, 1] = refs.view("<u8")[:, :1], np.arange(SLOTS // 4)
-        return self._for_closed(blocks).view("<u4").reshape(len(refs), SLOTS)
+        blocks = np.empty((len(refs), SLOTS_1 // 4, 2), "<u8")
+        blocks[:, :, 0], blocks[:, :, 1] = refs.view("<u8")[:, :1], np.arange(SLOTS_1 // 4)
+        return self._for_closed(blocks).view("<u4").reshape(len(refs), SLOTS_1)
 
     def __call__(self, refs: NDArray[np.uint8], values: Values) -> Values:
         """Eight bytes for each ref and value. The first four are the dummy, and the others may decide a draw."""
         blocks = np.empty((len(values), 2), "<u8")
         blocks[:, 0], blocks[:, 1] = refs.view("<u8")[:, 0], values
         return self._function(blocks)[:, 0]
-
-
-class Runs(NamedTuple):
-    """The `rows` whose value another row has too, value by value, and in rising order within each.
-
-    `goes_on[i]` says that `rows[i + 1]` has the value of `rows[i]`.
-    """
-
-    rows: Numbers
-    goes_on: NDArray[np.bool_]
-
-
-def find_runs(values: Values, is_complete: NDArray[np.bool_]) -> Runs:
-    """The runs among the complete rows."""
-    keys = values << ROW_BITS
-    keys |= np.arange(len(keys), dtype=np.uint64)
-    if not is_complete.all():
-        keys = keys.compress(is_complete)
-    keys = sorted_keys(keys)
-    is_repeat = np.zeros(len(keys) + 1, np.bool_)  # of the value before
-    np.less(keys[1:] ^ keys[:-1], 1 << ROW_BITS, out=is_repeat[1 : len(keys)])
-    places = np.flatnonzero(is_repeat[:-1] | is_repeat[1:])
-    return Runs((keys.take(places) & (1 << ROW_BITS) - 1).view(np.int64), is_repeat[1:].take(places)[:-1])
-
-
-def count_shared(keys: NDArray[_Key]) -> int:
-    """How many of the keys are equal to another."""
-    keys = sorted_keys(keys)
-    is_repeat = np.zeros(len(keys) + 1, np.bool_)
-    np.equal(keys[1:], keys[:-1], out=is_repeat[1 : len(keys)])
-    return int(np.count_nonzero(is_repeat[:-1] | is_repeat[1:]))
-
-
-def sorted_keys(keys: NDArray[_Key]) -> NDArray[_Key]:
-    """The keys in rising order. The array that is given may be sorted too."""
-    return _faster_sort()(keys) if len(keys) > _TRIED_KEYS else _by_numpy(keys)
-
-
-@cache
-def _faster_sort() -> Callable[[NDArray[Any]], NDArray[Any]]:
-    """That of numpy is mostly twice as fast, but three times as slow on AMD's first processors with AVX-512."""
-    keys = np.random.default_rng(0).integers(2**63, size=_TRIED_KEYS)
-    return min(_by_numpy, _by_polars, key=lambda sort: min(timeit.repeat(lambda: sort(keys.copy()), number=1)))
-
-
-def _by_numpy(keys: NDArray[_Key]) -> NDArray[_Key]:
-    keys.sort()
-    return keys
-
-
-def _by_polars(keys: NDArray[_Key]) -> NDArray[_Key]:
-    return pl.Series(keys).sort(multithreaded=False).to_numpy()

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.matching.cuts import NO_LINKS, Cut
-from protocol.match_keys.agreement import ALIKE, EQUAL, NONE, Groups, Likeness, Patterns, Scores
+from linkage_unit.matching.version1.cuts import NO_LINKS, Cut
 from protocol.match_keys.layout import Layout
+from protocol.match_keys.version1.agreement import ALIKE, EQUAL, NONE, Groups, Likeness, Patterns, Scores
 
 # A link is looked at if it has more slots than strangers share, or if it has a few and two of its fields agree. With
 # fewer than 3, no two fields are seen to agree. Without the second way, files with only spouses in common are linked.

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from protocol.match_keys.layout import GROUPS, SLOTS, Layout
-from protocol.match_keys.recipes import WHOLE, Part, recipes_of
+from protocol.match_keys.layout import GROUPS, SLOTS_1, Layout
+from protocol.match_keys.version1.recipes import WHOLE, Part, recipes_of
 
 BAND = 16  # slots, which are one cache line of a record
-BANDS = SLOTS // BAND
+BANDS = SLOTS_1 // BAND
 
 Patterns = NDArray[np.uint16]  # [band, pair]: bit i says that the pair agrees in the band's slot i
 Scores = NDArray[np.int64]

@@ -1,4 +1,4 @@
-"""docs/spec/match-keys.md, followed a person and a slot at a time. Only AES is from a library."""
+"""docs/spec/match-keys-1.md, followed a person and a slot at a time. Only AES is from a library."""
 
 import hashlib
 import hmac

@@ -4,7 +4,7 @@ A tag is sent only if one holder alone has it in the file (holders.py), and a du
 its threshold from the histogram.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from math import log2
@@ -16,30 +16,25 @@ from numpy.typing import NDArray
 
 from data_owner.encoding.holders import find_holders
 from data_owner.encoding.interface import Filters
-from data_owner.encoding.tags import (
-    ROW_BITS,
-    Columns,
-    Dummies,
-    Numbers,
-    Runs,
-    Tagger,
-    Values,
-    count_shared,
-    find_runs,
-    sorted_keys,
-)
-from protocol.match_keys.agreement import BAND, BANDS, compare_fields, groups_of, levels, score, total_weight
-from protocol.match_keys.layout import GROUPS, SLOTS, TAG_BYTES, Histogram, Layout
+from data_owner.encoding.minhashes import Columns, transposed
+from data_owner.encoding.runs import ROW_BITS, Numbers, Runs, Values, count_shared, find_runs, rows_of, sorted_keys
+from data_owner.encoding.version1.tags import Dummies, Tagger
+from protocol.match_keys.layout import GROUPS, SLOTS_1, TAG_BYTES_1, Histogram, Layout
+from protocol.match_keys.version1.agreement import BAND, BANDS, compare_fields, groups_of, levels, score, total_weight
 
 Flags = NDArray[np.bool_]
 
-# Rows that are transposed, or people whose vectors are made. A power of two would make poor use of the cache.
+# People whose vectors are made. A power of two would make poor use of the cache.
 _AT_ONCE = 6000
 
 # Once two people are linked, a slot in which they do not agree hints that they have a common name or street. So a slot
 # in which more than this percentage of the rows share their value is closed, and has dummies for everybody.
 _MOST_SHARED = 40
 _FEW = 10  # rows that do not count towards it, so that one family does not close the slots of a short file
+
+_SEARCHED_SLOTS = 32  # duplicates share a third of their slots or more, so hardly any share none of these
+_STRONG_SLOTS = 64  # at least so many are drawn from, however large the file
+_SLOT_MARGIN = 2  # bits beyond the file's size, so that few strangers share a searched slot
 
 SAMPLED_HOLDERS = 100_000  # whose strangers are counted. At a million people, a count then stands for about 3 links
 
@@ -81,9 +76,9 @@ class Vectors:
         by_ref = np.argsort(refs.view(">u8")[:, 0].astype(np.uint64), kind="stable")
         ranks = np.argsort(by_ref)[people]
         order = np.argsort(ranks, kind="stable")
-        columns, ranks = _transposed(signatures, order), ranks[order]
+        columns, ranks = transposed(signatures, order), ranks[order]
 
-        firsts = find_holders(self._tagger, columns, ranks)
+        firsts = find_holders(layout, columns, ranks, _searched_runs(self._tagger, columns, len(refs)))
         is_first = firsts == np.arange(len(firsts))
         holders = (np.cumsum(is_first, dtype=np.int32) - 1)[firsts][ranks]
         by_holder = np.argsort(holders, kind="stable")
@@ -102,12 +97,12 @@ class Vectors:
 
     def of(self, people: NDArray[np.integer]) -> Filters:
         """These people's vectors, packed."""
-        vectors = np.empty((len(people), SLOTS), "<u4")
+        vectors = np.empty((len(people), SLOTS_1), "<u4")
         for start in range(0, len(people), _AT_ONCE):
             some, own = people[start : start + _AT_ONCE].astype(np.int64), vectors[start : start + _AT_ONCE]
             own[:] = self._dummies.closed(self._file.refs.take(some, axis=0))
             own[:, self._open] = self._tags(some)
-        return vectors.view(np.uint8).reshape(len(people), SLOTS * TAG_BYTES)
+        return vectors.view(np.uint8).reshape(len(people), SLOTS_1 * TAG_BYTES_1)
 
     def real_tags(self) -> Numbers:
         """For each person, how many slots hold a tag and not a dummy."""
@@ -121,7 +116,7 @@ class Vectors:
         """These people's rows, and the place among those of each person's first."""
         counts = self._counts[people]
         firsts = np.cumsum(counts) - counts
-        return np.arange(counts.sum()) + np.repeat(self._starts[people] - firsts, counts), firsts
+        return rows_of(self._starts[people], counts), firsts
 
     def _is_usable(self, rows: Numbers) -> NDArray[np.bool_]:
         return np.asarray(self._usable.take(rows >> 3, axis=1) & (0x80 >> (rows & 7)).astype(np.uint8) != 0)
@@ -148,11 +143,12 @@ class Vectors:
         return tags.T[firsts]
 
 
-def _transposed(signatures: Filters, order: Numbers) -> Columns:
-    columns = np.empty(signatures.shape[::-1], np.uint8)
-    for start in range(0, len(order), _AT_ONCE):
-        columns[:, start : start + _AT_ONCE] = signatures.take(order[start : start + _AT_ONCE], axis=0).T
-    return columns
+def _searched_runs(tagger: Tagger, columns: Columns, people: int) -> Iterator[Runs]:
+    """The runs of the slots in which duplicates are sought."""
+    strong = sum(recipe.entropy >= 10 * (log2(people) + _SLOT_MARGIN) for recipe in tagger.recipes)
+    step = max(strong, _STRONG_SLOTS) // _SEARCHED_SLOTS
+    for slot in range(SLOTS_1 - 1, SLOTS_1 - 1 - step * _SEARCHED_SLOTS, -step):
+        yield find_runs(tagger.values(slot, columns), tagger.is_complete(slot, columns))
 
 
 def find_usable(
@@ -162,8 +158,8 @@ def find_usable(
 
     It holds a few slots' values at a time.
     """
-    is_closed = np.zeros(SLOTS, np.bool_)
-    usable = np.zeros((SLOTS, -(-len(file.people) // 8)), np.uint8)
+    is_closed = np.zeros(SLOTS_1, np.bool_)
+    usable = np.zeros((SLOTS_1, -(-len(file.people) // 8)), np.uint8)
     is_first = np.diff(file.holders, prepend=-1) != 0
 
     def examine(slot: int) -> Numbers:
@@ -179,9 +175,9 @@ def find_usable(
 
     strangers: list[Numbers] = []
     with ThreadPoolExecutor(min(pl.thread_pool_size(), 4)) as pool:  # each takes about 60 bytes a row
-        for first in range(0, SLOTS, BAND):  # a band at a time, so that Ctrl-C need not wait for all
+        for first in range(0, SLOTS_1, BAND):  # a band at a time, so that Ctrl-C need not wait for all
             strangers += pool.map(examine, range(first, first + BAND))
-            on_progress(len(strangers) / SLOTS)
+            on_progress(len(strangers) / SLOTS_1)
     return usable, is_closed, histogram_of(strangers, int(file.holders[-1]) + 1, _mistyped(file), tagger.layout)
 
 
@@ -240,7 +236,7 @@ def histogram_of(strangers: list[Numbers], holders: int, mistyped: int, layout: 
     pairs = sorted_keys(np.concatenate(strangers))
     pairs = pairs[np.diff(pairs, prepend=-1) != 0]
     patterns = np.zeros((BANDS, len(pairs)), np.uint16)
-    for slot in range(SLOTS):
+    for slot in range(SLOTS_1):
         patterns[slot // BAND, np.searchsorted(pairs, strangers[slot])] |= 1 << slot % BAND
     likeness = compare_fields(patterns, layout)
     keys = sorted_keys(GROUPS * score(patterns, likeness, layout) + groups_of(likeness, layout))

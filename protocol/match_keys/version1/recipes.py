@@ -1,4 +1,4 @@
-"""Which parts of a record go into each slot. docs/spec/match-keys.md specifies the draw, which never changes.
+"""Which parts of a record go into each slot. docs/spec/match-keys-1.md specifies the draw, which never changes.
 
 A slot is of use in a file if its parts say a little more than is needed to pick one person out of it. The size of the
 files is not known beforehand, so the slots form a ladder, from recipes for a thousand people up to ten million.
@@ -11,7 +11,7 @@ from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
-from protocol.match_keys.layout import SLOTS, Layout
+from protocol.match_keys.layout import SLOTS_1, Layout
 
 MINHASHES = 28  # of each field. With fewer, the chance of which tokens they fall on costs links
 WHOLE = MINHASHES  # the number of the part that is a field's whole value
@@ -50,8 +50,8 @@ def recipes_of(layout: Layout) -> tuple[Recipe, ...]:
     """A recipe for each slot, the weakest first."""
     recipes: list[Recipe] = []
     uses = Counter[Part]()
-    for slot in range(SLOTS):
-        target = _LOWEST + (_HIGHEST - _LOWEST) * slot**2 * (slot + SLOTS) // (2 * SLOTS**3)
+    for slot in range(SLOTS_1):
+        target = _LOWEST + (_HIGHEST - _LOWEST) * slot**2 * (slot + SLOTS_1) // (2 * SLOTS_1**3)
         for attempt in range(_ATTEMPTS):
             if (recipe := _draw(layout, target, _dice(slot, attempt), uses)) not in recipes:
                 break

@@ -9,8 +9,15 @@ from linkage_bench.in_process import link_uploads
 from linkage_unit.matching.clusters import cluster
 from linkage_unit.matching.memory import Dataset
 from protocol.schema import Schema
-from tests.data_owner.encoding.test_match_keys import FOUR, MATCH_KEYS
-from tests.linkage_unit.matching.test_match_keys import REQUIRED_NAME, pairs, schema_with, strangers, terms_of, uploads
+from tests.data_owner.encoding.version1.test_vectors import FOUR, MATCH_KEYS
+from tests.linkage_unit.matching.version1.test_comparison import (
+    REQUIRED_NAME,
+    pairs,
+    schema_with,
+    strangers,
+    terms_of,
+    uploads,
+)
 
 PEOPLE, OTHERS = strangers(0, 300), strangers(1, 300)
 SPOUSES = [[other[0], own[1], other[2], own[3]] for own, other in zip(PEOPLE, OTHERS, strict=True)]

@@ -15,9 +15,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from protocol.match_keys.agreement import NONE, Groups, Scores, levels, lowest_score
-from protocol.match_keys.layout import GROUPS, LEVELS, TAG_BYTES, Histogram, Layout
-from protocol.match_keys.recipes import recipes_of
+from protocol.match_keys.layout import GROUPS, LEVELS, TAG_BYTES_1, Histogram, Layout
+from protocol.match_keys.version1.agreement import NONE, Groups, Scores, levels, lowest_score
+from protocol.match_keys.version1.recipes import recipes_of
 
 # The best few strangers are too few to count on, and the other file may have a better one. So from the best `_TAIL`
 # up, at least a power law is assumed. Its exponent is at the cautious end of those of the public and generated tasks.
@@ -56,7 +56,7 @@ def choose_cuts(
     single = levels(np.array([recipe.weight for recipe in recipes_of(layout)]))
     weakest = int(single.min())
     rates = -np.diff(_rates(histograms, sizes[0] * sizes[1], weakest), append=0)
-    rates[NONE] += np.bincount(single, minlength=LEVELS) / 256**TAG_BYTES  # tags that are equal by chance
+    rates[NONE] += np.bincount(single, minlength=LEVELS) / 256**TAG_BYTES_1  # tags that are equal by chance
 
     made = np.bincount(link_levels * GROUPS + groups, minlength=LEVELS * GROUPS).reshape(LEVELS, GROUPS).T
     made, rates = made[:, weakest:][:, ::-1], rates[:, weakest:][:, ::-1]  # from here on, the highest level is first

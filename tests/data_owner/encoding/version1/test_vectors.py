@@ -4,25 +4,32 @@ import json
 from random import Random
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from data_owner.columns.headers import attributes_of
-from data_owner.encoding import tags, vectors
-from data_owner.encoding.match_keys import layout_of
-from data_owner.encoding.tags import Tagger
-from data_owner.encoding.vectors import Vectors
-from protocol.match_keys.recipes import recipes_of
+from data_owner.encoding import runs
+from data_owner.encoding.match_keys import MatchKeys1, layout_of
+from data_owner.encoding.version1 import vectors
+from data_owner.encoding.version1.tags import Tagger
+from data_owner.encoding.version1.vectors import Vectors
+from protocol.match_keys.version1.recipes import recipes_of
 from protocol.schema import Schema
 from tests import ROOT
-from tests.data_owner.encoding import match_keys_reference as reference
-from tests.data_owner.encoding.test_v2_encoding import ATTRIBUTES, CLEANED, FIELDS, MASTER, encode
+from tests.data_owner.encoding.test_v2_encoding import ATTRIBUTES, CLEANED, FIELDS, MASTER
+from tests.data_owner.encoding.version1 import reference
 
 VECTORS = json.loads((ROOT / "docs/vectors/match-keys.json").read_text())
 REF_KEY = b"r" * 32
 MATCH_KEYS = {"profile": "match-keys"}
 FOUR = Schema(encoding=MATCH_KEYS, fields={"given": "name", "surname": "name", "dob": "date", "street": "text"})
+
+
+def encode(schema, *rows, master=MASTER):
+    frame = pl.DataFrame(rows, dict.fromkeys(schema.fields, pl.String), orient="row")
+    return MatchKeys1(schema).encoder(master).encode(frame)
 
 
 @st.composite
@@ -71,7 +78,7 @@ def vectors_of(schema, people, keys=(MASTER, REF_KEY), refs=None):
     signatures = encode(schema, *(row for rows in people for row in rows), master=keys[0])
     owners = np.repeat(np.arange(len(people)), list(map(len, people)))
     refs = np.frombuffer(b"".join(refs or refs_of(people)), np.uint8).reshape(-1, 16)
-    return Vectors(signatures, owners, refs, layout_of(schema), keys)
+    return Vectors(signatures, owners, refs, layout_of(schema, 1), keys)
 
 
 def tags_of(schema, people, **options):
@@ -86,7 +93,7 @@ def by_reference(schema, people, refs, keys):
         ]
         for ref, rows in zip(refs, people, strict=True)
     }
-    vectors, pairs, counts = reference.upload(signed, layout_of(schema), *keys)
+    vectors, pairs, counts = reference.upload(signed, layout_of(schema, 1), *keys)
     return [vectors[ref] for ref in refs], {"pairs": pairs, "counts": counts}
 
 
@@ -98,7 +105,7 @@ def by_product(schema, people, refs, keys):
 @settings(max_examples=8)
 @given(schemas())
 def test_recipes_equal_the_specification(schema):
-    layout = layout_of(schema)
+    layout = layout_of(schema, 1)
     assert [(recipe.parts, recipe.mirrored) for recipe in recipes_of(layout)] == reference.recipes(layout)
     assert [recipe.weight for recipe in recipes_of(layout)] == [reference.weight_of(layout, n) for n in range(256)]
 
@@ -124,9 +131,9 @@ def test_an_upload_equals_the_specification(seed, count, required):
 @pytest.mark.parametrize("case", VECTORS["cases"], ids=lambda case: case["name"])
 def test_published_vectors(case):
     schema = Schema.model_validate(case["schema"])
-    assert layout_of(schema).model_dump(mode="json") == case["layout"]
+    assert layout_of(schema, 1).model_dump(mode="json") == case["layout"]
     for slot, recipe in case["recipes"].items():
-        assert json.loads(json.dumps(recipes_of(layout_of(schema))[int(slot)]._asdict())) == recipe
+        assert json.loads(json.dumps(recipes_of(layout_of(schema, 1))[int(slot)]._asdict())) == recipe
     people, refs = ([person[key] for person in case["people"]] for key in ("variants", "ref"))
     arguments = (
         schema,
@@ -156,7 +163,7 @@ def test_dummies_are_repeatable_and_one_owners_own():
     ours, again, theirs = (tags_of(FOUR, people, keys=(MASTER, key))[0] for key in (REF_KEY, REF_KEY, bytes(32)))
     assert np.array_equal(ours, again)
     street = sorted(FOUR.fields).index("street")
-    is_real = [street not in dict(recipe.parts) for recipe in recipes_of(layout_of(FOUR))]
+    is_real = [street not in dict(recipe.parts) for recipe in recipes_of(layout_of(FOUR, 1))]
     assert (ours == theirs).tolist() == is_real
     assert 0 < sum(is_real) < 256
 
@@ -173,7 +180,7 @@ def test_a_slot_that_a_top_up_closes_changes_for_everybody_and_an_open_one_only_
     changed = before != after
     assert (was_open != is_open).any()
     assert changed[:, was_open != is_open].all()
-    tagger, columns = Tagger(layout_of(FOUR), MASTER), encode(FOUR, *(rows[0] for rows in people)).T
+    tagger, columns = Tagger(layout_of(FOUR, 1), MASTER), encode(FOUR, *(rows[0] for rows in people)).T
     for slot in np.flatnonzero(was_open == is_open):
         values = tagger.values(slot, columns)
         assert np.isin(values[:600][changed[:, slot]], values[600:]).all()
@@ -222,7 +229,7 @@ def test_the_quick_test_for_closed_slots_changes_nothing(monkeypatch):
     assert 0 < sum(verdicts) < len(verdicts)
 
 
-@pytest.mark.parametrize("sort", [tags._by_numpy, tags._by_polars, tags.sorted_keys])
+@pytest.mark.parametrize("sort", [runs._by_numpy, runs._by_polars, runs.sorted_keys])
 @pytest.mark.parametrize("kind", [np.uint32, np.uint64, np.int64])
 def test_either_sort_gives_the_same(sort, kind):
     keys = np.random.default_rng(1).integers(np.iinfo(kind).max, size=40_000, dtype=kind)

@@ -6,25 +6,24 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from data_owner.encoding import encoding_of
-from data_owner.encoding.match_keys import layout_of
+from data_owner.encoding.match_keys import MatchKeys1, layout_of
 from linkage_bench.in_process import link_uploads, upload_of
-from linkage_unit.matching.cuts import choose_cuts
 from linkage_unit.matching.pipeline import link
 from linkage_unit.matching.solving import greedy_places
-from linkage_unit.search import join
+from linkage_unit.matching.version1.cuts import choose_cuts
+from linkage_unit.search import slot_join as join
 from linkage_unit.search.candidates import JOIN, Task
 from linkage_unit.search.kernels.bits import to_words
 from linkage_unit.search.work import TooManyPairsError, Work
-from protocol.match_keys import agreement
 from protocol.match_keys.layout import Histogram
+from protocol.match_keys.version1 import agreement
 from protocol.schema import Schema
 from protocol.terms import Terms
-from tests.data_owner.encoding import match_keys_reference as reference
-from tests.data_owner.encoding.test_match_keys import FOUR, MASTER, MATCH_KEYS, encode, stranger
+from tests.data_owner.encoding.version1 import reference
+from tests.data_owner.encoding.version1.test_vectors import FOUR, MASTER, MATCH_KEYS, encode, stranger
 from tests.linkage_unit.matching.reference import Saved, greedy
 
-LAYOUT = layout_of(FOUR)
+LAYOUT = layout_of(FOUR, 1)
 REQUIRED_NAME = {"kind": "name", "required": True}
 
 
@@ -56,12 +55,12 @@ def plain_join(left, right):
 
 
 def terms_of(schema, **more):
-    return Terms.model_validate(encoding_of(schema).terms() | more)
+    return Terms.model_validate(MatchKeys1(schema).terms() | more)
 
 
 def uploads(schema, left, right):
     sides = {"left": left, "right": right}
-    return [upload_of(encode(schema, *rows), None, terms_of(schema), MASTER, name) for name, rows in sides.items()]
+    return [upload_of(encode(schema, *rows), None, MatchKeys1(schema), MASTER, name) for name, rows in sides.items()]
 
 
 def strangers(seed, count):

@@ -1,0 +1,80 @@
+"""Finding the rows of a file that have one value, by sorting."""
+
+import timeit
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+Values = NDArray[np.uint64]
+Numbers = NDArray[np.int64]
+_Key = TypeVar("_Key", np.int64, np.uint64, np.uint32)
+
+ROW_BITS = 28  # of a key that is sorted. So values count as the same if their low 36 bits are
+_TRIED_KEYS = 2**15  # which are sorted in about a millisecond
+
+
+class Runs(NamedTuple):
+    """The `rows` whose value another row has too, value by value, and in rising order within each.
+
+    `goes_on[i]` says that `rows[i + 1]` has the value of `rows[i]`.
+    """
+
+    rows: Numbers
+    goes_on: NDArray[np.bool_]
+
+
+def find_runs(values: Values, is_complete: NDArray[np.bool_]) -> Runs:
+    """The runs among the complete rows."""
+    keys = values << ROW_BITS
+    keys |= np.arange(len(keys), dtype=np.uint64)
+    if not is_complete.all():
+        keys = keys.compress(is_complete)
+    keys = sorted_keys(keys)
+    is_repeat = np.zeros(len(keys) + 1, np.bool_)  # of the value before
+    np.less(keys[1:] ^ keys[:-1], 1 << ROW_BITS, out=is_repeat[1 : len(keys)])
+    places = np.flatnonzero(is_repeat[:-1] | is_repeat[1:])
+    return Runs((keys.take(places) & (1 << ROW_BITS) - 1).view(np.int64), is_repeat[1:].take(places)[:-1])
+
+
+def rows_of(starts: Numbers, counts: Numbers) -> Numbers:
+    """So many rows from each start, one after another: 5, 9 and 2, 1 give 5, 6, 9."""
+    return np.asarray(np.arange(counts.sum()) + np.repeat(starts - np.cumsum(counts) + counts, counts))
+
+
+def distinct_pairs(ones: Numbers, others: Numbers) -> tuple[Numbers, Numbers]:
+    """The distinct pairs of rows among these, in order."""
+    pairs = sorted_keys(ones << ROW_BITS | others)
+    return np.divmod(pairs[np.diff(pairs, prepend=-1) != 0], 1 << ROW_BITS)
+
+
+def count_shared(keys: NDArray[_Key]) -> int:
+    """How many of the keys are equal to another."""
+    keys = sorted_keys(keys)
+    is_repeat = np.zeros(len(keys) + 1, np.bool_)
+    np.equal(keys[1:], keys[:-1], out=is_repeat[1 : len(keys)])
+    return int(np.count_nonzero(is_repeat[:-1] | is_repeat[1:]))
+
+
+def sorted_keys(keys: NDArray[_Key]) -> NDArray[_Key]:
+    """The keys in rising order. The array that is given may be sorted too."""
+    return _faster_sort()(keys) if len(keys) > _TRIED_KEYS else _by_numpy(keys)
+
+
+@cache
+def _faster_sort() -> Callable[[NDArray[Any]], NDArray[Any]]:
+    """That of numpy is mostly twice as fast, but three times as slow on AMD's first processors with AVX-512."""
+    keys = np.random.default_rng(0).integers(2**63, size=_TRIED_KEYS)
+    return min(_by_numpy, _by_polars, key=lambda sort: min(timeit.repeat(lambda: sort(keys.copy()), number=1)))
+
+
+def _by_numpy(keys: NDArray[_Key]) -> NDArray[_Key]:
+    keys.sort()
+    return keys
+
+
+def _by_polars(keys: NDArray[_Key]) -> NDArray[_Key]:
+    return pl.Series(keys).sort(multithreaded=False).to_numpy()

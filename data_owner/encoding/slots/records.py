@@ -1,0 +1,124 @@
+"""What an owner uploads with match keys: each person's slots, and the patterns of the file's decoys."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from data_owner.encoding.interface import Filters
+from data_owner.encoding.minhashes import BlockFunction
+from data_owner.encoding.runs import ROW_BITS, Numbers, Values, rows_of
+from data_owner.encoding.slots.decoys import summarise
+from data_owner.encoding.slots.file import File, Flags
+from data_owner.encoding.slots.gate import admit
+from data_owner.encoding.slots.ladder import recipes_for, records_for
+from data_owner.encoding.slots.sealing import Sealer
+from protocol.match_keys.layout import RECORD_SLOTS, TAG_BYTES, Decoys, Layout
+from protocol.match_keys.patterns import Patterns, patterns_of, tally
+
+_SLOTS_AT_ONCE = 2**19  # whose working takes about 100 MB with five fields
+
+
+class Slots:
+    """The slots of a whole file. Making this finds which tags may be sent, and `of` then gives any people's records.
+
+    `people` has the person of each of the `signatures` and never decreases, and `refs[p]` is the ref of person p.
+    `keys` are the owners' master key and this owner's ref key, and `partners` counts the other owners.
+    """
+
+    def __init__(
+        self,
+        signatures: Filters,
+        people: NDArray[np.integer],
+        refs: NDArray[np.uint8],
+        layout: Layout,
+        keys: tuple[bytes, bytes],
+        *,
+        partners: int = 1,
+        is_sent: Flags | None = None,
+        on_progress: Callable[[float], None] = lambda share: None,
+    ) -> None:
+        refs = np.ascontiguousarray(refs)
+        self._seeds = refs.view("<u8")[:, 0]
+        ranks = np.argsort(np.argsort(refs.view("S16").ravel(), kind="stable"))
+        self._file = file = File(signatures, people.astype(np.int64), ranks, layout, keys[0])
+        self._sealer, self._recipes = Sealer(layout, *keys), recipes_for(layout, len(refs), partners)
+        self.records = records_for(layout, len(refs))  # of each person
+        self.slots = RECORD_SLOTS * self.records
+        draw = BlockFunction(keys[1], "2/draw")(np.zeros(2, np.uint64))[0, 0] | 1
+        is_sent = np.ones(len(refs), np.bool_) if is_sent is None else is_sent
+        self._tags, self.real_tags, self._decoys = admit(
+            file, self._recipes, self.slots, partners, is_sent, draw, on_progress
+        )
+
+        self._variants = np.bincount(people)
+        self._starts = np.empty(len(refs), np.int64)
+        starts = np.flatnonzero(np.diff(file.people, prepend=-1))
+        self._starts[file.people[starts]] = starts
+        self.duplicates = len(refs) - file.holder_count
+
+    def of(self, people: NDArray[np.integer]) -> Filters:
+        """These people's records: `self.records` for each, one after another."""
+        parts = np.array_split(people, 1 + len(people) * self.slots // _SLOTS_AT_ONCE)
+        return np.concatenate([self._records(part) for part in parts if len(part)])
+
+    def _records(self, people: NDArray[np.integer]) -> Filters:
+        counts = self._variants[people]
+        firsts = np.cumsum(counts) - counts
+        rows = rows_of(self._starts[people], counts)
+        is_real = self._tags.take(rows >> 3, axis=1) & (0x80 >> (rows & 7)).astype(np.uint8) != 0
+        # The slots that are left get dummies, from the first recipes in which a person's first row has no tag.
+        lacking = self.slots - self.real_tags[people]
+        is_dummy, short = np.zeros_like(is_real), np.flatnonzero(lacking)
+        is_free = ~is_real[:, firsts[short]]
+        is_dummy[:, firsts[short]] = is_free & (is_free.cumsum(axis=0, dtype=np.int16) <= lacking[short])
+
+        own_rows, secrets, atoms = map(np.concatenate, zip(*self._sealed(rows, is_real, is_dummy), strict=True))
+        owners = np.arange(len(people), dtype=np.uint16).repeat(counts).take(own_rows)
+        order = np.argsort(owners, kind="stable").reshape(len(people), self.slots)
+        tags = (secrets & 2 ** (8 * TAG_BYTES) - 1).take(order) << 16 | np.arange(self.slots, dtype=np.uint64)
+        tags.sort(axis=1)
+        by_tag = np.take_along_axis(order, (tags & 0xFFFF).view(np.int64), axis=1).ravel()
+        records = len(people) * self.records
+        packed_tags = tags.astype("<u8", copy=False).view("<u2").reshape(-1, 4)[:, 1:].reshape(records, -1)
+        return np.hstack([packed_tags.view(np.uint8), atoms.take(by_tag, axis=0).view(np.uint8).reshape(records, -1)])
+
+    def _sealed(
+        self, rows: Numbers, is_real: Flags, is_dummy: Flags
+    ) -> list[tuple[Numbers, Values, NDArray[np.uint32]]]:
+        """For each recipe: the places of the rows that have a slot of it, and those slots' secrets and atoms."""
+        file, sealer = self._file, self._sealer
+        columns, seeds = file.columns.take(rows, axis=1), self._seeds[file.people[rows]]
+        inputs, sealed = sealer.inputs(columns, seeds), []
+        for recipe, real, dummy in zip(self._recipes, is_real, is_dummy, strict=True):
+            real, dummy = np.flatnonzero(real), np.flatnonzero(dummy)
+            if not len(own := np.concatenate([real, dummy])):
+                continue
+            values = file.values(recipe, columns)
+            secrets = np.concatenate(
+                [
+                    sealer.secrets(values.take(real), recipe, are_real=True),
+                    sealer.secrets(values.take(dummy) + seeds.take(dummy), recipe, are_real=False),
+                ]
+            )
+            sealed.append((own, secrets, sealer.atoms(secrets, sealer.chosen(recipe, inputs.take(own, axis=0)))))
+        return sealed
+
+    def decoys(self) -> Decoys:
+        """What goes with the seal."""
+        return summarise(self.decoy_patterns(), len(self._variants), self._file.holder_count, self._file.layout)
+
+    def decoy_patterns(self) -> Patterns:
+        """What the linkage unit would see of each pair of holders in the decoys, if they were in different files."""
+        file, sealer = self._file, self._sealer
+        keys = [file.holders[ones] << ROW_BITS | file.holders[others] for ones, others in self._decoys]
+        pairs, slots = np.unique(np.concatenate(keys), return_counts=True)
+        tallies = np.zeros((len(pairs), len(file.layout.fields), 3), np.uint16)
+        for recipe, rows, own in zip(self._recipes, self._decoys, keys, strict=True):
+            if len(own):
+                columns = file.columns.take(rows.ravel(), axis=1)
+                secrets = sealer.secrets(file.values(recipe, columns), recipe, are_real=True)
+                inputs = sealer.inputs(columns, self._seeds[file.people[rows.ravel()]])
+                atoms = sealer.atoms(secrets, sealer.chosen(recipe, inputs))
+                np.add.at(tallies, np.searchsorted(pairs, own), tally(*np.split(atoms, 2)))
+        return patterns_of(tallies, slots)

@@ -1,0 +1,1 @@
+"""Match keys 1, which only stored projects use. docs/spec/match-keys-1.md specifies them."""

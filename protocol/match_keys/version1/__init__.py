@@ -1,0 +1,1 @@
+"""What both sides know of match keys 1, which only stored projects use: their `recipes`, and what `agreement` shows."""
