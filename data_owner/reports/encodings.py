@@ -169,7 +169,7 @@ class _OfMatchKeys(Reporting[Coverage]):
     def _join(self, ours: Filters, theirs: Filters, layout: Layout) -> Pairs:
         """The pairs that share a tag. Their scores are the evidence from which the linkage unit's model starts."""
         (our_tags, our_atoms), (their_tags, their_atoms) = (_slots(side, layout) for side in (ours, theirs))
-        _, one, other = np.intersect1d(our_tags, their_tags, assume_unique=True, return_indices=True)
+        _, one, other = np.intersect1d(our_tags, their_tags, return_indices=True)
         keys = other // their_tags.shape[1] * len(ours) + one // our_tags.shape[1]
         pairs, places, slots = np.unique(keys, return_inverse=True, return_counts=True)
         tallies = np.zeros((len(pairs), len(layout.fields), 3), np.uint16)

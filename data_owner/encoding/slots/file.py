@@ -85,7 +85,7 @@ class File:
         if lanes:
             groups = _pieces(columns, 0, lanes) if len(lanes) == 1 else _numbered(_pieces(columns, 0, lanes))
             counts = np.bincount(groups, holders).astype(np.float64, copy=False)
-            holders = counts.take(groups)
+            holders = counts.take(groups) * (holders > 0)
         # Good and Turing's estimate (1953) of how often a piece that one holder has is in another file of this size.
         unseen = min((2 * np.count_nonzero(counts == 2) + 1) / (np.count_nonzero(counts == 1) + 1), _MOST_UNSEEN)
         tags, decoys = (np.where(holders, np.maximum(holders - own, unseen), np.inf) for own in (1, 2))

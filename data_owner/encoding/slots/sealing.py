@@ -46,15 +46,14 @@ class Sealer:
             fields[rows, field, PRESENT] |= 1
         fields &= 127
         either = fields[:, self._layout.swappable or (0,)].min(axis=1, keepdims=True)
-        inputs: Inputs = np.hstack([fields, either]).reshape(len(seeds), -1)
-        return inputs
+        return np.hstack([fields, either]).reshape(len(seeds), -1)
 
     def chosen(self, recipe: Recipe, inputs: Inputs) -> Inputs:
         """[row, 16 * field + atom]: the bytes of the recipe's atoms. A mirrored recipe has the same for both names."""
         fields = np.arange(len(self._layout.fields))
         if recipe.mirrored and self._layout.swappable:
             fields[list(self._layout.swappable)] = len(fields)
-        return inputs.take((FIELD_BYTES * fields[:, None] + self._bytes[recipe.number]).ravel(), axis=1)
+        return np.asarray(inputs.take((FIELD_BYTES * fields[:, None] + self._bytes[recipe.number]).ravel(), axis=1))
 
     def secrets(self, values: Values, recipe: Recipe, *, are_real: bool) -> Values:
         """The secret of each value in the recipe. Its low six bytes are the tag."""
