@@ -102,5 +102,7 @@ def assert_attributes(today, then, where="the result"):
     if isinstance(then, dict):
         for name in then.keys() - UNDOCUMENTED:
             assert_attributes(today[name] if isinstance(today, Mapping) else getattr(today, name), then[name], name)
+    elif (where, then) == ("profile", "default"):  # which is what releases 1 and 2 called filters
+        assert today == "filters"
     else:
         assert (list(today) if isinstance(today, tuple) else today) == then, where
