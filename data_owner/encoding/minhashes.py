@@ -34,6 +34,7 @@ Columns = NDArray[np.uint8]  # [byte, row]: signatures, transposed so that each 
 
 MINHASHES = 28  # of each field. With fewer, the chance of which tokens they fall on costs links
 WHOLE = MINHASHES  # the first byte of the whole value
+DAY = WHOLE - 2  # in version 2, a date has two bytes of its day and month in place of its last MinHashes
 PRESENT = WHOLE + 3  # the byte of a field that is odd if it has a value. Without one, all its bytes are 0
 FIELD_BYTES = PRESENT + 1
 
@@ -155,14 +156,22 @@ class _ExactField(_Field):
             self._tokenise = whole_value
         if attributes_of(schema)[name] is Attribute.FULL_NAME:
             self._value = self._value.str.split(" ").list.sort().list.join(" ")
+        self._is_date = schema.fields[name].kind is Kind.DATE and bool(layout.minhash_entropy)
         self._words = cache(self._words_at)
 
     def _of_text(self, text: Text) -> Filters:
-        signatures, whole = super()._of_text(text), np.zeros(len(text), "<u4")
-        for place, column in enumerate(text.T):
-            whole += self._words(place).take(column.view(np.int64))
-        signatures[:, WHOLE:] = (whole | 1 << 24).view(np.uint8).reshape(-1, 4)
+        signatures = super()._of_text(text)
+        signatures[:, WHOLE:] = (self._tabulated(text) | 1 << 24).view(np.uint8).reshape(-1, 4)
+        if self._is_date:
+            has_day = (text[:, 6:] != ord("0")).any(axis=1)
+            signatures[has_day, DAY:WHOLE] = self._tabulated(text[has_day, 4:]).view(np.uint8).reshape(-1, 4)[:, :2]
         return signatures
+
+    def _tabulated(self, text: Text) -> NDArray[np.uint32]:
+        sums = np.zeros(len(text), "<u4")
+        for place, column in enumerate(text.T):
+            sums += self._words(place).take(column.astype(np.intp))
+        return sums
 
     def _words_at(self, place: int) -> NDArray[np.uint32]:
         """A word for each byte. No token has its top bit set, so these blocks are not a token's."""

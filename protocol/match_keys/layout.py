@@ -19,6 +19,7 @@ VECTOR_BITS = SLOTS_1 * TAG_BYTES_1 * 8
 LEVELS = 256  # of scores; `agreement.levels` never gives a higher one
 GROUPS = 3  # of pairs, by their personal fields; see `agreement.groups_of`
 
+_OF_A_DATE = 70
 _MOST_FIELDS = 50  # as in a schema
 
 
@@ -38,6 +39,11 @@ class FieldLayout(_Message):
     personal: bool = Field(False, description="Relatives differ in it, as in a given name or a date of birth.")
     identifying: bool = Field(False, description="Only one person has each value, as with a health number.")
     required: bool = Field(False, description="Two people are linked only if it agrees.")
+
+    @property
+    def is_date(self) -> bool:
+        """Only a date has so few tokens that one MinHash says seven bits."""
+        return self.minhash_entropy >= _OF_A_DATE
 
 
 class Layout(_Message):

@@ -22,7 +22,7 @@ RECIPES = 1024
 # Entropies are in tenths of a bit. These found the most true pairs for each pair of strangers, in a search over public
 # and generated tasks.
 _LOWEST, _HIGHEST = 70, 280  # the aims of the weakest and the strongest recipes
-_WHOLE_PERCENT = 30  # of the fields that a recipe takes
+_WHOLE_PERCENT = 15  # of the fields that a recipe takes
 _AGAIN_PERCENT = 65  # how often a field gets another MinHash before the next field. Such recipes outlast blanks
 _MIRRORED_PERCENT = 10
 _MOST_LANES = 4  # of one field, after which the whole value says little more
