@@ -13,7 +13,8 @@ from tests.system.page.browsing import ForkedUi, Tab, Window
 
 @pytest.fixture(scope="package")
 def browser():
-    found = os.environ.get("PIVOTLINK_TEST_CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
+    names = ("chromium-headless-shell", "chromium", "google-chrome")  # the first draws no window, in half the time
+    found = os.environ.get("PIVOTLINK_TEST_CHROMIUM") or next(filter(None, map(shutil.which, names)), None)
     if not found:
         pytest.skip("no Chromium: set PIVOTLINK_TEST_CHROMIUM, or run .ci/run, which installs one")
     with sync_playwright() as playwright:
