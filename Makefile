@@ -1,12 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint pins clean
+.PHONY: demo test pytest lint pins clean
 
 demo: .venv/installed
 	$(BIN)/linkage-bench demo
 
-test: lint
+# mypy keeps only one core busy, so the lint runs beside the tests.
+test: .venv/installed-dev
+	$(MAKE) --no-print-directory --jobs 2 lint pytest
+
+pytest: .venv/installed-dev
 	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: .venv/installed-dev
