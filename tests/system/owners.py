@@ -73,9 +73,9 @@ class Owner:
             return Forked(["data-owner", *arguments], env=env, **paths)
         with (streams / "in").open("rb") as piped:
             pipes = {"stdin": piped, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-            return subprocess.Popen(
-                [sys.executable, "-m", "data_owner", *arguments], env=env, text=True, **pipes, **options
-            )
+            # -B, or under a limit on the size of files it could leave bytecode that is cut short, and fail later tests.
+            command = [sys.executable, "-B", "-m", "data_owner", *arguments]
+            return subprocess.Popen(command, env=env, text=True, **pipes, **options)
 
     def start_link(self, **options):
         return self.start("link", self.file, "--out", self.out, **options)
