@@ -6,17 +6,22 @@ imported has no effect, so a test of one starts the installed command.
 
 import multiprocessing
 import os
+import runpy
 import signal
 import subprocess
 import sys
-from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(["tests.preloaded"])
 
 
 class Forked:
-    """The part of `subprocess.Popen` that the tests use. The streams are paths, and the outputs are appended to."""
+    """The part of `subprocess.Popen` that the tests use. The streams are paths, and the outputs are appended to.
+
+    `args` begins with the name of an installed script, or with `python -c`.
+    """
 
     def __init__(self, args, *, env, stdout, stderr, stdin=os.devnull, cwd="."):
         self.args, self._outputs = [str(part) for part in args], (stdout, stderr)
@@ -58,6 +63,17 @@ class Forked:
         self.wait()
 
 
+def run(args, *, env=os.environ, cwd=".", timeout=240):
+    """As `subprocess.run`, with the outputs captured as text."""
+    with TemporaryDirectory() as folder:
+        with Forked(args, env=env, cwd=cwd, stdout=Path(folder, "out"), stderr=Path(folder, "errors")) as process:
+            try:
+                outputs = process.communicate(timeout)
+            finally:
+                process.kill()
+        return subprocess.CompletedProcess(args, process.returncode, *outputs)
+
+
 def _run(args, env, cwd, stdin, stdout, stderr):
     os.chdir(cwd)
     os.environ.clear()
@@ -69,5 +85,9 @@ def _run(args, env, cwd, stdin, stdout, stderr):
         os.dup2(opened, number)
         setattr(sys, name, open(number, mode, buffering=1, encoding="utf-8", closefd=False))  # noqa: SIM115
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    sys.argv = args
-    import_module(f"{args[0].replace('-', '_')}.cli").main()
+    if args[:2] == ["python", "-c"]:
+        sys.argv = ["-c", *args[3:]]
+        exec(args[2], {"__name__": "__main__"})
+    else:
+        sys.argv = args
+        runpy.run_path(str(Path(sys.executable).with_name(args[0])), run_name="__main__")

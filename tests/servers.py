@@ -28,7 +28,7 @@ def wait_for(condition, seconds=120, longest_pause=0.15):
 class Server:
     """It keeps its port and data across restarts. A value of None in `env` unsets the variable.
 
-    It is forked, unless it is given an `installed` command to run, or a variable of some library's.
+    It is forked, unless it is given an `installed` command to run, or a variable of a library that a fork has loaded.
     """
 
     def __init__(self, folder, *flags, env=None, installed=None):
@@ -82,7 +82,7 @@ class Server:
 
     def _launch(self, arguments, output, log):
         env = self._environment()
-        if not self.installed and all(name.startswith("PIVOTLINK_") for name in self.env):
+        if not self.installed and all(name.startswith(("PIVOTLINK_", "DASK_")) for name in self.env.keys() & env):
             return Forked(["linkage-unit", *arguments], env=env, stdout=output, stderr=log)
         with output.open("ab") as out, log.open("ab") as errors:
             command = [self.installed or LINKAGE_UNIT, *arguments]

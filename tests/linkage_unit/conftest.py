@@ -36,14 +36,14 @@ def database_url(request):
         yield url
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def server(tmp_path_factory):
-    """Starting a server takes seconds, so tests share one for each database, and leave it running."""
+    """Tests share one for each database, and leave it running. It ends with this folder, since an idle one polls."""
     with Server(tmp_path_factory.mktemp("sqlite"), *FLAGS) as shared:
         yield shared
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def postgresql_server(tmp_path_factory):
     with (
         new_database("postgresql") as url,

@@ -2,11 +2,10 @@
 
 import json
 import os
-import subprocess
-import sys
 
 from distributed import Client
 
+from tests.forking import Forked
 from tests.servers import wait_for
 
 # Workers spill whatever they can at once, so that anything which could reach a spill file does.
@@ -48,6 +47,5 @@ class DaskCluster:
 
     def _run(self, *arguments):
         loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-        with (self.folder / "dask.log").open("ab") as log:
-            command = [sys.executable, "-m", "dask", *map(str, arguments), *loopback]
-            return subprocess.Popen(command, env=os.environ | EAGER_SPILL, stdout=log, stderr=log)
+        log = self.folder / "dask.log"
+        return Forked(["dask", *arguments, *loopback], env=os.environ | EAGER_SPILL, stdout=log, stderr=log)

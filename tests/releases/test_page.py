@@ -10,7 +10,7 @@ from linkage_bench.processes import clean_environment
 from tests.releases import RELEASES, release_id
 from tests.releases.archives import STORED_FOLDER, move_page, readdress_home, stored_notes
 from tests.releases.owners import PAGE_HOMES, linked_ids
-from tests.system.page.browsing import DATA_OWNER, Ui
+from tests.system.page.browsing import DATA_OWNER, ForkedUi
 
 WITH_A_PAGE = [release for release in RELEASES if "page" in stored_notes(release)]
 
@@ -25,7 +25,7 @@ def test_the_page_lists_its_projects_and_carries_on_with_the_file_and_columns_th
     for home in (inviter, joiner):
         readdress_home(home, restored.server.url)
 
-    with Ui(folder) as ui:
+    with ForkedUi(folder) as ui:
         listing = httpx.get(ui.address, trust_env=False, follow_redirects=True, timeout=120).text
         assert inviter.name in listing
         assert joiner.name in listing

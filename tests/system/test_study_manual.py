@@ -5,15 +5,15 @@ import json
 import os
 import re
 import shlex
-import subprocess
-import sys
 from collections import Counter, defaultdict
 from pathlib import Path
+from tempfile import mkdtemp
 
 import data_owner
 from linkage_bench.people.region import OWNERS, TOP_UP, WITHDRAWALS, WITHDRAWN, read_keys, score_keys, write_region
 from tests import ROOT
 from tests.data_owner.checks.crowds import run
+from tests.forking import Forked
 from tests.system.owners import finish, read_rows
 
 MANUAL = (ROOT / "docs/studies.md").read_text()
@@ -21,13 +21,10 @@ MANUAL = (ROOT / "docs/studies.md").read_text()
 
 def follow_the_manual(folder, server):
     """Returns what each command printed. A block runs in this process, unless its owners may wait for each other."""
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.defpath}"
-    settings = {"cwd": folder, "env": os.environ | {"PATH": path}, "text": True}
-    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     printed = defaultdict(list)
     for language, block in re.findall(r"```(\w+)\n(.*?)```", MANUAL, re.DOTALL):
         if language == "python":
-            subprocess.run([sys.executable, "-c", block], check=True, **settings)
+            finish(start(folder, ["python", "-c", block]))
             continue
         lines = block.replace("\\\n", "").replace("https://linkage.example.org", server.url).splitlines()
         if not re.search(r"data-owner link \w|>", block):
@@ -36,7 +33,7 @@ def follow_the_manual(folder, server):
                 assert done.exit_code == 0, done.output
                 printed[command].append(done.output)
             continue
-        processes = [subprocess.Popen(["sh", "-c", f"exec {line}"], **settings, **pipes) for line in lines]
+        processes = [start(folder, shlex.split(line, comments=True)) for line in lines]
         try:
             for line, done in zip(lines, map(finish, processes), strict=True):
                 printed[line.split()[1]].append(done.stdout + done.stderr)
@@ -44,6 +41,13 @@ def follow_the_manual(folder, server):
             for process in processes:
                 process.kill()
     return printed
+
+
+def start(folder, words):
+    """As a shell would, if the words end with `> FILE`."""
+    streams = Path(mkdtemp(dir=folder, prefix=".streams-"))
+    words, stdout = (words[:-2], folder / words[-1]) if words[-2] == ">" else (words, streams / "out")
+    return Forked(words, env=os.environ, cwd=folder, stdout=stdout, stderr=streams / "errors")
 
 
 def analysis_by(folder, person_of):

@@ -3,8 +3,6 @@
 import hashlib
 import json
 import signal
-import subprocess
-import sys
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -29,6 +27,7 @@ from linkage_unit.store.models import Base, Party, Project, Run
 from protocol.errors import RefusedError
 from protocol.messages import Confirmation, Join, KeyShare, Seal
 from protocol.terms import Terms
+from tests import forking
 from tests.linkage_unit import rest
 
 ROLES = ("inviter", "joiner")
@@ -283,7 +282,7 @@ with open_store(pathlib.Path(sys.argv[1]), sys.argv[2]):
 def test_a_migration_that_is_killed_leaves_the_old_store_whole_and_can_be_run_again(old_store):
     folder, url = old_store
     before = contents(folder, url)
-    killed = subprocess.run([sys.executable, "-c", KILLED_BEFORE_THE_COMMIT, folder, url or ""], timeout=120)
+    killed = forking.run(["python", "-c", KILLED_BEFORE_THE_COMMIT, folder, url or ""])
     assert killed.returncode == -signal.SIGKILL
     assert url or (folder / "pivotlink.sqlite-journal").exists()
     assert contents(folder, url) == before

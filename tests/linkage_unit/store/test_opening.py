@@ -1,9 +1,5 @@
 """Opening a store, and refusing one that cannot be used."""
 
-import sys
-from contextlib import ExitStack
-from subprocess import PIPE, Popen
-
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -12,6 +8,7 @@ from sqlalchemy import text
 from linkage_unit.store import open_store
 from linkage_unit.store.models import Base
 from protocol.errors import InputError, PivotlinkError
+from tests.forking import Forked
 from tests.linkage_unit.store.rows import ID
 
 
@@ -21,16 +18,13 @@ def test_the_migrations_make_the_tables_that_the_code_expects(store):
 
 
 def test_two_processes_may_race_to_set_up_an_empty_store(tmp_path, database_url):
-    script = "import sys, pathlib, linkage_unit.store as s; print(flush=True); input()\n"
+    script = "import os, sys, pathlib, linkage_unit.store as s; os.write(1, b'.')\n"
+    script += "while os.fstat(1).st_size < 2: pass\n"  # until both have written their dot
     script += "with s.open_store(pathlib.Path(sys.argv[1]), sys.argv[2]): pass"
-    command = [sys.executable, "-c", script, tmp_path, database_url or ""]
-    with ExitStack() as stack:
-        racers = [stack.enter_context(Popen(command, stdin=PIPE, stdout=PIPE, bufsize=0)) for _ in range(2)]
-        for racer in racers:
-            racer.stdout.readline()
-        for racer in racers:
-            racer.stdin.write(b"\n")
-    assert [racer.returncode for racer in racers] == [0, 0]
+    command = ["python", "-c", script, tmp_path / "data", database_url or ""]
+    streams = {"stdout": tmp_path / "dots", "stderr": tmp_path / "errors"}
+    racers = [Forked(command, env={}, **streams) for _ in range(2)]
+    assert [racer.wait(120) for racer in racers] == [0, 0]
 
 
 def test_a_folder_and_a_database_that_do_not_belong_together_are_refused(store, tmp_path):

@@ -1,0 +1,23 @@
+"""What pytest's process and `tests.preloaded` both do to save time. None of it changes a result."""
+
+import gc
+from functools import cache
+
+
+def collect_rarely():
+    """The imports make a million objects that never die, and the usual threshold has them scanned again and again."""
+    gc.set_threshold(50_000)
+
+
+def derive_each_key_once():
+    """scrypt is slow on purpose, and a test opens the same home many times. Each new key still costs in full."""
+    from data_owner.project import passphrase
+
+    scrypt = passphrase.Scrypt
+
+    @cache
+    class Remembered:
+        def __init__(self, *given, **cost):
+            self.derive = cache(lambda typed: scrypt(*given, **cost).derive(typed))
+
+    passphrase.Scrypt = Remembered
