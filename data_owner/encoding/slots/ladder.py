@@ -33,7 +33,7 @@ _MOST_WHOLE_RECIPES, _LEAST_WHOLE = 32, 30  # the ladder begins with whole value
 # A file skips a recipe whose entropy is so far below log2 of the other owners' people. Whole values get twice the
 # margin, since the rare ones are far rarer than the usual.
 _MARGIN = 30
-_SPARE = 2  # a file looks at so many recipes for each slot
+_SPARE = 3  # a file looks at so many recipes for each slot
 
 # Relatives share the tags of a household. Among so many other owners, most of a household would be seen to belong
 # together, and whoever knew one of them would know the others' surname. So each tag must then say something personal.
@@ -41,7 +41,7 @@ _MANY_PARTNERS, _PERSONAL = 3, 60
 
 # The first recipe's tag may be expected in `_GATE` strangers, and that of the recipe at the place i in
 # `_GATE * _HALVED_AT / (_HALVED_AT + i)`, since later ones find fewer pairs that no earlier one has found.
-_GATE, _HALVED_AT = 0.4, 16
+_GATE, _HALVED_AT = 0.2, 48
 
 _MOST_BYTES = 8000  # of a person in a small file
 _FEWEST_RECORDS, _LARGE_BITS = 6, 20  # of a person in a file of 2**19 or more. Each halving of the file adds two

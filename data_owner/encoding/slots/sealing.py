@@ -17,7 +17,7 @@ from protocol.match_keys.patterns import LANES
 Inputs = NDArray[np.uint8]  # [row, byte]: the bytes that atoms are made of
 
 _ATOMS = 16  # of a field
-# A day of the year is a default, such as 1 January or 1 July, if so many holders have it. That is seven times its share.
+# A day of the year is a default, such as 1 January or 1 July, if so many holders have it: seven times its share.
 _DEFAULT_SHARE, _FEWEST_WITH_DEFAULT = 0.02, 10
 _AT_ONCE = 2048  # slots, whose working stays in the processor's cache
 
