@@ -1,4 +1,5 @@
-# The demo in three containers: `docker compose up`. The inviter prints the findings; Ctrl-C stops the linkage unit.
+# The demo in three containers: `docker compose up`. Two owners link the same people as Bloom filters, and then as match
+# keys. The inviter prints the findings side by side; Ctrl-C stops the linkage unit.
 #
 # With PostgreSQL in place of SQLite:
 #   PIVOTLINK_DATABASE_URL='postgresql+psycopg://pivotlink@/pivotlink?host=/run/postgresql' \
@@ -50,9 +51,9 @@ services:
     volumes:
       - api-key:/home/pivotlink/api-key:ro
       - mailbox:/home/pivotlink/mailbox
-    # Healthy once this run's invitation is in the mailbox, so the joiner never takes the last run's.
+    # Healthy once it has emptied the mailbox, so the joiner never takes the last run's invitation.
     healthcheck:
-      test: [CMD, test, -e, /tmp/pivotlink-invited]
+      test: [CMD, test, -e, /tmp/pivotlink-ready]
       interval: 1s
       start_period: 120s
     depends_on:

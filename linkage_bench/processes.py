@@ -103,6 +103,10 @@ class LocalUnit:
     url: str
     api_key: str
 
+    def wait_for_kernels(self) -> None:
+        """Wait until it is ready to match."""
+        wait_until(lambda: bool(logged_events(self.child.log, "kernels-compiled")), "the linkage unit", [self.child])
+
 
 @contextmanager
 def local_unit(folder: Path, *flags: str, compiled: bool = True) -> Iterator[LocalUnit]:
@@ -113,6 +117,8 @@ def local_unit(folder: Path, *flags: str, compiled: bool = True) -> Iterator[Loc
     api_key = secrets.token_urlsafe(32)
     flags = ("--host", "127.0.0.1", "--port", "0", "--data-dir", "data", *flags)
     with started(folder, "linkage-unit serve", *flags, env={"PIVOTLINK_API_KEY": api_key}) as child:
-        events = ["listening", "kernels-compiled"] if compiled else ["listening"]
-        wait_until(lambda: all(logged_events(child.log, event) for event in events), "the linkage unit", [child])
-        yield LocalUnit(child, logged_events(child.log, "listening")[0]["url"], api_key)
+        wait_until(lambda: bool(logged_events(child.log, "listening")), "the linkage unit", [child])
+        unit = LocalUnit(child, logged_events(child.log, "listening")[0]["url"], api_key)
+        if compiled:
+            unit.wait_for_kernels()
+        yield unit

@@ -16,7 +16,7 @@ def demo(
         bool, typer.Option("--study", help="Show five owners, a top-up and a withdrawal instead.")
     ] = False,
 ) -> None:
-    """Run a linkage unit and two owners on this machine, and show what they find."""
+    """Run a linkage unit and two owners on this machine, and link the same people as filters and as match keys."""
     from linkage_bench.demo import run_demo, run_study
 
     with _workspace() as folder:

@@ -9,7 +9,6 @@ from typing import Annotated
 
 import typer
 
-from data_owner.cli.options import is_given
 from linkage_bench.cli.quality import ChosenProfile
 from linkage_bench.cli.search import CORES, Left, Right, Threads, checked_threshold
 from linkage_bench.peers import Tool
@@ -164,4 +163,6 @@ def load(
 
 def _flags(context: typer.Context, **terms: str | None) -> list[str]:
     """Those of `data-owner invite`, for the terms that were given."""
+    from data_owner.cli.options import is_given  # the owner's package would slow the start of a timed search
+
     return [f"--{name}={value}" for name, value in terms.items() if is_given(context, name)]

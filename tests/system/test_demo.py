@@ -23,8 +23,16 @@ PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
 
 def assert_good_findings(findings):
-    precision, recall = map(float, re.search(r"Precision ([\d.]+), recall ([\d.]+),", findings).groups())
-    assert min(precision, recall) >= 0.95
+    def row(label):
+        return [float(cell) for cell in re.findall(r"[\d.]+", re.search(rf"(?m)^{label}  (.+)", findings)[1])]
+
+    assert re.search(r"Bloom filters, pivot index +Match keys", findings)
+    assert [share >= 0.95 for share in (*row("Precision"), *row("Recall"))] == 4 * [True]
+    assert len(row("Time from files to results")) == 2
+    of_filters, of_match_keys = row("Pairs that the unit can compare")
+    assert 0.01 < of_match_keys < 1 < of_filters == 100  # the true pairs alone are 0.012%
+    (of_filters, of_match_keys), (_, blindly) = row("People named by our attack"), row("People named by a blind guess")
+    assert of_match_keys <= blindly + 1 < 50 < of_filters
     assert len(re.findall(r"^  L\S+ .+\n  R\S+ .+", findings, re.MULTILINE)) >= 3
 
 
@@ -104,5 +112,5 @@ class Containers:
 def test_the_compose_services_run_the_demo_twice(tmp_path):
     containers = Containers(tmp_path)
     assert_good_findings(containers.up("first"))
-    (tmp_path / "mailbox/invitation.txt").write_text("left by an interrupted run")
+    (tmp_path / "mailbox/filters.txt").write_text("left by an interrupted run")
     assert_good_findings(containers.up("second"))
