@@ -61,7 +61,7 @@ class Profile(StrEnum):
     PAPER = "paper"
 
 
-DEFAULT_PROFILE = Profile.FILTERS
+DEFAULT_PROFILE = Profile.MATCH_KEYS
 BITS = {Profile.FILTERS: 1024, Profile.PAPER: 1000}  # before any folding
 
 

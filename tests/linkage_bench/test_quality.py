@@ -29,7 +29,7 @@ def test_a_small_task_is_scored_as_worked_out_on_paper(tmp_path):
     (tmp_path / "left.csv").write_text("id,given,surname\n1,Ada,Okafor\n2,Ada,Okafor\n3,Bo,Li\n4,Cy,Westergaard\n")
     (tmp_path / "right.csv").write_text("id,given,surname\n01,Ada,Okafor\n02,Max,Turner\n03,Cy,Westergard\n")
     (tmp_path / "truth.csv").write_text("left_id,right_id\n1,01\n2,01\n3,02\n")
-    result = assess(tmp_path, key_number=0)
+    result = assess(tmp_path, key_number=0, profile=Profile.FILTERS)
     assert (result.links, result.true_pairs, result.score) == (2, 2, Score(0.5, 0.5, 0.5))
     assert (result.best_threshold, result.best_f1) == (1, 2 / 3)
 
@@ -68,7 +68,7 @@ def test_the_docs_show_every_harder_task():
     assert [name for name in HARDER if f"| {name} |" not in page] == []
 
 
-@pytest.mark.parametrize("profile", [None, Profile.MATCH_KEYS])
+@pytest.mark.parametrize("profile", [None, Profile.FILTERS])
 @pytest.mark.parametrize(("task", "least_f1"), [("febrl4", 0.995), ("essnet", 0.991)])
 def test_public_tasks_link_well_with_default_settings(shared, task, least_f1, profile):
     result = assess(shared / "data/tasks" / task, key_number=0, profile=profile)

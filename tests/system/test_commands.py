@@ -43,13 +43,13 @@ def test_a_project_from_invitation_to_deletion_with_the_defaults(server, tmp_pat
     mail = "Dear Anna,\r\n\r\n" + "".join(f"> {line}\r\n" for line in re.findall(r"\S{1,72}", invitation))
     joined = owners.joiner.run("join", stdin=mail.encode("utf-16"))
     assert not joined.stdout
-    assert all(words in joined.stderr for words in ("surname (name)", "auto", "one-to-one", server.url))
+    assert all(words in joined.stderr for words in ("surname (name)", "match keys", "auto", "one-to-one", server.url))
 
     fingerprint = re.search(r"Fingerprint: +([0-9a-f ]{39})\n", joined.stderr)[1]
     for linked in link_both(owners):
         assert not linked.stdout
         assert fingerprint in linked.stderr
-        assert re.search(r"threshold was Dice 0\.\d+, chosen from the data\. Estimated share of false", linked.stderr)
+        assert re.search(r"threshold was .+, chosen from the data\. Estimated share of false", linked.stderr)
     assert owners.inviter.out.read_text().startswith("id,ref,partner_ref\n")
     assert score_pairs(owners.pairs(), read_truth(tmp_path)).f1 >= 0.97
 

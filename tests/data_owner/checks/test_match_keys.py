@@ -19,7 +19,7 @@ def codes(lines):
 def test_a_draft_offers_filters_in_a_line_that_works_once_uncommented():
     draft = data_owner.draft_schema(PEOPLE)
     assert "Filter" in data_owner.check(PEOPLE, schema=draft.replace("# encoding.profile", "encoding.profile")).text
-    text = data_owner.check(PEOPLE, schema=draft, profile="match-keys", strict=True).text
+    text = data_owner.check(PEOPLE, schema=draft, strict=True).text
     assert "952.3 kB of match keys, for 120 people" in text
     assert "Filter" not in text
 
