@@ -25,6 +25,16 @@ Filters: TypeAlias = "NDArray[np.uint8]"  # [row, byte]: packed filters, or what
 Progress = Callable[[str, float], None]  # a step's name, and the share of it that is done
 
 
+class Roles(NamedTuple):
+    """Each person's part in a study's submission of match keys.
+
+    Whoever is not sent is at the linkage unit already. A duplicate has no tags, and takes another person's key.
+    """
+
+    is_sent: NDArray[np.bool_]
+    has_tags: NDArray[np.bool_]
+
+
 class Upload(NamedTuple):
     """What the linkage unit gets of a file.
 

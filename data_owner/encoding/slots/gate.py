@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from data_owner.encoding.interface import Roles
 from data_owner.encoding.runs import ROW_BITS, Numbers, find_runs
 from data_owner.encoding.slots.file import File, Flags
 from data_owner.encoding.slots.ladder import Recipe, gate, is_allowed
@@ -36,15 +37,15 @@ def admit(
     recipes: Sequence[Recipe],
     slots: int,
     partners: int,
-    is_sent: Flags,
+    roles: Roles,
     draw: np.uint64,
     on_progress: Callable[[float], None],
 ) -> Admitted:
-    """`is_sent` says which people are in this submission. The others have their tags at the linkage unit already.
+    """`draw` is an odd number that only this owner knows.
 
-    `draw` is an odd number that only this owner knows.
+    People who are not sent take their turns too, so that the decoys are those of the whole file.
     """
-    is_sent = is_sent[file.people]
+    roles = Roles(*(flags[file.people] for flags in roles))  # of each row
     starts = np.flatnonzero(np.diff(file.people, prepend=-1))
     variants = np.diff(starts, append=len(file.people))
     taken = np.zeros(len(file.people), np.int16)  # by each row's person
@@ -56,7 +57,7 @@ def admit(
     allowed = [place for place, recipe in enumerate(recipes) if is_allowed(recipe, file.layout, partners)]
 
     def examine(place: int) -> tuple[Flags, Numbers]:
-        return _examine(file, recipes[place], gate(place), partners, is_sent, draw)
+        return _examine(file, recipes[place], gate(place), partners, roles, draw)
 
     with ThreadPoolExecutor(min(pl.thread_pool_size(), 4)) as pool:  # each takes about 60 bytes a row
         for first in range(0, len(allowed), _AT_ONCE):
@@ -83,7 +84,7 @@ def admit(
 
 
 def _examine(
-    file: File, recipe: Recipe, most: float, partners: int, is_sent: Flags, draw: np.uint64
+    file: File, recipe: Recipe, most: float, partners: int, roles: Roles, draw: np.uint64
 ) -> tuple[Flags, Numbers]:
     """The rows that may send the recipe's tag, and its decoys. `most` is the recipe's gate."""
     # The strangers who are expected to have each row's value, if every other owner's file is like this one.
@@ -91,26 +92,27 @@ def _examine(
     for frequencies in (file.frequencies(*piece) for piece in recipe.pieces):
         for_tags = for_tags * frequencies.tags.take(frequencies.places)
         for_decoys = for_decoys * frequencies.decoys.take(frequencies.places)
-    is_usable, may_be_decoy = for_tags < most, for_decoys < most
+    is_usable, may_be_decoy = (for_tags < most) & roles.has_tags, for_decoys < most
 
     values = file.values(recipe, file.columns)
     # Rows with one value are equally rare, unless they have the two names in each other's places.
     may_repeat = file.is_complete(recipe) if recipe.mirrored else may_be_decoy
-    rows, goes_on = find_runs(values >> np.uint64(ROW_BITS), may_repeat)
+    rows, goes_on = find_runs(values >> np.uint64(ROW_BITS), may_repeat & roles.has_tags)
     if not len(rows):
-        return is_usable & is_sent, np.empty((2, 0), np.int64)
+        return is_usable, np.empty((2, 0), np.int64)
     starts = np.append(0, np.flatnonzero(~goes_on) + 1)
     lengths = np.diff(starts, append=len(rows))
     holders = file.holders.take(rows)
     changes = np.add.reduceat(np.append(goes_on & (holders[1:] != holders[:-1]), False), starts, dtype=np.int64)
 
     # One holder's variants and duplicates send their common value once, unless one of them has been sent before.
-    own = np.flatnonzero((changes == 0) & np.logical_and.reduceat(is_sent[rows], starts))
+    own = np.flatnonzero(changes == 0)
     drawn = rows[starts[own] + (values[rows[starts[own]]] * draw >> 32).astype(np.int64) % lengths[own]]
-    drawn = drawn[is_usable[drawn]]
+    is_free = np.logical_and.reduceat(roles.is_sent[rows], starts)[own] | ~roles.is_sent[drawn]
+    drawn = drawn[is_usable[drawn] & is_free]
     is_usable[rows] = False
     is_usable[drawn] = True
 
     two = np.flatnonzero(changes == 1)
     pairs = np.stack([rows[starts[two]], rows[starts[two] + lengths[two] - 1]])
-    return is_usable & is_sent, pairs[:, (values[pairs[0]] == values[pairs[1]]) & may_be_decoy[pairs].all(axis=0)]
+    return is_usable, pairs[:, (values[pairs[0]] == values[pairs[1]]) & may_be_decoy[pairs].all(axis=0)]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from data_owner.encoding.interface import Filters
+from data_owner.encoding.interface import Filters, Roles
 from data_owner.encoding.minhashes import BlockFunction
 from data_owner.encoding.runs import ROW_BITS, Numbers, Values, rows_of
 from data_owner.encoding.slots.decoys import summarise
@@ -23,7 +23,8 @@ class Slots:
     """The slots of a whole file. Making this finds which tags may be sent, and `of` then gives any people's records.
 
     `people` has the person of each of the `signatures` and never decreases, and `refs[p]` is the ref of person p.
-    `keys` are the owners' master key and this owner's ref key, and `partners` counts the other owners.
+    `keys` are the owners' master key and this owner's ref key, and `partners` counts the other owners. Without
+    `roles`, everybody is sent with tags.
     """
 
     def __init__(
@@ -35,7 +36,7 @@ class Slots:
         keys: tuple[bytes, bytes],
         *,
         partners: int = 1,
-        is_sent: Flags | None = None,
+        roles: Roles | None = None,
         on_progress: Callable[[float], None] = lambda share: None,
     ) -> None:
         refs = np.ascontiguousarray(refs)
@@ -46,9 +47,9 @@ class Slots:
         self.records = records_for(layout, len(refs))  # of each person
         self.slots = RECORD_SLOTS * self.records
         draw = BlockFunction(keys[1], "2/draw")(np.zeros(2, np.uint64))[0, 0] | 1
-        is_sent = np.ones(len(refs), np.bool_) if is_sent is None else is_sent
+        roles = roles or Roles(*np.ones((2, len(refs)), np.bool_))
         self._tags, self.real_tags, self._decoys = admit(
-            file, self._recipes, self.slots, partners, is_sent, draw, on_progress
+            file, self._recipes, self.slots, partners, roles, draw, on_progress
         )
 
         self._variants = np.bincount(people)
@@ -56,9 +57,11 @@ class Slots:
         starts = np.flatnonzero(np.diff(file.people, prepend=-1))
         self._starts[file.people[starts]] = starts
         self.duplicates = len(refs) - file.holder_count
+        # Those who send only dummies make no pairs with other files, so the decoys need not stand for them.
+        self._apart = min(file.holder_count + int(np.count_nonzero(~roles.has_tags)), len(refs))
 
     def of(self, people: NDArray[np.integer]) -> Filters:
-        """These people's records: `self.records` for each, one after another."""
+        """The records of these people, who are among those sent: `self.records` for each, one after another."""
         parts = np.array_split(people, 1 + len(people) * self.slots // _SLOTS_AT_ONCE)
         return np.concatenate([self._records(part) for part in parts if len(part)])
 
@@ -106,7 +109,7 @@ class Slots:
 
     def decoys(self) -> Decoys:
         """What goes with the seal."""
-        return summarise(self.decoy_patterns(), len(self._variants), self._file.holder_count, self._file.layout)
+        return summarise(self.decoy_patterns(), len(self._variants), self._apart, self._file.layout)
 
     def decoy_patterns(self) -> Patterns:
         """What the linkage unit would see of each pair of holders in the decoys, if they were in different files."""
