@@ -35,6 +35,18 @@ class Roles(NamedTuple):
     has_tags: NDArray[np.bool_]
 
 
+class Sending(NamedTuple):
+    """How each person of a study is at the linkage unit, which the home remembers from one top-up to the next.
+
+    Person p takes the key of `carriers[p]`, which is p unless p is a duplicate. `own[p]` is the percentage of p's
+    values that nobody else had when p was sent.
+    """
+
+    is_sent: NDArray[np.bool_]
+    carriers: NDArray[np.int64]
+    own: NDArray[np.uint8]
+
+
 class Upload(NamedTuple):
     """What the linkage unit gets of a file.
 

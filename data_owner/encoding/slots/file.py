@@ -1,14 +1,15 @@
 """A whole file of signatures as the recipes see it: each row's value in a recipe, and how common that value is."""
 
-from functools import cache
+from collections.abc import Iterator
+from functools import cache, reduce
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from data_owner.encoding.holders import find_holders
+from data_owner.encoding.holders import Entropies, find_holders
 from data_owner.encoding.interface import Filters
-from data_owner.encoding.minhashes import FIELD_BYTES, PRESENT, WHOLE, BlockFunction, Columns, transposed
+from data_owner.encoding.minhashes import DAY, FIELD_BYTES, PRESENT, WHOLE, BlockFunction, Columns, transposed
 from data_owner.encoding.runs import ROW_BITS, Numbers, Runs, Values, find_runs, sorted_keys
 from data_owner.encoding.slots.ladder import Recipe, ladder_of
 from protocol.match_keys.layout import Layout
@@ -16,9 +17,13 @@ from protocol.match_keys.layout import Layout
 Pieces = NDArray[np.uint32]
 Flags = NDArray[np.bool_]
 
-_SEARCHED_RECIPES = 24
+_SEARCHED_RECIPES, _SEARCHED_WHOLE = 32, 12
 _SEARCH_MARGIN = 20  # tenths of a bit beyond the file's size, so that few strangers share a searched value
 _MOST_UNSEEN = 0.3
+# A day of the year is a default, such as 1 January or 1 July, if so many people have it. That is seven times its share.
+_DEFAULT_SHARE, _FEWEST_WITH_DEFAULT = 0.02, 10
+_FEWEST_ROWS = 1024
+_YEAR = 60  # tenths of a bit: all that a date on a default day says
 
 
 class Frequencies(NamedTuple):
@@ -47,8 +52,10 @@ class File:
         order = np.argsort(ranks[people], kind="stable")
         self.columns, self.people = transposed(signatures, order), people[order]
         _fill_blanks(self.columns, self.people)
+        self.default_days = _default_days(layout, self.columns, self.people)
+        self.searched = _searched(layout, len(ranks))
 
-        firsts = find_holders(layout, self.columns, ranks[self.people], map(self._runs, self._searched(len(ranks))))
+        firsts = find_holders(layout, self.columns, ranks[self.people], self.searched_runs(), self.entropies())
         is_first = firsts == np.arange(len(firsts))
         self.holders = (np.cumsum(is_first) - 1)[firsts][ranks[self.people]]
         if not is_first.all():
@@ -75,6 +82,32 @@ class File:
         """Whether each row has all the recipe's fields."""
         return np.asarray(self.columns[[FIELD_BYTES * field + PRESENT for field, _ in recipe.pieces]].all(axis=0))
 
+    def searched_runs(self) -> Iterator[Runs]:
+        """The rows that have a value in common, in each of the `searched` recipes."""
+        for recipe in self.searched:
+            yield find_runs(self.values(recipe, self.columns) >> np.uint64(ROW_BITS), self.is_complete(recipe))
+
+    def entropies(self) -> Entropies:
+        """What each row's values say: their field's entropy, or log2(n / k) if that is less.
+
+        Of n distinct rows, k others have the value. In a small file, n is taken to be `_FEWEST_ROWS`.
+        """
+        fields = self.layout.fields
+        wholes = [_pieces(self.columns, field, ()) for field in range(len(fields))]
+        hashes = reduce(np.add, map(np.multiply, wholes, self._factors))
+        rows = _numbered((hashes >> 32).astype(np.uint32))
+        distinct = np.empty(rows.max() + 1, np.int64)
+        distinct[rows] = np.arange(len(rows))
+        entropies = np.empty((len(fields), len(rows)), np.uint8)
+        for place, (field, whole) in enumerate(zip(fields, wholes, strict=True)):
+            values = _numbered(whole[distinct])
+            others = (np.bincount(values) - 1).clip(min=2.0**-24)
+            tenths = (10 * np.log2(max(len(distinct), _FEWEST_ROWS) / others)).clip(max=field.entropy)
+            entropies[place] = tenths.astype(np.uint8)[values][rows]
+        for place, days in self.default_days.items():
+            np.minimum(entropies[place], _YEAR, out=entropies[place], where=np.isin(days_of(self.columns, place), days))
+        return entropies
+
     def frequencies(self, field: int, lanes: tuple[int, ...]) -> Frequencies:
         """How common each row's piece of this field is."""
         return self._frequencies(field, lanes) if lanes else self._of_whole(field)
@@ -100,13 +133,30 @@ class File:
         columns = self.columns[FIELD_BYTES * field :][:FIELD_BYTES].take(rows, axis=1)
         return columns, counts * (columns[PRESENT] != 0), places
 
-    def _searched(self, people: int) -> list[Recipe]:
-        """The recipes in which duplicates are sought."""
-        least = 10 * people.bit_length() + _SEARCH_MARGIN
-        return sorted(ladder_of(self.layout), key=lambda recipe: recipe.entropy < least)[:_SEARCHED_RECIPES]
 
-    def _runs(self, recipe: Recipe) -> Runs:
-        return find_runs(self.values(recipe, self.columns) >> np.uint64(ROW_BITS), self.is_complete(recipe))
+def _searched(layout: Layout, people: int) -> list[Recipe]:
+    """The recipes in which duplicates are sought: the first strong ones, of which only some are of whole values."""
+    least = 10 * people.bit_length() + _SEARCH_MARGIN
+    recipes = sorted(ladder_of(layout), key=lambda recipe: recipe.entropy < least)
+    whole = [recipe for recipe in recipes if not any(lanes for _, lanes in recipe.pieces)]
+    last = set(whole[_SEARCHED_WHOLE:])
+    return sorted(recipes, key=lambda recipe: recipe in last)[:_SEARCHED_RECIPES]
+
+
+def days_of(columns: Columns, field: int) -> NDArray[np.uint16]:
+    """A hash of the day and month of each row's date."""
+    low, high = columns[FIELD_BYTES * field + DAY :][:2].astype(np.uint16)
+    return np.asarray(low | high << 8)
+
+
+def _default_days(layout: Layout, columns: Columns, people: Numbers) -> dict[int, NDArray[np.intp]]:
+    """For each date, the days of the year that the file has for unknown ones."""
+    firsts, found = np.flatnonzero(np.diff(people, prepend=-1)), {}
+    for place in (place for place, field in enumerate(layout.fields) if field.is_date):
+        counts = np.bincount(days_of(columns, place)[firsts])
+        counts[0] = 0  # the blanks
+        found[place] = np.flatnonzero(counts >= max(_DEFAULT_SHARE * len(firsts), _FEWEST_WITH_DEFAULT))
+    return found
 
 
 def _pieces(columns: Columns, field: int, lanes: tuple[int, ...]) -> Pieces:

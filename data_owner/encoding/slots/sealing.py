@@ -8,17 +8,15 @@ two equal tags show whether their bytes are equal, and nothing else. Under diffe
 import numpy as np
 from numpy.typing import NDArray
 
-from data_owner.encoding.minhashes import DAY, FIELD_BYTES, MINHASHES, PRESENT, WHOLE, BlockFunction, Columns
+from data_owner.encoding.minhashes import FIELD_BYTES, MINHASHES, PRESENT, WHOLE, BlockFunction, Columns
 from data_owner.encoding.runs import Values
-from data_owner.encoding.slots.file import File
+from data_owner.encoding.slots.file import File, days_of
 from data_owner.encoding.slots.ladder import RECIPES, Recipe
 from protocol.match_keys.patterns import LANES
 
 Inputs = NDArray[np.uint8]  # [row, byte]: the bytes that atoms are made of
 
 _ATOMS = 16  # of a field
-# A day of the year is a default, such as 1 January or 1 July, if so many holders have it: seven times its share.
-_DEFAULT_SHARE, _FEWEST_WITH_DEFAULT = 0.02, 10
 _AT_ONCE = 2048  # slots, whose working stays in the processor's cache
 
 
@@ -26,7 +24,7 @@ class Sealer:
     """Holds the owners' common keys, and this owner's own for dummies and blanks."""
 
     def __init__(self, file: File, master: bytes, ref_key: bytes) -> None:
-        self._layout, self._default_days = file.layout, _default_days(file)
+        self._layout, self._default_days = file.layout, file.default_days
         self._real, self._dummy = BlockFunction(master, "2/tag"), BlockFunction(ref_key, "2/dummy")
         self._atoms, self._blanks = BlockFunction(master, "2/atoms"), BlockFunction(ref_key, "2/blank")
         # Each recipe has its own secret choice and order of MinHashes. Otherwise those in which two values agree would
@@ -48,7 +46,7 @@ class Sealer:
             fields[rows, field] = self._blanks.streams(seeds[rows], 2, first=2 * field)
             fields[rows, field, PRESENT] |= 1
         for field, days in self._default_days.items():
-            rows = np.flatnonzero(np.isin(_days(columns, field), days))
+            rows = np.flatnonzero(np.isin(days_of(columns, field), days))
             own = self._blanks.streams(seeds[rows], 2, first=2 * field)
             fields[rows, field, :PRESENT:2] = own[:, :PRESENT:2]
         fields &= 127
@@ -80,18 +78,3 @@ class Sealer:
             # The product gathers the top two bits of a word's four bytes in its own top byte.
             atoms[part] = (hashes.view("<u4") >> 6 & 0x03030303) * np.uint32(0x01041040) >> 24
         return atoms.view("<u4")
-
-
-def _default_days(file: File) -> dict[int, NDArray[np.intp]]:
-    """For each date, the days of the year that the file has for unknown ones."""
-    firsts, found = np.flatnonzero(np.diff(file.holders, prepend=-1)), {}
-    for place in (place for place, field in enumerate(file.layout.fields) if field.is_date):
-        counts = np.bincount(_days(file.columns, place)[firsts])
-        counts[0] = 0  # the blanks
-        found[place] = np.flatnonzero(counts >= max(_DEFAULT_SHARE * len(firsts), _FEWEST_WITH_DEFAULT))
-    return found
-
-
-def _days(columns: Columns, field: int) -> NDArray[np.uint16]:
-    low, high = columns[FIELD_BYTES * field + DAY :][:2].astype(np.uint16)
-    return np.asarray(low | high << 8)
