@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkage_unit.matching.comparison import Comparison, Judgement, Matches, Pairs, matters
-from linkage_unit.matching.probabilities import Candidates, Model, logistic
+from linkage_unit.matching.probabilities import Candidates, chances_of
 from linkage_unit.search.join import Slots, shared_tags
 from linkage_unit.search.kernels.bits import Rows
 from linkage_unit.search.threads import unlocked_property
@@ -21,6 +21,8 @@ from protocol.messages import Caveat
 
 THRESHOLD = 0.5  # a match is likelier true than false
 
+_MANY_SLOTS_DIGIT, _IN_USE = 5, 0.1  # for more than 16 slots
+_OUTNUMBER = 4
 _SURE = 0.99
 _THIN = 0.65  # of the entropy of the fields that a usual link has, which a sure one must agree in
 # The fields are few if they have fewer bits of entropy than this beyond log2 of the larger file's size. Over 2^-5, or
@@ -50,7 +52,11 @@ class MatchKeyComparison(Comparison):
         among, wanted = (left.astype(np.uint64) << 32 | right for left, right in ((matches.left, matches.right), links))
         places = np.searchsorted(among, wanted)
         chance, patterns, count = chance[places], patterns[places], len(places)
-        doubts = {Caveat.FEW_FIELDS: self._has_few_fields and count, Caveat.RELATIVES: matters(relatives, count)}
+        doubts = {
+            Caveat.THIN_RECORDS: matters(np.count_nonzero(_is_thin(patterns)), count),
+            Caveat.FEW_FIELDS: self._has_few_fields and count,
+            Caveat.RELATIVES: matters(relatives, count),
+        }
         return Judgement(
             threshold=THRESHOLD,
             basis="estimated",
@@ -78,7 +84,7 @@ class MatchKeyComparison(Comparison):
         """
         fields, agrees = self._layout.fields, agreeing(patterns, self._layout)
         digits, entropies = field_digits(patterns, self._layout), np.array([field.entropy for field in fields])
-        is_usual = 2 * np.count_nonzero(digits != BLANK, axis=0) > len(digits)
+        is_usual = _is_usual(patterns)
         is_whole = agrees @ entropies >= _THIN * (is_usual @ entropies)
         is_same = agrees[:, is_usual & [field.personal for field in fields]].all(axis=1)
         is_equal = (digits[:, [field.required for field in fields]] == EQUAL).all(axis=1)
@@ -108,20 +114,40 @@ def decide(
     left, right, patterns = left[allowed], right[allowed], patterns[allowed]
     of_decoys = from_text([text for own in decoys for text in own.patterns], patterns.shape[1])
     counts = np.array([count for own in decoys for count in own.patterns.values()]) * has_required(of_decoys, layout)
-    known, places = distinct(np.concatenate([patterns, of_decoys]))
-    places, decoy_places = np.split(places, [len(patterns)])
     within = sum(own.people**2 for own in decoys) / 2
-    model = Model(known, np.bincount(decoy_places, counts, len(known)).astype(np.float64), within, layout)
-    z, chances, is_link, relatives = model.fit(Candidates(left, right, places), sizes)
-
-    # Any other pair has a person with a better partner, so it is true only if that partner is in the file twice. Such
-    # second records are as like as the first ones, and the surest of them show how many there are for each link.
-    chance, others = chances[places], places[~is_link]
-    rivals = np.log(sizes[0] * sizes[1] / within)
-    share = (np.count_nonzero(logistic(z[others] - rivals) > _SURE) + 0.5) / (chance[is_link].sum() + 1)
-    chance[~is_link] = np.minimum(chances, logistic(z - rivals + np.log(min(share, 1))))[others]
+    close = counts @ (of_decoys[:, -1] >= _MANY_SLOTS_DIGIT) * sizes[0] * sizes[1] / within
+    both = np.concatenate([patterns, of_decoys])
+    both[:, np.flatnonzero(_is_out_of_use(patterns, close, layout))] = BLANK
+    known, places = distinct(both)
+    places, decoy_places = np.split(places, [len(patterns)])
+    counts = np.bincount(decoy_places, counts, len(known)).astype(np.float64)
+    z, chance, relatives = chances_of(Candidates(left, right, places, known, sizes, counts, within), layout)
     kept = np.flatnonzero(chance > threshold)
     chance, limits = chance[kept], (1e-6, 1 - 1e-6)
     strengths = np.log(chance.clip(*limits) / (1 - chance.clip(*limits)))
-    matches = Matches(left[kept], right[kept], z[places[kept]], strengths, threshold)
+    matches = Matches(left[kept], right[kept], z[kept], strengths, threshold)
     return Decided(matches, chance, patterns[kept], relatives)
+
+
+def _is_usual(patterns: Patterns) -> NDArray[np.bool_]:
+    """Whether each field is there in most of these links."""
+    return np.asarray(2 * np.count_nonzero(patterns[:, :-1] != BLANK, axis=0) > len(patterns))
+
+
+def _is_thin(patterns: Patterns) -> NDArray[np.bool_]:
+    """Whether each link lacks most of the fields that a usual one has. Namesakes may be among those, and no decoy."""
+    usual = patterns[:, np.flatnonzero(_is_usual(patterns))]
+    return np.asarray(2 * np.count_nonzero(usual == BLANK, axis=1) > usual.shape[1])
+
+
+def _is_out_of_use(patterns: Patterns, strangers: float, layout: Layout) -> NDArray[np.bool_]:
+    """Whether each field hardly ever agrees in the pairs that share many slots, as when one file has sex as 1 and 2.
+
+    It agrees within each file, so to differ in it would pass for the mark of a link. But if those pairs are no more
+    than the `strangers` that are expected to, or agree in nothing personal, they are relatives, and every field counts.
+    """
+    close = agreeing(patterns[patterns[:, -1] >= _MANY_SLOTS_DIGIT], layout)
+    is_out = (np.count_nonzero(close, axis=0) + 1) / (len(close) + 1) < _IN_USE
+    is_own = np.array([field.personal or field.identifying for field in layout.fields])
+    are_links = len(close) > _OUTNUMBER * strangers and (~is_out[is_own]).any()
+    return np.asarray(is_out & (are_links | ~is_own))

@@ -3,7 +3,7 @@
 m is the share of the true pairs that have a field's digit, and u that of the strangers. Strangers are seen only if they
 share a tag, and the gate lets common values make none. So u hardly depends on the field or its entropy, and it is the
 number of shared slots that tells a rare agreement from a common one. The constants are a logistic regression's, over
-the pairs of fifteen public and generated tasks, in nats.
+the pairs of twenty public and generated tasks, in nats.
 """
 
 import numpy as np
@@ -16,14 +16,16 @@ Floats = NDArray[np.float64]
 
 UNLIKE = 1  # the digit of two values that have nothing in common
 
-_BY_DIGIT = np.array([0.3, 1.4, 2.5, 3.4, 4.2, 4.9, 5.4, 5.7, 5.9, 1.7])  # -log u
-_BY_SLOTS = np.array([7.3, 7.7, 8.1, 8.9, 9.6, 10.7, 12.4, 13.2, 13.3])
-_CHANCE = np.array([0.3, 0.13, 0, 0, 0, 0, 0, 0, 0])  # in one or two slots, so much of each tenth of likeness is chance
+_BY_DIGIT = np.array([0.5, 1.2, 2.5, 3.1, 3.7, 4.2, 4.6, 5.0, 5.1, 0.7])  # -log u
+_BY_SLOTS = np.array([8.8, 9.0, 9.4, 10.4, 11.5, 13.0, 15.0, 16.0, 16.2])
+_CHANCE = np.array([0.35, 0.17, 0.08, 0, 0, 0, 0, 0, 0])  # in few slots, so much of each tenth of likeness is chance
+# These hold where one pair of strangers in 5,000 shares a tag. In a small file the gate lets commoner values through.
+_USUAL_RATE = 1 / 5000
 
 # m in a usual pair of registers, for a field with MinHashes and for one that is only equal or not.
-_USUAL = np.array([5, 1.5, 1, 1.5, 2, 2.5, 3, 3.5, 4, 76]) / 100
+_USUAL = np.array([5, 1, 1, 1.5, 2, 2.5, 3, 3.5, 4, 76.5]) / 100
 _USUAL_EXACT = np.array([8, 3, 0, 0, 0, 0, 0, 0, 0, 89]) / 100
-_USUAL_PAIRS = 50  # it counts as much as so many true pairs of the files at hand
+_USUAL_PAIRS = 100  # it counts as much as so many true pairs of the files at hand
 
 
 def field_digits(patterns: Patterns, layout: Layout) -> Patterns:
@@ -32,20 +34,22 @@ def field_digits(patterns: Patterns, layout: Layout) -> Patterns:
     return np.where(is_exact & (digits != BLANK) & (digits != EQUAL), np.uint8(UNLIKE), digits)
 
 
-def evidence(patterns: Patterns, layout: Layout, true_pairs: Floats | None = None) -> Floats:
+def evidence(patterns: Patterns, layout: Layout, true_pairs: Floats | None = None, rate: float = _USUAL_RATE) -> Floats:
     """For each pattern, the log of how much likelier it is in a true pair than in a pair of any two people.
 
-    `true_pairs` has how many of those are believed to have each pattern, from which m is estimated.
+    `true_pairs` has how many of those are believed to have each pattern, from which m is estimated. `rate` is the
+    share of the pairs of strangers that share a tag.
     """
     digits, slots = field_digits(patterns, layout), patterns[:, -1]
     total = _BY_SLOTS[slots] - _CHANCE[slots] * ((digits.clip(min=2) - 2) * (digits != EQUAL)).sum(axis=1)
-    for field, own in zip(layout.fields, digits.T, strict=True):
-        counts = _USUAL_PAIRS * (_USUAL if field.minhash_entropy else _USUAL_EXACT)
-        if true_pairs is not None:
-            counts = counts + np.bincount(own, true_pairs, EQUAL + 1)
+    usual = np.array([_USUAL if field.minhash_entropy else _USUAL_EXACT for field in layout.fields])
+    seen = np.zeros_like(usual)
+    if true_pairs is not None:
+        seen = np.array([np.bincount(own, true_pairs, EQUAL + 1) for own in digits.T], np.float64)
+    for counts, own in zip(seen + _USUAL_PAIRS * usual, digits.T, strict=True):
         # A blank is as likely in a stranger, so it counts for nothing either way.
         total += _BY_DIGIT[own] + np.log(np.where(own == BLANK, 1, counts[own] / counts.sum()))
-    return np.asarray(total)
+    return np.asarray(total + np.log(_USUAL_RATE / rate))
 
 
 def agreeing(patterns: Patterns, layout: Layout) -> NDArray[np.bool_]:

@@ -1,0 +1,87 @@
+"""Kinds of pairs of match keys, and how many links of each kind can be true.
+
+A smooth model cannot see that twins are like one person in all but a single field. Counts can: the patterns are sorted
+into *cells* by whether each field agrees, differs or is blank, and into *groups* by the same of the personal fields.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from protocol.match_keys.evidence import Floats, agreeing, field_digits
+from protocol.match_keys.layout import Layout
+from protocol.match_keys.patterns import BLANK, EQUAL, Patterns, distinct
+
+LIKELY = 0.5
+
+_Marks = NDArray[np.bool_]
+_Places = NDArray[np.intp]
+
+# For each true pair that is equal in all its personal fields, there are at most so many that have an error or a blank
+# in one, and so many of any group in which one differs. Two such pairs may be twins of one name, and do not count.
+_INEXACT, _DIFFERING, _NAMESAKES = 5, 1, 2
+_ALIKE_BY_CHANCE = 0.06  # the share of twins whose names are alike, or of which one is blank
+_DOUBT = 3  # standard deviations, before an excess is believed
+
+
+class Kinds:
+    """The kinds of some distinct patterns. Every array here has an entry for each of those."""
+
+    def __init__(self, patterns: Patterns, layout: Layout) -> None:
+        digits, fails = field_digits(patterns, layout), ~agreeing(patterns, layout)
+        is_personal = np.array([field.personal for field in layout.fields])
+        states = fails.astype(np.uint8) + (digits == BLANK)
+        self._cells, self._groups = distinct(states)[1], distinct(states * is_personal)[1]
+        self._fails = fails[:, is_personal]
+        self.differs_personally: _Marks = (fails & (digits != BLANK))[:, is_personal].any(axis=1)
+        self._is_exact = ((digits == EQUAL) | (digits == BLANK).all(axis=0))[:, is_personal].all(axis=1)
+        self._is_twin = self.differs_personally & (fails.sum(axis=1) == 1)
+        is_identified = (digits[:, [field.identifying for field in layout.fields]] == EQUAL).any(axis=1)
+        self._is_spouse = self.differs_personally & self._fails.all(axis=1) & ~is_identified
+
+    def less_duplicates(self, decoys: Floats, duplicates: Floats, is_likely: _Marks) -> Floats:
+        """The decoys without those that may be `duplicates` whom their owner did not recognise."""
+        expected, found = (np.bincount(self._cells, each * is_likely) for each in (duplicates, decoys))
+        return np.where(is_likely, decoys * (1 - expected / found.clip(min=1e-9)).clip(min=0)[self._cells], decoys)
+
+    def limited(self, chance: Floats, links: Floats, strangers: Floats, each_decoy: float) -> tuple[Floats, float]:
+        """The chances, lowered where the `links` of a kind cannot all be true, and the number that seem to be spouses.
+
+        Say that 40 likely links differ in the given name alone, and the decoys foretell 24 such `strangers`. Then each
+        has a chance of 16 in 40, whatever the model says. The first decoy of a kind may be luck, and is not counted.
+        """
+        for kinds in (self._cells, self._groups):
+            made, false = (np.bincount(kinds, each * (chance > LIKELY)) for each in (links, strangers))
+            chance = _at_most(made - (false - each_decoy).clip(min=0), chance, links, kinds)
+
+        # In files that share nobody, a few relatives more than the decoys foretell would pass for links with errors.
+        likely = links * chance * (chance > LIKELY)
+        exact, kept = (max(likely @ own - _NAMESAKES, 0) for own in (self._is_exact, ~self.differs_personally))
+        differs = np.bincount(self._groups, self.differs_personally) > 0
+        chance = _at_most(np.where(differs, _DIFFERING * kept, np.inf), chance, links, self._groups)
+        # Twins with like names look like duplicates to their owner, and so are no decoys.
+        is_inexact, twins = ~(self._is_exact | self.differs_personally), _ALIKE_BY_CHANCE * strangers @ self._is_twin
+        most = max(links @ (is_inexact & (chance > LIKELY)) - twins - np.sqrt(twins), _INEXACT * exact)
+        chance = _at_most(np.array([np.inf, most]), chance, links, is_inexact.astype(np.intp))
+        return self._less_spouses(chance, links * chance)
+
+    def _less_spouses(self, chance: Floats, true: Floats) -> tuple[Floats, float]:
+        """Spouses who are each in one file only are in neither owner's decoys. But errors strike fields one by one:
+        with given names wrong in 10% of the links and birth dates in 5%, both should be wrong in only 0.5%.
+        """
+        if self._fails.shape[1] < 2:
+            return chance, 0
+        rate = 1.0
+        for own in self._fails.T:
+            vouched = true * ((~self._fails).sum(axis=1) > ~own)  # by another personal field
+            rate *= (vouched @ own + 0.1) / (vouched.sum() + 1)
+        found, expected = true @ self._is_spouse, true @ ~self._is_spouse * rate / (1 - rate)
+        if found <= 2 * expected + _DOUBT * np.sqrt(expected) + 1:
+            return chance, 0
+        return np.where(self._is_spouse, chance * expected / found, chance), float(found - expected)
+
+
+def _at_most(most: Floats, chance: Floats, links: Floats, kinds: _Places) -> Floats:
+    """The chances, scaled so that no kind's likely links are expected to hold more true ones than its `most`."""
+    is_likely = chance > LIKELY
+    true = np.bincount(kinds, links * chance * is_likely, len(most))
+    return np.where(is_likely, chance * (most / true.clip(min=1e-9)).clip(0, 1)[kinds], chance)
