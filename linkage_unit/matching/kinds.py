@@ -55,7 +55,7 @@ class Kinds:
 
         # In files that share nobody, a few relatives more than the decoys foretell would pass for links with errors.
         likely = links * chance * (chance > LIKELY)
-        exact, kept = (max(likely @ own - _NAMESAKES, 0) for own in (self._is_exact, ~self.differs_personally))
+        exact, kept = (max(float(likely @ own) - _NAMESAKES, 0) for own in (self._is_exact, ~self.differs_personally))
         differs = np.bincount(self._groups, self.differs_personally) > 0
         chance = _at_most(np.where(differs, _DIFFERING * kept, np.inf), chance, links, self._groups)
         # Twins with like names look like duplicates to their owner, and so are no decoys.

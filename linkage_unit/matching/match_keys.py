@@ -53,7 +53,7 @@ class MatchKeyComparison(Comparison):
         places = np.searchsorted(among, wanted)
         chance, patterns, count = chance[places], patterns[places], len(places)
         doubts = {
-            Caveat.THIN_RECORDS: matters(np.count_nonzero(_is_thin(patterns)), count),
+            Caveat.THIN_RECORDS: matters(int(_is_thin(patterns).sum()), count),
             Caveat.FEW_FIELDS: self._has_few_fields and count,
             Caveat.RELATIVES: matters(relatives, count),
         }

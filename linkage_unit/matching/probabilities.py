@@ -71,7 +71,7 @@ def chances_of(candidates: Candidates, layout: Layout) -> Chances:
         chance, spouses = kinds.limited(_logistic(z - np.log(c)), made, c * strangers, c)
         true = max(float(made @ chance), 0.5)
         others = np.bincount(places, minlength=len(z)) - made
-        seconds = others @ (_logistic(z - across) > _SURE) / true
+        seconds = float(others @ (_logistic(z - across) > _SURE)) / true
         is_likely = _logistic(prior - np.log(c)) > LIKELY
         if round_ < _ROUNDS:
             believed = made * chance
