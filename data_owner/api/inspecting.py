@@ -4,6 +4,7 @@ import os
 import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
@@ -219,7 +220,8 @@ def examine_for(
         tables = read_tables(home, saved.ledger.slot)
         top_up = TopUp(Source(source, options), tables, agreement, bytes.fromhex(saved.ref_key))
         key = bytes.fromhex(saved.master or "")
-        return examine(source, schema, top_up.options, terms, top_up.as_checked, key, on_progress), terms
+        group = partial(top_up.as_checked, master=key)
+        return examine(source, schema, top_up.options, terms, group, key, on_progress), terms
     found = examine(source, schema, options, terms, on_progress=on_progress)
     refuse_too_many(source, found.people, terms)
     return found, terms

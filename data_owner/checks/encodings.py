@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from data_owner.encoding import SchemaEncoding
 from data_owner.encoding.files import EncodedFile
+from data_owner.encoding.interface import Roles
 from data_owner.encoding.match_keys import MatchKeys
 from data_owner.messages.errors import Caution, Note
 from data_owner.people.screening import count_repeated
@@ -20,6 +21,13 @@ from protocol.wire import REF_BYTES
 MANY_WITH_FEW_TAGS = 0.02  # of the people; the same share of repeated rows earns a warning
 _MANY_ROWS = 1_000_000  # from here the exact search of filters takes minutes; docs/scale.md has the times
 _ROWS_AT_ONCE = 20_000
+
+
+@dataclass(frozen=True, repr=False)
+class TopUpFile(EncodedFile):
+    """A top-up with match keys. Its `filters` and `people` are those of the whole study, who have these `roles`."""
+
+    roles: Roles
 
 
 class Measures:
@@ -157,8 +165,14 @@ class _OfMatchKeys(Checks):
 
     def measure(self, encoded: EncodedFile, encoding: SchemaEncoding, key: bytes) -> Coverage:
         assert isinstance(encoding, MatchKeys)
-        tags, slots, records, duplicates = encoding.coverage(encoded.filters, encoded.people, key)
-        upload_bytes = len(tags) * records * (REF_BYTES + encoding.layout.record_bytes)
+        roles = encoded.roles if isinstance(encoded, TopUpFile) else None
+        tags, slots, records, duplicates = encoding.coverage(encoded.filters, encoded.people, key, roles)
+        sent = int(roles.is_sent.sum()) if roles else len(tags)
+        if roles and encoding.has_carriers:
+            shown = roles.is_sent if sent else ~roles.is_sent  # a file that sends nobody is shown with the whole study
+            # A duplicate needs no tags of its own, and so does not count as short of them.
+            tags, duplicates = np.where(roles.has_tags, tags, slots)[shown], int((shown & ~roles.has_tags).sum())
+        upload_bytes = sent * records * (REF_BYTES + encoding.layout.record_bytes)
         return Coverage(np.bincount(tags, minlength=slots + 1), duplicates, upload_bytes)
 
 

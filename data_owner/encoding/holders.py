@@ -25,6 +25,7 @@ from protocol.match_keys.layout import FieldLayout, Layout
 _MARGINS = (7, 6, 5, 4, 3)
 _SHARP = 70  # the entropy of a MinHash in a field such as a date, of whose few tokens a typing error spoils most
 _PAIRS_AT_ONCE = 2**16  # pairs of rows
+_REACH = 4  # places in a run, so that a row meets both of two twins and their variants
 
 # In tenths of a bit: what a wholly different value counts against a pair, and all of them together, since a move
 # changes several fields at once.
@@ -79,7 +80,7 @@ def find_same_people(
 
     A row that lacks a personal field may be like both of two twins, or a parent and a child. Then it joins neither.
     """
-    count, (ones, others) = int(people.max()) + 1, _neighbours(people, searched)
+    count, (ones, others) = int(people.max()) + 1, _neighbours(people, searched, _REACH)
     is_same = np.zeros(len(ones), np.bool_)
     for block, one, other in _blocks(columns, ones, others):
         compared = _compare(layout, one, other, entropies[:, [ones[block], others[block]]])
@@ -96,11 +97,15 @@ def find_same_people(
     return np.asarray(components(count, thin[is_only], full[is_only])[groups], np.int64)
 
 
-def _neighbours(people: Numbers, searched: Iterable[Runs]) -> tuple[Numbers, Numbers]:
+def _neighbours(people: Numbers, searched: Iterable[Runs], reach: int = 1) -> tuple[Numbers, Numbers]:
+    """The pairs of different people's rows that are at most `reach` places apart in a run."""
     found = []
     for rows, goes_on in searched:
-        pairs = np.stack([rows[:-1][goes_on], rows[1:][goes_on]])
-        found.append(pairs[:, people[pairs[0]] != people[pairs[1]]])
+        is_in_run = goes_on
+        for step in range(1, reach + 1):
+            pairs = np.stack([rows[:-step][is_in_run], rows[step:][is_in_run]])
+            found.append(pairs[:, people[pairs[0]] != people[pairs[1]]])
+            is_in_run = is_in_run[:-1] & goes_on[step:]
     return distinct_pairs(*np.concatenate(found, axis=1))
 
 

@@ -35,11 +35,20 @@ class Roles(NamedTuple):
     has_tags: NDArray[np.bool_]
 
 
-class Sending(NamedTuple):
-    """How each person of a study is at the linkage unit, which the home remembers from one top-up to the next.
+class Earlier(NamedTuple):
+    """For each person of a study, what the linkage unit has before a submission. `own` is as in `Choice`."""
+
+    is_known: NDArray[np.bool_]
+    is_unchanged: NDArray[np.bool_]
+    has_tags: NDArray[np.bool_]
+    own: NDArray[np.uint8]
+
+
+class Choice(NamedTuple):
+    """Whom a study's submission sends, and what the home must remember of each person.
 
     Person p takes the key of `carriers[p]`, which is p unless p is a duplicate. `own[p]` is the percentage of p's
-    values that nobody else had when p was sent.
+    values that nobody else had when p was last sent.
     """
 
     is_sent: NDArray[np.bool_]
@@ -71,8 +80,9 @@ class Encoding(ABC):
     """How a project's people become the records that the linkage unit compares. Released bytes never change."""
 
     name: ClassVar[EncodingName]
-    # Whether a person's record depends on the rest of the file, so that a top-up must send everybody again.
+    # Where a person's records depend on the rest of the file, a top-up either sends everybody again, or needs `choose`.
     resends_everybody: ClassVar[bool] = False
+    has_carriers: ClassVar[bool] = False
 
     @abstractmethod
     def terms(self) -> dict[str, object]:
@@ -81,6 +91,12 @@ class Encoding(ABC):
     def check_terms(self, terms: Terms) -> None:  # noqa: B027
         """Raise `MismatchError` if an invitation's terms would have the owner send what its schema does not show."""
 
+    def choose(
+        self, encoded: Filters, people: NDArray[np.uint32], refs: NDArray[np.uint8], master: bytes, earlier: Earlier
+    ) -> Choice:
+        """Whom a study's submission sends, of all its people. Only an encoding that `has_carriers` is asked."""
+        raise NotImplementedError
+
     def upload(
         self,
         encoded: Filters,
@@ -88,11 +104,13 @@ class Encoding(ABC):
         refs: NDArray[np.uint8],
         keys: tuple[bytes, bytes],
         on_progress: Progress = lambda step, share: None,
+        roles: Roles | None = None,
     ) -> Upload:
         """The records to send. Unless an encoding says otherwise, they are the encoded rows themselves.
 
         `people[i]` is the person of `encoded[i]` and never decreases, and `refs[p]` is the ref of person p. `keys` are
-        the owners' master key and this owner's ref key.
+        the owners' master key and this owner's ref key. An encoding that `has_carriers` is given all of a study's
+        people, with their `roles`, and is asked only for the records of those who are sent.
         """
         import numpy as np
 

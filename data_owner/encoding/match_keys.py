@@ -13,7 +13,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 
 from data_owner.columns.headers import BIRTH, Attribute, attributes_of
-from data_owner.encoding.interface import Encoder, Filters, Progress, SchemaEncoding, Upload
+from data_owner.encoding.interface import Choice, Earlier, Encoder, Filters, Progress, Roles, SchemaEncoding, Upload
 from data_owner.messages.errors import MismatchError
 from protocol.match_keys.layout import SLOTS_1, FieldLayout, Layout
 from protocol.schema import FieldSpec, Kind, Schema
@@ -68,7 +68,7 @@ class MatchKeys(SchemaEncoding):
 
     name: ClassVar[EncodingName] = "match-keys"
     version: ClassVar[Literal[1, 2]] = 2
-    resends_everybody = True  # a tag is sent only if nobody else in the file has it
+    has_carriers = True
 
     @cached_property
     def layout(self) -> Layout:
@@ -121,6 +121,13 @@ class MatchKeys(SchemaEncoding):
         records = self.upload(signatures, people, _some_refs(len(people)), (master, master)).records(people)
         return hashlib.sha256(super().digest(master) + records.tobytes()).digest()
 
+    def choose(
+        self, encoded: Filters, people: NDArray[np.uint32], refs: NDArray[np.uint8], master: bytes, earlier: Earlier
+    ) -> Choice:
+        from data_owner.encoding.slots.carriers import choose
+
+        return choose(encoded, people, refs, self.layout, master, earlier)
+
     def upload(
         self,
         encoded: Filters,
@@ -128,6 +135,7 @@ class MatchKeys(SchemaEncoding):
         refs: NDArray[np.uint8],
         keys: tuple[bytes, bytes],
         on_progress: Progress = lambda step, share: None,
+        roles: Roles | None = None,
     ) -> Upload:
         import numpy as np
 
@@ -136,15 +144,19 @@ class MatchKeys(SchemaEncoding):
         if not len(refs):  # a submission that only withdraws people
             return super().upload(encoded, people, refs, keys)
         progress = partial(on_progress, "Choosing tags")
-        slots = Slots(encoded, people, refs, self.layout, keys, partners=self.partners, on_progress=progress)
+        slots = Slots(
+            encoded, people, refs, self.layout, keys, partners=self.partners, roles=roles, on_progress=progress
+        )
         return Upload(np.full(len(refs), slots.records), slots.of, slots.decoys())
 
-    def coverage(self, encoded: Filters, people: NDArray[np.uint32], master: bytes) -> Coverage:
+    def coverage(
+        self, encoded: Filters, people: NDArray[np.uint32], master: bytes, roles: Roles | None = None
+    ) -> Coverage:
         """Find which tags could be sent, as `upload` does. No record is made, and any refs will do."""
         from data_owner.encoding.slots.records import Slots
 
         refs = _some_refs(int(people[-1]) + 1)
-        slots = Slots(encoded, people, refs, self.layout, (master, master), partners=self.partners)
+        slots = Slots(encoded, people, refs, self.layout, (master, master), partners=self.partners, roles=roles)
         return Coverage(slots.real_tags, slots.slots, slots.records, slots.duplicates)
 
     def field_agreement(self, shares: Sequence[float] | None) -> dict[str, float] | None:
@@ -161,6 +173,7 @@ class MatchKeys1(MatchKeys):
     name = "match-keys-1"
     version = 1
     resends_everybody = True  # a tag is sent only if nobody else in the file has it
+    has_carriers = False
 
     def digest(self, master: bytes) -> bytes:
         from data_owner.cleaning import cleaned_probes
@@ -178,6 +191,7 @@ class MatchKeys1(MatchKeys):
         refs: NDArray[np.uint8],
         keys: tuple[bytes, bytes],
         on_progress: Progress = lambda step, share: None,
+        roles: Roles | None = None,
     ) -> Upload:
         import numpy as np
 
@@ -189,7 +203,9 @@ class MatchKeys1(MatchKeys):
         vectors = Vectors(encoded, people, refs, self.layout, keys, progress)
         return Upload(np.ones(len(refs), np.int64), vectors.of, histogram=vectors.histogram)
 
-    def coverage(self, encoded: Filters, people: NDArray[np.uint32], master: bytes) -> Coverage:
+    def coverage(
+        self, encoded: Filters, people: NDArray[np.uint32], master: bytes, roles: Roles | None = None
+    ) -> Coverage:
         from data_owner.encoding.version1.vectors import Vectors
 
         vectors = Vectors(encoded, people, _some_refs(int(people[-1]) + 1), self.layout, (master, master))

@@ -15,16 +15,18 @@ _CHANGES = pl.Schema({"id": pl.String(), "old_person": pl.String(), "new_person"
 def compare(session: Session, records: pl.DataFrame, served: pl.DataFrame, run: int) -> tuple[pl.DataFrame, int]:
     """The lines of the `served` refs and keys, in the order of the IDs, and how many IDs have another key than before.
 
-    Those changes are noted in the home. The keys themselves wait for `adopt`.
+    Those changes are noted in the home. The keys themselves wait for `adopt`. A line has its `carrier` too.
     """
-    rows = records.select("id", "ref").drop_nulls().unique("id").join(served, on="ref", how="left")
+    rows = (
+        records.select("id", "ref", "carrier").drop_nulls(["id", "ref"]).unique("id").join(served, on="ref", how="left")
+    )
     if rows["key"].has_nulls() or rows["ref"].n_unique() != served.height:
         cause = "The linkage unit's keys are not for the people that this home has sent."
         if not session.terms.standing:
             raise MismatchError(f"{cause} Tell its operator.", code="other-people")
         session.update_ledger(in_step=False)
         raise MismatchError(cause, code="out-of-step")
-    lines = rows.select("id", person=pl.col("key").bin.encode("hex")).sort("id")
+    lines = _carried(session, rows.with_columns(person=pl.col("key").bin.encode("hex"))).sort("id")
     if not is_kept(session, KEYS):
         return lines, 0
 
@@ -37,6 +39,21 @@ def compare(session: Session, records: pl.DataFrame, served: pl.DataFrame, run: 
     )
     _keep(session, CHANGES, pl.concat([changes, new.filter(pl.col("old_person") != pl.col("new_person"))]))
     return lines, int((both["person"] != both["person_before"]).sum())
+
+
+def _carried(session: Session, rows: pl.DataFrame) -> pl.DataFrame:
+    """A duplicate takes its carrier's key. If that person has left, it keeps the key that it was last given so.
+
+    Failing that, a lost carrier's duplicates share one of the keys that their own dummies got.
+    """
+    duplicates = rows.drop_nulls("carrier")
+    if duplicates.is_empty():
+        return rows.select("id", "person", "carrier")
+    keys = [rows.select(carrier="ref", person="person"), duplicates.select("carrier", "person").sort("person")]
+    if is_kept(session, KEYS):
+        keys.insert(1, session.home.read_table(KEYS).select("carrier", "person"))
+    rows = rows.join(pl.concat(keys).unique("carrier", keep="first"), on="carrier", how="left", suffix="_carried")
+    return rows.select("id", pl.coalesce("person_carried", "person").alias("person"), "carrier")
 
 
 def changes_of(session: Session, lines: pl.DataFrame) -> pl.DataFrame:
@@ -55,7 +72,7 @@ def current_keys(session: Session) -> pl.DataFrame:
     """The latest result, without the IDs that have been withdrawn since, even by a command that did not finish."""
     ledger = session.saved.ledger
     records = read_tables(session.home, ledger.spare_slot if ledger.pending else ledger.slot).records
-    return session.home.read_table(KEYS).filter(among("id", records["id"]))
+    return session.home.read_table(KEYS).select("id", "person").filter(among("id", records["id"]))
 
 
 def sharing_keys(session: Session, ids: pl.Series) -> pl.Series:

@@ -154,7 +154,9 @@ def keys_in(served: NDArray[np.uint8]) -> pl.DataFrame:
 def _with_keys(session: Session, lines: pl.DataFrame) -> Received:
     tables = read_tables(session.home, session.saved.ledger.slot)
     people = tables.records["ref"].drop_nulls().n_unique()
-    return Received(lines, tables.set_aside, people, changes=person_keys.changes_of(session, lines))
+    return Received(
+        lines.select("id", "person"), tables.set_aside, people, changes=person_keys.changes_of(session, lines)
+    )
 
 
 def _keep_pairs(session: Session, served: NDArray[np.uint8], status: Status) -> None:

@@ -19,10 +19,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from data_owner.encoding.interface import Roles
 from data_owner.project import holding_back
+from data_owner.project.selection import as_arrays, with_the_rest
 from data_owner.project.session import Session
 from data_owner.project.state import Pending, Stage
-from data_owner.project.study_tables import StudyTables, as_bytes, erase_tables, write_tables
+from data_owner.project.study_tables import StudyTables, erase_tables, read_tables, write_tables
 from protocol.errors import Cause, InputError, RefusedError
 from protocol.studies import MAX_WITHDRAWALS_PER_LIST, OpenSubmission, SubmissionSeal, Withdrawals
 from protocol.wire import MAX_CHUNK_BYTES, REF_BYTES, Chunk, pack
@@ -40,6 +42,7 @@ class Parts:
 
     `people` has the person of each of the `encoded` rows and never decreases, and `refs[p]` is the ref of person p.
     Chunks follow the order of the refs, which says nothing of the file's. A person's records are all in one chunk.
+    With `roles`, only some of the people are sent.
     """
 
     def __init__(
@@ -49,12 +52,16 @@ class Parts:
         people: NDArray[np.uint32],
         refs: NDArray[np.uint8],
         withdrawals: pl.Series | None = None,
+        roles: Roles | None = None,
+        *,
+        has_decoys: bool = True,
     ) -> None:
         keys = bytes.fromhex(session.saved.master or ""), bytes.fromhex(session.saved.ref_key or "")
         self._terms, self._refs, self._given = session.terms, refs, (encoded, people)
-        self._upload = session.encoding.upload(encoded, people, refs, keys, session.reporter.progress)
+        self._upload = session.encoding.upload(encoded, people, refs, keys, session.reporter.progress, roles)
 
         order = np.argsort(np.ascontiguousarray(refs).view(f"S{REF_BYTES}").ravel(), kind="stable")
+        order = order[roles.is_sent[order]] if roles else order
         # Each cut moves back to the first record of its person, which leaves the chunk well within the limit.
         ends, rows = np.cumsum(self._upload.counts[order]), CHUNK_BYTES // (REF_BYTES + self._terms.filter_bytes)
         cuts = np.searchsorted(ends, np.arange(rows, ends.max(initial=0), rows), "right")
@@ -65,23 +72,23 @@ class Parts:
         self.lists = [Withdrawals(refs=withdrawn[start : start + MAX_WITHDRAWALS_PER_LIST]) for start in starts]
         self.seal = SubmissionSeal(
             chunks=len(self._people),
-            records=len(refs),
+            records=len(order),
             lists=len(self.lists),
             withdrawals=len(withdrawn),
-            decoys=self._upload.decoys,
+            decoys=self._upload.decoys if has_decoys else None,
             histogram=self._upload.histogram,
         )
 
     @classmethod
-    def from_outbox(cls, session: Session) -> Self:
-        """Those of a study's pending submission."""
+    def from_outbox(cls, session: Session, pending: Pending) -> Self:
+        """Those of a study's pending submission. Those who are not sent are in the tables that wait for its seal."""
         outbox = session.home.read_table(OUTBOX)
         variants, withdrawals = outbox.drop_nulls(), outbox.filter(pl.col("filter").is_null())["ref"]
-        if variants.is_empty():
-            nobody = np.empty((0, 0), np.uint8), np.empty(0, np.uint32), np.empty((0, REF_BYTES), np.uint8)
-            return cls(session, *nobody, withdrawals)
-        people, refs = variants["ref"].rle_id().to_numpy(), as_bytes(variants["ref"].unique(maintain_order=True))
-        return cls(session, as_bytes(variants["filter"]), people, refs, withdrawals)
+        roles = None
+        if session.encoding.has_carriers and not variants.is_empty():
+            records = read_tables(session.home, session.saved.ledger.spare_slot).records
+            variants, roles = with_the_rest(records, variants, session.terms.max_variants)
+        return cls(session, *as_arrays(variants), withdrawals, roles, has_decoys=pending.has_decoys)
 
     def digest(self) -> str:
         """Equal only for parts whose chunks are the same."""
@@ -149,7 +156,7 @@ def finish(session: Session, parts: Parts | None = None, before_seal: Callable[[
     pending, status = session.saved.ledger.pending, session.status()
     assert pending
     record = pending.record
-    parts = Parts.from_outbox(session) if pending.is_in_outbox else parts
+    parts = Parts.from_outbox(session, pending) if pending.is_in_outbox else parts
     is_in_step = status.sealed in (record.number - 1, record.number)
     if status.sealed == record.number - 1:
         assert parts
@@ -179,6 +186,8 @@ def finish(session: Session, parts: Parts | None = None, before_seal: Callable[[
     ledger = session.saved.ledger
     slot = ledger.spare_slot if pending.is_in_outbox else ledger.slot
     learnt = {"slot": slot, "pending": None, "file": pending.file or ledger.file, "in_step": is_in_step}
+    if session.encoding.has_carriers and pending.is_in_outbox:
+        learnt["since_decoys"] = 0 if pending.has_decoys else ledger.since_decoys + record.people_sent
     submissions = (*session.saved.submissions, record)
     session.enter(Stage.SEALED, sealed=True, submissions=submissions, ledger=ledger.model_copy(update=learnt))
     tidy(session)

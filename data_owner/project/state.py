@@ -71,7 +71,7 @@ class LinkedFile(_Record):
     id_columns: tuple[str, str] | None = Field(None, description="Of pairs: the keys of the ID and person headers.")
     rows: int
     left_out: int = Field(0, description="Rows of withdrawn people.")
-    people_sent: int = Field(description="Not those who are only sent again, as with match keys.")
+    people_sent: int = Field(description="Not those whom match keys 1 only send again.")
     people_withdrawn: int = 0
 
 
@@ -85,6 +85,7 @@ class Pending(_Record):
     record: SubmissionRecord
     file: LinkedFile | None = None
     replaces: bool = False
+    has_decoys: bool = False
     content_digest: Hex256 | None = None
 
     @property
@@ -100,6 +101,7 @@ class Ledger(_Record):
     pending: Pending | None = None
     file: LinkedFile | None = None
     in_step: bool = Field(True, description="False once the linkage unit is seen to hold other people than the home.")
+    since_decoys: int = Field(0, description="The people whom a study has sent since it last sent decoys.")
     run: int = Field(0, description="The run that the last result came from.")
     outcome: Outcome | StudyOutcome | None = Field(None, union_mode="left_to_right")
     tables: tuple[str, ...] = Field((), description="Those that not every home has, so that their loss is noticed.")

@@ -13,7 +13,7 @@ import polars as pl
 from data_owner.encoding.files import EncodedFile, EncodedRows
 from data_owner.messages.errors import Caution, MismatchError, Note
 from data_owner.output.tables import ResultFiles
-from data_owner.project import handshake, person_keys, results, sending, withdrawals
+from data_owner.project import handshake, person_keys, results, selection, sending, withdrawals
 from data_owner.project.client import Status
 from data_owner.project.pseudonyms import make_refs
 from data_owner.project.revision import Revision
@@ -112,6 +112,12 @@ def withdraw(session: Session, ids: withdrawals.IdList) -> tuple[withdrawals.Rem
             session.reporter.note(Caution(cause, code="same-key-stays"))
     removal = withdrawals.removing(named, tables.records, tables.absent, ref_key)
     change = removal.change
+    if (left := selection.without_carrier(change.records) - selection.without_carrier(tables.records)) > 0:
+        cause = (
+            f"Duplicates whose links went through somebody on the list: {left:,}. They keep their key, but gain no new "
+            "links until you next link a file, which sends them again."
+        )
+        session.reporter.note(Note(cause, code="carrier-withdrawn"))
     tables = replace(tables, records=change.records, absent=change.absent)
     person_keys.forget_absent(session, tables.records)  # first, so that no export has them after a crash
     if change.withdrawals.is_empty():
@@ -216,9 +222,9 @@ def _send_changes(
     source.refuse_if_changed(digests)
     _note_columns(session, top_up.options)
 
-    records, variants, withdrawals = revision.records, revision.variants, revision.withdrawals
-    if not is_in_step or (session.encoding.resends_everybody and not variants.is_empty()):
-        variants, _ = variants_of(records, terms.max_variants)
+    changed = revision.variants if is_in_step else variants_of(revision.records, terms.max_variants)[0]
+    records, variants = _select(session, tables.records, revision.records, changed)
+    withdrawals = revision.withdrawals
     if not is_in_step:
         withdrawals = held.to_frame().filter(~among("ref", variants["ref"]))["ref"]
     if not terms.standing:  # nothing will be revised, so the home keeps no encoding and no value of the file
@@ -232,7 +238,7 @@ def _send_changes(
         digest=digests[1],
         rows=record.rows,
         left_out=revision.left_out,
-        people_sent=revision.variants["ref"].n_unique() if is_in_step else record.people_sent,
+        people_sent=changed["ref"].n_unique() if session.encoding.resends_everybody else record.people_sent,
         people_withdrawn=record.people_withdrawn,
     )
     if variants.is_empty() and withdrawals.is_empty():
@@ -247,9 +253,26 @@ def _send_changes(
     if record.people_sent > file.people_sent:
         cause = f"With match keys each person's tags depend on the others', so all {record.people_sent:,} are sent."
         session.reporter.note(Note(cause, code="all-sent-again"))
-    pending = Pending(record=record, file=file, replaces=request.replace)
+    has_decoys = selection.are_decoys_due(record.people_sent, session.saved.ledger.since_decoys, records)
+    pending = Pending(record=record, file=file, replaces=request.replace, has_decoys=has_decoys)
     sending.send_from_outbox(session, pending, tables, variants, withdrawals)
     return True
+
+
+def _select(session: Session, before: pl.DataFrame, after: pl.DataFrame, changed: pl.DataFrame) -> selection.Selection:
+    """Whom to send. The owner is told of the duplicates, and of unchanged people whom match keys 2 send again."""
+    encoding, master = session.encoding, bytes.fromhex(session.saved.master or "")
+    if encoding.has_carriers and changed.is_empty() and not session.status().submissions_left:
+        return selection.select_nobody(before, after)
+    selected = selection.select(before, after, changed, encoding, session.terms.max_variants, master)
+    duplicates = selected.records.filter(pl.col("carrier").is_not_null(), among("ref", changed["ref"]))
+    if count := duplicates["ref"].n_unique():
+        cause = f"People who are in your records under another ID too, and get the same person key: {count:,}."
+        session.reporter.note(Note(cause, code="duplicates-found"))
+    if encoding.has_carriers and (count := selected.variants["ref"].n_unique() - changed["ref"].n_unique()):
+        cause = f"Unchanged people who are sent again, since somebody like them has come, changed or gone: {count:,}."
+        session.reporter.note(Note(cause, code="some-sent-again"))
+    return selected
 
 
 def _of_file(

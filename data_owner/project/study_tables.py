@@ -11,6 +11,8 @@ to revise them without the file:
 | the `SKETCHES` | What shows that two rows under one person value or ID are different people |
 | `traces` | What an export holds its cells against. It is null for a row from version 1 of the tables |
 | `ref` | The ref of the row's person. It is null while no row of that person could be encoded |
+| `carrier` | With match keys, the ref of the person whose key a duplicate takes. That person may have left since |
+| `own` | With match keys, the percentage of the person's values that nobody else had when the person was sent |
 
 A study that does not stand keeps only the columns `FOR_EXPORTS`.
 
@@ -48,9 +50,11 @@ RECORDS = pl.Schema(
         **dict.fromkeys(SKETCHES, pl.UInt64()),
         "traces": TRACES,
         "ref": pl.Binary(),
+        "carrier": pl.Binary(),
+        "own": pl.UInt8(),
     }
 )
-FOR_EXPORTS = ("id", *SKETCHES, "traces", "ref")
+FOR_EXPORTS = ("id", *SKETCHES, "traces", "ref", "carrier")
 ABSENT = pl.Schema({"hash": pl.Binary(), "ref": pl.Binary(), "withdrawn": pl.Boolean()})
 _TABLES = ("roster", "absent", "set-aside", "reading")  # as their files are named
 
@@ -113,9 +117,10 @@ class _Reading(BaseModel):
     """It is kept as a table of one cell, since it holds values from the file. Its version is that of all four.
 
     Version 2 has traces and sketches of every row, and has the options of a study that does not stand too.
+    Version 3 has the columns `carrier` and `own`.
     """
 
-    version: Literal[1, 2] = 2
+    version: Literal[1, 2, 3] = 3
     options: ReadOptions | None
 
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import polars as pl
 
 from data_owner.checks import encode_reviewed
+from data_owner.checks.encodings import TopUpFile
 from data_owner.columns.mapping import has_columns
 from data_owner.encoding import encoding_of
 from data_owner.encoding.files import EncodedFile, EncodedRows, as_people
@@ -20,8 +21,9 @@ from data_owner.messages.errors import Caution, Note
 from data_owner.people.sketches import sketch
 from data_owner.project.invitation import Agreement
 from data_owner.project.revision import Revision, revise
+from data_owner.project.selection import as_arrays, select, with_the_rest
 from data_owner.project.source import Source
-from data_owner.project.study_tables import StudyTables, as_bytes, variants_of
+from data_owner.project.study_tables import StudyTables
 from data_owner.project.traces import Tracer, joined
 from data_owner.reading import Conventions, Input, ReadOptions, open_table
 from data_owner.reading.text import detect_encoding
@@ -90,19 +92,20 @@ class TopUp:
         notes = [*self._notes, *encoded.notes, *revision.notes, *self._on_losses(revision)]
         return dataclasses.replace(revision, notes=notes)
 
-    def as_checked(self, encoded: EncodedRows) -> EncodedFile:
+    def as_checked(self, encoded: EncodedRows, master: bytes) -> EncodedFile:
         """The file's own people, for `check` to describe, with the notes and the set-aside rows of `revise`.
 
-        With match keys everybody is sent again, so then `filters` and `people` are of the earlier rows too.
+        With match keys a person's tags depend on the others, so then `filters` and `people` are of everybody.
         """
         revision = self.revise(encoded)
         file = dataclasses.replace(as_people(encoded, is_part=True), notes=revision.notes, set_aside=revision.set_aside)
-        if not (encoding_of(self._schema, self._terms).resends_everybody and revision.records["ref"].count()):
+        encoding, most = encoding_of(self._schema, self._terms), self._terms.max_variants
+        if not ((encoding.resends_everybody or encoding.has_carriers) and revision.records["ref"].count()):
             return file
-        variants, _ = variants_of(revision.records, self._terms.max_variants)
-        return dataclasses.replace(
-            file, filters=as_bytes(variants["filter"]), people=variants["ref"].rle_id().to_numpy()
-        )
+        selected = select(self._tables.records, revision.records, revision.variants, encoding, most, master)
+        everybody, roles = with_the_rest(*selected, most)
+        filters, people, _ = as_arrays(everybody)
+        return TopUpFile(**vars(dataclasses.replace(file, filters=filters, people=people)), roles=roles)
 
     def _on_losses(self, revision: Revision) -> Iterator[Note]:
         if revision.left_out:

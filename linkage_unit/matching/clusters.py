@@ -60,7 +60,8 @@ def cluster(
     *firsts, count = accumulate((len(file.refs) for file in files), initial=0)
     starts = {file.name: first for file, first in zip(files, firsts, strict=True)}
     clusters = merge(count, *_graph(found, starts), no_edge=encoding.weak_edge)
-    keys = inherit_keys(clusters, _earlier_clusters(files, before), before.keys)
+    is_new = np.concatenate([np.empty(0, np.bool_), *(file.difference.is_new for file in files)])
+    keys = inherit_keys(clusters, _earlier_clusters(files, before), before.keys, ~is_new)
     members = {
         file.name: Members(file.refs, file.difference.digests, clusters[starts[file.name] :][: len(file.refs)])
         for file in files
@@ -92,16 +93,20 @@ def _less_rivals(matches: Matches) -> Strengths:
     return strengths - _RIVAL * (best_rival - strengths)
 
 
-def inherit_keys(clusters: Rows, earlier: NDArray[np.intp], earlier_keys: Packed) -> Packed:
+def inherit_keys(
+    clusters: Rows, earlier: NDArray[np.intp], earlier_keys: Packed, is_unchanged: NDArray[np.bool_]
+) -> Packed:
     """Each cluster's key. `earlier` gives each record's cluster in the last run, or -1 for a new record.
 
     A key is offered to the cluster that has most of its records. A cluster takes the offer that most of its records
-    had, and without any it gets a new random key. In a tie, the earlier cluster and the lesser key win.
+    had, and without any it gets a new random key. In a tie the unchanged records decide, since a corrected one may
+    now be somebody else's, and after them the earlier cluster and the lesser key win.
     """
     count = int(clusters.max()) + 1 if len(clusters) else 0
     keys = np.frombuffer(secrets.token_bytes(count * KEY_BYTES), np.uint8).reshape(count, KEY_BYTES).copy()
     known = earlier >= 0
-    pairs, records = np.unique(earlier[known] << 32 | clusters[known], return_counts=True)
+    pairs, places = np.unique(earlier[known] << 32 | clusters[known], return_inverse=True)
+    records = np.bincount(places) << 32 | np.bincount(places[is_unchanged[known]], minlength=len(pairs))
     old, new = pairs >> 32, pairs & 0xFFFFFFFF
     offers = _firsts(old, np.lexsort((new, -records, old)))
     old, new, records = old[offers], new[offers], records[offers]

@@ -7,8 +7,8 @@ import data_owner
 from data_owner import InputError, MismatchError, UnreachableError
 from data_owner.project.invitation import parse_invitation
 from protocol.wire import unpack
-from tests.data_owner.checks.crowds import admissions, crowd, run, saved
-from tests.system.owners import Owner, read_rows
+from tests.data_owner.checks.crowds import admissions, crowd, run
+from tests.system.owners import read_rows
 
 FIELDS = {"surname": "name", "given_name": "name", "birth_date": "date", "postcode": "code", "health_no": "code"}
 PEOPLE = crowd(400)
@@ -26,10 +26,6 @@ def link_in_turn(owners, **options):
     owners.inviter.link_until_waiting(**options)
     theirs = owners.joiner.link()
     return owners.inviter.link(file=None), theirs
-
-
-def keys_of(owner):
-    return {row["id"]: row["person"] for row in read_rows(owner.out)}
 
 
 def sent(relay, route):
@@ -116,49 +112,3 @@ def test_an_invitation_whose_layout_is_not_its_schemas_is_refused(owners):
     with pytest.raises(MismatchError, match="not those of its schema"):
         owners.join(invitation.model_copy(update={"agreement": altered}).to_text())
     assert not owners.joiner.home.exists()
-
-
-def test_three_owners_get_one_key_for_each_person(tmp_path, server):
-    files = {"north": PEOPLE[:150], "south": PEOPLE[50:200], "west": PEOPLE[100:250].drop("health_no")}
-    north, south, west = everybody = [Owner(tmp_path / name, saved(tmp_path, files[name])) for name in files]
-    schema = {"encoding": {"profile": "match-keys"}, "fields": FIELDS}
-    invitations = data_owner.invite(
-        server.url, home=north.home, api_key=server.api_key, schema=schema, name="north", partners=["south", "west"]
-    )
-    for owner in (south, west):
-        data_owner.join(invitations[owner.folder.name], home=owner.home)
-    north.link_until_waiting()
-    south.link_until_waiting()
-    result = west.link(without=["health_no"])
-    for owner in (north, south):
-        owner.link(file=None)
-
-    pairs = {pair for owner in everybody for pair in keys_of(owner).items()}
-    assert len(pairs) == len({one for one, _ in pairs}) == len({key for _, key in pairs}) == 250
-    assert result.field_agreement == dict.fromkeys(FIELDS, 1) | {"health_no": 0.4}
-
-
-def test_a_top_up_sends_everybody_again_and_a_withdrawal_nobody(owners, relay):
-    terms = meet(owners, PEOPLE[:40], PEOPLE[20:60], standing=True).terms
-    owner, other = owners
-    link_in_turn(owners)
-    before = keys_of(owner)
-    assert owner.link().records_sent == 0
-
-    assert "for 43 people" in data_owner.check(PEOPLE[50:53], home=owner.home).text
-    assert owner.link(file=PEOPLE[50:53]).records_sent == 3
-    assert owner.was_told("all 43 are sent")
-    assert owner.status().records_sent == 43
-    assert before.items() <= keys_of(owner).items()
-    assert len(keys_of(owner).items() & keys_of(other).items()) == 23
-    first, second = (set(tags_in(sent(relay, f"PUT /submissions/{n}/chunks/0")[0], terms)) for n in (1, 2))
-    assert len(first & second) > 0.9 * len(first)
-
-    assert data_owner.withdraw(["R25"], home=owner.home).people == 1
-    assert not sent(relay, "PUT /submissions/3/chunks/0")
-    assert owner.link(file=PEOPLE[:41]).rows_left_out == 1
-    assert "R25" not in keys_of(owner)
-    assert len(keys_of(owner).items() & keys_of(other).items()) == 23  # without R25, and with R40
-
-    owner.link(file=PEOPLE[100:110].with_columns(id=PEOPLE[:10]["id"]))
-    assert owner.was_told("looks like somebody else's record: 10 of 10")

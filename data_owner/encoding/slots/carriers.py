@@ -11,47 +11,54 @@ import numpy as np
 from numpy.typing import NDArray
 
 from data_owner.encoding.holders import find_same_people
-from data_owner.encoding.interface import Sending
+from data_owner.encoding.interface import Choice, Earlier, Filters
 from data_owner.encoding.minhashes import FIELD_BYTES, PRESENT
-from data_owner.encoding.runs import Numbers, Runs
+from data_owner.encoding.runs import Runs
 from data_owner.encoding.slots.file import File, Flags
+from protocol.match_keys.layout import Layout
 
 # A person who had less than a quarter of their values to themselves is sent again once they have half. Twins have
 # about half anyway, and sending one again would show the linkage unit whose relative has just left.
 _CROWDED, _FREED = 25, 50
 
-NEW = -1  # in place of the carrier of a person who has not been sent
-GONE = -2  # in place of a carrier who has left the study
 
+def choose(
+    signatures: Filters,
+    people: NDArray[np.uint32],
+    refs: NDArray[np.uint8],
+    layout: Layout,
+    master: bytes,
+    earlier: Earlier,
+) -> Choice:
+    """New and changed people are sent, and so is whoever gains or loses their tags. See `Slots` for the arguments."""
+    ranks = np.argsort(np.argsort(np.ascontiguousarray(refs).view("S16").ravel(), kind="stable"))
+    file = File(signatures, people.astype(np.int64), ranks, layout, master)
+    searched = list(file.searched_runs())
+    groups = find_same_people(layout, file.columns, file.people, searched, file.entropies())
 
-def choose(file: File, ranks: Numbers, before: Sending) -> Sending:
-    """`before.is_sent` has the new and changed people. Whoever gains or loses their tags is sent too."""
-    everybody, searched = np.arange(len(ranks)), list(file.searched_runs())
-    groups = find_same_people(file.layout, file.columns, file.people, searched, file.entropies())
-    carried = before.carriers == everybody
+    fields = np.zeros(len(refs), np.int64)
+    np.maximum.at(fields, file.people, np.count_nonzero(file.columns[PRESENT::FIELD_BYTES], axis=0))
     # Keys last longest if the carrier stays. Among new people, the fullest record finds most.
-    values = np.count_nonzero(file.columns[PRESENT::FIELD_BYTES], axis=0)
-    fullest, variants = np.zeros(len(ranks), np.int64), np.bincount(file.people)
-    np.maximum.at(fullest, file.people, values)
-    order = np.lexsort((ranks, -variants, -fullest, before.is_sent & carried, before.carriers == NEW, ~carried, groups))
+    merits = earlier.has_tags, earlier.is_unchanged, earlier.is_known, fields, np.bincount(people)
+    order = np.lexsort((ranks, *(-merit.astype(np.int64) for merit in reversed(merits)), groups))
     carriers = order[np.searchsorted(groups[order], groups)]
 
-    carries = carriers == everybody
-    own = _own_percentages(file, searched, carries)
-    is_freed = (before.own < _CROWDED) & (own >= _FREED)
-    is_sent = before.is_sent | (carries != carried) | is_freed
-    return Sending(is_sent, carriers, np.where(is_sent, own, before.own))
+    has_tags = carriers == np.arange(len(refs))
+    own = _own_percentages(file, searched, has_tags)
+    is_freed = (earlier.own < _CROWDED) & (own >= _FREED)
+    is_sent = ~earlier.is_unchanged | (has_tags != earlier.has_tags) | is_freed
+    return Choice(is_sent, carriers, np.where(is_sent, own, earlier.own))
 
 
-def _own_percentages(file: File, searched: list[Runs], carries: Flags) -> NDArray[np.uint8]:
+def _own_percentages(file: File, searched: list[Runs], has_tags: Flags) -> NDArray[np.uint8]:
     """Of each carrier's values in the searched recipes, the percentage that no other carrier has."""
     had, lost = np.zeros((2, len(file.people)), np.uint8)
     for recipe, (rows, goes_on) in zip(file.searched, searched, strict=True):
         had += file.is_complete(recipe)
         runs = np.cumsum(np.append(True, ~goes_on))[: len(rows)]
-        has_tags = carries[file.people[rows]]
-        rows, runs = rows[has_tags], runs[has_tags]
+        counts = has_tags[file.people[rows]]
+        rows, runs = rows[counts], runs[counts]
         is_shared = (runs[1:] == runs[:-1]) & (np.diff(file.people[rows]) != 0)
         lost[rows[np.isin(runs, runs[1:][is_shared])]] += 1
-    own, total = (np.bincount(file.people, counts) for counts in (had - lost, had))
-    return np.asarray(100 * own * carries // total.clip(min=1), np.uint8)
+    own, total = (np.bincount(file.people, each) for each in (had - lost, had))
+    return np.asarray(100 * own * has_tags // total.clip(min=1), np.uint8)

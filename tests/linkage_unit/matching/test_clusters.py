@@ -61,9 +61,20 @@ def test_one_weak_edge_does_not_chain_two_people():
 
 def test_a_key_stays_with_most_of_its_records_and_wins_a_merge_by_numbers():
     old = np.arange(3 * 16, dtype=np.uint8).reshape(3, 16)
-    keys = inherit_keys(np.array([0, 1, 1, 2, 2, 2, 3], np.uint32), np.array([0, 0, 0, 1, 2, 2, -1]), old)
+    keys = inherit_keys(
+        np.array([0, 1, 1, 2, 2, 2, 3], np.uint32), np.array([0, 0, 0, 1, 2, 2, -1]), old, np.ones(7, bool)
+    )
     assert np.array_equal(keys[1:3], old[[0, 2]])
     assert len({key.tobytes() for key in (*keys, old[1])}) == 5
+
+
+@pytest.mark.parametrize("unchanged", [0, 1])
+def test_in_a_tie_a_key_stays_with_the_record_that_has_not_changed(unchanged):
+    old, is_unchanged = np.arange(2 * 16, dtype=np.uint8).reshape(2, 16), np.arange(2) == unchanged
+    parted = inherit_keys(np.array([0, 1], np.uint32), np.array([0, 0]), old, is_unchanged)
+    assert np.array_equal(parted[unchanged], old[0])
+    (joined,) = inherit_keys(np.array([0, 0], np.uint32), np.array([0, 1]), old, is_unchanged)
+    assert np.array_equal(joined, old[unchanged])
 
 
 def dataset(name, records):
