@@ -31,7 +31,7 @@ _REACH = 4  # places in a run, so that a row meets both of two twins and their v
 # changes several fields at once.
 _DIFFERENT, _ALL_DIFFERENT = 60, 80
 # Percent, by which a holder's values may be less alike than the layout asks, and a merged person's must be more so.
-# Under different keys, Jose and Joze have 8 to 16 equal MinHashes, and Nadia and Maria up to 11.
+# MinHashes only estimate a likeness: under some keys John is unlike Jahn, and under others Nadia is like Maria.
 _LEEWAY = 9
 _SLIGHT = 40  # the entropy of a field that says little, but may tell twins apart: a sex, or a middle initial
 

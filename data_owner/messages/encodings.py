@@ -211,7 +211,8 @@ class MatchKeyWords(EncodingWords):
         if self._terms.standing:
             yield (
                 "It sees which pseudonyms each submission adds, corrects or withdraws, and which fields of a person "
-                "were corrected."
+                "were corrected. If a person is sent again just after another has left, it may guess that the two "
+                "were duplicates or namesakes."
             )
 
 
