@@ -113,3 +113,14 @@ def test_a_top_up_has_the_decoys_of_the_whole_file():
     top_up = encoding.upload(*file, (KEY, KEY), roles=Roles(np.arange(400) < 50, np.ones(400, bool)))
     assert sum(top_up.decoys.patterns.values()) >= 100
     assert top_up.decoys == encoding.upload(*file, (KEY, KEY)).decoys
+
+
+def test_a_newcomer_gets_no_tag_of_an_earlier_person_with_whom_it_would_share_them():
+    def tags(rows, roles=None):
+        encoding, file = arrays(rows)
+        records = encoding.upload(*file, (KEY, KEY), roles=roles).records(np.array([0]))
+        return set(records[:, :96].copy().view("V6").ravel().tolist())
+
+    earlier, both = tags([DANIEL]), [DANIEL | {"given_name": "Daniela", "sex": "F"}, DANIEL]
+    assert earlier & tags(both)
+    assert not earlier & tags(both, Roles(np.arange(302) == 0, np.ones(302, bool)))
