@@ -3,7 +3,7 @@
 from typing import overload
 
 from data_owner.encoding.bloom import BloomFilters, ExternalFilters
-from data_owner.encoding.interface import Encoding, Filters, SchemaEncoding, Upload
+from data_owner.encoding.interface import Encoding, Filters, SchemaEncoding, Seat, Upload
 from data_owner.encoding.match_keys import MatchKeys, MatchKeys1
 from protocol.schema import Profile, Schema
 from protocol.terms import Terms
@@ -12,11 +12,14 @@ __all__ = ["Encoding", "ExternalFilters", "Filters", "SchemaEncoding", "Upload",
 
 
 @overload
-def encoding_of(schema: Schema, terms: Terms | None = None) -> SchemaEncoding: ...
+def encoding_of(schema: Schema, terms: Terms | None = None, position: int = 0) -> SchemaEncoding: ...
 @overload
-def encoding_of(schema: Schema | None, terms: Terms) -> Encoding: ...
-def encoding_of(schema: Schema | None, terms: Terms | None = None) -> Encoding:
-    """The encoding that a project's terms name or, without terms, the one that a new project would get."""
+def encoding_of(schema: Schema | None, terms: Terms, position: int = 0) -> Encoding: ...
+def encoding_of(schema: Schema | None, terms: Terms | None = None, position: int = 0) -> Encoding:
+    """The encoding that a project's terms name or, without terms, the one that a new project would get.
+
+    `position` is the owner's among the parties. Only what is uploaded depends on it.
+    """
     if schema is None:
         assert terms
         return ExternalFilters(terms.filter_bits)
@@ -24,4 +27,6 @@ def encoding_of(schema: Schema | None, terms: Terms | None = None) -> Encoding:
         return BloomFilters(schema)
     if terms is None:
         return MatchKeys(schema)
-    return (MatchKeys1 if terms.encoding == MatchKeys1.name else MatchKeys)(schema, partners=len(terms.names) - 1)
+    return (MatchKeys1 if terms.encoding == MatchKeys1.name else MatchKeys)(
+        schema, Seat(position, len(terms.names) - 1, terms.standing)
+    )

@@ -25,6 +25,14 @@ Filters: TypeAlias = "NDArray[np.uint8]"  # [row, byte]: packed filters, or what
 Progress = Callable[[str, float], None]  # a step's name, and the share of it that is done
 
 
+class Seat(NamedTuple):
+    """An owner's `position` among the parties of the terms, the number of the others, and whether it may top up."""
+
+    position: int = 0
+    partners: int = 1
+    is_standing: bool = False
+
+
 class Roles(NamedTuple):
     """Each person's part in a study's submission of match keys.
 

@@ -13,7 +13,17 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 
 from data_owner.columns.headers import BIRTH, Attribute, attributes_of
-from data_owner.encoding.interface import Choice, Earlier, Encoder, Filters, Progress, Roles, SchemaEncoding, Upload
+from data_owner.encoding.interface import (
+    Choice,
+    Earlier,
+    Encoder,
+    Filters,
+    Progress,
+    Roles,
+    SchemaEncoding,
+    Seat,
+    Upload,
+)
 from data_owner.messages.errors import MismatchError
 from protocol.match_keys.layout import SLOTS_1, FieldLayout, Layout
 from protocol.schema import FieldSpec, Kind, Schema
@@ -51,6 +61,9 @@ _STRICTER = 15  # in a required field. Ethan and Nathan share 41 percent, and a 
 _REQUIRED_DATE = 60  # one birthday in two years shares up to 40 percent, and a swap of day and month leaves 75
 
 
+_FIRST_OF_TWO = Seat()
+
+
 class Coverage(NamedTuple):
     """For each person, how many of the `slots` hold a tag. `duplicates` share theirs with an earlier person."""
 
@@ -62,9 +75,9 @@ class Coverage(NamedTuple):
 
 @dataclass(frozen=True)
 class MatchKeys(SchemaEncoding):
-    """Slots for each person, which all the person's variants share. `partners` counts the other owners."""
+    """Slots for each person, which all the person's variants share."""
 
-    partners: int = 1
+    seat: Seat = _FIRST_OF_TWO
 
     name: ClassVar[EncodingName] = "match-keys"
     version: ClassVar[Literal[1, 2]] = 2
@@ -118,7 +131,8 @@ class MatchKeys(SchemaEncoding):
 
         signatures = self.encoder(master).encode(cleaned_probes(self.schema))
         people = np.arange(len(signatures), dtype=np.uint32)
-        records = self.upload(signatures, people, _some_refs(len(people)), (master, master)).records(people)
+        first = MatchKeys(self.schema, self.seat._replace(position=0))  # whichever owner this is
+        records = first.upload(signatures, people, _some_refs(len(people)), (master, master)).records(people)
         return hashlib.sha256(super().digest(master) + records.tobytes()).digest()
 
     def choose(
@@ -144,9 +158,7 @@ class MatchKeys(SchemaEncoding):
         if not len(refs):  # a submission that only withdraws people
             return super().upload(encoded, people, refs, keys)
         progress = partial(on_progress, "Choosing tags")
-        slots = Slots(
-            encoded, people, refs, self.layout, keys, partners=self.partners, roles=roles, on_progress=progress
-        )
+        slots = Slots(encoded, people, refs, self.layout, keys, self.seat, roles=roles, on_progress=progress)
         return Upload(np.full(len(refs), slots.records), slots.of, slots.decoys())
 
     def coverage(
@@ -156,7 +168,7 @@ class MatchKeys(SchemaEncoding):
         from data_owner.encoding.slots.records import Slots
 
         refs = _some_refs(int(people[-1]) + 1)
-        slots = Slots(encoded, people, refs, self.layout, (master, master), partners=self.partners, roles=roles)
+        slots = Slots(encoded, people, refs, self.layout, (master, master), self.seat, roles=roles)
         return Coverage(slots.real_tags, slots.slots, slots.records, slots.duplicates)
 
     def field_agreement(self, shares: Sequence[float] | None) -> dict[str, float] | None:

@@ -28,7 +28,7 @@ class Session:
         self.name, self.agreement = self.saved.party, self.saved.agreed
         self.terms, self.schema = self.agreement.terms, self.agreement.record_schema
         self.gives_pairs = self.terms.result is Delivery.PAIRS
-        self.encoding = encoding_of(self.schema, self.terms)
+        self.encoding = encoding_of(self.schema, self.terms, self.terms.names.index(self.name))
         self.client = client_for(self.terms)(transport, self.saved.project_id, self.saved.token)
         self.has_confirmed = False  # so that an owner who waits for an answer posts its confirmation once a command
         self._told = ""

@@ -6,6 +6,7 @@ linkage unit's scores on a small file, without its kernels, which an owner may n
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
@@ -183,6 +184,7 @@ def _records(side: Encoded, encoding: MatchKeys, owner: int) -> Filters:
     """[person, record, byte]: what an owner would send, dummies and all."""
     people = int(side.rows[-1]) + 1
     refs = np.random.default_rng(owner).integers(256, size=(people, REF_BYTES), dtype=np.uint8)
+    encoding = replace(encoding, seat=encoding.seat._replace(position=owner))
     upload = encoding.upload(side.encodings, side.rows.astype(np.uint32), refs, (KEY, bytes([owner + 1]) * 32))
     return upload.records(np.arange(people)).reshape(people, -1, encoding.layout.record_bytes)
 

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from data_owner.cleaning import survey_file
 from data_owner.encoding import SchemaEncoding, encoding_of
+from data_owner.encoding.interface import Seat
+from data_owner.encoding.match_keys import MatchKeys
 from data_owner.reading import ReadOptions, load_schema
 from linkage_bench.in_process import upload_of
 from linkage_bench.privacy.embeddings import Embedding, match_embeddings
@@ -68,8 +70,8 @@ def _on_match_keys(
     """Pairs with an equal name are chained into classes, and the largest classes get the list's commonest names."""
     key = secrets.token_bytes(32)
     uploads = (
-        upload_of(encoding.encoder(key).encode(values), None, encoding, key, owner)
-        for owner, values in (("left", left), ("right", right))
+        upload_of(encoding.encoder(key).encode(values), None, MatchKeys(encoding.schema, Seat(seat)), key, str(seat))
+        for seat, values in enumerate((left, right))
     )
     files = (People.of(to_words(upload.records), upload.people) for upload in uploads)
     first, second = (Slots.of(people.words, people.starts) for people in files)

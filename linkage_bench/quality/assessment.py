@@ -74,8 +74,8 @@ def assess(folder: Path, key_number: int, profile: Profile | None = None) -> Ass
     terms = Terms.model_validate(encoding_of(schema).terms())
 
     sent = (
-        upload_of(left.filters, left.people, encoding_of(schema), master, "left"),
-        upload_of(right.filters, right.people, encoding_of(schema), master, "right"),
+        upload_of(left.filters, left.people, encoding_of(schema, terms, 0), master, "left"),
+        upload_of(right.filters, right.people, encoding_of(schema, terms, 1), master, "right"),
     )
     chosen = link_uploads(*sent, terms, _THREADS)
     true_pairs = _most_one_to_one(truth)

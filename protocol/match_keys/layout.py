@@ -19,7 +19,7 @@ VECTOR_BITS = SLOTS_1 * TAG_BYTES_1 * 8
 LEVELS = 256  # of scores; `agreement.levels` never gives a higher one
 GROUPS = 3  # of pairs, by their personal fields; see `agreement.groups_of`
 
-_OF_A_DATE = 70
+_OF_A_DATE, _OF_A_MIDDLE_NAME = 70, 37  # entropies that no other field has
 _MOST_FIELDS = 50  # as in a schema
 
 
@@ -44,6 +44,11 @@ class FieldLayout(_Message):
     def is_date(self) -> bool:
         """Only a date has so few tokens that one MinHash says seven bits."""
         return self.minhash_entropy >= _OF_A_DATE
+
+    @property
+    def is_middle_name(self) -> bool:
+        """Relatives differ in it, but it is too often blank or an initial to count as `personal`."""
+        return self.entropy == _OF_A_MIDDLE_NAME
 
 
 class Layout(_Message):

@@ -11,7 +11,7 @@ from data_owner.encoding.holders import Entropies, find_holders
 from data_owner.encoding.interface import Filters
 from data_owner.encoding.minhashes import DAY, FIELD_BYTES, PRESENT, WHOLE, BlockFunction, Columns, transposed
 from data_owner.encoding.runs import ROW_BITS, Numbers, Runs, Values, find_runs, sorted_keys
-from data_owner.encoding.slots.ladder import Recipe, ladder_of
+from data_owner.encoding.slots.ladder import Recipe, entropy_of, ladder_of
 from protocol.match_keys.layout import Layout
 
 Pieces = NDArray[np.uint32]
@@ -121,6 +121,8 @@ class File:
             holders = counts.take(groups) * (holders > 0)
         # Good and Turing's estimate (1953) of how often a piece that one holder has is in another file of this size.
         unseen = min((2 * np.count_nonzero(counts == 2) + 1) / (np.count_nonzero(counts == 1) + 1), _MOST_UNSEEN)
+        # In a few dozen rows nearly every piece is alone, and what it is assumed to say is the better guess.
+        unseen = min(unseen, self.holder_count / 2 ** (entropy_of(self.layout, {field: lanes}) // 10))
         tags, decoys = (np.where(holders, np.maximum(holders - own, unseen), np.inf) for own in (1, 2))
         return Frequencies(tags / self.holder_count, decoys / self.holder_count, places)
 

@@ -1,21 +1,43 @@
 """Which of a file's tags may be sent: those that are rare, and that nobody else in the file has.
 
+What a linkage unit can learn grows with the pairs of strangers that it sees, so the *gate* bounds how many strangers
+may be expected to have a tag. A record with a blank needs commoner tags than a complete one, and its partner must have
+sent them too. So each recipe has one owner whose *turn* it is. That owner's records, and everybody's records with a
+blank, pass a wider gate. Two complete records never share a tag through it.
+
 A person takes the first such tags in the order of the recipes, up to the number of slots. So someone with a blank or a
 common name goes further along the recipes, and sends as many tags as anybody.
 """
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from data_owner.encoding.interface import Roles
+from data_owner.encoding.interface import Roles, Seat
+from data_owner.encoding.minhashes import FIELD_BYTES, PRESENT
 from data_owner.encoding.runs import ROW_BITS, Numbers, find_runs
 from data_owner.encoding.slots.file import File, Flags
-from data_owner.encoding.slots.ladder import Recipe, gate, is_allowed
+from data_owner.encoding.slots.ladder import Recipe, is_personal, of_a_household
+
+# A tag may be expected in so many strangers. These are the widest gates under which the attacks of docs/privacy.md keep
+# within their limits. A stranger who shares a whole value, or three MinHashes, tells the linkage unit far more.
+_NARROW, _NARROW_FOR_WHOLE, _WIDE, _NEARLY_WHOLE = 0.17, 0.06, 0.2, 3
+_HALVED_AT = 48  # the place among the recipes; later ones find fewer pairs that no earlier one has found
+_SMALL = 2000  # people. With fewer, a list of them leaves an attacker few to choose from
+_AMONG_SEVERAL = 0.75  # owners, who may each have a tag
+_IN_STANDING = 0.55  # where an earlier holder keeps a tag that a later one would have cancelled
+_TELLING = 60  # the entropy of a field whose blank widens the gate
+
+# Relatives in different files would share a household's tags, and whoever knew one would know the others' surname. So
+# a recipe with nothing personal has no narrow gate, and only a blank personal field widens it. Some such recipes are
+# nobody's turn, and have both gates in a file where under this share of the people have a housemate, times the other
+# owners. With many owners, each of whom may have one member of a family, none is used at all.
+_FEW_IN_HOUSEHOLDS, _MANY_PARTNERS = 0.05, 3
 
 _AT_ONCE = 16  # recipes, so that Ctrl-C need not wait for all
 _FEW_ROWS = 20_000  # for which threads cost more than they save
@@ -32,11 +54,47 @@ class Admitted(NamedTuple):
     decoys: list[Numbers]
 
 
+class _Gate(NamedTuple):
+    """One recipe's gate. `is_needy` marks the rows whose blanks widen it."""
+
+    narrow: float
+    wide: float
+    is_needy: Flags
+    is_turn: bool
+
+
+class _Gates:
+    def __init__(self, file: File, seat: Seat) -> None:
+        self._layout, self._seat = file.layout, seat
+        fields, is_blank = file.layout.fields, file.columns[PRESENT::FIELD_BYTES] == 0
+        self._lacks_any = is_blank[[field.entropy >= _TELLING and not field.identifying for field in fields]].any(
+            axis=0
+        )
+        self._lacks_personal = is_blank[[field.personal for field in fields]].any(axis=0)
+        self._has_households = seat.partners * _household_share(file) >= _FEW_IN_HOUSEHOLDS
+        self._scale = min(sqrt(file.holder_count / _SMALL), 1)
+        self._scale *= (_AMONG_SEVERAL if seat.partners > 1 else 1) * (_IN_STANDING if seat.is_standing else 1)
+
+    def allow(self, recipe: Recipe) -> bool:
+        return self._seat.partners < _MANY_PARTNERS or is_personal(recipe, self._layout)
+
+    def of(self, recipe: Recipe, place: int) -> _Gate:
+        scale, (position, partners, _) = self._scale * _HALVED_AT / (_HALVED_AT + place), self._seat
+        turn = recipe.number % (partners + 1)
+        if not is_personal(recipe, self._layout):
+            turn = recipe.number % (partners + 2)
+            if turn <= partners or self._has_households:
+                return _Gate(0, _WIDE * scale, self._lacks_personal, turn == position)
+        telling = (lanes for field, lanes in recipe.pieces if self._layout.fields[field].entropy >= _TELLING)
+        narrow = _NARROW if all(0 < len(lanes) < _NEARLY_WHOLE for lanes in telling) else _NARROW_FOR_WHOLE
+        return _Gate(narrow * scale, _WIDE * scale, self._lacks_any, turn == position)
+
+
 def admit(
     file: File,
     recipes: Sequence[Recipe],
     slots: int,
-    partners: int,
+    seat: Seat,
     roles: Roles,
     draw: np.uint64,
     on_progress: Callable[[float], None],
@@ -54,10 +112,11 @@ def admit(
     firsts = np.cumsum(sizes) - sizes
     tags = np.zeros((len(recipes), -(-len(taken) // 8)), np.uint8)
     decoys = [np.empty((2, 0), np.int64)] * len(recipes)
-    allowed = [place for place, recipe in enumerate(recipes) if is_allowed(recipe, file.layout, partners)]
+    gates = _Gates(file, seat)
+    allowed = [place for place, recipe in enumerate(recipes) if gates.allow(recipe)]
 
     def examine(place: int) -> tuple[Flags, Numbers]:
-        return _examine(file, recipes[place], gate(place), partners, roles, draw)
+        return _examine(file, recipes[place], gates.of(recipes[place], place), seat.partners, roles, draw)
 
     with ThreadPoolExecutor(min(pl.thread_pool_size(), 4)) as pool:  # each takes about 60 bytes a row
         for first in range(0, len(allowed), _AT_ONCE):
@@ -83,20 +142,30 @@ def admit(
     return Admitted(tags, counts, decoys)
 
 
+def _household_share(file: File) -> float:
+    """The share of the holders who have another's surname, address and the like."""
+    if not (recipe := of_a_household(file.layout)).pieces:
+        return 0
+    rows, goes_on = find_runs(file.values(recipe, file.columns) >> np.uint64(ROW_BITS), file.is_complete(recipe))
+    ones, others = file.holders[rows[:-1][goes_on]], file.holders[rows[1:][goes_on]]
+    return len(np.union1d(ones[ones != others], others[ones != others])) / file.holder_count
+
+
 def _examine(
-    file: File, recipe: Recipe, most: float, partners: int, roles: Roles, draw: np.uint64
+    file: File, recipe: Recipe, gate: _Gate, partners: int, roles: Roles, draw: np.uint64
 ) -> tuple[Flags, Numbers]:
-    """The rows that may send the recipe's tag, and its decoys. `most` is the recipe's gate."""
+    """The rows that may send the recipe's tag, and its decoys."""
     # The strangers who are expected to have each row's value, if every other owner's file is like this one.
     for_tags = for_decoys = np.array(float(partners * file.holder_count))
     for frequencies in (file.frequencies(*piece) for piece in recipe.pieces):
         for_tags = for_tags * frequencies.tags.take(frequencies.places)
         for_decoys = for_decoys * frequencies.decoys.take(frequencies.places)
-    is_usable, may_be_decoy = (for_tags < most) & roles.has_tags, for_decoys < most
+    is_wide = gate.is_needy | gate.is_turn
+    is_usable = ((for_tags < gate.narrow) | (is_wide & (for_tags < gate.wide))) & roles.has_tags
 
     values = file.values(recipe, file.columns)
     # Rows with one value are equally rare, unless they have the two names in each other's places.
-    may_repeat = file.is_complete(recipe) if recipe.mirrored else may_be_decoy
+    may_repeat = file.is_complete(recipe) if recipe.mirrored else for_decoys < gate.wide
     rows, goes_on = find_runs(values >> np.uint64(ROW_BITS), may_repeat & roles.has_tags)
     if not len(rows):
         return is_usable, np.empty((2, 0), np.int64)
@@ -115,4 +184,6 @@ def _examine(
 
     two = np.flatnonzero(changes == 1)
     pairs = np.stack([rows[starts[two]], rows[starts[two] + lengths[two] - 1]])
-    return is_usable, pairs[:, (values[pairs[0]] == values[pairs[1]]) & may_be_decoy[pairs].all(axis=0)]
+    # In two files, only one of the two rows could have the turn.
+    most = np.where(gate.is_needy[pairs].sum(axis=0) + gate.is_turn >= 2, gate.wide, gate.narrow)
+    return is_usable, pairs[:, (values[pairs[0]] == values[pairs[1]]) & (for_decoys[pairs] < most).all(axis=0)]

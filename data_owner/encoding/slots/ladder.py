@@ -35,13 +35,8 @@ _MOST_WHOLE_RECIPES, _LEAST_WHOLE = 32, 30  # the ladder begins with whole value
 _MARGIN = 30
 _SPARE = 3  # a file looks at so many recipes for each slot
 
-# Relatives share the tags of a household. Among so many other owners, most of a household would be seen to belong
-# together, and whoever knew one of them would know the others' surname. So each tag must then say something personal.
-_MANY_PARTNERS, _PERSONAL = 3, 60
-
-# The first recipe's tag may be expected in `_GATE` strangers, and that of the recipe at the place i in
-# `_GATE * _HALVED_AT / (_HALVED_AT + i)`, since later ones find fewer pairs that no earlier one has found.
-_GATE, _HALVED_AT = 0.2, 48
+_PERSONAL = 49  # so much keeps most relatives from sharing a tag: a day of birth, or two MinHashes of a name
+_OF_A_HOME = 60  # a field that says more, and is nobody's own, is taken to be a household's
 
 _MOST_BYTES = 8000  # of a person in a small file
 _FEWEST_RECORDS, _LARGE_BITS = 6, 20  # of a person in a file of 2**19 or more. Each halving of the file adds two
@@ -77,16 +72,22 @@ def recipes_for(layout: Layout, people: int, partners: int) -> list[Recipe]:
     return sorted(ladder_of(layout), key=is_weak)[: _SPARE * RECORD_SLOTS * records_for(layout, people)]
 
 
-def gate(place: int) -> float:
-    """In how many strangers a tag may be expected, if its recipe has this place among the file's."""
-    return _GATE * _HALVED_AT / (_HALVED_AT + place)
+def is_personal(recipe: Recipe, layout: Layout) -> bool:
+    """Whether the members of a household seldom have the same value in the recipe."""
+    own = {place: () for place, field in enumerate(layout.fields) if field.personal or field.identifying}
+    pieces = {place: lanes for place, lanes in recipe.pieces if place in own}
+    has_middle_name = any(layout.fields[place].is_middle_name for place, _ in recipe.pieces)
+    return has_middle_name or entropy_of(layout, pieces) >= min(_PERSONAL, entropy_of(layout, dict(own)))
 
 
-def is_allowed(recipe: Recipe, layout: Layout, partners: int) -> bool:
-    """Whether the recipe's tags may be sent at all, with so many other owners."""
-    personal = {place: () for place, field in enumerate(layout.fields) if field.personal or field.identifying}
-    own = {place: lanes for place, lanes in recipe.pieces if place in personal}
-    return partners < _MANY_PARTNERS or _entropy(layout, own) >= min(_PERSONAL, _entropy(layout, dict(personal)))
+def of_a_household(layout: Layout) -> Recipe:
+    """The whole values that a household may share, such as a surname and an address. Its tag is never sent."""
+    pieces: Pieces = {
+        place: ()
+        for place, field in enumerate(layout.fields)
+        if field.entropy > _OF_A_HOME and not (field.personal or field.identifying or field.is_date)
+    }
+    return Recipe(RECIPES, tuple(pieces.items()), mirrored=False, entropy=entropy_of(layout, pieces))
 
 
 @lru_cache(16)
@@ -106,7 +107,7 @@ def ladder_of(layout: Layout) -> tuple[Recipe, ...]:
         seen.add(recipe)
         uses.update((field, lane) for field, lanes in pieces.items() for lane in lanes)
     return tuple(
-        Recipe(number, pieces, mirrored, _entropy(layout, dict(pieces)))
+        Recipe(number, pieces, mirrored, entropy_of(layout, dict(pieces)))
         for number, (pieces, mirrored) in enumerate(drawn)
     )
 
@@ -142,7 +143,7 @@ def _draw(layout: Layout, aim: int, roll: Callable[[int], int], uses: Counter[tu
     pieces: Pieces = {}
     for field in order * (_MOST_LANES + 1):
         while pieces.get(field) != ():
-            if _entropy(layout, pieces) >= aim:
+            if entropy_of(layout, pieces) >= aim:
                 return pieces, bool(names and names[0] in pieces)
             had = pieces.get(field, ())
             if not layout.fields[field].minhash_entropy or len(had) == _MOST_LANES:
@@ -159,7 +160,7 @@ def _draw(layout: Layout, aim: int, roll: Callable[[int], int], uses: Counter[tu
     return pieces, bool(names)
 
 
-def _entropy(layout: Layout, pieces: Pieces) -> int:
+def entropy_of(layout: Layout, pieces: Pieces) -> int:
     """Each MinHash of a field tells the same share of what the earlier ones have left untold."""
     total = 0
     for place, lanes in pieces.items():

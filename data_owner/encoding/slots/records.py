@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from data_owner.encoding.interface import Filters, Roles
+from data_owner.encoding.interface import Filters, Roles, Seat
 from data_owner.encoding.minhashes import BlockFunction
 from data_owner.encoding.runs import ROW_BITS, Numbers, Values, rows_of
 from data_owner.encoding.slots.decoys import summarise
@@ -23,8 +23,7 @@ class Slots:
     """The slots of a whole file. Making this finds which tags may be sent, and `of` then gives any people's records.
 
     `people` has the person of each of the `signatures` and never decreases, and `refs[p]` is the ref of person p.
-    `keys` are the owners' master key and this owner's ref key, and `partners` counts the other owners. Without
-    `roles`, everybody is sent with tags.
+    `keys` are the owners' master key and this owner's ref key. Without `roles`, everybody is sent with tags.
     """
 
     def __init__(
@@ -34,8 +33,8 @@ class Slots:
         refs: NDArray[np.uint8],
         layout: Layout,
         keys: tuple[bytes, bytes],
+        seat: Seat,
         *,
-        partners: int = 1,
         roles: Roles | None = None,
         on_progress: Callable[[float], None] = lambda share: None,
     ) -> None:
@@ -43,13 +42,13 @@ class Slots:
         self._seeds = refs.view("<u8")[:, 0]
         ranks = np.argsort(np.argsort(refs.view("S16").ravel(), kind="stable"))
         self._file = file = File(signatures, people.astype(np.int64), ranks, layout, keys[0])
-        self._sealer, self._recipes = Sealer(file, *keys), recipes_for(layout, len(refs), partners)
+        self._sealer, self._recipes = Sealer(file, *keys), recipes_for(layout, len(refs), seat.partners)
         self.records = records_for(layout, len(refs))  # of each person
         self.slots = RECORD_SLOTS * self.records
         draw = BlockFunction(keys[1], "2/draw")(np.zeros(2, np.uint64))[0, 0] | 1
         roles = roles or Roles(*np.ones((2, len(refs)), np.bool_))
         self._tags, self.real_tags, self._decoys = admit(
-            file, self._recipes, self.slots, partners, roles, draw, on_progress
+            file, self._recipes, self.slots, seat, roles, draw, on_progress
         )
 
         self._variants = np.bincount(people)
