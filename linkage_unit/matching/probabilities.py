@@ -24,9 +24,11 @@ from protocol.match_keys.patterns import BLANK, EQUAL, Patterns
 _ROUNDS = 8
 # The standard deviations, in nats, of the prior on each correction: of all scores, of their scale, and of a field's or
 # two fields'. With wider ones, a few strangers that happen to have no decoy teach the model that they are links.
-_OF_ALL, _OF_SCALE, _OF_FIELDS = 3, 0.15, 0.4
+_OF_ALL, _OF_SCALE, _OF_FIELDS = 3, 0.15, 0.5
 _MOST_PAIRED = 10  # fields, the most telling ones, of which every two get a correction
+_MOST_RAISED = 1  # nats
 _SURE = 0.99
+_LEARNT = 0.1  # m is estimated from the links with a higher chance. The others are many, and nearly all false
 
 
 class Candidates(NamedTuple):
@@ -76,7 +78,9 @@ def chances_of(candidates: Candidates, layout: Layout) -> Chances:
         if round_ < _ROUNDS:
             believed = made * chance
             strangers = kinds.less_duplicates(decoys, believed * seconds * sum(sizes) / 2 / true, is_likely)
-            prior = evidence(patterns, layout, believed * (chance > LIKELY), rate) + np.log(true / within)
+            prior = evidence(patterns, layout, believed * (chance > _LEARNT), rate) + np.log(true / within)
+            # A stranger that happens to have no decoy must not teach the regression that it is a link.
+            believed = np.minimum(believed, made * _logistic(prior + _MOST_RAISED - np.log(c)))
             corrections = np.column_stack([features, _OF_SCALE * prior.clip(-10, 10)])
             weights = _regression(corrections, prior, believed, strangers, weights)
             z = prior + corrections @ weights

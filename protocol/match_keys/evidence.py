@@ -16,16 +16,18 @@ Floats = NDArray[np.float64]
 
 UNLIKE = 1  # the digit of two values that have nothing in common
 
-_BY_DIGIT = np.array([0.5, 1.2, 2.5, 3.1, 3.7, 4.2, 4.6, 5.0, 5.1, 0.7])  # -log u
-_BY_SLOTS = np.array([8.8, 9.0, 9.4, 10.4, 11.5, 13.0, 15.0, 16.0, 16.2])
-_CHANCE = np.array([0.35, 0.17, 0.08, 0, 0, 0, 0, 0, 0])  # in few slots, so much of each tenth of likeness is chance
+_BY_DIGIT = np.array([0, 0.8, 2.0, 2.5, 3.0, 3.5, 3.9, 4.2, 4.4, 0.2])  # -log u
+_BY_SLOTS = np.array([6.1, 6.6, 7.4, 8.3, 9.0, 10.7, 12.4, 13.3, 13.6])
+_CHANCE = np.array([0.26, 0.13, 0, 0, 0, 0, 0, 0, 0])  # in few slots, so much of each tenth of likeness is chance
+# The more telling fields there are, the fewer of the slots does any one agreement bring. That was measured up to six.
+_BY_FIELD, _MOST_FIELDS = 1.25, 6
 # These hold where one pair of strangers in 5,000 shares a tag. In a small file the gate lets commoner values through.
 _USUAL_RATE = 1 / 5000
 
 # m in a usual pair of registers, for a field with MinHashes and for one that is only equal or not.
 _USUAL = np.array([5, 1, 1, 1.5, 2, 2.5, 3, 3.5, 4, 76.5]) / 100
 _USUAL_EXACT = np.array([8, 3, 0, 0, 0, 0, 0, 0, 0, 89]) / 100
-_USUAL_PAIRS = 100  # it counts as much as so many true pairs of the files at hand
+_USUAL_PAIRS = 50  # it counts as much as so many true pairs of the files at hand
 
 
 def field_digits(patterns: Patterns, layout: Layout) -> Patterns:
@@ -42,13 +44,15 @@ def evidence(patterns: Patterns, layout: Layout, true_pairs: Floats | None = Non
     """
     digits, slots = field_digits(patterns, layout), patterns[:, -1]
     total = _BY_SLOTS[slots] - _CHANCE[slots] * ((digits.clip(min=2) - 2) * (digits != EQUAL)).sum(axis=1)
+    total += _BY_FIELD * min(sum(field.is_telling for field in layout.fields), _MOST_FIELDS)
     usual = np.array([_USUAL if field.minhash_entropy else _USUAL_EXACT for field in layout.fields])
     seen = np.zeros_like(usual)
     if true_pairs is not None:
         seen = np.array([np.bincount(own, true_pairs, EQUAL + 1) for own in digits.T], np.float64)
+    itself = 0 if true_pairs is None else true_pairs.clip(max=1)  # a pair is no evidence for its own pattern
     for counts, own in zip(seen + _USUAL_PAIRS * usual, digits.T, strict=True):
         # A blank is as likely in a stranger, so it counts for nothing either way.
-        total += _BY_DIGIT[own] + np.log(np.where(own == BLANK, 1, counts[own] / counts.sum()))
+        total += _BY_DIGIT[own] + np.log(np.where(own == BLANK, 1, (counts[own] - itself) / counts.sum()))
     return np.asarray(total + np.log(_USUAL_RATE / rate))
 
 

@@ -19,6 +19,7 @@ VECTOR_BITS = SLOTS_1 * TAG_BYTES_1 * 8
 LEVELS = 256  # of scores; `agreement.levels` never gives a higher one
 GROUPS = 3  # of pairs, by their personal fields; see `agreement.groups_of`
 
+_TELLING = 60
 _OF_A_DATE, _OF_A_MIDDLE_NAME = 70, 37  # entropies that no other field has
 _MOST_FIELDS = 50  # as in a schema
 
@@ -39,6 +40,11 @@ class FieldLayout(_Message):
     personal: bool = Field(False, description="Relatives differ in it, as in a given name or a date of birth.")
     identifying: bool = Field(False, description="Only one person has each value, as with a health number.")
     required: bool = Field(False, description="Two people are linked only if it agrees.")
+
+    @property
+    def is_telling(self) -> bool:
+        """Whether it says as much as a year of birth, and more than a sex or an initial."""
+        return self.entropy >= _TELLING
 
     @property
     def is_date(self) -> bool:

@@ -31,7 +31,6 @@ _HALVED_AT = 48  # the place among the recipes; later ones find fewer pairs that
 _SMALL = 2000  # people. With fewer, a list of them leaves an attacker few to choose from
 _AMONG_SEVERAL = 0.75  # owners, who may each have a tag
 _IN_STANDING = 0.55  # where an earlier holder keeps a tag that a later one would have cancelled
-_TELLING = 60  # the entropy of a field whose blank widens the gate
 
 # Relatives in different files would share a household's tags, and whoever knew one would know the others' surname. So
 # a recipe with nothing personal has no narrow gate, and only a blank personal field widens it. Some such recipes are
@@ -67,9 +66,7 @@ class _Gates:
     def __init__(self, file: File, seat: Seat) -> None:
         self._layout, self._seat = file.layout, seat
         fields, is_blank = file.layout.fields, file.columns[PRESENT::FIELD_BYTES] == 0
-        self._lacks_any = is_blank[[field.entropy >= _TELLING and not field.identifying for field in fields]].any(
-            axis=0
-        )
+        self._lacks_any = is_blank[[field.is_telling and not field.identifying for field in fields]].any(axis=0)
         self._lacks_personal = is_blank[[field.personal for field in fields]].any(axis=0)
         self._has_households = seat.partners * _household_share(file) >= _FEW_IN_HOUSEHOLDS
         self._scale = min(sqrt(file.holder_count / _SMALL), 1)
@@ -85,7 +82,7 @@ class _Gates:
             turn = recipe.number % (partners + 2)
             if turn <= partners or self._has_households:
                 return _Gate(0, _WIDE * scale, self._lacks_personal, turn == position)
-        telling = (lanes for field, lanes in recipe.pieces if self._layout.fields[field].entropy >= _TELLING)
+        telling = (lanes for field, lanes in recipe.pieces if self._layout.fields[field].is_telling)
         narrow = _NARROW if all(0 < len(lanes) < _NEARLY_WHOLE for lanes in telling) else _NARROW_FOR_WHOLE
         return _Gate(narrow * scale, _WIDE * scale, self._lacks_any, turn == position)
 

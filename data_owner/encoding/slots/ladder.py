@@ -36,7 +36,6 @@ _MARGIN = 30
 _SPARE = 3  # a file looks at so many recipes for each slot
 
 _PERSONAL = 49  # so much keeps most relatives from sharing a tag: a day of birth, or two MinHashes of a name
-_OF_A_HOME = 60  # a field that says more, and is nobody's own, is taken to be a household's
 
 _MOST_BYTES = 8000  # of a person in a small file
 _FEWEST_RECORDS, _LARGE_BITS = 6, 20  # of a person in a file of 2**19 or more. Each halving of the file adds two
@@ -85,7 +84,7 @@ def of_a_household(layout: Layout) -> Recipe:
     pieces: Pieces = {
         place: ()
         for place, field in enumerate(layout.fields)
-        if field.entropy > _OF_A_HOME and not (field.personal or field.identifying or field.is_date)
+        if field.is_telling and not (field.personal or field.identifying or field.is_date)
     }
     return Recipe(RECIPES, tuple(pieces.items()), mirrored=False, entropy=entropy_of(layout, pieces))
 

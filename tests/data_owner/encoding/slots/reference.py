@@ -248,7 +248,9 @@ def is_personal(layout, number):
 
 def household_share(layout, rows, holders):
     fields = enumerate(layout.fields)
-    places = [at for at, f in fields if f.entropy > 60 and not (f.personal or f.identifying or f.minhash_entropy >= 70)]
+    places = [
+        at for at, f in fields if f.entropy >= 60 and not (f.personal or f.identifying or f.minhash_entropy >= 70)
+    ]
     homes = defaultdict(set)
     for row, holder in zip(rows, holders, strict=True):
         if places and BLANK not in (home := tuple(row[place] for place in places)):
