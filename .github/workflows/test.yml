@@ -62,7 +62,7 @@ jobs:
           sed -n 's/^    "\(.*\)>=\(.*\)",$/\1==\2/p' owner-only/pyproject.toml >"$RUNNER_TEMP/oldest.txt"
           python -m pip install --requirement "$RUNNER_TEMP/oldest.txt" --editable ".[dev]"
       - run: linkage-bench demo
-      - run: python -m pytest tests/plumbing tests/data_owner/client tests/data_owner/keys tests/system/test_windows.py
+      - run: python -m pytest tests/plumbing tests/data_owner/project tests/system/test_windows.py
 
   owner-only:
     name: Without the server's libraries (${{ matrix.os }})

@@ -13,6 +13,7 @@ _Number = TypeVar("_Number", bound=np.generic)
 
 _CHARACTERS_AT_ONCE = 30_000  # their tokens, and what is looked up for those, stay in the processor's cache
 _BUCKETS_AN_ITEM = 8  # in a hash table, so that few items meet in one
+_GROWTH = 16  # of a cache that is full and below its size
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15  # of 2**64, for Fibonacci hashing (Knuth, volume 3, section 6.4)
 
 
@@ -48,12 +49,11 @@ def by_length(values: pl.Series) -> Iterator[tuple[Places, NDArray[np.uint64]]]:
 class RowCache(Generic[_Number]):
     """Remembers a row of numbers for each key, and looks up whole arrays of keys. When it is full, it starts afresh.
 
-    `compute` gives the rows of some keys. About `size` of them are kept.
+    `compute` gives the rows of some keys. About `size` of them are kept, but a small file never takes that room.
     """
 
     def __init__(self, compute: Callable[[NDArray[np.uint64]], NDArray[_Number]], size: int) -> None:
         self._compute, self._size = compute, size
-        self._bits = (_BUCKETS_AN_ITEM * size).bit_length()
         self._clear(1)
 
     def look_up(self, keys: NDArray[np.uint64]) -> tuple[NDArray[_Number], NDArray[np.int32]]:
@@ -63,7 +63,7 @@ class RowCache(Generic[_Number]):
             new, among_new = np.unique(keys[is_new], return_inverse=True)
             own = np.arange(self._used, self._used + len(new))
             if own[-1] >= len(self._keys):
-                self._clear(max(self._size, keys.size + 1))
+                self._clear(max(min(self._size, _GROWTH * int(own[-1])), keys.size + 1))
                 return self.look_up(keys)
             self._keys[own], self._rows[own] = new, self._compute(new)
             self._places[self._buckets(new)] = own  # a key that loses its bucket is computed again when it is next met
@@ -76,6 +76,7 @@ class RowCache(Generic[_Number]):
 
     def _clear(self, size: int) -> None:
         """An empty bucket points to the first place, which has the key 0."""
+        self._bits = (_BUCKETS_AN_ITEM * size).bit_length()
         self._places, self._keys = np.zeros(1 << self._bits, np.int32), np.zeros(size, np.uint64)
         first = self._compute(self._keys[:1])
         self._rows = np.empty((size, first.shape[1]), first.dtype)

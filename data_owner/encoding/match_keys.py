@@ -129,10 +129,9 @@ class MatchKeys(SchemaEncoding):
 
         from data_owner.cleaning import cleaned_probes
 
-        signatures = self.encoder(master).encode(cleaned_probes(self.schema))
-        people = np.arange(len(signatures), dtype=np.uint32)
+        signatures, people = self.encoder(master).encode(cleaned_probes(self.schema).head(1)), np.zeros(1, np.uint32)
         first = MatchKeys(self.schema, self.seat._replace(position=0))  # whichever owner this is
-        records = first.upload(signatures, people, _some_refs(len(people)), (master, master)).records(people)
+        records = first.upload(signatures, people, _some_refs(1), (master, master)).records(people)
         return hashlib.sha256(super().digest(master) + records.tobytes()).digest()
 
     def choose(
