@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_array, hstack
 
-from linkage_bench.privacy.vectors import Vectors
+from linkage_bench.privacy.vectors import Names, Vectors, guess_blindly
 from linkage_unit.search.kernels.bits import Packed
 
 _SEEDS = 800  # records that a search starts from; more find rarer values, at a cost in time and memory
@@ -24,8 +24,6 @@ _ROUNDS = [(0.5, 0.7)] * 3 + [(0.15, 0.85)] * 3
 _KEPT = 300
 _RECORDS_AT_ONCE = 8192  # unpacked, they take 32 MB
 _BITS_VARY = 0.08  # between two keys, as a share of a value's bits
-
-Names = NDArray[np.integer]  # [record, name field], or one for each record. Each distinct name is a number
 
 
 @dataclass(frozen=True)
@@ -115,8 +113,3 @@ def guess_names(groups: Groups, listed: Groups, listed_names: Names, count: int)
         if 2 * bearers.max() > listed_sizes[counterpart] > 1:
             guesses[groups.members[group]] = bearers.argmax()
     return guesses
-
-
-def guess_blindly(listed_names: Names, count: int) -> Names:
-    """The best guess with no encodings at all: the list's commonest name for everybody."""
-    return np.full(count, np.bincount(listed_names.ravel()).argmax())

@@ -6,14 +6,14 @@ from functools import cached_property
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from data_owner.cleaning import survey_file
 from data_owner.reading import ReadOptions
 from linkage_bench.people import DEFAULT_FIELDS, KINDS, ErrorKind
 from linkage_bench.people.corruption import corrupt_columns
 from linkage_bench.people.drawing import Population, column_of
-from linkage_bench.privacy.frequency import Names
-from linkage_bench.privacy.vectors import Matches
+from linkage_bench.privacy.vectors import Matches, Names, is_named
 from protocol.schema import Schema
 
 _ERROR_RATE = 0.15  # of the values in the second owner's file
@@ -42,19 +42,14 @@ class Trial:
         self._raw = pl.DataFrame(  # a field at a time: as Python objects, values take ten times the room
             pl.Series(field, population.columns(everybody, [field])[field].tolist()) for field in DEFAULT_FIELDS
         )
-        self._people = _cleaned(self._raw)
-        names = pl.concat([self._people["given_name"], self._people["surname"]]).fill_null("").rank("dense")
-        self._names = names.to_numpy().reshape(2, -1).T.astype(np.intp)
+        self._people = cleaned(self._raw)
+        self._names = names_of(self._people)
         self.attacked = self._people[:count]
 
     @cached_property
     def with_errors(self) -> pl.DataFrame:
         """Everybody as the second owner has them."""
-        return _with_errors(self._raw, np.random.default_rng([self._seed, 1]))
-
-    def imitate_errors(self, listed: PopulationList) -> pl.DataFrame:
-        """The list with errors of the second owner's kinds and rate, but not with the same ones."""
-        return _with_errors(self._raw[listed.identities], np.random.default_rng([self._seed, 2]))
+        return with_errors(self._raw, np.random.default_rng([self._seed, 1]))
 
     def population_list(self, overlap: float) -> PopulationList:
         """A list as long as the attacked file, with that share of its people, and strangers for the rest."""
@@ -66,32 +61,34 @@ class Trial:
         """A key that is this holder's alone."""
         return hashlib.sha256(f"{whose} {self._seed}".encode()).digest()
 
-    def known_people(self, listed: PopulationList, share: float) -> tuple[Matches, Matches]:
-        """That share of the attacked records, drawn from those who are on the list, and their rows in it."""
-        rows = np.flatnonzero(listed.identities < self.count)[: round(share * self.count)]
-        return listed.identities[rows], rows
-
-    def share_named(self, guesses: Names, known: Matches | None = None) -> float:
-        """The share of the attacked people, but for the `known`, whose one guess is their given name or surname."""
-        is_named = (self._names[: self.count] == guesses[:, None]).any(axis=1)
-        return float((is_named if known is None else np.delete(is_named, known)).mean())
+    def share_named(self, guesses: Names) -> float:
+        """The share of the attacked people whose one guess is their given name or their surname."""
+        return float(is_named(self._names[: self.count], guesses).mean())
 
     def share_identified(self, listed: PopulationList, matches: Matches) -> float:
         """The share of the attacked people who are matched to their own entry in the list."""
         return float((listed.identities[matches] == np.arange(self.count)).mean())
 
 
-def schema_of(fields: tuple[str, ...], **encoding: object) -> Schema:
+def schema_of(fields: tuple[str, ...], profile: str, **hardenings: object) -> Schema:
     """A schema for these of the generated people's fields, with these settings under `[encoding]`."""
-    encoding.setdefault("profile", "filters")
+    encoding = {"profile": profile} | hardenings
     return Schema.model_validate({"encoding": encoding, "fields": {field: KINDS[field] for field in fields}})
 
 
-def _with_errors(raw: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
+def with_errors(raw: pl.DataFrame, rng: np.random.Generator, rows: NDArray[np.bool_] | bool = True) -> pl.DataFrame:
+    """The people, cleaned after errors were made in these rows."""
     columns = {cells.name: column_of(cells) for cells in raw}
-    corrupt_columns(columns, _ERROR_RATE, [*ErrorKind], rng)
-    return _cleaned(pl.DataFrame({field: column.tolist() for field, column in columns.items()}))
+    corrupt_columns(columns, np.where(rows, _ERROR_RATE, 0), [*ErrorKind], rng)
+    return cleaned(pl.DataFrame({field: column.tolist() for field, column in columns.items()}))
 
 
-def _cleaned(raw: pl.DataFrame) -> pl.DataFrame:
-    return survey_file([raw], schema_of(DEFAULT_FIELDS), ReadOptions()).clean(raw).values
+def cleaned(raw: pl.DataFrame) -> pl.DataFrame:
+    """The people as an owner would encode them."""
+    return survey_file([raw], schema_of(tuple(raw.columns), "filters"), ReadOptions()).clean(raw).values
+
+
+def names_of(people: pl.DataFrame) -> Names:
+    """Each person's given name and surname, as numbers."""
+    names = pl.concat([people["given_name"], people["surname"]]).fill_null("").rank("dense")
+    return names.to_numpy().reshape(2, -1).T.astype(np.intp)

@@ -5,8 +5,19 @@ from numpy.typing import NDArray
 
 Vectors = NDArray[np.float32]  # [record, dimension]
 Matches = NDArray[np.intp]  # for each attacked record, a row of the attacker's list
+Names = NDArray[np.integer]  # [record, name field], or one for each record. Each distinct name is a number
 
 _QUERIES_AT_ONCE = 256  # their products with 30,000 records take 30 MB
+
+
+def guess_blindly(listed_names: Names, count: int) -> Names:
+    """The best guess with no encodings at all: the list's commonest name for everybody."""
+    return np.full(count, np.bincount(listed_names.ravel()).argmax())
+
+
+def is_named(names: Names, guesses: Names) -> NDArray[np.bool_]:
+    """Whether each person's one guess is their given name or their surname."""
+    return np.asarray((names == guesses[:, None]).any(axis=1))
 
 
 def most_alike(queries: Vectors, records: Vectors) -> tuple[Matches, NDArray[np.float32]]:
