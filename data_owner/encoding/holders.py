@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from data_owner.encoding.minhashes import FIELD_BYTES, MINHASHES, PRESENT, WHOLE, Columns
+from data_owner.encoding.minhashes import DAY, FIELD_BYTES, MINHASHES, PRESENT, WHOLE, Columns
 from data_owner.encoding.runs import Numbers, Runs, distinct_pairs
 from data_owner.people.grouping import components
 from protocol.match_keys.layout import FieldLayout, Layout
@@ -23,16 +23,19 @@ from protocol.match_keys.layout import FieldLayout, Layout
 # Bits of evidence beyond the file's size. With a margin of m, about one person in 2**m has such a stranger in the file.
 # So the first is safe in any file, and a later one if the file has twice as many duplicates as that.
 _MARGINS = (7, 6, 5, 4, 3)
-_SHARP = 70  # the entropy of a MinHash in a field such as a date, of whose few tokens a typing error spoils most
 _PAIRS_AT_ONCE = 2**16  # pairs of rows
 _REACH = 4  # places in a run, so that a row meets both of two twins and their variants
 
 # In tenths of a bit: what a wholly different value counts against a pair, and all of them together, since a move
 # changes several fields at once.
 _DIFFERENT, _ALL_DIFFERENT = 60, 80
-# Percent, by which a holder's values may be less alike than the layout asks, and a merged person's must be more so.
-# MinHashes only estimate a likeness: under some keys John is unlike Jahn, and under others Nadia is like Maria.
-_LEEWAY = 9
+_LEEWAY = 9  # percent, by which a holder's values may be less alike than the layout asks
+# A merged person's names must be so many times as alike as that. Under different keys, Jose and Joze have 8 to 16 equal
+# MinHashes, and Nadia and Maria up to 11. Twins' full names with two surnames have about 18.
+_STRICTER = 1.35
+# The equal MinHashes of a merged person's dates. One wrong digit of the year leaves about 12, and a parent and a child
+# with one birthday have 6. One of the day or the month leaves about 7.
+_ON_ONE_BIRTHDAY, _ON_ANOTHER = 10, 5
 _SLIGHT = 40  # the entropy of a field that says little, but may tell twins apart: a sex, or a middle initial
 
 Entropies = NDArray[np.uint8]  # [field, row]: what each value says if it is equal, in tenths of a bit
@@ -85,7 +88,10 @@ def find_same_people(
     for block, one, other in _blocks(columns, ones, others):
         compared = _compare(layout, one, other, entropies[:, [ones[block], others[block]]])
         is_enough = _evidence(layout, compared) >= 10 * (log2(count) + _MARGINS[0])
-        is_same[block] = is_enough & _is_beyond_doubt(layout, compared)
+        is_same[block] = is_enough & _is_beyond_doubt(layout, compared, one, other)
+        is_same[block] &= _is_identified(layout, compared) | ~_meet_halfway(
+            layout, columns, people, ones[block], others[block]
+        )
     rows = np.stack([ones[is_same], others[is_same]])
 
     has_personal = columns[PRESENT::FIELD_BYTES][[field.personal for field in layout.fields]][:, rows] != 0
@@ -138,8 +144,8 @@ def _compare(layout: Layout, ones: Columns, others: Columns, entropies: Entropie
     return _Compared(*(np.where(is_crossed, *both) for both in zip(crossed, straight, strict=True)))
 
 
-def _is_alike(field: FieldLayout, minhashes: Numbers, leeway: int = _LEEWAY) -> _Flags:
-    percent = field.alike // 3 if field.minhash_entropy >= _SHARP else field.alike - leeway
+def _is_alike(field: FieldLayout, minhashes: Numbers) -> _Flags:
+    percent = field.alike // 3 if field.is_date else field.alike - _LEEWAY
     return 100 * minhashes >= percent * MINHASHES
 
 
@@ -149,7 +155,7 @@ def _is_identified(layout: Layout, compared: _Compared) -> _Flags:
 
 def _evidence(layout: Layout, compared: _Compared) -> Numbers:
     """In tenths of a bit. A field counts `_DIFFERENT` against a pair up to 2 equal MinHashes of 28, nothing at 8, and
-    its entropy from 20. A date with one wrong digit keeps about 7, so a sharp field counts nothing at 3.
+    its entropy from 20. A date with one wrong digit keeps about 7, so it counts nothing at 3.
 
     Twins, or a parent and a child, have none: some personal field must be alike, and none may differ. With an equal
     identifier one may, as a nickname does.
@@ -157,7 +163,7 @@ def _evidence(layout: Layout, compared: _Compared) -> Numbers:
     in_both, minhashes, _, entropies = compared
     weights, is_alike = np.zeros_like(minhashes), in_both.copy()
     for place, (field, equal) in enumerate(zip(layout.fields, minhashes, strict=True)):
-        nothing = 3 if field.minhash_entropy >= _SHARP else 8
+        nothing = 3 if field.is_date else 8
         against = _DIFFERENT * (nothing - equal.clip(2, nothing)) // (nothing - 2)
         in_favour = entropies[place] * (equal.clip(nothing, 20) - nothing) // (20 - nothing)
         weights[place] = in_both[place] * (in_favour - against)
@@ -173,22 +179,44 @@ def _evidence(layout: Layout, compared: _Compared) -> Numbers:
     return np.where(is_possible, tenths, 0)
 
 
-def _is_beyond_doubt(layout: Layout, compared: _Compared) -> _Flags:
+def _is_beyond_doubt(layout: Layout, compared: _Compared, ones: Columns, others: Columns) -> _Flags:
     """Twins may be called Daniel and Daniela, and have numbers that differ by one. So only one thing may be amiss, or
     two with an equal identifier: a personal field that is blank or unequal, an unequal identifier, another sex or
-    initial, or another surname. Without that identifier, personal fields must also be clearly alike.
+    initial, or another surname. Without that identifier, personal fields must also be clearly alike. A required
+    field must be equal in any case.
     """
     doubts, is_identified = np.zeros(compared.in_both.shape[1], np.int64), _is_identified(layout, compared)
     is_close = np.ones_like(is_identified)
     for place, (field, in_both, minhashes, is_equal, _) in enumerate(zip(layout.fields, *compared, strict=True)):
         if field.personal:
             doubts += ~is_equal
-            is_close &= ~in_both | _is_alike(field, minhashes, -_LEEWAY)
+            day = slice(FIELD_BYTES * place + DAY, FIELD_BYTES * place + WHOLE)
+            of_date = np.where((ones[day] == others[day]).all(axis=0), _ON_ONE_BIRTHDAY, _ON_ANOTHER)
+            is_close &= ~in_both | (
+                minhashes >= (of_date if field.is_date else _STRICTER * field.alike * MINHASHES / 100)
+            )
         elif field.identifying or field.entropy <= _SLIGHT:
             doubts += in_both & ~is_equal
         elif place in (layout.swappable or ()):
             doubts += in_both & ~_is_alike(field, minhashes)
-    return np.where(is_identified, doubts <= 2, is_close & (doubts <= 1))
+    has_required = compared.is_equal[[field.required for field in layout.fields]].all(axis=0)
+    return np.asarray(np.where(is_identified, doubts <= 2, is_close & (doubts <= 1)) & has_required)
+
+
+def _meet_halfway(layout: Layout, columns: Columns, people: Numbers, ones: Numbers, others: Numbers) -> _Flags:
+    """Whether the rows are equal in a personal field, in which each one's person also has a value that the other lacks.
+
+    Twins called Maria Isabel and Maria Carmen both have the short form Maria. A person's rows follow each other.
+    """
+    starts = np.flatnonzero(np.diff(people, prepend=-1, append=-1))
+    places, meet = np.searchsorted(starts, [ones, others], "right") - 1, np.zeros(len(ones), np.bool_)
+    several = np.flatnonzero((np.diff(starts)[places] > 1).all(axis=0))
+    for place in (place for place, field in enumerate(layout.fields) if field.personal):
+        wholes = columns[FIELD_BYTES * place + WHOLE : FIELD_BYTES * (place + 1)]
+        for pair in several[(wholes[:, ones[several]] == wholes[:, others[several]]).all(axis=0)]:
+            one, other = (set(map(bytes, wholes[:, starts[at] : starts[at + 1]].T)) for at in places[:, pair])
+            meet[pair] |= bool(one - other and other - one)
+    return meet
 
 
 def _evidence_1(layout: Layout, ones: Columns, others: Columns) -> NDArray[np.float64]:
@@ -200,7 +228,7 @@ def _evidence_1(layout: Layout, ones: Columns, others: Columns) -> NDArray[np.fl
         in_both, equal = (one[PRESENT] & other[PRESENT]).astype(np.bool_), one == other
         share = equal[:MINHASHES].mean(axis=0) if field.minhash_entropy else equal[WHOLE:].all(axis=0)
         if field.personal or field.required:
-            is_possible &= ~in_both | ((200 if field.minhash_entropy >= _SHARP else 100) * share >= field.alike)
+            is_possible &= ~in_both | ((200 if field.is_date else 100) * share >= field.alike)
             has_personal |= in_both
         bits += in_both * np.maximum(2 * share - 1, -1 if field.personal else 0) * field.entropy / 10
     return np.where(is_possible & has_personal, bits, 0)

@@ -23,6 +23,7 @@ from data_owner.encoding.tokens import (
     Tokeniser,
     Tokens,
     date_tokens,
+    pack,
     tokeniser,
     whole_value,
     word_tokens,
@@ -38,6 +39,7 @@ DAY = WHOLE - 2  # in version 2, a date has two bytes of its day and month in pl
 PRESENT = WHOLE + 3  # the byte of a field that is odd if it has a value. Without one, all its bytes are 0
 FIELD_BYTES = PRESENT + 1
 
+_NAMES = (Attribute.GIVEN_NAME, Attribute.SURNAME)
 _AT_ONCE = 6000  # rows that are transposed. A power of two would make poor use of the cache
 _BLOCKS = MINHASHES // 4 + 1  # of a token, which give it a word of 32 bits for each MinHash and one for the whole value
 
@@ -157,14 +159,24 @@ class _ExactField(_Field):
         if attributes_of(schema)[name] is Attribute.FULL_NAME:
             self._value = self._value.str.split(" ").list.sort().list.join(" ")
         self._is_date = schema.fields[name].kind is Kind.DATE and bool(layout.minhash_entropy)
+        names = [other for other, attribute in attributes_of(schema).items() if attribute in _NAMES][:2]
+        if self._is_date and layout.personal and names and not layout.required:
+            # Many people without papers have 1 January, and a few common names. Their initials keep those who were only
+            # born in one year from having equal dates.
+            initials = pl.concat_list(pl.col(other).cast(pl.String).str.head(1).fill_null("-") for other in names)
+            is_new_year = self._value.str.slice(4) == "0101"
+            self._value = (
+                pl.when(is_new_year).then(self._value + initials.list.sort().list.join("")).otherwise(self._value)
+            )
+            self._tokenise = _birth_date_tokens
         self._words = cache(self._words_at)
 
     def _of_text(self, text: Text) -> Filters:
         signatures = super()._of_text(text)
         signatures[:, WHOLE:] = (self._tabulated(text) | 1 << 24).view(np.uint8).reshape(-1, 4)
         if self._is_date:
-            has_day = (text[:, 6:] != ord("0")).any(axis=1)
-            signatures[has_day, DAY:WHOLE] = self._tabulated(text[has_day, 4:]).view(np.uint8).reshape(-1, 4)[:, :2]
+            has_day = (text[:, 6:8] != ord("0")).any(axis=1)
+            signatures[has_day, DAY:WHOLE] = self._tabulated(text[has_day, 4:8]).view(np.uint8).reshape(-1, 4)[:, :2]
         return signatures
 
     def _tabulated(self, text: Text) -> NDArray[np.uint32]:
@@ -186,3 +198,11 @@ def _date_tokens(values: Text) -> Tokens:
     has_day = has_month & (day != 0)
     known = [np.ones_like(has_day), has_month, has_day, has_month, has_day, has_day, has_day]
     return np.where(np.column_stack(known), date_tokens(values), 0)
+
+
+def _birth_date_tokens(values: Text) -> Tokens:
+    """A date that comes with initials also has two tokens of those and the year's last two digits."""
+    if values.shape[1] == len("YYYYMMDD"):
+        return _date_tokens(values)
+    with_initials = (pack(label, *values.T[2:4], *values.T[8:]) for label in b"ij")
+    return np.column_stack([_date_tokens(values[:, :8]), *with_initials])

@@ -22,8 +22,8 @@ from distributed.client import ClosedClientError
 
 from linkage_unit.jobs.leases import PostponedError
 from linkage_unit.search.candidates import JOIN, Task
+from linkage_unit.search.join_1 import BAND_BYTES, refuse_too_many_hits
 from linkage_unit.search.kernels.bits import Hits, Packed, Words, frozen, join
-from linkage_unit.search.slot_join import BAND_BYTES, refuse_too_many_hits
 from linkage_unit.search.threads import shares
 from linkage_unit.search.work import Found, Tally, Work
 from protocol.match_keys.version1.agreement import BANDS

@@ -113,9 +113,11 @@ def decide(
     allowed = has_required(patterns, layout)
     left, right, patterns = left[allowed], right[allowed], patterns[allowed]
     of_decoys = from_text([text for own in decoys for text in own.patterns], patterns.shape[1])
-    counts = np.array([count for own in decoys for count in own.patterns.values()]) * has_required(of_decoys, layout)
+    counts = np.array([count for own in decoys for count in own.patterns.values()], np.float64) * has_required(
+        of_decoys, layout
+    )
     within = sum(own.people**2 for own in decoys) / 2
-    close = counts @ (of_decoys[:, -1] >= _MANY_SLOTS_DIGIT) * sizes[0] * sizes[1] / within
+    close = float(counts @ (of_decoys[:, -1] >= _MANY_SLOTS_DIGIT)) * sizes[0] * sizes[1] / within
     both = np.concatenate([patterns, of_decoys])
     both[:, np.flatnonzero(_is_out_of_use(patterns, close, layout))] = BLANK
     known, places = distinct(both)

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from linkage_unit.search.buckets import Masks
 from linkage_unit.search.exact import build_index
 from linkage_unit.search.exact import search as search_index
+from linkage_unit.search.join_1 import join_bands
 from linkage_unit.search.kernels.bits import Packed, Words, join, sample, take, to_words
 from linkage_unit.search.lsh import Pilot, search_tables
 from linkage_unit.search.neighbours import Neighbours
 from linkage_unit.search.pairs import ScoredPairs
 from linkage_unit.search.similarity import Threshold
-from linkage_unit.search.slot_join import join_bands
 from linkage_unit.search.work import Found, TooManyPairsError, Work
 from protocol.terms import Method, Terms
 

@@ -22,6 +22,7 @@ _SEARCH_MARGIN = 20  # tenths of a bit beyond the file's size, so that few stran
 _MOST_UNSEEN = 0.3
 # A day of the year is a default, such as 1 January or 1 July, if so many people have it. That is seven times its share.
 _DEFAULT_SHARE, _FEWEST_WITH_DEFAULT = 0.02, 10
+_STANDS_OUT, _USUAL_RANK = 3, 10  # times the tenth commonest day, since a cohort may be born in one month
 _FEWEST_ROWS = 1024
 _YEAR = 60  # tenths of a bit: all that a date on a default day says
 
@@ -52,7 +53,6 @@ class File:
         order = np.argsort(ranks[people], kind="stable")
         self.columns, self.people = transposed(signatures, order), people[order]
         _fill_blanks(self.columns, self.people)
-        self.default_days = _default_days(layout, self.columns, self.people)
         self.searched = _searched(layout, len(ranks))
 
         firsts = find_holders(layout, self.columns, ranks[self.people], self.searched_runs(), self.entropies())
@@ -104,8 +104,10 @@ class File:
             others = (np.bincount(values) - 1).clip(min=2.0**-24)
             tenths = (10 * np.log2(max(len(distinct), _FEWEST_ROWS) / others)).clip(max=field.entropy)
             entropies[place] = tenths.astype(np.uint8)[values][rows]
-        for place, days in self.default_days.items():
-            np.minimum(entropies[place], _YEAR, out=entropies[place], where=np.isin(days_of(self.columns, place), days))
+        for place, days in _default_days(self.layout, self.columns, self.people).items():
+            np.minimum(
+                entropies[place], _YEAR, out=entropies[place], where=np.isin(_days_of(self.columns, place), days)
+            )
         return entropies
 
     def frequencies(self, field: int, lanes: tuple[int, ...]) -> Frequencies:
@@ -145,7 +147,7 @@ def _searched(layout: Layout, people: int) -> list[Recipe]:
     return sorted(recipes, key=lambda recipe: recipe in last)[:_SEARCHED_RECIPES]
 
 
-def days_of(columns: Columns, field: int) -> NDArray[np.uint16]:
+def _days_of(columns: Columns, field: int) -> NDArray[np.uint16]:
     """A hash of the day and month of each row's date."""
     low, high = columns[FIELD_BYTES * field + DAY :][:2].astype(np.uint16)
     return np.asarray(low | high << 8)
@@ -155,9 +157,12 @@ def _default_days(layout: Layout, columns: Columns, people: Numbers) -> dict[int
     """For each date, the days of the year that the file has for unknown ones."""
     firsts, found = np.flatnonzero(np.diff(people, prepend=-1)), {}
     for place in (place for place, field in enumerate(layout.fields) if field.is_date):
-        counts = np.bincount(days_of(columns, place)[firsts])
+        counts = np.bincount(_days_of(columns, place)[firsts])
         counts[0] = 0  # the blanks
-        found[place] = np.flatnonzero(counts >= max(_DEFAULT_SHARE * len(firsts), _FEWEST_WITH_DEFAULT))
+        usual = np.sort(counts)[-_USUAL_RANK:][0]
+        found[place] = np.flatnonzero(
+            counts >= max(_DEFAULT_SHARE * len(firsts), _FEWEST_WITH_DEFAULT, _STANDS_OUT * usual)
+        )
     return found
 
 

@@ -42,7 +42,7 @@ class Slots:
         self._seeds = refs.view("<u8")[:, 0]
         ranks = np.argsort(np.argsort(refs.view("S16").ravel(), kind="stable"))
         self._file = file = File(signatures, people.astype(np.int64), ranks, layout, keys[0])
-        self._sealer, self._recipes = Sealer(file, *keys), recipes_for(layout, len(refs), seat.partners)
+        self._sealer, self._recipes = Sealer(layout, *keys), recipes_for(layout, len(refs), seat.partners)
         self.records = records_for(layout, len(refs))  # of each person
         self.slots = RECORD_SLOTS * self.records
         draw = BlockFunction(keys[1], "2/draw")(np.zeros(2, np.uint64))[0, 0] | 1

@@ -2,7 +2,8 @@
 
 An atom is the top two bits of `a * x + b` modulo 256, where x has seven bits, and a and b come from the slot's secret.
 That is Dietzfelbinger's strongly universal hash (1996): the atoms of two different x are independent and uniform, so
-two equal tags show whether their bytes are equal, and nothing else. Under different tags they show nothing.
+two equal tags show whether their bytes are equal, and nothing else. Three can show a ratio of keyed bytes too.
+Under different tags they show nothing.
 """
 
 import numpy as np
@@ -10,8 +11,8 @@ from numpy.typing import NDArray
 
 from data_owner.encoding.minhashes import FIELD_BYTES, MINHASHES, PRESENT, WHOLE, BlockFunction, Columns
 from data_owner.encoding.runs import Values
-from data_owner.encoding.slots.file import File, days_of
 from data_owner.encoding.slots.ladder import RECIPES, Recipe
+from protocol.match_keys.layout import Layout
 from protocol.match_keys.patterns import LANES
 
 Inputs = NDArray[np.uint8]  # [row, byte]: the bytes that atoms are made of
@@ -23,8 +24,8 @@ _AT_ONCE = 2048  # slots, whose working stays in the processor's cache
 class Sealer:
     """Holds the owners' common keys, and this owner's own for dummies and blanks."""
 
-    def __init__(self, file: File, master: bytes, ref_key: bytes) -> None:
-        self._layout, self._default_days = file.layout, file.default_days
+    def __init__(self, layout: Layout, master: bytes, ref_key: bytes) -> None:
+        self._layout = layout
         self._real, self._dummy = BlockFunction(master, "2/tag"), BlockFunction(ref_key, "2/dummy")
         self._atoms, self._blanks = BlockFunction(master, "2/atoms"), BlockFunction(ref_key, "2/blank")
         # Each recipe has its own secret choice and order of MinHashes. Otherwise those in which two values agree would
@@ -36,8 +37,7 @@ class Sealer:
     def inputs(self, columns: Columns, seeds: Values) -> Inputs:
         """The rows' signatures as atoms take them. `seeds` are the first eight bytes of each row's ref.
 
-        A blank gets bytes that no other owner can have, and so does every second byte of a date on a default day,
-        which then is alike to another at best. A further field has the lesser bytes of the two names.
+        A blank gets bytes that no other owner can have. A further field has the lesser bytes of the two names.
         """
         fields = np.ascontiguousarray(columns.T).reshape(len(seeds), -1, FIELD_BYTES)
         is_blank = fields[:, :, PRESENT] == 0
@@ -45,10 +45,6 @@ class Sealer:
         for field, rows in enumerate(map(np.flatnonzero, is_blank.T)):
             fields[rows, field] = self._blanks.streams(seeds[rows], 2, first=2 * field)
             fields[rows, field, PRESENT] |= 1
-        for field, days in self._default_days.items():
-            rows = np.flatnonzero(np.isin(days_of(columns, field), days))
-            own = self._blanks.streams(seeds[rows], 2, first=2 * field)
-            fields[rows, field, :PRESENT:2] = own[:, :PRESENT:2]
         fields &= 127
         either = fields[:, self._layout.swappable or (0,)].min(axis=1, keepdims=True)
         return np.hstack([fields, either]).reshape(len(seeds), -1)

@@ -20,7 +20,7 @@ from linkage_unit.matching.version1.relatives import (
     look_like_one_person,
 )
 from linkage_unit.search.candidates import JOIN
-from linkage_unit.search.slot_join import patterns_of
+from linkage_unit.search.join_1 import patterns_of
 from linkage_unit.search.threads import unlocked_property
 from protocol.match_keys.layout import Histogram, Layout
 from protocol.match_keys.version1.agreement import (

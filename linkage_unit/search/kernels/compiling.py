@@ -22,6 +22,8 @@ import numba
 import numpy as np
 from numba.extending import overload, register_jitable
 
+from protocol.match_keys import layout, patterns
+
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 _Function = Callable[..., Any]
@@ -73,7 +75,8 @@ def cpu_features() -> frozenset[str]:
 
 def keyed_files(source: Path) -> list[Path]:
     """The files whose change recompiles the kernels in `source`. A test holds every kernel to using no others."""
-    return [source, *sorted(Path(__file__).parent.glob("*.py"))]
+    formats = (Path(inspect.getfile(module)) for module in (layout, patterns))
+    return [source, *sorted(Path(__file__).parent.glob("*.py")), *formats]
 
 
 def _kind_of(value: Any) -> object:

@@ -63,6 +63,7 @@ def test_a_person_under_two_ids_has_one_carrier(change):
         {"given_name": "Okonkwo", "surname": "Martin"},
         {"given_name": "Ruth", "sex": "F", "birth_date": "1963-11-02", **NUMBER},
         {"birth_date": "1989-12-03"},
+        {"birth_date": "1988-04-17"},
         {"health_no": "4209958176"},
         {"given_name": None, "birth_date": None},
     ],
@@ -118,9 +119,25 @@ def test_a_top_up_has_the_decoys_of_the_whole_file():
 def test_a_newcomer_gets_no_tag_of_an_earlier_person_with_whom_it_would_share_them():
     def tags(rows, roles=None):
         encoding, file = arrays(rows)
-        records = encoding.upload(*file, (KEY, KEY), roles=roles).records(np.array([0]))
+        ref_key = bytes([len(rows)]) * 32  # or the first row's dummies would be equal too
+        records = encoding.upload(*file, (KEY, ref_key), roles=roles).records(np.array([0]))
         return set(records[:, :96].copy().view("V6").ravel().tolist())
 
     earlier, both = tags([DANIEL]), [DANIEL | {"given_name": "Daniela", "sex": "F"}, DANIEL]
     assert earlier & tags(both)
     assert not earlier & tags(both, Roles(np.arange(302) == 0, np.ones(302, bool)))
+
+
+def test_twins_with_one_short_form_stay_apart_and_a_longer_name_joins_its_short_one():
+    def are_one(*names):
+        return len(set(first_choice(*(DANIEL | {"given_name": name} for name in names)).carriers[:2])) == 1
+
+    assert not are_one("Maria Isabel", "Maria Carmen")
+    assert are_one("Maria Isabel", "Maria")
+    assert are_one("Maria Isabel", "Maria Isabell")
+
+
+def test_people_who_differ_in_a_required_field_stay_apart_even_with_one_identifier():
+    fields = FIELDS | {"birth_date": {"kind": "date", "required": True}}
+    carriers = first_choice(DANIEL | NUMBER, DANIEL | NUMBER | {"birth_date": "1981-04-17"}, fields=fields).carriers
+    assert carriers[0] != carriers[1]

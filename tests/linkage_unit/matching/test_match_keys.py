@@ -166,3 +166,9 @@ def test_decoys_are_needed():
             threads=1,
             people=(left.people, right.people),
         )
+
+
+def test_a_required_birth_date_links_a_cohort_that_was_born_in_one_month():
+    schema = Schema(fields=FOUR.fields | {"dob": {"kind": "date", "required": True}})
+    cohort = [[*row[:2], f"202003{1 + at % 28:02}", row[3]] for at, row in enumerate(PEOPLE)]
+    assert pairs(linked(cohort, cohort, schema)) == same(range(400))

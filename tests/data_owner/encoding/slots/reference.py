@@ -31,11 +31,17 @@ def words(function, seed, blocks):
 
 def signature(record, schema, attributes, layout, master):
     """32 bytes for each field, in the layout's order."""
+    names = [
+        name for name, attribute in attributes.items() if name in record and attribute in ("GIVEN_NAME", "SURNAME")
+    ]
+    initials = "".join(sorted((record[name] or "-")[0] for name in sorted(names, key=list(schema.fields).index)[:2]))
     fields = zip(sorted(schema.fields.items()), layout.fields, strict=True)
-    return [_of_value(record[name], name, spec, attributes[name], field, master) for (name, spec), field in fields]
+    return [
+        _of_value(record[name], initials, name, spec, attributes[name], field, master) for (name, spec), field in fields
+    ]
 
 
-def _of_value(value, name, spec, attribute, field, master):
+def _of_value(value, initials, name, spec, attribute, field, master):
     value = (value or "")[:256]
     if spec.kind == "name":
         value = " ".join(sorted(value.split(" "))) if attribute == "FULL_NAME" else value.replace(" ", "")
@@ -43,6 +49,8 @@ def _of_value(value, name, spec, attribute, field, master):
         return BLANK
     function, ranks = keyed(master, "names" if spec.kind == "name" else f"field/{name}"), []
     own = tokens(value, spec, attribute) if field.minhash_entropy else [hashlib.sha256(value.encode()).digest()[:6]]
+    if field.is_date and field.personal and not field.required and value[4:] == "0101" and initials:
+        own, value = [*own, *(f"{label}{value[2:4]}{initials}".encode() for label in "ij")], value + initials
     for token in own:
         lanes = words(function, int.from_bytes(token), 7)
         order = sorted(range(28), key=lanes.__getitem__)
@@ -53,8 +61,8 @@ def _of_value(value, name, spec, attribute, field, master):
         entries = (function(2**63 + at, byte // 4)[4 * (byte % 4) :][:4] for at, byte in enumerate(text.encode()))
         return sum(map(little, entries)) % 2**32
 
-    if field.is_date and value[6:] != "00":
-        minhashes = minhashes[:26] + tabulated(value[4:]).to_bytes(4, "little")[:2]
+    if field.is_date and value[6:8] != "00":
+        minhashes = minhashes[:26] + tabulated(value[4:8]).to_bytes(4, "little")[:2]
     return minhashes + (tabulated(value) | 2**24).to_bytes(4, "little")
 
 
@@ -146,8 +154,12 @@ def is_complete(row, layout, number):
 
 def default_days(layout, first_rows):
     dates = (place for place, field in enumerate(layout.fields) if field.is_date)
-    days = Counter((place, row[place][26:28]) for place in dates for row in first_rows)
-    return {day for day, people in days.items() if day[1] != bytes(2) and people >= max(0.02 * len(first_rows), 10)}
+    found = set()
+    for place in dates:
+        days = Counter(row[place][26:28] for row in first_rows if row[place][26:28] != bytes(2))
+        tenth = [*sorted(days.values(), reverse=True), *[0] * 10][9]
+        found |= {(place, day) for day, people in days.items() if people >= max(0.02 * len(first_rows), 10, 3 * tenth)}
+    return found
 
 
 def _entropies(layout, rows, defaults):
@@ -294,14 +306,12 @@ def strangers_of(layout, number, rows, holders, partners):
 # 6. Slots
 
 
-def inputs_of(layout, row, seed, defaults, ref_key):
+def inputs_of(row, seed, ref_key):
     inputs = []
     for place, signed in enumerate(row):
         own = bytearray(keyed(ref_key, "blank")(seed, 2 * place) + keyed(ref_key, "blank")(seed, 2 * place + 1))
         own[31] |= 1
         field = own if signed == BLANK else bytearray(signed[:31] + b"\0")
-        if (place, signed[26:28]) in defaults:
-            field[:31:2] = own[:31:2]
         inputs.append([byte % 128 for byte in field])
     return inputs
 
@@ -376,7 +386,7 @@ def upload(signed, layout, master, ref_key, seat, sent=None):
     rows, people = [rows[at] for at in order], [people[at] for at in order]
     holders, seeds = [firsts[person] for person in people], [little(refs[person][:8]) for person in people]
     is_sent = [sent is None or refs[person] in sent for person in people]
-    inputs = [inputs_of(layout, row, seed, defaults, ref_key) for row, seed in zip(rows, seeds, strict=True)]
+    inputs = [inputs_of(row, seed, ref_key) for row, seed in zip(rows, seeds, strict=True)]
     most, numbers = slots_for(layout, len(refs)), recipes_for(layout, len(refs), partners)
     draw = little(keyed(ref_key, "draw")(0, 0)[:8]) | 1
 

@@ -92,7 +92,7 @@ def test_an_upload_equals_the_specification(seed, count, seat, sent):
     schema = Schema(fields=FOUR.fields | {"street": "code" if seat[1] > 1 else "text"})
     people = awkward_people(seed, count)
     for rows in people[::2]:
-        rows[0] = [*rows[0][:2], f"{(rows[0][2] or '1950')[:4]}0701", rows[0][3]]
+        rows[0] = [*rows[0][:2], f"{(rows[0][2] or '1950')[:4]}0101", rows[0][3]]
     options = {"seat": seat, "sent": set(refs_of(people)[-sent:])}
     assert by_product(schema, people, **options) == by_reference(schema, people, **options)
 
@@ -142,10 +142,18 @@ def test_atoms_show_how_the_fields_agree(theirs, expected):
     )
 
 
-def test_two_blanks_and_two_default_birthdays_are_not_equal():
-    people = [[[*row[:2], f"{row[2][:4]}0701", None]] for (row,) in CROWD[:12]] + CROWD[12:30]
-    seen = pattern(sealed(people)[0], sealed(people, keys=OTHER_KEYS)[0])
-    assert (seen[0] in "345678", seen[1:4]) == (True, "909")
+def test_two_blanks_are_not_equal():
+    people = [[[*row[:3], None]] for (row,) in CROWD[:30]]
+    assert pattern(sealed(people)[0], sealed(people, keys=OTHER_KEYS)[0])[:4] == "9909"
+
+
+@pytest.mark.parametrize(
+    ("given", "required", "expected"), [("adah", False, "9"), ("bea", False, "[1-5]"), ("bea", True, "9")]
+)
+def test_the_first_of_january_is_equal_only_with_equal_initials_unless_it_is_required(given, required, expected):
+    schema = Schema(fields=FOUR.fields | {"dob": {"kind": "date", "required": required}})
+    ours, theirs = ([[[name, "okafor", "19500101", "7 mill lane"]]] for name in ("ada", given))
+    assert re.match(expected, pattern(sealed(ours, schema)[0], sealed(theirs, schema, keys=OTHER_KEYS)[0]))
 
 
 @pytest.mark.parametrize("kind", ["one surname", "one person", "awkward"])

@@ -11,7 +11,7 @@ from linkage_bench.in_process import link_uploads, upload_of
 from linkage_unit.matching.pipeline import link
 from linkage_unit.matching.solving import greedy_places
 from linkage_unit.matching.version1.cuts import choose_cuts
-from linkage_unit.search import slot_join as join
+from linkage_unit.search import join_1 as join
 from linkage_unit.search.candidates import JOIN, Task
 from linkage_unit.search.kernels.bits import to_words
 from linkage_unit.search.work import TooManyPairsError, Work
