@@ -26,9 +26,9 @@ def relay(server):
 
 @pytest.fixture(scope="session")
 def task(tmp_path_factory):
-    """Half of the people are in both files, without errors: at Dice 0.9, every key gives the true pairs."""
+    """Half of the people are in both files, without errors. With this seed, no two of the others share a value."""
     folder = tmp_path_factory.mktemp("task")
-    write_task(folder, left=60, right=60, overlap=0.5, error_rate=0, seed=1)
+    write_task(folder, left=60, right=60, overlap=0.5, error_rate=0, seed=15)
     return folder
 
 

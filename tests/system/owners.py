@@ -96,13 +96,7 @@ class Owners:
         return iter((self.inviter, self.joiner))
 
     def invite(self, **options):
-        options = {
-            "home": self.inviter.home,
-            "api_key": self.api_key,
-            "schema": self.schema,
-            "profile": "filters",
-            "threshold": 0.9,
-        } | options
+        options = {"home": self.inviter.home, "api_key": self.api_key, "schema": self.schema} | options
         return data_owner.invite(self.url, **options)
 
     def start_invite(self, *flags):

@@ -70,7 +70,7 @@ def test_an_invitation_with_another_secret_stops_both_owners(owners, relay):
 def test_an_invitation_with_another_schema_stops_both_owners(owners, relay):
     invitation = parse_invitation(owners.invite())
     agreement = json.loads(invitation.agreement)
-    agreement["schema"]["fields"]["surname"]["weight"] = 3
+    agreement["schema"]["fields"]["surname"]["missing"] = ["smith"]  # which the terms do not show
     owners.join(invitation.model_copy(update={"agreement": json.dumps(agreement)}).to_text())
     for owner in owners:
         assert_stops(owner, relay, "terms or schema differ")
@@ -91,7 +91,7 @@ def test_another_encoder_stops_both_owners(owners, relay, monkeypatch):
 
 @pytest.mark.parametrize("change", [{"threshold": 0.3}, {"pairs": "all"}, {"filters": "external"}])
 def test_other_terms_on_the_server_stop_both_owners(owners, relay, change):
-    invitation = owners.invite()
+    invitation = owners.invite(profile="filters" if "threshold" in change else None)
     relay.edit_replies("GET /", lambda status: status["terms"].update(change))
     cause = f"differ from the invitation's in: {next(iter(change))}"
     with pytest.raises(MismatchError, match=cause):

@@ -16,7 +16,7 @@ UPLOAD = ["PUT /handshake/confirmation", "PUT /chunks/0", "POST /seal"]
 @pytest.mark.parametrize("delivered", [False, True])
 def test_owners_killed_in_every_call_carry_on(owners, relay, task, delivered):
     def start_invite():
-        return owners.start_invite("--profile", "filters", "--threshold", "0.9")
+        return owners.start_invite()
 
     def start_join():
         return owners.joiner.start("join", stdin=invitation)

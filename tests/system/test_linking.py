@@ -26,7 +26,7 @@ def test_the_inviter_may_link_before_the_other_has_joined(owners, task):
 
 
 def test_the_owners_need_never_be_there_at_the_same_time(owners, task):
-    owners.meet()
+    owners.meet(profile="filters", threshold=0.9)
     owners.joiner.link_until_waiting()
     owners.inviter.link_until_waiting()
     result = owners.joiner.link()
@@ -37,7 +37,7 @@ def test_the_owners_need_never_be_there_at_the_same_time(owners, task):
 
 
 def test_the_file_is_encoded_once_when_the_key_is_agreed(owners):
-    owners.meet()
+    owners.meet(profile="filters")
     steps = set()
     owners.link(on_progress=lambda step, share: steps.add(step))
     assert steps == {"Encoding", "Uploading", "Matching"}

@@ -17,9 +17,7 @@ PEOPLE = crowd(400)
 def meet(owners, ours, theirs, fields=FIELDS, **terms):
     ours.write_csv(owners.inviter.file)
     theirs.write_csv(owners.joiner.file)
-    return owners.meet(
-        schema={"encoding": {"profile": "match-keys"}, "fields": fields}, profile=None, threshold=None, **terms
-    )
+    return owners.meet(schema={"encoding": {"profile": "match-keys"}, "fields": fields}, **terms)
 
 
 def link_in_turn(owners, **options):
@@ -101,13 +99,13 @@ def test_terms_of_filters_are_refused_before_a_project_is_made(owners, relay):
     schema = {"encoding": {"profile": "match-keys"}, "fields": FIELDS}
     for term, value in {"threshold": 0.8, "measure": "jaccard", "floor": 0.6, "method": "lsh"}.items():
         with pytest.raises(InputError, match=f"only Bloom filters have: {term}"):
-            owners.invite(schema=schema, **{"profile": None, "threshold": None, term: value})
+            owners.invite(schema=schema, **{term: value})
     assert not relay.requests
 
 
 def test_an_invitation_whose_layout_is_not_its_schemas_is_refused(owners):
     schema = {"encoding": {"profile": "match-keys"}, "fields": FIELDS}
-    invitation = parse_invitation(owners.invite(schema=schema, profile=None, threshold=None))
+    invitation = parse_invitation(owners.invite(schema=schema))
     altered = invitation.agreement.replace('"required":false', '"required":true', 1)
     with pytest.raises(MismatchError, match="not those of its schema"):
         owners.join(invitation.model_copy(update={"agreement": altered}).to_text())

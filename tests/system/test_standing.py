@@ -153,7 +153,8 @@ def test_a_killed_command_is_finished_or_given_up_by_the_next(owners, relay):
 
 def test_a_crash_before_any_write_to_the_home_loses_nothing(owners, monkeypatch):
     owner = begin(owners, standing=True)
-    monkeypatch.setattr(sending, "CHUNK_BYTES", 2 * (16 + owner.status().terms.filter_bytes))
+    terms = owner.status().terms
+    monkeypatch.setattr(sending, "CHUNK_BYTES", 2 * terms.records_per_ref * (16 + terms.filter_bytes))
     writes = []
 
     def failing(method):

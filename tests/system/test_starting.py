@@ -22,14 +22,14 @@ def test_both_owners_see_one_fingerprint_before_any_record_is_sent(owners, relay
 
 
 def test_the_defaults_are_an_automatic_threshold_and_one_to_one(owners):
-    terms = owners.meet(threshold=None).terms
+    terms = owners.meet(profile="filters").terms
     assert (terms.threshold, terms.pairs) == ("auto", "one-to-one")
 
 
 def test_chosen_terms_reach_the_joiner(owners):
     chosen = {"measure": "jaccard", "threshold": "auto", "floor": 0.6, "pairs": "all", "max_records": 99}
     chosen |= {"method": "lsh", "recall": 0.9}
-    assert owners.meet(**chosen).terms.model_dump(include=set(chosen)) == chosen
+    assert owners.meet(profile="filters", **chosen).terms.model_dump(include=set(chosen)) == chosen
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_a_home_in_use_is_left_as_it_is(owners, tmp_path):
     another = owners.invite(home=tmp_path / "another")
     before = [owner.saved for owner in owners]
     for mistake in (
-        lambda: owners.invite(threshold=0.5),
+        lambda: owners.invite(grades=True),
         lambda: owners.invite(home=owners.joiner.home),
         lambda: owners.join(another),
         lambda: data_owner.join(invitation, home=owners.inviter.home),

@@ -60,7 +60,7 @@ def test_every_command_writes_utf_8_under_code_page_1252_and_reads_what_powershe
     assert name in run("check", *file, "--schema", "schema.toml")
     assert name in run("check", f"{name}.xlsx", "--schema", "schema.toml", status=1)
     assert name in run("dedupe", *file, "--schema", "schema.toml", "--out", f"{name}-people.csv")
-    terms = ("--schema", "schema.toml", "--purpose", name, "--profile", "filters", "--threshold", "0.9")
+    terms = ("--schema", "schema.toml", "--purpose", name)
     run("invite", "--server", owners.url, *terms, "--home", owners.inviter.home, saved_as="invitation.txt")
     assert name in run("join", "--invitation", "invitation.txt", *home)
     assert name in run("status", *home)
