@@ -79,6 +79,7 @@ def test_raw_exports_become_links_through_a_wrong_column_an_absent_server_and_a_
     hospital.sees("Linked")
     hospital.press("Linkage with Registry")
     results = [tab.download("Download the result") for tab in (registry, hospital)]
+    assert not hospital.control("Get the current keys").count()
 
     hospital.unfold("Add link rates")
     hospital.tick("Ward")
