@@ -163,7 +163,7 @@ def test_a_remedy_can_depend_on_a_fact():
 
 def test_every_encoding_and_profile_has_its_words():
     assert set(ENCODINGS) == set(get_args(EncodingName))
-    assert {profile_words(profile) for profile in Profile} == set(ENCODINGS.values())
+    assert {profile_words(profile) for profile in Profile} == {ENCODINGS["match-keys"], ENCODINGS["filters"]}
     for words in ENCODINGS.values():
         assert not [name for name in inspect.get_annotations(words.__base__) if not hasattr(words, name)]
 

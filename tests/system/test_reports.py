@@ -26,7 +26,7 @@ def words_of(path):
 
 @pytest.fixture
 def link(server, tmp_path):
-    def both(*flags, profile="filters", theirs=THEIRS, **terms):
+    def both(*flags, profile="match-keys", theirs=THEIRS, **terms):
         schema = {"fields": FIELDS, "encoding": {"profile": profile}}
         invitation = data_owner.invite(server.url, home=tmp_path / "a", api_key=server.api_key, schema=schema, **terms)
         data_owner.join(invitation, home=tmp_path / "b")
@@ -44,8 +44,9 @@ def link(server, tmp_path):
     return both
 
 
-def test_it_gives_a_verdict_and_shows_the_group_that_was_linked_less(link, tmp_path):
-    said = link("--report-by", "area", "--report-by", "surname", grades=True)
+@pytest.mark.parametrize("profile", ["match-keys", "filters"])
+def test_it_gives_a_verdict_and_shows_the_group_that_was_linked_less(link, tmp_path, profile):
+    said = link("--report-by", "area", "--report-by", "surname", profile=profile, grades=True)
     assert said.index("Nearly all of these links are probably right.") < said.index("1,205 rows read")
     linked = pl.read_csv(tmp_path / "out.csv").height
     assert f"fewer than 10 rows set aside about 1,200 people sent {linked:,} people linked" in said
@@ -62,7 +63,7 @@ def test_it_gives_a_verdict_and_shows_the_group_that_was_linked_less(link, tmp_p
 
 
 def test_match_keys_add_each_field_s_agreement_and_a_field_that_never_agrees_spoils_the_verdict(link):
-    said = link(profile="match-keys", theirs=THEIRS.with_columns(pl.col("postcode").shuffle(1)))
+    said = link(theirs=THEIRS.with_columns(pl.col("postcode").shuffle(1)))
     assert re.search(r"surname 100% .*postcode [05]%", said)
     assert "Check these links before you rely on them." in said
 
