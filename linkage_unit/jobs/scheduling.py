@@ -80,7 +80,8 @@ def weight_of(session: Session, project: Project, run: Run) -> float:
     if run.attempts:
         return math.inf
     sent = session.scalar(select(func.sum(StoredChunk.records)).filter_by(project_id=project.id)) or 0
-    return (sent + sum(party.people for party in project.remaining)) * project.agreed.filter_bytes
+    terms, kept = project.agreed, sum(party.people for party in project.remaining)
+    return (sent + kept * (terms.records_per_ref if terms.match_keys else 1)) * terms.filter_bytes
 
 
 def is_admitted(weight: float, run: Run, held: Collection[float], settings: Settings) -> bool:

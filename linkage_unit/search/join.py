@@ -1,6 +1,6 @@
 """The search for match keys: the pairs of people who share a tag, and then the tallies of those pairs' atoms.
 
-The tags are cut into bands by their top bits. Each band is sorted on its own, anywhere, and gives the pairs that are
+The tags are cut into bands by their top bits. Each band is sorted on its own, and gives the pairs that are
 neighbours in it. An honest upload has no tag twice. One that is there often all the same links nobody, so the pairs
 never outnumber the tags.
 """
@@ -21,8 +21,9 @@ from protocol.match_keys.patterns import MINHASH_ATOMS, PRESENT_ATOMS, WHOLE_ATO
 
 _TAG_BITS = 8 * TAG_BYTES
 _TAG_WORDS = RECORD_SLOTS * TAG_BYTES // 4  # of 32 bits, which come before a record's atoms
-_BAND_TAGS = 2**23  # a band has about so many tags at most, and sorting it takes 64 MB
-_FEWEST_BAND_BITS = 4  # so that the steps of the progress show no size
+# Each band is a pass over both files, which may not fit in memory, so their number does not grow. A band of a million
+# people a side takes 100 MB.
+_BAND_BITS = 4
 _PERSON_BITS = 29  # of a sorted key: the file, and the person. The other 35 are of the tag
 _LONGEST_RUN = 4  # of equal keys. Two are a pair, and more are equal by chance in those 35 bits
 _MOST_THREADS = 4
@@ -68,32 +69,30 @@ def shared_tags(left: Slots, right: Slots, work: Work) -> tuple[Rows, Rows, Patt
 
 def _pairs(left: Slots, right: Slots, work: Work) -> _Keys:
     """The distinct pairs of all the bands, in order, as the left person times 2**32 and the right one."""
-    tags = RECORD_SLOTS * (len(left.words) + len(right.words))
-    bits = max((tags // _BAND_TAGS).bit_length(), _FEWEST_BAND_BITS)
     most = work.max_pairs + 4 * min(left.people, right.people)  # room for every true link and the usual strangers
     pairs, waiting = np.empty(0, np.uint64), list[_Keys]()
-    with streamed(_band_pairs, _bands(left, right, bits), min(work.threads, _MOST_THREADS)) as found:
+    with streamed(_band_pairs, _bands(left, right), min(work.threads, _MOST_THREADS)) as found:
         for done, own in enumerate(found, 1):
             waiting.append(own)
-            if done == 2**bits or sum(map(len, waiting)) > 4 * len(pairs):
+            if done == 2**_BAND_BITS or sum(map(len, waiting)) > 4 * len(pairs):
                 pairs, waiting = _distinct(np.concatenate([pairs, *waiting])), []
             if len(pairs) > most:
                 raise TooManyPairsError(work.max_pairs)
-            work.report(done / 2**bits)
+            work.report(done / 2**_BAND_BITS)
     return pairs
 
 
-def _bands(left: Slots, right: Slots, bits: int) -> Iterator[_Keys]:
+def _bands(left: Slots, right: Slots) -> Iterator[_Keys]:
     """Each band's keys. A person's tags are in order, so a band begins where the last one ended."""
     sides = [(side, RECORD_SLOTS * side.starts[:-1]) for side in (left, right)]
-    expected = RECORD_SLOTS * (len(left.words) + len(right.words)) >> bits
-    for band in range(2**bits):
+    expected = RECORD_SLOTS * (len(left.words) + len(right.words)) >> _BAND_BITS
+    for band in range(2**_BAND_BITS):
         parts = []
         for number, (side, cursors) in enumerate(sides):
             person = 0
             while person < side.people:
                 keys = np.empty(expected + 1024, np.uint64)
-                person, count = _gather(side.halves, side.starts, cursors, person, number, band, bits, keys)
+                person, count = _gather(side.halves, side.starts, cursors, person, number, band, keys)
                 parts.append(keys[:count])
         yield np.concatenate(parts)
 
@@ -124,7 +123,6 @@ def _gather(
     first: int,
     side: int,
     band: int,
-    bits: int,
     keys: _Keys,
 ) -> tuple[int, int]:
     """The band's keys from the person `first` on, until `keys` is full. Returns the next person, and their count."""
@@ -133,7 +131,7 @@ def _gather(
         slot, stop = cursors[person], RECORD_SLOTS * starts[person + 1]
         while slot < stop:
             tag = _tag(halves, slot)
-            if tag >> _TAG_BITS - bits > band:
+            if tag >> _TAG_BITS - _BAND_BITS > band:
                 break
             if count == len(keys):
                 cursors[person] = slot
