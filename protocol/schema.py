@@ -257,7 +257,7 @@ def refuse_settings_of_filters(settings: Mapping[str, bool]) -> None:
     """For a project of match keys. `settings` says of each setting that only filters have whether it was given."""
     if given := [name for name, is_given in settings.items() if is_given]:
         raise InputError(
-            f"People are sent as match keys, and only Bloom filters have: {', '.join(given)}.",
+            f"People are sent as match keys, but these settings are only for Bloom filters: {', '.join(given)}.",
             code="needs-filters",
             settings=given,
         )

@@ -57,7 +57,9 @@ _BY_ATTRIBUTE = {
 _PERSONAL = BIRTH | {Attribute.GIVEN_NAME, Attribute.FULL_NAME}
 _ALIKE = 35  # percent; one typing error in a name of four letters leaves 38, and unrelated names share about 5
 _ALIKE_IN_FULL = 55  # relatives share a surname, which is about 35 percent of a full name
-_STRICTER = 15  # in a required field. Ethan and Nathan share 41 percent, and a name of six letters with an error 53
+# In a required field, by version. Ethan and Nathan share 41 percent, a name of five letters with an error 44, and one of
+# six 53.
+_STRICTER = {1: 15, 2: 10}
 _REQUIRED_DATE = 60  # one birthday in two years shares up to 40 percent, and a swap of day and month leaves 75
 
 
@@ -238,17 +240,17 @@ def layout_of(schema: Schema, version: Literal[1, 2] = 2) -> Layout:
     names = sorted(in_order.index(name) for name in (Attribute.GIVEN_NAME, Attribute.SURNAME) if name in in_order)
     return Layout(
         version=version,
-        fields=tuple(_field(schema.fields[name], attribute) for name, attribute in attributes.items()),
+        fields=tuple(_field(schema.fields[name], attribute, version) for name, attribute in attributes.items()),
         swappable=(names[0], names[1]) if len(names) == 2 else None,
     )
 
 
-def _field(spec: FieldSpec, attribute: Attribute) -> FieldLayout:
+def _field(spec: FieldSpec, attribute: Attribute, version: int) -> FieldLayout:
     entropy, minhash_entropy = _BY_ATTRIBUTE.get(attribute, _BY_KIND[spec.kind])
     is_exact = spec.kind is Kind.CATEGORY or (spec.kind is Kind.CODE and spec.required)  # twins' numbers differ by one
     alike = _ALIKE_IN_FULL if attribute is Attribute.FULL_NAME else _ALIKE
     if spec.required:
-        alike = _REQUIRED_DATE if spec.kind is Kind.DATE else alike + _STRICTER
+        alike = _REQUIRED_DATE if spec.kind is Kind.DATE else alike + _STRICTER[version]
     return FieldLayout(
         entropy=entropy,
         minhash_entropy=0 if is_exact else minhash_entropy,

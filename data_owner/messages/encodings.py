@@ -181,7 +181,7 @@ class MatchKeyWords(EncodingWords):
         return f"auto: {self._THRESHOLD}"
 
     def method(self) -> str:
-        return "a join of the tags"
+        return "only people who share a tag are compared"
 
     def score(self, value: float) -> str:
         return f"a {value:.0%} chance of being true"
@@ -191,8 +191,8 @@ class MatchKeyWords(EncodingWords):
         yield "Threshold", self._THRESHOLD
         yield "Search", self.method()
         yield "People", f"at most {terms.max_records:,} from each owner"
-        yield "Encodings", f"at most {terms.records_per_ref} records for each person, of {terms.filter_bytes:,} bytes"
-        yield "Variants", f"at most {terms.max_variants} for each person, which share those records"
+        yield "Encodings", "a set of match keys for each person, of some thousand bytes"
+        yield "Variants", f"at most {terms.max_variants} for each person, which share that set"
 
     def unit_learns(self) -> Iterator[str]:
         yield (

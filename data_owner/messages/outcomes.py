@@ -24,9 +24,9 @@ _CAVEATS: dict[str, Caution] = {
         code="crowds-left-out",
     ),
     Caveat.RELATIVES: Caution(
-        "Some pairs look like different members of one household. Those that could be told were left unlinked, which "
-        "may lose true links, and others may be among the links. It helps if both files have well-filled fields in "
-        "which relatives differ: a given name, a date of birth and a health number."
+        "Some pairs look like different members of one household. Those that could be told apart were left unlinked, "
+        "which may lose true links, and others may be among the links. It helps if both files have well-filled fields "
+        "in which relatives differ: a given name, a date of birth and a health number."
     ),
 }
 _OTHER_CAVEAT = Caution(

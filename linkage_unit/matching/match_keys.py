@@ -25,9 +25,9 @@ _MANY_SLOTS_DIGIT, _IN_USE = 5, 0.1  # for more than 16 slots
 _OUTNUMBER = 4
 _SURE = 0.99
 _THIN = 0.65  # of the entropy of the fields that a usual link has, which a sure one must agree in
-# The fields are few if they have fewer bits of entropy than this beyond log2 of the larger file's size. Over 2^-5, or
-# 3%, of its people then have a stranger who is equal, as with names only.
-_ENOUGH_BITS = 5
+# The fields are few if they have fewer bits of entropy than this beyond log2 of the larger file's size. Over 2^-7, or
+# about 1%, of its people then have a stranger who is equal, as with names only.
+_ENOUGH_BITS = 7
 
 
 class Decided(NamedTuple):
@@ -55,7 +55,7 @@ class MatchKeyComparison(Comparison):
         doubts = {
             Caveat.THIN_RECORDS: matters(int(_is_thin(patterns).sum()), count),
             Caveat.FEW_FIELDS: self._has_few_fields and count,
-            Caveat.RELATIVES: matters(relatives, count),
+            Caveat.RELATIVES: count and matters(relatives, count),
         }
         return Judgement(
             threshold=THRESHOLD,

@@ -98,7 +98,7 @@ def test_an_upload_that_is_made_again_is_the_same_whatever_the_order_of_the_rows
 def test_terms_of_filters_are_refused_before_a_project_is_made(owners, relay):
     schema = {"encoding": {"profile": "match-keys"}, "fields": FIELDS}
     for term, value in {"threshold": 0.8, "measure": "jaccard", "floor": 0.6, "method": "lsh"}.items():
-        with pytest.raises(InputError, match=f"only Bloom filters have: {term}"):
+        with pytest.raises(InputError, match=f"only for Bloom filters: {term}"):
             owners.invite(schema=schema, **{term: value})
     assert not relay.requests
 

@@ -98,7 +98,7 @@ def test_a_top_up_sends_only_the_changes_and_a_withdrawal_nobody(owners, relay):
     (body,) = sent(relay, "PUT /submissions/2/chunks/0")
     assert len(tags_in(body, terms)) == 5 * 288
     assert f"{len(body) / 1000:.1f} kB of match keys, for 5 people" in checked
-    assert "0 Bytes of match keys" in data_owner.check(OURS, home=owner.home).text
+    assert "Upload      nobody" in data_owner.check(OURS, home=owner.home).text
     assert owner.status().records_sent == 45
     assert "people sent: 5" in data_owner.receipt(home=owner.home)
     assert before.items() <= keys_of(owner).items()

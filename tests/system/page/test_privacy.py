@@ -105,7 +105,7 @@ def test_a_schema_file_never_overrules_the_owner(begin, server):
     tab = begin()
     tab.press("Use a schema file")
     tab.press("folded.toml")
-    tab.sees("only Bloom filters have: fold. Take that out of the schema file. Or, if you would trust")
+    tab.sees("only for Bloom filters: fold. Take that out of the schema file. Or, if you would trust")
     choose(tab, "paper.toml")  # the owner has not chosen yet
     is_chosen(tab, "Bloom filters")
 
