@@ -51,6 +51,7 @@ SET_UPS = {
 }
 
 _SIMULATED, _KEYS = 16_000, 20
+_MOST_IF_WEAKENED = 4000  # records, since their graph is dense
 
 
 class Gain(NamedTuple):
@@ -70,6 +71,7 @@ class Outcome(NamedTuple):
 
 def study(set_up: SetUp, records: int, repeats: int) -> Outcome:
     """Means over so many populations and keys. The attacker simulates small files more often, to learn as much."""
+    records = min(records, _MOST_IF_WEAKENED) if set_up.weaknesses else records
     effort = Effort(min(max(_SIMULATED // records, 2), 8), _KEYS)
     runs = [measure(set_up, records, seed, effort) for seed in range(repeats)]
     gains = {}
