@@ -57,8 +57,8 @@ _BY_ATTRIBUTE = {
 _PERSONAL = BIRTH | {Attribute.GIVEN_NAME, Attribute.FULL_NAME}
 _ALIKE = 35  # percent; one typing error in a name of four letters leaves 38, and unrelated names share about 5
 _ALIKE_IN_FULL = 55  # relatives share a surname, which is about 35 percent of a full name
-# In a required field, by version. Ethan and Nathan share 41 percent, a name of five letters with an error 44, and one of
-# six 53.
+# In a required field, by version. Ethan and Nathan share 41 percent, a name of five letters with an error 44, and one
+# of six 53.
 _STRICTER = {1: 15, 2: 10}
 _REQUIRED_DATE = 60  # one birthday in two years shares up to 40 percent, and a swap of day and month leaves 75
 

@@ -37,6 +37,9 @@ _IN_STANDING = 0.55  # where an earlier holder keeps a tag that a later one woul
 # nobody's turn, and have both gates in a file where under this share of the people have a housemate, times the other
 # owners. With many owners, each of whom may have one member of a family, none is used at all.
 _FEW_IN_HOUSEHOLDS, _MANY_PARTNERS = 0.05, 3
+# A file that sends such tags may still have relatives in the other, as mothers have babies. So it shows fewer
+# strangers, through whom a known relative would give more away. Its narrow gate is multiplied by this over its slots.
+_WITH_HOUSEHOLD_TAGS = 72
 
 _AT_ONCE = 16  # recipes, so that Ctrl-C need not wait for all
 _FEW_ROWS = 20_000  # for which threads cost more than they save
@@ -63,12 +66,14 @@ class _Gate(NamedTuple):
 
 
 class _Gates:
-    def __init__(self, file: File, seat: Seat) -> None:
+    def __init__(self, file: File, seat: Seat, slots: int) -> None:
         self._layout, self._seat = file.layout, seat
         fields, is_blank = file.layout.fields, file.columns[PRESENT::FIELD_BYTES] == 0
         self._lacks_any = is_blank[[field.is_telling and not field.identifying for field in fields]].any(axis=0)
         self._lacks_personal = is_blank[[field.personal for field in fields]].any(axis=0)
         self._has_households = seat.partners * _household_share(file) >= _FEW_IN_HOUSEHOLDS
+        sends_household_tags = not self._has_households and seat.partners < _MANY_PARTNERS
+        self._narrowing = _WITH_HOUSEHOLD_TAGS / slots if sends_household_tags else 1
         self._scale = min(sqrt(file.holder_count / _SMALL), 1)
         self._scale *= (_AMONG_SEVERAL if seat.partners > 1 else 1) * (_IN_STANDING if seat.is_standing else 1)
 
@@ -84,7 +89,7 @@ class _Gates:
                 return _Gate(0, _WIDE * scale, self._lacks_personal, turn == position)
         telling = (lanes for field, lanes in recipe.pieces if self._layout.fields[field].is_telling)
         narrow = _NARROW if all(0 < len(lanes) < _NEARLY_WHOLE for lanes in telling) else _NARROW_FOR_WHOLE
-        return _Gate(narrow * scale, _WIDE * scale, self._lacks_any, turn == position)
+        return _Gate(narrow * self._narrowing * scale, _WIDE * scale, self._lacks_any, turn == position)
 
 
 def admit(
@@ -109,7 +114,7 @@ def admit(
     firsts = np.cumsum(sizes) - sizes
     tags = np.zeros((len(recipes), -(-len(taken) // 8)), np.uint8)
     decoys = [np.empty((2, 0), np.int64)] * len(recipes)
-    gates = _Gates(file, seat)
+    gates = _Gates(file, seat, slots)
     allowed = [place for place, recipe in enumerate(recipes) if gates.allow(recipe)]
 
     def examine(place: int) -> tuple[Flags, Numbers]:
@@ -140,9 +145,9 @@ def admit(
 
 
 def _household_share(file: File) -> float:
-    """The share of the holders who have another's surname, address and the like."""
+    """The share of the holders who have another's surname, address and the like. Without such fields, all do."""
     if not (recipe := of_a_household(file.layout)).pieces:
-        return 0
+        return 1
     rows, goes_on = find_runs(file.values(recipe, file.columns) >> np.uint64(ROW_BITS), file.is_complete(recipe))
     ones, others = file.holders[rows[:-1][goes_on]], file.holders[rows[1:][goes_on]]
     return len(np.union1d(ones[ones != others], others[ones != others])) / file.holder_count

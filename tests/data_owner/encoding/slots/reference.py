@@ -265,12 +265,14 @@ def household_share(layout, rows, holders):
     ]
     homes = defaultdict(set)
     for row, holder in zip(rows, holders, strict=True):
-        if places and BLANK not in (home := tuple(row[place] for place in places)):
+        if BLANK not in (home := tuple(row[place] for place in places)):
             homes[home].add(holder)
+    if not places:
+        return 1
     return len(set().union(*(members for members in homes.values() if len(members) > 1))) / len(set(holders))
 
 
-def gate_of(layout, number, place, rows, holders, seat):
+def gate_of(layout, number, place, rows, holders, seat, slots):
     """The narrow gate, the wide one, whether each row is needy, and whether it is this owner's turn."""
     position, partners, is_standing = seat
     scale = min(math.sqrt(len(set(holders)) / 2000), 1) * ((0.75 if partners > 1 else 1) * (0.55 if is_standing else 1))
@@ -278,9 +280,10 @@ def gate_of(layout, number, place, rows, holders, seat):
     has_whole = any(len(lanes) not in (1, 2) and layout.fields[at].entropy >= 60 for at, lanes in pieces.items())
     narrow, turn = 0.06 if has_whole else 0.17, number % (partners + (1 if is_personal(layout, number) else 2))
     counted = [at for at, field in enumerate(layout.fields) if field.entropy >= 60 and not field.identifying]
-    if not is_personal(layout, number) and (
-        turn <= partners or partners * household_share(layout, rows, holders) >= 0.05
-    ):
+    has_households = partners * household_share(layout, rows, holders) >= 0.05
+    if not has_households and partners < 3:
+        narrow *= 72 / slots
+    if not is_personal(layout, number) and (turn <= partners or has_households):
         narrow, counted = 0, [at for at, field in enumerate(layout.fields) if field.personal]
     return narrow * scale, 0.2 * scale, [any(row[at] == BLANK for at in counted) for row in rows], turn == position
 
@@ -403,7 +406,7 @@ def upload(signed, layout, master, ref_key, seat, sent=None):
     for place, number in enumerate(numbers):
         if partners >= 3 and not is_personal(layout, number):
             continue
-        narrow, wide, is_needy, is_turn = gate_of(layout, number, place, rows, holders, seat)
+        narrow, wide, is_needy, is_turn = gate_of(layout, number, place, rows, holders, seat, most)
         expected = strangers_of(layout, number, rows, holders, partners)
         has_room, runs, chosen = [len(tags[person]) < most for person in people], defaultdict(list), []
         values = [value_of(row, layout, number, master) for row in rows]
