@@ -39,7 +39,7 @@ class Sealer:
 
         A blank gets bytes that no other owner can have. A further field has the lesser bytes of the two names.
         """
-        fields = np.ascontiguousarray(columns.T).reshape(len(seeds), -1, FIELD_BYTES)
+        fields = columns.T.copy().reshape(len(seeds), -1, FIELD_BYTES)
         is_blank = fields[:, :, PRESENT] == 0
         fields[:, :, PRESENT] = 0
         for field, rows in enumerate(map(np.flatnonzero, is_blank.T)):

@@ -205,6 +205,12 @@ def test_the_order_of_the_file_changes_nothing():
     assert by_product(FOUR, people) == by_product(FOUR, people[::-1], refs=refs_of(people)[::-1])
 
 
+def test_a_person_who_is_sent_alone_has_the_same_records():
+    slots = slots_of(FOUR, [[ADA], CROWD[0]])
+    alone = [slots.of(np.array([person])) for person in (0, 1)]
+    assert np.array_equal(np.vstack(alone), slots.of(np.arange(2)))
+
+
 def test_variants_and_duplicates_do_not_cancel_each_other():
     partner = sealed([[ADA], *CROWD], keys=OTHER_KEYS)[0].keys()
     assert sealed([[ADA, ADA], *CROWD])[0].keys() == partner
