@@ -24,6 +24,7 @@ THRESHOLD = 0.5  # a match is likelier true than false
 _MANY_SLOTS_DIGIT, _IN_USE = 5, 0.1  # for more than 16 slots
 _OUTNUMBER = 4
 _SURE = 0.99
+_ASSUMED_DECOYS, _LEAST_U = 20, 0.05  # a small file has hardly any, so some are assumed that agree by chance
 _THIN = 0.65  # of the entropy of the fields that a usual link has, which a sure one must agree in
 # The fields are few if they have fewer bits of entropy than this beyond log2 of the larger file's size. Over 2^-7, or
 # about 1%, of its people then have a stranger who is equal, as with names only.
@@ -31,12 +32,16 @@ _ENOUGH_BITS = 7
 
 
 class Decided(NamedTuple):
-    """The `matches`, each one's `chance` and pattern, and how many pairs were left out as `relatives`."""
+    """The `matches`, each one's `chance` and pattern, and how many pairs were left out as `relatives`.
+
+    `weights` has what each field's agreement and its disagreement count for, in bits.
+    """
 
     matches: Matches
     chance: Floats
     patterns: Patterns
     relatives: float
+    weights: Floats
 
 
 class MatchKeyComparison(Comparison):
@@ -48,7 +53,7 @@ class MatchKeyComparison(Comparison):
 
     def judge(self, links: Pairs) -> Judgement:
         """As `Comparison.judge`."""
-        matches, chance, patterns, relatives = self._decided
+        matches, chance, patterns, relatives, *_ = self._decided
         among, wanted = (left.astype(np.uint64) << 32 | right for left, right in ((matches.left, matches.right), links))
         places = np.searchsorted(among, wanted)
         chance, patterns, count = chance[places], patterns[places], len(places)
@@ -124,11 +129,25 @@ def decide(
     places, decoy_places = np.split(places, [len(patterns)])
     counts = np.bincount(decoy_places, counts, len(known)).astype(np.float64)
     z, chance, relatives = chances_of(Candidates(left, right, places, known, sizes, counts, within), layout)
+    weights = _weights(known, np.bincount(places, chance, len(known)), counts, layout)
     kept = np.flatnonzero(chance > threshold)
     chance, limits = chance[kept], (1e-6, 1 - 1e-6)
     strengths = np.log(chance.clip(*limits) / (1 - chance.clip(*limits)))
     matches = Matches(left[kept], right[kept], z[kept], strengths, threshold)
-    return Decided(matches, chance, patterns[kept], relatives)
+    return Decided(matches, chance, patterns[kept], relatives, weights)
+
+
+def _weights(patterns: Patterns, true: NDArray[np.number], decoys: Floats, layout: Layout) -> Floats:
+    """[field, 2]: log2(m / u) and log2((1 - m) / (1 - u)), the agreement weights of Fellegi and Sunter.
+
+    m is the share of the true pairs that agree, where both have the field. u is the same for the decoys, which are the
+    strangers alike enough to be compared. So these weights are lower than those against any two people.
+    """
+    agrees, has = agreeing(patterns, layout), patterns[:, :-1] != BLANK
+    by_chance = np.array([max(2 ** (-field.entropy / 10), _LEAST_U) for field in layout.fields])
+    m = (true @ agrees + by_chance) / (true @ has + 1)
+    u = (decoys @ agrees + _ASSUMED_DECOYS * by_chance) / (decoys @ has + _ASSUMED_DECOYS)
+    return np.log2(np.column_stack([m / u, (1 - m) / (1 - u)])) * (true @ has >= 1)[:, None]
 
 
 def _is_usual(patterns: Patterns) -> NDArray[np.bool_]:
