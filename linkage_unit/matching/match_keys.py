@@ -147,7 +147,7 @@ def _weights(patterns: Patterns, true: NDArray[np.number], decoys: Floats, layou
     by_chance = np.array([max(2 ** (-field.entropy / 10), _LEAST_U) for field in layout.fields])
     m = (true @ agrees + by_chance) / (true @ has + 1)
     u = (decoys @ agrees + _ASSUMED_DECOYS * by_chance) / (decoys @ has + _ASSUMED_DECOYS)
-    return np.log2(np.column_stack([m / u, (1 - m) / (1 - u)])) * (true @ has >= 1)[:, None]
+    return np.asarray(np.log2(np.column_stack([m / u, (1 - m) / (1 - u)])) * (true @ has >= 1)[:, None])
 
 
 def _is_usual(patterns: Patterns) -> NDArray[np.bool_]:
