@@ -27,6 +27,13 @@ FieldAgreement = Annotated[
         "which it agrees, to the nearest twentieth.",
     ),
 ]
+FieldWeights = Annotated[
+    tuple[tuple[float, float], ...] | None,
+    Field(
+        description="With match keys, `probabilities` and at least 100 links: for each field of the layout, what being "
+        "equal counts for and what differing counts for, in bits against a blank.",
+    ),
+]
 
 
 class Role(StrEnum):
@@ -127,7 +134,9 @@ class Record(Request):
     """One filter under its pseudonym."""
 
     ref: Hex128 = Field(description="A person's pseudonym. Up to `max_variants` consecutive records may share it.")
-    filter: str = Field(repr=False, description="Base64 of the packed filter; bit 0 is the high bit of byte 0.")
+    filter: str = Field(
+        repr=False, description="Base64 of the packed filter and any gold tag; bit 0 is the high bit of byte 0."
+    )
 
 
 class Records(Request):
@@ -161,6 +170,7 @@ class Caveat(StrEnum):
     FEW_FIELDS = "few-fields"  # different people are often equal in everything that is encoded
     CROWDS = "crowds"  # records that are like very many others were left unlinked, to keep within the limit on pairs
     RELATIVES = "relatives"  # many pairs score as relatives do, and some of those may be among the links
+    UNLIKE_IDENTIFIERS = "unlike-identifiers"  # the owners' numbers hardly ever agree, so they were not used
 
 
 class Grade(StrEnum):
@@ -168,6 +178,21 @@ class Grade(StrEnum):
 
     SURE = "sure"
     DOUBTFUL = "doubtful"
+
+
+class Interval(Reply):
+    """A measured share, and its 95% confidence interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Measured(Reply):
+    """How the links agree with the gold tags. A part is null if it would rest on fewer than 100 people."""
+
+    precision: Interval | None = Field(None, description="Of the links of two people with tags, those that share one.")
+    recall: Interval | None = Field(None, description="Of the pairs that share a tag, those that are linked.")
 
 
 class Outcome(Reply):
@@ -195,6 +220,8 @@ class Outcome(Reply):
         False, description="For `lsh`: the exact search was no slower and ran in its place, so `recall` is 1."
     )
     field_agreement: FieldAgreement = None
+    field_weights: FieldWeights = None
+    measured: Measured | None = Field(None, description="Present if the terms have `gold`.")
 
 
 class ResultSum(Reply):
@@ -226,6 +253,14 @@ class Pair(Reply):
     ref: Hex128
     partner_ref: Hex128
     grade: str | None = Field(None, description="Present only if the terms ask for `grades`.", examples=list(Grade))
+    probability: float | None = Field(
+        None, description="With `probabilities`: the chance that the link is true, or null if there is no estimate."
+    )
+    differs: tuple[int, ...] | None = Field(
+        None,
+        description="With `probabilities`: the places of the layout's fields that both people have and that disagree. "
+        "It is null for filters.",
+    )
 
 
 class PairPage(Reply):

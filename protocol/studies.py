@@ -13,8 +13,10 @@ from protocol.messages import (
     MAX_CHUNKS,
     Confirmation,
     FieldAgreement,
+    FieldWeights,
     Hex128,
     KeyShare,
+    Measured,
     Reply,
     Request,
     ResultSum,
@@ -109,6 +111,10 @@ class StudyOutcome(Reply):
     )
     caveats: tuple[str, ...] = Field((), description="Why the estimate may be too low, as for `/v1`.")
     field_agreement: FieldAgreement = None
+    field_weights: FieldWeights = None
+    measured: Measured | None = Field(
+        None, description="With `gold`. In a standing study, it stays until 100 people with tags have changed."
+    )
 
 
 class StudyStatus(Reply):
@@ -137,6 +143,11 @@ class PersonKey(Reply):
 
     ref: Hex128
     person: Hex128
+    certainty: float | None = Field(
+        None,
+        description="With `probabilities`: the chance that this key is right, whether or not the person was linked. "
+        "It is null if there is no estimate.",
+    )
 
 
 class KeyPage(Reply):

@@ -25,6 +25,7 @@ MAX_PARTIES = 20  # every pair of them is searched, and twenty make 190 pairs
 DEFAULT_SUBMISSIONS = 24  # a first file, and a top-up every quarter for the five years below, with some to spare
 DEFAULT_KEEP_DAYS = 1826
 MAX_VARIANTS = 16  # each is one more filter that an owner can probe the other's file with
+GOLD_BYTES = 8  # of a keyed tag, so that two of 200 million numbers hardly ever share one
 MAX_PAIRS = 50_000_000  # that one run may find, unless its operator allows more; 600 MB while they are held
 DEFAULT_RECALL = 0.995  # so lsh loses fewer true links than errors in the files usually do
 
@@ -152,6 +153,16 @@ class Terms(BaseModel):
         1, ge=1, le=MAX_VARIANTS, description="The most filters under one ref: the names and addresses of one person."
     )
     grades: bool = Field(False, description="Each link comes with a grade, `sure` or `doubtful`.")
+    probabilities: bool = Field(
+        False,
+        description="With `grades`, each link also has its `probability` and `differs`. In a study, each key has its "
+        "`certainty`.",
+    )
+    gold: bool = Field(
+        False,
+        description=f"Every record ends in {GOLD_BYTES} more bytes: a keyed tag of a number that only one person has, "
+        "or zeros. The tags play no part in linking, and measure its precision and recall.",
+    )
     calibration: Calibration | None = Field(
         None, description="With it, an automatic threshold applies to a score that allows for blanks and common values."
     )
@@ -207,6 +218,8 @@ class Terms(BaseModel):
             yield "pairs are for two owners and one run, so more owners or a standing project need the result keys"
         if self.result is Delivery.KEYS and self.grades:
             yield "a grade would show that a person was linked, so it cannot go with the result keys"
+        if self.result is Delivery.PAIRS and self.probabilities and not self.grades:
+            yield "pairs have probabilities only together with grades"
         if self.result is Delivery.KEYS and self.pairs is Pairing.ALL:
             yield "keys give each person one cluster, so they cannot go with all pairs"
         if self.match_keys:
@@ -247,3 +260,8 @@ class Terms(BaseModel):
     def filter_bytes(self) -> int:
         """The length of a packed filter."""
         return (self.filter_bits + 7) // 8
+
+    @property
+    def record_bytes(self) -> int:
+        """The length of what follows a ref on the wire: a filter, and any gold tag."""
+        return self.filter_bytes + GOLD_BYTES * self.gold

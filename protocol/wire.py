@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from protocol.errors import Cause, RefusedError
 from protocol.messages import Records
-from protocol.terms import Terms
+from protocol.terms import GOLD_BYTES, Terms
 
 PACKED_MEDIA_TYPE = "application/octet-stream"
 MAX_CHUNK_BYTES = 8 * 2**20  # the server holds a few at once, and a proxy must allow bodies of this size
@@ -17,12 +17,15 @@ REF_BYTES = 16
 
 _MAGIC = b"PVLK"
 _VERSION = 1
-_HEADER = struct.Struct(">4sHH")  # magic, version, filter bits; then each record's ref and filter
+_HEADER = struct.Struct(">4sHH")  # magic, version, filter bits; then each record's ref, filter and any gold tag
 
 
 @dataclass(frozen=True, repr=False)
 class Chunk:
-    """Row i of `refs` is the pseudonym of row i of `filters`. Consecutive rows with one ref are a person's variants."""
+    """Row i of `refs` is the pseudonym of row i of `filters`. Consecutive rows with one ref are a person's variants.
+
+    A row of `filters` has the terms' `record_bytes`, so it ends in its gold tag if they have one.
+    """
 
     refs: NDArray[np.uint8]
     filters: NDArray[np.uint8]
@@ -73,35 +76,40 @@ def from_records(message: Records, terms: Terms) -> Chunk:
             packed = base64.b64decode(record.filter, validate=True)
         except ValueError:
             raise RefusedError(Cause.INVALID, f"The filter of record {number} is not base64.") from None
-        if len(packed) != terms.filter_bytes:
+        if len(packed) != terms.record_bytes:
             raise RefusedError(
                 Cause.WRONG_FILTER_LENGTH,
-                f"The filter of record {number} has {len(packed)} bytes, but the terms need {terms.filter_bytes}.",
+                f"The filter of record {number} has {len(packed)} bytes, but the terms need {_length(terms)}.",
             )
         rows += bytes.fromhex(record.ref) + packed
     return _checked(memoryview(rows), terms)
 
 
+def _length(terms: Terms) -> str:
+    return f"{terms.filter_bytes}, followed by a gold tag of {GOLD_BYTES}" if terms.gold else str(terms.filter_bytes)
+
+
 def _checked(body: memoryview, terms: Terms) -> Chunk:
-    width = REF_BYTES + terms.filter_bytes
+    width = REF_BYTES + terms.record_bytes
     if not body:
         raise RefusedError(Cause.EMPTY_UPLOAD, "The chunk holds no records. Send at least one.")
     if len(body) % width:
         raise RefusedError(
             Cause.WRONG_FILTER_LENGTH,
             f"The chunk is no whole number of records: each is a ref of {REF_BYTES} bytes "
-            f"and a filter of {terms.filter_bytes}.",
+            f"and a filter of {_length(terms)}.",
         )
     rows = np.frombuffer(body, np.uint8).reshape(-1, width)
     chunk = Chunk(rows[:, :REF_BYTES], rows[:, REF_BYTES:])
+    filters = chunk.filters[:, : terms.filter_bytes]
 
     spare_bits = (1 << -terms.filter_bits % 8) - 1
-    if (overlong := np.flatnonzero(chunk.filters[:, -1] & spare_bits)).size:
+    if (overlong := np.flatnonzero(filters[:, -1] & spare_bits)).size:
         raise RefusedError(
             Cause.WRONG_FILTER_LENGTH,
             f"The filter of record {overlong[0] + 1} sets a bit past the agreed {terms.filter_bits}.",
         )
-    set_bits = count_set_bits(chunk.filters)
+    set_bits = count_set_bits(filters)
     if (outside := np.flatnonzero((set_bits < terms.min_set_bits) | (set_bits > terms.max_set_bits))).size:
         raise RefusedError(
             Cause.POPCOUNT_OUT_OF_BOUNDS,

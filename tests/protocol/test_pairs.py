@@ -6,7 +6,13 @@ from protocol.pairs import PackedPairs, pack_page, unpack_page
 
 
 @pytest.mark.parametrize(
-    "pairs", [PackedPairs(b"", False), PackedPairs(bytes(64), False), PackedPairs(bytes(33), True)]
+    "pairs",
+    [
+        PackedPairs(b"", False),
+        PackedPairs(bytes(64), False),
+        PackedPairs(bytes(33), True),
+        PackedPairs(bytes(43), True, True),
+    ],
 )
 @pytest.mark.parametrize("more", [False, True])
 def test_a_page_comes_back_as_it_was_packed(pairs, more):
