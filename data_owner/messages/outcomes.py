@@ -28,6 +28,7 @@ _CAVEATS: dict[str, Caution] = {
         "which may lose true links, and others may be among the links. It helps if both files have well-filled fields "
         "in which relatives differ: a given name, a date of birth and a health number."
     ),
+    Caveat.UNLIKE_IDENTIFIERS: Caution("The owners' numbers hardly ever agree, so they were not used."),
 }
 _OTHER_CAVEAT = Caution(
     "The linkage unit has a doubt about the links that your release of Pivotlink cannot explain. Check a sample of "
