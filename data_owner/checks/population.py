@@ -11,16 +11,18 @@ from protocol.schema import Kind, Schema
 
 _SAMPLED_ROWS = 40_000  # which leave about 10,000 people where each has several rows
 _AT = ""  # a row's place in the file. No field has this name
+_VARYING = {f"{trait}_varies": pl.col(trait) for trait in ("name", "born", "address")}
 
 
 @dataclass(frozen=True, repr=False)
 class Population:
     """The people who would be sent, by their numbers.
 
-    `traits` has a row for each `person`. Its `record` is a hash of all values and `surname` of that alone, `present`
-    has a bit for each field with a value, and `letters` and `words` measure the whole name. A trait that the schema
-    cannot show is null. `rows` has the `row`, `id` and `person` of each of their rows. `sample` has the cleaned values
-    of some people, in a random order, and `sampled` says who they are.
+    `traits` has a row for each `person`. Its `record` is a hash of all values, and `surname`, `name` and `address` of
+    those alone. `born` is a date as a number, `present` has a bit for each field with a value, and `letters` and
+    `words` measure the whole name. `name_varies` and the like say whether the person's rows disagree, if two of them
+    have a value. A trait that the schema cannot show is null. `rows` has the `row`, `id` and `person` of each of their
+    rows. `sample` has the cleaned values of some people, in a random order, and `sampled` says who they are.
     """
 
     traits: pl.DataFrame
@@ -60,8 +62,12 @@ class Traits:
         traits = pl.concat(self._batches)[chosen[_AT]].with_columns(chosen["person"])
         if chosen.height > len(encoded.labels):
             traits = traits.group_by("person", maintain_order=True).agg(
-                pl.exclude("present").first(ignore_nulls=True), pl.col("present").bitwise_or()
+                pl.exclude("present").first(ignore_nulls=True),
+                pl.col("present").bitwise_or(),
+                **{name: pl.when(own.count() > 1).then(own.min() != own.max()) for name, own in _VARYING.items()},
             )
+        else:
+            traits = traits.with_columns(**dict.fromkeys(_VARYING, pl.lit(None, pl.Boolean)))
         sample = self._sample[0].sort(pl.col(_AT).hash())
         sampled = sample.select(_AT).join(chosen, on=_AT, how="left", maintain_order="left")["person"]
         is_kept = sampled.is_not_null() & sampled.is_first_distinct()
@@ -83,12 +89,15 @@ def _traits(schema: Schema) -> dict[str, pl.Expr]:
     ]
     whole_name = pl.concat_str(names, separator=" ") if names else nothing
     year = value(Attribute.BIRTH_DATE, Attribute.BIRTH_YEAR).str.head(4).cast(pl.Int16, strict=False)
-    surname = value(Attribute.SURNAME)
+    parts = (value(part).str.zfill(2) for part in (Attribute.BIRTH_YEAR, Attribute.BIRTH_MONTH, Attribute.BIRTH_DAY))
+    address = value(Attribute.ADDRESS if Attribute.ADDRESS in attributes.values() else Attribute.POSTCODE)
+    hashed = {"surname": value(Attribute.SURNAME), "name": whole_name, "address": address}
     bits = (pl.col(name).is_not_null().cast(pl.UInt64) * 2**place for place, name in enumerate(schema.fields))
     return {
         "sex": value(Attribute.SEX),
         "year": pl.when(year.is_between(YEARS[0], YEARS[-1])).then(year),
-        "surname": pl.when(surname.is_not_null()).then(surname.hash()),
+        "born": pl.coalesce(value(Attribute.BIRTH_DATE), pl.concat_str(parts)).cast(pl.Int32, strict=False),
+        **{trait: pl.when(own.is_not_null()).then(own.hash()) for trait, own in hashed.items()},
         "letters": whole_name.str.count_matches("[^ ]").cast(pl.UInt16),
         "words": whole_name.str.count_matches("[^ ]+").cast(pl.UInt16),
         "present": pl.sum_horizontal(bits),
