@@ -95,6 +95,7 @@ def linkage_of(session: Session) -> Linkage:
         set_aside=saved.submissions[-1].set_aside if listed is None else listed.height,
         reasons={} if listed is None else Counter(listed["reason"]),
         people=received.people,
+        lines=received.lines,
         run=None if links else saved.ledger.run,
         linked=received.lines["id"] if links else None,
         rows_linked=links.rows if links else 0,

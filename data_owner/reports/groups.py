@@ -40,8 +40,17 @@ def told(count: int, *others: int) -> str:
     """A count that can be passed on. If it is small, or differs little from one of the `others`, it is left vague."""
     if 0 < count < SMALL:
         return f"fewer than {SMALL}"
-    near = [other for other in others if count and 0 < abs(other - count) < SMALL]
-    return roughly(near[0]) if near else f"{count:,}"
+    near = _near(count, others)
+    return f"{count:,}" if near == count else roughly(near)
+
+
+def in_tens(count: int, *others: int) -> int:
+    """A total to build a table on, which says no more than `told` does."""
+    return round(_near(count, others), -1)
+
+
+def _near(count: int, others: Sequence[int]) -> int:
+    return next((other for other in others if count and 0 < abs(other - count) < SMALL), count)
 
 
 def roughly(count: int) -> str:
@@ -66,48 +75,67 @@ class Rate:
     """The `share` of a group's `people` who were found, with its 95% interval.
 
     If too few were found or too few were not, `share` is None, and `interval` has only what follows from that.
-    `is_low` says that the rate is clearly below that of the other groups.
+    `stands_out` says that the rate is clearly worse than that of the other groups.
     """
 
     group: str
     people: int
     share: float | None
     interval: tuple[float, float]
-    is_low: bool = False
+    stands_out: bool = False
 
 
-def rate(group: str, found: int, people: int, *, is_low: bool = False) -> Rate:
+def rate(group: str, found: int, people: int, *, stands_out: bool = False) -> Rate:
     """The rate of a real outcome, in a group that has at least `FEWEST_NAMED` people."""
     size = rounded(people)
     if found < SMALL:
-        return Rate(group, size, None, (0, SMALL / size), is_low)
+        return Rate(group, size, None, (0, SMALL / size), stands_out)
     if people - found < SMALL:
         return Rate(group, size, None, (1 - SMALL / size, 1))
-    return Rate(group, size, rounded(found) / size, wilson(rounded(found), size), is_low)
+    return Rate(group, size, rounded(found) / size, wilson(rounded(found), size), stands_out)
 
 
-def simulated_rate(group: str, found: int, people: int, *, is_low: bool = False) -> Rate:
-    """The outcome of a simulation says nothing of any person, so only the group's size is rounded."""
-    return Rate(group, rounded(people), found / people, wilson(found, people), is_low)
-
-
-def rates_by_group(grouping: Grouping, outcomes: pl.DataFrame, *, is_simulated: bool = False) -> dict[str, list[Rate]]:
+def rates_by_group(grouping: Grouping, outcomes: pl.DataFrame) -> dict[str, list[Rate]]:
     """`outcomes` has `person` and `found`. A table with a single group says nothing, and is left out."""
     tables = {
-        title: list(_rates(groups.join(outcomes, on="person"), is_simulated)) for title, groups in grouping.items()
+        title: [
+            rate(group, found, size, stands_out=stands_out)
+            for group, found, size, stands_out in _counts(groups, outcomes)
+        ]
+        for title, groups in grouping.items()
     }
     return {title: rates for title, rates in tables.items() if len(rates) > 1}
 
 
-def _rates(people: pl.DataFrame, is_simulated: bool) -> Iterator[Rate]:
-    counts = people.group_by("group").agg(found=pl.col("found").sum(), people=pl.len())
+def lower_groups(grouping: Grouping, outcomes: pl.DataFrame) -> list[tuple[str, str]]:
+    """The title and the name of each group that was found clearly less often than the others, the lowest first."""
+    low = [
+        (found / size, title, group)
+        for title, groups in grouping.items()
+        for group, found, size, stands_out in _counts(groups, outcomes)
+        if stands_out
+    ]
+    return [(title, group) for _, title, group in sorted(low)]
+
+
+def _counts(groups: pl.DataFrame, outcomes: pl.DataFrame) -> Iterator[tuple[str, int, int, bool]]:
+    counts = groups.join(outcomes, on="person").group_by("group").agg(found=pl.col("found").sum(), people=pl.len())
     all_found, everybody = int(counts["found"].sum()), int(counts["people"].sum())
+    for group, found, size in shown_groups(counts).rows():
+        others = all_found - found, everybody - size
+        yield group, found, size, size - found >= _FEWEST_MISSED and is_below((found, size), others, _LOWER_ODDS)
+
+
+def shown_groups(counts: pl.DataFrame) -> pl.DataFrame:
+    """The rows whose `group` has enough `people` to be shown, in the order of a table."""
     in_order = pl.col("group").replace_strict({_COMPLETE: 0, _NOT_KNOWN: 2, OTHERS: 3}, default=1), "group"
-    for group, found, size in counts.filter(pl.col("people") >= FEWEST_NAMED).sort(in_order).rows():
-        at_best = wilson(found, size, _CLEARLY)[1]
-        others = wilson(all_found - found, everybody - size, 1)[0] if everybody > size else 0
-        is_low = size - found >= _FEWEST_MISSED and at_best * (1 - others) < _LOWER_ODDS * others * (1 - at_best)
-        yield (simulated_rate if is_simulated else rate)(group, found, size, is_low=is_low)
+    return counts.filter(pl.col("people") >= FEWEST_NAMED).sort(in_order)
+
+
+def is_below(own: tuple[int, int], others: tuple[int, int], odds: float) -> bool:
+    """Whether a group's odds are clearly under `odds` times the others'. Each is given as so many of so many."""
+    at_best, theirs = wilson(*own, _CLEARLY)[1], wilson(*others, 1)[0] if others[1] else 0
+    return at_best * (1 - theirs) < odds * theirs * (1 - at_best)
 
 
 def by_traits(found: Examination) -> Grouping:

@@ -20,7 +20,7 @@ from data_owner.columns.headers import Attribute, attributes_of
 from data_owner.encoding import encoding_of
 from data_owner.people.screening import can_identify
 from data_owner.reports.encodings import KEY, REPORTING, Encoded, Numbers
-from data_owner.reports.groups import Grouping, Rate, rates_by_group, wilson
+from data_owner.reports.groups import Grouping, lower_groups, wilson
 from protocol.schema import Kind, Schema
 from protocol.terms import Terms
 
@@ -64,12 +64,16 @@ class Trial:
 
 @dataclass(frozen=True)
 class Rehearsal:
-    """`copies` were linked to a file of `people` in each trial. `groups` has the recall of all trials together."""
+    """`copies` were linked to a file of `people` in each trial.
+
+    `lower` has the title and the name of each group that was found clearly less often. No group has a rate: all get the
+    same errors here, so equal rates would be taken for a fairness that was only assumed.
+    """
 
     people: int
     copies: int
     trials: list[Trial]
-    groups: dict[str, list[Rate]]
+    lower: list[tuple[str, str]]
     has_given_threshold: bool
     mix: Mix
 
@@ -77,13 +81,6 @@ class Rehearsal:
     def usual(self) -> Trial:
         """The trial at the middle error rate."""
         return self.trials[len(self.trials) // 2]
-
-    @property
-    def lowest(self) -> list[tuple[str, Rate]]:
-        """The groups that were clearly found less often or, if none was, the lowest. Each has its table's title."""
-        rates = [(title, rate) for title, own in self.groups.items() for rate in own if rate.share != 1]
-        low = sorted((one for one in rates if one[1].is_low), key=lambda one: one[1].share or 0)
-        return low or sorted(rates, key=lambda one: one[1].interval[1])[:1]
 
 
 class Best(NamedTuple):
@@ -134,8 +131,7 @@ def rehearse(
         outcomes.append(pl.DataFrame({"person": people.gather(sources), "found": is_found}))
     # One outcome for each person, so that a group's count is one of people.
     once = pl.concat(outcomes).sample(fraction=1, shuffle=True, seed=0).unique("person", keep="first")
-    groups = rates_by_group(grouping, once, is_simulated=True)
-    return Rehearsal(size, copies, trials, groups, threshold is not None, mix)
+    return Rehearsal(size, copies, trials, lower_groups(grouping, once), threshold is not None, mix)
 
 
 def _has_namesakes(values: pl.DataFrame) -> pl.Series:

@@ -2,12 +2,13 @@
 
 from enum import StrEnum
 from functools import cache
-from math import ceil
+from math import ceil, log
 from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
 from data_owner.messages.errors import printable
+from data_owner.messages.outcomes import small_share
 from data_owner.reports import groups
 
 
@@ -82,9 +83,11 @@ def _environment() -> Environment:
         n="{:,}".format,
         percent="{:.1%}".format,
         whole_percent="{:.0%}".format,
+        short_percent=lambda share: f"{100 * share:g}%",
+        small_share=small_share,
         printable=one_line,
         told=groups.told,
         roughly=groups.roughly,
     )
-    environment.globals.update(groups=groups)
+    environment.globals.update(groups=groups, log=log)
     return environment

@@ -72,7 +72,10 @@ def test_a_study_s_report_has_no_link_rates_and_says_why(link):
     said = link("--report-by", "area", result="keys")
     assert "does not know who was matched" in said
     assert not re.search(r"people linked|People Linked|\(lower\)", said)
-    assert "Simulation" in said
+    real, simulated = said.split("Rehearsal Simulation")
+    assert all(part in real for part in ("Female", "coast 400 under 2.5%", "counts under each"))
+    assert "cannot show that a linkage is fair" in simulated
+    assert "Female" not in simulated
 
 
 def test_no_links_are_never_called_good(link):
