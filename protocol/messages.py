@@ -27,6 +27,10 @@ FieldAgreement = Annotated[
         "which it agrees, to the nearest twentieth.",
     ),
 ]
+FieldPresence = Annotated[
+    tuple[float, ...] | None,
+    Field(description="As `field_agreement`, for the links in which both people have the field. Not for match keys 1."),
+]
 FieldWeights = Annotated[
     tuple[tuple[float, float], ...] | None,
     Field(
@@ -220,6 +224,7 @@ class Outcome(Reply):
         False, description="For `lsh`: the exact search was no slower and ran in its place, so `recall` is 1."
     )
     field_agreement: FieldAgreement = None
+    field_presence: FieldPresence = None
     field_weights: FieldWeights = None
     measured: Measured | None = Field(None, description="Present if the terms have `gold`.")
 

@@ -1,5 +1,6 @@
 """The schema: which fields the owners link on, and how they are encoded. The linkage unit never sees it."""
 
+import operator
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -12,8 +13,11 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PrivateAttr,
+    SerializerFunctionWrapHandler,
     ValidationError,
     ValidationInfo,
+    field_serializer,
     model_validator,
 )
 
@@ -122,15 +126,15 @@ class FieldSpec(_Table):
     weight: float = Field(1, ge=0.01, le=100, strict=True)
     tolerance: float | None = Field(None, gt=0, strict=True)  # numbers this far apart have nothing in common
     required: bool = Field(False, strict=True)
+    gold: bool = Field(False, strict=True, exclude_if=operator.not_)  # so other schemas are written as they were
     missing: _Markers = ()
     column: str | None = Field(None, min_length=1)
     expect: Expectations = Expectations()
 
     def reads_like(self, other: Self) -> bool:
         """Whether the two would make the same of one column."""
-        return (
-            self.model_copy(update={name: getattr(other, name) for name in ("column", "expect", "required")}) == other
-        )
+        ignored = ("column", "expect", "required", "gold")
+        return self.model_copy(update={name: getattr(other, name) for name in ignored}) == other
 
     @model_validator(mode="before")
     @classmethod
@@ -138,12 +142,20 @@ class FieldSpec(_Table):
         for profile in Profile:
             if value in (profile, {"profile": profile}):  # written at the end of a file
                 raise ValueError(f'this is no field; put the line [encoding], and then profile = "{profile}"')
+        if value is True:  # as a line `gold = true` of its own is
+            raise ValueError(
+                'this is no field; put a setting in its own, as in number = { kind = "code", gold = true }'
+            )
         return {"kind": value} if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _settings_suit_the_kind(self) -> Self:
         if self.tolerance is not None and self.kind is not Kind.NUMBER:
             raise ValueError('only a field of the kind "number" has a tolerance')
+        if self.gold and self.kind is not Kind.CODE:
+            raise ValueError('only a field of the kind "code" can be gold')
+        if self.gold and (self.required or self.weight != 1):
+            raise ValueError("a gold field plays no part in linking, so it cannot be required or have a weight")
         for setting, kind in _EXPECTED_OF.items():
             if getattr(self.expect, setting) and self.kind is not kind:
                 raise ValueError(f'only a field of the kind "{kind}" can expect {setting}')
@@ -159,12 +171,33 @@ class Encoding(_Table):
 
 
 class Schema(_Table):
-    """A whole schema. `version` is that of the encoding scheme, and `missing` lists markers of a missing value."""
+    """A whole schema. `version` is that of the encoding scheme, and `missing` lists markers of a missing value.
+
+    A gold field is written among the `fields`, and is moved out of them as they are read. So they are always those
+    that are linked on, and only code that asks for the gold field can see it.
+    """
 
     version: Literal[1, 2] = 2
     missing: _Markers = ()
     encoding: Encoding = Encoding()
     fields: dict[Annotated[str, AfterValidator(_usable_name)], FieldSpec]
+    _gold: dict[str, FieldSpec] = PrivateAttr({})
+
+    @property
+    def gold(self) -> dict[str, FieldSpec]:
+        """The gold field by its name, or nothing."""
+        return self._gold
+
+    @property
+    def as_read(self) -> Self:
+        """The schema for finding and guarding columns, in which a gold field is one of the `fields`."""
+        whole = self.model_copy(update={"fields": self.fields | self.gold})
+        whole._gold = {}
+        return whole
+
+    @field_serializer("fields", mode="wrap")
+    def _with_the_gold_field(self, fields: dict[str, FieldSpec], serialize: SerializerFunctionWrapHandler) -> Any:
+        return serialize(fields | self.gold)
 
     @property
     def filter_bits(self) -> int:
@@ -179,6 +212,7 @@ class Schema(_Table):
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
+        self._gold |= {name: self.fields.pop(name) for name, field in list(self.fields.items()) if field.gold}
         if conflicts := [*self._clashing_names(), *self._conflicts()]:
             raise ValueError("; ".join(conflicts))
         return self
@@ -186,15 +220,19 @@ class Schema(_Table):
     def _clashing_names(self) -> Iterator[str]:
         first: dict[str, str] = {}
         # Names in other scripts can be spelt alike in ASCII and still be two headers, such as 姓 and 性.
-        for name in filter(str.isascii, self.fields):
+        for name in filter(str.isascii, self.fields | self.gold):
             if (other := first.setdefault(header_key(name), name)) != name:
                 yield f"fields.{name}: this would read the same column as {other}; rename or remove one of them"
 
     def _conflicts(self) -> Iterator[str]:
-        if not 1 <= len(self.fields) <= MAX_FIELDS:
+        if len(self.gold) > 1:
+            yield f"fields: only one can be gold, so choose between {' and '.join(self.gold)}"
+        if self.gold and not self.fields:
+            yield "fields: a gold field plays no part in linking, so list others to link on"
+        elif not 1 <= len(self.fields) <= MAX_FIELDS:
             yield f"fields: list between 1 and {MAX_FIELDS} fields"
         if self.encoding.salt is not None and self.encoding.salt not in self.fields:
-            yield "encoding.salt: should be the name of one of the fields"
+            yield "encoding.salt: should be the name of one of the fields that are linked on"
         if self.encoding.profile is Profile.MATCH_KEYS:
             if self.version != 2:
                 yield "version: match keys belong to version 2"

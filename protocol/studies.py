@@ -13,6 +13,7 @@ from protocol.messages import (
     MAX_CHUNKS,
     Confirmation,
     FieldAgreement,
+    FieldPresence,
     FieldWeights,
     Hex128,
     KeyShare,
@@ -111,6 +112,7 @@ class StudyOutcome(Reply):
     )
     caveats: tuple[str, ...] = Field((), description="Why the estimate may be too low, as for `/v1`.")
     field_agreement: FieldAgreement = None
+    field_presence: FieldPresence = None
     field_weights: FieldWeights = None
     measured: Measured | None = Field(
         None, description="With `gold`. In a standing study, it stays until 100 people with tags have changed."

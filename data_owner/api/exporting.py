@@ -58,6 +58,8 @@ def export(
 
     A column that gives back an ID or a linkage field is refused unless it is in `disclose` too. So is a file with rows
     that are not the people who were linked under their IDs. If those are few, `yes` leaves them out.
+
+    In a study with grades, `keep` may name `certainty`, which is that of the very keys that are exported.
     """
     # These load the table library, which `status` and `delete` can do without.
     import polars as pl
@@ -91,9 +93,19 @@ def export(
             destination = Destination.claim(out, form, overwrite=overwrite, sparing=inputs)
         saved, schema, named = session.saved, session.schema, Recipient(recipient, export_key)
         assert schema  # only the owners of external filters have none, and they have no export key
-        tables, master = read_tables(own, saved.ledger.slot), bytes.fromhex(saved.master or "")
-        selection = Selection(records, options, schema, saved.linked_columns, tables.first, kept, disclosed)
-        encoder = encoding_of(schema, session.terms).encoder(master) if master else None
+        encoder = encoding_of(schema, session.terms).encoder(bytes.fromhex(saved.master)) if saved.master else None
+        schema = schema.as_read  # a gold number identifies as much as any field
+        tables = read_tables(own, saved.ledger.slot)
+        selection = Selection(
+            records,
+            options,
+            schema,
+            saved.linked_columns,
+            tables.first,
+            kept,
+            disclosed,
+            has_certainty=session.terms.probabilities,
+        )
         linked = Linked(current_keys(session), tables.records, schema, Tracer(schema, export_key), encoder)
         found = exported_rows(selection, linked, named, yes=yes)
         for note in *selection.notes, *found.notes, *_on_later_runs(session):
@@ -104,7 +116,7 @@ def export(
             recipient=" ".join(recipient.split()),
             check_code=named.check_code,
             run=saved.ledger.run,
-            columns=tuple(selection.cells.columns),
+            columns=tuple(found.table.columns[1:]),
             disclosed=tuple(disclosed),
             rows=found.table.height,
             people=found.people,

@@ -16,7 +16,7 @@ from data_owner.project.session import Session, open_session
 from data_owner.project.state import without_estimate
 from data_owner.project.transport import RETRY_SECONDS
 from protocol.errors import InputError
-from protocol.messages import Outcome
+from protocol.messages import Measured, Outcome
 from protocol.studies import StudyOutcome
 from protocol.terms import Terms
 
@@ -39,7 +39,8 @@ class Result:
 
     `rows` has the lines of the result file, with each ID exactly as it was given. The frames are no part of a result's
     repr, which so holds no ID, nor of its equality. With match keys and 100 links or more, `field_agreement` has for
-    each field the share of the links in which it agrees.
+    each field the share of the links in which it agrees. With grades too, `field_weights` has what its being equal and
+    its differing count for, in bits against a blank.
 
     An owner in a study does not learn who was linked, so there `pairs`, `rows_linked` and `people_linked` are None, and
     the other counts are those of its last file. `run` and the fields after it belong to a study alone.
@@ -58,11 +59,17 @@ class Result:
     rows: "pl.DataFrame" = field(default_factory=_no_rows, repr=False, compare=False)
     set_aside_rows: "pl.DataFrame | None" = field(default=None, repr=False, compare=False)
     field_agreement: dict[str, float] | None = field(default=None, hash=False)
+    field_weights: dict[str, tuple[float, float]] | None = field(default=None, hash=False)
     run: int | None = None
     people_withdrawn: int = 0
     rows_left_out: int = 0
     keys_changed: int = 0
     changes: "pl.DataFrame | None" = field(default=None, repr=False, compare=False)
+
+    @property
+    def measured(self) -> Measured | None:
+        """With a gold field, the `precision` and `recall` that it has measured."""
+        return self.outcome.measured
 
 
 @PYTHON.advising()
@@ -186,6 +193,7 @@ def _as_result(session: Session, received: "Received") -> Result:
         rows=received.lines,
         set_aside_rows=received.set_aside,
         field_agreement=session.encoding.field_agreement(outcome.field_agreement),
+        field_weights=session.encoding.by_field(outcome.field_weights),
         run=None if links else ledger.run,
         people_withdrawn=ledger.file.people_withdrawn,
         rows_left_out=ledger.file.left_out,

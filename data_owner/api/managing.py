@@ -20,7 +20,7 @@ from data_owner.project.network import checked_choice
 from data_owner.project.session import Session, open_session
 from data_owner.project.state import Saved
 from protocol.errors import PivotlinkError
-from protocol.messages import Outcome, Role, State
+from protocol.messages import Measured, Outcome, Role, State
 from protocol.schema import Schema
 from protocol.studies import StudyOutcome
 from protocol.terms import Delivery, Terms
@@ -52,6 +52,7 @@ class Project:
     waiting_for: tuple[str, ...] = ()
     has_passphrase: bool = False
     field_agreement: dict[str, float] | None = field(default=None, hash=False)
+    field_weights: dict[str, tuple[float, float]] | None = field(default=None, hash=False)
     departed: tuple[str, ...] = ()
     submissions: int = 0
     submissions_left: int = 0
@@ -62,6 +63,11 @@ class Project:
     def parties(self) -> tuple[str, ...]:
         """Every owner's name, the inviter's first."""
         return self.terms.names
+
+    @property
+    def measured(self) -> Measured | None:
+        """With a gold field, the `precision` and `recall` that it has measured."""
+        return self.outcome.measured if self.outcome else None
 
     @property
     def sent_as(self) -> str:
@@ -246,6 +252,7 @@ def describe(session: Session) -> Project:
         waiting_for=waiting_for,
         has_passphrase=session.home.is_protected,
         field_agreement=session.encoding.field_agreement(status.outcome.field_agreement if status.outcome else None),
+        field_weights=session.encoding.by_field(status.outcome.field_weights if status.outcome else None),
         departed=tuple(status.departed),
         submissions=status.sealed,
         submissions_left=status.submissions_left,

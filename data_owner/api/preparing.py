@@ -69,6 +69,7 @@ def propose(path: Path, options: ReadOptions, headers: list[str]) -> Proposal:
 
 def suggest(path: Path, schema: Schema, options: ReadOptions, headers: list[str], home: Home | None) -> ReadOptions:
     """How to read a file under an agreed schema: as the home's first file was read, or else as seems likeliest."""
+    schema = schema.as_read
     if home and (first := read_tables(home, home.load().ledger.slot).first):
         with suppress(InputError):
             return spelled_out(following(first, options, path, schema, is_whole=True).options, schema, headers)

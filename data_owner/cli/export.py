@@ -30,7 +30,10 @@ class Parser(TyperCommand):
 def export(
     reading: Reading,
     file: File,
-    keep: Annotated[list[str], typer.Option(metavar="HEADER...", help="The columns to give. May be repeated.")],
+    keep: Annotated[
+        list[str],
+        typer.Option(metavar="HEADER...", help="The columns to give, which may include a study's `certainty`."),
+    ],
     recipient: Annotated[
         str, typer.Option("--for", metavar="RECIPIENT", help="Who gets the file. Every owner must give the same name.")
     ],

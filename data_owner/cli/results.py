@@ -37,10 +37,10 @@ def decision(outcome: Outcome | StudyOutcome, terms: Terms, agreement: dict[str,
         lines = [estimate or outcomes.no_estimate(terms)]
     else:
         lines = [f"{outcomes.threshold(outcome, terms)} {estimate}".rstrip()]
+    lines += outcomes.measured(outcome) if terms.gold else []
     lines += [f"Warning: {COMMAND_LINE.note(doubt)}" for doubt in outcomes.doubts(outcome, agreement)]
     if agreement:
-        shares = ", ".join(f"{name} {share:.0%}" for name, share in agreement.items())
-        lines.append(f"Links in which each field agrees, to the nearest 5%: {shares}.")
+        lines.append(outcomes.agreement(outcome, agreement))
     if isinstance(outcome, Outcome) and not terms.grades and _GRADES_HELP.intersection(outcome.caveats):
         lines.append(_ASK_FOR_GRADES)
     return "\n".join(filter(None, [*lines, outcomes.search(outcome)]))
@@ -63,6 +63,8 @@ def _linked(result: Result) -> Iterator[str]:
     if result.doubtful is not None and pairs:
         check = " The column `grade` marks them: check those before you use them." if result.doubtful else ""
         yield f"Doubtful pairs: {result.doubtful:,}.{check}"
+    if result.terms.probabilities and pairs and result.rows["differs"].has_nulls():
+        yield encoding_words(result.terms).differs_shows
 
 
 def _matches(result: Result, out: Path) -> Iterator[str]:

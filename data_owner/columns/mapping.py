@@ -30,7 +30,7 @@ class MappedTable:
     """
 
     def __init__(self, path: Input, schema: Schema, options: ReadOptions) -> None:
-        self._path, self._schema = path, schema
+        self._path, self._schema = path, (schema := schema.as_read)
         self.without = [_field(name, schema, "without") for name in options.without]
         self.accepted = [_field(name, schema, "accept") for name in options.accept]
         named = {
@@ -234,7 +234,8 @@ def _check_without(schema: Schema, without: list[str], left: Mapping[str, object
                 code="column-and-without",
                 field=field,
             )
-    telling = [field for field, spec in schema.fields.items() if spec.kind is not Kind.CATEGORY] or schema.fields
+    linked = {field: spec for field, spec in schema.fields.items() if not spec.gold}
+    telling = [field for field, spec in linked.items() if spec.kind is not Kind.CATEGORY] or linked
     if not any(field in left for field in telling):
         raise InputError(
             f"Without {', '.join(without)}, {'too little' if left else 'nothing'} is left to link on.",

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from data_owner.cleaning import Cleaned, Fault, survey_file
 from data_owner.columns.mapping import MappedTable
 from data_owner.encoding import Filters, encoding_of
+from data_owner.encoding.gold import GoldField, tags_for, tags_of
 from data_owner.messages.errors import Caution, Note
 from data_owner.people.grouping import People, group_rows, refuse_ids_of_two
 from data_owner.people.screening import MISPLACED, Reason, can_identify, judge_filters, judge_rows
@@ -35,7 +36,8 @@ class EncodedRows:
     """A file's `rows` as `group_rows` takes them, and the `conventions` that it sets for later files.
 
     `filters` has one for each row without a `reason`, and then the short forms. `short_sources` gives the place in
-    `filters` of each short form's row. A person is to have at most `max_variants` of them.
+    `filters` of each short form's row. A person is to have at most `max_variants` of them. With a gold field,
+    `gold_numbers` has its cleaned values, and `rows` has their tags as `gold`.
     """
 
     path: Input
@@ -45,6 +47,7 @@ class EncodedRows:
     max_variants: int = 1
     short_sources: NDArray[np.uint32] = field(default_factory=lambda: np.zeros(0, np.uint32))
     conventions: Mapping[str, Conventions] = field(default_factory=dict)
+    gold_numbers: pl.DataFrame | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,7 +57,7 @@ class EncodedFile:
     The IDs are distinct. `row_people[i]` is the person of `ids[i]`, and `id_rows[i]` counts the rows with that ID.
     `people[i]` is the person of `filters[i]`, and never decreases. `labels[p]` is what the ref of person p is made
     from. `rows` counts the rows that were read, and `set_aside` has the columns row and reason. No note holds a cell
-    value.
+    value. With a gold field, `gold[p]` is the tag of person p, or 0.
     """
 
     ids: pl.Series
@@ -66,6 +69,7 @@ class EncodedFile:
     id_rows: pl.Series
     labels: pl.Series
     rows: int
+    gold: NDArray[np.uint64] | None
 
 
 @dataclass
@@ -121,7 +125,8 @@ class Preparation:
                 f"{path} has a header but no records. Export it again with its rows.", code="no-records", path=path
             )
         self.present = Counter[str]()
-        self.faults = {name: {fault: RowTally() for fault in Fault} for name in schema.fields}
+        self.faults = {name: {fault: RowTally() for fault in Fault} for name in schema.as_read.fields}
+        self._gold, self._gold_numbers = GoldField.of(schema), list[pl.DataFrame]()
         self._short_rows = RowTally()
         self._long_rows = RowTally()
 
@@ -178,7 +183,13 @@ class Preparation:
         filters.resize((kept + sum(map(len, short_filters)), filters.shape[1]), refcheck=False)
         np.concatenate([filters[:0], *short_filters], out=filters[kept:])
         sources = np.concatenate([np.zeros(0, np.uint32), *short_sources])
-        return EncodedRows(self._path, rows, filters, self.notes(), most, sources, self.survey.conventions)
+        notes, numbers = self.notes(), None
+        if self._gold:
+            name, numbers = self._gold.name, pl.concat(self._gold_numbers)
+            rows = rows.with_columns(tags_of(numbers[name], master))
+            cause = f"{name}: {numbers[name].count():,} rows have this gold number, which only measures the links."
+            notes.append(Note(cause, code="gold-numbers", field=name))
+        return EncodedRows(self._path, rows, filters, notes, most, sources, self.survey.conventions, numbers)
 
     def screened(self) -> Iterator[tuple[RawBatch, pl.DataFrame, pl.DataFrame]]:
         """Read the file, once: each batch, its cleaned values, and its rows as `group_rows` takes them.
@@ -192,6 +203,11 @@ class Preparation:
             has_enough = can_identify(cleaned.values, self._schema)
             verdicts = judge_rows(batch, cleaned.values, has_enough, self.columns, list(self._lacking))
             self._count_cells(cleaned, verdicts)
+            for name, tally in self._lacking.items():
+                tally.add(verdicts.filter(cleaned.values[name].is_null(), reason=Reason.NO_REQUIRED.value)["row"])
+            if self._gold:
+                self._count_cells(gold := self._gold.clean(batch.cells), verdicts)
+                self._gold_numbers.append(gold.values)
             if "person" in batch.rows.columns:
                 verdicts = verdicts.with_columns(batch.rows["person"], *sketch(cleaned.values, self._schema, batch))
             yield batch, cleaned.values, verdicts
@@ -199,16 +215,14 @@ class Preparation:
 
     def _count_cells(self, cleaned: Cleaned, verdicts: pl.DataFrame) -> None:
         is_in_place = ~verdicts["reason"].is_in([reason.value for reason in MISPLACED]).fill_null(False)
-        for name, tallies in self.faults.items():
+        for name in cleaned.values.columns:
             self.present[name] += cleaned.values[name].count()
-            for fault, tally in tallies.items():
+            for fault, tally in self.faults[name].items():
                 tally.add(verdicts["row"].filter(is_in_place & (cleaned.faults[name] == fault.value)))
-        for name, tally in self._lacking.items():
-            tally.add(verdicts.filter(cleaned.values[name].is_null(), reason=Reason.NO_REQUIRED.value)["row"])
 
     def _refuse_unreadable_fields(self) -> None:
         """A few bad cells are slips. A column of them is the wrong column, or a form that would be misread."""
-        for name, spec in self._schema.fields.items():
+        for name, spec in self._schema.as_read.fields.items():
             unreadable = self.faults[name][Fault.UNREADABLE]
             if unreadable.count > max(self.present[name], _SLIPS):
                 remedy = _REMEDIES.get(spec.kind, "Export it as text: a spreadsheet has rounded its long numbers")
@@ -261,7 +275,11 @@ def as_people(encoded: EncodedRows, *, is_part: bool = False) -> EncodedFile:
     if not np.array_equal(chosen, np.arange(len(filters))):
         filters = filters.take(chosen, axis=0)
     notes = [*encoded.notes, *notes_on_people(people, with_too_many if most == 1 else 0)]
-    return _encoded_file(people, filters, owners[chosen], notes)
+    gold = None
+    if "gold" in encoded.rows.columns:
+        numbers = pl.int_range(len(people.labels), dtype=pl.UInt32, eager=True).alias("person")
+        gold = tags_for(numbers, people.rows.with_columns(encoded.rows["gold"]))
+    return _encoded_file(people, filters, owners[chosen], notes, gold)
 
 
 def refuse_all_set_aside(path: Input, reasons: pl.Series) -> None:
@@ -297,7 +315,9 @@ def notes_on_people(people: People, with_one_of_several: int) -> Iterator[str]:
         )
 
 
-def _encoded_file(people: People, filters: Filters, owners: NDArray[np.int64], notes: list[str]) -> EncodedFile:
+def _encoded_file(
+    people: People, filters: Filters, owners: NDArray[np.int64], notes: list[str], gold: NDArray[np.uint64] | None
+) -> EncodedFile:
     kept = people.rows.drop_nulls("person").select("id", "person", rows=pl.lit(1, pl.UInt32))
     if kept.height > len(people.labels):  # only the rows of one person can share an ID
         kept = kept.group_by("id", "person", maintain_order=True).sum()
@@ -311,4 +331,5 @@ def _encoded_file(people: People, filters: Filters, owners: NDArray[np.int64], n
         id_rows=kept["rows"],
         labels=people.labels,
         rows=people.rows.height,
+        gold=gold,
     )

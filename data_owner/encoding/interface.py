@@ -10,7 +10,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from protocol.match_keys.layout import Decoys, Histogram
 from protocol.schema import Schema
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 Filters: TypeAlias = "NDArray[np.uint8]"  # [row, byte]: packed filters, or whatever an encoding has in their place
 Progress = Callable[[str, float], None]  # a step's name, and the share of it that is done
+Figure = TypeVar("Figure")
 
 
 class Seat(NamedTuple):
@@ -128,9 +129,18 @@ class Encoding(ABC):
         starts = np.cumsum(counts) - counts
         return Upload(counts, lambda some: encoded.take(rows_of(starts[some], counts[some]), axis=0))
 
-    def field_agreement(self, shares: Sequence[float] | None) -> dict[str, float] | None:
-        """An outcome's `field_agreement` by field, in the schema's order. None if there is none, or it does not fit."""
+    @property
+    def compared_fields(self) -> list[str]:
+        """The fields that the linkage unit compares one by one, in the order in which it numbers them."""
+        return []
+
+    def by_field(self, figures: Sequence[Figure] | None) -> dict[str, Figure] | None:
+        """An outcome's figures by field, in the schema's order. None if there are none, or they do not fit."""
         return None
+
+    def field_agreement(self, shares: Sequence[float] | None) -> dict[str, float] | None:
+        """An outcome's `field_agreement` by field."""
+        return self.by_field(shares) if all(0 <= share <= 1 for share in shares or ()) else None
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from data_owner.encoding.interface import (
     Choice,
     Earlier,
     Encoder,
+    Figure,
     Filters,
     Progress,
     Roles,
@@ -172,12 +173,15 @@ class MatchKeys(SchemaEncoding):
         slots = Slots(encoded, people, refs, self.layout, (master, master), self.seat, roles=roles)
         return Coverage(slots.real_tags, slots.slots, slots.records, slots.duplicates)
 
-    def field_agreement(self, shares: Sequence[float] | None) -> dict[str, float] | None:
-        fields = self.schema.fields
-        if not shares or len(shares) != len(fields) or not all(0 <= share <= 1 for share in shares):
+    @property
+    def compared_fields(self) -> list[str]:
+        return sorted(self.schema.fields)
+
+    def by_field(self, figures: Sequence[Figure] | None) -> dict[str, Figure] | None:
+        if not figures or len(figures) != len(self.compared_fields):
             return None
-        by_name = dict(zip(sorted(fields), shares, strict=True))  # the layout's order
-        return {name: by_name[name] for name in fields}
+        by_name = dict(zip(self.compared_fields, figures, strict=True))
+        return {name: by_name[name] for name in self.schema.fields}
 
 
 class MatchKeys1(MatchKeys):

@@ -19,6 +19,7 @@ from protocol.errors import InputError
 from protocol.schema import Schema
 from protocol.text import header_key
 
+CERTAINTY = "certainty"
 _Value = TypeVar("_Value")
 
 
@@ -28,6 +29,7 @@ class Selection:
     `rows` has `row`, `spare`, `sticks_out`, `id` and `person`, which is the person value or null. `cells` has the kept
     columns as they are stored, and `values` the cleaned values of each field that the file has. `guarded` says of each
     header that linkage has read what it is, and `unmapped` has those of their columns that `values` does not cover.
+    In a study that `has_certainty`, that can be kept like a column of the file.
     """
 
     def __init__(
@@ -39,6 +41,8 @@ class Selection:
         first: ReadOptions | None,
         keep: Sequence[str],
         disclose: Sequence[str],
+        *,
+        has_certainty: bool = False,
     ) -> None:
         self._path = path
         stated = [spec.column for spec in schema.fields.values() if spec.column]
@@ -53,6 +57,11 @@ class Selection:
         self._headers, self._shown = table.headers, table.shown
         self.notes: list[str] = list(table.notes)
         id_at = self._id_column(options.id_column, linked.ids)
+        if not keep:
+            raise InputError("No column is named to be kept.", code="nothing-kept")
+        self.keeps_certainty = self._means_certainty(keep, has_certainty)
+        if self.keeps_certainty:
+            keep, disclose = ([name for name in names if header_key(name) != CERTAINTY] for names in (keep, disclose))
         self._kept, disclosed = self._find(keep), self._find(disclose)
         self._check_choice(self._kept, disclosed)
         guarded = {at: what for what, names in reversed(groups.items()) for at in self._bearing(names)}
@@ -112,6 +121,22 @@ class Selection:
             cause += f" This home's IDs were linked from a column {linked[-1]!r}, so check that it is this file's home."
         raise InputError(cause, code="no-id-column", suggestion="HEADER")
 
+    def _means_certainty(self, keep: Sequence[str], has_certainty: bool) -> bool:
+        """Whether the study's own is asked for. A file's column of that name may be a copy from another run."""
+        if CERTAINTY not in map(header_key, keep):
+            return False
+        is_in_file = bool(self._bearing([CERTAINTY]))
+        if has_certainty and is_in_file:
+            raise InputError(
+                "Both the study and the file have a column `certainty`. Give the file's another header, or remove it.",
+                code="two-certainties",
+            )
+        if not (has_certainty or is_in_file):
+            raise InputError(
+                "The keys of this study have no certainty, since its terms do not ask for grades.", code="no-certainty"
+            )
+        return has_certainty
+
     def _find(self, names: Sequence[str]) -> list[int]:
         found = {name: find_columns([name], self._headers) for name in names}
         if missing := [name for name in found if not found[name]]:
@@ -129,8 +154,6 @@ class Selection:
         return [at for at, header in enumerate(self._headers) if header_key(header) in keys]
 
     def _check_choice(self, kept: list[int], disclosed: list[int]) -> None:
-        if not kept:
-            raise InputError("No column is named to be kept.", code="nothing-kept")
         for at in {*kept, *disclosed}:
             header = self._headers[at]
             if at not in kept:

@@ -16,7 +16,7 @@ _AT_ONCE = 50_000  # values that are encoded together
 class Linked:
     """The rows that a home has linked. People are numbered by their person keys, in a column `who`.
 
-    `keys` has the columns `id` and `person`, and `records` has the home's rows. `encoder` made their encodings,
+    `keys` is the study's result, and `records` has the home's rows. `encoder` made their encodings,
     which only a standing study keeps. `rows` has `id`, `who`, the sketches and `traces`.
     """
 
@@ -24,7 +24,7 @@ class Linked:
         self, keys: pl.DataFrame, records: pl.DataFrame, schema: Schema, tracer: Tracer, encoder: Encoder | None
     ) -> None:
         self.schema, self.tracer = schema, tracer
-        self.keys = keys.select("id", "person", who=pl.col("person").rank("dense"))
+        self.keys = keys.with_columns(who=pl.col("person").rank("dense"))
         rows = records.join(self.keys.select("id", "who"), on="id")
         # Folding and salting leave no field's bits to be found by themselves.
         can_test = encoder and not (schema.encoding.fold or schema.encoding.salt)

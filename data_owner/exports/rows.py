@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from data_owner.encoding.files import RowTally
-from data_owner.exports.columns import Selection
+from data_owner.exports.columns import CERTAINTY, Selection
 from data_owner.exports.identity import hold_against
 from data_owner.exports.leaks import refuse_leaks
 from data_owner.exports.linked import Linked
@@ -56,8 +56,9 @@ def exported_rows(selection: Selection, linked: Linked, recipient: Recipient, *,
     distinct = person_keys.unique()
     person = person_keys.replace_strict(distinct, recipient.pseudonyms(distinct), return_dtype=pl.String)
     # The columns go by position here, because polars would take a header such as `*` or `^a$` for a pattern.
-    cells = [column.filter(is_kept).alias(str(at)) for at, column in enumerate(selection.as_shown())]
+    kept = [*selection.as_shown(), *([rows[CERTAINTY]] if selection.keeps_certainty else [])]
+    cells = [column.filter(is_kept).alias(str(at)) for at, column in enumerate(kept)]
     table = pl.DataFrame([person, *cells]).sort(pl.all())
     alone = table.unique().filter(pl.struct(pl.exclude("person")).is_unique())
-    table.columns = ["person", *selection.cells.columns]
+    table.columns = ["person", *(column.name for column in kept)]
     return ExportedRows(table, rows.height - table.height, len(distinct), alone["person"].n_unique(), notes)

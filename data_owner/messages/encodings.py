@@ -27,6 +27,7 @@ class EncodingWords(ABC):
     description: ClassVar[str]
     variants_seen: ClassVar[str]
     top_ups: ClassVar[str] = ""
+    differs_shows: ClassVar[str]  # a sentence on that column of a result
 
     # After a run
     threshold_scale: ClassVar[str] = ""
@@ -94,6 +95,7 @@ class FilterWords(EncodingWords):
     variants_seen = (
         "The linkage unit sees how many each person has and how alike they are. Each is one more try at a match"
     )
+    differs_shows = "Filters do not show which fields differ, so the column `differs` is blank."
     why_no_estimate = "the terms fix the threshold, or the links are too few"
     people_of_a_top_up = "sent"
     hidden_of_the_fields = "the fields"
@@ -163,14 +165,19 @@ class MatchKeyWords(EncodingWords):
         "match keys. The linkage unit is told how much each field is assumed to say, its weight, and whether it is "
         "personal, an identifier or required, but no name or value. It learns your number of people, and how often "
         "different people in your file agree in each way. Of the few pairs that share a tag, it sees which fields are "
-        "equal, alike or blank. With 100 links or more, every owner is told roughly how often each field agrees"
+        "equal, alike or blank. With 100 links or more, every owner is told roughly how often each field agrees, "
+        "and how often it is blank"
     )
     variants_seen = "They share the person's slots, so the linkage unit is not told how many there are"
+    differs_shows = (
+        "The column `differs` names the fields in which the two records disagree. So an owner can infer that the "
+        "other's remaining values are like its own, or blank."
+    )
     why_no_estimate = "the links are too few"
     people_of_a_top_up = "sent"
     hidden_of_the_fields = "the fields' names"
     without_the_key = "Without the key, our own attacks on match keys name hardly more people than a blind guess."
-    owner_learns = "With 100 links or more, it learns in what share of them each field agrees, to the nearest 5%."
+    owner_learns = "With 100 links or more, it learns how often each field agrees or is blank, to the nearest 5%."
     kept_for_top_ups = (
         "The encodings in the home are keyed hashes of each field. They are not sent, and can be decoded."
     )

@@ -1,8 +1,10 @@
 """What an owner is told of a run: how the links were decided, every reason to doubt them, and who was withdrawn."""
 
+from collections.abc import Iterable
+
 from data_owner.messages.encodings import encoding_words
 from data_owner.messages.errors import Caution
-from protocol.messages import Caveat, Outcome
+from protocol.messages import Caveat, Measured, Outcome
 from protocol.studies import StudyOutcome
 from protocol.terms import Terms
 
@@ -28,7 +30,11 @@ _CAVEATS: dict[str, Caution] = {
         "which may lose true links, and others may be among the links. It helps if both files have well-filled fields "
         "in which relatives differ: a given name, a date of birth and a health number."
     ),
-    Caveat.UNLIKE_IDENTIFIERS: Caution("The owners' numbers hardly ever agree, so they were not used."),
+    Caveat.UNLIKE_IDENTIFIERS: Caution(
+        "The owners' personal numbers hardly ever agree, so they were not used, and the links rest on the other "
+        "fields. The numbers may be of different kinds, such as each hospital's own, or be written differently.",
+        code="unlike-identifiers",
+    ),
 }
 _OTHER_CAVEAT = Caution(
     "The linkage unit has a doubt about the links that your release of Pivotlink cannot explain. Check a sample of "
@@ -36,6 +42,7 @@ _OTHER_CAVEAT = Caution(
 )
 # A field that agrees in at most this share of the links was probably misread. Even an address agrees far more often.
 _HARDLY_EVER = 0.1
+_LOW_PRECISION = 0.95  # a measure that is surely below this is more than typing errors in the numbers explain
 
 
 def threshold(outcome: Outcome, terms: Terms) -> str:
@@ -54,6 +61,21 @@ def estimate(outcome: Outcome | StudyOutcome) -> str:
         return ""
     doubt = ", but the true share may be much higher" if outcome.caveats else ""
     return f"Estimated share of false links: {small_share(outcome.false_link_share)}{doubt}."
+
+
+def measured(outcome: Outcome | StudyOutcome) -> list[str]:
+    """What a gold field has measured, or why it could not. Only for terms that have one."""
+    found = outcome.measured or Measured()
+    parts = [
+        ("precision", found.precision, "links are of people who have a gold number in both files"),
+        ("recall", found.recall, "people have the same gold number in two files"),
+    ]
+    return [
+        f"Measured {name}: {share.value:.1%} (95% interval {share.low:.1%} to {share.high:.1%})."
+        if share
+        else f"The {name} was not measured: fewer than 100 {needed}."
+        for name, share, needed in parts
+    ]
 
 
 def no_estimate(terms: Terms) -> str:
@@ -78,13 +100,35 @@ def search(outcome: Outcome | StudyOutcome) -> str:
 def doubts(outcome: Outcome | StudyOutcome, field_agreement: dict[str, float] | None) -> list[Caution]:
     """The linkage unit's caveats, and the fields that hardly ever agree."""
     found = list(dict.fromkeys(_CAVEATS.get(caveat, _OTHER_CAVEAT) for caveat in outcome.caveats))
-    if rare := [name for name, share in (field_agreement or {}).items() if share <= _HARDLY_EVER]:
+    shares = field_agreement or {}
+    present = _presence(outcome, shares)
+    # Both shares are rounded, so a field that few links have must disagree by a clear margin.
+    if rare := [name for name, share in shares.items() if share <= _HARDLY_EVER <= present.get(name, 1) - 3 * share]:
+        unless = "" if present else ", unless an owner lacks them or leaves them blank"
         cause = (
-            f"These fields hardly ever agree: {', '.join(rare)}. Unless an owner lacks them or leaves them blank, one "
-            "has read a wrong column or codes it differently, and links have been lost."
+            f"These fields hardly ever agree: {', '.join(rare)}. An owner has read a wrong column or codes it "
+            f"differently, and links have been lost{unless}."
         )
         found.append(Caution(cause, code="fields-disagree"))
+    if outcome.measured and (precision := outcome.measured.precision) and precision.high < _LOW_PRECISION:
+        cause = (
+            f"In {1 - precision.value:.0%} of the links that could be measured, the gold numbers differ. Either those "
+            "links are false, or the numbers are mistyped, of different kinds, or written differently."
+        )
+        found.append(Caution(cause, code="gold-disagrees"))
     return found
+
+
+def agreement(outcome: Outcome | StudyOutcome, field_agreement: dict[str, float]) -> str:
+    """How often each field agrees, and which are mostly blank."""
+    shares = ", ".join(f"{name} {share:.0%}" for name, share in field_agreement.items())
+    blank = ", ".join(name for name, share in _presence(outcome, field_agreement).items() if share < 0.5)
+    why = f" Blank on one side in most links: {blank}." if blank else ""
+    return f"Links in which each field agrees, to the nearest 5%: {shares}.{why}"
+
+
+def _presence(outcome: Outcome | StudyOutcome, fields: Iterable[str]) -> dict[str, float]:
+    return dict(zip(sorted(fields), outcome.field_presence or (), strict=False))  # the layout's order
 
 
 def withdrawal(people: int, already: int = 0) -> str:

@@ -122,6 +122,7 @@ def _project(receipt: Receipt) -> Iterator[Line]:
     if schema:
         kinds = {name: field.kind + ", required" * field.required for name, field in schema.fields.items()}
         yield "Fields", ", ".join(f"{name} ({kind})" for name, kind in kinds.items())
+        yield from (("Gold field", f"{name}, which only measures the links") for name in schema.gold)
         encoding = schema.encoding
         hardenings = (", folded" if encoding.fold else "") + (f", salted by {encoding.salt}" if encoding.salt else "")
         yield "Encoding", f"version {schema.version}, {encoding.profile} profile{hardenings}"
@@ -135,10 +136,15 @@ def _project(receipt: Receipt) -> Iterator[Line]:
 
 def _runs(terms: Terms) -> Iterator[Line]:
     if terms.result is Delivery.KEYS:
-        yield "Result", "a random person key for each of an owner's people, linked or not"
+        yield (
+            "Result",
+            "a random person key for each of an owner's people, linked or not"
+            + ", with its certainty" * terms.probabilities,
+        )
     else:
         pairing = "one-to-one" if terms.pairs is Pairing.ONE_TO_ONE else "where a person may have several"
-        yield "Result", f"each owner's linked pairs, {pairing}{', with grades' if terms.grades else ''}"
+        grades = ", with grades" * terms.grades + " and probabilities" * terms.probabilities
+        yield "Result", f"each owner's linked pairs, {pairing}{grades}"
     if terms.standing:
         yield "Runs", f"standing, for {terms.keep_days:,} days"
         yield "", f"at most {terms.max_submissions:,} submissions of records from each owner"

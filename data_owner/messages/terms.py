@@ -15,6 +15,7 @@ def term_rows(terms: Terms, schema: Schema | None, submissions_left: int | None 
     pairs = "one-to-one" if terms.pairs is Pairing.ONE_TO_ONE else "all: a person may have several partners"
     rows = {
         "Fields": _fields(schema, terms),
+        "Gold field": _gold(schema),
         "Expected": _expectations(schema) if schema else "",
         "Encoding": encoding.description,
         "Threshold": encoding.threshold(),
@@ -38,7 +39,8 @@ def who_learns_what(terms: Terms) -> Iterator[Line]:
     """Paragraphs, labelled by the party that they are about. It is docs/threat-model.md in short."""
     encoding = encoding_words(terms)
     names = ["It learns the parties' names."] if terms.parties else []
-    yield "Linkage unit", " ".join([*encoding.unit_learns(), *names, *encoding.unit_also_learns()])
+    gold = ["It sees who has a gold number, and which owners' people have the same one."] if terms.gold else []
+    yield "Linkage unit", " ".join([*encoding.unit_learns(), *names, *encoding.unit_also_learns(), *gold])
     fields = encoding.hidden_of_the_fields
     yield "", f"It is not given anybody's name, other values or ID, {fields}, the purpose, or the owners' key."
     yield (
@@ -67,8 +69,10 @@ def _owner_learns(terms: Terms) -> Iterator[str]:
             "It sees when a run follows a submission. A key that changes hints that another owner holds that person, "
             "and a key that comes back when a withdrawn person is sent again shows it."
         )
-    if terms.grades:
-        yield "A link's grade shows roughly how well the two records agree."
+    if terms.grades or terms.probabilities:
+        yield f"With grades, {_grades(terms)}."
+    if terms.gold:
+        yield "It learns the precision and recall that the gold numbers measure, if each rests on 100 people or more."
     yield f"It is not given {delivery.owner_is_not_given}."
 
 
@@ -107,15 +111,35 @@ def _variants(terms: Terms) -> str:
 
 
 def _grades(terms: Terms) -> str:
-    if not terms.grades:
-        return "none"
-    return "each link is marked sure or doubtful, which shows both owners roughly how well the two records agree"
+    if terms.probabilities and terms.result is Delivery.KEYS:
+        return (
+            "each key comes with its certainty, the chance that it is right. A low one hints that another owner holds "
+            "somebody similar, and so does one that changes between runs"
+        )
+    if terms.probabilities:
+        return (
+            "each link is marked sure or doubtful, and has its probability, which shows both owners how well the two "
+            f"records agree. {encoding_words(terms).differs_shows.removesuffix('.')}"
+        )
+    if terms.grades:
+        return "each link is marked sure or doubtful, which shows both owners roughly how well the two records agree"
+    return "none"
 
 
 def _fields(schema: Schema | None, terms: Terms) -> str:
     if not schema:
         return f"none: each owner brings filters of {terms.filter_bits:,} bits, made elsewhere"
     return ", ".join(f"{name} ({_settings(field)})" for name, field in schema.fields.items())
+
+
+def _gold(schema: Schema | None) -> str:
+    if not (schema and schema.gold):
+        return ""
+    return (
+        f"{', '.join(schema.gold)}, which measures the links and plays no part in making them. The linkage unit gets "
+        "a keyed tag of each number, so it sees who has one, and which owners' people have the same. Every owner is "
+        "told the precision and recall, if each rests on 100 people or more"
+    )
 
 
 def _settings(field: FieldSpec) -> str:

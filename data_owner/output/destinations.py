@@ -30,6 +30,7 @@ _STATE_FILE = re.compile(r"\.?pivotlink\.(json|lock)(\.partial)?")
 
 CELL = r'(?:"[^"]*+(?:""[^"]*+)*+"|[^,"\r\n]*+)'
 _KEY = "[0-9a-f]{32}"
+_CHANCE = r"(?:[01]\.[0-9]{1,4})?"
 _REPORT = r'<!doctype html>.{,200}<meta name="generator" content="Pivotlink report \d+">.{,200}<title>'
 
 
@@ -63,8 +64,12 @@ def _is_numbered(content: mmap.mmap) -> bool:
     return all(label == b"%d" % number for number, label in enumerate(labels, 1))
 
 
-_PAIRS = _csv("id,ref,partner_ref(?:,grade)?", f"{CELL},{_KEY},{_KEY}(?:,sure|,doubtful)?")
-RESULT = Form("a result", f"{_PAIRS}|{_csv('id,person', f'{CELL},{_KEY}')}")
+_PAIRS = _csv(
+    "id,ref,partner_ref(?:,grade(?:,probability,differs)?)?",
+    f"{CELL},{_KEY},{_KEY}(?:,(?:sure|doubtful)(?:,{_CHANCE},{CELL})?)?",
+)
+_KEYS = _csv("id,person(?:,certainty)?", f"{CELL},{_KEY}(?:,{_CHANCE})?")
+RESULT = Form("a result", f"{_PAIRS}|{_KEYS}")
 SET_ASIDE = Form("a list of rows that were set aside", _csv("row,reason", rf"\d+,{CELL}"))
 CHANGES = Form("a list of changed keys", _csv("id,old_person,new_person,run", rf"{CELL},{_KEY},{_KEY},\d+"))
 DUPLICATES = Form("a list of duplicates", _csv("id,person", rf"{CELL},P\d+"), _is_numbered)

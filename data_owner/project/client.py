@@ -14,9 +14,8 @@ from data_owner.project.transport import Transport
 from protocol import messages
 from protocol.errors import Cause, RefusedError
 from protocol.messages import MAX_PAIRS_PER_PAGE, Confirmation, Created, Join, KeyShare, Outcome, Seal, State
-from protocol.pairs import PAIR_BYTES, unpack_page
+from protocol.pairs import row_type, unpack_page
 from protocol.studies import (
-    KEY_BYTES,
     MAX_KEYS_PER_PAGE,
     Founded,
     Mailbox,
@@ -93,7 +92,7 @@ class Client:
         _parse(Status, self._call("POST", f"{self._submission_route(submission)}/seal", seal))
 
     def result(self, status: Status) -> Iterator[bytes]:
-        """This party's result of the status's run, a page at a time: 16 bytes of ref and 16 of key for each person.
+        """This party's result of the status's run, a page at a time, in rows of the terms' `row_type`.
 
         If a later run has taken its place, the linkage unit refuses with `Cause.CONFLICT`.
         """
@@ -101,7 +100,7 @@ class Client:
         while count == MAX_KEYS_PER_PAGE:
             route = f"/keys?offset={offset}&limit={MAX_KEYS_PER_PAGE}&run={status.run}"
             page = self._call("GET", route, accept=_PACKED)
-            count, spare = divmod(len(page), 2 * KEY_BYTES)
+            count, spare = divmod(len(page), row_type(status.terms).itemsize)
             if spare or count > MAX_KEYS_PER_PAGE:
                 cause = "The linkage unit sent a broken page of keys. Tell its operator."
                 raise MismatchError(cause, code="broken-pages")
@@ -175,7 +174,6 @@ class PairsClient(Client):
         _parse(messages.Status, self._call("POST", "/seal", counts))
 
     def result(self, status: Status) -> Iterator[bytes]:
-        """Each pair is this owner's ref, its partner's and, with grades, the byte of its grade."""
         offset, more = 0, True
         while more:
             route = f"/pairs?offset={offset}&limit={MAX_PAIRS_PER_PAGE}"
@@ -184,11 +182,11 @@ class PairsClient(Client):
                 cause = "The linkage unit's pages of pairs do not follow on. Tell its operator."
                 raise MismatchError(cause, code="broken-pages")
             pairs, more = page
-            if pairs.graded != status.terms.grades:
+            if (pairs.graded, pairs.probabilities) != (status.terms.grades, status.terms.probabilities):
                 cause = "The linkage unit's grades are not as the terms ask. Tell its operator."
                 raise MismatchError(cause, code="no-grades")
             yield pairs.content
-            offset += len(pairs.content) // (PAIR_BYTES + pairs.graded)
+            offset += len(pairs.content) // pairs.width
 
     def _mail_route(self, position: int) -> str:
         return "/handshake"

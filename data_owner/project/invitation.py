@@ -50,6 +50,8 @@ class Agreement(BaseModel):
             raise ValueError("the schema and the terms differ on match keys")
         if schema and not self.terms.match_keys and schema.filter_bits != self.terms.filter_bits:
             raise ValueError("the schema and the terms differ on the filter length")
+        if self.terms.gold != bool(schema and schema.gold):
+            raise ValueError("the schema and the terms differ on the gold field")
         return self
 
 

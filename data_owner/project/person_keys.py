@@ -12,6 +12,11 @@ KEYS, CHANGES = "keys", "key-changes"  # the home's tables
 _CHANGES = pl.Schema({"id": pl.String(), "old_person": pl.String(), "new_person": pl.String(), "run": pl.Int64()})
 
 
+def columns(session: Session) -> list[str]:
+    """Those of the study's result."""
+    return ["id", "person", *["certainty"] * session.terms.probabilities]
+
+
 def compare(session: Session, records: pl.DataFrame, served: pl.DataFrame, run: int) -> tuple[pl.DataFrame, int]:
     """The lines of the `served` refs and keys, in the order of the IDs, and how many IDs have another key than before.
 
@@ -20,13 +25,13 @@ def compare(session: Session, records: pl.DataFrame, served: pl.DataFrame, run: 
     rows = (
         records.select("id", "ref", "carrier").drop_nulls(["id", "ref"]).unique("id").join(served, on="ref", how="left")
     )
-    if rows["key"].has_nulls() or rows["ref"].n_unique() != served.height:
+    if rows["person"].has_nulls() or rows["ref"].n_unique() != served.height:
         cause = "The linkage unit's keys are not for the people that this home has sent."
         if not session.terms.standing:
             raise MismatchError(f"{cause} Tell its operator.", code="other-people")
         session.update_ledger(in_step=False)
         raise MismatchError(cause, code="out-of-step")
-    lines = _carried(session, rows.with_columns(person=pl.col("key").bin.encode("hex"))).sort("id")
+    lines = _carried(session, rows.with_columns(pl.col("person").bin.encode("hex"))).sort("id")
     if not is_kept(session, KEYS):
         return lines, 0
 
@@ -42,18 +47,20 @@ def compare(session: Session, records: pl.DataFrame, served: pl.DataFrame, run: 
 
 
 def _carried(session: Session, rows: pl.DataFrame) -> pl.DataFrame:
-    """A duplicate takes its carrier's key. If that person has left, it keeps the key that it was last given so.
+    """A duplicate takes its carrier's key and certainty. If that person has left, it keeps what it was last given so.
 
-    Failing that, a lost carrier's duplicates share one of the keys that their own dummies got.
+    Failing that, a lost carrier's duplicates share one of the keys that their own dummies got, with no certainty.
     """
-    duplicates = rows.drop_nulls("carrier")
+    kept = [*columns(session), "carrier"]
+    duplicates, carried = rows.drop_nulls("carrier"), kept[1:]
     if duplicates.is_empty():
-        return rows.select("id", "person", "carrier")
-    keys = [rows.select(carrier="ref", person="person"), duplicates.select("carrier", "person").sort("person")]
+        return rows.select(kept)
+    keys = [rows.with_columns(carrier="ref").select(carried), duplicates.select("person", "carrier").sort("person")]
     if is_kept(session, KEYS):
-        keys.insert(1, session.home.read_table(KEYS).select("carrier", "person"))
-    rows = rows.join(pl.concat(keys).unique("carrier", keep="first"), on="carrier", how="left", suffix="_carried")
-    return rows.select("id", pl.coalesce("person_carried", "person").alias("person"), "carrier")
+        keys.insert(1, session.home.read_table(KEYS).select(carried))
+    by_carrier = pl.concat(keys, how="diagonal").unique("carrier", keep="first")
+    duplicates = duplicates.select("id", "carrier").join(by_carrier, on="carrier")
+    return pl.concat([rows.filter(pl.col("carrier").is_null()).select(kept), duplicates.select(kept)])
 
 
 def changes_of(session: Session, lines: pl.DataFrame) -> pl.DataFrame:
@@ -72,7 +79,7 @@ def current_keys(session: Session) -> pl.DataFrame:
     """The latest result, without the IDs that have been withdrawn since, even by a command that did not finish."""
     ledger = session.saved.ledger
     records = read_tables(session.home, ledger.spare_slot if ledger.pending else ledger.slot).records
-    return session.home.read_table(KEYS).select("id", "person").filter(among("id", records["id"]))
+    return session.home.read_table(KEYS).select(columns(session)).filter(among("id", records["id"]))
 
 
 def sharing_keys(session: Session, ids: pl.Series) -> pl.Series:

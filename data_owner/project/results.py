@@ -4,9 +4,9 @@ It has one of two forms: `pairs`, or a study's person keys, which `person_keys.p
 """
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -21,12 +21,12 @@ from data_owner.project.state import without_estimate
 from data_owner.project.study_tables import as_binary, read_tables
 from protocol.errors import Cause, RefusedError
 from protocol.messages import Grade, State
-from protocol.pairs import PAIR_BYTES, SURE
+from protocol.pairs import SURE, row_type, unpack_chances
 from protocol.terms import Pairing
-from protocol.wire import REF_BYTES
 
 _MATCHES = "matches"  # the home's table of pairs
 _BOTH_REFS = ("ref", "partner_ref")
+_BETWEEN_FIELDS = "|"  # in `differs`. No field's name has it, and no spreadsheet splits a line at it
 _FETCHES = 5  # a later run seldom ends during a download, and hardly twice in a row
 
 
@@ -73,7 +73,7 @@ def receive(session: Session, write: Callable[[Received], None], *, and_others: 
         write(received := last_received(session))  # the linkage unit may have forgotten the study
         return received
     served, status = download(session, wait_for_run(session, "the run", and_others=and_others))
-    lines, changed = person_keys.compare(session, records, keys_in(served), status.run)
+    lines, changed = person_keys.compare(session, records, as_table(served), status.run)
     if not session.terms.standing:  # first, since the linkage unit will soon forget them
         person_keys.adopt(session, lines, status)
     write(received := replace(_with_keys(session, lines), changed=changed))
@@ -127,8 +127,8 @@ def wait_for_run(session: Session, what: str, *, and_others: bool = False) -> St
     return session.wait_for(what, look)
 
 
-def download(session: Session, status: Status) -> tuple[NDArray[np.uint8], Status]:
-    """A row of bytes for each pair or person of the result, and the status of the run that it is from."""
+def download(session: Session, status: Status) -> tuple[NDArray[np.void], Status]:
+    """A row for each pair or person of the result, and the status of the run that it is from."""
     for _ in range(_FETCHES):
         try:
             packed = b"".join(session.client.result(status))
@@ -137,7 +137,7 @@ def download(session: Session, status: Status) -> tuple[NDArray[np.uint8], Statu
                 raise
             status = session.status()
             continue
-        rows = np.frombuffer(packed, np.uint8).reshape(-1, PAIR_BYTES + session.terms.grades)
+        rows = np.frombuffer(packed, row_type(session.terms))
         # A run that release 1 has matched has no sum.
         if status.result and (len(rows), zlib.crc32(packed)) != (status.result.count, status.result.crc32):
             cause = "The result was cut short or damaged on its way from the linkage unit, and was not written."
@@ -146,28 +146,35 @@ def download(session: Session, status: Status) -> tuple[NDArray[np.uint8], Statu
     raise RefusedError(Cause.CONFLICT, "New runs kept replacing the keys while they were fetched. Try again later.")
 
 
-def keys_in(served: NDArray[np.uint8]) -> pl.DataFrame:
-    """The `ref` and `key` of each person in a study's download."""
-    return pl.DataFrame({"ref": as_binary(served[:, :REF_BYTES]), "key": as_binary(served[:, REF_BYTES:])})
+def as_table(served: NDArray[np.void], fields: Sequence[str] = ()) -> pl.DataFrame:
+    """A download, with a column for each part of its rows. `fields` are the names of the layout's, if there is one."""
+
+    def column(name: str, values: NDArray[Any]) -> pl.Series:
+        match name:
+            case "grade":
+                return pl.Series([Grade.DOUBTFUL.value, Grade.SURE.value]).gather((values == SURE).astype(np.uint8))
+            case "probability" | "certainty":
+                return pl.Series(unpack_chances(values), nan_to_null=True)
+            case "differs":
+                masks, places = np.unique(values, return_inverse=True)
+                named = ([field for at, field in enumerate(fields) if mask >> at & 1] for mask in masks.tolist())
+                cells = [_BETWEEN_FIELDS.join(names) if fields else None for names in named]
+                return pl.Series(cells, dtype=pl.String).gather(places)
+        return as_binary(np.ascontiguousarray(values).view(np.uint8).reshape(-1, values.itemsize))
+
+    return pl.DataFrame({name: column(name, served[name]) for name in served.dtype.names or ()})
 
 
 def _with_keys(session: Session, lines: pl.DataFrame) -> Received:
     tables = read_tables(session.home, session.saved.ledger.slot)
     people = tables.records["ref"].drop_nulls().n_unique()
-    return Received(
-        lines.select("id", "person"), tables.set_aside, people, changes=person_keys.changes_of(session, lines)
-    )
+    changes = person_keys.changes_of(session, lines)
+    return Received(lines.select(person_keys.columns(session)), tables.set_aside, people, changes=changes)
 
 
-def _keep_pairs(session: Session, served: NDArray[np.uint8], status: Status) -> None:
+def _keep_pairs(session: Session, served: NDArray[np.void], status: Status) -> None:
     """Keep a line for each ID of a linked person."""
-    halves = served[:, :REF_BYTES], served[:, REF_BYTES:PAIR_BYTES]
-    pairs = pl.DataFrame(dict(zip(_BOTH_REFS, map(as_binary, halves), strict=True)))
-    if session.terms.grades:
-        grades = {True: Grade.SURE.value, False: Grade.DOUBTFUL.value}
-        pairs = pairs.with_columns(
-            grade=pl.Series(served[:, PAIR_BYTES] == SURE).replace_strict(grades).cast(pl.String)
-        )
+    pairs = as_table(served, session.encoding.compared_fields)
     if session.terms.pairs is Pairing.ONE_TO_ONE and any(pairs[ref].n_unique() < len(pairs) for ref in _BOTH_REFS):
         raise MismatchError(
             "The linkage unit linked a record twice, though the terms say one-to-one. Tell its operator.",

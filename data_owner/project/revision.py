@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from data_owner.encoding.files import EncodedRows, notes_on_people, refuse_all_set_aside
+from data_owner.encoding.gold import tags_by_person
 from data_owner.messages.errors import Caution, Note
 from data_owner.people.grouping import People, group_rows
 from data_owner.people.judgement import judge_sketches
@@ -97,16 +98,27 @@ def revise(
     notes = list(notes_on_people(as_read, crowded if terms.max_variants == 1 else 0))
     if kept := records.filter(among("id", refused["id"]), ~among("id", merge.new["id"]))["id"].n_unique():
         notes.append(Note(f"IDs whose row is set aside in this file, and stays as it was sent before: {kept:,}."))
+    revised, variants = pl.concat([merge.untouched, after]), variants.filter(among("ref", differing))
+    if terms.gold:
+        retagged = revised.filter(among("ref", _retagged(records, revised)), ~among("ref", differing))
+        variants = pl.concat([variants, variants_of(retagged, terms.max_variants)[0]]).sort("ref", maintain_order=True)
     return Revision(
-        records=pl.concat([merge.untouched, after]),
+        records=revised,
         absent=recording(absent, dropped, ref_key, withdrawn=False),
-        variants=variants.filter(among("ref", differing)),
+        variants=variants,
         withdrawals=withdrawals,
         regrouped=moved["ref"].unique(),
         set_aside=set_aside.sort("row"),
         left_out=len(left_out),
         notes=[*notes, *_on_other_people(earlier, new)],
     )
+
+
+def _retagged(before: pl.DataFrame, after: pl.DataFrame) -> pl.Series:
+    """The refs whose gold number is new, corrected or now shared. Nobody's counts as new because another has left."""
+    old, new = (tags_by_person(rows, "ref") for rows in (before.filter(among("ref", after["ref"])), after))
+    both = old.join(new, on="ref", how="full", coalesce=True)
+    return both.filter(pl.col("gold").ne_missing(pl.col("gold_right")))["ref"]
 
 
 @dataclass(frozen=True, repr=False)

@@ -11,6 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from data_owner.encoding import Encoding, Filters
+from data_owner.encoding.gold import tags_by_person
 from data_owner.encoding.interface import Earlier, Roles
 from data_owner.project.study_tables import among, as_bytes, variants_of
 from protocol.wire import REF_BYTES
@@ -65,6 +66,12 @@ def with_the_rest(records: pl.DataFrame, sent: pl.DataFrame, most: int) -> tuple
     duplicates = records.drop_nulls("carrier")["ref"]
     roles = people.select(is_sent=among("ref", sent["ref"]), has_tags=~among("ref", duplicates))
     return everybody, Roles(*(column.to_numpy() for column in roles))
+
+
+def with_gold(variants: pl.DataFrame, records: pl.DataFrame) -> pl.DataFrame:
+    """Each variant with its person's `gold` tag. A duplicate has none, or it would count as a link that was missed."""
+    tags = tags_by_person(records, "ref").filter(~among("ref", records.drop_nulls("carrier")["ref"]))
+    return variants.join(tags, on="ref", how="left", maintain_order="left")
 
 
 def as_arrays(variants: pl.DataFrame) -> tuple[Filters, NDArray[np.uint32], NDArray[np.uint8]]:

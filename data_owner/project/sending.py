@@ -19,6 +19,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from data_owner.encoding.gold import with_tags
 from data_owner.encoding.interface import Roles
 from data_owner.project import holding_back
 from data_owner.project.selection import as_arrays, with_the_rest
@@ -42,7 +43,7 @@ class Parts:
 
     `people` has the person of each of the `encoded` rows and never decreases, and `refs[p]` is the ref of person p.
     Chunks follow the order of the refs, which says nothing of the file's. A person's records are all in one chunk.
-    With `roles`, only some of the people are sent.
+    With `roles`, only some of the people are sent. With a gold field, `gold[p]` is the tag of person p.
     """
 
     def __init__(
@@ -54,16 +55,20 @@ class Parts:
         withdrawals: pl.Series | None = None,
         roles: Roles | None = None,
         *,
+        gold: NDArray[np.uint64] | None = None,
         has_decoys: bool = True,
     ) -> None:
         keys = bytes.fromhex(session.saved.master or ""), bytes.fromhex(session.saved.ref_key or "")
         self._terms, self._refs, self._given = session.terms, refs, (encoded, people)
+        self._gold = gold
         self._upload = session.encoding.upload(encoded, people, refs, keys, session.reporter.progress, roles)
+        if gold is not None:
+            self._upload = with_tags(self._upload, gold)
 
         order = np.argsort(np.ascontiguousarray(refs).view(f"S{REF_BYTES}").ravel(), kind="stable")
         order = order[roles.is_sent[order]] if roles else order
         # Each cut moves back to the first record of its person, which leaves the chunk well within the limit.
-        ends, rows = np.cumsum(self._upload.counts[order]), CHUNK_BYTES // (REF_BYTES + self._terms.filter_bytes)
+        ends, rows = np.cumsum(self._upload.counts[order]), CHUNK_BYTES // (REF_BYTES + self._terms.record_bytes)
         cuts = np.searchsorted(ends, np.arange(rows, ends.max(initial=0), rows), "right")
         self._people = np.split(order, cuts) if len(order) else []
 
@@ -83,17 +88,21 @@ class Parts:
     def from_outbox(cls, session: Session, pending: Pending) -> Self:
         """Those of a study's pending submission. Those who are not sent are in the tables that wait for its seal."""
         outbox = session.home.read_table(OUTBOX)
-        variants, withdrawals = outbox.drop_nulls(), outbox.filter(pl.col("filter").is_null())["ref"]
-        roles = None
+        variants = outbox.select("ref", "filter").drop_nulls()
+        withdrawals, roles, gold = outbox.filter(pl.col("filter").is_null())["ref"], None, None
         if session.encoding.has_carriers and not variants.is_empty():
             records = read_tables(session.home, session.saved.ledger.spare_slot).records
             variants, roles = with_the_rest(records, variants, session.terms.max_variants)
-        return cls(session, *as_arrays(variants), withdrawals, roles, has_decoys=pending.has_decoys)
+        if session.terms.gold and not variants.is_empty():
+            people = variants.select(pl.col("ref").unique(maintain_order=True))
+            tags = outbox.select("ref", "gold").unique("ref")
+            gold = people.join(tags, on="ref", how="left", maintain_order="left")["gold"].fill_null(0).to_numpy()
+        return cls(session, *as_arrays(variants), withdrawals, roles, gold=gold, has_decoys=pending.has_decoys)
 
     def digest(self) -> str:
         """Equal only for parts whose chunks are the same."""
         digest, (encoded, people) = hashlib.sha256(CHUNK_BYTES.to_bytes(8)), self._given
-        for array in (self._refs.take(people, axis=0), encoded):
+        for array in (self._refs.take(people, axis=0), encoded, *(() if self._gold is None else [self._gold])):
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
@@ -136,7 +145,7 @@ def clear_the_way(session: Session, pending: Pending) -> None:
 def send_from_outbox(
     session: Session, pending: Pending, tables: StudyTables, variants: pl.DataFrame, withdrawals: pl.Series
 ) -> None:
-    """Send a study's submission. `variants` has the columns ref and filter, in the order of the refs."""
+    """Send a study's submission. `variants` has the columns ref and filter, ref by ref, and `gold` if the terms do."""
     clear_the_way(session, pending)
     write_tables(session.home, session.saved.ledger.spare_slot, tables)
     session.home.write_table(OUTBOX, pl.concat([variants, withdrawals.to_frame("ref")], how="diagonal"))

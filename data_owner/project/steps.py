@@ -181,7 +181,7 @@ def _send_whole(
     """The one file of pairs. Nothing will be revised or exported, so its rows go from memory, with no tables."""
     encoded = _prepare(session, key, out, partial(source.encode, session.schema, session.terms))
     refs = make_refs(encoded.labels, _ref_key(session))
-    parts = sending.Parts(session, encoded.filters, encoded.people, as_bytes(refs))
+    parts = sending.Parts(session, encoded.filters, encoded.people, as_bytes(refs), gold=encoded.gold)
     file = LinkedFile(digest=digests[1], id_columns=source.id_columns, rows=encoded.rows, people_sent=len(refs))
     record = _of_file(SubmissionRecord(number=1, people_sent=len(refs)), source, digests, file.rows, encoded)
     pending = Pending(record=record, file=file, content_digest=parts.digest())
@@ -224,6 +224,8 @@ def _send_changes(
 
     changed = revision.variants if is_in_step else variants_of(revision.records, terms.max_variants)[0]
     records, variants = _select(session, tables.records, revision.records, changed)
+    if terms.gold:
+        variants = selection.with_gold(variants, records)
     withdrawals = revision.withdrawals
     if not is_in_step:
         withdrawals = held.to_frame().filter(~among("ref", variants["ref"]))["ref"]
@@ -315,7 +317,7 @@ def _catch_up(session: Session, tables: StudyTables) -> tuple[StudyTables, pl.Se
     """Ask whom the linkage unit holds. Whoever it has lost to a later copy of this home may have asked to leave."""
     if not (sealed := session.status().sealed):
         return tables, pl.Series("ref", dtype=pl.Binary)
-    held = results.keys_in(results.download(session, results.wait_for_run(session, "the run"))[0])["ref"]
+    held = results.as_table(results.download(session, results.wait_for_run(session, "the run"))[0])["ref"]
     if sealed < _sealed_here(session):
         return tables, held
     gone = tables.records.filter(pl.col("ref").is_not_null(), ~among("ref", held))

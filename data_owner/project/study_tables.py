@@ -10,6 +10,7 @@ to revise them without the file:
 | `filter`, `short_forms` | The row's encodings, from which its person's variants are chosen |
 | the `SKETCHES` | What shows that two rows under one person value or ID are different people |
 | `traces` | What an export holds its cells against. It is null for a row from version 1 of the tables |
+| `gold` | The tag of the row's gold number, if it has one |
 | `ref` | The ref of the row's person. It is null while no row of that person could be encoded |
 | `carrier` | With match keys, the ref of the person whose key a duplicate takes. That person may have left since |
 | `own` | With match keys, the percentage of the person's values that nobody else had when the person was sent |
@@ -49,6 +50,7 @@ RECORDS = pl.Schema(
         "short_forms": pl.List(pl.Binary()),
         **dict.fromkeys(SKETCHES, pl.UInt64()),
         "traces": TRACES,
+        "gold": pl.UInt64(),
         "ref": pl.Binary(),
         "carrier": pl.Binary(),
         "own": pl.UInt8(),
@@ -117,7 +119,7 @@ class _Reading(BaseModel):
     """It is kept as a table of one cell, since it holds values from the file. Its version is that of all four.
 
     Version 2 has traces and sketches of every row, and has the options of a study that does not stand too.
-    Version 3 has the columns `carrier` and `own`.
+    Version 3 has the columns `carrier`, `own` and `gold`.
     """
 
     version: Literal[1, 2, 3] = 3

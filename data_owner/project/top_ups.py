@@ -52,7 +52,7 @@ class TopUp:
         """The file's rows and their filters under this key. With the key of exports, they get what those will need."""
         if not ((schema := self._schema) and export_key):
             return Source(self._path, self.options).encode_rows(schema, self._terms, key, on_progress)
-        tracer, batches = Tracer(schema, bytes.fromhex(export_key)), []
+        tracer, batches = Tracer(schema.as_read, bytes.fromhex(export_key)), []
 
         def trace(values: pl.DataFrame) -> None:
             sketches = () if self.options.person_column else sketch(values, schema)  # such rows have theirs already
@@ -60,6 +60,8 @@ class TopUp:
 
         encoded = encode_reviewed(self._path, schema, key, self.options, on_progress, self._terms, trace)
         rows = encoded.rows.hstack(pl.concat(batches))
+        if encoded.gold_numbers is not None:
+            rows = rows.with_columns(joined(rows["traces"], tracer.of_values(encoded.gold_numbers)))
         if self.options.person_column:
             rows = rows.with_columns(joined(rows["traces"], tracer.of_cells(tracer.person, Kind.CODE, rows["person"])))
         return dataclasses.replace(encoded, rows=rows)
@@ -136,7 +138,11 @@ def following(first: ReadOptions, given: ReadOptions, path: Input, schema: Schem
     """
     options = replace(given, encoding=given.encoding or _encoding(first, path), conventions=first.conventions)
     named = [header for one in (first, given) for headers in one.columns.values() for header in headers]
-    expected = [*schema.fields, *named, *(column for one in (first, given) for column in _id_columns(one) if column)]
+    expected = [
+        *schema.as_read.fields,
+        *named,
+        *(column for one in (first, given) for column in _id_columns(one) if column),
+    ]
     table = None
     if first.sheet and not given.sheet:
         with suppress(InputError):  # each quarter's sheet may have a name of its own

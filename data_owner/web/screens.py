@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from data_owner.messages.deliveries import delivery_words
 from data_owner.messages.encodings import encoding_words
+from data_owner.messages.outcomes import measured
 from data_owner.messages.terms import term_rows, who_learns_what
 from data_owner.web import choices
 from data_owner.web.problems import SETTINGS, field_title, problem_of, problems_of
@@ -31,6 +32,7 @@ _TEMPLATES.filters.update(n="{:,}".format, percent="{:.1%}".format, field_title=
 _TEMPLATES.globals.update(
     delivery_words=delivery_words,
     encoding_words=encoding_words,
+    measured=measured,
     problems_of=problems_of,
     settings=SETTINGS,
     term_rows=term_rows,

@@ -49,7 +49,7 @@ class Setup:
     def fields(self) -> dict[str, FieldSpec]:
         """Those that have a line on the screen."""
         if self.agreed:
-            return self.agreed.fields
+            return self.agreed.as_read.fields
         chosen = {*self.choices.columns, *self.choices.without}
         return {name: column.spec for name, column in self.proposed.items() if name in chosen or not column.why_not}
 
@@ -76,7 +76,8 @@ class Setup:
         def work(_: Operation) -> None:
             assert self.report
             schema = self.report.found.schema
-            self.duplicates = data_owner.dedupe(self.file, schema=schema, **self.choices.within(schema.fields).reading)
+            reading = self.choices.within(schema.as_read.fields).reading
+            self.duplicates = data_owner.dedupe(self.file, schema=schema, **reading)
 
         self.operation = Operation("Looking for duplicates", work)
 
@@ -88,7 +89,7 @@ class Setup:
         names = (header for field in found.fields if field.kind is Kind.NAME for header in field.headers)
         personal = {self.choices.id_column, self.choices.person_column, *names}  # of no use to report by
         project.take_file(
-            choices=self.choices.within(found.schema.fields),
+            choices=self.choices.within(found.schema.as_read.fields),
             stamp=self.stamp,
             headers=[header for header in self.glance.headers if header not in personal],
             summary=f"{found.rows:,} rows, {found.people:,} people. {self.report.verdict.headline}",
@@ -106,7 +107,7 @@ class Setup:
             self._suggest(self.glance.headers)
         if not self.choices.id_column:
             raise InputError("No column was found that has an ID for each row.", code="no-id-chosen")
-        options = self.choices.within(self.agreed.fields if self.agreed else self.choices.columns).options
+        options = self.choices.within(self.fields if self.agreed else self.choices.columns).options
         if self.agreed:
             against = self.project.home if self.project else self.agreed
             self.report = preparing.check_agreed(self.file, against, options, on_progress)

@@ -133,8 +133,10 @@ def _outcome(rules: list[Rule]) -> StudyOutcome:
     if (links := sum(links for _, links in estimated)) < FEWEST_LINKS:
         return StudyOutcome()
     by_field = zip(*(rule.agreeing for rule in rules if rule.agreeing), strict=True)
+    present = zip(*(rule.present for rule in rules if rule.present), strict=True)
     return StudyOutcome(
         false_link_share=rounded_share(sum(false for false, _ in estimated), links),
         caveats=tuple(sorted({caveat for rule in rules for caveat in rule.caveats})),
         field_agreement=field_agreement(list(map(sum, by_field)), links),
+        field_presence=field_agreement(list(map(sum, present)), links),
     )

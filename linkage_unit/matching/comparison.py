@@ -86,7 +86,7 @@ class Judgement:
     """How far links can be trusted: of so many `links`, `false_links` are expected to be false, if that can be told.
 
     `sure` has each link's grade, if the terms ask for grades. `agreeing` counts for each field the links in which it
-    agrees, if the encoding shows fields.
+    agrees, if the encoding shows fields, and `present` those in which both people have it.
     """
 
     threshold: float
@@ -96,6 +96,7 @@ class Judgement:
     caveats: tuple[Caveat, ...] = ()
     sure: NDArray[np.bool_] | None = None
     agreeing: tuple[int, ...] = ()
+    present: tuple[int, ...] = ()
 
 
 class Comparison(ABC):

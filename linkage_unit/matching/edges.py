@@ -73,7 +73,14 @@ def _across(comparison: Comparison) -> Matched:
     """The estimate is that of the two files' one-to-one links."""
     matches = comparison.matches()
     judged = comparison.judge(matches.paired(Pairing.ONE_TO_ONE))
-    rule = Rule(matches.threshold, judged.links, judged.false_links, judged.caveats, agreeing=judged.agreeing)
+    rule = Rule(
+        matches.threshold,
+        judged.links,
+        judged.false_links,
+        judged.caveats,
+        agreeing=judged.agreeing,
+        present=judged.present,
+    )
     return Matched(rule, matches)
 
 

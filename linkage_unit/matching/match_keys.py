@@ -70,6 +70,7 @@ class MatchKeyComparison(Comparison):
             caveats=tuple(caveat for caveat, applies in doubts.items() if applies),
             sure=self._grades(chance, patterns) if self._terms.grades else None,
             agreeing=tuple(np.count_nonzero(agreeing(patterns, self._layout), axis=0).tolist()),
+            present=tuple(np.count_nonzero(patterns[:, :-1] != BLANK, axis=0).tolist()),
         )
 
     @unlocked_property

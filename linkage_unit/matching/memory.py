@@ -59,6 +59,7 @@ class Rule:
     caveats: tuple[str, ...] = ()
     drift: float = 0
     agreeing: tuple[int, ...] = ()
+    present: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, repr=False)
@@ -98,7 +99,7 @@ class Memory:
         }
         edges = {
             (one, other): Edges(
-                Rule(**rule | {name: tuple(rule.get(name, ())) for name in ("caveats", "agreeing")}),
+                Rule(**rule | {name: tuple(rule.get(name, ())) for name in ("caveats", "agreeing", "present")}),
                 arrays[f"edges_{number}"],
             )
             for number, (one, other, rule) in enumerate(about["rules"])

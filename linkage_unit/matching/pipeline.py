@@ -75,6 +75,7 @@ def link(
         recall=None if linked.recall is None else round(linked.recall, 3),
         exact_search=linked.exact_search,
         field_agreement=field_agreement(judged.agreeing, judged.links),
+        field_presence=field_agreement(judged.present, judged.links),
     )
     return Links(*linked.people, outcome, judged.sure)
 

@@ -5,7 +5,10 @@ import pytest
 
 import data_owner
 from data_owner import InputError, MismatchError, UnreachableError
+from data_owner.api.viewing import last_linkage
+from data_owner.project.home import Home
 from data_owner.project.invitation import parse_invitation
+from data_owner.reports.on_links import verdict_on
 from protocol.wire import unpack
 from tests.data_owner.checks.crowds import admissions, crowd, run
 from tests.system.owners import read_rows
@@ -42,7 +45,7 @@ def test_people_with_several_rows_are_linked_graded_and_told_of_a_wrong_column(o
 
     partners = {row["ref"]: row["id"] for row in read_rows(joiner.out)}
     expected = {(own, f"R{mrn[1:]}") for own, mrn in ours.select("id", "MRN").rows() if int(mrn[1:]) >= 50}
-    assert {(own, partners[other]) for own, _, other, _ in result.rows.rows()} == expected
+    assert {(own, partners[other]) for own, _, other, *_ in result.rows.rows()} == expected
     assert (result.records_sent, result.pairs) == (200, 150)
     assert result.doubtful < 15
     assert list(result.field_agreement.items()) == [(name, 0 if name == "postcode" else 1) for name in FIELDS]
@@ -62,6 +65,17 @@ def test_people_with_several_rows_are_linked_graded_and_told_of_a_wrong_column(o
     assert "how often different people in each owner's file agree" in receipt
     assert "which of their fields are equal, alike or blank" in receipt
     assert "Dice" not in receipt
+
+
+@pytest.mark.parametrize(("absent", "terms"), [("birth_date", {}), ("postcode", {"result": "keys"})])
+def test_a_field_that_one_owner_lacks_raises_no_alarm_for_either(owners, absent, terms):
+    meet(owners, PEOPLE[:200].drop(absent), PEOPLE[50:250], **terms)
+    link_in_turn(owners, without=absent)
+    for owner in owners:
+        told = " ".join(run("link", "--out", owner.out, "--home", owner.home).stderr.split())
+        assert f"Blank on one side in most links: {absent}." in told
+        assert "Warning" not in told
+        assert verdict_on(last_linkage(Home(owner.home))).headline == "Nearly all of these links are probably right."
 
 
 @pytest.mark.parametrize("required", [False, True])

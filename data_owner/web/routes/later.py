@@ -182,6 +182,7 @@ def _export_form(
         is_stale=bool(project.status and project.status.run > project.overview().run),
         glance=glance,
         identifying=project.overview().identifying,
+        has_certainty=project.overview().agreement.terms.probabilities,
         has_others="without_others" in form or bool(error and error.code == "rows-of-others"),
         refused=list(dict.fromkeys([*form.getlist("disclose"), *refused])),
     )
