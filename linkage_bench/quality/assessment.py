@@ -46,6 +46,8 @@ _COLUMNS = (
     "threshold",
     "best threshold",
     "its F1",
+    "false links",
+    "expected",
 )
 
 HEADER = f"| {' | '.join(_COLUMNS)} |\n|{' --- |' * len(_COLUMNS)}"
@@ -53,7 +55,10 @@ HEADER = f"| {' | '.join(_COLUMNS)} |\n|{' --- |' * len(_COLUMNS)}"
 
 @dataclass(frozen=True)
 class Assessment:
-    """`best_threshold` is the threshold that the truth would have chosen."""
+    """`best_threshold` is the threshold that the truth would have chosen.
+
+    `expected_false_links` is the sum of 1 - probability, if the links have one.
+    """
 
     outcome: Outcome
     links: int
@@ -61,6 +66,8 @@ class Assessment:
     score: Score
     best_threshold: float
     best_f1: float
+    false_links: int
+    expected_false_links: float | None
 
 
 def assess(folder: Path, key_number: int, profile: Profile | None = None) -> Assessment:
@@ -71,7 +78,7 @@ def assess(folder: Path, key_number: int, profile: Profile | None = None) -> Ass
     schema = schema_of(folder, profile)
     master = hashlib.sha256(f"benchmark key {key_number}".encode()).digest()
     left, right = (encode_file(folder / name, schema, master, ReadOptions()) for name in _FILES[:2])
-    terms = Terms.model_validate(encoding_of(schema).terms())
+    terms = Terms.model_validate(encoding_of(schema).terms() | {"grades": True, "probabilities": True})
 
     sent = (
         upload_of(left.filters, left.people, encoding_of(schema, terms, 0), master, "left"),
@@ -88,7 +95,9 @@ def assess(folder: Path, key_number: int, profile: Profile | None = None) -> Ass
         lower = max(terms.floor, round(chosen.outcome.threshold - _BEST_WITHIN, 3))
         ours, theirs, scores = _scored_links(left, right, terms, lower)
     judged_wider = _judge(ours, theirs, left, right, truth).with_columns(dice=scores)
-    return Assessment(chosen.outcome, len(judged), true_pairs, found, *_best_threshold(judged_wider, true_pairs))
+    best, false = _best_threshold(judged_wider, true_pairs), int((~judged["correct"]).sum())
+    expected = None if chosen.chances is None else float(np.sum(1 - chosen.chances))
+    return Assessment(chosen.outcome, len(judged), true_pairs, found, *best, false, expected)
 
 
 def schema_of(folder: Path, profile: Profile | None) -> Schema:
@@ -153,11 +162,14 @@ def _best_threshold(judged: pl.DataFrame, true_pairs: int) -> tuple[float, float
 
 
 def row(name: str, folder: Path, keys: int, profile: Profile | None = None) -> str:
-    """Means over the keys. Without true pairs, only the number of links says anything."""
+    """Means over the keys. Without true pairs, only the numbers of links say anything."""
     runs = [assess(folder, key_number, profile) for key_number in range(keys)]
     shares = [run.outcome.false_link_share for run in runs if run.outcome.false_link_share is not None]
     cells = {"task": name, "links": f"{fmean(run.links for run in runs):,.0f}"}
     cells["threshold"] = f"{fmean(run.outcome.threshold for run in runs):.3f}"
+    expected = [run.expected_false_links for run in runs if run.expected_false_links is not None]
+    cells["false links"] = f"{fmean(run.false_links for run in runs):,.1f}"
+    cells["expected"] = f"{fmean(expected):,.1f}" if expected else "too few"
     if runs[0].true_pairs:
         cells |= {
             "F1": f"{fmean(run.score.f1 for run in runs):.4f}",

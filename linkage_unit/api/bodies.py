@@ -1,25 +1,28 @@
-"""Request bodies, read by hand: FastAPI would read a declared one before authenticating, and without a limit."""
+"""Bodies, handled by hand: FastAPI would read a declared one before authenticating, and without a limit."""
 
 import asyncio
 import io
 from collections.abc import Callable
 from typing import IO, Any, TypeVar
 
+import numpy as np
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field, ValidationError
 from starlette.requests import ClientDisconnect
 
 from linkage_unit.api.problems import invalid
+from linkage_unit.matching.encodings import encoding_of
 from linkage_unit.service import Unit, submissions
 from linkage_unit.service.access import Caller
 from linkage_unit.store.folder import DataFolder
 from protocol.errors import Cause, RefusedError
 from protocol.match_keys.layout import MOST_DECOY_BYTES
-from protocol.messages import Record, Records
+from protocol.messages import Grade, Record, Records
+from protocol.pairs import SURE, row_type, unpack_chances
 from protocol.studies import Withdrawals
 from protocol.terms import Terms
-from protocol.wire import MAX_CHUNK_BYTES, PACKED_MEDIA_TYPE, Chunk, from_records, unpack
+from protocol.wire import MAX_CHUNK_BYTES, PACKED_MEDIA_TYPE, REF_BYTES, Chunk, from_records, unpack
 
 JSON_MEDIA_TYPE = "application/json"
 MAX_MESSAGE_BYTES = 16 * 2**10  # the largest message is the terms, with twenty names of 60 characters
@@ -32,7 +35,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 PACKED_CHUNK = (
     "`PVLK`, then the version (1) and the filter length in bits as big-endian 16-bit numbers, "
-    "then each record's 16-byte ref and packed filter."
+    "then each record's 16-byte ref, packed filter and, with `gold`, 8-byte tag."
 )
 
 # Bodies wait on disk, and few are in memory at once however many owners upload: one is checked as another is written.
@@ -110,6 +113,32 @@ async def _take_large_body(request: Request, folder: DataFolder, handle: Callabl
 def _read_withdrawals(body: bytes) -> Withdrawals:
     _require_few_values(body, "a list of refs")
     return _parse(body or b"{}", Withdrawals)
+
+
+def rows_as_json(content: bytes, terms: Terms) -> list[dict[str, Any]]:
+    """Each packed row of a result with the keys of a `Pair` or a `PersonKey`.
+
+    Validating a model for each would hold the interpreter, and every other request, several times as long.
+    """
+    rows = np.frombuffer(content, row_type(terms))
+    own, other, *details = rows.dtype.names or ()
+    ours, theirs = (rows[name].tobytes().hex(" ", REF_BYTES).split() for name in (own, other))
+    page = [{own: ref, other: partner} for ref, partner in zip(ours, theirs, strict=True)]
+    for name in details:
+        values = rows[name].tolist()
+        shown = {value: _shown(name, value, terms) for value in set(values)}
+        for row, value in zip(page, values, strict=True):
+            row[name] = shown[value]
+    return page
+
+
+def _shown(name: str, value: int, terms: Terms) -> Any:
+    if name == "grade":
+        return Grade.SURE.value if value == SURE else Grade.DOUBTFUL.value
+    if name == "differs":
+        return [at for at in range(value.bit_length()) if value >> at & 1] if encoding_of(terms).explains else None
+    chance = float(unpack_chances(np.array(value)))
+    return None if np.isnan(chance) else chance
 
 
 def _chunk_reader(request: Request) -> Callable[[bytes, Terms], Chunk]:

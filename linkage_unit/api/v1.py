@@ -16,6 +16,7 @@ from linkage_unit.api.bodies import (
     PACKED_CHUNK,
     documented,
     read_message,
+    rows_as_json,
     take_chunk,
     wants_packed,
 )
@@ -26,7 +27,6 @@ from protocol.messages import (
     MAX_PAIRS_PER_PAGE,
     Confirmation,
     Created,
-    Grade,
     Handshake,
     Join,
     Joined,
@@ -39,9 +39,9 @@ from protocol.messages import (
     Status,
     Upload,
 )
-from protocol.pairs import PAIR_BYTES, PackedPairs, pack_page
+from protocol.pairs import PackedPairs, pack_page, row_type
 from protocol.terms import Delivery, Terms
-from protocol.wire import PACKED_MEDIA_TYPE, REF_BYTES
+from protocol.wire import PACKED_MEDIA_TYPE
 
 REQUEST_MODELS = (Terms, Join, KeyShare, Confirmation, Records, Seal)
 
@@ -50,7 +50,9 @@ _PACKED_PAIRS = {
     "type": "string",
     "format": "binary",
     "description": "`PVLP`, the version (1) as a big-endian 16-bit number, a byte that is 1 if there are grades, and "
-    "one that is 1 if more pairs follow. Then each pair's two 16-byte refs and, with grades, a byte: 1 for sure.",
+    "one that is 1 if more pairs follow. Then each pair's two 16-byte refs and, with grades, a byte: 1 for sure. "
+    "With `probabilities`, the version is 2, and after the grade come 16 bits of the probability in ten-thousandths, "
+    "or 0xFFFF for none, and 64 bits of `differs`, in which 2^i stands for place i. Both are big-endian.",
 }
 
 router = APIRouter(prefix="/v1/projects")
@@ -85,7 +87,7 @@ def get_status(unit: TheUnit, caller: Owner) -> Status:
         partner_sealed=now.others_sealed,
         progress=now.progress,
         outcome=Outcome.model_validate_json(now.outcome) if now.outcome else None,
-        result=now.sums.shown(PAIR_BYTES + caller.terms.grades) if now.sums else None,
+        result=now.sums.shown(row_type(caller.terms).itemsize) if now.sums else None,
         failure=now.failure,
         expires_at=now.expires_at,
     )
@@ -153,11 +155,10 @@ def get_pairs(
     `Accept` chooses JSON or packed.
     """
     content, _, more = results.page(unit, caller, offset, limit)
-    pairs = PackedPairs(content, caller.terms.grades)
     if wants_packed(request):
+        pairs = PackedPairs(content, caller.terms.grades, caller.terms.probabilities)
         return Response(pack_page(pairs, more), media_type=PACKED_MEDIA_TYPE)
-    # Validating a model for each pair would hold the interpreter, and every other request, several times as long.
-    page = {"pairs": _as_json(pairs), "next_offset": offset + limit if more else None}
+    page = {"pairs": rows_as_json(content, caller.terms), "next_offset": offset + limit if more else None}
     return Response(to_json(page), media_type=JSON_MEDIA_TYPE)
 
 
@@ -169,14 +170,3 @@ def delete_project(unit: TheUnit, caller: Owner) -> None:
 
 def _partner(caller: Owner) -> int:
     return 1 - caller.position
-
-
-def _as_json(packed: PackedPairs) -> list[dict[str, str]]:
-    """Each pair with the keys of a `Pair`."""
-    digits = 2 * REF_BYTES
-    lines = packed.content.hex(" ", packed.width).split()
-    page = [{"ref": line[:digits], "partner_ref": line[digits : 2 * digits]} for line in lines]
-    if packed.graded:
-        for pair, is_sure in zip(page, packed.content[PAIR_BYTES :: packed.width], strict=True):
-            pair["grade"] = Grade.SURE.value if is_sure else Grade.DOUBTFUL.value
-    return page

@@ -16,6 +16,7 @@ from linkage_unit.api.bodies import (
     PACKED_CHUNK,
     documented,
     read_message,
+    rows_as_json,
     take_chunk,
     take_withdrawals,
     wants_packed,
@@ -23,8 +24,8 @@ from linkage_unit.api.bodies import (
 from linkage_unit.service import handshake, projects, results, submissions
 from linkage_unit.service.status import status
 from protocol.messages import MAX_CHUNKS, Confirmation, Join, KeyShare, Records
+from protocol.pairs import row_type
 from protocol.studies import (
-    KEY_BYTES,
     MAX_KEYS_PER_PAGE,
     Founded,
     KeyPage,
@@ -39,7 +40,7 @@ from protocol.studies import (
     WrappedKey,
 )
 from protocol.terms import MAX_PARTIES, Delivery, Terms
-from protocol.wire import PACKED_MEDIA_TYPE, REF_BYTES
+from protocol.wire import PACKED_MEDIA_TYPE
 
 REQUEST_MODELS = (WrappedKey, Withdrawals, SubmissionSeal)
 
@@ -47,7 +48,8 @@ _NOTHING_OPEN = OpenSubmission(chunks=[], records=0, lists=[], withdrawals=0)
 _PACKED_KEYS = {
     "type": "string",
     "format": "binary",
-    "description": "Each person's 16-byte ref and 16-byte key. A page of fewer than `limit` people is the last.",
+    "description": "Each person's 16-byte ref and 16-byte key and, with `probabilities`, 16 big-endian bits of the "
+    "certainty in ten-thousandths, or 0xFFFF for none. A page of fewer than `limit` people is the last.",
 }
 
 _Position = Annotated[int, Path(ge=0, lt=MAX_PARTIES, description="The other party's position. The inviter's is 0.")]
@@ -91,7 +93,7 @@ def get_study_status(unit: TheUnit, caller: StudyOwner) -> StudyStatus:
         run=now.run,
         progress=now.progress,
         outcome=StudyOutcome.model_validate_json(now.outcome) if now.outcome else None,
-        result=now.sums.shown(REF_BYTES + KEY_BYTES) if now.sums else None,
+        result=now.sums.shown(row_type(caller.terms).itemsize) if now.sums else None,
         failure=now.failure,
         expires_at=now.expires_at,
     )
@@ -173,9 +175,7 @@ def get_keys(
     packed, served, more = results.page(unit, caller, offset, limit, run)
     if wants_packed(request):
         return Response(packed, media_type=PACKED_MEDIA_TYPE)
-    digits = 2 * REF_BYTES
-    keys = [{"ref": line[:digits], "person": line[digits:]} for line in packed.hex(" ", REF_BYTES + KEY_BYTES).split()]
-    page = {"run": served, "keys": keys, "next_offset": offset + limit if more else None}
+    page = {"run": served, "keys": rows_as_json(packed, caller.terms), "next_offset": offset + limit if more else None}
     return Response(to_json(page), media_type=JSON_MEDIA_TYPE)
 
 

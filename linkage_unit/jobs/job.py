@@ -14,12 +14,14 @@ from linkage_unit.logs import log, log_error
 from linkage_unit.settings import Settings
 from linkage_unit.store import Store
 from linkage_unit.store.archives import DamagedError
-from linkage_unit.store.generations import Changes, Generation, current_people, distinct_refs
-from protocol.terms import Delivery
+from linkage_unit.store.generations import Changes, Generation, current_people, distinct_refs, without_gold
+from protocol.pairs import CHANCE, DIFFERS, pack_chances
+from protocol.terms import Delivery, Terms
 from protocol.wire import REF_BYTES
 
 if TYPE_CHECKING:  # the compiler loads in the background, so the matcher is imported where it is used
     from linkage_unit.matching.memory import Dataset
+    from linkage_unit.matching.pipeline import Links
 
 _PAIRS_PER_BLOCK = 2**18  # 8 MiB of a result in memory at a time
 _NOT_COMPILED = "The linkage unit cannot compile the code that this matching needs."
@@ -129,24 +131,35 @@ class Job:
             if changes and lease.terms.standing:
                 lease.generation.write_people(party.position, records)
             refs, people = distinct_refs(self._store.folder, records.refs)
-            datasets[party.position] = Dataset(party.name, refs, records.filters, people, party.strangers(lease.terms))
+            filters, gold = without_gold(self._store.folder, records.filters, lease.terms)
+            datasets[party.position] = Dataset(party.name, refs, filters, people, party.strangers(lease.terms), gold)
             self._report(0)
         return datasets
 
     def _link(self, datasets: dict[int, "Dataset"]) -> None:
         """Writes each party's pairs, and records the verdict."""
+        from linkage_unit.matching.gold import Tags
         from linkage_unit.matching.pipeline import link
 
         lease, (left, right) = self.lease, datasets.values()
         people, strangers = (left.people, right.people), (left.strangers, right.strangers)
-        links = link(left.filters, right.filters, lease.terms, people=people, strangers=strangers, **self._conditions())
+        gold = [Tags.of(side.gold, side.people) for side in (left, right) if side.gold is not None]
+        links = link(
+            left.filters,
+            right.filters,
+            lease.terms,
+            people=people,
+            strangers=strangers,
+            gold=gold,
+            **self._conditions(),
+        )
         sides = [_Linked.of(left.refs, links.left), _Linked.of(right.refs, links.right)]
-        positions, results = list(datasets), {}
+        positions, results, details = list(datasets), {}, _details(links, lease.terms)
         del left, right
         datasets.clear()  # which frees the filters' files
         for position, own, partners in zip(positions, sides, sides[::-1], strict=True):
             self._report(0)
-            blocks = _sorted_pairs(own, partners, links.sure)
+            blocks = _sorted_pairs(own, partners, details)
             results[position] = self._store.folder.write_pairs(lease.run, position, lease.number, blocks)
         lease.succeed(links.outcome, results)
 
@@ -157,10 +170,12 @@ class Job:
         lease, last = self.lease, self.lease.last_good_run
         earlier = Generation.of(self._store.folder, last).read_memory() if last else None
         clustering = cluster(list(datasets.values()), lease.terms, earlier, **self._conditions())
-        results = {
-            position: lease.generation.write_keys(position, dataset.refs, clustering.keys[dataset.name])
-            for position, dataset in datasets.items()
-        }
+        results = {}
+        for position, dataset in datasets.items():
+            columns = [dataset.refs, clustering.keys[dataset.name]]
+            if lease.terms.probabilities:
+                columns.append(_chances(clustering.certainty.get(dataset.name), len(dataset.refs)))
+            results[position] = lease.generation.write_keys(position, *columns)
         if lease.terms.standing:
             lease.generation.write_memory(clustering.memory)
         changed = {submission.position for submission in lease.submissions} & datasets.keys()
@@ -173,10 +188,23 @@ class Job:
             raise InterruptedJobError
 
 
-def _sorted_pairs(own: _Linked, partners: _Linked, sure: NDArray[np.bool_] | None) -> Iterator[NDArray[np.uint8]]:
-    """Blocks of (ref, partner's ref, any grade) in that order, which says nothing of scores or of upload order."""
+def _details(links: "Links", terms: Terms) -> list[NDArray[np.uint8]]:
+    """The columns of bytes that follow each link's two refs."""
+    columns = [] if links.sure is None else [links.sure[:, None].astype(np.uint8)]
+    if terms.probabilities:
+        differs = np.zeros(len(links.left)) if links.differs is None else links.differs
+        columns += [_chances(links.chances, len(links.left)), differs.astype(DIFFERS)[:, None].view(np.uint8)]
+    return columns
+
+
+def _chances(chances: NDArray[np.float64] | None, rows: int) -> NDArray[np.uint8]:
+    return pack_chances(np.full(rows, np.nan) if chances is None else chances).astype(CHANCE)[:, None].view(np.uint8)
+
+
+def _sorted_pairs(own: _Linked, partners: _Linked, details: list[NDArray[np.uint8]]) -> Iterator[NDArray[np.uint8]]:
+    """Blocks of (ref, partner's ref, details) in that order, which says nothing of scores or of upload order."""
     order = np.argsort(own.ranks.astype(np.uint64) << np.uint64(32) | partners.ranks)
     for start in range(0, len(order), _PAIRS_PER_BLOCK):
         block = order[start : start + _PAIRS_PER_BLOCK]
-        grades = [] if sure is None else [sure[block, None].astype(np.uint8)]
-        yield np.hstack([*(side.refs.take(side.people[block], axis=0) for side in (own, partners)), *grades])
+        refs = [side.refs.take(side.people[block], axis=0) for side in (own, partners)]
+        yield np.hstack([*refs, *(column[block] for column in details)])

@@ -81,7 +81,7 @@ def weight_of(session: Session, project: Project, run: Run) -> float:
         return math.inf
     sent = session.scalar(select(func.sum(StoredChunk.records)).filter_by(project_id=project.id)) or 0
     terms, kept = project.agreed, sum(party.people for party in project.remaining)
-    return (sent + kept * (terms.records_per_ref if terms.match_keys else 1)) * terms.filter_bytes
+    return (sent + kept * (terms.records_per_ref if terms.match_keys else 1)) * terms.record_bytes
 
 
 def is_admitted(weight: float, run: Run, held: Collection[float], settings: Settings) -> bool:

@@ -1,6 +1,7 @@
 """One run of a study: match every two files, merge their people into clusters, and give each cluster a person key."""
 
 import secrets
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -9,10 +10,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.matching.comparison import FEWEST_LINKS, Matches, field_agreement, rounded_share
+from linkage_unit.matching.certainty import certainties
+from linkage_unit.matching.comparison import (
+    FEWEST_LINKS,
+    Floats,
+    Likely,
+    Matches,
+    field_agreement,
+    field_weights,
+    rounded_share,
+)
 from linkage_unit.matching.edges import File, Matched, find_edges
 from linkage_unit.matching.encodings import encoding_of
-from linkage_unit.matching.memory import Arrays, Dataset, Edges, Members, Memory, Names, Rule
+from linkage_unit.matching.gold import Tags, measure_clusters
+from linkage_unit.matching.memory import Arrays, Dataset, Edges, Members, Memory, Names, Rule, Told
 from linkage_unit.matching.merging import Strengths, merge
 from linkage_unit.search.candidates import Runner, Task
 from linkage_unit.search.kernels.bits import Packed, Rows
@@ -27,11 +38,15 @@ _RIVAL = 0.7
 
 @dataclass(frozen=True, repr=False)
 class Clustering:
-    """`keys[name]` has a person key for each of that party's refs. `memory` is the next run's `earlier`."""
+    """`keys[name]` has a person key for each of that party's refs. `memory` is the next run's `earlier`.
+
+    `certainty[name]` has that of each key, if the terms ask for it and the encoding can give it.
+    """
 
     keys: dict[str, Packed]
     outcome: StudyOutcome
     memory: dict[str, NDArray[Any]]
+    certainty: dict[str, Floats]
 
 
 def cluster(
@@ -66,22 +81,45 @@ def cluster(
         file.name: Members(file.refs, file.difference.digests, clusters[starts[file.name] :][: len(file.refs)])
         for file in files
     }
-    edges = {names: Edges(rule, matches.kept) for names, (rule, matches) in found.items()}
+    edges = {names: Edges(each.rule, each.matches.kept) for names, each in found.items()}
+
+    certainty, told = {}, {}
+    if terms.probabilities and encoding.explains:
+        of_clusters = certainties(clusters, _likely(found, starts))
+        certainty = {name: of_clusters[each.clusters] for name, each in members.items()}
+        told["field_weights"] = _held(_weights(found), _stamps(files), before.told.get("field_weights"))
+    if terms.gold:
+        tags = Tags.joined([file.gold for file in files if file.gold], firsts)
+        stamps = _stamps(files)
+        np.add.at(stamps, *tags)
+        measured = measure_clusters(clusters, tags, firsts).model_dump()
+        told["measured"] = _held(measured, stamps[tags.people], before.told.get("measured"))
+    figures = _estimate([each.rule for each in found.values()]) | {name: each.figure for name, each in told.items()}
     return Clustering(
         keys={name: keys[each.clusters] for name, each in members.items()},
-        outcome=_outcome([each.rule for each in found.values()]),
-        memory=Memory(members, edges, keys).to_arrays(),
+        outcome=StudyOutcome(**figures),
+        memory=Memory(members, edges, keys, told).to_arrays(),
+        certainty=certainty,
     )
 
 
 def _graph(found: dict[Names, Matched], starts: dict[str, int]) -> tuple[Rows, Rows, Strengths]:
     """The two ends and the strength of every edge."""
     ones, others, strengths = [np.empty(0, np.uint32)], [np.empty(0, np.uint32)], [np.empty(0)]
-    for (left, right), (_, matches) in found.items():
+    for (left, right), (_, matches, *_) in found.items():
         ones.append(matches.left + np.uint32(starts[left]))
         others.append(matches.right + np.uint32(starts[right]))
         strengths.append(matches.strengths if left == right else _less_rivals(matches))
     return np.concatenate(ones), np.concatenate(others), np.concatenate(strengths)
+
+
+def _likely(found: dict[Names, Matched], starts: dict[str, int]) -> Likely:
+    parts = [Likely(np.empty(0, np.uint32), np.empty(0, np.uint32), np.empty(0))] + [
+        Likely(likely.left + np.uint32(starts[left]), likely.right + np.uint32(starts[right]), likely.chances)
+        for (left, right), (_, _, likely, _) in found.items()
+        if likely
+    ]
+    return Likely(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _less_rivals(matches: Matches) -> Strengths:
@@ -128,15 +166,47 @@ def _earlier_clusters(files: list[File], before: Memory) -> NDArray[np.intp]:
     return np.concatenate(parts)
 
 
-def _outcome(rules: list[Rule]) -> StudyOutcome:
+def _estimate(rules: list[Rule]) -> dict[str, Any]:
     estimated = [(rule.false_links, rule.links) for rule in rules if rule.false_links is not None]
     if (links := sum(links for _, links in estimated)) < FEWEST_LINKS:
-        return StudyOutcome()
+        return {}
     by_field = zip(*(rule.agreeing for rule in rules if rule.agreeing), strict=True)
     present = zip(*(rule.present for rule in rules if rule.present), strict=True)
-    return StudyOutcome(
-        false_link_share=rounded_share(sum(false for false, _ in estimated), links),
-        caveats=tuple(sorted({caveat for rule in rules for caveat in rule.caveats})),
-        field_agreement=field_agreement(list(map(sum, by_field)), links),
-        field_presence=field_agreement(list(map(sum, present)), links),
-    )
+    return {
+        "false_link_share": rounded_share(sum(false for false, _ in estimated), links),
+        "caveats": sorted({caveat for rule in rules for caveat in rule.caveats}),
+        "field_agreement": field_agreement(list(map(sum, by_field)), links),
+        "field_presence": field_agreement(list(map(sum, present)), links),
+    }
+
+
+def _weights(found: dict[Names, Matched]) -> tuple[tuple[float, float], ...] | None:
+    """The mean of the pairs of files, by their links. Two files give a field no weight unless both have it."""
+    parts = [(each.rule.links, each.weights) for each in found.values() if each.weights is not None]
+    if not parts:
+        return None
+    links, weights = map(np.array, zip(*parts, strict=True))
+    counted = np.tensordot(links, weights != 0, 1).clip(min=1)
+    return field_weights(np.tensordot(links, weights, 1) / counted, links.sum())
+
+
+def _stamps(files: list[File]) -> NDArray[np.uint64]:
+    """For each person, 64 bits that change with the owner, the ref and the records."""
+    stamps = [np.empty(0, np.uint64)]
+    for file in files:
+        high, low = np.ascontiguousarray(file.refs).view(np.uint64).T
+        stamps.append(file.difference.digests + (high ^ low * np.uint64(zlib.crc32(file.name.encode()) | 1)))
+    return np.concatenate(stamps)
+
+
+def _held(figure: Any, stamps: NDArray[np.uint64], earlier: Told | None) -> Told:
+    """The `figure`, which is of the people with these `stamps`, or the earlier one if too few of them have changed.
+
+    Otherwise the difference between two runs would show what became of the few.
+    """
+    stamps = np.unique(stamps)
+    if earlier:
+        unchanged = np.intersect1d(stamps, earlier.stamps, assume_unique=True)
+        if max(len(stamps), earlier.people) - len(unchanged) < FEWEST_LINKS:
+            return Told(earlier.figure, earlier.people, unchanged)
+    return Told(figure, len(stamps), stamps)

@@ -11,6 +11,7 @@ from math import sqrt
 import numpy as np
 from numpy.typing import NDArray
 
+from linkage_unit.matching.comparison import Floats
 from linkage_unit.matching.duplicates import Duplicates
 from linkage_unit.search.kernels.bits import Rows, popcounts
 from protocol.scores import Scale
@@ -31,10 +32,15 @@ _OUTLYING, _RARELY_DUPLICATED = 8, 0.05
 
 @dataclass(frozen=True)
 class Coincidences:
-    """The number of false links that are expected among equal records, and the links that may be among them."""
+    """Each link's `risk` of being false by coincidence, and the links that are `suspect` as members of a group."""
 
-    false_links: float
+    risk: Floats
     suspect: Flags
+
+    @property
+    def false_links(self) -> float:
+        """How many are expected."""
+        return float(self.risk.sum())
 
 
 def find_coincidences(
@@ -55,16 +61,17 @@ def find_coincidences(
     leaders = [side.leaders[people] for side, people in zip(sides, links, strict=True)]
     sizes = [side.sizes[leader] for side, leader in zip(sides, leaders, strict=True)]
     is_alike = is_equal | (np.minimum(*sizes) >= _OUTLYING)
-    false_links, suspect = 0.0, np.zeros(len(is_equal), np.bool_)
+    risk, suspect, in_group = np.zeros(len(is_equal)), np.zeros(len(is_equal), np.bool_), np.maximum(*sizes) > 1
     for kind in zip(*(_kinds(side, scale, few_fields, screened) for side in sides), strict=True):
         among = is_alike & kind[0][leaders[0]] & kind[1][leaders[1]]
         pairs = np.unique(leaders[0][among].astype(np.int64) << 32 | leaders[1][among])
         linked = sides[0].sizes[pairs >> 32], sides[1].sizes[pairs & 0xFFFFFFFF]
         groups = sides[0].sizes[kind[0]], sides[1].sizes[kind[1]]
         if len(pairs) and _are_coincidences(groups, linked, [len(side.leaders) for side in sides]):
-            false_links += min(_false_links(groups, linked, pairing), int(among.sum()))
-            suspect |= among & (np.maximum(*sizes) > 1)
-    return Coincidences(false_links, suspect)
+            for some, false in zip((~in_group, in_group), _false_links(groups, linked, pairing), strict=True):
+                risk[among & some] = min(1, false / max(1, int((among & some).sum())))
+            suspect |= among & in_group
+    return Coincidences(risk, suspect)
 
 
 def _kinds(side: Duplicates, scale: Scale, few_fields: bool, screened: bool) -> tuple[Flags, Flags]:
@@ -86,8 +93,13 @@ def _are_coincidences(
     return bool(0 < _AS_COMMON * within <= across)
 
 
-def _false_links(groups: tuple[NDArray[np.intp], ...], linked: tuple[NDArray[np.intp], ...], pairing: Pairing) -> float:
-    """If every record of a group is another person. `linked` has the sizes of each pair of groups that is linked."""
+def _false_links(
+    groups: tuple[NDArray[np.intp], ...], linked: tuple[NDArray[np.intp], ...], pairing: Pairing
+) -> tuple[float, float]:
+    """Those between single records, and the others, if every record of a group is another person.
+
+    `linked` has the sizes of each pair of groups that is linked.
+    """
     is_single = (linked[0] == 1) & (linked[1] == 1)
     singles = int(is_single.sum())
     # Two people who share a value fall one in each file twice as often as both in one. Without those, the estimate
@@ -98,4 +110,4 @@ def _false_links(groups: tuple[NDArray[np.intp], ...], linked: tuple[NDArray[np.
     partnered = (singles - false_singles) / max(1, min(int(np.sum(sizes == 1)) for sizes in groups))
     fewer, more = np.minimum(*linked)[~is_single].astype(float), np.maximum(*linked)[~is_single]
     links = fewer if pairing is Pairing.ONE_TO_ONE else fewer * more
-    return float(false_singles + np.dot(links, 1 - partnered / more))
+    return false_singles, float(np.dot(links, 1 - partnered / more))

@@ -8,7 +8,7 @@ A *match* is a pair of people whose score reaches its threshold. A *link* is a m
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,7 @@ from protocol.match_keys.layout import Strangers
 from protocol.messages import Caveat
 from protocol.terms import Pairing, Terms
 
+Floats = NDArray[np.float64]
 Pairs = tuple[Rows, Rows]  # the left people and the right people, sorted by the left and then by the right
 Basis = Literal["terms", "estimated", "cautious"]  # where a threshold came from, as `Outcome.basis` tells the owners
 
@@ -71,6 +72,14 @@ class Matches:
         return self.left[self.is_one_to_one], self.right[self.is_one_to_one]
 
 
+class Likely(NamedTuple):
+    """The pairs that may be one person, whether they are matches or near misses, and the chance of each."""
+
+    left: Rows
+    right: Rows
+    chances: Floats
+
+
 @dataclass(frozen=True, repr=False)
 class Linked:
     """The people of the links. The other fields say how complete the search was, as in `Candidates`."""
@@ -87,6 +96,9 @@ class Judgement:
 
     `sure` has each link's grade, if the terms ask for grades. `agreeing` counts for each field the links in which it
     agrees, if the encoding shows fields, and `present` those in which both people have it.
+
+    If the terms ask for probabilities, the rest has what the encoding can give: the `chances` that each link is true,
+    a bit for each field in which it `differs`, and the fields' `weights` as in `Outcome.field_weights`.
     """
 
     threshold: float
@@ -97,6 +109,9 @@ class Judgement:
     sure: NDArray[np.bool_] | None = None
     agreeing: tuple[int, ...] = ()
     present: tuple[int, ...] = ()
+    chances: Floats | None = None
+    differs: NDArray[np.uint64] | None = None
+    weights: Floats | None = None
 
 
 class Comparison(ABC):
@@ -117,6 +132,10 @@ class Comparison(ABC):
         """The links under the terms. An encoding may have a quicker way to the same ones."""
         matches = self.matches()
         return Linked(matches.paired(self._terms.pairs), left_out=matches.left_out)
+
+    def likely(self) -> Likely | None:
+        """What a study's certainties come from. An encoding that `explains` its links gives it."""
+        return None
 
     def updated(self, earlier: Edges, left: Difference, right: Difference) -> Matches | None:
         """The matches at the earlier threshold, from a search for only the people who have changed since.
@@ -148,3 +167,10 @@ def field_agreement(agreeing: Sequence[int], links: int) -> tuple[float, ...] | 
     if not agreeing or links < FEWEST_LINKS:
         return None
     return tuple(round(_STEPS * count / links) / _STEPS for count in agreeing)
+
+
+def field_weights(weights: Floats | None, links: int) -> tuple[tuple[float, float], ...] | None:
+    """The weights as the owners are told them."""
+    if weights is None or links < FEWEST_LINKS:
+        return None
+    return tuple((equal, differing) for equal, differing in weights.round(1).tolist())

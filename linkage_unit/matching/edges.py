@@ -6,8 +6,9 @@ from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
 
-from linkage_unit.matching.comparison import Comparison, Matches, Side
+from linkage_unit.matching.comparison import Comparison, Floats, Likely, Matches, Side
 from linkage_unit.matching.encodings import Encoding
+from linkage_unit.matching.gold import Tags
 from linkage_unit.matching.memory import Dataset, Difference, Edges, Members, Memory, Names, Rule
 from linkage_unit.matching.people import People
 from linkage_unit.search.candidates import Runner
@@ -26,15 +27,18 @@ class File:
 
     def __init__(self, dataset: Dataset, before: Members | None, threads: int) -> None:
         self.name, self.refs = dataset.name, dataset.refs
+        self.gold = None if dataset.gold is None else Tags.of(dataset.gold, dataset.people)
         self.side = Side(People.of(to_words(dataset.filters, threads), dataset.people), dataset.strangers)
         self.difference = Difference(dataset.refs, self.side.people, before)
 
 
 class Matched(NamedTuple):
-    """The matches of two files, and the rule that they were decided by."""
+    """The matches of two files, and the rule that they were decided by. The rest is for terms with probabilities."""
 
     rule: Rule
     matches: Matches
+    likely: Likely | None = None
+    weights: Floats | None = None
 
 
 def find_edges(
@@ -50,11 +54,11 @@ def find_edges(
         content = hashlib.sha256(left.difference.digests.tobytes() + right.difference.digests.tobytes()).hexdigest()
         part = work.scope(f"{names} {content}", done / len(pairs), (done + 1) / len(pairs))
         comparison = encoding.load()(left.side, right.side, terms, part, runner)
-        rule, matches = _updated(comparison, before.edges.get(names), left, right) or (
-            _within(comparison, left.name, found) if left is right else _across(comparison)
+        matched = _updated(comparison, before.edges.get(names), left, right) or (
+            _within(comparison, left.name, found) if left is right else _across(comparison, terms)
         )
-        caveats = {*rule.caveats, *([Caveat.CROWDS] if matches.left_out else [])}
-        found[names] = Matched(replace(rule, caveats=tuple(sorted(caveats))), matches)
+        caveats = {*matched.rule.caveats, *([Caveat.CROWDS] if matched.matches.left_out else [])}
+        found[names] = matched._replace(rule=replace(matched.rule, caveats=tuple(sorted(caveats))))
         part.report(1)
     return found
 
@@ -69,7 +73,7 @@ def _updated(comparison: Comparison, earlier: Edges | None, left: File, right: F
     return Matched(replace(earlier.rule, drift=drift), matches)
 
 
-def _across(comparison: Comparison) -> Matched:
+def _across(comparison: Comparison, terms: Terms) -> Matched:
     """The estimate is that of the two files' one-to-one links."""
     matches = comparison.matches()
     judged = comparison.judge(matches.paired(Pairing.ONE_TO_ONE))
@@ -81,7 +85,7 @@ def _across(comparison: Comparison) -> Matched:
         agreeing=judged.agreeing,
         present=judged.present,
     )
-    return Matched(rule, matches)
+    return Matched(rule, matches, comparison.likely() if terms.probabilities else None, judged.weights)
 
 
 def _within(comparison: Comparison, name: str, found: dict[Names, Matched]) -> Matched:

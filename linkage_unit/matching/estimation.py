@@ -76,7 +76,8 @@ class Estimate:
     """A threshold, and the number of false links expected at it: None if there were too few records to tell.
 
     Links from `clear_of_non_matches` up are seldom false. `relatives` is the number of pairs that were left out because
-    they score as relatives do, and `few_fields` says that most records have close non-matches.
+    they score as relatives do, and `few_fields` says that most records have close non-matches. `false_at` spreads the
+    false links over the levels, from the threshold up.
     """
 
     dice: float
@@ -84,6 +85,7 @@ class Estimate:
     clear_of_non_matches: float = 0
     relatives: float = 0
     few_fields: bool = False
+    false_at: Sequence[float] = ()
 
 
 @dataclass(frozen=True)
@@ -146,12 +148,14 @@ def estimate_threshold(
             TOP * float(scorer.scale.dice(1 - (1 - _ALIKE_BY_CHANCE) * (1 - terms.calibration.household_share)))
         )
         level, relatives = _above_relatives(forecast, level, household, cautious)
+    false = forecast.false[level:] * scale * _links_a_pair(sides, terms.pairs)
     return Estimate(
         level / TOP,
-        float(forecast.false[level] * scale * _links_a_pair(sides, terms.pairs)),
+        float(false[0]),
         _clear_level(forecast, level) / TOP,
         relatives * scale,
         few_fields=bool(non_matches.mean_count()[cautious] > _MANY_CLOSE),
+        false_at=(-np.diff(false, append=0)).tolist(),
     )
 
 

@@ -3,13 +3,14 @@
 A join finds every pair that shares a tag, and it is quick. So a study joins its files afresh at every run.
 """
 
+from dataclasses import replace
 from math import log2
 from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.matching.comparison import Comparison, Judgement, Matches, Pairs, matters
+from linkage_unit.matching.comparison import Comparison, Judgement, Likely, Matches, Pairs, matters
 from linkage_unit.matching.probabilities import Candidates, chances_of
 from linkage_unit.search.join import Slots, shared_tags
 from linkage_unit.search.kernels.bits import Rows
@@ -20,6 +21,7 @@ from protocol.match_keys.patterns import BLANK, EQUAL, Patterns, distinct, from_
 from protocol.messages import Caveat
 
 THRESHOLD = 0.5  # a match is likelier true than false
+_NEAR_MISS = 0.01  # a pair of a lower chance hardly moves a certainty
 
 _MANY_SLOTS_DIGIT, _IN_USE = 5, 0.1  # for more than 16 slots
 _OUTNUMBER = 4
@@ -49,7 +51,12 @@ class MatchKeyComparison(Comparison):
 
     def matches(self) -> Matches:
         """As `Comparison.matches`."""
-        return self._decided.matches
+        likely, kept = self._decided.matches, self._decided.chance > THRESHOLD
+        return Matches(likely.left[kept], likely.right[kept], likely.scores[kept], likely.strengths[kept], THRESHOLD)
+
+    def likely(self) -> Likely:
+        """As `Comparison.likely`."""
+        return Likely(self._decided.matches.left, self._decided.matches.right, self._decided.chance)
 
     def judge(self, links: Pairs) -> Judgement:
         """As `Comparison.judge`."""
@@ -62,7 +69,7 @@ class MatchKeyComparison(Comparison):
             Caveat.FEW_FIELDS: self._has_few_fields and count,
             Caveat.RELATIVES: count and matters(relatives, count),
         }
-        return Judgement(
+        judgement = Judgement(
             threshold=THRESHOLD,
             basis="estimated",
             links=count,
@@ -72,15 +79,21 @@ class MatchKeyComparison(Comparison):
             agreeing=tuple(np.count_nonzero(agreeing(patterns, self._layout), axis=0).tolist()),
             present=tuple(np.count_nonzero(patterns[:, :-1] != BLANK, axis=0).tolist()),
         )
+        if not self._terms.probabilities:
+            return judgement
+        differs = (patterns[:, :-1] != BLANK) & ~agreeing(patterns, self._layout)
+        bits = np.uint64(1) << np.arange(differs.shape[1], dtype=np.uint64)
+        return replace(judgement, chances=chance, differs=differs @ bits, weights=self._decided.weights)
 
     @unlocked_property
     def _decided(self) -> Decided:
+        """It has the near misses too."""
         sides = self._left, self._right
         if len(decoys := [side.strangers for side in sides if isinstance(side.strangers, Decoys)]) != 2:
             raise ValueError("Match keys cannot be linked without both owners' decoys.")
         left, right = (Slots.of(side.people.words, side.people.starts) for side in sides)
         pairs = shared_tags(left, right, self._work.scope("join", stop=0.9))
-        decided = decide(*pairs, decoys, (left.people, right.people), self._layout)
+        decided = decide(*pairs, decoys, (left.people, right.people), self._layout, _NEAR_MISS)
         self._work.report(1)
         return decided
 

@@ -35,6 +35,7 @@ class Dataset:
     filters: Packed
     people: Rows
     strangers: Strangers | None = None  # with match keys
+    gold: Packed | None = None  # each filter's gold tag, if the terms have them
 
 
 @dataclass(frozen=True, repr=False)
@@ -71,20 +72,35 @@ class Edges:
 
 
 @dataclass(frozen=True, repr=False)
+class Told:
+    """A `figure` of the outcome, as JSON has it, and the number of `people` that it was worked out from.
+
+    `stamps` has 64 bits for each of those who has neither changed nor left since.
+    """
+
+    figure: Any
+    people: int
+    stamps: NDArray[np.uint64]
+
+
+@dataclass(frozen=True, repr=False)
 class Memory:
-    """`keys[c]` is the person key of cluster c."""
+    """`keys[c]` is the person key of cluster c. `told` has the figures that outlast a small change, by their names."""
 
     members: dict[str, Members] = field(default_factory=dict)
     edges: dict[Names, Edges] = field(default_factory=dict)
     keys: Packed = field(default_factory=lambda: np.empty((0, KEY_BYTES), np.uint8))
+    told: dict[str, Told] = field(default_factory=dict)
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         """Plain arrays under names that hold nobody's text."""
         rules = [[*names, asdict(edges.rule)] for names, edges in self.edges.items()]
-        about = json.dumps({"version": _VERSION, "parties": list(self.members), "rules": rules})
+        told = {name: [each.figure, each.people] for name, each in self.told.items()}
+        about = json.dumps({"version": _VERSION, "parties": list(self.members), "rules": rules, "told": told})
         arrays: dict[str, NDArray[Any]] = {"about": np.frombuffer(about.encode(), np.uint8), "keys": self.keys}
         for number, members in enumerate(self.members.values()):
             arrays |= {f"{part}_{number}": array for part, array in vars(members).items()}
+        arrays |= {f"stamps_{name}": each.stamps for name, each in self.told.items()}
         return arrays | {f"edges_{number}": edges.hits for number, edges in enumerate(self.edges.values())}
 
     @classmethod
@@ -104,7 +120,11 @@ class Memory:
             )
             for number, (one, other, rule) in enumerate(about["rules"])
         }
-        return cls(members, edges, arrays["keys"])
+        told = {
+            name: Told(figure, people, arrays[f"stamps_{name}"])
+            for name, (figure, people) in about.get("told", {}).items()
+        }
+        return cls(members, edges, arrays["keys"], told)
 
 
 class Difference:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.matching.comparison import Side, field_agreement, rounded_share
+from linkage_unit.matching.comparison import Floats, Side, field_agreement, field_weights, rounded_share
 from linkage_unit.matching.encodings import encoding_of
+from linkage_unit.matching.gold import Tags, measure_links
 from linkage_unit.matching.people import Numbers, People
 from linkage_unit.search.buckets import GROUP, share_a_table
 from linkage_unit.search.candidates import Runner, Task
@@ -25,13 +26,15 @@ from protocol.terms import MAX_PAIRS, Measure, Terms
 class Links:
     """The linked people, sorted by the left and then by the right, and what the owners are told of them.
 
-    `sure` is each link's grade, if the terms ask for grades.
+    The rest is as in `Judgement`.
     """
 
     left: Rows
     right: Rows
     outcome: Outcome
     sure: NDArray[np.bool_] | None = None
+    chances: Floats | None = None
+    differs: NDArray[np.uint64] | None = None
 
 
 def link(
@@ -42,6 +45,7 @@ def link(
     threads: int,
     people: tuple[Numbers | None, Numbers | None] = (None, None),
     strangers: Sequence[Strangers | None] = (None, None),
+    gold: Sequence[Tags] = (),
     max_pairs: int = MAX_PAIRS,
     checkpoints: Checkpoints | None = None,
     on_progress: Callable[[float], None] | None = None,
@@ -51,7 +55,7 @@ def link(
     """Link two arrays of filters, or of records of match keys. The same arrays and terms always give the same links.
 
     `people` gives each filter's person on either side, counting up from 0. Without it, each filter is a person.
-    With match keys, `strangers` has each owner's decoys.
+    With match keys, `strangers` has each owner's decoys. The `gold` tags only measure the links.
 
     A call with the `checkpoints` and the `scope` of an interrupted one goes on from there, so linkages of other
     filters or terms that share the store must each have a scope of their own. `on_progress` gets the share that is
@@ -76,8 +80,10 @@ def link(
         exact_search=linked.exact_search,
         field_agreement=field_agreement(judged.agreeing, judged.links),
         field_presence=field_agreement(judged.present, judged.links),
+        field_weights=field_weights(judged.weights, judged.links),
+        measured=measure_links(linked.people, gold[0], gold[1], len(ours.people)) if gold else None,
     )
-    return Links(*linked.people, outcome, judged.sure)
+    return Links(*linked.people, outcome, judged.sure, judged.chances, judged.differs)
 
 
 def warm_up(*, everything: bool = False) -> None:

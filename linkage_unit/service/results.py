@@ -13,6 +13,7 @@ from linkage_unit.store.generations import Generation
 from linkage_unit.store.models import Party, Project, Run
 from protocol.errors import Cause, RefusedError
 from protocol.messages import State
+from protocol.pairs import row_type
 from protocol.terms import Delivery, Terms
 
 _NOT_YET = {
@@ -65,7 +66,7 @@ def page(unit: Unit, caller: Caller, offset: int, limit: int, wanted_run: int | 
 
 def _read(folder: DataFolder, terms: Terms, run: Run, party: Party, offset: int, limit: int) -> tuple[bytes, bool]:
     if terms.result is Delivery.PAIRS:
-        return folder.read_pairs(run, party, offset, limit, graded=terms.grades)
+        return folder.read_pairs(run, party, offset, limit, row_type(terms).itemsize)
     stop = min(offset + limit, party.people)
     return Generation.of(folder, run).read_keys(party.position, offset, stop), stop < party.people
 

@@ -17,6 +17,7 @@ from linkage_unit.store.folder import DataFolder
 from linkage_unit.store.generations import Generation
 from linkage_unit.store.models import Project
 from linkage_unit.store.states import Verdict
+from protocol.pairs import row_type
 from protocol.terms import Delivery
 
 
@@ -103,7 +104,7 @@ def _files(session: Session, folder: DataFolder, project: Project) -> Iterator[_
         return
     for party in project.remaining:
         if terms.result is Delivery.PAIRS:
-            check = partial(folder.check_pairs, good, party, graded=terms.grades)
+            check = partial(folder.check_pairs, good, party, row_type(terms).itemsize)
             at_best = Condition.SOUND if party.result else Condition.UNCHECKED
             yield _File(Kind.PAIRS, folder.pairs_file(good, party.position), check, at_best)
         else:

@@ -4,7 +4,7 @@
     projects/ID/work/SUBMISSION/NUMBER.chunk         a chunk's refs, then its filters
     projects/ID/work/SUBMISSION/NUMBER.withdrawals   a list of refs to withdraw
     projects/ID/work/checkpoints-run-NUMBER-RELEASE/ a run's finished batches, as `archives.py` describes
-    projects/ID/RESULT-LEASE.pairs                   a party's result: sorted pairs of 32 bytes, or 33 with grades
+    projects/ID/RESULT-LEASE.pairs                   a party's result: sorted pairs, in the packed form
     projects/ID/run-NUMBER-LEASE/                    what a study's run has left, as `generations.py` describes
 
 SUBMISSION is `party-POSITION-submission-NUMBER`, and RESULT is `party-POSITION-run-NUMBER`. But the first of each is
@@ -148,13 +148,10 @@ class DataFolder:
         return sums
 
     def read_pairs(
-        self, run: Run, party: Party, offset: int, limit: int, *, graded: bool = False
+        self, run: Run, party: Party, offset: int, limit: int, width: int = PAIR_BYTES
     ) -> tuple[bytes, bool]:
-        """A page of a party's result from a run that is done, and whether more pairs follow.
-
-        A pair is two refs and, in a project with grades, a byte that is 1 for sure and 0 for doubtful.
-        """
-        width, sums = PAIR_BYTES + graded, party.result_sums
+        """A page of a party's result from a run that is done, and whether more pairs of `width` bytes follow."""
+        sums = party.result_sums
         with expecting(_RESULT, path := self.pairs_file(run, party.position)), path.open("rb") as file:
             size = file.seek(0, io.SEEK_END)
             start, stop = (min(pairs * width, size) for pairs in (offset, offset + limit))
@@ -169,10 +166,10 @@ class DataFolder:
             raise damaged(_RESULT, path)
         return page, stop < size
 
-    def check_pairs(self, run: Run, party: Party, *, graded: bool) -> None:
+    def check_pairs(self, run: Run, party: Party, width: int) -> None:
         """Reads the whole of a party's result, and keeps none of it."""
         offset = 0
-        while self.read_pairs(run, party, offset, _PAIRS_PER_CHECK, graded=graded)[1]:
+        while self.read_pairs(run, party, offset, _PAIRS_PER_CHECK, width)[1]:
             offset += _PAIRS_PER_CHECK
 
     def remove_work(self, project_id: str) -> None:

@@ -2,7 +2,7 @@
 
 Each attempt at a study's run writes a folder of its own, a *generation*, which counts once the database says so.
 
-    run-NUMBER-LEASE/party-POSITION.keys.npz     a ref and a key for each of the party's people, in blocks
+    run-NUMBER-LEASE/party-POSITION.keys.npz     a row of the result for each of the party's people, in blocks
     run-NUMBER-LEASE/party-POSITION.people.npz   their refs and filters, if the run changed them
     run-NUMBER-LEASE/memory.npz                  what the matcher needs at the next run
 
@@ -94,16 +94,16 @@ class Generation:
         """What `write_memory` stored."""
         return {name.removeprefix(_MEMORY): array for name, array in archives.read(_KEPT, self.memory_file).items()}
 
-    def write_keys(self, position: int, refs: NDArray[np.uint8], keys: NDArray[np.uint8]) -> Sums:
-        """Stores a party's result."""
-        rows, sums = np.hstack([refs, keys]), Sums()
-        blocks = np.split(rows, range(_PEOPLE_PER_BLOCK, len(refs), _PEOPLE_PER_BLOCK))
+    def write_keys(self, position: int, *columns: NDArray[np.uint8]) -> Sums:
+        """Stores a party's result: its refs, their keys, and any certainties."""
+        rows, sums = np.hstack(columns), Sums()
+        blocks = np.split(rows, range(_PEOPLE_PER_BLOCK, len(rows), _PEOPLE_PER_BLOCK))
         archives.write(self.keys_file(position), {str(number): block for number, block in enumerate(blocks)})
         sums.add(rows.ravel().data)
         return sums
 
     def read_keys(self, position: int, start: int, stop: int) -> bytes:
-        """The ref and the key of each person from `start` up to `stop`, which must not pass the party's last."""
+        """The row of each person from `start` up to `stop`, which must not pass the party's last."""
         if start >= stop:
             return b""
         first, skipped = divmod(start, _PEOPLE_PER_BLOCK)
@@ -159,9 +159,9 @@ def current_people(
     A study's are sorted by ref. For pairs there is one submission, which keeps its order, since that breaks ties.
     """
     kept = Generation.holding(folder, party)
-    people = kept.read_people(party.position) if kept else _room_for(0, terms.filter_bytes)
+    people = kept.read_people(party.position) if kept else _room_for(0, terms.record_bytes)
     for change in changes:
-        sent = change.sent(folder, terms.filter_bytes, on_chunk)
+        sent = change.sent(folder, terms.record_bytes, on_chunk)
         people = fold(people, sent, change.withdrawn(folder)) if terms.result is Delivery.KEYS else sent
     return people
 
@@ -213,6 +213,22 @@ def distinct_refs(folder: DataFolder, refs: _Refs) -> tuple[_Refs, NDArray[np.ui
     with folder.scratch() as file:
         file.write(refs.compress(firsts, axis=0).data)
         return _mapped(file, int(firsts.sum())), people
+
+
+def without_gold(
+    folder: DataFolder, records: NDArray[np.uint8], terms: Terms
+) -> tuple[NDArray[np.uint8], NDArray[np.uint8] | None]:
+    """The filters of these records, and their gold tags. Filters that need a copy are mapped from disk."""
+    if not terms.gold:
+        return records, None
+    filters, tags = np.hsplit(records, [terms.filter_bytes])
+    if not len(records):
+        return filters, tags
+    require_room(folder.root, filters.size)
+    with folder.scratch() as file:
+        for start in range(0, len(filters), _ROWS_PER_COPY):
+            file.write(filters[start : start + _ROWS_PER_COPY].tobytes())
+        return _mapped(file, len(filters)), tags.copy()
 
 
 def _mapped(file: IO[bytes], rows: int) -> NDArray[np.uint8]:

@@ -42,6 +42,7 @@ def test_generated_people_are_scored_from_the_command_line(tmp_path, profile):
     cells = dict(zip(header, row, strict=True))
     assert int(cells["links"]) == pytest.approx(100, abs=2)
     assert float(cells["its F1"]) >= float(cells["F1"]) > 0.98
+    assert float(cells["expected"]) == pytest.approx(float(cells["false links"]), abs=2)
     with pytest.raises(InputError, match="not empty"):
         run("people", tmp_path)
 
@@ -74,3 +75,4 @@ def test_public_tasks_link_well_with_default_settings(shared, task, least_f1, pr
     result = assess(shared / "data/tasks" / task, key_number=0, profile=profile)
     assert result.score.f1 >= max(least_f1, result.best_f1 - 0.005)
     assert 1 - result.outcome.false_link_share == pytest.approx(result.score.precision, abs=0.02)
+    assert result.expected_false_links == pytest.approx(result.false_links, rel=0.4, abs=5)
