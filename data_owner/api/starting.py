@@ -80,9 +80,13 @@ def invite(
     People are sent as match keys, unless `profile` or the schema names `filters` or `paper`. A linkage unit could name
     most people from filters, so they are only for one that the owners would trust with the names. `measure`, a number
     as `threshold`, `floor`, `method` and `recall` need filters.
+
+    With `grades`, each link has a grade, a probability and the fields that differ, and a study's keys a certainty.
     """
     address = checked_address(server, ca_file, allow_http=allow_http)
     named = [_as_typed(partner) for partner in ([partners] if isinstance(partners, str) else partners or ())]
+    result = result or (Delivery.KEYS if standing or len(named) > 1 else Delivery.PAIRS)
+    own, reporter = _home(home, passphrase), Reporter(PYTHON.notes(on_note))
     chosen: dict[str, object] = {
         "measure": measure,
         "threshold": threshold,
@@ -92,14 +96,14 @@ def invite(
         "recall": recall,
         "max_records": max_records,
         "max_variants": max_variants,
-        "grades": grades,
+        "grades": grades and result == Delivery.PAIRS,
+        "probabilities": grades and not _has_grades_alone(own),
         "parties": (_as_typed(name or "inviter"), *(named or ["joiner"])) if name or named else None,
-        "result": result or (Delivery.KEYS if standing or len(named) > 1 else None),
+        "result": result,
         "standing": standing,
         "max_submissions": max_submissions,
         "keep_days": keep_days,
     }
-    own, reporter = _home(home, passphrase), Reporter(PYTHON.notes(on_note))
     agreement = _draw_up(schema, profile, external_bits, chosen, purpose, own)
     if not re.fullmatch(r"[!-~]+", api_key := api_key.strip()):
         raise InputError(
@@ -273,6 +277,7 @@ def _draw_up(
     if given is not None and external_bits is None:
         encoding = _encoding_for(given, profile, home)
         schema = encoding.schema
+        chosen = chosen | {"gold": bool(schema.gold)}
         if schema.encoding.profile is Profile.MATCH_KEYS:
             refuse_settings_of_filters({term: chosen[term] not in (None, "auto") for term in _TERMS_OF_FILTERS})
     elif external_bits is not None and given is None:
@@ -302,6 +307,11 @@ def _encoding_for(given: "SchemaSource", profile: Profile | str | None, home: Ho
             return encoding_of(load_schema(given, Profile.FILTERS))
     schema = load_schema(given, profile)
     return encoding_of(schema, saved.agreed.terms if schema == saved.agreed.record_schema else None)
+
+
+def _has_grades_alone(home: Home) -> bool:
+    """Whether the home is from a release in which grades came without probabilities, as a repeated call must too."""
+    return home.in_use and (terms := home.load().agreed.terms).grades and not terms.probabilities
 
 
 def _in_use(home: Home) -> InputError:

@@ -46,7 +46,9 @@ def invite(
     max_variants: Annotated[
         int | None, typer.Option(metavar="N", help="The most names and addresses of one person. By default 8.")
     ] = None,
-    grades: Annotated[bool, typer.Option("--grades", help="Mark each link as sure or doubtful.")] = False,
+    grades: Annotated[
+        bool, typer.Option("--grades", help="Say how sure each link is, or each key of a study.")
+    ] = False,
     name: Annotated[
         str | None, typer.Option("--name", metavar="NAME", help="Your name among the parties. By default, inviter.")
     ] = None,

@@ -30,8 +30,12 @@ def test_every_row_of_a_linked_person_is_returned_with_its_grade(owners, relay, 
 
     partners = {row["ref"]: row["id"] for row in read_rows(joiner.out)}
     expected = {(form.format(left), right) for left, right in read_truth(task) for form in ("{}", "={}", "{}-thin")}
-    assert sorted((own, partners[other]) for own, _, other, _ in result.rows.rows()) == sorted(expected)
-    assert result.rows.columns == list(read_rows(joiner.out)[0]) == ["id", "ref", "partner_ref", "grade"]
+    assert sorted((own, partners[other]) for own, _, other, *_ in result.rows.rows()) == sorted(expected)
+    assert (
+        result.rows.columns
+        == list(read_rows(joiner.out)[0])
+        == ["id", "ref", "partner_ref", "grade", "probability", "differs"]
+    )
     assert (result.rows_read, result.records_sent, result.rows_linked, result.people_linked) == (181, 60, 90, 30)
     assert (result.pairs, result.doubtful) == (30, Counter(row["grade"] for row in read_rows(joiner.out))["doubtful"])
     assert result.set_aside_rows.rows() == [(182, "too little to link on")]
@@ -66,8 +70,9 @@ def test_the_commands_show_the_terms_and_count_rows_people_and_doubtful_links(ow
     def regraded(grade):
         def reply(request):
             pairs, more = unpack_page(relay.forward(request).body)
-            lines = (pairs.content[at : at + PAIR_BYTES] + grade for at in range(0, len(pairs.content), pairs.width))
-            return Reply(200, pack_page(PackedPairs(b"".join(lines), bool(grade)), more))
+            rows = (pairs.content[at : at + pairs.width] for at in range(0, len(pairs.content), pairs.width))
+            lines = (row[:PAIR_BYTES] + (grade and grade + row[PAIR_BYTES + 1 :]) for row in rows)
+            return Reply(200, pack_page(PackedPairs(b"".join(lines), bool(grade), bool(grade)), more))
 
         return reply
 
@@ -79,6 +84,7 @@ def test_the_commands_show_the_terms_and_count_rows_people_and_doubtful_links(ow
     told = inviter.run("link", inviter.file, "--person-column", "id", "--out", inviter.out).stderr
     assert "Rows read: 120. Rows set aside: 0. People sent: 60.\nRows linked: 60. People linked: 30." in told
     assert "Doubtful pairs: 30." in told
+    assert "Filters do not show which fields differ" in told
     assert [row["grade"] for row in read_rows(inviter.out)] == ["doubtful"] * 30
 
 

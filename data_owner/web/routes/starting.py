@@ -108,7 +108,7 @@ def _chosen_terms(form: Form) -> dict[str, Any]:
         "partners": partners,
         "purpose": form.get("purpose"),
         "result": Delivery.PAIRS if kind == Delivery.PAIRS else Delivery.KEYS,
-        "grades": kind == Delivery.PAIRS and "grades" in form,
+        "grades": "grades" in form,
         "method": Method.LSH if "lsh" in form else None,
         **({"standing": True, **standing} if kind == "standing" else {}),
     }

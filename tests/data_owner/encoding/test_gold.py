@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 import data_owner
+from data_owner.encoding import encoding_of
 from data_owner.encoding.files import encode_file
 from data_owner.reading import ReadOptions, as_input
 from protocol.errors import InputError
@@ -47,6 +48,8 @@ def test_it_changes_no_encoding_no_person_and_no_row_that_is_set_aside(profile):
         assert np.array_equal(getattr(plain, part), getattr(gold, part))
     assert len(linked.set_aside) < len(gold.set_aside)
     assert plain.gold is None
+    with_it, without = (parse_schema({"fields": FIELDS | more}, profile) for more in ({"health_no": GOLD}, {}))
+    assert encoding_of(with_it).terms() == encoding_of(without).terms()
 
 
 def test_a_person_has_their_usual_number_unless_it_is_a_placeholder_or_anothers_too():

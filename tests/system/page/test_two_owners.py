@@ -11,7 +11,7 @@ import pytest
 
 import data_owner
 from linkage_bench.people.region import read_keys
-from tests.data_owner.checks.crowds import run
+from tests.data_owner.checks.crowds import crowd, run
 from tests.servers import Server, wait_for
 
 HOSPITAL = {
@@ -240,3 +240,38 @@ def test_a_damaged_or_expired_invitation_is_explained_and_leaves_nothing(owner, 
         hospital.sees("You have not joined")
         hospital.sees(re.compile("expired"))
     assert not list(hospital.ui.folder.glob("Pivotlink/*"))
+
+
+def test_a_study_with_grades_and_a_gold_field_shows_its_measure_and_exports_certainties(owner, server, tmp_path):
+    registry, partner, people = owner("registry"), tmp_path / "partner", crowd(150)
+    ours = people.drop("admitted").with_columns(ward=pl.int_range(150) % 3)
+    ours.write_csv(registry.ui.folder / "registry.csv")
+    (registry.ui.folder / "schema.toml").write_text(
+        '[fields]\ngiven_name = "name"\nsurname = "name"\nbirth_date = "date"\npostcode = "code"\n'
+        'health_no = { kind = "code", gold = true }\n'
+    )
+    check_own_file(registry)
+    registry.press("Use a schema file")
+    registry.press("schema.toml")
+    registry.sees("Only to measure the links")
+    registry.press("Continue")
+    registry.fill({"Project name": "Gold", "Your organisation": "Registry", "Partners": "Hospital"})
+    registry.fill({"Address": server.url, "API key": server.api_key})
+    registry.tick("Person keys")
+    registry.unfold("More terms")
+    registry.tick("Say how sure")
+    registry.press("Start the project")
+    registry.sees("which plays no part in linking")
+    data_owner.join(registry.download("Save the invitation").read_text(), home=partner)
+    with ThreadPoolExecutor() as pool:
+        theirs = pool.submit(data_owner.link, people, home=partner)
+        registry.link()
+        registry.sees("Measured recall: 100.0%")
+        theirs.result()
+
+    registry.press("Export")
+    registry.fill({"Recipient": "Survival team"})
+    for header in ("ward", "certainty"):
+        registry.tick(re.compile(f"^\\s*{header}"))
+    registry.press("Export")
+    assert table(registry.download("Download a copy")).columns == ["person", "ward", "certainty"]
