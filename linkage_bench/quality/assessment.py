@@ -47,7 +47,7 @@ _COLUMNS = (
     "best threshold",
     "its F1",
     "false links",
-    "expected",
+    "sum of 1 − probability",
 )
 
 HEADER = f"| {' | '.join(_COLUMNS)} |\n|{' --- |' * len(_COLUMNS)}"
@@ -169,7 +169,7 @@ def row(name: str, folder: Path, keys: int, profile: Profile | None = None) -> s
     cells["threshold"] = f"{fmean(run.outcome.threshold for run in runs):.3f}"
     expected = [run.expected_false_links for run in runs if run.expected_false_links is not None]
     cells["false links"] = f"{fmean(run.false_links for run in runs):,.1f}"
-    cells["expected"] = f"{fmean(expected):,.1f}" if expected else "too few"
+    cells["sum of 1 − probability"] = f"{fmean(expected):,.1f}" if expected else "too few"
     if runs[0].true_pairs:
         cells |= {
             "F1": f"{fmean(run.score.f1 for run in runs):.4f}",

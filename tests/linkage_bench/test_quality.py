@@ -42,7 +42,7 @@ def test_generated_people_are_scored_from_the_command_line(tmp_path, profile):
     cells = dict(zip(header, row, strict=True))
     assert int(cells["links"]) == pytest.approx(100, abs=2)
     assert float(cells["its F1"]) >= float(cells["F1"]) > 0.98
-    assert float(cells["expected"]) == pytest.approx(float(cells["false links"]), abs=2)
+    assert float(cells["sum of 1 − probability"]) == pytest.approx(float(cells["false links"]), abs=2)
     with pytest.raises(InputError, match="not empty"):
         run("people", tmp_path)
 
