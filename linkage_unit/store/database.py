@@ -1,5 +1,6 @@
 """Transactions that behave alike on SQLite and PostgreSQL."""
 
+import re
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -27,6 +28,7 @@ _ADVISORY_LOCK = int.from_bytes(b"PVLK")
 _IDLE_SECONDS = 60  # PostgreSQL ends a transaction that is silent this long, and so frees a vanished server's locks
 _DAMAGED = "The linkage unit's database is damaged."
 _SQLITE_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_MISNAMED = re.compile("no such (table|column)|has no column")  # SQLite's own check misses a bit flipped in a name
 
 
 class Database:
@@ -136,10 +138,11 @@ def _naming_damage() -> Iterator[None]:
     try:
         yield
     except (DBAPIError, LookupError, UnicodeDecodeError) as error:
-        code = getattr(getattr(error, "orig", None), "sqlite_errorcode", 0) & 0xFF
+        code = getattr(cause := getattr(error, "orig", None), "sqlite_errorcode", 0) & 0xFF
+        is_misnamed = code == sqlite3.SQLITE_ERROR and _MISNAMED.search(str(cause))
         # SQLAlchemy raises a bare `LookupError` for a state that is none of ours, before the row's checksum is read.
         # And SQLite's complaint about a damaged table may quote bytes that are no text.
-        if code in _SQLITE_DAMAGED or type(error) in (LookupError, UnicodeDecodeError):
+        if code in _SQLITE_DAMAGED or is_misnamed or type(error) in (LookupError, UnicodeDecodeError):
             raise DamagedError(_DAMAGED, code="damaged-database") from None
         raise
 
