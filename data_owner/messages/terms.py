@@ -113,8 +113,8 @@ def _variants(terms: Terms) -> str:
 def _grades(terms: Terms) -> str:
     if terms.probabilities and terms.result is Delivery.KEYS:
         return (
-            "each key comes with its certainty, the chance that it is right. A low one hints that another owner holds "
-            "somebody similar, and so does one that changes between runs"
+            "each key comes with its certainty, the chance that it is right. One below 1 shows that another owner "
+            "holds somebody similar, or this very person, and so does one that changes between runs"
         )
     if terms.probabilities:
         return (
