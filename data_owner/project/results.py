@@ -26,7 +26,7 @@ from protocol.terms import Pairing
 
 _MATCHES = "matches"  # the home's table of pairs
 _BOTH_REFS = ("ref", "partner_ref")
-_BETWEEN_FIELDS = "|"  # in `differs`. No field's name has it, and no spreadsheet splits a line at it
+BETWEEN_FIELDS = "|"  # in `differs`. No field's name has it, and no spreadsheet splits a line at it
 _FETCHES = 5  # a later run seldom ends during a download, and hardly twice in a row
 
 
@@ -158,7 +158,7 @@ def as_table(served: NDArray[np.void], fields: Sequence[str] = ()) -> pl.DataFra
             case "differs":
                 masks, places = np.unique(values, return_inverse=True)
                 named = ([field for at, field in enumerate(fields) if mask >> at & 1] for mask in masks.tolist())
-                cells = [_BETWEEN_FIELDS.join(names) if fields else None for names in named]
+                cells = [BETWEEN_FIELDS.join(names) if fields else None for names in named]
                 return pl.Series(cells, dtype=pl.String).gather(places)
         return as_binary(np.ascontiguousarray(values).view(np.uint8).reshape(-1, values.itemsize))
 

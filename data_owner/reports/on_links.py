@@ -11,6 +11,7 @@ from data_owner.checks import Examination
 from data_owner.encoding import encoding_of
 from data_owner.messages import outcomes
 from data_owner.project.invitation import Agreement
+from data_owner.project.results import BETWEEN_FIELDS
 from data_owner.reports.chances import bands_of, cuts_of
 from data_owner.reports.encodings import REPORTING
 from data_owner.reports.groups import FEWEST_NAMED, Rate, by_columns, by_traits, in_tens, rate, rates_by_group
@@ -27,7 +28,9 @@ _MOST_LISTED = 3
 _FEW_LINKS = 100  # with fewer, one link is over 1% of them
 _LOW_RECALL = 0.95
 _CERTAIN = 0.9  # a study has no grades, so its keys are counted as doubtful below this
-_DOUBTFUL_LINK = Handicap("Doubtful links", "Of the people who were linked.", pl.col("is_doubtful"))
+_DOUBTFUL_LINK = Handicap(
+    "Doubtful links", "Of the people who were linked, so nothing of those who were missed.", pl.col("is_doubtful")
+)
 _DOUBTFUL_KEY = Handicap("Doubtful keys", f"Their certainty is under {_CERTAIN:.0%}.", pl.col("is_doubtful"))
 
 
@@ -59,7 +62,7 @@ class Linkage:
 
     @property
     def field_weights(self) -> dict[str, tuple[float, float]] | None:
-        return None
+        return encoding_of(self.agreement.record_schema, self.agreement.terms).by_field(self.outcome.field_weights)
 
     @property
     def measured(self) -> Measured:
@@ -147,7 +150,7 @@ def _differing(linkage: Linkage, judged: _Judged) -> dict[str, Rate]:
     """The share of the links in which each field disagrees. Only match keys show fields, and only in pairs."""
     if "differs" not in judged.each.columns or not linkage.field_agreement or judged.total < FEWEST_NAMED:
         return {}
-    fields = judged.each["differs"].str.extract_all(r"\w+")
+    fields = judged.each["differs"].str.split(BETWEEN_FIELDS)
     return {name: rate(name, int(fields.list.contains(name).sum()), judged.total) for name in linkage.field_agreement}
 
 
@@ -157,34 +160,30 @@ def verdict_on(
     rates: dict[str, list[Rate]] | None = None,
     harder: Sequence[tuple[str, str]] = (),
 ) -> Verdict:
-    """How far the links can be relied on, by the worse of the estimate and of what a gold field has measured.
-
-    `harder` has the title and the name of each group that is clearly harder to link.
-    """
+    """How far the links can be relied on. `harder` has the title and the name of each group that is harder to link."""
     outcome, precision, recall = linkage.outcome, linkage.measured.precision, linkage.measured.recall
-    shares = [outcome.false_link_share, 1 - precision.value if precision else None]
-    share = max((one for one in shares if one is not None), default=None)
+    share = outcome.false_link_share
     if linkage.linked is not None and not linkage.pairs:
         causes = "The files may have no people in common, or one of them was read wrongly."
         return Verdict(Tone.BAD, "Nobody was linked.", [causes, *_weaknesses(linkage, found)])
 
     doubts = [doubt.cause for doubt in outcomes.doubts(outcome, linkage.field_agreement)]
     weaknesses = list(_weaknesses(linkage, found))
-    if share is None:
+    if share is None and not precision:
         tone, headline = Tone.CARE, "The quality of these links is not known."
-    elif share > _MANY_FALSE:
+    elif share and share > _MANY_FALSE:  # a poor measure is only a doubt, since the gold numbers may be at fault
         tone, headline = Tone.BAD, "Many of these links are probably false."
     elif doubts:
         tone, headline = Tone.CARE, "Check these links before you rely on them."
     elif weaknesses:
         tone, headline = Tone.CARE, "Some people may have been missed."
-    elif share > _FEW_FALSE:
+    elif (share or 0) > _FEW_FALSE or (precision and (precision.high if share else precision.value) < 1 - _FEW_FALSE):
         tone, headline = Tone.CARE, "Most of these links are probably right, but some are not."
     else:
         tone, headline = Tone.GOOD, "Nearly all of these links are probably right."
-    grounds = [_in_words(outcome.false_link_share, is_doubted=bool(outcome.caveats))]
+    grounds = [_in_words(share, is_doubted=bool(outcome.caveats))]
     if precision:
-        grounds.append(f"Among the people with a gold number, {precision.value:.1%} of the links are right.")
+        grounds.append(f"Where both records have a gold number, it agrees in {precision.value:.1%} of the links.")
     grounds += [*doubts, *weaknesses]
     if low := [(title, one.group) for title, own in (rates or {}).items() for one in own if one.stands_out]:
         grounds.append(

@@ -26,8 +26,8 @@ def words_of(path):
 
 @pytest.fixture
 def link(server, tmp_path):
-    def both(*flags, profile="match-keys", theirs=THEIRS, **terms):
-        schema = {"fields": FIELDS, "encoding": {"profile": profile}}
+    def both(*flags, profile="match-keys", theirs=THEIRS, fields=FIELDS, **terms):
+        schema = {"fields": fields, "encoding": {"profile": profile}}
         invitation = data_owner.invite(server.url, home=tmp_path / "a", api_key=server.api_key, schema=schema, **terms)
         data_owner.join(invitation, home=tmp_path / "b")
         file = saved(tmp_path, PEOPLE.with_columns(pl.when(pl.int_range(pl.len()) != 7).then("id")))
@@ -54,6 +54,8 @@ def test_it_gives_a_verdict_and_shows_the_group_that_was_linked_less(link, tmp_p
     assert "less often than others: <plain> (Column “area”)." in said
     assert "Column “surname” has no table" in said
     assert all(part in said for part in ("Female", "1950s", "Sure", "Estimated share of false links", "Simulation"))
+    assert f"No cut {round(linked, -1):,}" in said
+    assert ("Being equal counts for" in said) == (profile == "match-keys")
     cells = {"island", *PEOPLE["surname"], *PEOPLE["birth_date"], *PEOPLE["id"], *PEOPLE["health_no"]}
     assert not {cell.lower() for cell in cells} & set(said.lower().split())
     assert stat.S_IMODE((tmp_path / "report.html").stat().st_mode) == 0o600
@@ -66,14 +68,27 @@ def test_match_keys_add_each_field_s_agreement_and_a_field_that_never_agrees_spo
     said = link(theirs=THEIRS.with_columns(pl.col("postcode").shuffle(1)))
     assert re.search(r"surname 100% .*postcode [05]%", said)
     assert "Check these links before you rely on them." in said
+    assert all(way in said for way in ("--grades", "gold = true"))
+
+
+def test_it_gives_what_a_gold_field_measured_and_how_often_each_field_differs(link):
+    strangers = crowd(THEIRS.height, seed=9)
+    theirs = THEIRS.with_columns(
+        *(pl.when(every(10)).then(strangers[name]).otherwise(name).alias(name) for name in FIELDS)
+    ).with_columns(pl.when(pl.int_range(pl.len()) % 10 == 1).then(strangers["postcode"]).otherwise("postcode"))
+    said = link(theirs=theirs, fields=FIELDS | {"health_no": {"kind": "code", "gold": True}}, grades=True)
+    assert "Some people may have been missed." in said
+    assert re.search(r"Precision: links that are true 100.0% .* were found (89|90)\.\d% 8\d\.\d% to 9\d", said)
+    assert re.search(r"surname 100% under 1.1% −\d.*postcode 90% 1[01]\.\d% −\d+\.\d \+\d", said)
 
 
 def test_a_study_s_report_has_no_link_rates_and_says_why(link):
-    said = link("--report-by", "area", result="keys")
+    said = link("--report-by", "area", result="keys", grades=True)
     assert "does not know who was matched" in said
     assert not re.search(r"people linked|People Linked|\(lower\)", said)
     real, simulated = said.split("Rehearsal Simulation")
-    assert all(part in real for part in ("Female", "coast 400 under 2.5%", "counts under each"))
+    assert all(part in real for part in ("Female", "coast 400 under 2.5%", "counts under each", "Mean certainty"))
+    assert "No cut 1,200" in real
     assert "cannot show that a linkage is fair" in simulated
     assert "Female" not in simulated
 
