@@ -125,7 +125,7 @@ class MatchKeys(SchemaEncoding):
     def short_forms(self, values: pl.DataFrame) -> tuple[pl.Series, pl.DataFrame]:
         from data_owner.encoding.short_forms import short_forms
 
-        return short_forms(values, self.schema)
+        return short_forms(values, self.schema, bare_surnames=self.version > 1)
 
     def digest(self, master: bytes) -> bytes:
         import numpy as np

@@ -9,23 +9,27 @@ from protocol.schema import Schema
 _PARTICLE = rf"\b((?:{PARTICLES.replace(' ', '|')})) "
 # Vietnamese puts one of these before most given names, and many files leave it out.
 _BEFORE_A_GIVEN_NAME = r"^(?:thi|van) "
+_BEFORE_ONE_WORD = r"^(?:thi|van) (\S+)$"
 # An initial, a generation or a stray piece of a word is not the name that a person goes by.
 _NO_NAME = r"\b(?:[a-z0-9]|jr|sr|jnr|snr|ii|iii|iv)\b"
 
 
-def short_forms(values: pl.DataFrame, schema: Schema) -> tuple[pl.Series, pl.DataFrame]:
+def short_forms(values: pl.DataFrame, schema: Schema, *, bare_surnames: bool = False) -> tuple[pl.Series, pl.DataFrame]:
     """Up to two variants of each row with a name of several words: the place of each one's row, and its values.
 
     Both have the first given name. One has the first surname and one the last, so `José Manuel, López Romero` also
     goes as `José, López` and `José, Romero`. A full name keeps its first word, and its last or its last but one.
+    With `bare_surnames`, a surname also loses what goes before a given name, since it may be one in the wrong field.
     """
     named = {Attribute.GIVEN_NAME: (0, 0), Attribute.SURNAME: (0, -1), Attribute.FULL_NAME: (-1, -2)}
     fields = {name: attribute for name, attribute in attributes_of(schema).items() if attribute in named}
     has_words = pl.any_horizontal(pl.lit(False), *(pl.col(name).str.contains(" ", literal=True) for name in fields))
     rows = values.select(pl.arg_where(has_words)).to_series()
     whole = values[rows]
+    surnames = [name for name, attribute in fields.items() if bare_surnames and attribute is Attribute.SURNAME]
+    bare = whole.with_columns(pl.col(surnames).str.replace(_BEFORE_ONE_WORD, "${1}"))
     forms = [
-        whole.with_columns(_shortened(name, attribute, named[attribute][form]) for name, attribute in fields.items())
+        bare.with_columns(_shortened(name, attribute, named[attribute][form]) for name, attribute in fields.items())
         for form in (0, 1)
     ]
     is_new = [_differs(forms[0], whole), _differs(forms[1], whole) & _differs(forms[1], forms[0])]

@@ -31,8 +31,8 @@ _CAVEATS: dict[str, Caution] = {
         "in which relatives differ: a given name, a date of birth and a health number."
     ),
     Caveat.UNLIKE_IDENTIFIERS: Caution(
-        "The owners' personal numbers hardly ever agree, so they were not used, and the links rest on the other "
-        "fields. The numbers may be of different kinds, such as each hospital's own, or be written differently.",
+        "The owners' personal numbers often differ where all else agrees, so they kept nobody apart, and those links "
+        "rest on the other fields. The numbers may be of different kinds, such as each hospital's own, or be written differently.",
         code="unlike-identifiers",
     ),
 }

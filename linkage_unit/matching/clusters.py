@@ -107,9 +107,10 @@ def _graph(found: dict[Names, Matched], starts: dict[str, int]) -> tuple[Rows, R
     """The two ends and the strength of every edge."""
     ones, others, strengths = [np.empty(0, np.uint32)], [np.empty(0, np.uint32)], [np.empty(0)]
     for (left, right), (_, matches, *_) in found.items():
-        ones.append(matches.left + np.uint32(starts[left]))
-        others.append(matches.right + np.uint32(starts[right]))
+        ones += (own + np.uint32(starts[left]) for own in (matches.left, matches.apart[0]))
+        others += (own + np.uint32(starts[right]) for own in (matches.right, matches.apart[1]))
         strengths.append(matches.strengths if left == right else _less_rivals(matches))
+        strengths.append(np.full(len(matches.apart[0]), -np.inf))
     return np.concatenate(ones), np.concatenate(others), np.concatenate(strengths)
 
 

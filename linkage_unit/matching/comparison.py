@@ -48,6 +48,7 @@ class Matches:
     The solver goes by the `scores`, and the clusters by the `strengths`, which say how far each score lies above its
     threshold. Each encoding has its own scales for both. `left_out` says that crowds were left out, to keep within the
     limit on pairs. A study stores `threshold` and `kept`, and hands them to the next run's `Comparison.updated`.
+    `apart` has pairs that are alike but surely two people, whom no third record may bring into one cluster.
     """
 
     left: Rows
@@ -57,6 +58,7 @@ class Matches:
     threshold: float
     left_out: bool = False
     kept: Hits = field(default_factory=lambda: join([]))
+    apart: Pairs = (np.empty(0, np.uint32), np.empty(0, np.uint32))
 
     @unlocked_property
     def is_one_to_one(self) -> NDArray[np.bool_]:

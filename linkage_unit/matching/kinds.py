@@ -7,7 +7,7 @@ into *cells* by whether each field agrees, differs or is blank, and into *groups
 import numpy as np
 from numpy.typing import NDArray
 
-from protocol.match_keys.evidence import Floats, agreeing, field_digits
+from protocol.match_keys.evidence import UNLIKE, Floats, agreeing, field_digits
 from protocol.match_keys.layout import Layout
 from protocol.match_keys.patterns import BLANK, EQUAL, Patterns, distinct
 
@@ -20,6 +20,9 @@ _Places = NDArray[np.intp]
 # in one, and so many of any group in which one differs. Two such pairs may be twins of one name, and do not count.
 _INEXACT, _DIFFERING, _NAMESAKES = 5, 1, 2
 _ALIKE_BY_CHANCE = 0.06  # the share of twins whose names are alike, or of which one is blank
+# There may be so many unlike given names for each of the two next degrees of likeness, and for each unlike surname. Of
+# the public tasks, essnet comes nearest to the first two, and febrl4 to the last.
+_FOR_NEAREST, _FOR_NEXT, _FOR_REPLACED = 2, 0.4, 2
 _DOUBT = 3  # standard deviations, before an excess is believed
 
 
@@ -36,7 +39,8 @@ class Kinds:
         self._is_exact = ((digits == EQUAL) | (digits == BLANK).all(axis=0))[:, is_personal].all(axis=1)
         self._is_twin = self.differs_personally & (fails.sum(axis=1) == 1)
         is_identified = (digits[:, [field.identifying for field in layout.fields]] == EQUAL).any(axis=1)
-        self._is_spouse = self.differs_personally & self._fails.all(axis=1) & ~is_identified
+        self._is_spouse = self.differs_personally & self._fails.all(axis=1)
+        self._digits, self._layout, self._is_identified = digits, layout, is_identified
 
     def less_duplicates(self, decoys: Floats, duplicates: Floats, is_likely: _Marks) -> Floats:
         """The decoys without those that may be `duplicates` whom their owner did not recognise."""
@@ -62,7 +66,39 @@ class Kinds:
         is_inexact, twins = ~(self._is_exact | self.differs_personally), _ALIKE_BY_CHANCE * strangers @ self._is_twin
         most = max(links @ (is_inexact & (chance > LIKELY)) - twins - np.sqrt(twins), _INEXACT * exact)
         chance = _at_most(np.array([np.inf, most]), chance, links, is_inexact.astype(np.intp))
-        return self._less_spouses(chance, links * chance)
+        chance, spouses = self._less_spouses(chance, links * chance)
+        chance, twins = self._less_twins(chance, links * chance)
+        return chance, spouses + twins
+
+    def _less_twins(self, chance: Floats, true: Floats) -> tuple[Floats, float]:
+        """Twins, or a parent and a child of one name, differ wholly in one personal field, and may be in no decoys.
+
+        Errors and nicknames leave values at every degree of likeness, and whatever replaces whole values strikes the
+        surname too. So the links with a wholly different value can be true only as far as those account for them,
+        or as far as the links with an equal identifier show them.
+        """
+        fields, names, left_out = self._layout.fields, self._layout.swappable or (), 0.0
+        surnames = [place for place in names if not fields[place].personal]
+        replaced = true @ (self._digits[:, surnames] == UNLIKE).any(axis=1)
+        for digits, field in zip(self._digits.T, fields, strict=True):
+            if not (field.personal and field.minhash_entropy):
+                continue
+            most = UNLIKE if field.is_date else UNLIKE + 1  # a typing error spoils most of a date's few tokens
+            is_unlike, (nearest, next_) = (
+                (digits != BLANK) & (digits <= most),
+                true @ (digits[:, None] - most == (1, 2)),
+            )
+            # It takes a second error to make a date unlike, where a nickname does that to a name at once.
+            inexact = true @ ((digits != BLANK) & (digits != EQUAL)) / (true @ (digits != BLANK) + 1)
+            expected = inexact * (nearest + next_) if field.is_date else _FOR_NEAREST * nearest + _FOR_NEXT * next_
+            expected += _FOR_REPLACED * replaced
+            sure, unsure = true * self._is_identified, true * ~self._is_identified
+            expected += sure @ is_unlike / (sure.sum() + 1) * unsure.sum()
+            found = unsure @ is_unlike
+            share = min((expected + 1) / (found + 0.5), 1)
+            chance = np.where(is_unlike & ~self._is_identified, chance * share, chance)
+            left_out += (1 - share) * found
+        return chance, left_out
 
     def _less_spouses(self, chance: Floats, true: Floats) -> tuple[Floats, float]:
         """Spouses who are each in one file only are in neither owner's decoys. But errors strike fields one by one:

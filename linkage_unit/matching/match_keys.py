@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkage_unit.matching.comparison import Comparison, Judgement, Likely, Matches, Pairs, matters
+from linkage_unit.matching.identifiers import find_vetoes
 from linkage_unit.matching.probabilities import Candidates, chances_of
 from linkage_unit.search.join import Slots, shared_tags
 from linkage_unit.search.kernels.bits import Rows
@@ -36,7 +37,8 @@ _ENOUGH_BITS = 7
 class Decided(NamedTuple):
     """The `matches`, each one's `chance` and pattern, and how many pairs were left out as `relatives`.
 
-    `weights` has what each field's agreement and its disagreement count for, in bits.
+    `weights` has what each field's agreement and its disagreement count for, in bits. `unlike_identifiers` says
+    that a personal number differs too often to have a veto.
     """
 
     matches: Matches
@@ -44,6 +46,7 @@ class Decided(NamedTuple):
     patterns: Patterns
     relatives: float
     weights: Floats
+    unlike_identifiers: bool
 
 
 class MatchKeyComparison(Comparison):
@@ -52,7 +55,8 @@ class MatchKeyComparison(Comparison):
     def matches(self) -> Matches:
         """As `Comparison.matches`."""
         likely, kept = self._decided.matches, self._decided.chance > THRESHOLD
-        return Matches(likely.left[kept], likely.right[kept], likely.scores[kept], likely.strengths[kept], THRESHOLD)
+        own = likely.left[kept], likely.right[kept], likely.scores[kept], likely.strengths[kept]
+        return Matches(*own, THRESHOLD, apart=likely.apart)
 
     def likely(self) -> Likely:
         """As `Comparison.likely`."""
@@ -67,6 +71,7 @@ class MatchKeyComparison(Comparison):
         doubts = {
             Caveat.THIN_RECORDS: matters(int(_is_thin(patterns).sum()), count),
             Caveat.FEW_FIELDS: self._has_few_fields and count,
+            Caveat.UNLIKE_IDENTIFIERS: self._decided.unlike_identifiers,
             Caveat.RELATIVES: count and matters(relatives, count),
         }
         judgement = Judgement(
@@ -137,6 +142,9 @@ def decide(
     )
     within = sum(own.people**2 for own in decoys) / 2
     close = float(counts @ (of_decoys[:, -1] >= _MANY_SLOTS_DIGIT)) * sizes[0] * sizes[1] / within
+    vetoes = find_vetoes(patterns, of_decoys, counts, layout)
+    apart = left[vetoes.pairs], right[vetoes.pairs]
+    left, right, patterns = left[~vetoes.pairs], right[~vetoes.pairs], patterns[~vetoes.pairs]
     both = np.concatenate([patterns, of_decoys])
     both[:, np.flatnonzero(_is_out_of_use(patterns, close, layout))] = BLANK
     known, places = distinct(both)
@@ -147,8 +155,8 @@ def decide(
     kept = np.flatnonzero(chance > threshold)
     chance, limits = chance[kept], (1e-6, 1 - 1e-6)
     strengths = np.log(chance.clip(*limits) / (1 - chance.clip(*limits)))
-    matches = Matches(left[kept], right[kept], z[kept], strengths, threshold)
-    return Decided(matches, chance, patterns[kept], relatives, weights)
+    matches = Matches(left[kept], right[kept], z[kept], strengths, threshold, apart=apart)
+    return Decided(matches, chance, patterns[kept], relatives, weights, vetoes.is_withheld)
 
 
 def _weights(patterns: Patterns, true: NDArray[np.number], decoys: Floats, layout: Layout) -> Floats:

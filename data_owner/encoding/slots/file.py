@@ -1,42 +1,30 @@
-"""A whole file of signatures as the recipes see it: each row's value in a recipe, and how common that value is."""
+"""A whole file of signatures as the recipes see it: its holders, and each row's value in a recipe."""
 
 from collections.abc import Iterator
-from functools import cache, reduce
-from typing import NamedTuple
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
 
 from data_owner.encoding.holders import Entropies, find_holders
 from data_owner.encoding.interface import Filters
-from data_owner.encoding.minhashes import DAY, FIELD_BYTES, PRESENT, WHOLE, BlockFunction, Columns, transposed
-from data_owner.encoding.runs import ROW_BITS, Numbers, Runs, Values, find_runs, sorted_keys
-from data_owner.encoding.slots.ladder import Recipe, entropy_of, ladder_of
+from data_owner.encoding.minhashes import DAY, FIELD_BYTES, PRESENT, BlockFunction, Columns, transposed
+from data_owner.encoding.runs import ROW_BITS, Numbers, Runs, Values, find_runs
+from data_owner.encoding.slots.frequencies import Floats, Population, count_holders, numbered, pieces_of
+from data_owner.encoding.slots.ladder import Recipe, ladder_of
 from protocol.match_keys.layout import Layout
 
-Pieces = NDArray[np.uint32]
 Flags = NDArray[np.bool_]
 
 _SEARCHED_RECIPES, _SEARCHED_WHOLE = 32, 12
 _SEARCH_MARGIN = 20  # tenths of a bit beyond the file's size, so that few strangers share a searched value
-_MOST_UNSEEN = 0.3
-# A day of the year is a default, such as 1 January or 1 July, if so many people have it. That is seven times its share.
-_DEFAULT_SHARE, _FEWEST_WITH_DEFAULT = 0.02, 10
-_STANDS_OUT, _USUAL_RANK = 3, 10  # times the tenth commonest day, since a cohort may be born in one month
+# A day of the year is a default, such as 1 January or 1 July, if so many people have it, and so many times as many as
+# have the tenth commonest. That allows for a cohort that was born in one month.
+_FEWEST_WITH_DEFAULT, _STANDS_OUT, _USUAL_RANK = 10, 3, 10
+_CAUTION = 4  # since those people are few, and many a common name of theirs is seen only once
+_EXCHANGED = 8  # times as likely in each other's fields
 _FEWEST_ROWS = 1024
 _YEAR = 60  # tenths of a bit: all that a date on a default day says
-
-
-class Frequencies(NamedTuple):
-    """For each distinct value of a field, the share of the other holders who have its piece. A blank's is infinite.
-
-    That for `tags` leaves out one holder. That for `decoys` leaves out two, as two people in different files each leave
-    out themselves. `places` has each row's value.
-    """
-
-    tags: NDArray[np.float64]
-    decoys: NDArray[np.float64]
-    places: NDArray[np.int32]
 
 
 class File:
@@ -53,6 +41,9 @@ class File:
         order = np.argsort(ranks[people], kind="stable")
         self.columns, self.people = transposed(signatures, order), people[order]
         _fill_blanks(self.columns, self.people)
+        if layout.swappable:
+            self.columns, self.people = _with_exchanged_names(self.columns, self.people, layout.swappable)
+        self._defaults = _default_days(layout, self.columns, self.people)
         self.searched = _searched(layout, len(ranks))
 
         firsts = find_holders(layout, self.columns, ranks[self.people], self.searched_runs(), self.entropies())
@@ -64,12 +55,20 @@ class File:
             for column in self.columns:
                 column[:] = column.take(order)
         self.holder_count = int(self.holders[-1]) + 1
-        self._distinct = cache(self._distinct_values)
-        self._of_whole = cache(lambda field: self._frequencies(field, ()))
+        self._everybody = Population(layout, self.columns, self.holders)
+        marks = [np.isin(_days_of(self.columns, place), days) for place, days in self._defaults.items()]
+        self._vague_dates = [
+            place
+            for place, own in zip(self._defaults, marks, strict=True)
+            if 2 * np.count_nonzero(own) < len(own) and not layout.fields[place].required
+        ]
+        self.has_default_day: Flags = np.any([np.zeros(len(self.people), np.bool_), *marks], axis=0)
+        rows = np.flatnonzero(self.has_default_day)
+        self._among_those = Population(layout, self.columns[:, rows], self.holders[rows])
 
     def values(self, recipe: Recipe, columns: Columns) -> Values:
         """Each row's value in the recipe: a keyed multilinear hash of its pieces."""
-        pieces = {field: _pieces(columns, field, lanes) for field, lanes in recipe.pieces}
+        pieces = {field: pieces_of(columns, field, lanes) for field, lanes in recipe.pieces}
         if recipe.mirrored and (names := self.layout.swappable):
             both = [pieces[name] for name in names]
             pieces[names[0]], pieces[names[1]] = np.minimum(*both), np.maximum(*both)
@@ -77,6 +76,17 @@ class File:
         for field, own in pieces.items():
             values += own * self._factors[field]
         return values
+
+    def compared(self, rows: Numbers) -> Columns:
+        """These rows as their atoms show them. A date on a default day is a blank there.
+
+        Otherwise namesakes of any age would be alike in it, and the person's true birth date would be as unlike it as a
+        parent's. But a required date stays, and so do those of a file that mostly has only the year.
+        """
+        columns = self.columns.take(rows, axis=1)
+        for place in self._vague_dates:
+            columns[FIELD_BYTES * place :][:FIELD_BYTES, np.isin(_days_of(columns, place), self._defaults[place])] = 0
+        return columns
 
     def is_complete(self, recipe: Recipe) -> Flags:
         """Whether each row has all the recipe's fields."""
@@ -93,49 +103,33 @@ class File:
         Of n distinct rows, k others have the value. In a small file, n is taken to be `_FEWEST_ROWS`.
         """
         fields = self.layout.fields
-        wholes = [_pieces(self.columns, field, ()) for field in range(len(fields))]
+        wholes = [pieces_of(self.columns, field, ()) for field in range(len(fields))]
         hashes = reduce(np.add, map(np.multiply, wholes, self._factors))
-        rows = _numbered((hashes >> 32).astype(np.uint32))
+        rows = numbered((hashes >> 32).astype(np.uint32))
         distinct = np.empty(rows.max() + 1, np.int64)
         distinct[rows] = np.arange(len(rows))
         entropies = np.empty((len(fields), len(rows)), np.uint8)
         for place, (field, whole) in enumerate(zip(fields, wholes, strict=True)):
-            values = _numbered(whole[distinct])
+            values = numbered(whole[distinct])
             others = (np.bincount(values) - 1).clip(min=2.0**-24)
             tenths = (10 * np.log2(max(len(distinct), _FEWEST_ROWS) / others)).clip(max=field.entropy)
             entropies[place] = tenths.astype(np.uint8)[values][rows]
-        for place, days in _default_days(self.layout, self.columns, self.people).items():
+        for place, days in self._defaults.items():
             np.minimum(
                 entropies[place], _YEAR, out=entropies[place], where=np.isin(_days_of(self.columns, place), days)
             )
         return entropies
 
-    def frequencies(self, field: int, lanes: tuple[int, ...]) -> Frequencies:
-        """How common each row's piece of this field is."""
-        return self._frequencies(field, lanes) if lanes else self._of_whole(field)
-
-    def _frequencies(self, field: int, lanes: tuple[int, ...]) -> Frequencies:
-        columns, holders, places = self._distinct(field)
-        counts = holders
-        if lanes:
-            groups = _pieces(columns, 0, lanes) if len(lanes) == 1 else _numbered(_pieces(columns, 0, lanes))
-            counts = np.bincount(groups, holders).astype(np.float64, copy=False)
-            holders = counts.take(groups) * (holders > 0)
-        # Good and Turing's estimate (1953) of how often a piece that one holder has is in another file of this size.
-        unseen = min((2 * np.count_nonzero(counts == 2) + 1) / (np.count_nonzero(counts == 1) + 1), _MOST_UNSEEN)
-        # In a few dozen rows nearly every piece is alone, and what it is assumed to say is the better guess.
-        unseen = min(unseen, self.holder_count / 2 ** (entropy_of(self.layout, {field: lanes}) // 10))
-        tags, decoys = (np.where(holders, np.maximum(holders - own, unseen), np.inf) for own in (1, 2))
-        return Frequencies(tags / self.holder_count, decoys / self.holder_count, places)
-
-    def _distinct_values(self, field: int) -> tuple[Columns, NDArray[np.float64], NDArray[np.int32]]:
-        places = _numbered(_pieces(self.columns, field, ()))
-        held = sorted_keys(places.astype(np.int64) << ROW_BITS | self.holders)
-        counts = np.bincount(held[np.diff(held, prepend=-1) != 0] >> ROW_BITS).astype(np.float64)
-        rows = np.empty(len(counts), np.int64)
-        rows[places] = np.arange(len(places))
-        columns = self.columns[FIELD_BYTES * field :][:FIELD_BYTES].take(rows, axis=1)
-        return columns, counts * (columns[PRESENT] != 0), places
+    def strangers(self, recipe: Recipe, partners: int) -> tuple[Floats, Floats]:
+        """As `Population.strangers`. People on a default day may be of one community, whose names are common in it and
+        rare in the file. So they expect at least as many strangers as they would among themselves.
+        """
+        expected = self._everybody.strangers(recipe, partners)
+        if self._defaults:
+            rows = self.has_default_day
+            for own, theirs in zip(expected, self._among_those.strangers(recipe, partners), strict=True):
+                own[rows] = np.maximum(own[rows], _CAUTION * theirs)
+        return expected
 
 
 def _searched(layout: Layout, people: int) -> list[Recipe]:
@@ -160,27 +154,30 @@ def _default_days(layout: Layout, columns: Columns, people: Numbers) -> dict[int
         counts = np.bincount(_days_of(columns, place)[firsts])
         counts[0] = 0  # the blanks
         usual = np.sort(counts)[-_USUAL_RANK:][0]
-        found[place] = np.flatnonzero(
-            counts >= max(_DEFAULT_SHARE * len(firsts), _FEWEST_WITH_DEFAULT, _STANDS_OUT * usual)
-        )
+        if len(days := np.flatnonzero(counts >= max(_FEWEST_WITH_DEFAULT, _STANDS_OUT * usual))):
+            found[place] = days
     return found
 
 
-def _pieces(columns: Columns, field: int, lanes: tuple[int, ...]) -> Pieces:
-    """Each row's bytes in these lanes of a field or, without lanes, those of its whole value, as one number."""
-    pieces = np.zeros(columns.shape[1], np.uint32)
-    for byte in reversed(lanes or range(WHOLE, FIELD_BYTES)):
-        pieces <<= 8
-        pieces |= columns[FIELD_BYTES * field + byte]
-    return pieces
+def _with_exchanged_names(columns: Columns, people: Numbers, names: tuple[int, int]) -> tuple[Columns, Numbers]:
+    """Each row whose given name and surname seem to be in each other's fields is followed by one that has them right.
 
-
-def _numbered(pieces: Pieces) -> NDArray[np.int32]:
-    """Each piece's place among the distinct ones."""
-    keys = sorted_keys(pieces.astype(np.int64) << ROW_BITS | np.arange(len(pieces)))
-    places = np.empty(len(pieces), np.int32)
-    places[keys & (1 << ROW_BITS) - 1] = np.cumsum(np.diff(keys >> ROW_BITS, prepend=-1) != 0) - 1
-    return places
+    That is common where the surname is spoken first. Say that 300 other people have Nguyen as a surname and 30 as a
+    given name, and that Hung is the given name of 20 and the surname of 2. Then Nguyen, Hung is 301 × 21 / (31 × 3)
+    times as likely the other way round.
+    """
+    values = numbered(np.concatenate([pieces_of(columns, name, ()) for name in names])).reshape(2, -1)
+    counts = np.stack([count_holders(own, people, values.max() + 1) for own in values])
+    as_is, crosswise = np.take_along_axis(counts, values, 1), np.take_along_axis(counts[::-1], values, 1) + 1
+    is_exchanged = (crosswise >= as_is).all(axis=0) & (crosswise.prod(axis=0) >= _EXCHANGED * as_is.prod(axis=0))
+    is_exchanged &= columns[[FIELD_BYTES * name + PRESENT for name in names]].all(axis=0)
+    if not len(rows := np.flatnonzero(is_exchanged)):
+        return columns, people
+    order = np.arange(len(people)).repeat(1 + is_exchanged)
+    columns, added = columns.take(order, axis=1), rows + np.arange(len(rows)) + 1
+    given, surname = (columns[FIELD_BYTES * name :][:FIELD_BYTES] for name in names)
+    given[:, added], surname[:, added] = surname[:, added], given[:, added]
+    return columns, people[order]
 
 
 def _fill_blanks(columns: Columns, people: Numbers) -> None:

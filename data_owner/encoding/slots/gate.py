@@ -157,17 +157,15 @@ def _examine(
     file: File, recipe: Recipe, gate: _Gate, partners: int, roles: Roles, draw: np.uint64
 ) -> tuple[Flags, Numbers]:
     """The rows that may send the recipe's tag, and its decoys."""
-    # The strangers who are expected to have each row's value, if every other owner's file is like this one.
-    for_tags = for_decoys = np.array(float(partners * file.holder_count))
-    for frequencies in (file.frequencies(*piece) for piece in recipe.pieces):
-        for_tags = for_tags * frequencies.tags.take(frequencies.places)
-        for_decoys = for_decoys * frequencies.decoys.take(frequencies.places)
+    for_tags, for_decoys = file.strangers(recipe, partners)
     is_wide = gate.is_needy | gate.is_turn
     is_usable = ((for_tags < gate.narrow) | (is_wide & (for_tags < gate.wide))) & roles.has_tags
 
     values = file.values(recipe, file.columns)
-    # Rows with one value are equally rare, unless they have the two names in each other's places.
-    may_repeat = file.is_complete(recipe) if recipe.mirrored else for_decoys < gate.wide
+    # Rows with one value are equally rare, unless their names are in each other's places or one has a default day.
+    may_repeat = file.is_complete(recipe)
+    if not recipe.mirrored:
+        may_repeat &= (for_decoys < gate.wide) | file.has_default_day
     rows, goes_on = find_runs(values >> np.uint64(ROW_BITS), may_repeat & roles.has_tags)
     if not len(rows):
         return is_usable, np.empty((2, 0), np.int64)

@@ -51,7 +51,7 @@ class Slots:
             file, self._recipes, self.slots, seat, roles, draw, on_progress
         )
 
-        self._variants = np.bincount(people)
+        self._variants = np.bincount(file.people)
         self._starts = np.empty(len(refs), np.int64)
         starts = np.flatnonzero(np.diff(file.people, prepend=-1))
         self._starts[file.people[starts]] = starts
@@ -91,7 +91,7 @@ class Slots:
         """For each recipe: the places of the rows that have a slot of it, and those slots' secrets and atoms."""
         file, sealer = self._file, self._sealer
         columns, seeds = file.columns.take(rows, axis=1), self._seeds[file.people[rows]]
-        inputs, sealed = sealer.inputs(columns, seeds), []
+        inputs, sealed = sealer.inputs(file.compared(rows), seeds), []
         for recipe, real, dummy in zip(self._recipes, is_real, is_dummy, strict=True):
             real, dummy = np.flatnonzero(real), np.flatnonzero(dummy)
             if not len(own := np.concatenate([real, dummy])):
@@ -120,7 +120,7 @@ class Slots:
             if len(own):
                 columns = file.columns.take(rows.ravel(), axis=1)
                 secrets = sealer.secrets(file.values(recipe, columns), recipe, are_real=True)
-                inputs = sealer.inputs(columns, self._seeds[file.people[rows.ravel()]])
+                inputs = sealer.inputs(file.compared(rows.ravel()), self._seeds[file.people[rows.ravel()]])
                 atoms = sealer.atoms(secrets, sealer.chosen(recipe, inputs))
                 np.add.at(tallies, np.searchsorted(pairs, own), tally(*np.split(atoms, 2)))
         return patterns_of(tallies, slots)

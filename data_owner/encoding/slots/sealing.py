@@ -44,7 +44,7 @@ class Sealer:
         fields[:, :, PRESENT] = 0
         for field, rows in enumerate(map(np.flatnonzero, is_blank.T)):
             fields[rows, field] = self._blanks.streams(seeds[rows], 2, first=2 * field)
-            fields[rows, field, PRESENT] |= 1
+            fields[rows, field, PRESENT] = 127
         fields &= 127
         either = fields[:, self._layout.swappable or (0,)].min(axis=1, keepdims=True)
         return np.hstack([fields, either]).reshape(len(seeds), -1)
@@ -54,7 +54,12 @@ class Sealer:
         fields = np.arange(len(self._layout.fields))
         if recipe.mirrored and self._layout.swappable:
             fields[list(self._layout.swappable)] = len(fields)
-        return np.asarray(inputs.take((FIELD_BYTES * fields[:, None] + self._bytes[recipe.number]).ravel(), axis=1))
+        chosen = inputs.take((FIELD_BYTES * fields[:, None] + self._bytes[recipe.number]).ravel(), axis=1)
+        # The last two are 0 for a value. A blank's are made from its first two, so that they differ from recipe to
+        # recipe. Two blanks that happened to have equal ones would otherwise pass for different values in every slot.
+        in_twos = chosen.view(np.uint16).reshape(-1, _ATOMS // 2)
+        in_twos[:, -1] &= in_twos[:, 0] | 0x0101
+        return np.asarray(chosen)
 
     def secrets(self, values: Values, recipe: Recipe, *, are_real: bool) -> Values:
         """The secret of each value in the recipe. Its low six bytes are the tag."""

@@ -7,6 +7,8 @@ import pytest
 
 from data_owner.encoding import encoding_of
 from linkage_bench.in_process import link_uploads, upload_of
+from linkage_unit.matching.clusters import cluster
+from linkage_unit.matching.memory import Dataset
 from linkage_unit.matching.pipeline import link
 from linkage_unit.search.join import Slots, shared_tags
 from linkage_unit.search.kernels.bits import to_words
@@ -126,12 +128,100 @@ def test_twins_that_the_decoys_foretell_are_left_out_with_a_caveat():
     assert links.outcome.caveats == (Caveat.RELATIVES,)
 
 
-def test_a_required_field_keeps_twins_apart_whom_no_decoy_shows():
-    theirs = PEOPLE[:100] + [[new[0], *old[1:]] for old, new in zip(PEOPLE[100:110], strangers(7, 10), strict=True)]
+@pytest.mark.parametrize("field", [0, 2])
+def test_twins_and_namesake_parents_whom_no_decoy_shows_are_left_out(field):
+    pairs_of = zip(PEOPLE[200:220], strangers(7, 20), strict=True)
+    theirs = PEOPLE[:200] + [[*old[:field], new[field], *old[field + 1 :]] for old, new in pairs_of]
     links = linked(PEOPLE, theirs, grades=True)
-    assert (pairs(links), links.sure.tolist()) == (same(range(110)), [True] * 100 + [False] * 10)
-    schema = Schema(fields=FOUR.fields | {"given": {"kind": "name", "required": True}})
-    assert pairs(linked(PEOPLE, [mistyped(PEOPLE[0], 1), *theirs[1:]], schema)) == same(range(100))
+    assert pairs(links)[:200] == same(range(200))
+    assert links.sure.sum() == 200 >= len(links.sure) - 3
+    assert Caveat.RELATIVES in links.outcome.caveats
+
+
+def test_a_required_field_must_agree():
+    theirs = [mistyped(PEOPLE[0], 1), *PEOPLE[1:100], ["quentin", *PEOPLE[100][1:]]]
+    assert len(linked(PEOPLE, theirs).left) == 101
+    assert (
+        len(linked(PEOPLE, theirs, Schema(fields=FOUR.fields | {"given": {"kind": "name", "required": True}})).left)
+        == 100
+    )
+
+
+NUMBERED = Schema(fields=FOUR.fields | {"health_no": "code"})
+
+
+def numbered(rows, seed):
+    rng = Random(seed)
+    return [[*row, str(rng.randrange(10**9, 10**10))] for row in rows]
+
+
+def test_a_wholly_different_number_is_another_person_and_a_mistyped_one_is_not():
+    ours = numbered(PEOPLE, 0)
+    theirs = ours[:150] + [mistyped(row, 4) for row in ours[150:180]] + numbered(PEOPLE[180:200], 1)
+    links = linked(ours, theirs, NUMBERED)
+    assert (pairs(links), links.outcome.caveats) == (same(range(180)), ())
+
+
+def test_two_blanks_never_pass_for_different_numbers():
+    rows = numbered(PEOPLE[:100], 0) + [[*row, None] for row in PEOPLE[100:]]
+    assert pairs(linked(rows, rows, NUMBERED)) == same(range(400))
+
+
+@pytest.mark.parametrize("agreeing", [0, 100])
+def test_numbers_that_often_differ_have_no_veto(agreeing):
+    ours = numbered(PEOPLE, 0)
+    links = linked(ours, ours[:agreeing] + numbered(PEOPLE[agreeing:200], 1), NUMBERED)
+    assert (pairs(links), links.outcome.caveats) == (same(range(200)), (Caveat.UNLIKE_IDENTIFIERS,))
+
+
+def test_a_code_that_many_share_has_no_veto():
+    ours = [[*row, f"{at % 7 * 123457:06}"] for at, row in enumerate(PEOPLE)]
+    theirs = ours[:180] + [[*ours[at][:4], ours[at + 1][4]] for at in range(180, 200)]
+    assert pairs(linked(ours, theirs, Schema(fields=FOUR.fields | {"clinic": "code"}))) == same(range(200))
+
+
+def test_a_record_without_a_number_does_not_join_two_people_with_different_ones():
+    ours = numbered(PEOPLE[:100], 0)
+    files = ours, ours[:90] + numbered(PEOPLE[90:100], 1), [[*row, None] for row in PEOPLE[:100]]
+    terms = Terms(**encoding_of(NUMBERED).terms(), result="keys", parties=list("abc"))
+    refs, datasets = np.arange(100, dtype=np.uint8).repeat(16).reshape(-1, 16), []
+    for position, (name, rows) in enumerate(zip("abc", files, strict=True)):
+        upload = upload_of(encode(NUMBERED, *rows), None, encoding_of(NUMBERED, terms, position), MASTER, name)
+        datasets.append(Dataset(name, refs, *upload))
+    keys = cluster(datasets, terms, None, threads=1).keys
+    assert (keys["a"] == keys["b"]).all(axis=1).tolist() == [True] * 90 + [False] * 10
+
+
+def test_a_child_under_a_parent_s_number_is_left_out_and_a_person_with_new_names_is_not():
+    ours, new = numbered(PEOPLE, 0), strangers(9, 200)
+    renamed = [[*other[:2], *row[2:]] for row, other in zip(ours[150:160], new, strict=False)]
+    children = [[other[0], row[1], other[2], *row[3:]] for row, other in zip(ours[160:190], new[10:], strict=False)]
+    assert pairs(linked(ours, ours[:150] + renamed + children, NUMBERED)) == same(range(160))
+
+
+def test_namesakes_with_a_default_birthday_are_left_out_and_a_true_date_still_finds_it():
+    rng, names = Random(3), PEOPLE[390:]
+
+    def community(seed):
+        return [
+            [rng.choice(names)[0], rng.choice(names)[1], f"{rng.randrange(1950, 1990)}0615", row[3]]
+            for row in strangers(seed, 60)
+        ]
+
+    vague = [[*row[:2], f"{row[2][:4]}0615", row[3]] for row in PEOPLE[:30]]
+    links = linked(vague + PEOPLE[30:390] + community(10), PEOPLE[:200] + community(11))
+    assert pairs(links)[:200] == same(range(200))
+    assert len(links.left) <= 202
+    assert links.outcome.false_link_share < 0.01
+
+
+def test_names_in_each_other_s_fields_are_linked_even_with_an_error():
+    rng, surnames, given = Random(4), ["nguyen", "tran", "pham"], ["hung", "binh", "trang", "linh", "minh"]
+    ours = [[rng.choice(given), rng.choice(surnames), *row[2:]] for row in PEOPLE[:150]] + PEOPLE[150:]
+    exchanged = [[row[1], row[0] + slip, *row[2:]] for row, slip in zip(ours, "abcdefgh", strict=False)]
+    links = linked(ours, exchanged + ours[8:200], probabilities=True, grades=True)
+    assert pairs(links) == same(range(200))
+    assert not links.differs.any()
 
 
 def test_all_pairs_has_a_person_s_second_records():

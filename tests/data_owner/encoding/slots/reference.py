@@ -152,13 +152,26 @@ def is_complete(row, layout, number):
 # 4. Holders
 
 
+def with_exchanged_names(names, rows, people):
+    held = {(person, name, row[name][28:]) for person, row in zip(people, rows, strict=True) for name in names}
+    counts, both = Counter(own[1:] for own in held), []
+    for person, row in zip(people, rows, strict=True):
+        both.append((row, person))
+        as_is = [counts[name, row[name][28:]] for name in names]
+        crosswise = [counts[sum(names) - name, row[name][28:]] + 1 for name in names]
+        is_likelier = all(map(int.__ge__, crosswise, as_is)) and math.prod(crosswise) >= 8 * math.prod(as_is)
+        if is_likelier and all(row[name] != BLANK for name in names):
+            both.append(([row[sum(names) - place] if place in names else own for place, own in enumerate(row)], person))
+    return map(list, zip(*both, strict=True))
+
+
 def default_days(layout, first_rows):
     dates = (place for place, field in enumerate(layout.fields) if field.is_date)
     found = set()
     for place in dates:
         days = Counter(row[place][26:28] for row in first_rows if row[place][26:28] != bytes(2))
         tenth = [*sorted(days.values(), reverse=True), *[0] * 10][9]
-        found |= {(place, day) for day, people in days.items() if people >= max(0.02 * len(first_rows), 10, 3 * tenth)}
+        found |= {(place, day) for day, people in days.items() if people >= max(10, 3 * tenth)}
     return found
 
 
@@ -313,7 +326,7 @@ def inputs_of(row, seed, ref_key):
     inputs = []
     for place, signed in enumerate(row):
         own = bytearray(keyed(ref_key, "blank")(seed, 2 * place) + keyed(ref_key, "blank")(seed, 2 * place + 1))
-        own[31] |= 1
+        own[31] = 127
         field = own if signed == BLANK else bytearray(signed[:31] + b"\0")
         inputs.append([byte % 128 for byte in field])
     return inputs
@@ -322,7 +335,7 @@ def inputs_of(row, seed, ref_key):
 @cache
 def _bytes_of(number, master):
     order = words(keyed(master, "lanes"), number, 7)
-    return [*sorted(range(28), key=order.__getitem__)[:11], 28, 29, 30, 31, 31]
+    return [*sorted(range(28), key=order.__getitem__)[:11], 28, 29, 30]
 
 
 def slot_of(layout, number, secret, inputs, master):
@@ -332,8 +345,9 @@ def slot_of(layout, number, secret, inputs, master):
         if ladder(layout)[number][1] and place in layout.swappable:
             field = list(map(min, *(inputs[name] for name in layout.swappable)))
         factors, terms = (keyed(master, "atoms")(secret, at) for at in (place, len(inputs) + place))
-        chosen = zip(factors, _bytes_of(number, master), terms, strict=True)
-        atoms.append([(a * field[byte] + b) % 256 // 64 for a, byte, b in chosen])
+        chosen = [field[byte] for byte in _bytes_of(number, master)]
+        chosen += [x | 1 if field[31] else 0 for x in chosen[:2]]
+        atoms.append([(a * x + b) % 256 // 64 for a, x, b in zip(factors, chosen, terms, strict=True)])
     return secret % 2**48, atoms
 
 
@@ -383,13 +397,24 @@ def upload(signed, layout, master, ref_key, seat, sent=None):
             [own if own != BLANK else other for own, other in zip(row, fullest, strict=True)] for row in signed[ref]
         ]
         people += [person] * len(signed[ref])
+    if layout.swappable:
+        rows, people = with_exchanged_names(layout.swappable, rows, people)
     defaults = default_days(layout, [rows[people.index(person)] for person in range(len(refs))])
     firsts = holders_of(layout, rows, people, defaults, master)
     order = sorted(range(len(rows)), key=lambda at: firsts[people[at]])
     rows, people = [rows[at] for at in order], [people[at] for at in order]
     holders, seeds = [firsts[person] for person in people], [little(refs[person][:8]) for person in people]
     is_sent = [sent is None or refs[person] in sent for person in people]
-    inputs = [inputs_of(row, seed, ref_key) for row, seed in zip(rows, seeds, strict=True)]
+    is_default = [[(place, own[26:28]) in defaults for place, own in enumerate(row)] for row in rows]
+    grouped = [at for at, marks in enumerate(is_default) if any(marks)]
+    is_vague = [
+        2 * sum(marks) < len(rows) and not field.required
+        for field, *marks in zip(layout.fields, *is_default, strict=True)
+    ]
+    inputs = [
+        inputs_of([BLANK if marks[at] and is_vague[at] else own for at, own in enumerate(row)], seed, ref_key)
+        for row, marks, seed in zip(rows, is_default, seeds, strict=True)
+    ]
     most, numbers = slots_for(layout, len(refs)), recipes_for(layout, len(refs), partners)
     draw = little(keyed(ref_key, "draw")(0, 0)[:8]) | 1
 
@@ -408,6 +433,10 @@ def upload(signed, layout, master, ref_key, seat, sent=None):
             continue
         narrow, wide, is_needy, is_turn = gate_of(layout, number, place, rows, holders, seat, most)
         expected = strangers_of(layout, number, rows, holders, partners)
+        if grouped:
+            among = strangers_of(layout, number, *([own[at] for at in grouped] for own in (rows, holders)), partners)
+            for at, theirs in zip(grouped, among, strict=True):
+                expected[at] = [max(own, 4 * other) for own, other in zip(expected[at], theirs, strict=True)]
         has_room, runs, chosen = [len(tags[person]) < most for person in people], defaultdict(list), []
         values = [value_of(row, layout, number, master) for row in rows]
         for at, row in enumerate(rows):

@@ -91,8 +91,10 @@ def test_signatures_equal_the_specification(schema, data):
 def test_an_upload_equals_the_specification(seed, count, seat, sent):
     schema = Schema(fields=FOUR.fields | {"street": "code" if seat[1] > 1 else "text"})
     people = awkward_people(seed, count)
-    for rows in people[::2]:
+    for rows in people[:: 1 + seed]:  # few enough to be compared as blanks, with the last seed
         rows[0] = [*rows[0][:2], f"{(rows[0][2] or '1950')[:4]}0101", rows[0][3]]
+    for at, rows in enumerate(people[:9]):
+        rows[0][:2] = ["nguyen", "hung"] if at == 8 else ["hung", "nguyen"] if at % 2 else [rows[0][0], "nguyen"]
     options = {"seat": seat, "sent": set(refs_of(people)[-sent:])}
     assert by_product(schema, people, **options) == by_reference(schema, people, **options)
 
