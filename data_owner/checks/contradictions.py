@@ -1,22 +1,25 @@
 """Signs that a field is read from the wrong column, or in the wrong way.
 
-Against what the schema expects, such a sign stops the run. Where it expects nothing, the sign is a caution. The limits
-are wide, since two files are seldom of one population. No message holds a value of the file.
+A sign stops the run if it contradicts what the schema expects, or what the field's name says. Any other is a caution.
+The limits are wide, since two files are seldom of one population. No message holds a value of the file.
 """
 
+import re
 from collections.abc import Iterator
 from datetime import date
-from typing import NamedTuple
 
 import polars as pl
 
+from data_owner.checks.contents import Sign, of_contents, of_exchanged_names, of_one_sex
 from data_owner.checks.expectations import Tally
 from data_owner.checks.sample import Sample
 from data_owner.cleaning import survey_file
+from data_owner.cleaning.dates import LAST_SHORT_YEAR
 from data_owner.columns.headers import BIRTH_DATE, Attribute, attributes_of, topic_of
-from data_owner.messages.errors import Caution, Note
+from data_owner.messages.errors import Caution
 from data_owner.reading import ReadOptions
 from protocol.schema import Encoding, Kind, Schema
+from protocol.text import header_key
 
 _SLIPS = 2  # so many odd cells prove nothing
 _ENOUGH_ROWS = 20  # to speak of a column's span of years, or of its share of blanks
@@ -29,6 +32,8 @@ _LOST_ZEROS = 0.04  # typing errors shorten fewer codes; about 8% of American an
 _OVERLAP = 0.1  # a death register and a maternity ward have about this share of their birth dates in common years
 _RECENT_YEARS, _NEARLY_ALL = 15, 0.9  # the events of an extract are that recent, and a children's hospital's births not
 _ADULT_YEARS = 40  # a span that starts so long ago is not one of children, even rounded to a decade
+_YEARS_OF_EVENTS = 30  # few extracts span more, and most populations' births do
+_EVENT = re.compile(r"admi[st]|discharg|death|died|^dod$|visit|diagnos|aufnahme|entlass|sterbe|deces|ingreso|ricovero")
 _OLDEST, _IMPLAUSIBLE = 115, 0.1  # the greatest age, and more birth dates beyond it than slips and placeholders make
 
 _OFTEN_MISSING = 0.2  # twice the share of blanks that costs 0.01 to 0.08 of F1 in docs/quality.md
@@ -40,18 +45,15 @@ _SMALL_TOP_UP = 200  # rows; so few may all come from one clinic or one year
 _OF_THE_POPULATION = {"field-empty", "often-missing", "unexpected-values", "unexpected-shapes", "unexpected-years"}
 
 
-class Sign(NamedTuple):
-    """What looks wrong, and whether it contradicts the schema."""
-
-    caution: Note
-    stops: bool
-
-
 def sign_in(name: str, schema: Schema, tally: Tally, sample: Sample, *, is_top_up: bool = False) -> Sign | None:
     """The gravest sign that this field gives, if any."""
     field = _Field(name, schema, tally, sample)
     of_kind = {Kind.CATEGORY: field.values, Kind.DATE: field.years, Kind.CODE: field.shapes}.get(tally.kind)
     signs = [*(of_kind() if of_kind and tally.present else ()), *field.blanks()]
+    if tally.present:
+        signs += [*of_contents(name, schema, sample), *of_exchanged_names(name, schema, sample)]
+    if tally.kind is Kind.CATEGORY and tally.present and attributes_of(schema)[name] is Attribute.SEX:
+        signs += of_one_sex(name, tally.classes, sample)
     if is_top_up:
         signs = [eased for sign in signs if (eased := _in_a_top_up(sign, tally.rows))]
     return max(signs, key=lambda sign: sign.stops, default=None)
@@ -152,11 +154,9 @@ class _Field:
 
     def years(self) -> Iterator[Sign]:
         name, tally, now = self._name, self._tally, date.today().year
-        if tally.dated < _ENOUGH_ROWS:
-            return
-        if topic_of(name) is BIRTH_DATE:
+        if tally.dated > _SLIPS and topic_of(name) is BIRTH_DATE:
             yield from self._births(now)
-        if self._expect.years:
+        if tally.dated >= _ENOUGH_ROWS and self._expect.years:
             first, last = self._expect.years
             own_first, own_last = tally.span(tally.dated / 100)
             covers = own_first <= (first + min(last, now)) // 2 <= own_last  # all ages, where the inviter has children
@@ -170,24 +170,33 @@ class _Field:
     def _births(self, now: int) -> Iterator[Sign]:
         """Nobody is born after their other dates, or in the future, and few files hold only children."""
         name, tally, years = self._name, self._tally, self._expect.years
-        is_recent = tally.between(now - _RECENT_YEARS, now) >= _NEARLY_ALL * tally.dated
-        is_headed_so = all(topic_of(header) is BIRTH_DATE for header in self._sample.columns.headers_of(name))
-        others = self._sample.other_dates(name) if is_recent or not is_headed_so else {}
-        if earlier := [header for header, is_earlier in others.items() if is_earlier]:
+        is_recent = tally.between(now - _RECENT_YEARS, now) >= max(_ENOUGH_ROWS, _NEARLY_ALL * tally.dated)
+        headers = self._sample.columns.headers_of(name)
+        is_headed_so = all(topic_of(header) is BIRTH_DATE for header in headers)
+        own_first, own_last = tally.span(tally.dated / 20)
+        is_in_doubt = own_last - own_first <= _YEARS_OF_EVENTS or not is_headed_so
+        others = self._sample.other_dates(name) if is_recent or is_in_doubt else {}
+        if earlier := [header for header, order in others.items() if order < 0]:
             header = max(earlier, key=lambda header: topic_of(header) is BIRTH_DATE)
             cause = f"{name}: most of the dates are later than those in the column {header!r}, so they are not births."
-            yield Sign(Caution(cause, code="earlier-dates", field=name, header=header), stops=bool(years))
-        elif is_recent:
+            yield Sign(Caution(cause, code="earlier-dates", field=name, header=header), stops=True)
+        elif is_in_doubt and self._sample.changes_within_people(name):
+            cause = f"{name}: the dates change from one row of a person to the next, so they are not births."
+            yield Sign(Caution(cause, code="wrong-contents", field=name), stops=True)
+        elif not is_headed_so and (events := [header for header in headers if _EVENT.search(header_key(header))]):
+            cause = f"{name}: it is read from the column {events[0]!r}, whose header is that of an event."
+            yield Sign(Caution(cause, code="wrong-contents", field=name), stops=True)
+        elif is_recent and (not years or years[0] <= now - _ADULT_YEARS):
             cause = f"{name}: nearly all of the dates lie in the last {_RECENT_YEARS} years, as those of events do."
-            if years and years[0] <= now - _ADULT_YEARS:
-                # A file that has its events in another column may well be one of children.
-                yield Sign(Caution(cause, code="recent-births", field=name), stops=not (is_headed_so and others))
-            elif others and not years:
-                yield Sign(Caution(cause, code="recent-births", field=name), stops=False)
+            # A file that has its events in another column may well be one of children.
+            has_events = is_headed_so and 1 in others.values()
+            yield Sign(Caution(cause, code="recent-births", field=name), stops=not has_events)
 
         first, last = years or (0, now)  # with no span to go by, the file may be a historical one
         odd = tally.dated - tally.between(min(first, now - _OLDEST), max(last, now))
-        if self._exceeds(odd, _IMPLAUSIBLE):
+        if tally.dated >= _ENOUGH_ROWS and self._exceeds(odd, _IMPLAUSIBLE):
             ago = f", or more than {_OLDEST} years ago" if years else ""
             cause = f"{name}: {self._share(odd)} of the dates lie in the future{ago}."
-            yield Sign(Caution(cause, code="unexpected-years", field=name), stops=bool(years))
+            # Two-digit years reach a little into the future, and do so alike in both files.
+            is_far = self._exceeds(tally.dated - tally.between(0, max(now, LAST_SHORT_YEAR)), _IMPLAUSIBLE)
+            yield Sign(Caution(cause, code="unexpected-years", field=name), stops=bool(years) or is_far)

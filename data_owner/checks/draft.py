@@ -9,7 +9,16 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from data_owner.checks.draft_columns import Column, RowId, choose_id, judge_columns, open_sampled, plain, schema_of
+from data_owner.checks.draft_columns import (
+    Column,
+    RowId,
+    choose_id,
+    judge_columns,
+    open_sampled,
+    personal_numbers,
+    plain,
+    schema_of,
+)
 from data_owner.checks.expectations import state_expectations
 from data_owner.checks.person_column import MANY_REPEATS, find_repeats, ids_are_people
 from data_owner.checks.sample import Sample, nameable
@@ -24,18 +33,19 @@ from protocol.text import header_key
 
 _PREAMBLE = """\
 # A draft. Keep the fields that both owners hold, and agree on it before you invite.
-# Kinds: name, date, text, code, category, number. To make a field count for more, give it weight = 2.
+# Kinds: name, date, text, code, category, number.
 # Values that stand for "no value" go above [fields], as in: missing = ["refused"]"""
 
-# A draft. Keep the fields that both owners hold, and agree on it before you invite.
-# Kinds: name, date, text, code, category, number. To make a field count for more, give it weight = 2.
-# Values that stand for "no value" go above [fields], as in: missing = ["refused"]"""
 # A dotted key, since a line [encoding] would take in whatever the owner writes below it.
 _ON_THE_PROFILE = """\
 # People are sent as match keys. A field can have required = true: no link is made unless it agrees.
 # On the given name, that parts twins.
 # Bloom filters are only for a linkage unit that you would trust with the names; see docs/choosing-an-encoding.md.
+# With them, weight = 2 makes a field count for more.
 # encoding.profile = "filters\""""
+_ON_NUMBERS = """\
+# Each of these looks like a personal number, which is the best field to link on.
+# If the other owner holds the very same numbers, remove the # before it. Your own patient numbers are of no use."""
 _ON_EXPECTATIONS = """\
 # A file that contradicts `expect` is stopped before anything is sent. The other owner sees it, so read it and edit it.
 # In a shape, N is a digit, A a letter, and 0 a leading zero."""
@@ -59,7 +69,9 @@ class Drafted:
         lines += [
             _entry(name, spec) + "  # guessed from its values" * (name in self.guessed) for name, spec in fields.items()
         ]
-        if addable := [column for column in self.left_out if not column.is_barred]:
+        if numbers := [column for column in self.left_out if column.is_personal]:
+            lines += ["", _ON_NUMBERS, *(f"# {_entry(column.name, column.spec)}" for column in numbers)]
+        if addable := [column for column in self.left_out if not (column.is_barred or column.is_personal)]:
             lines += ["", "# Left out. To link on one, remove the # before it."]
             lines += [f"# {_entry(column.name, column.spec)}  # {column.why_not}" for column in addable]
         if barred := [column for column in self.left_out if column.is_barred]:
@@ -100,7 +112,13 @@ def draft_schema(path: Input, options: ReadOptions) -> Drafted:
 
     guessed = [column.name for column in used if column.is_guess]
     schema = _expecting(path, preparation, schema, reading, guessed)
-    left_out = [column for column in columns if column.why_not and plain(column.header) != person]
+    numbers = personal_numbers(sample, used, options)
+    taken = {*(column.header for column in numbers), person}
+    left_out = [*numbers, *(c for c in columns if c.why_not and not taken.intersection([c.header, plain(c.header)]))]
+    for column in numbers:
+        if plain(column.header) not in (person, options.id_column) and column.header != options.id_column:
+            cause = f"The column {column.header!r} looks like a personal number."
+            notes.append(Note(cause, code="draft-personal-number", header=column.header))
     return Drafted(schema, options, guessed, left_out, [*notes, *_on_sex(schema)])
 
 
@@ -149,7 +167,7 @@ def _person_column(
     if options.person_column:
         return options.person_column
     first = next(batch for batch in preparation.columns if batch.rows.height)
-    repeats = find_repeats(Sample(preparation.columns, preparation.survey.clean(first.cells).values), schema)
+    repeats = find_repeats(Sample(preparation.columns, preparation.survey.clean(first.cells).values, schema))
     header = repeats.header
     if row_id and not row_id.is_unique and ids_are_people(preparation, schema):
         header = row_id.header

@@ -13,6 +13,7 @@ from data_owner.cleaning.dates import WrittenDate, is_possible, parse_date
 from data_owner.columns.headers import (
     BIRTH_DATE,
     EVENT_DATE,
+    HOUSEHOLD_NUMBER,
     ROW_ID,
     SHARED_ID,
     TOPICS,
@@ -38,6 +39,10 @@ _FEW_NAMES = 10  # as a column of wards or of groups has, though its header says
 _MAX_NAME_LENGTH = 100
 _FILLED, _FILLED_IF_SHARED_ID = 0.5, 0.2  # of the rows; an identifier settles each pair that has it
 
+_FEWEST_DIGITS = 6  # that vary in a personal number, as in Britain's national insurance number
+_LONGEST_NUMBER = 20  # characters; China's and Mexico's have 18
+_USUAL = 0.8  # of a column's values; the others are mistyped, or of an older form
+
 _FILLED_IDS = 0.9  # of the rows; those without an ID are set aside
 _NUMBER_WORDS = {"no", "nr", "num", "number", "nummer", "numero", "ref", "id"}
 
@@ -62,6 +67,7 @@ class Column:
     why_not: str = ""
     is_barred: bool = False
     is_guess: bool = False
+    is_personal: bool = False  # it looks like a personal number
 
     @property
     def spec(self) -> FieldSpec:
@@ -283,6 +289,46 @@ def _is_date(value: str) -> bool:
     if not isinstance(written, WrittenDate) or (value.isdigit() and len(value) < 8):
         return False
     return any(is_possible(written.digits(order)) for order in DateOrder)
+
+
+def personal_numbers(sample: dict[str, list[str]], used: list[Column], options: ReadOptions) -> list[Column]:
+    """The unused columns that have a long number of one length for each person, however few people have it.
+
+    They are only offered, since no file shows whether the partner holds the same numbers.
+    """
+    telling = [sample[c.header] for c in used if c.kind in (Kind.NAME, Kind.DATE) and c.header in sample]
+    people = pl.Series(list(map(" ".join, zip(*telling, strict=True))), dtype=pl.String).str.to_lowercase()
+    named = [part for headers in options.columns.values() for part in re.split("[+,]", "+".join(headers))]
+    taken = {"id", *map(header_key, [*named, *options.without, *(one for c in used for one in (c.name, c.header))])}
+    keys = Counter(map(header_key, sample))
+    why_not = "the other owner may not hold it, though it looks like a personal number"
+    return [
+        Column(name, header, Kind.CODE, SHARED_ID.weight, why_not=why_not, is_personal=True)
+        for header, cells in sample.items()
+        if header_key(header) not in taken and keys[header_key(header)] == 1 and len(used) < MAX_FIELDS
+        if len(name := field_name(header)) <= _MAX_NAME_LENGTH and _are_personal(cells, people)
+        if (topic := topic_of(header)) is SHARED_ID or not (topic is HOUSEHOLD_NUMBER or (topic and topic.kind))
+    ]
+
+
+def _are_personal(cells: list[str], people: pl.Series) -> bool:
+    rows = pl.DataFrame({"cell": pl.Series(cells, dtype=pl.String), "person": people if len(people) else None})
+    rows = rows.with_row_index().filter(pl.col("cell").str.contains("[0-9]"))
+    rows = rows.with_columns(
+        pl.col("person").fill_null(pl.col("index")), number=pl.col("cell").str.replace_all(r"\W", "")
+    )
+    lengths = rows["number"].str.len_chars()
+    if rows.height < _ENOUGH_ROWS // 2 or (length := int(lengths.mode().sort()[0])) > _LONGEST_NUMBER:
+        return False
+    usual = rows.filter(
+        (lengths - length).abs() <= 1, ~pl.col("cell").str.contains(r"\p{L}{7}|\d\d:\d\d|^-?\d+[.,]\d{1,2}$")
+    )
+    places = (usual["number"].str.slice(at, 1) for at in range(length))
+    varying = sum(place.filter(place.str.contains("[0-9]")).n_unique() > 1 for place in places)
+    pairs = usual.select("person", "number").n_unique()
+    is_one_to_one = min(usual["person"].n_unique(), usual["number"].n_unique()) > _USUAL * pairs
+    are_dates = sum(map(_is_date, first := usual["cell"].head(_ENOUGH_ROWS))) > _USUAL * len(first)
+    return usual.height > _USUAL * rows.height and varying >= _FEWEST_DIGITS and is_one_to_one and not are_dates
 
 
 class RowId(NamedTuple):

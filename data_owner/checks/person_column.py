@@ -1,9 +1,11 @@
 """Noticing that a file has several rows a person, and finding the column that says which rows are one person."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import polars as pl
 
+from data_owner.checks.contents import Sign
 from data_owner.checks.sample import Sample, are_serial_numbers
 from data_owner.columns.headers import (
     BIRTH,
@@ -15,12 +17,15 @@ from data_owner.columns.headers import (
     header_words,
     topic_of,
 )
+from data_owner.columns.mapping import PERSON_COLUMN
 from data_owner.encoding.files import Preparation
+from data_owner.messages.errors import Caution
 from data_owner.people.judgement import judge_sketches
 from data_owner.people.sketches import SKETCHES, sketch
 from protocol.schema import Kind, Schema
 
 MANY_REPEATS = 0.02  # of the rows; a register's own duplicates are fewer
+_APART = 0.15  # of a person column's people; more than the worst registers have under two numbers
 _SLIPS = 2  # so many repeats say nothing of how a file is laid out
 _WORTH_A_LOOK = 0.002  # of the rows: with fewer repeats, the file's other columns are not read
 _FOLLOWS = 0.7  # of a person's repeats keep their number; the others were registered twice
@@ -39,11 +44,18 @@ class Repeats(NamedTuple):
     header: str | None
 
 
-def find_repeats(sample: Sample, schema: Schema) -> Repeats:
-    """A person column has one value for the rows with one name and birth date, and no two people under one value."""
+def find_repeats(sample: Sample, joined_by: pl.Series | None = None) -> Repeats:
+    """A person column has one value for the rows with one name and birth date, and no two people under one value.
+
+    `joined_by` are the cells of a person column. The repeats are then those that it leaves apart, among its people.
+    """
+    schema = sample.schema
     identity = _identity(sample.values, schema)
+    is_first = joined_by.is_first_distinct() & joined_by.is_not_null() if joined_by is not None else None
+    if is_first is not None:
+        identity = identity.head(len(is_first)).set(~is_first, None)
     repeats = identity.count() - identity.drop_nulls().n_unique()
-    share = repeats / len(identity)
+    share = repeats / (len(identity) if is_first is None else max(1, int(is_first.sum())))
     if repeats <= _SLIPS or share < _WORTH_A_LOOK:
         return Repeats(0, None)
     linked_on = {
@@ -52,7 +64,7 @@ def find_repeats(sample: Sample, schema: Schema) -> Repeats:
     sketches, merits = _sketches(sample.values, schema), {}
     for header, cells in sample.cells.items():
         topic = topic_of(header)
-        is_headed = topic in (ROW_ID, SHARED_ID) or bool(_PERSON_WORDS.intersection(header_words(header)))
+        is_headed = topic in (ROW_ID, SHARED_ID) or _is_headed(header)
         if topic not in (ROW_ID, SHARED_ID, EVENT_DATE, None) or linked_on.get(header, Kind.CODE) is not Kind.CODE:
             continue
         if cells.count() < _FILLED * len(cells) or not are_serial_numbers(cells):
@@ -64,6 +76,36 @@ def find_repeats(sample: Sample, schema: Schema) -> Repeats:
             # The owner's own number is in every row and has no typing errors, unlike one that is issued elsewhere.
             merits[header] = (header not in linked_on and topic is not SHARED_ID, is_headed, follows * (1 - mixed))
     return Repeats(share, max(merits, key=lambda header: merits[header], default=None))
+
+
+def of_person_column(sample: Sample, rows: int) -> Iterator[Sign]:
+    """A number for each admission gives a person many people, of whom at most one is linked. The file has `rows`."""
+    chosen = sample.columns.person_header
+    identity = _identity(sample.values, sample.schema).drop_nulls()
+    if not chosen or not identity.is_duplicated().any() or chosen not in sample.cells:
+        return
+    cells = sample.cells[chosen]
+    share, header = find_repeats(sample, cells)
+    if not header:
+        return
+    # The start of a long file has only some of a person's rows. Any register has a few people under two numbers, and
+    # their national number shows it, so a few repeats count only against a column that joins nothing.
+    is_many = share > _APART or (
+        share > MANY_REPEATS * len(cells) / rows
+        and cells.drop_nulls().is_unique().all()
+        and topic_of(header) is not SHARED_ID
+        and not _is_headed(chosen)
+    )
+    if is_many:
+        cause = (
+            f"The person column {chosen!r} gives one person several values, as a number for each admission would: "
+            f"{share:.0%} of its people are the same as another. The column {header!r} groups their rows."
+        )
+        yield Sign(Caution(cause, code="person-column-splits", field=PERSON_COLUMN, header=header), stops=True)
+
+
+def _is_headed(header: str) -> bool:
+    return bool(_PERSON_WORDS.intersection(header_words(header)))
 
 
 def ids_are_people(preparation: Preparation, schema: Schema) -> bool:

@@ -10,12 +10,13 @@ import polars as pl
 from data_owner.checks.contradictions import sign_in
 from data_owner.checks.encodings import CHECKS
 from data_owner.checks.expectations import tallies_for
-from data_owner.checks.person_column import MANY_REPEATS, find_repeats, ids_are_people
+from data_owner.checks.person_column import MANY_REPEATS, find_repeats, ids_are_people, of_person_column
 from data_owner.checks.population import Traits
 from data_owner.checks.sample import Sample
 from data_owner.columns.headers import Attribute, attributes_of
+from data_owner.columns.mapping import PERSON_COLUMN
 from data_owner.encoding.files import EncodedRows, Preparation
-from data_owner.messages.errors import Caution, Note, ignore
+from data_owner.messages.errors import Caution, Note, StoppedError, ignore
 from data_owner.people.screening import can_identify, count_equal
 from data_owner.reading import Input, ReadOptions
 from protocol.errors import InputError
@@ -102,7 +103,7 @@ class Review:
     def _watch(self, values: pl.DataFrame) -> None:
         """Take in the file's next batch of cleaned values."""
         self._on_values(values)
-        self.sample = self.sample or Sample(self.preparation.columns, values)
+        self.sample = self.sample or Sample(self.preparation.columns, values, self._schema)
         for name, tally in self.tallies.items():
             tally.add(values[name])
         for name, counts in self.counts.items():
@@ -120,8 +121,12 @@ class Review:
         is_top_up = bool(self._options.conventions)
         found = (sign_in(name, self._schema, self.tallies[name], self.sample, is_top_up=is_top_up) for name in judged)
         signs = list(filter(None, found))
+        if PERSON_COLUMN not in columns.accepted:
+            # A study keeps its person column, so by the time of a top-up a stop has no remedy.
+            of_people = of_person_column(self.sample, self.preparation.survey.rows)
+            signs += [sign._replace(stops=not is_top_up) for sign in of_people]
         if parts := [sign.caution for sign in signs if sign.stops]:
-            self.stop = InputError(
+            self.stop = StoppedError(
                 f"{self._path} contradicts the schema, and none of it was sent.",
                 code="contradicts-schema",
                 fields=[part.facts["field"] for part in parts],
@@ -159,7 +164,7 @@ class Review:
 
     def _of_repeats(self, sample: Sample) -> Iterator[Note]:
         hashes = pl.concat(self._hashes)
-        equal, repeats = count_equal(hashes), find_repeats(sample, self._schema)
+        equal, repeats = count_equal(hashes), find_repeats(sample)
         counted = f" Records that are equal to another in every field: {equal:,}." if equal else ""
         if repeats.header:
             cause = f"The file has several rows a person, and the column {repeats.header!r} seems to say which."

@@ -28,7 +28,7 @@ class Cleaner:
     """Cleans any number of batches, given each field's conventions."""
 
     def __init__(self, schema: Schema, conventions: Mapping[str, Conventions]) -> None:
-        self._schema = schema
+        self._schema, self._conventions = schema, conventions
         self._frequent = {field: found.frequent for field, found in conventions.items()}
         self._columns = {field: ColumnCleaner(CellRule(schema, field, conventions[field])) for field in schema.fields}
 
@@ -37,7 +37,8 @@ class Cleaner:
         cells = self.clean_cells(raw)
         if not RULES[self._schema.version].placeholders:
             return cells
-        values = without_frequent(without_known(cells.values, self._schema), self._schema, self._frequent)
+        values = without_known(cells.values, self._schema, self._conventions)
+        values = without_frequent(values, self._schema, self._frequent)
         faults = (
             cells.faults[field].set(values[field].is_null() & cells.values[field].is_not_null(), None)
             for field in self._columns

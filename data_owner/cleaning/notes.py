@@ -1,6 +1,8 @@
 """What a sample of a file shows that the owner should know: what cleaning took out, and what it cannot mend."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
+from datetime import date, timedelta
 
 import polars as pl
 
@@ -13,9 +15,11 @@ from data_owner.reading import DateOrder
 from protocol.errors import InputError
 from protocol.schema import Kind, Schema
 
-_NEW_YEAR_SHARE = 0.02  # seven times one day's share of births
+_DEFAULT_DAY_SHARE = 0.02  # seven times one day's share of births
 _HARMLESS_SHARE = 0.05  # below this, few namesakes share a year, and an address tells those apart
-_NEW_YEAR_PEOPLE = 10  # fewer can be chance in a small file
+_DEFAULT_DAY_PEOPLE = 10  # fewer can be chance in a small file
+_DAYS = [date(2000, 1, 1) + timedelta(days) for days in range(366)]
+_AROUND = (-3, -2, -1, 1, 2, 3)
 _FEW_ROWS, _FEW_SHARE = 5, 0.01  # so few values in another script bring a note, and no warning
 
 # Letter by letter these lose their vowels (محمد is `mhmd`), or follow a system that people do not use for their own
@@ -70,31 +74,42 @@ def on_years(field: str, values: pl.Series, faults: pl.Series, order: DateOrder 
         yield Note(cause, code="span-of-years", field=field, first=first, last=last)
 
 
-def on_new_year(values: pl.DataFrame, schema: Schema) -> Iterator[Note]:
-    """A warning for each birth date that is 1 January too often, as registers write a birthday that is not known."""
+def on_birthdays(values: pl.DataFrame, schema: Schema) -> Iterator[Note]:
+    """A warning for each birth date that falls on some day too often, as registers write a day that is not known."""
     attributes = attributes_of(schema)
     dates = [[name] for name in schema.fields if attributes[name] is Attribute.BIRTH_DATE]
     parts = {attributes[name]: name for name in schema.fields}
     if Attribute.BIRTH_MONTH in parts and Attribute.BIRTH_DAY in parts:
-        dates.append([parts[Attribute.BIRTH_DAY], parts[Attribute.BIRTH_MONTH]])
+        dates.append([parts[Attribute.BIRTH_MONTH], parts[Attribute.BIRTH_DAY]])
     for fields in dates:
         known = values.drop_nulls(fields)
-        birthday = pl.concat_str(pl.col(fields).str.zfill(2)).str.tail(4)
-        on_the_day, next_day = (
-            known.filter(birthday == day) for day in ("0101", "0102" if len(fields) == 1 else "0201")
-        )
-        # A cohort that was born around New Year has as many on 2 January.
-        fewest = max(_NEW_YEAR_PEOPLE, _NEW_YEAR_SHARE * known.height, 2 * next_day.height)
-        if on_the_day.height >= fewest and count_people(on_the_day, schema, fields) >= fewest:
-            share = on_the_day.height / known.height
+        birthdays = known.select(pl.concat_str(pl.col(fields).str.zfill(2)).str.tail(4)).to_series()
+        counted = Counter(dict(birthdays.alias("day").value_counts().iter_rows()))
+        counts = [counted[f"{day:%m%d}"] for day in _DAYS]
+        frequent = {}
+        for at, day in enumerate(_DAYS):
+            # A cohort that was born in one season has as many on the days around.
+            around = sum(counts[(at + step) % len(counts)] for step in _AROUND)
+            fewest = max(_DEFAULT_DAY_PEOPLE, _DEFAULT_DAY_SHARE * known.height, around / 2)
+            rows = known.filter(birthdays == f"{day:%m%d}") if counts[at] >= fewest else None
+            if rows is not None and count_people(rows, schema, fields) >= fewest:
+                frequent[day] = counts[at]
+        if frequent:
+            first, *others = sorted(frequent, key=lambda day: -frequent[day])
+            more = f" or one of {len(others)} other days" if others[1:] else "".join(f" or {_said(d)}" for d in others)
+            share = sum(frequent.values()) / known.height
             is_harmless = share < _HARMLESS_SHARE and Attribute.ADDRESS in parts
             yield (Note if is_harmless else Caution)(
-                f"{fields[0]}: {share:.0%} of the birthdays are 1 January, which usually "
+                f"{fields[-1]}: {share:.0%} of the birthdays are {_said(first)}{more}, which usually "
                 "means that the day is not known. Namesakes among those people may be linked wrongly, unless other "
                 "fields tell them apart.",
-                code="january-first",
-                field=fields[0],
+                code="january-first" if first == _DAYS[0] else "frequent-birthday",
+                field=fields[-1],
             )
+
+
+def _said(day: date) -> str:
+    return f"{day.day} {day:%B}"
 
 
 def on_scripts(raw: pl.DataFrame, schema: Schema, accepted: Collection[str]) -> Iterator[Note]:

@@ -7,6 +7,7 @@ import polars as pl
 
 from data_owner.columns import vocabulary as words
 from data_owner.columns.headers import BIRTH, Attribute, attributes_of
+from data_owner.reading import Conventions
 from protocol.schema import Kind, Schema
 
 
@@ -47,6 +48,7 @@ _STOCK_NAME = "^{}$".format(
     _any(form for name in words.STOCK_NAMES for form in (name, " ".join(reversed(name.split(" ", 1)))))
 )
 _SUSPECT = rf"{_NO_NAME}|{_NEWBORN}|\b{_WORD}[0-9]*\b|\b{_any(name.split()[-1] for name in words.STOCK_NAMES)}\b"
+_JUDGED = 2_000  # cells
 _BORN_LATELY = "2000"  # one who was born earlier and is still registered as Baby is called that
 
 
@@ -56,7 +58,13 @@ def whole_name(schema: Schema) -> pl.Expr:
     return pl.concat_str(pl.lit(None, pl.String), *names, separator=" ", ignore_nulls=True)
 
 
-def without_known(values: pl.DataFrame, schema: Schema) -> pl.DataFrame:
+def are_numbered(cells: pl.Series) -> bool:
+    """Whether most of a column's raw names end in digits, as Anna974 does. Mann158 is then no `Patient 158`."""
+    names = cells.drop_nulls().head(_JUDGED).str.strip_chars().str.to_lowercase()
+    return 2 * (names.str.contains(r"\p{L}[0-9]+$") & ~names.str.contains(_DESCRIPTION)).sum() > len(names)
+
+
+def without_known(values: pl.DataFrame, schema: Schema, conventions: Mapping[str, Conventions]) -> pl.DataFrame:
     """The values without the placeholders that are the same in every file."""
     attributes = attributes_of(schema)
     patterns = {
@@ -76,7 +84,12 @@ def without_known(values: pl.DataFrame, schema: Schema) -> pl.DataFrame:
     is_suspect = pl.any_horizontal(pl.lit(False), *(pl.col(name).str.contains(_SUSPECT) for name in names))
     if (rows := values.select(pl.arg_where(is_suspect)).to_series()).is_empty():
         return values
-    judged = _without_false_names(values[rows], schema)
+    suspects, numbered = values[rows], [name for name in names if conventions[name].numbered]
+    bare = suspects.with_columns(pl.col(numbered).str.replace_all(r"([a-z])[0-9]+\b", "$1"))
+    judged = _without_false_names(bare, schema)
+    judged = judged.with_columns(
+        pl.when(judged[name] == bare[name]).then(suspects[name]).otherwise(name).alias(name) for name in numbered
+    )
     return pl.DataFrame(column.clone().scatter(rows, judged[column.name]) for column in values)
 
 

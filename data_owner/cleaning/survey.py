@@ -10,14 +10,15 @@ from functools import lru_cache, partial
 
 import polars as pl
 
+from data_owner.cleaning.calendars import refuse_other_calendar
 from data_owner.cleaning.cells import CellRule
 from data_owner.cleaning.cleaner import CACHED_VALUES, Cleaned, Cleaner
 from data_owner.cleaning.date_survey import date_conventions, date_signs
 from data_owner.cleaning.dates import ISO_DATE
 from data_owner.cleaning.evidence import outweighs
 from data_owner.cleaning.frequent import find_frequent
-from data_owner.cleaning.notes import on_frequent, on_new_year, on_placeholders, on_scripts, on_years
-from data_owner.cleaning.placeholders import without_frequent, without_known
+from data_owner.cleaning.notes import on_birthdays, on_frequent, on_placeholders, on_scripts, on_years
+from data_owner.cleaning.placeholders import are_numbered, without_frequent, without_known
 from data_owner.cleaning.rules import RULES
 from data_owner.cleaning.words import DecimalMark, read_number
 from data_owner.columns.vocabulary import EXPORTED_NULLS
@@ -54,7 +55,7 @@ class Survey:
 def survey_file(batches: Iterable[pl.DataFrame], schema: Schema, options: ReadOptions) -> Survey:
     """Reads the raw cells once, from a String column for each field. Raises where a column would be misread."""
     rules = RULES[schema.version]
-    accepted = set(map(header_key, options.accept))
+    accepted, settled = set(map(header_key, options.accept)), options.conventions
     options = replace(
         options,
         accept=[field for field in schema.fields if header_key(field) in accepted],
@@ -63,6 +64,10 @@ def survey_file(batches: Iterable[pl.DataFrame], schema: Schema, options: ReadOp
     sampler, notes = Sampler(schema), list[str]()
     rows, signs = _count_signs(sampler.watch(batches) if rules.needs_sample else batches, schema)
     conventions = _decide(schema, rows, signs, sampler.rows, options, notes)
+    for field, spec in schema.fields.items():
+        if rules.placeholders and spec.kind is Kind.NAME:
+            numbered = settled[field].numbered if field in settled else are_numbered(sampler.rows[field])
+            conventions[field] = replace(conventions[field], numbered=numbered)
     if rules.needs_sample:
         frequent = _review(schema, sampler.rows, conventions, options, notes)
         conventions |= {field: replace(conventions[field], frequent=shared) for field, shared in frequent.items()}
@@ -173,6 +178,8 @@ def _decide(
         shown, earlier = signs[field], options.conventions[field]
         match spec.kind:
             case Kind.DATE:
+                if RULES[schema.version].reviews_values:
+                    refuse_other_calendar(field, sample[field], is_accepted=field in options.accept)
                 found = date_conventions(field, shown, sample[field], options, RULES[schema.version], notes)
             case Kind.NUMBER:
                 found = Conventions(decimal_mark=_decimal_mark(field, shown, earlier.decimal_mark, notes))
@@ -240,7 +247,7 @@ def _review(
     cells = Cleaner(schema, conventions).clean_cells(sample)
     values, frequent = cells.values, {}
     if rules.placeholders:
-        values = without_known(values, schema)
+        values = without_known(values, schema, conventions)
         frequent = _not_accepted(find_frequent(values, schema), schema, options)
         notes += [*on_placeholders(cells.values, values), *on_frequent(frequent, schema)]
         earlier = _not_accepted(
@@ -253,7 +260,7 @@ def _review(
             if spec.kind is Kind.DATE:
                 faults = cells.faults[field].set(values[field].is_null(), None)
                 notes += on_years(field, values[field], faults, conventions[field].date_order)
-        notes += [*on_new_year(values, schema), *on_scripts(sample, schema, options.accept)]
+        notes += [*on_birthdays(values, schema), *on_scripts(sample, schema, options.accept)]
     return frequent
 
 

@@ -85,19 +85,20 @@ HOUSEHOLD_NUMBER = Topic(why_not="a whole household shares it")
 ROW_ID = Topic(why_not="your own IDs, which the partner does not hold")
 BIRTH_DATE = Topic(Kind.DATE)
 EVENT_DATE = Topic(why_not="it is about an event, which the partner is unlikely to hold")
+CLINICAL = Topic(why_not="it changes, or each organisation records it in its own way")
 _DAY_OR_MONTH = Topic(Kind.CATEGORY)
 _MIDDLE_NAME = Topic(Kind.NAME)
 _SEX = Topic(Kind.CATEGORY)
 _CONTACT = Topic(Kind.CODE)
-_PLACE = Topic(Kind.TEXT)
-_NAME = Topic(Kind.NAME)
+PLACE = Topic(Kind.TEXT)
+NAME = Topic(Kind.NAME)
 
 _SHORT = (Kind.CODE, Kind.CATEGORY, Kind.NUMBER)
 _ISSUED_FOR = "health healthcard healthinsurance insurance national nationalhealth citizen resident personal tax"
 
 # A field for the town has the attribute of an address, and needs a column of its own.
 TOWN = Term(
-    _PLACE,
+    PLACE,
     "suburb city town locality wohnort ville commune ciudad localidad municipio cidade citta comune woonplaats plaats "
     "gorod",
     alone="ort stadt",
@@ -131,7 +132,7 @@ VOCABULARY = (
         "nextofkin kin emergency guardian spouse employer insurer user username file arzt klinik medecin",
     ),
     Term(
-        Topic(why_not="it changes, or each organisation records it in its own way"),
+        CLINICAL,
         "diagnosis diagnose diagnostic icd tumour tumor morphology histology stage grade procedure treatment drug "
         "medication result test status outcome note notes comment comments remark remarks bemerkung description "
         "score amount cost price salary income weight height bmi age alter edad eta leeftijd",
@@ -241,7 +242,7 @@ VOCABULARY = (
         stem=r"house|street|haus|huis",
     ),
     Term(
-        _PLACE,
+        PLACE,
         "address addr street strasse adresse anschrift rue direccion calle domicilio endereco morada indirizzo adres "
         "straat ulica dizhi",
         alone=f"streetname streetaddr streetaddress {_each('addr address streetaddr streetaddress', '1 line line1')}",
@@ -249,9 +250,9 @@ VOCABULARY = (
         kinds=(Kind.TEXT,),
     ),
     TOWN,
-    Term(_PLACE, "email", alone="via"),
+    Term(PLACE, "email", alone="via"),
     Term(
-        _NAME,
+        NAME,
         "forename forenames firstname givenname fname vorname prenom prenoms voornaam fornamn fornavn imie imya",
         alone=f"first given forenm {_each('given first christian', 'name names nm')}",
         perhaps="fnames fnm",
@@ -261,7 +262,7 @@ VOCABULARY = (
         r"|^imya|^ming$|^onoma",
     ),
     Term(
-        _NAME,
+        NAME,
         "surname lastname familyname lname sname nachname familienname nom apellido apellidos cognome sobrenome "
         "achternaam efternamn efternavn etternavn nazwisko familiya eponymo",
         alone=f"last family nomdefamille etternamn {_each('sur last family', 'names nm')}",
@@ -272,13 +273,13 @@ VOCABULARY = (
         r"|achternaam|efterna|etternavn|nazwisko|^xing$|eponymo",
     ),
     Term(
-        _NAME,
+        NAME,
         "name fullname naam fio xingming",
         alone="wholename completename nomcomplet nombrecompleto nominativo",
         attribute=Attribute.FULL_NAME,
         kinds=(Kind.NAME,),
     ),
-    Term(_NAME, "names maidenname geburtsname nombre nome apelido otchestvo onoma", alone="xing ming"),
+    Term(NAME, "names maidenname geburtsname nombre nome apelido otchestvo onoma", alone="xing ming"),
 )
 TOPICS = tuple(dict.fromkeys(term.topic for term in VOCABULARY))
 
@@ -312,12 +313,18 @@ def header_words(header: str) -> list[str]:
 
 def topic_of(header: str) -> Topic | None:
     """What this header says that its column holds, if it is a familiar one."""
+    return next(iter(topics_of(header)), None)
+
+
+def topics_of(header: str) -> list[Topic]:
+    """All that its words could say, the likeliest first: `Surname at diagnosis` is clinical, and a name."""
     parts = header_words(header)
     runs = {"".join(parts[start:end]) for end in range(len(parts) + 1) for start in range(end)}
-    for term in VOCABULARY:
-        if runs.intersection(term.anywhere.split()) or "".join(parts) in term.alone.split():
-            return term.topic
-    return None
+    return [
+        term.topic
+        for term in VOCABULARY
+        if runs.intersection(term.anywhere.split()) or "".join(parts) in term.alone.split()
+    ]
 
 
 def means(key: str, what: Attribute | Term) -> bool:

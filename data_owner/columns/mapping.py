@@ -19,6 +19,8 @@ from protocol.errors import InputError
 from protocol.schema import Kind, Schema
 from protocol.text import header_key
 
+PERSON_COLUMN = "person_column"  # which can be accepted as a field can
+
 _HEADER_LIST = re.compile(r"[+,]")
 _TIME_AFTER_A_DAY = r"^(\d{4}-\d\d-\d\d) [\d:.]+$"
 
@@ -32,7 +34,10 @@ class MappedTable:
     def __init__(self, path: Input, schema: Schema, options: ReadOptions) -> None:
         self._path, self._schema = path, (schema := schema.as_read)
         self.without = [_field(name, schema, "without") for name in options.without]
-        self.accepted = [_field(name, schema, "accept") for name in options.accept]
+        self.accepted = [
+            PERSON_COLUMN if header_key(name) == header_key(PERSON_COLUMN) else _field(name, schema, "accept")
+            for name in options.accept
+        ]
         named = {
             _field(name, schema, "column"): [headers] if isinstance(headers, str) else headers
             for name, headers in options.columns.items()
@@ -81,6 +86,11 @@ class MappedTable:
     def id_header(self) -> str:
         """The header of the column of IDs, as the file spells it."""
         return self.table.headers[self._ids["id"]]
+
+    @property
+    def person_header(self) -> str | None:
+        """The same for the person column, if there is one."""
+        return self.table.headers[self._ids["person"]] if "person" in self._ids else None
 
     @property
     def notes(self) -> list[str]:

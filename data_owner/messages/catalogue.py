@@ -128,6 +128,10 @@ CATALOGUE: Catalogue = {
         Remedy("If the days are right as written, pass {}.", _ACCEPT),
     ],
     "impossible-dates": [Remedy("Export it as YYYY-MM-DD, or name another column with {}.", _ITS_COLUMN)],
+    "other-calendar": [
+        Remedy("Export the dates in the Gregorian calendar."),
+        Remedy("To go on with them as they are written, pass {}.", _ACCEPT, when="can_be_accepted"),
+    ],
     "impossible-in-order": [Remedy("Pass another {}, or export it as YYYY-MM-DD.", Option("date_order"))],
     "frequent-values": [
         Remedy(
@@ -178,6 +182,9 @@ CATALOGUE: Catalogue = {
     "draft-sex-as-numbers": [
         Remedy("To use letters instead, if 1 is male and 2 female, draft again with {}.", _TO_LETTERS)
     ],
+    "draft-personal-number": [
+        Remedy("If the other owner holds the very same numbers, add it to the fields: nothing links better.")
+    ],
     "rows-of-people": [Remedy("To link people and not rows, pass {}.", Option("person_column", "{header}"))],
     "id-is-person": [Remedy("Pass {}.", Option("person_column", "{header}"))],
     "repeated-people": [
@@ -225,6 +232,7 @@ CATALOGUE: Catalogue = {
     "unexpected-years": [
         _IF_WRONG_COLUMN,
         Remedy("If its cells count days, pass {} for 1960, {} for 1970, or {}.", _SAS, _UNIX, _EXCEL),
+        Remedy("If its years are of another calendar, such as Nepal's, export them in the Gregorian one."),
         _IF_RIGHT,
     ],
     "earlier-dates": [
@@ -232,6 +240,26 @@ CATALOGUE: Catalogue = {
         _IF_RIGHT,
     ],
     "recent-births": [_IF_WRONG_COLUMN, Remedy("If the people are children, pass {}.", _ACCEPT)],
+    "wrong-contents": [_IF_WRONG_COLUMN, _IF_LACKING, _IF_RIGHT],
+    "names-are-digests": [
+        Remedy("Export the names themselves. They never leave this computer, and a digest matches no name."),
+        _IF_WRONG_COLUMN,
+        Remedy("If every owner has digests that were made in the same way, pass {}.", _ACCEPT),
+    ],
+    "names-exchanged": [
+        Remedy("To exchange them, pass {}.", Option("column", "{columns}"), when="columns"),
+        Remedy("Export the names in two columns, or with a comma after the surname.", unless="columns"),
+        Remedy("If they are right as they are, pass {}.", _ACCEPT),
+    ],
+    "sexes-merged": [
+        Remedy("Give each sex its own value with {}.", Option("recode", "{field}:FROM=TO")),
+        _IF_WRONG_COLUMN,
+        Remedy("If those codes all mean one sex, pass {}.", _ACCEPT),
+    ],
+    "person-column-splits": [
+        Remedy("Pass {}.", Option("person_column", "{header}")),
+        Remedy("If yours is right as it is, pass {}.", _ACCEPT),
+    ],
     "suspicious-values": [
         Remedy("{} shows them.", _CHECK),
         Remedy("If they are placeholders, list them under `missing` in the schema, as the file spells them."),

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from data_owner.messages.errors import StoppedError
 from data_owner.people.judgement import judge_sketches
 from data_owner.people.screening import UNENCODABLE, Reason, refuse_repeated_ids
 from data_owner.people.sketches import SKETCHES
-from protocol.errors import InputError
 
 # No UTF-8 text has this byte, so the ref of a person value is never that of an ID.
 PERSON_PREFIX = b"\xff"
@@ -127,7 +127,7 @@ def _refuse_wrong_column(shared: pl.DataFrame, rows_with_a_value: float) -> None
     if is_many and count >= _WRONG_COLUMN_SHARE * repeated:
         second, value = mixed.filter("different").select("row", "person").row(0)
         first = mixed.filter(pl.col("person") == value, ~pl.col("different"))["row"][0]
-        raise InputError(
+        raise StoppedError(
             f"The person column does not tell people apart. Of its {repeated:,} repeated values, {count:,} join rows "
             f"that are plainly different people, such as rows {min(first, second)} and {max(first, second)}. "
             "They would get each other's links.",

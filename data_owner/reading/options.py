@@ -59,13 +59,14 @@ class Conventions:
     day_before: bool = False  # a time after noon is the local midnight that starts the next day
     decimal_mark: Literal[".", ","] | None = None
     nulls: frozenset[str] = frozenset()  # the words, such as NULL, that are no name in this file
+    numbered: bool = False  # most names end in digits, which then do not make one a placeholder
     frequent: frozenset[str] = frozenset()  # cleaned values that too many people share; of a name field, whole names
 
     def completed_by(self, later: Self) -> Self:
         """With what a later file has shown where this one showed nothing, and with its missing values too."""
         settled: dict[str, Any] = {name: value or vars(later)[name] for name, value in vars(self).items()}
-        # One odd export must not change how the usual ones' numbers and times are read.
-        settled |= {"lost_zeros": self.lost_zeros, "day_before": self.day_before}
+        # One odd export must not change how the usual ones' numbers, times and names are read.
+        settled |= {"lost_zeros": self.lost_zeros, "day_before": self.day_before, "numbered": self.numbered}
         settled |= {"nulls": self.nulls | later.nulls, "frequent": self.frequent | later.frequent}
         return type(self)(**settled)
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter
 from starlette.datastructures import ImmutableMultiDict
 
 from data_owner.checks.draft import exact_headers
+from data_owner.columns.mapping import PERSON_COLUMN
 from data_owner.reading import Reading, ReadOptions, read_options
 
 Form = ImmutableMultiDict[str, str]
@@ -85,7 +86,7 @@ class Choices(BaseModel):
         return self.model_copy(
             update={
                 "without": [field for field in self.without if field in fields],
-                "accept": [field for field in self.accept if field in fields],
+                "accept": [field for field in self.accept if field in fields or field == PERSON_COLUMN],
                 "recode": {field: values for field, values in self.recode.items() if field in fields},
             }
         )
@@ -98,6 +99,7 @@ class Choices(BaseModel):
         chosen = {field: list(filter(None, form.getlist(f"column:{field}"))) for field in fields}
         columns = {field: headers for field, headers in chosen.items() if headers and LACKING not in headers}
         same = [field for field in columns if columns[field] == self.columns.get(field)]
+        is_person_kept = PERSON_COLUMN in self.accept and form.get("person_column") == self.person_column
         recode = {
             field: {
                 old: new.strip()
@@ -113,7 +115,8 @@ class Choices(BaseModel):
                 "person_column": form.get("person_column") or None,
                 "columns": columns,
                 "without": [field for field in fields if LACKING in chosen[field]],
-                "accept": [field for field in same if field in form.getlist("accept")],
+                "accept": [field for field in same if field in form.getlist("accept")]
+                + [PERSON_COLUMN] * is_person_kept,
                 "recode": {field: values for field, values in recode.items() if values},
             }
         )

@@ -120,6 +120,8 @@ def _label(changes: list[Change]) -> str:
             return f"Rows with the same “{value}” are one person"
         case "sheet":
             return f"Read the sheet “{value}”"
+        case "column" if changes[0].value != value:
+            return "Read " + " and ".join(f"{_in_a_sentence(one.field)} from “{one.value}”" for one in changes)
         case "column":
             return f"Read {' and '.join(_in_a_sentence(change.field) for change in changes)} from “{value}”"
         case "without":
