@@ -23,7 +23,7 @@ from data_owner.columns.headers import (
     header_words,
     topic_of,
 )
-from data_owner.columns.vocabulary import MISSING, MISSING_UNLESS_NAME
+from data_owner.columns.vocabulary import MISSING, MISSING_UNLESS_NAME, without_zero_fraction
 from data_owner.people.screening import TOTALS_LABEL
 from data_owner.reading import DateOrder, Input, ReadOptions, Table, open_table
 from data_owner.reading.limits import MAX_CELL_CHARACTERS
@@ -41,6 +41,7 @@ _FILLED, _FILLED_IF_SHARED_ID = 0.5, 0.2  # of the rows; an identifier settles e
 
 _FEWEST_DIGITS = 6  # that vary in a personal number, as in Britain's national insurance number
 _LONGEST_NUMBER = 20  # characters; China's and Mexico's have 18
+_NO_NUMBER = r"\p{L}{7}|\d\d:\d\d|^-?\d+[.,]\d+$"  # a word, a time or a measurement
 _USUAL = 0.8  # of a column's values; the others are mistyped, or of an older form
 
 _FILLED_IDS = 0.9  # of the rows; those without an ID are set aside
@@ -312,17 +313,16 @@ def personal_numbers(sample: dict[str, list[str]], used: list[Column], options: 
 
 
 def _are_personal(cells: list[str], people: pl.Series) -> bool:
-    rows = pl.DataFrame({"cell": pl.Series(cells, dtype=pl.String), "person": people if len(people) else None})
-    rows = rows.with_row_index().filter(pl.col("cell").str.contains("[0-9]"))
-    rows = rows.with_columns(
-        pl.col("person").fill_null(pl.col("index")), number=pl.col("cell").str.replace_all(r"\W", "")
+    """`people` has each row's names and birth date. It is empty if the file has neither."""
+    written = pl.Series("cell", map(without_zero_fraction, cells), pl.String)
+    rows = written.to_frame().with_columns(
+        person=people if len(people) else written, number=written.str.replace_all(r"\W", "")
     )
-    lengths = rows["number"].str.len_chars()
+    rows = rows.filter(written.str.contains("[0-9]"))
+    lengths = rows["number"].str.len_chars().cast(pl.Int32)
     if rows.height < _ENOUGH_ROWS // 2 or (length := int(lengths.mode().sort()[0])) > _LONGEST_NUMBER:
         return False
-    usual = rows.filter(
-        (lengths - length).abs() <= 1, ~pl.col("cell").str.contains(r"\p{L}{7}|\d\d:\d\d|^-?\d+[.,]\d{1,2}$")
-    )
+    usual = rows.filter((lengths - length).abs() <= 1, ~pl.col("cell").str.contains(_NO_NUMBER))
     places = (usual["number"].str.slice(at, 1) for at in range(length))
     varying = sum(place.filter(place.str.contains("[0-9]")).n_unique() > 1 for place in places)
     pairs = usual.select("person", "number").n_unique()

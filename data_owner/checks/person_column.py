@@ -29,7 +29,7 @@ _APART = 0.15  # of a person column's people; more than the worst registers have
 _SLIPS = 2  # so many repeats say nothing of how a file is laid out
 _WORTH_A_LOOK = 0.002  # of the rows: with fewer repeats, the file's other columns are not read
 _FOLLOWS = 0.7  # of a person's repeats keep their number; the others were registered twice
-_FILLED = 0.5  # of the rows have a value in a person column
+_FILLED, _FILLED_IF_OWN = 0.5, 0.95  # of the rows have a value in a person column, and in one that the owner issues
 # The share of a column's groups that may hold two people, as typing errors make it seem. A header that says "patient"
 # is believed more readily than one that could be a household's.
 _MIXED_IF_HEADED, _MIXED = 0.1, 0.01
@@ -74,7 +74,8 @@ def find_repeats(sample: Sample, joined_by: pl.Series | None = None) -> Repeats:
         mixed = _mixed_share(cells, sketches.head(len(cells)))
         if follows > max(_SLIPS, _FOLLOWS * could) and mixed <= (_MIXED_IF_HEADED if is_headed else _MIXED):
             # The owner's own number is in every row and has no typing errors, unlike one that is issued elsewhere.
-            merits[header] = (header not in linked_on and topic is not SHARED_ID, is_headed, follows * (1 - mixed))
+            is_own = header not in linked_on and _may_be_own(header, cells)
+            merits[header] = (is_own, is_headed, follows * (1 - mixed))
     return Repeats(share, max(merits, key=lambda header: merits[header], default=None))
 
 
@@ -93,7 +94,7 @@ def of_person_column(sample: Sample, rows: int) -> Iterator[Sign]:
     is_many = share > _APART or (
         share > MANY_REPEATS * len(cells) / rows
         and cells.drop_nulls().is_unique().all()
-        and topic_of(header) is not SHARED_ID
+        and _may_be_own(header, sample.cells[header])
         and not _is_headed(chosen)
     )
     if is_many:
@@ -102,6 +103,10 @@ def of_person_column(sample: Sample, rows: int) -> Iterator[Sign]:
             f"{share:.0%} of its people are the same as another. The column {header!r} groups their rows."
         )
         yield Sign(Caution(cause, code="person-column-splits", field=PERSON_COLUMN, header=header), stops=True)
+
+
+def _may_be_own(header: str, cells: pl.Series) -> bool:
+    return topic_of(header) is not SHARED_ID and cells.count() >= _FILLED_IF_OWN * len(cells)
 
 
 def _is_headed(header: str) -> bool:

@@ -19,6 +19,7 @@ def test_link_stops_and_warns_as_check_does(owners, relay):
     with pytest.raises(data_owner.InputError) as linked:
         joiner.link()
     assert str(linked.value) == str(checked.value)
+    joiner.run("link", joiner.file, "--out", joiner.out, expected=3)
     assert joiner.status().records_sent == 0
     with pytest.raises(data_owner.InputError, match="the terms allow 1,000"):
         data_owner.check(crowd(1001), home=inviter.home)

@@ -11,6 +11,9 @@ import pytest
 from faker import Faker
 
 from data_owner import StoppedError, check, draft_schema
+from data_owner.cleaning import survey_file
+from data_owner.reading import Conventions, ReadOptions
+from protocol.schema import parse_schema
 from tests.data_owner.checks.crowds import THIS_YEAR, admissions, crowd, every, flags, run, saved
 
 FIELDS = {"given_name": "name", "surname": "name", "birth_date": "date", "sex": "category", "address": "text"}
@@ -169,6 +172,9 @@ def test_any_default_birthday_is_warned_of_and_a_cohort_of_one_month_is_not():
 def test_numbered_names_are_judged_without_their_numbers():
     rows = PEOPLE.with_columns(surname=pl.when(every(10)).then(pl.lit("Mann")).otherwise("surname") + "158")
     assert not [note for note in check(rows, schema=SCHEMA, strict=True).notes if note.code == "placeholders"]
+    # A study whose first file was read without this rule keeps its bytes.
+    earlier = ReadOptions(conventions={"surname": Conventions()})
+    assert survey_file([rows], parse_schema(SCHEMA), earlier).clean(rows).values["surname"].null_count() == 30
     rows = PEOPLE.with_columns(surname=pl.when(every(10)).then(pl.lit("Mann158")).otherwise("surname"))
     assert [note for note in check(rows, schema=SCHEMA).notes if note.code == "placeholders"]
 

@@ -4,6 +4,8 @@ import openpyxl
 import polars as pl
 
 import data_owner
+from tests.data_owner.checks.crowds import admissions
+from tests.data_owner.checks.test_contents import EXCHANGED, people_of
 from tests.system.owners import TIMEOUT, in_background
 from tests.system.page.test_interruptions import PEOPLE, SCHEMA
 
@@ -79,3 +81,16 @@ def test_hidden_rows_and_stray_quotes_are_settled_for_a_link_and_for_an_export(o
     tab.press("Export")
     tab.tick("Leave out the rows that may be somebody else's")
     assert exported("mixed") == 199
+
+
+def test_wrong_columns_are_put_right_or_kept_with_a_button(owner):
+    tab = owner("registry")
+    admissions(people_of("en_US")).with_columns(**EXCHANGED).write_csv(tab.ui.folder / "stays.csv")
+    for name in ("Start a project", "stays.csv", "Read given name from “surname” and surname from “given_name”"):
+        tab.press(name)
+    tab.sees("Its 750 rows")
+    tab.page.locator("[name=person_column]").select_option("id")
+    tab.press("Check again")
+    tab.sees("gives one person several values")
+    for name in ("Keep person column as it is", "Check again", "Continue"):
+        tab.press(name)
