@@ -263,8 +263,8 @@ class Pair(Reply):
     )
     differs: tuple[int, ...] | None = Field(
         None,
-        description="With `probabilities`: the places of the layout's fields that both people have and that disagree. "
-        "It is null for filters.",
+        description="With `probabilities`: the places of the layout's fields that both people have and that are not "
+        "equal. It is null for filters.",
     )
 
 

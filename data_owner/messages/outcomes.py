@@ -32,7 +32,8 @@ _CAVEATS: dict[str, Caution] = {
     ),
     Caveat.UNLIKE_IDENTIFIERS: Caution(
         "The owners' personal numbers often differ where all else agrees, so they kept nobody apart, and those links "
-        "rest on the other fields. The numbers may be of different kinds, such as each hospital's own, or be written differently.",
+        "rest on the other fields. The numbers may be of different kinds, such as each hospital's own, or be "
+        "written differently.",
         code="unlike-identifiers",
     ),
 }

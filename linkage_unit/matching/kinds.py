@@ -48,7 +48,7 @@ class Kinds:
         return np.where(is_likely, decoys * (1 - expected / found.clip(min=1e-9)).clip(min=0)[self._cells], decoys)
 
     def limited(self, chance: Floats, links: Floats, strangers: Floats, each_decoy: float) -> tuple[Floats, float]:
-        """The chances, lowered where the `links` of a kind cannot all be true, and the number that seem to be spouses.
+        """The chances, lowered where the `links` of a kind cannot all be true, and the number that seem to be kin.
 
         Say that 40 likely links differ in the given name alone, and the decoys foretell 24 such `strangers`. Then each
         has a chance of 16 in 40, whatever the model says. The first decoy of a kind may be luck, and is not counted.

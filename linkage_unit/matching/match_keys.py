@@ -86,7 +86,7 @@ class MatchKeyComparison(Comparison):
         )
         if not self._terms.probabilities:
             return judgement
-        differs = (patterns[:, :-1] != BLANK) & ~agreeing(patterns, self._layout)
+        differs = ~np.isin(patterns[:, :-1], (BLANK, EQUAL))
         bits = np.uint64(1) << np.arange(differs.shape[1], dtype=np.uint64)
         return replace(judgement, chances=chance, differs=differs @ bits, weights=self._decided.weights)
 

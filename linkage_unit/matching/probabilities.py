@@ -28,6 +28,7 @@ _OF_ALL, _OF_SCALE, _OF_FIELDS = 3, 0.15, 0.5
 _MOST_PAIRED = 10  # fields, the most telling ones, of which every two get a correction
 _MOST_RAISED = 1  # nats
 _SURE = 0.99
+_MISJUDGED = 0.1  # of the relatives whom the decoys foretell. The estimate allows for those, so they seldom matter
 _LEARNT = 0.1  # m is estimated from the links with a higher chance. The others are many, and nearly all false
 
 
@@ -48,7 +49,7 @@ class Candidates(NamedTuple):
 
 
 class Chances(NamedTuple):
-    """Each candidate's `z` and `chance`, and the number of pairs of `relatives` that could have passed for links."""
+    """Each candidate's `z` and `chance`, and the number of pairs of `relatives` that may have been misjudged."""
 
     z: Floats
     chance: Floats
@@ -70,7 +71,7 @@ def chances_of(candidates: Candidates, layout: Layout) -> Chances:
         c = max(sizes[0] - true, 1) * max(sizes[1] - true, 1) / within
         links = greedy_places(left, right, z[places])
         made = np.bincount(places[links], minlength=len(z)).astype(np.float64)
-        chance, spouses = kinds.limited(_logistic(z - np.log(c)), made, c * strangers, c)
+        chance, unforetold = kinds.limited(_logistic(z - np.log(c)), made, c * strangers, c)
         true = max(float(made @ chance), 0.5)
         others = np.bincount(places, minlength=len(z)) - made
         seconds = float(others @ (_logistic(z - across) > _SURE)) / true
@@ -86,7 +87,8 @@ def chances_of(candidates: Candidates, layout: Layout) -> Chances:
             z = prior + corrections @ weights
     chances = np.minimum(chance, _logistic(z - across + np.log(min(seconds + 0.5 / true, 1))))[places]
     chances[links] = chance[places[links]]
-    return Chances(z[places], chances, spouses + c * float(strangers @ (is_likely & kinds.differs_personally)))
+    foretold = c * float(strangers @ (is_likely & kinds.differs_personally))
+    return Chances(z[places], chances, unforetold + _MISJUDGED * foretold)
 
 
 def _logistic(log_odds: Floats) -> Floats:

@@ -221,7 +221,7 @@ def test_names_in_each_other_s_fields_are_linked_even_with_an_error():
     exchanged = [[row[1], row[0] + slip, *row[2:]] for row, slip in zip(ours, "abcdefgh", strict=False)]
     links = linked(ours, exchanged + ours[8:200], probabilities=True, grades=True)
     assert pairs(links) == same(range(200))
-    assert not links.differs.any()
+    assert np.bitwise_count(links.differs).max() == 1
 
 
 def test_all_pairs_has_a_person_s_second_records():
