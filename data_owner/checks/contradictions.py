@@ -14,7 +14,6 @@ from data_owner.checks.contents import Sign, of_contents, of_exchanged_names, of
 from data_owner.checks.expectations import Tally
 from data_owner.checks.sample import Sample
 from data_owner.cleaning import survey_file
-from data_owner.cleaning.dates import LAST_SHORT_YEAR
 from data_owner.columns.headers import BIRTH_DATE, Attribute, attributes_of, topic_of
 from data_owner.messages.errors import Caution
 from data_owner.reading import ReadOptions
@@ -197,6 +196,4 @@ class _Field:
         if tally.dated >= _ENOUGH_ROWS and self._exceeds(odd, _IMPLAUSIBLE):
             ago = f", or more than {_OLDEST} years ago" if years else ""
             cause = f"{name}: {self._share(odd)} of the dates lie in the future{ago}."
-            # Two-digit years reach a little into the future, and do so alike in both files.
-            is_far = self._exceeds(tally.dated - tally.between(0, max(now, LAST_SHORT_YEAR)), _IMPLAUSIBLE)
-            yield Sign(Caution(cause, code="unexpected-years", field=name), stops=bool(years) or is_far)
+            yield Sign(Caution(cause, code="unexpected-years", field=name), stops=bool(years))

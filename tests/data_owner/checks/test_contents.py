@@ -14,7 +14,7 @@ from data_owner import StoppedError, check, draft_schema
 from data_owner.cleaning import survey_file
 from data_owner.reading import Conventions, ReadOptions
 from protocol.schema import parse_schema
-from tests.data_owner.checks.crowds import THIS_YEAR, admissions, crowd, every, flags, run, saved
+from tests.data_owner.checks.crowds import admissions, crowd, every, flags, run, saved
 
 FIELDS = {"given_name": "name", "surname": "name", "birth_date": "date", "sex": "category", "address": "text"}
 SCHEMA = {"fields": FIELDS | {"postcode": "code"}}
@@ -64,7 +64,6 @@ def stops(rows, schema=SCHEMA, **reading):
         ("address", drawn("Breast cancer", "Type 2 diabetes", "Gout"), "wrong-contents"),
         ("address", drawn("Rintasyöpä", "Keuhkokuume", "Kaihi", "Kihti"), "wrong-contents"),
         ("birth_date", pl.col("admitted"), "recent-births"),
-        ("birth_date", crowd(300, born=(THIS_YEAR - 40, THIS_YEAR + 57))["birth_date"], "unexpected-years"),
     ],
 )
 def test_something_else_is_stopped_until_it_is_accepted(field, cells, code):
@@ -188,3 +187,9 @@ def test_a_draft_offers_a_personal_number_whatever_its_header(header, nth):
     (offer,) = [line for line in draft.splitlines() if 'kind = "code", weight = 2' in line]
     found = check(rows, schema=draft.replace(offer, offer.removeprefix("# ")), **draft.reading)
     assert header in found.text
+
+
+@pytest.mark.parametrize("task", ["essnet", "febrl4", "households", "worn"])
+def test_no_public_task_is_stopped(shared, task):
+    folder = shared / "data/tasks" / task
+    check(folder / "right.csv", schema=folder / "schema.toml")

@@ -164,6 +164,7 @@ def test_an_identifier_that_a_file_never_has_is_only_warned_of(draft):
         (PARTNER.with_columns(AS_NUMBERS), "sex-as-numbers"),
         (PARTNER.with_columns(pl.col("postcode").cast(int)), "lost-zeros"),
         (crowd(born=(THIS_YEAR - 14, THIS_YEAR - 10)), "recent-births"),
+        (crowd(born=(THIS_YEAR - 20, THIS_YEAR + 20)).drop("admitted"), "unexpected-years"),
         (PARTNER.with_columns(pl.when(every(2)).then("postcode")), "often-missing"),
     ],
 )
