@@ -14,7 +14,6 @@ from data_owner.project.transport import Transport
 from protocol import messages
 from protocol.errors import Cause, RefusedError
 from protocol.messages import MAX_PAIRS_PER_PAGE, Confirmation, Created, Join, KeyShare, Outcome, Seal, State
-from protocol.pairs import row_type, unpack_page
 from protocol.studies import (
     MAX_KEYS_PER_PAGE,
     Founded,
@@ -96,6 +95,8 @@ class Client:
 
         If a later run has taken its place, the linkage unit refuses with `Cause.CONFLICT`.
         """
+        from protocol.pairs import row_type  # loads numpy, which `status` and `delete` can do without
+
         offset, count = 0, MAX_KEYS_PER_PAGE
         while count == MAX_KEYS_PER_PAGE:
             route = f"/keys?offset={offset}&limit={MAX_KEYS_PER_PAGE}&run={status.run}"
@@ -174,6 +175,8 @@ class PairsClient(Client):
         _parse(messages.Status, self._call("POST", "/seal", counts))
 
     def result(self, status: Status) -> Iterator[bytes]:
+        from protocol.pairs import unpack_page
+
         offset, more = 0, True
         while more:
             route = f"/pairs?offset={offset}&limit={MAX_PAIRS_PER_PAGE}"

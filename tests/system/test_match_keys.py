@@ -79,7 +79,7 @@ def test_a_field_that_one_owner_lacks_raises_no_alarm_for_either(owners, absent,
 
 
 @pytest.mark.parametrize("required", [False, True])
-def test_a_required_given_name_keeps_twins_apart(owners, required):
+def test_twins_stay_apart_and_a_required_given_name_sets_the_nameless_aside(owners, required):
     twins = PEOPLE[:10].with_columns(id="twin" + pl.col("id"), given_name=pl.format("Xy{}qwj", pl.int_range(10)))
     nameless = PEOPLE[10].with_columns(given_name=None)
     fields = {name: FIELDS[name] for name in ("surname", "birth_date", "postcode")}
@@ -89,7 +89,7 @@ def test_a_required_given_name_keeps_twins_apart(owners, required):
 
     expected = {(one, one) for one in PEOPLE[11:60]["id"]}
     if not required:
-        expected |= {("R10", "R10"), *((one, f"twin{one}") for one in PEOPLE[:10]["id"])}
+        expected.add(("R10", "R10"))
     assert owners.pairs() == expected
     assert theirs.set_aside_rows.rows() == [(12, "a required field is missing")] * required
     assert theirs.field_agreement is None  # the links are too few

@@ -90,7 +90,7 @@ def test_a_key_has_its_certainty_which_a_duplicate_shares_and_an_export_passes_o
 @pytest.mark.parametrize("terms", [{}, {"profile": "filters", "threshold": 0.8}])
 def test_a_gold_field_brackets_the_truth_when_a_fifth_have_a_number(tmp_path, server, terms):
     task, fields = tmp_path / "task", {name: FIELDS[name] for name in ("given_name", "surname", "birth_date")}
-    write_task(task, left=3000, right=3000, overlap=0.6, error_rate=0.35, seed=3, fields=list(fields), households=0.3)
+    write_task(task, left=3000, right=3000, overlap=0.6, error_rate=0.35, seed=3, fields=list(fields), missing=0.03)
     truth, partners = read_truth(task), {right: left for left, right in read_truth(task)}
     owners = Owners(tmp_path, task, server.url, server.api_key)
     for owner in owners:
