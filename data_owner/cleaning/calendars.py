@@ -10,7 +10,7 @@ from data_owner.cleaning.evidence import SLIPS, span
 from data_owner.messages.errors import StoppedError
 from protocol.text import to_ascii
 
-_JUDGED = 2_000  # cells
+_JUDGED = 2_000  # distinct cells
 _MANY = 0.1  # of them. Typing errors put far fewer into one calendar's lifetime
 _LIFETIME = 125  # years
 
@@ -39,8 +39,11 @@ _SHARE_OF_THIRTEENTH = 0.007  # half of its five days' share
 
 
 def refuse_other_calendar(field: str, cells: pl.Series, *, is_accepted: bool) -> None:
-    """`cells` are raw, and in a random order. Dates that would mostly be impossible cannot be accepted."""
-    written = cells.drop_nulls().head(_JUDGED).str.strip_chars().to_list()
+    """`cells` are raw, and in a random order. Dates that would mostly be impossible cannot be accepted.
+
+    Each counts once, so that a marker of unknown dates, such as 0001-01-01, is no calendar however common it is.
+    """
+    written = cells.drop_nulls().str.strip_chars().unique(maintain_order=True).head(_JUDGED).to_list()
     years = [int("".join(found.groups(""))) for cell in written if (found := _YEAR.search(to_ascii(cell)))]
     now, fewest = date.today().year, max(SLIPS, _MANY * len(written))
     shown = Counter({_ERAS: sum(bool(_ERA.match(cell)) for cell in written)})

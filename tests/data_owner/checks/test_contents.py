@@ -158,6 +158,11 @@ def test_another_calendar_is_named(spell, said):
         check(PEOPLE.with_columns(birth_date=days), schema=SCHEMA)
 
 
+def test_a_common_marker_of_unknown_dates_is_no_calendar():
+    rows = PEOPLE.with_columns(birth_date=pl.when(every(3)).then(pl.lit("0001-01-01")).otherwise("birth_date"))
+    assert "calendar" not in " ".join(check(rows, schema=SCHEMA).warnings)
+
+
 def test_any_default_birthday_is_warned_of_and_a_cohort_of_one_month_is_not():
     year = pl.col("birth_date").str.head(4)
     rows = PEOPLE.with_columns(birth_date=pl.when(every(10)).then(year + "-07-01").otherwise("birth_date"))
