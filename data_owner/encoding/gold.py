@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDFExpand
 from numpy.typing import NDArray
 
-from data_owner.cleaning import Cleaned
+from data_owner.cleaning import Cleaned, cleaned_probes
 from data_owner.cleaning.cleaner import Cleaner
 from data_owner.encoding.interface import Upload
 from data_owner.reading import Conventions
@@ -43,6 +43,12 @@ class GoldField:
         """The numbers among a batch's raw cells."""
         cleaned = self.cleaner.clean(cells[self.name].to_frame(_NUMBER))
         return Cleaned(*(frame.rename({_NUMBER: self.name}) for frame in (cleaned.values, cleaned.faults)))
+
+    @staticmethod
+    def tags_of_probes(master: bytes) -> bytes:
+        """Equal for two programs that clean and tag numbers alike."""
+        numbers = cleaned_probes(Schema(version=2, fields={_NUMBER: FieldSpec(kind=Kind.CODE)}))[_NUMBER]
+        return tags_of(numbers, master).fill_null(0).to_numpy().astype(">u8").tobytes()
 
 
 def tags_of(numbers: pl.Series, master: bytes) -> pl.Series:

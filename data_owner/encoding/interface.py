@@ -175,8 +175,11 @@ class SchemaEncoding(Encoding):
     def digest(self, master: bytes) -> bytes:
         """Equal for two owners only if their programs clean and encode the same test records alike."""
         from data_owner.cleaning import cleaned_probes
+        from data_owner.encoding.gold import GoldField
 
         probes = cleaned_probes(self.schema)
         values = probes.vstack(self.short_forms(probes)[1])
         encoded = self.encoder(master).encode(values)
-        return hashlib.sha256(json.dumps(values.rows()).encode() + encoded.tobytes()).digest()
+        gold = GoldField.of(self.schema)
+        tags = gold.tags_of_probes(master) if gold else b""
+        return hashlib.sha256(json.dumps(values.rows()).encode() + encoded.tobytes() + tags).digest()

@@ -94,3 +94,11 @@ def test_a_schema_is_written_with_its_gold_field_and_otherwise_as_it_was():
     plain, gold = (parse_schema({"fields": FIELDS | more}) for more in ({}, {"n": GOLD}))
     assert "gold" not in plain.model_dump_json()
     assert Schema.model_validate_json(gold.model_dump_json()) == gold != plain
+
+
+@pytest.mark.parametrize("profile", ["match-keys", "filters"])
+def test_programs_that_tag_numbers_differently_do_not_confirm_each_other(monkeypatch, profile):
+    encoding = encoding_of(parse_schema({"fields": FIELDS | {"health_no": GOLD}}, profile))
+    ours = encoding.digest(KEY)
+    monkeypatch.setattr("data_owner.encoding.gold.GOLD_BYTES", 7)
+    assert encoding.digest(KEY) != ours
