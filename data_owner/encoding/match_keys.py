@@ -27,8 +27,9 @@ from data_owner.encoding.interface import (
 )
 from data_owner.messages.errors import MismatchError
 from protocol.match_keys.layout import SLOTS_1, FieldLayout, Layout
-from protocol.schema import FieldSpec, Kind, Schema
+from protocol.schema import Kind, Schema
 from protocol.terms import EncodingName, Terms
+from protocol.text import header_key
 
 if TYPE_CHECKING:
     import numpy as np
@@ -244,12 +245,14 @@ def layout_of(schema: Schema, version: Literal[1, 2] = 2) -> Layout:
     names = sorted(in_order.index(name) for name in (Attribute.GIVEN_NAME, Attribute.SURNAME) if name in in_order)
     return Layout(
         version=version,
-        fields=tuple(_field(schema.fields[name], attribute, version) for name, attribute in attributes.items()),
+        fields=tuple(_field(name, schema, attribute, version) for name, attribute in attributes.items()),
         swappable=(names[0], names[1]) if len(names) == 2 else None,
     )
 
 
-def _field(spec: FieldSpec, attribute: Attribute, version: int) -> FieldLayout:
+def _field(name: str, schema: Schema, attribute: Attribute, version: int) -> FieldLayout:
+    spec = schema.fields[name]
+    is_email = version > 1 and "mail" in header_key(name)  # which changes, and which a household may share
     entropy, minhash_entropy = _BY_ATTRIBUTE.get(attribute, _BY_KIND[spec.kind])
     is_exact = spec.kind is Kind.CATEGORY or (spec.kind is Kind.CODE and spec.required)  # twins' numbers differ by one
     alike = _ALIKE_IN_FULL if attribute is Attribute.FULL_NAME else _ALIKE
@@ -261,6 +264,6 @@ def _field(spec: FieldSpec, attribute: Attribute, version: int) -> FieldLayout:
         weight=min(max(int(10 * spec.weight + 0.5), 1), 40),
         alike=alike,
         personal=attribute in _PERSONAL,
-        identifying=spec.kind is Kind.CODE and attribute is Attribute.OTHER,
+        identifying=spec.kind is Kind.CODE and attribute is Attribute.OTHER and not is_email,
         required=spec.required,
     )

@@ -78,6 +78,15 @@ def test_a_field_that_one_owner_lacks_raises_no_alarm_for_either(owners, absent,
         assert verdict_on(last_linkage(Home(owner.home))).headline == "Nearly all of these links are probably right."
 
 
+def test_a_new_e_mail_address_parts_nobody_even_as_a_code(owners):
+    emails = (PEOPLE["given_name"] + "@" + PEOPLE["surname"]).alias("email")
+    theirs = PEOPLE[:100].with_columns(pl.concat([emails[200:215], emails[15:100]]))
+    meet(
+        owners, PEOPLE[:100].with_columns(emails[:100]), theirs.with_columns(health_no=None), FIELDS | {"email": "code"}
+    )
+    assert link_in_turn(owners)[0].pairs == 100
+
+
 @pytest.mark.parametrize("required", [False, True])
 def test_twins_stay_apart_and_a_required_given_name_sets_the_nameless_aside(owners, required):
     twins = PEOPLE[:10].with_columns(id="twin" + pl.col("id"), given_name=pl.format("Xy{}qwj", pl.int_range(10)))
