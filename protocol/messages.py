@@ -34,8 +34,8 @@ FieldPresence = Annotated[
 FieldWeights = Annotated[
     tuple[tuple[float, float], ...] | None,
     Field(
-        description="With match keys, `probabilities` and at least 100 links: for each field of the layout, what being "
-        "equal counts for and what differing counts for, in bits against a blank.",
+        description="With match keys, `probabilities` and at least 100 links: for each field of the layout, what "
+        "agreeing and what differing count for, in bits against a blank. Both are 0 if fewer than 100 links have it.",
     ),
 ]
 

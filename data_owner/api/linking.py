@@ -39,7 +39,7 @@ class Result:
 
     `rows` has the lines of the result file, with each ID exactly as it was given. The frames are no part of a result's
     repr, which so holds no ID, nor of its equality. With match keys and 100 links or more, `field_agreement` has for
-    each field the share of the links in which it agrees. With grades too, `field_weights` has what its being equal and
+    each field the share of the links in which it agrees. With grades too, `field_weights` has what its agreeing and
     its differing count for, in bits against a blank.
 
     An owner in a study does not learn who was linked, so there `pairs`, `rows_linked` and `people_linked` are None, and

@@ -173,6 +173,6 @@ def field_agreement(agreeing: Sequence[int], links: int) -> tuple[float, ...] | 
 
 def field_weights(weights: Floats | None, links: int) -> tuple[tuple[float, float], ...] | None:
     """The weights as the owners are told them."""
-    if weights is None or links < FEWEST_LINKS:
+    if weights is None or links < FEWEST_LINKS or not weights.any():
         return None
     return tuple((equal, differing) for equal, differing in weights.round(1).tolist())

@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.matching.comparison import Comparison, Judgement, Likely, Matches, Pairs, matters
+from linkage_unit.matching.comparison import FEWEST_LINKS, Comparison, Judgement, Likely, Matches, Pairs, matters
 from linkage_unit.matching.identifiers import find_vetoes
 from linkage_unit.matching.probabilities import Candidates, chances_of
 from linkage_unit.search.join import Slots, shared_tags
@@ -164,12 +164,16 @@ def _weights(patterns: Patterns, true: NDArray[np.number], decoys: Floats, layou
 
     m is the share of the true pairs that agree, where both have the field. u is the same for the decoys, which are the
     strangers alike enough to be compared. So these weights are lower than those against any two people.
+
+    The owners are told them, and in a study may learn neither who was linked nor how many. So a field that few links
+    have gets no weights, and m is in hundredths, or that of a field which never differs would show the count.
     """
     agrees, has = agreeing(patterns, layout), patterns[:, :-1] != BLANK
     by_chance = np.array([max(2 ** (-field.entropy / 10), _LEAST_U) for field in layout.fields])
-    m = (true @ agrees + by_chance) / (true @ has + 1)
+    held = true @ has
+    m = (true @ agrees / held.clip(min=1)).round(2).clip(0.01, 0.99)
     u = (decoys @ agrees + _ASSUMED_DECOYS * by_chance) / (decoys @ has + _ASSUMED_DECOYS)
-    return np.asarray(np.log2(np.column_stack([m / u, (1 - m) / (1 - u)])) * (true @ has >= 1)[:, None])
+    return np.asarray(np.log2(np.column_stack([m / u, (1 - m) / (1 - u)])) * (held.round() >= FEWEST_LINKS)[:, None])
 
 
 def _is_usual(patterns: Patterns) -> NDArray[np.bool_]:

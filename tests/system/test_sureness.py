@@ -87,6 +87,30 @@ def test_a_key_has_its_certainty_which_a_duplicate_shares_and_an_export_passes_o
     assert {row.pop("id"): row for row in read_rows(inviter.out)}["DR0"] == keys["R0"]
 
 
+def test_a_repeated_invite_keeps_grades_that_came_without_probabilities(owners, monkeypatch):
+    with monkeypatch.context() as patch:  # the terms that release 2 drew up
+        patch.setattr("data_owner.api.starting._has_grades_alone", lambda home: True)
+        invitation = owners.invite(grades=True)
+    assert owners.invite(grades=True) == invitation
+    terms = owners.join(invitation).terms
+    assert (terms.grades, terms.probabilities) == (True, False)
+
+
+def test_the_weights_show_neither_how_many_people_a_study_shares_nor_a_few_of_them(owners):
+    ours = PEOPLE.with_columns(pl.when(pl.int_range(pl.len()) < 2).then("health_no"))
+    meet(owners, ours, PEOPLE, grades=True, result="keys")
+    weights = link_in_turn(owners)[0].field_weights
+    assert weights.pop("health_no") == (0, 0)
+    assert all(-6.7 < differing < 0 for _, differing in weights.values())  # one in 400 would be -8.6
+
+
+def test_gold_numbers_that_often_differ_bring_a_warning(owners):
+    numbers = pl.concat([PEOPLE[300:330], PEOPLE[30:150]])["health_no"]
+    meet(owners, PEOPLE[:150], PEOPLE[:150].with_columns(numbers), WITH_GOLD)
+    assert link_in_turn(owners)[0].measured.precision.value == 0.8
+    assert "In 20% of the links that could be measured" in said("status", "--home", owners.inviter.home)
+
+
 @pytest.mark.parametrize("terms", [{}, {"profile": "filters", "threshold": 0.8}])
 def test_a_gold_field_brackets_the_truth_when_a_fifth_have_a_number(tmp_path, server, terms):
     task, fields = tmp_path / "task", {name: FIELDS[name] for name in ("given_name", "surname", "birth_date")}
