@@ -174,6 +174,7 @@ class Caveat(StrEnum):
     FEW_FIELDS = "few-fields"  # different people are often equal in everything that is encoded
     CROWDS = "crowds"  # records that are like very many others were left unlinked, to keep within the limit on pairs
     RELATIVES = "relatives"  # many pairs score as relatives do, and some of those may be among the links
+    DIFFERENT_NUMBERS = "different-numbers"  # many pairs were left unlinked for their personal numbers alone
     UNLIKE_IDENTIFIERS = "unlike-identifiers"  # the owners' numbers differ too often to keep anybody apart
 
 

@@ -30,6 +30,12 @@ _CAVEATS: dict[str, Caution] = {
         "which may lose true links, and others may be among the links. It helps if both files have well-filled fields "
         "in which relatives differ: a given name, a date of birth and a health number."
     ),
+    Caveat.DIFFERENT_NUMBERS: Caution(
+        "Many pairs agree in their names and birth dates, but have wholly different personal numbers, and were left "
+        "unlinked. That is right if a person keeps one number for life. If the number can change, as an insurer's "
+        'does, those links were lost: link again in a new project, with the kind "text" for that field.',
+        code="different-numbers",
+    ),
     Caveat.UNLIKE_IDENTIFIERS: Caution(
         "The owners' personal numbers often differ where all else agrees, so they kept nobody apart, and those links "
         "rest on the other fields. The numbers may be of different kinds, such as each hospital's own, or be "
@@ -71,10 +77,12 @@ def measured(outcome: Outcome | StudyOutcome) -> list[str]:
         ("precision", found.precision, "links are of people who have a gold number in both files"),
         ("recall", found.recall, "people have the same gold number in two files"),
     ]
+    # A standing study keeps its figures through small changes, and so also the lack of one.
+    when = "when it was last tried, " if isinstance(outcome, StudyOutcome) else ""
     return [
         f"Measured {name}: {share.value:.1%} (95% interval {share.low:.1%} to {share.high:.1%})."
         if share
-        else f"The {name} was not measured: fewer than 100 {needed}."
+        else f"The {name} was not measured: {when}fewer than 100 {needed}."
         for name, share, needed in parts
     ]
 

@@ -112,6 +112,8 @@ def _variants(terms: Terms) -> str:
 
 def _grades(terms: Terms) -> str:
     if terms.probabilities and terms.result is Delivery.KEYS:
+        if not terms.match_keys:
+            return "none, and the column certainty is blank, since with filters it would show who was linked"
         return (
             "each key comes with its certainty, the chance that it is right. One below 1 shows that another owner "
             "holds somebody similar, or this very person, and so does one that changes between runs"

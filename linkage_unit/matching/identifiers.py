@@ -9,9 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from linkage_unit.matching.comparison import matters
 from protocol.match_keys.evidence import Floats, agreeing
 from protocol.match_keys.layout import Layout
 from protocol.match_keys.patterns import BLANK, EQUAL, Patterns
+from protocol.messages import Caveat
 
 _FEW_SLOTS_DIGIT, _SHARED = 1, 0.1  # decoys with one or two slots are strangers, of whom under a tenth share a number
 _CLOSE_DIGIT = 4  # for more than 8 slots
@@ -21,10 +23,10 @@ _MOST_DIFFERING, _SOME = 0.25, 3
 
 
 class Vetoes(NamedTuple):
-    """Which `pairs` are two people. A veto `is_withheld` if a number differs too often where all else agrees."""
+    """Which `pairs` are two people. The `caveats` tell of numbers that often differ where all else agrees."""
 
     pairs: NDArray[np.bool_]
-    is_withheld: bool
+    caveats: tuple[Caveat, ...]
 
 
 def find_vetoes(patterns: Patterns, decoys: Patterns, counts: Floats, layout: Layout) -> Vetoes:
@@ -41,4 +43,9 @@ def find_vetoes(patterns: Patterns, decoys: Patterns, counts: Floats, layout: La
     is_faulty = is_number & (differing >= np.maximum(_MOST_DIFFERING * compared, _SOME))
     # Of two numbers, one that is equal vouches for the pair, since a passport or an insurer can change.
     is_vouched = (patterns[:, :-1] == EQUAL)[:, is_number].any(axis=1) & is_one
-    return Vetoes(differs[:, is_number & ~is_faulty].any(axis=1) & ~is_vouched, bool(is_faulty.any()))
+    pairs = differs[:, is_number & ~is_faulty].any(axis=1) & ~is_vouched
+    applies = {
+        Caveat.UNLIKE_IDENTIFIERS: is_faulty.any(),
+        Caveat.DIFFERENT_NUMBERS: matters(int((pairs & is_one).sum()), int(is_one.sum())),
+    }
+    return Vetoes(pairs, tuple(caveat for caveat in applies if applies[caveat]))

@@ -37,8 +37,8 @@ _ENOUGH_BITS = 7
 class Decided(NamedTuple):
     """The `matches`, each one's `chance` and pattern, and how many pairs were left out as `relatives`.
 
-    `weights` has what each field's agreement and its disagreement count for, in bits. `unlike_identifiers` says
-    that a personal number differs too often to have a veto.
+    `weights` has what each field's agreement and its disagreement count for, in bits.
+    The `caveats` are about personal numbers.
     """
 
     matches: Matches
@@ -46,7 +46,7 @@ class Decided(NamedTuple):
     patterns: Patterns
     relatives: float
     weights: Floats
-    unlike_identifiers: bool
+    caveats: tuple[Caveat, ...]
 
 
 class MatchKeyComparison(Comparison):
@@ -71,7 +71,7 @@ class MatchKeyComparison(Comparison):
         doubts = {
             Caveat.THIN_RECORDS: matters(int(_is_thin(patterns).sum()), count),
             Caveat.FEW_FIELDS: self._has_few_fields and count,
-            Caveat.UNLIKE_IDENTIFIERS: self._decided.unlike_identifiers,
+            **dict.fromkeys(self._decided.caveats, True),
             Caveat.RELATIVES: count and matters(relatives, count),
         }
         judgement = Judgement(
@@ -156,7 +156,7 @@ def decide(
     chance, limits = chance[kept], (1e-6, 1 - 1e-6)
     strengths = np.log(chance.clip(*limits) / (1 - chance.clip(*limits)))
     matches = Matches(left[kept], right[kept], z[kept], strengths, threshold, apart=apart)
-    return Decided(matches, chance, patterns[kept], relatives, weights, vetoes.is_withheld)
+    return Decided(matches, chance, patterns[kept], relatives, weights, vetoes.caveats)
 
 
 def _weights(patterns: Patterns, true: NDArray[np.number], decoys: Floats, layout: Layout) -> Floats:

@@ -159,7 +159,7 @@ def test_a_wholly_different_number_is_another_person_and_a_mistyped_one_is_not()
     ours = numbered(PEOPLE, 0)
     theirs = ours[:150] + [mistyped(row, 4) for row in ours[150:180]] + numbered(PEOPLE[180:200], 1)
     links = linked(ours, theirs, NUMBERED)
-    assert (pairs(links), links.outcome.caveats) == (same(range(180)), ())
+    assert (pairs(links), links.outcome.caveats) == (same(range(180)), (Caveat.DIFFERENT_NUMBERS,))
 
 
 def test_two_blanks_never_pass_for_different_numbers():
