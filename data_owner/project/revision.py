@@ -14,6 +14,7 @@ from data_owner.people.grouping import People, group_rows
 from data_owner.people.judgement import judge_sketches
 from data_owner.people.screening import UNENCODABLE, Reason
 from data_owner.people.sketches import SKETCHES
+from data_owner.project.plan import Plan
 from data_owner.project.pseudonyms import make_refs
 from data_owner.project.study_tables import admit, among, as_bytes, as_records, as_screened, recording, variants_of
 from protocol.errors import InputError
@@ -28,12 +29,14 @@ class Change:
     """A study's tables as they will be, and the submission that brings the linkage unit there.
 
     `variants` has the `ref` and `filter` of the new and corrected people, and `withdrawals` the refs to erase.
+    Those of them that are `dropped` may come back, and then get their keys again.
     """
 
     records: pl.DataFrame
     absent: pl.DataFrame
     variants: pl.DataFrame
     withdrawals: pl.Series
+    dropped: pl.Series
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,6 +50,7 @@ class Revision(Change):
     set_aside: pl.DataFrame
     left_out: int
     notes: list[str]
+    plan: Plan
 
 
 def revise(
@@ -102,15 +106,20 @@ def revise(
     if terms.gold:
         retagged = revised.filter(among("ref", _retagged(records, revised)), ~among("ref", differing))
         variants = pl.concat([variants, variants_of(retagged, terms.max_variants)[0]]).sort("ref", maintain_order=True)
+    sent, known = variants.select("ref").unique(), records["ref"].drop_nulls().unique()
+    corrected = sent.filter(among("ref", known)).height
+    unchanged = len(known) - corrected - len(withdrawals)
     return Revision(
         records=revised,
         absent=recording(absent, dropped, ref_key, withdrawn=False),
         variants=variants,
         withdrawals=withdrawals,
+        dropped=withdrawals,
         regrouped=moved["ref"].unique(),
         set_aside=set_aside.sort("row"),
         left_out=len(left_out),
         notes=[*notes, *_on_other_people(earlier, new)],
+        plan=Plan(sent.height - corrected, corrected, len(withdrawals), unchanged, len(left_out)),
     )
 
 

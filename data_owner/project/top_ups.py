@@ -35,11 +35,22 @@ _TOLD = ("id_column", "person_column", "columns", "recode", "without", "accept",
 
 
 class TopUp:
-    """A file and the tables that it changes, which are empty before the first. `options` are those it is read with."""
+    """A file and the tables that it changes, which are empty before the first. `options` are those it is read with.
+
+    `sent_before` says that this very file was sent earlier, and another one since.
+    """
 
     def __init__(
-        self, source: Source, tables: StudyTables, agreement: Agreement, ref_key: bytes, *, replaces: bool = False
+        self,
+        source: Source,
+        tables: StudyTables,
+        agreement: Agreement,
+        ref_key: bytes,
+        *,
+        replaces: bool = False,
+        sent_before: bool = False,
     ) -> None:
+        self._sent_before = sent_before
         self._path, self._tables, self._ref_key, self._replaces = source.path, tables, ref_key, replaces
         self._schema, self._terms = agreement.record_schema, agreement.terms
         self.options, self._notes = source.options, list[str]()

@@ -111,6 +111,7 @@ def removing(named: Named, records: pl.DataFrame, absent: pl.DataFrame, ref_key:
         absent=after,
         variants=records.select("ref", "filter").clear(),
         withdrawals=named.rows["ref"].drop_nulls().unique().sort(),
+        dropped=records["ref"].clear(),
     )
     people = after.filter("withdrawn", ~among("ref", before))["ref"].n_unique()
     return Removal(change, people, int(named.refs.is_in(before.implode()).sum()))
