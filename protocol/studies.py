@@ -16,6 +16,7 @@ from protocol.messages import (
     FieldPresence,
     FieldWeights,
     Hex128,
+    Hex256,
     KeyShare,
     Measured,
     Reply,
@@ -29,6 +30,9 @@ from protocol.terms import MAX_RECORDS, Terms
 
 MAX_KEYS_PER_PAGE = 100_000  # about 8 MB of JSON, or 3 MB packed
 MAX_WITHDRAWALS_PER_LIST = 100_000  # about 3.5 MB of JSON
+MAX_CLAIMS_PER_LIST = 50_000  # about 4.5 MB of JSON
+MAX_NOTE_BYTES = 8 * 2**20
+NOTE_MEDIA_TYPE = "application/octet-stream"
 KEY_BYTES = 16
 
 
@@ -82,15 +86,52 @@ class Withdrawals(Request):
     """
 
     refs: list[Hex128] = Field(min_length=1, max_length=MAX_WITHDRAWALS_PER_LIST, fail_fast=True)
+    dropped: bool = Field(
+        False,
+        description="These people have only left the caller's file. Their records are erased, but each ref gets its "
+        "key back if it is sent again, and an undo brings them back.",
+    )
+
+
+class Claim(Request):
+    """The key that one of the caller's people had, whether or not that person is in the caller's file now."""
+
+    ref: Hex128
+    person: Hex128
+
+
+class Claims(Request):
+    """One numbered list of a submission: keys from a run that the linkage unit has lost in a restore.
+
+    Send it before any chunk, since it also lets the submission bring records when none are left.
+    """
+
+    run: int = Field(ge=1, le=2**48, description="The number of the last run whose keys the caller was served.")
+    run_id: Hex128 = Field(description="That run's ID, which is no longer among `run_ids`.")
+    keys: list[Claim] = Field(max_length=MAX_CLAIMS_PER_LIST, fail_fast=True)
 
 
 class SubmissionSeal(Request):
-    """What the party has sent in this submission. Chunks and lists are each numbered from 0."""
+    """What the party has sent in this submission. Each kind of part is numbered from 0."""
 
     chunks: int = Field(ge=0, le=MAX_CHUNKS)
     records: int = Field(ge=0, le=MAX_RECORDS)
     lists: int = Field(0, ge=0, le=MAX_CHUNKS)
     withdrawals: int = Field(0, ge=0, le=MAX_RECORDS, description="The lengths of the lists, added up.")
+    notes: int = Field(0, ge=0, le=MAX_CHUNKS)
+    claims: int = Field(0, ge=0, le=MAX_CHUNKS, description="How many lists of claims.")
+    stamp: Hex128 | None = Field(
+        None, description="A random name for this submission, by which the caller knows it in `stamps`."
+    )
+    undo_key: Hex256 | None = Field(
+        None,
+        repr=False,
+        description="With records or dropped refs: a secret under which the linkage unit encrypts what they replace, "
+        "and which it then forgets. With `undoes`: the one that that submission had.",
+    )
+    undoes: int = Field(
+        0, ge=0, description="`undoable` in the status, to take that submission back. This one then has no records."
+    )
     decoys: SealedDecoys = None
     histogram: SealedHistogram = None
 
@@ -102,6 +143,8 @@ class OpenSubmission(Reply):
     records: int
     lists: list[int]
     withdrawals: int
+    notes: list[int] = []
+    claims: list[int] = []
 
 
 class StudyOutcome(Reply):
@@ -131,8 +174,21 @@ class StudyStatus(Reply):
     sealed: int = Field(description="How many submissions the caller has sealed. Its next has this number plus 1.")
     covered: int = Field(description="The caller's last submission that a finished run has covered, or 0.")
     submissions_left: int = Field(description="How many more may bring records. Withdrawals alone are always taken.")
+    stamps: list[Hex128 | None] = Field([], description="The `stamp` of each submission that the caller has sealed.")
+    notes: list[int] = Field([], description="How many notes each of those has.")
+    undoable: int = Field(
+        0,
+        description="The caller's last submission with records or dropped refs, if it came with an `undo_key` and has "
+        "not been undone. Otherwise 0.",
+    )
     submission: OpenSubmission
     run: int = Field(description="The number of the run whose keys are served, or 0 if there are none yet.")
+    run_id: Hex128 | None = Field(
+        None, description="Unlike its number, no restore repeats it. It is null for a run of release 2."
+    )
+    run_ids: list[Hex128] = Field(
+        [], description="Of all the runs that were served. If one has gone, the linkage unit was restored."
+    )
     progress: float = Field(description="The share of the present run that is done, in tenths.")
     outcome: StudyOutcome | None = None
     result: ResultSum | None = Field(None, description="Of the keys that are served.")
