@@ -5,8 +5,10 @@ from data_owner.api.inspecting import Draft, Duplicates, Findings, check, dedupe
 from data_owner.api.linking import Result, link
 from data_owner.api.managing import Project, delete, receipt, set_passphrase, status
 from data_owner.api.starting import invite, join
+from data_owner.api.undoing import Undone, undo
 from data_owner.api.withdrawing import Withdrawal, withdraw
 from data_owner.messages.errors import MismatchError, ProjectEndedError, StoppedError, UnreachableError
+from data_owner.project.plan import Plan
 from protocol.errors import InputError, PivotlinkError, RefusedError
 
 __all__ = [
@@ -17,11 +19,13 @@ __all__ = [
     "InputError",
     "MismatchError",
     "PivotlinkError",
+    "Plan",
     "Project",
     "ProjectEndedError",
     "RefusedError",
     "Result",
     "StoppedError",
+    "Undone",
     "UnreachableError",
     "Withdrawal",
     "check",
@@ -35,5 +39,6 @@ __all__ = [
     "receipt",
     "set_passphrase",
     "status",
+    "undo",
     "withdraw",
 ]

@@ -12,6 +12,7 @@ from data_owner.messages.errors import Reporter, ignore
 from data_owner.output.destinations import LINKS_REPORT, Destination, files_among
 from data_owner.project.home import Home
 from data_owner.project.network import checked_choice
+from data_owner.project.plan import Plan
 from data_owner.project.session import Session, open_session
 from data_owner.project.state import without_estimate
 from data_owner.project.transport import RETRY_SECONDS
@@ -60,6 +61,7 @@ class Result:
     set_aside_rows: "pl.DataFrame | None" = field(default=None, repr=False, compare=False)
     field_agreement: dict[str, float] | None = field(default=None, hash=False)
     field_weights: dict[str, tuple[float, float]] | None = field(default=None, hash=False)
+    plan: Plan | None = field(default=None, compare=False)
     run: int | None = None
     people_withdrawn: int = 0
     rows_left_out: int = 0
@@ -92,6 +94,8 @@ def link(
     day_numbers: str | None = None,
     replace: bool = False,
     readmit: Ids | None = None,
+    yes: bool = False,
+    dry_run: bool = False,
     report: str | os.PathLike[str] | None = None,
     report_by: str | Sequence[str] = (),
     overwrite: bool = False,
@@ -108,8 +112,9 @@ def link(
     Called again after any interruption, it carries on. Once the upload is sealed, `file` may be None.
     `columns` maps a schema field to the header, or headers, that hold it. `on_progress` gets a step and its share.
 
-    In a standing study, `file` adds and corrects rows, and with `replace` the others are withdrawn. `readmit` lists
-    withdrawn people who may come back.
+    In a standing study, `file` adds and corrects rows, and with `replace` the others are dropped. `readmit` lists
+    withdrawn people who may come back. A file that looks wrong raises `StoppedError`, unless `yes` is given.
+    With `dry_run`, the result has only the `plan` and the file's counts, and nothing is sent or written.
 
     `report` is the path of a page on the links, which has link rates by the columns `report_by` too.
     A file that is no earlier output of this call is replaced only with `overwrite`.

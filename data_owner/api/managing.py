@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import chain, count
 from pathlib import Path
+from typing import Literal
 
 from data_owner.exports.receipt import receipt_text
 from data_owner.messages.catalogue import PYTHON
@@ -58,6 +59,8 @@ class Project:
     submissions_left: int = 0
     covered: int = 0
     run: int = 0
+    undoable: int = 0
+    behind: Literal["home", "unit"] | None = None
 
     @property
     def parties(self) -> tuple[str, ...]:

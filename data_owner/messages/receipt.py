@@ -28,6 +28,9 @@ class SubmissionEntry:
     set_aside: int
     people_sent: int
     people_withdrawn: int = 0
+    people_dropped: int = 0
+    undoes: int | None = None
+    is_repair: bool = False
     file_name: str | None
     file_sha256: str | None
     source_digest: str | None = None

@@ -58,7 +58,10 @@ class SubmissionRecord(_Record):
     sealed_at: AwareDatetime | None = None
     rows: int = 0
     people_sent: int
-    people_withdrawn: int = 0
+    people_withdrawn: int = Field(0, description="Those who opted out.")
+    people_dropped: int = Field(0, description="Those whom a replacing file lacked.")
+    undoes: int | None = Field(None, description="The submission that this one took back.")
+    is_repair: bool = Field(False, description="Whether it brought a restored home or linkage unit back in step.")
     set_aside: int = Field(0, description="Rows.")
     file_name: str | None = None
     file_sha256: Hex256 | None = None

@@ -14,7 +14,7 @@ def test_the_public_names_are_these_and_all_are_documented():
         *("check", "draft_schema", "Findings", "Draft"),
         *("dedupe", "Duplicates"),
         *("export", "Export", "receipt"),
-        *("withdraw", "Withdrawal"),
+        *("withdraw", "Withdrawal", "undo", "Undone", "Plan"),
         *(
             "PivotlinkError",
             "InputError",
