@@ -7,9 +7,9 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from data_owner.cli.terminal import say, shown
+from data_owner.cli.terminal import say
 from data_owner.messages.catalogue import COMMAND_LINE
-from data_owner.messages.errors import StoppedError
+from data_owner.messages.errors import StoppedError, UnreachableError
 from plumbing.streams import write_any_text
 from protocol.errors import PivotlinkError
 
@@ -23,6 +23,7 @@ _COMMANDS = {
     "join": "project",
     "link": "link",
     "withdraw": "link",
+    "undo": "link",
     "export": "export",
     "status": "project",
     "receipt": "project",
@@ -30,7 +31,7 @@ _COMMANDS = {
     "delete": "project",
 }
 _SETTINGS: dict[str, Any] = {"add_completion": False, "pretty_exceptions_enable": False}
-_STOPPED = 3  # the exit status of a command that a check has stopped
+_FAILED, _STOPPED, _NOT_YET = 1, 3, 4  # exit statuses
 # polars warns with these words as it is imported, and then dies of an illegal instruction.
 _OLD_CPU = "Missing required CPU features"
 
@@ -65,11 +66,9 @@ def main() -> None:
     try:
         with COMMAND_LINE.advising():
             app(prog_name="data-owner")
-    except StoppedError as error:
-        say(f"Error: {error}")
-        raise SystemExit(_STOPPED) from None
     except (PivotlinkError, OSError) as error:
-        raise SystemExit(shown(f"Error: {error}")) from None
+        say(f"Error: {error}")
+        raise SystemExit(_exit_status(error)) from None
     except RuntimeWarning as warning:
         if not str(warning).startswith(_OLD_CPU):
             raise
@@ -77,3 +76,10 @@ def main() -> None:
             "Error: This processor lacks instructions, such as AVX2, that the usual build of polars needs. "
             'Install its compatible build, and run the same command again: pip install "polars[rtcompat]"'
         ) from None
+
+
+def _exit_status(error: PivotlinkError | OSError) -> int:
+    """A wrong certificate or address is no better later, so only a linkage unit that is away gives `_NOT_YET`."""
+    if isinstance(error, UnreachableError) and error.code in ("unit-away", "unit-away-by-proxy"):
+        return _NOT_YET
+    return _STOPPED if isinstance(error, StoppedError) else _FAILED

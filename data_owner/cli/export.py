@@ -45,7 +45,12 @@ def export(
     ] = None,
     overwrite: Overwrite = False,
     yes: Annotated[
-        bool, typer.Option("--yes", help="If a few rows are not the people who were linked, leave them out and go on.")
+        bool,
+        typer.Option(
+            "--yes",
+            help="Go on if the linkage unit cannot be asked. If a few rows are not the people who were linked, leave "
+            "them out.",
+        ),
     ] = False,
 ) -> None:
     """Write chosen columns under one recipient's pseudonyms, which every owner of the study derives alike."""

@@ -1,8 +1,8 @@
-"""The commands that send people to the linkage unit, and take them back: `link` and `withdraw`."""
+"""The commands that send people to the linkage unit, and take them back: `link`, `withdraw` and `undo`."""
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -12,7 +12,6 @@ from data_owner.cli.reading import reads_a_file
 from data_owner.cli.results import link_summary
 from data_owner.cli.terminal import passphrase_of, progress, say
 from data_owner.messages import outcomes
-from data_owner.messages.errors import Caution
 from data_owner.project.transport import RETRY_SECONDS
 from data_owner.reading import Reading
 
@@ -24,11 +23,16 @@ RetryOption = Annotated[
 @reads_a_file
 def link(
     reading: Reading,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the matches or keys, as CSV.")],
     home: HomeOption,
     file: Annotated[
         Path | None, typer.Argument(metavar="FILE", help="Your records. Once they are sent, it may be left out.")
     ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Where to write the matches or keys, as CSV. Only --dry-run needs none."),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be sent.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Go on though the file looks like a wrong one.")] = False,
     replace: Annotated[
         bool, typer.Option("--replace", help="In a standing project, drop the earlier rows that this file lacks.")
     ] = False,
@@ -47,6 +51,8 @@ def link(
     no_proxy: NoProxy = False,
 ) -> None:
     """Encode and upload a file, wait, and write the result. Run again, it carries on where it stopped."""
+    if not (out or dry_run):
+        raise typer.BadParameter("it is required, unless you give --dry-run.", param_hint="--out")
     passphrase = passphrase_of(home)
     with progress() as on_progress:
         result = data_owner.link(
@@ -54,6 +60,8 @@ def link(
             out=out,
             home=home,
             **reading,
+            dry_run=dry_run,
+            yes=yes,
             replace=replace,
             readmit=readmit,
             report=report,
@@ -63,9 +71,13 @@ def link(
             passphrase=passphrase,
             proxy=proxy,
             no_proxy=no_proxy,
-            on_note=_say_or_ask,
+            on_note=say,
             on_progress=on_progress,
         )
+    if dry_run:
+        say("This was a dry run, so nothing was sent or written.")
+        return
+    assert out
     say(link_summary(result, out, has_file=file is not None))
     if report:
         say(f"The report is in {report}.")
@@ -98,9 +110,24 @@ def withdraw(
     )
 
 
-def _say_or_ask(note: str) -> None:
-    """Somebody at a terminal can still stop a file that withdraws most people. A script is only warned."""
-    say(note)
-    if isinstance(note, Caution) and note.code == "withdraws-most" and sys.stdin.isatty() and sys.stderr.isatty():
-        say("Nothing is sent yet. Type y to go on, or n to stop.")
-        typer.confirm("", abort=True, err=True)
+def undo(
+    home: HomeOption,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first. A script is never asked.")] = False,
+    retry_for: RetryOption = RETRY_SECONDS,
+    proxy: Proxy = None,
+    no_proxy: NoProxy = False,
+) -> None:
+    """Take back the last file that you linked in a standing project. People get back the keys that they had."""
+    access: dict[str, Any] = {"home": home, "passphrase": passphrase_of(home), "proxy": proxy, "no_proxy": no_proxy}
+    confirmed = None
+    if not yes and sys.stdin.isatty() and sys.stderr.isatty():
+        last = data_owner.undo(**access, dry_run=True, retry_for=retry_for, on_note=say)
+        say(outcomes.undo_ahead(last.number, last.file_name))
+        typer.confirm("Take it back?", abort=True, err=True)
+        confirmed = last.number
+    with progress() as on_progress:
+        done = data_owner.undo(
+            **access, submission=confirmed, retry_for=retry_for, on_note=say, on_progress=on_progress
+        )
+    say(outcomes.undone(done.number, done.file_name))
+    say("For a new result, run `data-owner link` without a file, or with the right one.")

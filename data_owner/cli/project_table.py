@@ -2,6 +2,8 @@
 
 from data_owner import Project
 from data_owner.cli.results import decision
+from data_owner.messages import outcomes
+from data_owner.messages.catalogue import COMMAND_LINE
 from data_owner.messages.deliveries import delivery_words
 from data_owner.messages.errors import printable
 from data_owner.messages.terms import term_rows
@@ -19,12 +21,12 @@ def project_table(project: Project) -> str:
         "Linkage unit": project.server,
         **term_rows(terms, project.schema, project.submissions_left),
         "Fingerprint": project.fingerprint or no_fingerprint,
-        "State": f"{project.state}: {_next_step(project)}",
+        "State": _state(project),
         **({"Your home": "encrypted under a passphrase"} if project.has_passphrase else {}),
         "Expires": f"{project.expires_at:%Y-%m-%d %H:%M %Z}",
     }
     lines = list(rows.items())
-    if project.outcome:
+    if project.outcome and not project.behind:
         agreement = project.field_agreement
         first, *others = decision(project.outcome, terms, agreement).split("\n")
         lines += [("Decision", first), *(("", line) for line in others)]
@@ -41,6 +43,13 @@ def _parties(project: Project) -> dict[str, str]:
     if project.purpose:
         rows["Purpose"] = project.purpose
     return rows
+
+
+def _state(project: Project) -> str:
+    """The linkage unit's state means nothing while either side is behind."""
+    if project.behind:
+        return f"out of step. {COMMAND_LINE.note(outcomes.behind(project.behind))}"
+    return f"{project.state}: {_next_step(project)}"
 
 
 def _next_step(project: Project) -> str:

@@ -48,10 +48,10 @@ def decision(outcome: Outcome | StudyOutcome, terms: Terms, agreement: dict[str,
 
 def _sent(result: Result) -> str:
     counted = encoding_words(result.terms).people_of_a_top_up if result.terms.standing else "sent"
-    withdrawn = f" People withdrawn: {result.people_withdrawn:,}." if result.people_withdrawn else ""
+    dropped = f" People dropped: {result.people_withdrawn:,}." if result.people_withdrawn else ""
     return (
         f"Rows read: {result.rows_read:,}. Rows set aside: {result.set_aside:,}. "
-        f"People {counted}: {result.records_sent:,}.{withdrawn}"
+        f"People {counted}: {result.records_sent:,}.{dropped}"
     )
 
 

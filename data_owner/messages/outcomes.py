@@ -1,6 +1,7 @@
 """What an owner is told of a run: how the links were decided, every reason to doubt them, and who was withdrawn."""
 
 from collections.abc import Iterable
+from typing import Literal
 
 from data_owner.messages.encodings import encoding_words
 from data_owner.messages.errors import Caution
@@ -144,3 +145,37 @@ def withdrawal(people: int, already: int = 0) -> str:
     """What a withdrawal has done. `already` counts those on its list who had been withdrawn before."""
     before = f" Withdrawn before: {already:,}." if already else ""
     return f"People withdrawn: {people:,}.{before} The linkage unit has erased them, and later files leave them out."
+
+
+def behind(side: Literal["home", "unit"]) -> Caution:
+    """That one side has been restored from a backup, and lacks what has happened since."""
+    if side == "home":
+        return Caution(
+            "This home is an old copy: the linkage unit has submissions of yours that it knows nothing of.",
+            code="out-of-step",
+        )
+    return Caution(
+        "The linkage unit has lost submissions or runs that this home has seen, as after a restore from a backup. It "
+        "may hold people who have withdrawn since.",
+        code="unit-behind",
+    )
+
+
+def undo_ahead(number: int, file_name: str | None) -> str:
+    """What an undo will do."""
+    return (
+        f"This takes back {_submission(number, file_name)}. The study is matched without it, and people get back the "
+        "keys that they had. The submission stays spent, and nobody who has withdrawn comes back."
+    )
+
+
+def undone(number: int, file_name: str | None) -> str:
+    """What an undo has done."""
+    return (
+        f"You have taken back {_submission(number, file_name)}. Results and exports that any owner has written since "
+        "it was sent may have wrong keys, so tell the other owners."
+    )
+
+
+def _submission(number: int, file_name: str | None) -> str:
+    return f"submission {number} ({file_name or 'a data frame'})"

@@ -161,23 +161,38 @@ def _submissions(receipt: Receipt) -> Iterator[Line]:
         return
     if not receipt.submissions:
         yield "Submissions", "none was sealed"
+    undone_by = {entry.undoes: entry.number for entry in receipt.submissions if entry.undoes}
     for entry in receipt.submissions:
         yield f"Submission {entry.number}", _sealing(entry)
+        if entry.undoes:
+            yield "", f"an undo, which took back submission {entry.undoes}"
+            continue
+        if entry.number in undone_by:
+            yield "", f"taken back by submission {undone_by[entry.number]}, but for any withdrawals"
+        if entry.is_repair:
+            yield "", "a repair, after this home or the linkage unit was restored from a backup"
         if entry.rows or entry.file_name:
             yield "", f"rows read: {entry.rows:,}; rows set aside: {entry.set_aside:,}"
         withdrawals = f"; people withdrawn: {entry.people_withdrawn:,}" if receipt.is_study else ""
-        yield "", f"people sent: {entry.people_sent:,}{withdrawals}"
+        drops = f"; people dropped: {entry.people_dropped:,}" if entry.people_dropped else ""
+        yield "", f"people sent: {entry.people_sent:,}{withdrawals}{drops}"
         yield from _file(entry.file_name, entry.file_sha256)
         if entry.source_digest and not entry.file_sha256:
             yield "", f"digest of the records and their reading options: {entry.source_digest}"
     if receipt.is_study:
         withdrawn = sum(entry.people_withdrawn for entry in receipt.submissions)
-        yield "Withdrawals", f"{withdrawn:,} {'person' if withdrawn == 1 else 'people'} in all"
+        yield "Withdrawals", f"{_people(withdrawn)} in all"
+        if dropped := sum(entry.people_dropped for entry in receipt.submissions if entry.number not in undone_by):
+            yield "Dropped", f"{_people(dropped)} in all, who did not opt out but were missing from a replacing file"
     else:
         yield "Withdrawals", "none: a project of pairs can only be deleted as a whole"
     if receipt.threshold is not None:
         scale = encoding_words(receipt.terms).threshold_scale
         yield "Result", f"fetched; the threshold was {receipt.threshold:g}{scale}"
+
+
+def _people(count: int) -> str:
+    return f"{count:,} {'person' if count == 1 else 'people'}"
 
 
 def _sealing(entry: SubmissionEntry) -> str:
@@ -223,6 +238,12 @@ def _erasure_at_the_unit(receipt: Receipt) -> Iterator[Line]:
             "when it expires. The operator sets that time: by default, 30 days after the run or the last step."
         )
     yield "Linkage unit", text
+    if terms.standing:
+        kept = (
+            "Of a dropped person it keeps the person key. It also keeps two things that it cannot decrypt: what this "
+            "owner's last file replaced, for an undo, and the owner's register of hashed IDs, for a restore."
+        )
+        yield "", kept
     yield "", "Its audit trail is never erased. Its operator's backups are beyond these rules."
 
 
@@ -236,8 +257,9 @@ def _erasure_at_home(receipt: Receipt) -> Iterator[Line]:
         yield "", f"To check exports, the home has {traces}."
     if terms.standing:
         held = (
-            "The home also has each row's encodings and person value. Of a withdrawn person, it keeps only keyed "
-            "hashes of the IDs and the person value, so that later files leave them out."
+            "The home also has each row's encodings and person value, as they are and as they were before the last "
+            "file. Of a withdrawn or dropped person, it and the register keep a sketch and keyed hashes of the IDs and "
+            "the person value, by which later files know them."
         )
         yield "", held
         if encodings := encoding_words(terms).kept_for_top_ups:

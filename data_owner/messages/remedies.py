@@ -37,7 +37,7 @@ class Option:
 class Command:
     """A command, which is also a function of the Python API."""
 
-    name: Literal["check", "dedupe", "delete", "invite", "join", "link", "set_passphrase", "status", "withdraw"]
+    name: Literal["check", "dedupe", "delete", "invite", "join", "link", "set_passphrase", "status", "undo", "withdraw"]
 
 
 Together = tuple[Option, ...]  # options that help only if all are set, and so make one button

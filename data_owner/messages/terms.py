@@ -67,7 +67,7 @@ def _owner_learns(terms: Terms) -> Iterator[str]:
     if terms.standing:
         yield (
             "It sees when a run follows a submission. A key that changes hints that another owner holds that person, "
-            "and a key that comes back when a withdrawn person is sent again shows it."
+            "and so does one that comes back when a withdrawn person is let back in."
         )
     if terms.grades or terms.probabilities:
         yield f"With grades, {_grades(terms)}."
