@@ -143,8 +143,8 @@ class OpenSubmission(Reply):
     records: int
     lists: list[int]
     withdrawals: int
-    notes: list[int] = []
-    claims: list[int] = []
+    notes: list[int] = Field([])
+    claims: list[int] = Field([])
 
 
 class StudyOutcome(Reply):

@@ -40,6 +40,20 @@ def is_first_variant(refs: NDArray[np.uint8]) -> NDArray[np.bool_]:
     return np.concatenate([[True], (low[1:] != low[:-1]) | (high[1:] != high[:-1])])
 
 
+def as_strings(refs: NDArray[np.uint8]) -> NDArray[np.bytes_]:
+    """Each ref, one a row, as one value that sorts as its bytes do."""
+    return np.ascontiguousarray(refs).view(f"S{REF_BYTES}").ravel()
+
+
+def is_among(refs: NDArray[np.uint8], others: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    """For each ref, whether it is one of the `others`."""
+    if not len(others):
+        return np.zeros(len(refs), np.bool_)
+    ordered = np.sort(as_strings(others))
+    nearest = ordered.take(np.searchsorted(ordered, as_strings(refs)), mode="clip")
+    return np.asarray(nearest == as_strings(refs))
+
+
 def count_set_bits(filters: NDArray[np.uint8]) -> NDArray[np.uint16]:
     """How many bits each filter has set."""
     has_words = filters.shape[1] % 8 == 0 and filters.strides[1] == 1  # which are counted eight times as fast

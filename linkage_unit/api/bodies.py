@@ -20,7 +20,7 @@ from protocol.errors import Cause, RefusedError
 from protocol.match_keys.layout import MOST_DECOY_BYTES
 from protocol.messages import Grade, Record, Records
 from protocol.pairs import SURE, row_type, unpack_chances
-from protocol.studies import Withdrawals
+from protocol.studies import Claims, Withdrawals
 from protocol.terms import Terms
 from protocol.wire import MAX_CHUNK_BYTES, PACKED_MEDIA_TYPE, REF_BYTES, Chunk, from_records, unpack
 
@@ -93,7 +93,23 @@ async def take_withdrawals(request: Request, unit: Unit, caller: Caller, serial:
     await _take_large_body(
         request,
         unit.store.folder,
-        lambda body: submissions.put_withdrawals(unit, caller, number, _read_withdrawals(body), serial),
+        lambda body: submissions.put_withdrawals(unit, caller, number, _read_list(body, Withdrawals), serial),
+    )
+
+
+async def take_claims(request: Request, unit: Unit, caller: Caller, serial: int, number: int) -> None:
+    """The same for a list of claims."""
+    await _take_large_body(
+        request,
+        unit.store.folder,
+        lambda body: submissions.put_claims(unit, caller, number, _read_list(body, Claims), serial),
+    )
+
+
+async def take_note(request: Request, unit: Unit, caller: Caller, serial: int, number: int) -> None:
+    """The same for a note, whose bytes are taken as they are."""
+    await _take_large_body(
+        request, unit.store.folder, lambda body: submissions.put_note(unit, caller, number, body, serial)
     )
 
 
@@ -103,16 +119,16 @@ def wants_packed(request: Request) -> bool:
 
 
 async def _take_large_body(request: Request, folder: DataFolder, handle: Callable[[bytes], None]) -> None:
-    """Receives a chunk or a withdrawal list, and passes it to `handle` in a thread."""
+    """Receives a part of a submission, and passes it to `handle` in a thread."""
     with folder.scratch() as body:
         await copy_body(request, body, MAX_CHUNK_BYTES)
         async with _large_bodies_in_memory:
             await run_in_threadpool(lambda: handle(body.read()))
 
 
-def _read_withdrawals(body: bytes) -> Withdrawals:
+def _read_list(body: bytes, model: type[Model]) -> Model:
     _require_few_values(body, "a list of refs")
-    return _parse(body or b"{}", Withdrawals)
+    return _parse(body or b"{}", model)
 
 
 def rows_as_json(content: bytes, terms: Terms) -> list[dict[str, Any]]:

@@ -18,6 +18,8 @@ from linkage_unit.api.bodies import (
     read_message,
     rows_as_json,
     take_chunk,
+    take_claims,
+    take_note,
     take_withdrawals,
     wants_packed,
 )
@@ -27,6 +29,8 @@ from protocol.messages import MAX_CHUNKS, Confirmation, Join, KeyShare, Records
 from protocol.pairs import row_type
 from protocol.studies import (
     MAX_KEYS_PER_PAGE,
+    NOTE_MEDIA_TYPE,
+    Claims,
     Founded,
     KeyPage,
     Mailbox,
@@ -42,9 +46,10 @@ from protocol.studies import (
 from protocol.terms import MAX_PARTIES, Delivery, Terms
 from protocol.wire import PACKED_MEDIA_TYPE
 
-REQUEST_MODELS = (WrappedKey, Withdrawals, SubmissionSeal)
+REQUEST_MODELS = (WrappedKey, Withdrawals, Claims, SubmissionSeal)
 
 _NOTHING_OPEN = OpenSubmission(chunks=[], records=0, lists=[], withdrawals=0)
+_NOTE = {"content": {NOTE_MEDIA_TYPE: {"schema": {"type": "string", "format": "binary"}}}}
 _PACKED_KEYS = {
     "type": "string",
     "format": "binary",
@@ -54,9 +59,7 @@ _PACKED_KEYS = {
 
 _Position = Annotated[int, Path(ge=0, lt=MAX_PARTIES, description="The other party's position. The inviter's is 0.")]
 _Serial = Annotated[int, Path(ge=1, description="The submission's number: `sealed` in the status, plus 1.")]
-_Part = Annotated[
-    int, Path(ge=0, lt=MAX_CHUNKS, description="Chunks and lists are each numbered from 0, without gaps.")
-]
+_Part = Annotated[int, Path(ge=0, lt=MAX_CHUNKS, description="Each kind of part is numbered from 0, without gaps.")]
 
 router = APIRouter(prefix="/v2/projects")
 
@@ -89,8 +92,13 @@ def get_study_status(unit: TheUnit, caller: StudyOwner) -> StudyStatus:
         sealed=now.sealed,
         covered=now.covered,
         submissions_left=now.submissions_left,
+        stamps=now.stamps,
+        notes=now.notes,
+        undoable=now.undoable,
         submission=_NOTHING_OPEN if latest.sealed else OpenSubmission.model_validate(latest, from_attributes=True),
         run=now.run,
+        run_id=now.run_id,
+        run_ids=now.run_ids,
         progress=now.progress,
         outcome=StudyOutcome.model_validate_json(now.outcome) if now.outcome else None,
         result=now.sums.shown(row_type(caller.terms).itemsize) if now.sums else None,
@@ -141,9 +149,31 @@ async def put_withdrawals(request: Request, unit: TheUnit, caller: StudyOwner, s
     await take_withdrawals(request, unit, caller, serial, number)
 
 
+@router.put("/{project_id}/submissions/{serial}/claims/{number}", status_code=204, openapi_extra=documented(Claims))
+async def put_claims(request: Request, unit: TheUnit, caller: StudyOwner, serial: _Serial, number: _Part) -> None:
+    """Stores keys that the caller was served by a run that a restore has lost. The next run gives them back."""
+    await take_claims(request, unit, caller, serial, number)
+
+
+@router.put(
+    "/{project_id}/submissions/{serial}/notes/{number}",
+    status_code=204,
+    openapi_extra={"requestBody": {"required": True, **_NOTE}},
+)
+async def put_note(request: Request, unit: TheUnit, caller: StudyOwner, serial: _Serial, number: _Part) -> None:
+    """Stores up to 8 MiB that the caller has encrypted for itself. They are kept for as long as it is in the study."""
+    await take_note(request, unit, caller, serial, number)
+
+
+@router.get("/{project_id}/submissions/{serial}/notes/{number}", response_class=Response, responses={200: _NOTE})
+def get_note(unit: TheUnit, caller: StudyOwner, serial: Annotated[int, Path(ge=1)], number: _Part) -> Response:
+    """A note of any submission that the caller has sealed."""
+    return Response(submissions.get_note(unit, caller, number, serial), media_type=NOTE_MEDIA_TYPE)
+
+
 @router.delete("/{project_id}/submissions/{serial}", status_code=204)
 def discard_submission(unit: TheUnit, caller: StudyOwner, serial: _Serial) -> None:
-    """Deletes the submission's chunks and lists, so that the caller can start it again. A sealed one is refused."""
+    """Deletes the submission's parts, so that the caller can start it again. A sealed one is refused."""
     submissions.discard(unit, caller, serial)
 
 

@@ -21,6 +21,8 @@ app.add_typer(admin.keys, name="keys")
 app.command()(admin.projects)
 app.command()(admin.audit)
 app.command()(admin.verify)
+app.command()(admin.backup)
+app.command()(admin.restore)
 app.command()(admin.delete)
 
 

@@ -1,9 +1,10 @@
-"""`linkage-unit keys`, `projects`, `audit`, `verify` and `delete`. They work whether or not a server is running."""
+"""Every command of `linkage-unit` but `serve`. They work whether or not a server is running."""
 
 import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,8 +12,9 @@ import typer
 from linkage_unit.cli.advice import REMEDIES
 from linkage_unit.cli.options import with_settings
 from linkage_unit.service import api_keys, oversight
+from linkage_unit.service.backups import copy_store
 from linkage_unit.service.status import state_of
-from linkage_unit.service.verification import Condition, findings
+from linkage_unit.service.verification import Condition, Finding, findings
 from linkage_unit.settings import Settings
 from linkage_unit.store import open_store
 from linkage_unit.store.models import Party, Project
@@ -80,8 +82,7 @@ def verify(settings: Settings) -> None:
         for found in findings(store):
             counts[found.condition] += 1
             if found.condition in (Condition.DAMAGED, Condition.MISSING):
-                what = found.path or f"A record of project {found.project_id} in the database"
-                typer.echo(f"{what} is {found.condition}. {REMEDIES[found.kind]}")
+                _print_fault(found)
     faults = counts[Condition.DAMAGED] + counts[Condition.MISSING]
     summary = f"Sound files: {counts[Condition.SOUND]:,}. Damaged or missing: {faults:,}."
     if unchecked := counts[Condition.UNCHECKED]:
@@ -92,11 +93,41 @@ def verify(settings: Settings) -> None:
 
 
 @_with_store_settings
+def backup(settings: Settings, dest: Annotated[Path, typer.Argument(help="A new or empty folder.")]) -> None:
+    """Copy the whole store, while servers run. The copy is a data folder with an SQLite database."""
+    with open_store(settings.data_dir, settings.database_url, create=False) as store:
+        faults = copy_store(store, dest, None)
+    _report_copy(f"The backup in {dest.resolve()}", faults)
+
+
+@_with_store_settings
+def restore(settings: Settings, source: Annotated[Path, typer.Argument(help="What `backup` has made.")]) -> None:
+    """Copy a backup to a new data folder and, with --database-url, to an empty database."""
+    with open_store(source, None, create=False) as store:
+        faults = copy_store(store, settings.data_dir, settings.database_url)
+    _report_copy(f"The restored store in {settings.data_dir.resolve()}", faults)
+
+
+@_with_store_settings
 def delete(settings: Settings, project: Annotated[str, typer.Argument(help="The project's ID.")]) -> None:
     """Delete a project or a study for all its owners, with its filters and results. This cannot be undone."""
     with open_store(settings.data_dir, settings.database_url, create=False) as store:
         oversight.delete(store, project)
     typer.echo(f"The project {project} is deleted.", err=True)
+
+
+def _print_fault(found: Finding) -> None:
+    what = found.path or f"A record of project {found.project_id} in the database"
+    typer.echo(f"{what} is {found.condition}. {REMEDIES[found.kind]}")
+
+
+def _report_copy(what: str, faults: list[Finding]) -> None:
+    for found in faults:
+        _print_fault(found)
+    if projects := {found.project_id for found in faults}:
+        typer.echo(f"{what} is whole, except for these projects: {', '.join(sorted(projects))}.", err=True)
+        raise typer.Exit(1)
+    typer.echo(f"{what} is whole.", err=True)
 
 
 def _describe(project: Project) -> list[str]:

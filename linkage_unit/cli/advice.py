@@ -16,6 +16,8 @@ ADVICE = {
         "Give the --data-dir and --database-url that were used with each other, restore both from a backup, "
         "or give a new folder and a new database."
     ),
+    "folder-in-use": "Name a new folder. Nothing is ever overwritten.",
+    "database-in-use": "Create a new database, and name it with --database-url.",
     "unreadable-database-url": _URL_FORMS,
     "unsupported-database": _URL_FORMS,
     "no-postgresql-driver": 'In the checkout, run: pip install ".[postgres]"',
@@ -42,6 +44,8 @@ REMEDIES = {
     Kind.KEYS: f"{_FROM_A_BACKUP} In a standing study, the next run replaces it too.",
     Kind.PEOPLE: _ENDS_THE_STUDY,
     Kind.MEMORY: _ENDS_THE_STUDY,
+    Kind.UNDO_LOG: _ENDS_THE_STUDY,
+    Kind.NOTE: f"{_FROM_A_BACKUP} Otherwise an old copy of that owner's home cannot be brought up to date.",
 }
 
 

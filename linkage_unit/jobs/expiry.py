@@ -17,10 +17,11 @@ from linkage_unit.logs import log
 from linkage_unit.settings import DAY, Settings
 from linkage_unit.store import Store
 from linkage_unit.store.archives import DamagedError
+from linkage_unit.store.changes import Changes
 from linkage_unit.store.database import audit, delete_project, lock_project
 from linkage_unit.store.folder import DataFolder
-from linkage_unit.store.generations import Changes, Generation
-from linkage_unit.store.models import Party, Project, StoredChunk, StoredList, Submission
+from linkage_unit.store.generations import Generation
+from linkage_unit.store.models import Attachment, Part, PartKind, Party, Project, Submission
 from linkage_unit.store.states import PartyState, ProjectState, RunState, SubmissionState, Verdict
 
 
@@ -32,13 +33,14 @@ def spent_submissions(project: Project) -> list[Submission]:
     return run.submissions if run.verdict is Verdict.DONE or not project.agreed.standing else []
 
 
-def unspent_parts(session: Session, project: Project) -> Iterator[StoredChunk | StoredList]:
-    """The chunks and withdrawal lists whose files a run still needs."""
+def unspent_parts(session: Session, project: Project) -> Iterator[Part]:
+    """The parts whose files a run still needs, and all the notes."""
     spent = spent_submissions(project)
     for party in project.remaining:
         for submission in party.submissions:
             if submission.state is not SubmissionState.ERASED and submission not in spent:
-                yield from Changes.of(session, submission).parts
+                yield from (part for part in Changes.of(session, submission).parts if part.kind != PartKind.NOTE)
+    yield from session.scalars(select(Attachment).filter_by(project_id=project.id, kind=PartKind.NOTE)).all()
 
 
 def tidy(session: Session, folder: DataFolder, project: Project) -> None:
@@ -68,9 +70,11 @@ def _needed(session: Session, folder: DataFolder, project: Project) -> Iterator[
         result = Generation.of(folder, good)
         yield result.memory_file
         yield from (result.keys_file(party.position) for party in project.remaining)
+        yield from (result.earlier_memory_file(party.position) for party in project.remaining if party.logged)
     for party in project.remaining:
         if kept := Generation.holding(folder, party):
             yield kept.people_file(party.position)
+            yield kept.undo_log_file(party.position)
     yield from map(folder.path_of, unspent_parts(session, project))
 
 

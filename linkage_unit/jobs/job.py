@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,7 +15,8 @@ from linkage_unit.logs import log, log_error
 from linkage_unit.settings import Settings
 from linkage_unit.store import Store
 from linkage_unit.store.archives import DamagedError
-from linkage_unit.store.generations import Changes, Generation, current_people, distinct_refs, without_gold
+from linkage_unit.store.changes import Applied, Changes, current_people, distinct_refs, without_gold
+from linkage_unit.store.generations import Generation
 from protocol.pairs import CHANCE, DIFFERS, pack_chances
 from protocol.terms import Delivery, Terms
 from protocol.wire import REF_BYTES
@@ -64,6 +66,7 @@ class Job:
         self._store = store
         self._settings = settings
         self._pause = pause
+        self._applied: dict[int, Applied] = {}  # by position
 
     def perform(self) -> None:
         """Matches, unless an earlier attempt has reached a verdict, and then ends the run."""
@@ -119,7 +122,7 @@ class Job:
 
     def _gather(self) -> dict[int, "Dataset"]:
         """Each party's current people, by its position. A standing study keeps those that the run has changed."""
-        from linkage_unit.matching.memory import Dataset
+        from linkage_unit.matching.memory import Dataset, Keyed
 
         lease, datasets = self.lease, {}
         with self._store.database.read() as session:
@@ -127,12 +130,18 @@ class Job:
         lease.renew()  # the lists are complete only if the run was still ours
         for party in lease.parties:
             changes = [change for position, change in sealed if position == party.position]
-            records = current_people(self._store.folder, party, changes, lease.terms, partial(self._report, 0))
+            records, own = current_people(self._store.folder, party, changes, lease.terms, partial(self._report, 0))
             if changes and lease.terms.standing:
                 lease.generation.write_people(party.position, records)
+            if own.log:
+                lease.generation.write_undo_log(party.position, own.log)
+            self._applied[party.position] = own = replace(own, log=None)
             refs, people = distinct_refs(self._store.folder, records.refs)
             filters, gold = without_gold(self._store.folder, records.filters, lease.terms)
-            datasets[party.position] = Dataset(party.name, refs, filters, people, party.strangers(lease.terms), gold)
+            strangers, claims = party.strangers(lease.terms), Keyed(own.claims.refs, own.claims.filters)
+            datasets[party.position] = Dataset(
+                party.name, refs, filters, people, strangers, gold, own.withdrawn, claims
+            )
             self._report(0)
         return datasets
 
@@ -165,11 +174,15 @@ class Job:
 
     def _cluster(self, datasets: dict[int, "Dataset"]) -> None:
         """Writes each party's keys to the lease's own folder, which nobody reads until the verdict names it."""
+        from linkage_unit.jobs.undo import UndoLogs
         from linkage_unit.matching.clusters import cluster
+        from linkage_unit.matching.memory import Memory
 
-        lease, last = self.lease, self.lease.last_good_run
-        earlier = Generation.of(self._store.folder, last).read_memory() if last else None
-        clustering = cluster(list(datasets.values()), lease.terms, earlier, **self._conditions())
+        lease = self.lease
+        last = Generation.of(self._store.folder, lease.last_good_run) if lease.last_good_run else None
+        earlier = last.read_memory() if last else None
+        logs = UndoLogs(lease, last, Memory.from_arrays(earlier) if earlier else Memory(), self._applied)
+        clustering = cluster(list(datasets.values()), lease.terms, earlier, undone=logs.undone(), **self._conditions())
         results = {}
         for position, dataset in datasets.items():
             columns = [dataset.refs, clustering.keys[dataset.name]]
@@ -178,8 +191,10 @@ class Job:
             results[position] = lease.generation.write_keys(position, *columns)
         if lease.terms.standing:
             lease.generation.write_memory(clustering.memory)
+            logs.keep(Memory.from_arrays(clustering.memory))
         changed = {submission.position for submission in lease.submissions} & datasets.keys()
-        lease.succeed(clustering.outcome, results, {position: len(datasets[position].refs) for position in changed})
+        people = {position: len(datasets[position].refs) for position in changed}
+        lease.succeed(clustering.outcome, results, people, {at: own.logged for at, own in self._applied.items()})
 
     def _report(self, share: float) -> None:
         self.lease.progress = max(self.lease.progress, share)

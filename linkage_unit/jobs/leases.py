@@ -17,6 +17,7 @@ from linkage_unit.store.archives import DamagedError, Sums
 from linkage_unit.store.database import WITH_ALL_ROWS, audit, erase, lock_project
 from linkage_unit.store.generations import Generation
 from linkage_unit.store.models import Project, Run
+from linkage_unit.store.run_ids import new_run_id
 from linkage_unit.store.states import ProjectState, RunState, Verdict
 from protocol.messages import Outcome
 from protocol.studies import StudyOutcome
@@ -84,19 +85,25 @@ class Lease:
             audit(session, "server", "job-crashed" if crashed else "job-paused", run.project_id)
 
     def succeed(
-        self, outcome: Outcome | StudyOutcome, results: Mapping[int, Sums] = {}, people: Mapping[int, int] = {}
+        self,
+        outcome: Outcome | StudyOutcome,
+        results: Mapping[int, Sums] = {},
+        people: Mapping[int, int] = {},
+        logged: Mapping[int, int | None] = {},
     ) -> None:
         """Records that the files of this lease are the run's. The parties see nothing until `conclude`.
 
         By position, `results` has the sums of each party's result, and `people` the new size of each party of a study
-        whose people the run has changed.
+        whose people the run has changed. `logged` has the submission whose undo log each of those now has.
         """
-        with self._held() as (_, project, run):
+        with self._held() as (session, project, run):
             for position, sums in results.items():
                 project.parties[position].result = sums.model_dump_json()
             for position, count in people.items():
                 project.parties[position].people = count
                 project.parties[position].generation = self.generation.name if self.terms.standing else None
+                project.parties[position].logged = logged.get(position)
+            run.public_id = new_run_id(session, project.id, run.number)
             run.verdict = Verdict.DONE
             run.result_lease = self.number
             run.outcome = outcome.model_dump_json()

@@ -28,8 +28,10 @@ def queue_run_if_due(project: Project) -> None:
     if project.state is not ProjectState.OPEN or not all(party.seals for party in parties):
         return
     pending = [submission for party in parties for submission in party.pending]
+    # The numbers of runs that a restore has lost are not used again, once an owner has shown them.
+    lost = max((submission.lost_run or 0 for submission in pending), default=0)
     if latest and not latest.ended:
-        if latest.lease == 0 and latest.submissions:  # no server has begun it, so it can take the new seal too
+        if latest.lease == 0 and latest.submissions and latest.number > lost:  # unbegun, it can take the new seal too
             latest.submissions = pending
         return
     if latest and latest.parties > len(parties) and project.last_good_run:
@@ -37,7 +39,7 @@ def queue_run_if_due(project: Project) -> None:
     elif not (pending := _untried(project, pending)):
         return
     run = Run(
-        number=len(project.runs) + 1,
+        number=max(latest.number if latest else 0, lost) + 1,
         state=RunState.QUEUED,
         verdict=Verdict.PENDING,
         parties=len(parties),

@@ -1,9 +1,8 @@
 """One run of a study: match every two files, merge their people into clusters, and give each cluster a person key."""
 
-import secrets
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any
 
@@ -23,12 +22,13 @@ from linkage_unit.matching.comparison import (
 from linkage_unit.matching.edges import File, Matched, find_edges
 from linkage_unit.matching.encodings import encoding_of
 from linkage_unit.matching.gold import Tags, measure_clusters
-from linkage_unit.matching.memory import Arrays, Dataset, Edges, Members, Memory, Names, Rule, Told
+from linkage_unit.matching.keys import give_keys, remembered
+from linkage_unit.matching.memory import Arrays, Dataset, Edges, Members, Memory, Names, Rule, Told, Undone
 from linkage_unit.matching.merging import Strengths, merge
 from linkage_unit.search.candidates import Runner, Task
 from linkage_unit.search.kernels.bits import Packed, Rows
 from linkage_unit.search.work import Checkpoints, Work
-from protocol.studies import KEY_BYTES, StudyOutcome
+from protocol.studies import StudyOutcome
 from protocol.terms import MAX_PAIRS, Terms
 
 # A person who has a better partner in the other file is likelier a twin than a duplicate of it. So an edge loses this
@@ -55,6 +55,7 @@ def cluster(
     earlier: Arrays | None,
     *,
     threads: int,
+    undone: Sequence[Undone] = (),
     max_pairs: int = MAX_PAIRS,
     checkpoints: Checkpoints | None = None,
     on_progress: Callable[[float], None] | None = None,
@@ -62,10 +63,14 @@ def cluster(
 ) -> Clustering:
     """Give every person of every party a key. The clusters do not depend on the order of the datasets.
 
-    With the `earlier` run's memory, only new and corrected people are searched, and keys stay where they can. The
-    other arguments are those of `link`, and `max_pairs` holds for each pair of files.
+    With the `earlier` run's memory, only new and corrected people are searched, and keys stay where they can. If
+    a submission is `undone`, the run starts from the memory before that instead. The other arguments are those of
+    `link`, and `max_pairs` holds for each pair of files.
     """
-    encoding, before = encoding_of(terms), Memory.from_arrays(earlier) if earlier else Memory()
+    encoding, latest = encoding_of(terms), Memory.from_arrays(earlier) if earlier else Memory()
+    before = undone[0].memory if undone else latest
+    if len(undone) > 1:  # the rules that were chosen before one may have been chosen with the other
+        before = replace(before, edges={})
     in_order = sorted(datasets, key=lambda dataset: dataset.name)
     files = [File(dataset, before.members.get(dataset.name), threads) for dataset in in_order]
     with Work(threads, max_pairs, checkpoints, on_progress).keeping_in_touch() as work:
@@ -74,9 +79,14 @@ def cluster(
     # The people of all the files are numbered one after another.
     *firsts, count = accumulate((len(file.refs) for file in files), initial=0)
     starts = {file.name: first for file, first in zip(files, firsts, strict=True)}
-    clusters = merge(count, *_graph(found, starts), no_edge=encoding.weak_edge)
     is_new = np.concatenate([np.empty(0, np.bool_), *(file.difference.is_new for file in files)])
-    keys = inherit_keys(clusters, _earlier_clusters(files, before), before.keys, ~is_new)
+    if len(undone) == 1 and undone[0].is_whole and _is_as_before(files, before):
+        # Another release may have made that run, so it is not left to the matching to come out the same.
+        clusters = np.concatenate([before.members[file.name].clusters for file in files])
+        found = {names: each._replace(rule=before.edges.get(names, each).rule) for names, each in found.items()}
+    else:
+        clusters = merge(count, *_graph(found, starts), no_edge=encoding.weak_edge)
+    keys = give_keys(in_order, clusters, ~is_new, latest, [each.memory for each in undone])
     members = {
         file.name: Members(file.refs, file.difference.digests, clusters[starts[file.name] :][: len(file.refs)])
         for file in files
@@ -87,20 +97,25 @@ def cluster(
     if terms.probabilities and encoding.explains:
         of_clusters = certainties(clusters, _likely(found, starts))
         certainty = {name: of_clusters[each.clusters] for name, each in members.items()}
-        told["field_weights"] = _held(_weights(found), _stamps(files), before.told.get("field_weights"))
+        told["field_weights"] = _held("field_weights", _weights(found), _stamps(files), before, latest)
     if terms.gold:
         tags = Tags.joined([file.gold for file in files if file.gold], firsts)
         stamps = _stamps(files)
         np.add.at(stamps, *tags)
         measured = measure_clusters(clusters, tags, firsts).model_dump()
-        told["measured"] = _held(measured, stamps[tags.people], before.told.get("measured"))
+        told["measured"] = _held("measured", measured, stamps[tags.people], before, latest)
     figures = _estimate([each.rule for each in found.values()]) | {name: each.figure for name, each in told.items()}
+    dropped = {dataset.name: remembered(dataset, latest) for dataset in in_order}
     return Clustering(
         keys={name: keys[each.clusters] for name, each in members.items()},
         outcome=StudyOutcome(**figures),
-        memory=Memory(members, edges, keys, told).to_arrays(),
+        memory=Memory(members, edges, keys, told, dropped).to_arrays(),
         certainty=certainty,
     )
+
+
+def _is_as_before(files: list[File], before: Memory) -> bool:
+    return [file.name for file in files] == list(before.members) and not any(file.difference.drift for file in files)
 
 
 def _graph(found: dict[Names, Matched], starts: dict[str, int]) -> tuple[Rows, Rows, Strengths]:
@@ -130,41 +145,6 @@ def _less_rivals(matches: Matches) -> Strengths:
         np.maximum.at(best, end, strengths)
         best_rival = np.maximum(best_rival, best[end])
     return strengths - _RIVAL * (best_rival - strengths)
-
-
-def inherit_keys(
-    clusters: Rows, earlier: NDArray[np.intp], earlier_keys: Packed, is_unchanged: NDArray[np.bool_]
-) -> Packed:
-    """Each cluster's key. `earlier` gives each record's cluster in the last run, or -1 for a new record.
-
-    A key is offered to the cluster that has most of its records. A cluster takes the offer that most of its records
-    had, and without any it gets a new random key. In a tie the unchanged records decide, since a corrected one may
-    now be somebody else's, and after them the earlier cluster and the lesser key win.
-    """
-    count = int(clusters.max()) + 1 if len(clusters) else 0
-    keys = np.frombuffer(secrets.token_bytes(count * KEY_BYTES), np.uint8).reshape(count, KEY_BYTES).copy()
-    known = earlier >= 0
-    pairs, places = np.unique(earlier[known] << 32 | clusters[known], return_inverse=True)
-    records = np.bincount(places) << 32 | np.bincount(places[is_unchanged[known]], minlength=len(pairs))
-    old, new = pairs >> 32, pairs & 0xFFFFFFFF
-    offers = _firsts(old, np.lexsort((new, -records, old)))
-    old, new, records = old[offers], new[offers], records[offers]
-    leading = np.ascontiguousarray(earlier_keys[old, :8]).view(">u8").ravel()
-    taken = _firsts(new, np.lexsort((leading, -records, new)))
-    keys[new[taken]] = earlier_keys[old[taken]]
-    return keys
-
-
-def _firsts(groups: NDArray[np.intp], order: NDArray[np.intp]) -> NDArray[np.intp]:
-    return np.asarray(order[np.diff(groups[order], prepend=-1) != 0])
-
-
-def _earlier_clusters(files: list[File], before: Memory) -> NDArray[np.intp]:
-    parts = [np.empty(0, np.intp)]
-    for file in files:
-        clusters = before.members[file.name].clusters if file.name in before.members else np.empty(0, np.uint32)
-        parts.append(np.append(clusters.astype(np.intp), -1)[file.difference.earlier])
-    return np.concatenate(parts)
 
 
 def _estimate(rules: list[Rule]) -> dict[str, Any]:
@@ -200,13 +180,13 @@ def _stamps(files: list[File]) -> NDArray[np.uint64]:
     return np.concatenate(stamps)
 
 
-def _held(figure: Any, stamps: NDArray[np.uint64], earlier: Told | None) -> Told:
-    """The `figure`, which is of the people with these `stamps`, or the earlier one if too few of them have changed.
+def _held(name: str, figure: Any, stamps: NDArray[np.uint64], *memories: Memory) -> Told:
+    """The `figure`, which is of the people with these `stamps`, or an earlier one if too few of them have changed.
 
     Otherwise the difference between two runs would show what became of the few.
     """
     stamps = np.unique(stamps)
-    if earlier:
+    for earlier in filter(None, (memory.told.get(name) for memory in memories)):
         unchanged = np.intersect1d(stamps, earlier.stamps, assume_unique=True)
         if max(len(stamps), earlier.people) - len(unchanged) < FEWEST_LINKS:
             return Told(earlier.figure, earlier.people, unchanged)

@@ -2,8 +2,8 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
-from typing import Any, Self
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,20 +14,41 @@ from linkage_unit.search.threads import spans
 from protocol.errors import PivotlinkError
 from protocol.match_keys.layout import Strangers
 from protocol.studies import KEY_BYTES
-from protocol.wire import REF_BYTES
+from protocol.wire import REF_BYTES, Chunk, as_strings
 
 Arrays = Mapping[str, NDArray[Any]]
 Names = tuple[str, str]  # of two parties in alphabetical order, or of one party twice
 
 _VERSION = 1
 _AT_ONCE = 2**16  # filters, whose working takes 25 MB
+NO_REFS: Packed = np.empty((0, REF_BYTES), np.uint8)
+_PERSON = np.dtype([("digest", "<u8"), ("cluster", "<u4"), ("key", np.uint8, KEY_BYTES)])
+
+
+class Keyed(NamedTuple):
+    """Sorted refs of one party, and a person key for each."""
+
+    refs: Packed = NO_REFS
+    keys: Packed = np.empty((0, KEY_BYTES), np.uint8)
+
+
+class Dropped(NamedTuple):
+    """The sorted refs that have left a party's file, and their keys.
+
+    `is_merged` marks those that shared their key with another of the party's refs, as only release 2 let them.
+    """
+
+    refs: Packed = NO_REFS
+    keys: Packed = np.empty((0, KEY_BYTES), np.uint8)
+    is_merged: NDArray[np.bool_] = np.empty(0, np.bool_)
 
 
 @dataclass(frozen=True, repr=False)
 class Dataset:
     """One party's current people. `refs` are distinct, and `people` gives each filter's row among them.
 
-    In a study, the refs are sorted.
+    In a study, the refs are sorted. Since the last run, the party has `withdrawn` some refs and made some `claims`.
+    Any other ref that has gone was dropped.
     """
 
     name: str
@@ -36,6 +57,8 @@ class Dataset:
     people: Rows
     strangers: Strangers | None = None  # with match keys
     gold: Packed | None = None  # each filter's gold tag, if the terms have them
+    withdrawn: Packed = field(default_factory=NO_REFS.copy)
+    claims: Keyed = field(default_factory=Keyed)
 
 
 @dataclass(frozen=True, repr=False)
@@ -91,6 +114,37 @@ class Memory:
     edges: dict[Names, Edges] = field(default_factory=dict)
     keys: Packed = field(default_factory=lambda: np.empty((0, KEY_BYTES), np.uint8))
     told: dict[str, Told] = field(default_factory=dict)
+    dropped: dict[str, Dropped] = field(default_factory=dict)
+
+    def keyed(self, name: str) -> Keyed:
+        """The keys of a party's people."""
+        return Keyed(own.refs, self.keys[own.clusters]) if (own := self.members.get(name)) else Keyed()
+
+    def split(self) -> tuple[dict[str, Chunk], dict[str, NDArray[Any]]]:
+        """For an undo log: a row of bytes for each person of each party, and arrays that have no ref and no key."""
+        people = {}
+        for name, own in self.members.items():
+            rows = np.empty(len(own.refs), _PERSON)
+            rows["digest"], rows["cluster"], rows["key"] = own.digests, own.clusters, self.keys[own.clusters]
+            people[name] = Chunk(own.refs, rows.view(np.uint8).reshape(-1, _PERSON.itemsize))
+        return people, Memory(edges=self.edges, told=self.told).to_arrays()
+
+    @classmethod
+    def joined(cls, people: dict[str, Chunk], kept: dict[str, NDArray[np.bool_]], rest: Arrays | None) -> Self:
+        """What `split` gave, without the people who are not `kept`, and perhaps without the rest."""
+        rows = {name: own.filters.ravel().view(_PERSON) for name, own in people.items()}
+        members = {name: Members(people[name].refs, own["digest"], own["cluster"]) for name, own in rows.items()}
+        everybody = np.concatenate([np.empty(0, _PERSON), *rows.values()])
+        keys = np.zeros((int(everybody["cluster"].max(initial=0)) + 1, KEY_BYTES), np.uint8)
+        keys[everybody["cluster"]] = everybody["key"]
+        memory, edges = cls.from_arrays(rest) if rest else cls(), {}
+        for (left, right), each in memory.edges.items():
+            if left in kept and right in kept:
+                hits = each.hits[kept[left][each.hits["left"]] & kept[right][each.hits["right"]]]
+                for end, name in (("left", left), ("right", right)):
+                    hits[end] = np.cumsum(kept[name])[hits[end]] - 1
+                edges[left, right] = Edges(each.rule, hits)
+        return replace(memory, members=members, edges=edges, keys=keys)
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         """Plain arrays under names that hold nobody's text."""
@@ -98,8 +152,10 @@ class Memory:
         told = {name: [each.figure, each.people] for name, each in self.told.items()}
         about = json.dumps({"version": _VERSION, "parties": list(self.members), "rules": rules, "told": told})
         arrays: dict[str, NDArray[Any]] = {"about": np.frombuffer(about.encode(), np.uint8), "keys": self.keys}
-        for number, members in enumerate(self.members.values()):
+        for number, (name, members) in enumerate(self.members.items()):
             arrays |= {f"{part}_{number}": array for part, array in vars(members).items()}
+            if dropped := self.dropped.get(name):
+                arrays |= {f"dropped_{part}_{number}": array for part, array in dropped._asdict().items()}
         arrays |= {f"stamps_{name}": each.stamps for name, each in self.told.items()}
         return arrays | {f"edges_{number}": edges.hits for number, edges in enumerate(self.edges.values())}
 
@@ -124,7 +180,19 @@ class Memory:
             name: Told(figure, people, arrays[f"stamps_{name}"])
             for name, (figure, people) in about.get("told", {}).items()
         }
-        return cls(members, edges, arrays["keys"], told)
+        dropped = {
+            name: Dropped(*(arrays[f"dropped_{part}_{number}"] for part in Dropped._fields))
+            for number, name in enumerate(about["parties"])
+            if f"dropped_refs_{number}" in arrays
+        }
+        return cls(members, edges, arrays["keys"], told, dropped)
+
+
+class Undone(NamedTuple):
+    """The `memory` from before a submission that is being undone. It `is_whole` if nothing has been erased from it."""
+
+    memory: Memory
+    is_whole: bool
 
 
 class Difference:
@@ -136,7 +204,7 @@ class Difference:
 
     def __init__(self, refs: Packed, people: People, before: Members | None) -> None:
         self.digests = _digests(people)
-        self.earlier = _places(refs, before.refs) if before else np.full(len(refs), -1)
+        self.earlier = places_of(refs, before.refs) if before else np.full(len(refs), -1)
         self.is_new = self.earlier < 0
         self.now = np.full(len(before.refs) if before else 0, -1)
         if before:
@@ -145,12 +213,13 @@ class Difference:
         self.drift = max(int(self.is_new.sum()), int(np.sum(self.now < 0))) / max(1, len(self.now))
 
 
-def _places(refs: Packed, among: Packed) -> NDArray[np.intp]:
+def places_of(refs: Packed, among: Packed) -> NDArray[np.intp]:
+    """Where each ref stands among those sorted ones, or -1."""
     if np.array_equal(refs, among):
         return np.arange(len(refs))
     if not len(among):
         return np.full(len(refs), -1)
-    ours, theirs = (np.ascontiguousarray(side).view(f"S{REF_BYTES}").ravel() for side in (refs, among))
+    ours, theirs = as_strings(refs), as_strings(among)
     places = np.searchsorted(theirs, ours).clip(max=len(theirs) - 1)
     return np.where(theirs[places] == ours, places, -1)
 

@@ -6,20 +6,27 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from linkage_unit.service import Unit
-from linkage_unit.store.generations import Changes, count_people
-from linkage_unit.store.models import Party, StoredChunk, Submission
+from linkage_unit.store.changes import Changes, count_people
+from linkage_unit.store.models import Attachment, PartKind, Party, StoredChunk, Submission
 from protocol.errors import Cause, RefusedError
+from protocol.studies import KEY_BYTES
 from protocol.terms import Terms
+from protocol.wire import REF_BYTES
+
+# Our own client notes about 50 bytes for each row that a file changes, and a withdrawal must never find its notes full.
+_NOTE_BYTES_A_PERSON, _LEAST_NOTE_BYTES = 256, 2**26
+_CLAIM_BYTES = REF_BYTES + KEY_BYTES
 
 
 def submissions_left(party: Party, terms: Terms) -> int:
     """How many more of the party's submissions may bring records."""
-    return terms.max_submissions - sum(1 for submission in party.submissions if submission.sealed_chunks)
+    return max(terms.max_submissions - sum(1 for submission in party.submissions if submission.sealed_chunks), 0)
 
 
 def require_submission_left(party: Party, terms: Terms) -> None:
-    """Refuses records from a party that has used up its submissions."""
-    if submissions_left(party, terms) <= 0:
+    """Refuses records from a party that has used up its submissions, but for the first repair after each restore."""
+    is_repair = (party.latest_submission.lost_run_at or 0) > (party.repaired_at or 0)
+    if not submissions_left(party, terms) and not is_repair:
         raise RefusedError(
             Cause.TOO_MANY_SUBMISSIONS,
             f"You have sent records as often as the terms allow (max_submissions is {terms.max_submissions}). "
@@ -57,6 +64,22 @@ def require_room_for_list(submission: Submission, refs: int, most: int) -> None:
             f"The submission would pass the {most:,} withdrawals that this linkage unit takes at once. "
             "Seal it, and send the rest in the next.",
         )
+
+
+def require_room_for_attachment(session: Session, new: Attachment, terms: Terms, most_people: int) -> None:
+    """A party's notes are bounded over the study's life, and its claims in each submission."""
+    stored = select(func.sum(Attachment.size)).filter_by(
+        project_id=new.project_id, position=new.position, kind=new.kind
+    )
+    people = min(terms.max_records * terms.max_submissions, most_people)
+    if new.kind == PartKind.NOTE:
+        most = max(people * _NOTE_BYTES_A_PERSON, _LEAST_NOTE_BYTES)
+        if (session.scalar(stored) or 0) + new.size > most:
+            raise RefusedError(
+                Cause.TOO_LARGE, f"Your notes would pass the {most:,} bytes that this linkage unit keeps for a party."
+            )
+    elif (session.scalar(stored.filter_by(submission=new.submission)) or 0) + new.size > people * _CLAIM_BYTES:
+        raise RefusedError(Cause.TOO_MANY_RECORDS, f"The submission would pass the {people:,} claims that it may have.")
 
 
 def require_room_for_people(unit: Unit, terms: Terms, party: Party, changes: Sequence[Changes]) -> None:

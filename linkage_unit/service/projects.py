@@ -11,7 +11,7 @@ from linkage_unit.service import Unit
 from linkage_unit.service.access import Caller, changing, digest, is_token_of, new_token, require_result
 from linkage_unit.service.status import moment
 from linkage_unit.settings import DAY
-from linkage_unit.store.database import audit, delete_project, erase
+from linkage_unit.store.database import audit, delete_parts, delete_project, erase
 from linkage_unit.store.folder import new_project_id
 from linkage_unit.store.models import Party, Project, Submission
 from linkage_unit.store.states import PartyState, ProjectState, SubmissionState
@@ -145,8 +145,9 @@ def _vacate(session: Session, party: Party) -> None:
 
 
 def _erase_submissions(session: Session, party: Party) -> None:
-    party.histogram = None
+    party.histogram = party.earlier_histogram = party.undoable = party.undo_digest = party.logged = None
     for submission in party.submissions:
+        delete_parts(session, submission, notes=True)
         erase(session, submission)
         submission.checksums = None
 

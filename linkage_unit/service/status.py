@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import takewhile
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -11,7 +12,7 @@ from linkage_unit.service import Unit
 from linkage_unit.service.access import Caller, reading
 from linkage_unit.service.limits import submissions_left
 from linkage_unit.store.archives import Sums
-from linkage_unit.store.models import Party, Project, Run, StoredChunk, StoredList, Submission
+from linkage_unit.store.models import Attachment, PartKind, Party, Project, Run, StoredChunk, StoredList, Submission
 from linkage_unit.store.states import ProjectState, RunState, SubmissionState, Verdict
 from protocol.messages import State
 
@@ -25,12 +26,14 @@ _WITHOUT_A_RUN = {
 
 @dataclass(frozen=True)
 class Received:
-    """What has arrived of a submission: the numbers of its chunks and lists, and how many refs they hold."""
+    """What has arrived of a submission: the numbers of its parts of each kind, and how many refs they hold."""
 
     chunks: list[int]
     records: int
     lists: list[int]
     withdrawals: int
+    notes: list[int]
+    claims: list[int]
     sealed: bool
 
 
@@ -51,9 +54,14 @@ class ProjectStatus:
     sealed: int
     covered: int
     submissions_left: int
+    stamps: list[str | None]
+    notes: list[int]
+    undoable: int
 
     # The run that is served, if there is one: its number, its outcome as JSON, and the sums of the caller's result.
     run: int
+    run_id: str | None
+    run_ids: list[str]
     outcome: str | None
     sums: Sums | None
 
@@ -63,7 +71,8 @@ def status(unit: Unit, caller: Caller) -> ProjectStatus:
     with reading(unit.store, caller.project_id) as (session, project):
         party, served = caller.seat(project), project.served_run
         shown = _shown_run(project, party)
-        erased = sum(submission.state is SubmissionState.ERASED for submission in party.submissions)
+        sealed = party.submissions[: party.seals]
+        covered = list(takewhile(lambda submission: submission.state is SubmissionState.ERASED, sealed))
         return ProjectStatus(
             state=combined_state(project.state, shown.state if shown else None),
             waiting_for=[other.name for other in project.waited_for],
@@ -75,9 +84,14 @@ def status(unit: Unit, caller: Caller) -> ProjectStatus:
             expires_at=moment(project.expires_at),
             latest_submission=_received(session, party.latest_submission),
             sealed=party.seals,
-            covered=erased if served else 0,
+            covered=len(covered) if served else 0,
             submissions_left=submissions_left(party, caller.terms),
+            stamps=[submission.stamp for submission in sealed],
+            notes=[submission.sealed_notes or 0 for submission in sealed],
+            undoable=party.undoable or 0,
             run=served.number if served else 0,
+            run_id=served.public_id if served else None,
+            run_ids=[run.public_id for run in project.runs if run.public_id],
             outcome=served.outcome if served else None,
             sums=party.result_sums if served and served is project.last_good_run else None,
         )
@@ -119,4 +133,8 @@ def _received(session: Session, submission: Submission) -> Received:
     else:
         chunks = sorted(session.scalars(select(StoredChunk.number).filter_by(**submission.chunk_key)))
         lists = sorted(session.scalars(select(StoredList.number).filter_by(**submission.chunk_key)))
-    return Received(chunks, submission.records, lists, submission.withdrawals, submission.sealed)
+    attached = select(Attachment.number).filter_by(**submission.chunk_key)
+    notes, claims = (
+        sorted(session.scalars(attached.filter_by(kind=kind))) for kind in (PartKind.NOTE, PartKind.CLAIMS)
+    )
+    return Received(chunks, submission.records, lists, submission.withdrawals, notes, claims, submission.sealed)

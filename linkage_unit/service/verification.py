@@ -15,7 +15,7 @@ from linkage_unit.store import Store, archives
 from linkage_unit.store.archives import DamagedError
 from linkage_unit.store.folder import DataFolder
 from linkage_unit.store.generations import Generation
-from linkage_unit.store.models import Project
+from linkage_unit.store.models import PartKind, Project
 from linkage_unit.store.states import Verdict
 from protocol.pairs import row_type
 from protocol.terms import Delivery
@@ -31,6 +31,8 @@ class Kind(StrEnum):
     KEYS = "keys"
     PEOPLE = "people"
     MEMORY = "memory"
+    UNDO_LOG = "undo log"
+    NOTE = "note"
 
 
 class Condition(StrEnum):
@@ -53,7 +55,9 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class _File:
+class StoredFile:
+    """A file that the database calls for. `check` raises `DamagedError` unless it is as it was written."""
+
     kind: Kind
     path: Path
     check: Callable[[], object]
@@ -67,16 +71,17 @@ def findings(store: Store) -> Iterator[Finding]:
         project_ids = list(session.scalars(select(Project.id).order_by(Project.created_at)))
     for project_id in project_ids:
         try:
-            for file in _files_of(store, project_id):
-                condition = _condition(file)
+            for file in _listed(store, project_id):
+                condition = condition_of(file)
                 # A running server may have erased it since it was listed.
-                if condition is file.at_best or file.path in {now.path for now in _files_of(store, project_id)}:
+                if condition is file.at_best or file.path in {now.path for now in _listed(store, project_id)}:
                     yield Finding(project_id, file.kind, file.path, condition)
         except DamagedError:
             yield Finding(project_id, Kind.ROWS, None, Condition.DAMAGED)
 
 
-def _condition(file: _File) -> Condition:
+def condition_of(file: StoredFile) -> Condition:
+    """Reads the whole file."""
     try:
         file.check()
     except DamagedError:
@@ -84,20 +89,23 @@ def _condition(file: _File) -> Condition:
     return file.at_best
 
 
-def _files_of(store: Store, project_id: str) -> list[_File]:
+def _listed(store: Store, project_id: str) -> list[StoredFile]:
     with store.database.read() as session:
         project = session.get(Project, project_id)
-        return list(_files(session, store.folder, project)) if project else []
+        return list(files_of(session, store.folder, project)) if project else []
 
 
-def _files(session: Session, folder: DataFolder, project: Project) -> Iterator[_File]:
-    def archive(kind: Kind, path: Path) -> _File:
-        return _File(kind, path, partial(archives.check, kind, path))
+def files_of(session: Session, folder: DataFolder, project: Project) -> Iterator[StoredFile]:
+    """All that the project's rows call for in that folder, and any checkpoints that it has."""
+
+    def archive(kind: Kind, path: Path) -> StoredFile:
+        return StoredFile(kind, path, partial(archives.check, kind, path))
 
     terms, latest, good = project.agreed, project.latest_run, project.last_good_run
     for part in unspent_parts(session, project):
         part.require_sound()
-        yield _File(Kind.UPLOAD, folder.path_of(part), partial(folder.read_part, part))
+        kind = Kind.NOTE if part.kind == PartKind.NOTE else Kind.UPLOAD
+        yield StoredFile(kind, folder.path_of(part), partial(folder.read_part, part))
     if latest and not latest.ended and latest.verdict is Verdict.PENDING:
         yield from (archive(Kind.CHECKPOINT, path) for path in folder.checkpoints(latest))
     if good is None:
@@ -106,10 +114,13 @@ def _files(session: Session, folder: DataFolder, project: Project) -> Iterator[_
         if terms.result is Delivery.PAIRS:
             check = partial(folder.check_pairs, good, party, row_type(terms).itemsize)
             at_best = Condition.SOUND if party.result else Condition.UNCHECKED
-            yield _File(Kind.PAIRS, folder.pairs_file(good, party.position), check, at_best)
+            yield StoredFile(Kind.PAIRS, folder.pairs_file(good, party.position), check, at_best)
         else:
             yield archive(Kind.KEYS, Generation.of(folder, good).keys_file(party.position))
         if kept := Generation.holding(folder, party):
             yield archive(Kind.PEOPLE, kept.people_file(party.position))
+            if party.logged:
+                yield archive(Kind.UNDO_LOG, kept.undo_log_file(party.position))
+                yield archive(Kind.UNDO_LOG, Generation.of(folder, good).earlier_memory_file(party.position))
     if terms.standing:
         yield archive(Kind.MEMORY, Generation.of(folder, good).memory_file)

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import TypeVar
 
 from alembic import command
 from alembic.config import Config
@@ -16,7 +17,7 @@ from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from sqlalchemy.orm import Session, selectinload
 
 from linkage_unit.store.archives import DamagedError
-from linkage_unit.store.models import AuditEntry, Project, StoredChunk, StoredList, Submission
+from linkage_unit.store.models import Attachment, AuditEntry, PartKind, Project, StoredChunk, StoredList, Submission
 from linkage_unit.store.states import SubmissionState
 from protocol.errors import InputError
 
@@ -29,6 +30,8 @@ _IDLE_SECONDS = 60  # PostgreSQL ends a transaction that is silent this long, an
 _DAMAGED = "The linkage unit's database is damaged."
 _SQLITE_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _MISNAMED = re.compile("no such (table|column)|has no column")  # SQLite's own check misses a bit flipped in a name
+
+_Part = TypeVar("_Part", StoredChunk, StoredList, Attachment)
 
 
 class Database:
@@ -97,26 +100,22 @@ def delete_project(session: Session, project_id: str) -> None:
     session.execute(delete(Project).filter_by(id=project_id))
 
 
-def chunks_of(session: Session, submission: Submission) -> list[StoredChunk]:
-    """The chunks of a submission that have arrived, in the order of their numbers."""
-    return list(session.scalars(select(StoredChunk).filter_by(**submission.chunk_key).order_by(StoredChunk.number)))
+def parts_of(session: Session, table: type[_Part], submission: Submission) -> list[_Part]:
+    """The submission's parts in that table, in the order of their kinds and numbers."""
+    return list(session.scalars(select(table).filter_by(**submission.chunk_key).order_by(*table.__table__.primary_key)))
 
 
-def lists_of(session: Session, submission: Submission) -> list[StoredList]:
-    """The withdrawal lists of a submission that have arrived, in the order of their numbers."""
-    return list(session.scalars(select(StoredList).filter_by(**submission.chunk_key).order_by(StoredList.number)))
-
-
-def delete_parts(session: Session, submission: Submission) -> None:
-    """Deletes the rows of a submission's chunks and withdrawal lists, and leaves their files to the caller."""
-    for table in (StoredChunk, StoredList):
-        session.execute(delete(table).filter_by(**submission.chunk_key))
+def delete_parts(session: Session, submission: Submission, *, notes: bool) -> None:
+    """Deletes the rows of a submission's parts, with its `notes` or without, and leaves their files to the caller."""
+    attachments = delete(Attachment) if notes else delete(Attachment).where(Attachment.kind != PartKind.NOTE)
+    for statement in (delete(StoredChunk), delete(StoredList), attachments):
+        session.execute(statement.filter_by(**submission.chunk_key))
 
 
 def erase(session: Session, submission: Submission) -> None:
-    """Leaves only the counts of a submission in the database, unless that has been done."""
+    """Leaves only the counts and the notes of a submission, unless that has been done."""
     if submission.state is not SubmissionState.ERASED:
-        delete_parts(session, submission)
+        delete_parts(session, submission, notes=False)
         submission.state = SubmissionState.ERASED
 
 

@@ -2,7 +2,10 @@
 
     pivotlink.json                                   the version, and the database that the folder belongs to
     projects/ID/work/SUBMISSION/NUMBER.chunk         a chunk's refs, then its filters
-    projects/ID/work/SUBMISSION/NUMBER.withdrawals   a list of refs to withdraw
+    projects/ID/work/SUBMISSION/NUMBER.withdrawals   a list of refs to withdraw or to drop
+    projects/ID/work/SUBMISSION/NUMBER.claims        refs, each followed by the key that is claimed for it
+    projects/ID/work/SUBMISSION/NUMBER.note          bytes that only the party can read
+    projects/ID/work/SUBMISSION/0.undo-key           a file, since a database's log would outlast the run
     projects/ID/work/checkpoints-run-NUMBER-RELEASE/ a run's finished batches, as `archives.py` describes
     projects/ID/RESULT-LEASE.pairs                   a party's result: sorted pairs, in the packed form
     projects/ID/run-NUMBER-LEASE/                    what a study's run has left, as `generations.py` describes
@@ -11,7 +14,7 @@ SUBMISSION is `party-POSITION-submission-NUMBER`, and RESULT is `party-POSITION-
 just `inviter` for position 0 and `joiner` for position 1, which is where release 1 has them. No path holds a party's
 own name. `work` is removed when the project closes, and with it any checkpoints that another release left there.
 
-The checksums of chunks, lists and results are in the database. A read raises `DamagedError` if a file does not fit.
+The checksums of those parts and of results are in the database. A read raises `DamagedError` if a file does not fit.
 """
 
 import hashlib
@@ -32,7 +35,7 @@ from numpy.typing import NDArray
 from linkage_unit.settings import RELEASE
 from linkage_unit.store import archives
 from linkage_unit.store.archives import Sums, damaged, expecting, make_folder, require_room
-from linkage_unit.store.models import Party, Run, StoredChunk, StoredList, Submission
+from linkage_unit.store.models import Part, Party, Run, StoredChunk, StoredList, Submission
 from plumbing.files import atomic_file, sync_folder
 from protocol.pairs import PAIR_BYTES
 from protocol.wire import REF_BYTES, Chunk, is_first_variant
@@ -79,8 +82,8 @@ class DataFolder:
         """The projects that have a folder, whether or not the database still knows them."""
         return [path.name for path in self._projects.glob("*") if PROJECT_ID.fullmatch(path.name)]
 
-    def write_chunk(self, chunk: StoredChunk | StoredList, content: bytes) -> None:
-        """Stores what `chunk_content` gave, or a list's refs. The caller holds the lock, and then adds the row."""
+    def write_chunk(self, chunk: Part, content: bytes) -> None:
+        """Stores a part's bytes, as from `chunk_content`. The caller holds the lock, and then adds the row."""
         require_room(self.root, len(content))
         path = self.path_of(chunk)
         for folder in reversed(path.parents[:4]):
@@ -102,8 +105,8 @@ class DataFolder:
         """The refs of a withdrawal list, one a row."""
         return self.read_part(withdrawals).reshape(-1, REF_BYTES)
 
-    def read_part(self, part: StoredChunk | StoredList) -> NDArray[np.uint8]:
-        """The bytes of a chunk's file or a list's."""
+    def read_part(self, part: Part) -> NDArray[np.uint8]:
+        """The bytes of a part's file."""
         part.require_sound()
         with expecting(_UPLOAD, path := self.path_of(part)):
             content = path.read_bytes()
@@ -111,8 +114,8 @@ class DataFolder:
             raise damaged(_UPLOAD, path)
         return np.frombuffer(content, np.uint8)
 
-    def prune_chunks(self, submission: Submission, keep: Collection[StoredChunk | StoredList]) -> None:
-        """Removes every file of a submission but those of the chunks and lists to `keep`."""
+    def prune_chunks(self, submission: Submission, keep: Collection[Part]) -> None:
+        """Removes every file of a submission but those of the parts to `keep`."""
         for path in set(self.folder_of(submission).glob("*")) - {self.path_of(chunk) for chunk in keep}:
             path.unlink()
 
@@ -207,10 +210,9 @@ class DataFolder:
         """Where a submission's files lie."""
         return self._submission(submission.project_id, submission.position, submission.number)
 
-    def path_of(self, part: StoredChunk | StoredList) -> Path:
-        """The file of a chunk or of a withdrawal list."""
-        kind = "chunk" if isinstance(part, StoredChunk) else "withdrawals"
-        return self._submission(part.project_id, part.position, part.submission) / f"{part.number}.{kind}"
+    def path_of(self, part: Part) -> Path:
+        """The file of a part."""
+        return self._submission(part.project_id, part.position, part.submission) / f"{part.number}.{part.kind}"
 
     def checkpoint_folder(self, run: Run) -> Path:
         """Another release may cut its batches differently, so it has another folder, and starts the run afresh."""

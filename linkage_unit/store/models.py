@@ -1,11 +1,12 @@
 """The tables. They hold no filter, no whole ref and no token; times are seconds since the epoch.
 
-A project has parties and runs. A party has submissions, a submission has chunks and withdrawal lists, and a run
+A project has parties and runs. A party has submissions, a submission has chunks, lists and attachments, and a run
 covers submissions. The database deletes them all with their project.
 """
 
 import enum
 import time
+from typing import ClassVar
 
 from sqlalchemy import (
     BigInteger,
@@ -170,6 +171,13 @@ class Party(CheckedRow, Base):
     histogram: Mapped[str | None]  # with match keys, its latest decoys as JSON, for as long as its records are kept
     result: Mapped[str | None]  # the sums of its result from the last good run, which release 1 did not keep
 
+    # The sealed submission that it may undo, the hash of that one's undo key, and the `histogram` from before it.
+    undoable: Mapped[int | None]
+    undo_digest: Mapped[bytes | None]
+    earlier_histogram: Mapped[str | None]
+    logged: Mapped[int | None]  # the submission whose undo log the last good run left
+    repaired_at: Mapped[float | None]  # when it last sealed claims
+
     submissions: Mapped[list["Submission"]] = relationship(order_by="Submission.number", lazy="joined")
 
     @property
@@ -227,8 +235,16 @@ class Submission(CheckedRow, Base):
     sealed_chunks: Mapped[int | None]  # how many chunks the seal counted
     withdrawals: Mapped[int] = mapped_column(default=0)  # refs in its lists
     sealed_lists: Mapped[int] = mapped_column(default=0)
-    # Of a study party's last sealed submission: the first bytes of each chunk's digest, and then of each list's.
+    # Of a study party's last sealed submission: the first bytes of each chunk's digest, each list's, and
+    # each list of claims'.
     checksums: Mapped[bytes | None]
+    sealed_notes: Mapped[int | None]
+    sealed_claims: Mapped[int | None]
+    stamp: Mapped[str | None]
+    undoes: Mapped[int | None]
+    # The number and the time of the run that its claims are from.
+    lost_run: Mapped[int | None]
+    lost_run_at: Mapped[float | None]
 
     @property
     def sealed(self) -> bool:
@@ -237,12 +253,24 @@ class Submission(CheckedRow, Base):
 
     @property
     def chunk_key(self) -> dict[str, str | int]:
-        """The columns, with their values, that make a `StoredChunk` or a `StoredList` one of this submission's."""
+        """The columns, with their values, that make a `Part` one of this submission's."""
         return {"project_id": self.project_id, "position": self.position, "submission": self.number}
+
+
+class PartKind(enum.StrEnum):
+    """What a part of a submission holds. Each is the suffix of its file."""
+
+    CHUNK = "chunk"
+    LIST = "withdrawals"
+    NOTE = "note"
+    CLAIMS = "claims"
+    UNDO_KEY = "undo-key"
 
 
 class StoredChunk(CheckedRow, Base):
     """What is known of a chunk's file. A chunk exists once this row does; its file is on disk before then."""
+
+    kind: ClassVar = PartKind.CHUNK
 
     __tablename__ = "chunks"
     __table_args__ = (_part_of("submissions", position="position", submission="number"),)
@@ -262,6 +290,8 @@ class StoredChunk(CheckedRow, Base):
 class StoredList(CheckedRow, Base):
     """What is known of the file of a list of refs to withdraw. Like a chunk, it exists once this row does."""
 
+    kind: ClassVar = PartKind.LIST
+
     __tablename__ = "withdrawal_lists"
     __table_args__ = (_part_of("submissions", position="position", submission="number"),)
 
@@ -270,7 +300,25 @@ class StoredList(CheckedRow, Base):
     submission: Mapped[int] = mapped_column(primary_key=True)
     number: Mapped[int] = mapped_column(primary_key=True)
     digest: Mapped[bytes]
+    dropped: Mapped[bool | None]
 
+
+class Attachment(CheckedRow, Base):
+    """What is known of any other file of a submission. Only a note outlasts the run that covers it."""
+
+    __tablename__ = "attachments"
+    __table_args__ = (_part_of("submissions", position="position", submission="number"),)
+
+    project_id: Mapped[str] = mapped_column(String(32), primary_key=True)
+    position: Mapped[int] = mapped_column(primary_key=True)
+    submission: Mapped[int] = mapped_column(primary_key=True)
+    kind: Mapped[str] = mapped_column(String(16), primary_key=True)  # a `PartKind`
+    number: Mapped[int] = mapped_column(primary_key=True)
+    size: Mapped[int]
+    digest: Mapped[bytes]
+
+
+Part = StoredChunk | StoredList | Attachment
 
 _RUN_SUBMISSIONS = Table(
     "run_submissions",
@@ -285,7 +333,7 @@ _RUN_SUBMISSIONS = Table(
 
 
 class Run(CheckedRow, Base):
-    """One matching of sealed submissions, however many attempts it takes. Each project's are numbered from 1."""
+    """One matching of sealed submissions, however many attempts it takes. Each project's numbers rise from 1."""
 
     __tablename__ = "runs"
 
@@ -302,6 +350,7 @@ class Run(CheckedRow, Base):
     verdict: Mapped[Verdict]
     result_lease: Mapped[int | None]  # the lease whose result files count
     outcome: Mapped[str | None]
+    public_id: Mapped[str | None]  # once its verdict is done, as `run_ids.py` describes
     failure: Mapped[str | None]  # why it failed or, while it has no verdict, why it is held up
 
     submissions: Mapped[list[Submission]] = relationship(
@@ -326,6 +375,6 @@ class AuditEntry(Base):
     subject: Mapped[str] = mapped_column(index=True)  # a project's ID or an API key's name
 
 
-# The row of a chunk or a list is checked with its file instead, so that a run which it fails can still be tidied away.
+# The row of a part is checked with its file instead, so that a run which it fails can still be tidied away.
 for _table in (ApiKey, Project, Party, Submission, Run):
     event.listen(_table, "load", CheckedRow.require_sound)

@@ -33,7 +33,7 @@ class PartyState(Enum):
 
 
 class SubmissionState(Enum):
-    """An open submission takes chunks, a sealed one is fixed, and of an erased one only the counts are left."""
+    """An open submission takes chunks, a sealed one is fixed, and of an erased one only counts and notes are left."""
 
     OPEN = "open"
     SEALED = "sealed"
@@ -80,7 +80,7 @@ TRANSITIONS: dict[tuple[Enum | None, Enum], str] = {
     #
     (None, SubmissionState.OPEN): "the party's seat is made, or it seals the one before in a standing study",
     (SubmissionState.OPEN, SubmissionState.SEALED): "the party seals it",
-    (SubmissionState.SEALED, SubmissionState.ERASED): "a run has no more use for it, or its party leaves",
+    (SubmissionState.SEALED, SubmissionState.ERASED): "no run has any more use for it, or its party leaves",
     (SubmissionState.OPEN, SubmissionState.ERASED): "its party leaves, or the study fails",
     #
     (None, RunState.QUEUED): "every party has sealed, and a departure or some submissions have not been tried",

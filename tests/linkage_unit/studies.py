@@ -27,13 +27,22 @@ class Party(rest.Owner):
         path = f"/submissions/{serial}/chunks/{number}"
         return self.call("PUT", path, {"Content-Type": PACKED_MEDIA_TYPE}, content=pack(chunk, self.terms))
 
-    def withdraw(self, serial, number, refs):
-        return self.call("PUT", f"/submissions/{serial}/withdrawals/{number}", json={"refs": rest.hexes(refs)})
+    def withdraw(self, serial, number, refs, **kind):
+        return self.call("PUT", f"/submissions/{serial}/withdrawals/{number}", json={"refs": rest.hexes(refs), **kind})
+
+    def note(self, serial, number, content):
+        return self.call("PUT", f"/submissions/{serial}/notes/{number}", content=content)
+
+    def claim(self, serial, status, keys):
+        """Claims the keys that were served when the study had that status."""
+        claims = [{"ref": ref, "person": key} for ref, key in keys.items()]
+        body = {"run": status["run"], "run_id": status["run_id"], "keys": claims}
+        return self.call("PUT", f"/submissions/{serial}/claims/0", json=body)
 
     def seal(self, serial, chunks=0, records=0, **lists):
         return self.call("POST", f"/submissions/{serial}/seal", json={"chunks": chunks, "records": records, **lists})
 
-    def send(self, records=None, withdrawn=()):
+    def send(self, records=None, withdrawn=(), dropped=()):
         """Sends the next submission, and returns the arguments of its seal."""
         counts = {"serial": self.status()["sealed"] + 1}
         if records is not None:
@@ -42,10 +51,13 @@ class Party(rest.Owner):
         if len(withdrawn):
             self.withdraw(counts["serial"], 0, withdrawn).raise_for_status()
             counts |= {"lists": 1, "withdrawals": len(withdrawn)}
+        if len(dropped):
+            self.withdraw(counts["serial"], counts.get("lists", 0), dropped, dropped=True).raise_for_status()
+            counts |= {"lists": counts.get("lists", 0) + 1, "withdrawals": len(withdrawn) + len(dropped)}
         return counts
 
-    def submit(self, records=None, withdrawn=()):
-        return self.seal(**self.send(records, withdrawn)).raise_for_status().json()
+    def submit(self, records=None, withdrawn=(), dropped=(), **seal):
+        return self.seal(**self.send(records, withdrawn, dropped), **seal).raise_for_status().json()
 
     def mail(self, position, kind, body):
         return self.call("PUT", f"/handshake/{position}/{kind}", json=body)

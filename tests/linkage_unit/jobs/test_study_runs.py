@@ -26,6 +26,7 @@ from tests.linkage_unit.studies import TERMS, files, traces
 
 LAPSING = Settings(lease_seconds=-1, threads=1, max_pairs=500, max_open_projects=1)  # any lease can be taken over
 SENT = files()
+UNDO_KEY = "5e" * 32
 
 
 class KilledError(Exception):
@@ -45,15 +46,20 @@ class Study:
         for position, records in enumerate(SENT):
             self.submit(position, records)
 
-    def submit(self, position, records=(), withdrawn=()):
+    def submit(self, position, records=(), withdrawn=(), dropped=(), **seal):
         caller, serial = self.callers[position], self.status(position).sealed + 1
         if len(records):
             submissions.put_chunk(self.unit, caller, 0, records, serial)
-        if len(withdrawn):
-            submissions.put_withdrawals(self.unit, caller, 0, Withdrawals(refs=rest.hexes(withdrawn)), serial)
-        counts = {"records": len(records), "withdrawals": len(withdrawn)}
-        seal = SubmissionSeal(chunks=min(len(records), 1), lists=min(len(withdrawn), 1), **counts)
-        submissions.seal(self.unit, caller, seal, serial)
+        lists = [
+            Withdrawals(refs=rest.hexes(refs), dropped=refs is dropped) for refs in (withdrawn, dropped) if len(refs)
+        ]
+        for number, message in enumerate(lists):
+            submissions.put_withdrawals(self.unit, caller, number, message, serial)
+        counts = {"records": len(records), "lists": len(lists), "withdrawals": len(withdrawn) + len(dropped)}
+        submissions.seal(self.unit, caller, SubmissionSeal(chunks=min(len(records), 1), **counts, **seal), serial)
+
+    def undo(self, position):
+        self.submit(position, undoes=self.status(position).undoable, undo_key=UNDO_KEY)
 
     def status(self, position=0):
         return get_study_status(self.unit, self.callers[position])
@@ -190,6 +196,78 @@ def test_records_that_fail_a_run_hold_up_no_other_partys_withdrawal_or_leaving(s
     study.submit(0, Chunk(crowd.refs, rest.records(40, 3).filters))
     study.finish()
     assert (seen(0), len(study.keys())) == ([("done", 3, False)], 32 * 70)
+
+
+def test_a_file_whose_run_fails_can_be_undone_and_its_withdrawals_stay(study):
+    study.finish()
+    keys, crowd = study.keys(1), rest.records(40, 1)
+    crowd.filters[:] = SENT[0].filters[20]
+    study.submit(2, rest.part(crowd, 0, 20), undo_key=UNDO_KEY)
+    study.finish()
+    study.submit(1, crowd, withdrawn=SENT[1].refs[:1], dropped=SENT[1].refs[1:9], undo_key=UNDO_KEY)
+    study.finish()
+    assert study.status(1).state == "failed"
+    study.undo(1)
+    assert study.finish().state == study.status(1).state == "done"
+    assert study.keys(1) == b"".join(row for row in batched(keys) if not row.startswith(SENT[1].refs[0].tobytes()))
+
+
+def test_a_job_that_dies_in_a_file_or_in_its_undo_loses_nothing(study, monkeypatch):
+    study.finish()
+    keys = [study.keys(position) for position in range(3)]
+    for step in (Generation, "write_undo_log"), (Generation, "write_earlier_memory"), (Lease, "succeed"):
+        study.submit(0, Chunk(SENT[0].refs[:20], SENT[0].filters[10:]), dropped=SENT[0].refs[20:], undo_key=UNDO_KEY)
+        after(monkeypatch, *step, die)
+        with pytest.raises(KilledError):
+            study.job().perform()
+        study.undo(0)
+        study.job().perform()
+        after(monkeypatch, Generation, "write_memory", die)
+        with pytest.raises(KilledError):
+            study.job().perform()
+        study.finish()
+        assert [study.keys(position) for position in range(3)] == keys
+
+
+def batched(keys):
+    return [keys[start : start + 32] for start in range(0, len(keys), 32)]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_in_any_order_of_files_undos_and_withdrawals_everybody_keeps_their_key(study, seed):
+    """Submissions of several kinds and parties pile up before a run, against a dictionary of each party's people."""
+    random, people = np.random.default_rng(seed), rest.records(12, 900).filters
+    refs = [rest.records(12, 901 + position).refs for position in range(3)]
+    held, earlier, withdrawn = [set(), set(), set()], {}, set()
+    study.finish()
+    last_keys, named = {}, {}
+    for _ in range(8):
+        for position in random.integers(3, size=random.integers(1, 5)).tolist():
+            own, some = refs[position], random.permutation(12).tolist()
+            if position in earlier and random.random() < 0.4:
+                study.undo(position)
+                held[position] = earlier.pop(position)
+            elif random.random() < 0.2:
+                study.submit(position, withdrawn=own[some[:1]])
+                withdrawn.add((position, some[0]))
+            elif sent := [person for person in some[:4] if (position, person) not in withdrawn]:
+                study.submit(position, Chunk(own[sent], people[sent]), dropped=own[some[8:]], undo_key=UNDO_KEY)
+                earlier[position], held[position] = held[position], held[position].union(sent).difference(some[8:])
+        study.finish()
+        now = {}
+        for position, own in enumerate(refs):
+            served = {row[:16]: row[16:] for row in batched(study.keys(position))}
+            now |= {
+                (position, person): served[ref.tobytes()] for person, ref in enumerate(own) if ref.tobytes() in served
+            }
+        assert now.keys() == {(position, person) for position in range(3) for person in held[position]} - withdrawn
+        for person in {person for _, person in now}:
+            (key,) = {key for (_, other), key in now.items() if other == person}
+            had = {last_keys[record] for record in now.keys() & last_keys.keys() if record[1] == person}
+            assert named.setdefault(key, person) == person
+            assert key in had or not had
+        last_keys |= now
+        assert traces(study, [refs[position][person] for position, person in withdrawn]) == 0
 
 
 def test_a_standing_study_that_has_run_still_counts_towards_the_limits(study):

@@ -15,7 +15,8 @@ from data_owner.encoding import encoding_of
 from data_owner.encoding.files import encode_file
 from data_owner.reading import ReadOptions, as_input
 from linkage_bench.people import DEFAULT_FIELDS, KINDS
-from linkage_unit.matching.clusters import cluster, inherit_keys
+from linkage_unit.matching.clusters import cluster
+from linkage_unit.matching.keys import Records, inherit_keys
 from linkage_unit.matching.memory import Dataset, Memory
 from linkage_unit.matching.merging import merge
 from linkage_unit.search.candidates import Task
@@ -59,22 +60,43 @@ def test_one_weak_edge_does_not_chain_two_people():
     assert merged(4, {(0, 1): 0.3, (2, 3): 0.3, (1, 2): 0.1}) == [0, 0, 1, 1]
 
 
+OLD = np.arange(3 * 16, dtype=np.uint8).reshape(3, 16)
+
+
+def inherited(*records, gone=("", "", "")):
+    """A record is its owner's letter, which is a capital if it is new or corrected, its cluster, and its last key.
+
+    Each cluster's key is returned as its place in `OLD`, or as None.
+    """
+    bits = {letter: 1 << place for place, letter in enumerate("abc")}
+    letters, clusters, held = zip(*records, strict=True)
+    owners, is_unchanged = np.uint64([bits[letter.lower()] for letter in letters]), np.char.islower(letters)
+    left = np.uint64([sum(map(bits.get, letters)) for letters in gone])
+    records = Records(np.uint32(clusters), owners, np.array(held), is_unchanged)
+    keys = inherit_keys(records, OLD, left, [], np.full(len(held), -1))
+    assert len({key.tobytes() for key in keys}) == len(keys)
+    return [next((place for place, old in enumerate(OLD) if np.array_equal(key, old)), None) for key in keys]
+
+
 def test_a_key_stays_with_most_of_its_records_and_wins_a_merge_by_numbers():
-    old = np.arange(3 * 16, dtype=np.uint8).reshape(3, 16)
-    keys = inherit_keys(
-        np.array([0, 1, 1, 2, 2, 2, 3], np.uint32), np.array([0, 0, 0, 1, 2, 2, -1]), old, np.ones(7, bool)
-    )
-    assert np.array_equal(keys[1:3], old[[0, 2]])
-    assert len({key.tobytes() for key in (*keys, old[1])}) == 5
+    records = ("a", 0, 0), ("b", 1, 0), ("c", 1, 0), ("a", 2, 1), ("b", 2, 2), ("c", 2, 2), ("A", 3, -1)
+    assert inherited(*records) == [None, 0, 2, None]
 
 
-@pytest.mark.parametrize("unchanged", [0, 1])
-def test_in_a_tie_a_key_stays_with_the_record_that_has_not_changed(unchanged):
-    old, is_unchanged = np.arange(2 * 16, dtype=np.uint8).reshape(2, 16), np.arange(2) == unchanged
-    parted = inherit_keys(np.array([0, 1], np.uint32), np.array([0, 0]), old, is_unchanged)
-    assert np.array_equal(parted[unchanged], old[0])
-    (joined,) = inherit_keys(np.array([0, 0], np.uint32), np.array([0, 1]), old, is_unchanged)
-    assert np.array_equal(joined, old[unchanged])
+def test_in_a_tie_a_key_stays_with_the_record_that_has_not_changed():
+    assert inherited(("a", 0, 0), ("B", 1, 0)) == [0, None]
+    assert inherited(("A", 0, 0), ("b", 1, 0)) == [None, 0]
+    assert inherited(("a", 0, 0), ("B", 0, 1)) == [0]
+    assert inherited(("A", 0, 0), ("b", 0, 1)) == [1]
+
+
+def test_a_key_does_not_pass_to_the_twin_of_the_person_that_it_named():
+    # The twin takes the other two records. The first keeps its key, unless it may be somebody else by now.
+    assert inherited(("a", 0, 0), ("A", 1, -1), ("b", 1, 0), ("c", 1, 0)) == [0, None]
+    assert inherited(("A", 0, 0), ("A", 1, -1), ("b", 1, 0), ("c", 1, 0)) == [None, None]
+    # The first has left. A twin who was there beside it keeps its own key, but a new ref may be the same person.
+    assert inherited(("a", 0, 1), ("b", 0, 0), ("c", 0, 0), gone=("a", "", "")) == [1]
+    assert inherited(("A", 0, -1), ("b", 0, 0), ("c", 0, 0), gone=("a", "", "")) == [0]
 
 
 def dataset(name, records):

@@ -7,7 +7,7 @@ import pytest
 from sqlalchemy import func, select
 
 from linkage_unit.store import open_store
-from linkage_unit.store.database import chunks_of, delete_project
+from linkage_unit.store.database import delete_project, parts_of
 from linkage_unit.store.folder import chunk_content
 from linkage_unit.store.models import Base, Project, Run, StoredChunk
 from tests.linkage_unit import rest
@@ -43,7 +43,7 @@ def test_three_parties_and_two_runs_keep_their_rows_and_files_apart_and_go_toget
             assert [[covered.number for covered in run.submissions] for run in runs] == [[1, 1, 1], [1, 2, 2]]
             assert [folder.load_checkpoint(run, "step")[0] for run in runs] == [1, 2]
             for seed, submission in enumerate(submissions):
-                (chunk,) = chunks_of(session, submission)
+                (chunk,) = parts_of(session, StoredChunk, submission)
                 assert (folder.read_chunk(chunk).refs == rest.records(2, seed).refs).all()
         assert [folder.read_pairs(run, project.parties[at], 0, 1)[0][0] for run, at in results] == list(range(6))
 

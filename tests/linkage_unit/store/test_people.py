@@ -4,14 +4,15 @@ import numpy as np
 import pytest
 
 from linkage_unit.store.archives import DamagedError
-from linkage_unit.store.generations import Generation, first_variants, fold
+from linkage_unit.store.changes import first_variants, fold
+from linkage_unit.store.generations import Generation
 from protocol.wire import Chunk
 from tests.linkage_unit import rest
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_a_fold_equals_a_dictionary_of_refs(seed, monkeypatch):
-    monkeypatch.setattr("linkage_unit.store.generations._ROWS_PER_COPY", 4)
+    monkeypatch.setattr("linkage_unit.store.changes._ROWS_PER_COPY", 4)
     random = np.random.default_rng(seed)
     pool = np.unique(random.choice(np.uint8([0, 0, 0, 32, 255]), (25, 16)), axis=0)  # zeros end a string in NumPy
     people, expected = rest.records(0), {}

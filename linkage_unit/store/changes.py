@@ -1,0 +1,225 @@
+"""A party's current people: those that the last good run left on disk, with its later submissions applied in order."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import IO, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy.orm import Session
+
+from linkage_unit.store.archives import require_room
+from linkage_unit.store.database import parts_of
+from linkage_unit.store.folder import DataFolder
+from linkage_unit.store.generations import Generation
+from linkage_unit.store.models import Attachment, Part, PartKind, Party, StoredChunk, StoredList, Submission
+from linkage_unit.store.undo import EarlierRecords
+from protocol.studies import KEY_BYTES
+from protocol.terms import Delivery, Terms
+from protocol.wire import REF_BYTES, Chunk, as_strings, is_among, is_first_variant
+
+_ROWS_PER_COPY = 2**14  # so that merging needs no third copy of the filters
+_NO_REFS = np.empty((0, REF_BYTES), np.uint8)
+
+_Refs = NDArray[np.uint8]
+
+
+@dataclass(frozen=True)
+class Changes:
+    """The parts of one submission, as the database lists them."""
+
+    submission: Submission
+    chunks: list[StoredChunk]
+    lists: list[StoredList]
+    attachments: list[Attachment]
+
+    @classmethod
+    def of(cls, session: Session, submission: Submission) -> Self:
+        """What has arrived of the submission."""
+        return cls(
+            submission,
+            parts_of(session, StoredChunk, submission),
+            parts_of(session, StoredList, submission),
+            parts_of(session, Attachment, submission),
+        )
+
+    @property
+    def parts(self) -> list[Part]:
+        """The chunks, the lists, and then the attachments."""
+        return [*self.chunks, *self.lists, *self.attachments]
+
+    @property
+    def digests(self) -> list[bytes]:
+        """The digest of each of the `parts`."""
+        return [part.digest for part in self.parts]
+
+    @property
+    def is_file(self) -> bool:
+        """Whether it has records or dropped refs, which are what an undo takes back."""
+        return bool(self.chunks) or any(part.dropped for part in self.lists)
+
+    def of_kind(self, kind: PartKind) -> list[Part]:
+        """Those of the `parts`, in the order of their numbers."""
+        return [part for part in self.parts if part.kind == kind]
+
+    def sent(self, folder: DataFolder, filter_bytes: int, on_chunk: Callable[[], None]) -> Chunk:
+        """The records of all the chunks in their order, mapped from disk rather than held in memory."""
+        if not (records := sum(chunk.records for chunk in self.chunks)):
+            return _room_for(0, filter_bytes)
+        require_room(folder.root, records * (REF_BYTES + filter_bytes))
+        with folder.scratch() as refs, folder.scratch() as filters:
+            for chunk in map(folder.read_chunk, self.chunks):
+                refs.write(chunk.refs.data)
+                filters.write(chunk.filters.data)
+                on_chunk()
+            return Chunk(_mapped(refs, records), _mapped(filters, records))
+
+    def listed(self, folder: DataFolder, *, dropped: bool) -> _Refs:
+        """The refs that it drops, or those that it withdraws."""
+        lists = (part for part in self.lists if bool(part.dropped) == dropped)
+        return np.concatenate([_NO_REFS, *map(folder.read_list, lists)])
+
+    def claims(self, folder: DataFolder) -> Chunk:
+        """The refs that it claims keys for, each with its key in the place of a filter."""
+        lists = map(folder.read_part, self.of_kind(PartKind.CLAIMS))
+        rows = np.concatenate([np.empty(0, np.uint8), *lists]).reshape(-1, REF_BYTES + KEY_BYTES)
+        return Chunk(*np.hsplit(rows, [REF_BYTES]))
+
+    def undo_key(self, folder: DataFolder) -> bytes | None:
+        """The key that came with its seal."""
+        return next((folder.read_part(part).tobytes() for part in self.of_kind(PartKind.UNDO_KEY)), None)
+
+
+@dataclass(repr=False)
+class Applied:
+    """What a run must know of a party's submissions, besides the people that they leave.
+
+    `claims` are as from `Changes.claims`, and sorted. The party's undo log is that of submission `logged`. `log` has
+    its records if the party has submitted, and `log_key` its key if it is a new one. `undoing` is the key of the log
+    that the last run left, if that has been undone.
+    """
+
+    withdrawn: _Refs = field(default_factory=_NO_REFS.copy)
+    claims: Chunk = field(default_factory=lambda: _room_for(0, KEY_BYTES))
+    logged: int | None = None
+    log: EarlierRecords | None = None
+    log_key: bytes | None = None
+    undoing: bytes | None = None
+
+
+def current_people(
+    folder: DataFolder, party: Party, changes: Sequence[Changes], terms: Terms, on_chunk: Callable[[], None]
+) -> tuple[Chunk, Applied]:
+    """All the party's records after the `changes`. A person's variants keep their order.
+
+    A study's are sorted by ref. For pairs there is one submission, which keeps its order, since that breaks ties.
+    """
+    if terms.result is Delivery.PAIRS:
+        return changes[0].sent(folder, terms.record_bytes, on_chunk), Applied()
+    kept, nobody = Generation.holding(folder, party), _room_for(0, terms.record_bytes)
+    people, now = kept.read_people(party.position) if kept else nobody, Applied(logged=party.logged)
+    if kept and party.logged and changes and not changes[0].is_file:
+        now.log = kept.read_undo_log(party.position)
+    undone = {change.submission.undoes for change in changes}
+    for change in changes:
+        sent, dropped, withdrawn = nobody, _NO_REFS, change.listed(folder, dropped=False)
+        key, number = change.undo_key(folder), change.submission.number
+        if change.submission.undoes and now.log and key:
+            # All that the file sent goes first, since those whom it only corrected come back.
+            people = fold(people, nobody, now.log.sent)
+            sent, now.undoing = now.log.replaced.decrypted(key), key
+        if change.submission.undoes or change.is_file:
+            now.log = now.logged = now.log_key = None
+        if change.is_file and number not in undone:
+            sent, dropped = change.sent(folder, terms.record_bytes, on_chunk), change.listed(folder, dropped=True)
+            if key:
+                now.log, now.logged, now.log_key = EarlierRecords.of(key, people, sent.refs, dropped), number, key
+        people = fold(people, sent, np.concatenate([dropped, withdrawn]))
+        now.claims = fold(now.claims, change.claims(folder), withdrawn)
+        now.withdrawn = np.concatenate([now.withdrawn, withdrawn])
+        now.log = now.log and now.log.without(withdrawn)
+    return people, now
+
+
+def count_people(folder: DataFolder, party: Party, changes: Sequence[Changes]) -> int:
+    """How many people the party has after the `changes`. It reads no filter but those of an undo log."""
+    kept = Generation.holding(folder, party)
+    people = _bare(kept.read_refs(party.position) if kept else _NO_REFS)
+    undone = {change.submission.undoes for change in changes}
+    if kept and party.logged and party.logged in undone:
+        log = kept.read_undo_log(party.position)
+        people = fold(fold(people, _bare(_NO_REFS), log.sent), _bare(log.replaced.refs[log.replaced.kept]), _NO_REFS)
+    for change in changes:
+        if change.submission.number not in undone:
+            sent = np.concatenate([_NO_REFS, *map(folder.read_refs, change.chunks)])
+            people = fold(people, _bare(sent), change.listed(folder, dropped=True))
+        people = fold(people, _bare(_NO_REFS), change.listed(folder, dropped=False))
+    return int(first_variants(people.refs).sum())
+
+
+def fold(people: Chunk, sent: Chunk, removed: _Refs) -> Chunk:
+    """The sorted `people` after one submission, which has `sent` some records and `removed` some refs.
+
+    The records replace all the variants of their refs, and then the removals apply. So a ref that is both sent and
+    removed is removed.
+    """
+    old = np.flatnonzero(~is_among(people.refs, np.concatenate([sent.refs, removed])))
+    new = np.flatnonzero(~is_among(sent.refs, removed))
+    new = new[np.argsort(as_strings(sent.refs)[new], kind="stable")]
+    if not len(old) and np.array_equal(new, np.arange(len(sent))):
+        return sent
+    # Merging two sorted lists spares a top-up the sorting of everyone.
+    places = np.searchsorted(as_strings(people.refs)[old], as_strings(sent.refs)[new])
+    is_new = np.insert(np.zeros(len(old), np.bool_), places, True)
+    merged = _room_for(len(is_new), people.filters.shape[1])
+    for source, rows, targets in ((people, old, np.flatnonzero(~is_new)), (sent, new, np.flatnonzero(is_new))):
+        for start in range(0, len(rows), _ROWS_PER_COPY):
+            taken, put = (numbers[start : start + _ROWS_PER_COPY] for numbers in (rows, targets))
+            merged.refs[put], merged.filters[put] = source.refs[taken], source.filters[taken]
+    return merged
+
+
+def first_variants(refs: _Refs) -> NDArray[np.bool_]:
+    """For each of the records' refs, of which there may be none, whether it begins a person."""
+    return is_first_variant(refs)[: len(refs)]
+
+
+def distinct_refs(folder: DataFolder, refs: _Refs) -> tuple[_Refs, NDArray[np.uint32]]:
+    """Each person's ref, and each record's person. Refs that need a copy are mapped from disk."""
+    firsts = first_variants(refs)
+    people = np.cumsum(firsts, dtype=np.uint32) - np.uint32(1)
+    if firsts.all():
+        return refs, people
+    require_room(folder.root, int(firsts.sum()) * REF_BYTES)
+    with folder.scratch() as file:
+        file.write(refs.compress(firsts, axis=0).data)
+        return _mapped(file, int(firsts.sum())), people
+
+
+def without_gold(
+    folder: DataFolder, records: NDArray[np.uint8], terms: Terms
+) -> tuple[NDArray[np.uint8], NDArray[np.uint8] | None]:
+    """The filters of these records, and their gold tags. Filters that need a copy are mapped from disk."""
+    if not terms.gold:
+        return records, None
+    filters, tags = np.hsplit(records, [terms.filter_bytes])
+    if not len(records):
+        return filters, tags
+    require_room(folder.root, filters.size)
+    with folder.scratch() as file:
+        for start in range(0, len(filters), _ROWS_PER_COPY):
+            file.write(filters[start : start + _ROWS_PER_COPY].tobytes())
+        return _mapped(file, len(filters)), tags.copy()
+
+
+def _mapped(file: IO[bytes], rows: int) -> NDArray[np.uint8]:
+    file.flush()
+    return np.asarray(np.memmap(file, np.uint8, "r")).reshape(rows, -1)
+
+
+def _bare(refs: _Refs) -> Chunk:
+    return Chunk(refs, np.empty((len(refs), 0), np.uint8))
+
+
+def _room_for(records: int, filter_bytes: int) -> Chunk:
+    return Chunk(np.empty((records, REF_BYTES), np.uint8), np.empty((records, filter_bytes), np.uint8))
