@@ -28,6 +28,7 @@ _NUMBERED = r"\b([a-z]{3,})[0-9]+\b"  # Anna974, as generated patients are calle
 _MIXED = r"(?:[0-9] ?[a-z].*){2}"  # digits all through it
 _CODES = r"^(?:[a-z]{0,3}(?:[0-9][a-z]{0,3})+(?: |$))+$|^[a-z][0-9]{2} "  # c50 9, 250 00, and c50 9 before its words
 _HOUSE_NUMBER = r"\b[0-9]+[a-z]?\b"
+_ROUNDED = r"^[1-9][0-9]{2,5}0{4,}$"  # 4.73E+09, as a narrow column shows it
 _SHORTEST_DIGEST = 16  # characters
 # The Greek and Latin that medicine has in most languages, and the commonest English of diagnoses.
 _DISEASE = (
@@ -112,8 +113,11 @@ def _not_names(name: str, values: pl.Series, sample: Sample) -> Iterator[Sign]:
         topics = topics_of(header)
         if header_key(header) != header_key(name) and NAME not in topics and {PLACE, CLINICAL}.intersection(topics):
             yield _holds(name, f"it is read from the column {header!r}, whose header is no name's")
+    surname_and_given = tuple(field_with(sample.schema, each) for each in (Attribute.SURNAME, Attribute.GIVEN_NAME))
     for other, spec in sample.schema.fields.items():
-        if spec.kind is not Kind.NAME and _exceed(sample.values[name] == sample.values[other], _MOST):
+        # A former surname is mostly the present one, but a given name is not.
+        is_unlike = spec.kind is not Kind.NAME or (name, other) == surname_and_given
+        if is_unlike and _exceed(sample.values[name] == sample.values[other], _MOST):
             yield _holds(name, f"most of the values are the same as those of {other}")
     if values.str.len_bytes().sum() >= _PHRASE * len(values) and _is_concentrated(sample.people[name]):
         yield _holds(name, "many people share a few long phrases, as they do diagnoses or wards")
@@ -135,6 +139,16 @@ def _not_addresses(name: str, values: pl.Series, schema: Schema, sample: Sample)
             yield _holds(name, f"{few}, and change from one row of a person to the next")
         elif postcode and _are_unrelated(sample.people.select(name, postcode).drop_nulls()):
             yield _holds(name, f"{few}, and have nothing to do with {postcode}")
+
+
+def of_personal_numbers(name: str, values: pl.Series) -> Iterator[Sign]:
+    """What shows that these are not numbers of which each person has their own."""
+    values = values.drop_nulls()
+    if _exceed(values.str.contains(_ROUNDED), _MOST):
+        cause = f"{name}: most of the numbers end in zeros, and a spreadsheet has probably rounded them."
+        yield Sign(Caution(cause, code="rounded-numbers", field=name), stops=True)
+    if _exceed(~values.str.contains("[0-9]") & (values.str.len_bytes() < _PHRASE), _MOST):
+        yield _holds(name, "the values look like words, and not like personal numbers")
 
 
 def _chance(values: pl.Series) -> float:

@@ -10,11 +10,11 @@ from datetime import date
 
 import polars as pl
 
-from data_owner.checks.contents import Sign, of_contents, of_exchanged_names, of_one_sex
+from data_owner.checks.contents import Sign, of_contents, of_exchanged_names, of_one_sex, of_personal_numbers
 from data_owner.checks.expectations import Tally
 from data_owner.checks.sample import Sample
 from data_owner.cleaning import survey_file
-from data_owner.columns.headers import BIRTH_DATE, Attribute, attributes_of, topic_of
+from data_owner.columns.headers import BIRTH_DATE, SHARED_ID, Attribute, attributes_of, topic_of
 from data_owner.messages.errors import Caution
 from data_owner.reading import ReadOptions
 from protocol.schema import Encoding, Kind, Schema
@@ -53,9 +53,19 @@ def sign_in(name: str, schema: Schema, tally: Tally, sample: Sample, *, is_top_u
         signs += [*of_contents(name, schema, sample), *of_exchanged_names(name, schema, sample)]
     if tally.kind is Kind.CATEGORY and tally.present and attributes_of(schema)[name] is Attribute.SEX:
         signs += of_one_sex(name, tally.classes, sample)
+    if tally.kind is Kind.CODE and topic_of(name) is SHARED_ID:
+        signs += of_personal_numbers(name, sample.values[name])
     if is_top_up:
         signs = [eased for sign in signs if (eased := _in_a_top_up(sign, tally.rows))]
     return max(signs, key=lambda sign: sign.stops, default=None)
+
+
+def sign_in_gold(numbers: pl.Series, schema: Schema, sample: Sample) -> Sign | None:
+    """The gravest sign in a gold field's cleaned numbers. Most people may lack one, so blanks are none."""
+    tally = Tally(Kind.CODE)
+    tally.add(numbers)
+    shapes = _Field(numbers.name, schema.as_read, tally, sample).shapes(is_gold=True) if tally.present else ()
+    return max([*shapes, *of_personal_numbers(numbers.name, numbers)], key=lambda sign: sign.stops, default=None)
 
 
 def often_missing(attribute: Attribute) -> float:
@@ -100,7 +110,11 @@ class _Field:
     def values(self) -> Iterator[Sign]:
         name, counts, is_sex = self._name, self._tally.classes, self._attribute is Attribute.SEX
         if not self._expect.values:
-            if is_sex and self._exceeds(sum(counts[value] for value in counts if value.isdigit()), 0.5):
+            numbered = sum(counts[value] for value in counts if value.isdigit())
+            if is_sex and self._exceeds(min(numbered - counts["9"], counts["f"] + counts["m"]), _STRANGE_IF_CLOSED):
+                cause = f"{name} is coded partly as letters and partly as numbers."
+                yield Sign(Caution(cause, code="sex-not-letters", field=name), stops=True)
+            elif is_sex and self._exceeds(numbered, 0.5):
                 cause = f"{name} is coded as numbers, which match only if the other owner has the same ones."
                 yield Sign(Caution(cause, code="sex-as-numbers", field=name), stops=False)
             return
@@ -126,7 +140,7 @@ class _Field:
         cleaned = survey_file([raw], alone, ReadOptions()).clean(raw).values
         return set(cleaned[self._name].drop_nulls())
 
-    def shapes(self) -> Iterator[Sign]:
+    def shapes(self, *, is_gold: bool = False) -> Iterator[Sign]:
         name, counts, expected = self._name, self._tally.classes, self._expect.shapes
         lost = f"{name}: many codes are too short, and a spreadsheet has probably dropped their leading zeros."
         for shape in expected:
@@ -140,7 +154,7 @@ class _Field:
                 f"{', '.join(expected)} (N is a digit, and A a letter)."
             )
             yield Sign(Caution(cause, code="unexpected-shapes", field=name), stops=True)
-        if self._attribute is Attribute.POSTCODE:
+        if is_gold or self._attribute is Attribute.POSTCODE or topic_of(name) is SHARED_ID:
             length = max((len(shape) for shape in counts if self._exceeds(counts[shape], _LOST_ZEROS)), default=0)
             if counts["N" * length] and self._has_lost_zeros(length):
                 yield Sign(Caution(lost, code="lost-zeros", field=name), stops=False)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from data_owner.checks.contradictions import sign_in
+from data_owner.checks.contradictions import sign_in, sign_in_gold
 from data_owner.checks.encodings import CHECKS
 from data_owner.checks.expectations import tallies_for
 from data_owner.checks.person_column import MANY_REPEATS, find_repeats, ids_are_people, of_person_column
@@ -98,7 +98,7 @@ class Review:
                 cause = "The rows that share an ID look like one person."
                 error.facts["parts"] = [Note(cause, code="id-is-person", header=self.preparation.columns.id_header)]
             raise
-        return replace(encoded, notes=[*encoded.notes, *self._findings()])
+        return replace(encoded, notes=[*encoded.notes, *self._findings(encoded.gold_numbers)])
 
     def _watch(self, values: pl.DataFrame) -> None:
         """Take in the file's next batch of cleaned values."""
@@ -113,14 +113,15 @@ class Review:
         if not self._options.person_column:
             self._hashes.append(values.hash_rows().filter(can_identify(values, self._schema)))
 
-    def _findings(self) -> list[str]:
+    def _findings(self, gold: pl.DataFrame | None) -> list[str]:
         """The notes and cautions, once every batch has been watched."""
         assert self.sample  # a file without rows has been refused
         columns = self.preparation.columns
         judged = [name for name in self._schema.fields if columns.headers_of(name) and name not in columns.accepted]
         is_top_up = bool(self._options.conventions)
         found = (sign_in(name, self._schema, self.tallies[name], self.sample, is_top_up=is_top_up) for name in judged)
-        signs = list(filter(None, found))
+        of_gold = (sign_in_gold(each, self._schema, self.sample) for each in (() if gold is None else gold))
+        signs = [sign for sign in (*found, *of_gold) if sign and sign.caution.facts["field"] not in columns.accepted]
         if PERSON_COLUMN not in columns.accepted:
             # A study keeps its person column, so by the time of a top-up a stop has no remedy.
             of_people = of_person_column(self.sample, self.preparation.survey.rows)

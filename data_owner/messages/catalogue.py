@@ -229,6 +229,7 @@ CATALOGUE: Catalogue = {
     ],
     "unexpected-shapes": [_IF_WRONG_COLUMN, _IF_LACKING, _IF_RIGHT],
     "lost-zeros": [Remedy("Export the column as text, with its zeros."), _IF_RIGHT],
+    "rounded-numbers": [Remedy("Export the column again from its source, as text."), _IF_LACKING, _IF_RIGHT],
     "unexpected-years": [
         _IF_WRONG_COLUMN,
         Remedy("If its cells count days, pass {} for 1960, {} for 1970, or {}.", _SAS, _UNIX, _EXCEL),

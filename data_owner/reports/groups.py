@@ -23,6 +23,7 @@ ROUNDED_TO = 5  # so that a hidden count cannot be had by taking the others from
 OTHERS = "All others"
 
 _MOST_NAMED = 30
+_THE_NORM = 0.9  # of the people. A larger group is what the others are measured by
 _LONGEST_VALUE = 60  # characters
 _NOT_KNOWN, _COMPLETE = "Not known", "None missing"
 _SEXES = {"f": "Female", "m": "Male"}
@@ -123,7 +124,8 @@ def _counts(groups: pl.DataFrame, outcomes: pl.DataFrame) -> Iterator[tuple[str,
     all_found, everybody = int(counts["found"].sum()), int(counts["people"].sum())
     for group, found, size in shown_groups(counts).rows():
         others = all_found - found, everybody - size
-        yield group, found, size, size - found >= _FEWEST_MISSED and is_below((found, size), others, _LOWER_ODDS)
+        can_stand_out = size - found >= _FEWEST_MISSED and size <= _THE_NORM * everybody
+        yield group, found, size, can_stand_out and is_below((found, size), others, _LOWER_ODDS)
 
 
 def shown_groups(counts: pl.DataFrame) -> pl.DataFrame:

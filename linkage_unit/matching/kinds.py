@@ -20,8 +20,8 @@ _Places = NDArray[np.intp]
 # in one, and so many of any group in which one differs. Two such pairs may be twins of one name, and do not count.
 _INEXACT, _DIFFERING, _NAMESAKES = 5, 1, 2
 _ALIKE_BY_CHANCE = 0.06  # the share of twins whose names are alike, or of which one is blank
-# There may be so many unlike given names for each of the two next degrees of likeness, and for each unlike surname. Of
-# the public tasks, essnet comes nearest to the first two, and febrl4 to the last.
+# There may be so many unlike given names for each of the two next degrees of likeness, and for each unlike surname or
+# date. Of the public tasks, essnet comes nearest to the first two, and febrl4 to the last.
 _FOR_NEAREST, _FOR_NEXT, _FOR_REPLACED = 2, 0.4, 2
 _DOUBT = 3  # standard deviations, before an excess is believed
 
@@ -74,24 +74,30 @@ class Kinds:
         """Twins, or a parent and a child of one name, differ wholly in one personal field, and may be in no decoys.
 
         Errors and nicknames leave values at every degree of likeness, and whatever replaces whole values strikes the
-        surname too. So the links with a wholly different value can be true only as far as those account for them,
-        or as far as the links with an equal identifier show them.
+        surname and the other personal fields too, where marriage strikes only the surname. So the links with a wholly
+        different value can be true only as far as those account for them, or as far as the links with an equal
+        identifier show them.
         """
         fields, names, left_out = self._layout.fields, self._layout.swappable or (), 0.0
         surnames = [place for place in names if not fields[place].personal]
-        replaced = true @ (self._digits[:, surnames] == UNLIKE).any(axis=1)
-        for digits, field in zip(self._digits.T, fields, strict=True):
-            if not (field.personal and field.minhash_entropy):
-                continue
-            most = UNLIKE if field.is_date else UNLIKE + 1  # a typing error spoils most of a date's few tokens
-            is_unlike, (nearest, next_) = (
-                (digits != BLANK) & (digits <= most),
-                true @ (digits[:, None] - most == (1, 2)),
-            )
+        of_surnames = true @ (self._digits[:, surnames] == UNLIKE).any(axis=1)
+        # A typing error spoils most of a date's few tokens.
+        limits = {
+            place: UNLIKE if field.is_date else UNLIKE + 1
+            for place, field in enumerate(fields)
+            if field.personal and field.minhash_entropy
+        }
+        unlike = {
+            place: (self._digits[:, place] != BLANK) & (self._digits[:, place] <= limits[place]) for place in limits
+        }
+        for place, is_unlike in unlike.items():
+            digits, field = self._digits[:, place], fields[place]
+            nearest, next_ = true @ (digits[:, None] - limits[place] == (1, 2))
+            of_others = max((true @ unlike[other] for other in unlike if other != place), default=of_surnames)
             # It takes a second error to make a date unlike, where a nickname does that to a name at once.
             inexact = true @ ((digits != BLANK) & (digits != EQUAL)) / (true @ (digits != BLANK) + 1)
             expected = inexact * (nearest + next_) if field.is_date else _FOR_NEAREST * nearest + _FOR_NEXT * next_
-            expected += _FOR_REPLACED * replaced
+            expected += _FOR_REPLACED * min(of_surnames, of_others)
             sure, unsure = true * self._is_identified, true * ~self._is_identified
             expected += sure @ is_unlike / (sure.sum() + 1) * unsure.sum()
             found = unsure @ is_unlike

@@ -58,6 +58,8 @@ def stops(rows, schema=SCHEMA, **reading):
         ("given_name", hashed(lambda digest: str(uuid.UUID(bytes=digest[:16]))), "names-are-digests"),
         ("surname", hashed(lambda digest: base64.b64encode(digest).decode()[:6]), "wrong-contents"),
         ("surname", pl.col("address"), "wrong-contents"),
+        ("surname", pl.col("given_name"), "wrong-contents"),
+        ("sex", pl.col("sex").replace("F", "2"), "sex-not-letters"),
         ("given_name", drawn("C50.9", "I10", "2C60", "250.00"), "wrong-contents"),
         ("surname", drawn("Pneumonie", "Diabetes", "Gicht"), "wrong-contents"),
         ("address", drawn("C50.9", "I10"), "wrong-contents"),
@@ -70,6 +72,19 @@ def test_something_else_is_stopped_until_it_is_accepted(field, cells, code):
     rows = PEOPLE.with_columns(**{field: cells})
     assert stops(rows) == [(code, field)]
     check(rows, schema=SCHEMA, accept=field)
+
+
+@pytest.mark.parametrize("gold", [False, True])
+def test_personal_numbers_that_are_rounded_or_are_words_are_stopped_and_lost_zeros_are_named(gold):
+    schema, numbers = {"fields": FIELDS | {"health_no": {"kind": "code", "gold": gold}}}, PEOPLE["health_no"].cast(int)
+    rounded = PEOPLE.with_columns(health_no=pl.Series([f"{number:.2E}" for number in numbers]))
+    assert stops(rounded, schema) == [("rounded-numbers", "health_no")]
+    check(rounded, schema=schema, accept="health_no")
+    assert stops(PEOPLE.with_columns(health_no=PEOPLE["surname"].reverse()), schema) == [
+        ("wrong-contents", "health_no")
+    ]
+    assert "leading zeros" in check(PEOPLE.with_columns(health_no=numbers - 4 * 10**9), schema=schema).text
+    assert "leading zeros" not in check(PEOPLE, schema=schema).text
 
 
 @pytest.mark.parametrize("locale", ["en_US", "ru_RU", "zh_TW", "ja_JP"])

@@ -131,7 +131,8 @@ def test_twins_that_the_decoys_foretell_are_left_out_with_a_caveat():
 @pytest.mark.parametrize("field", [0, 2])
 def test_twins_and_namesake_parents_whom_no_decoy_shows_are_left_out(field):
     pairs_of = zip(PEOPLE[200:220], strangers(7, 20), strict=True)
-    theirs = PEOPLE[:200] + [[*old[:field], new[field], *old[field + 1 :]] for old, new in pairs_of]
+    married = [[old[0], new[1], *old[2:]] for old, new in zip(PEOPLE[:15], strangers(8, 15), strict=True)]
+    theirs = married + PEOPLE[15:200] + [[*old[:field], new[field], *old[field + 1 :]] for old, new in pairs_of]
     links = linked(PEOPLE, theirs, grades=True)
     assert pairs(links)[:200] == same(range(200))
     assert links.sure.sum() == 200 >= len(links.sure) - 3
