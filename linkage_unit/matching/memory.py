@@ -199,7 +199,8 @@ class Difference:
     """A party's people, set against what the last run saw of them.
 
     `earlier[p]` is where person p stood then, or -1. `is_new[p]` says that p is new or corrected. `now[q]` is where the
-    earlier person q stands now, or -1 if q is gone or corrected. `drift` is the share of the file that has changed.
+    earlier person q stands now, or -1 if q is gone or corrected. `drift` is the share of the file that has changed,
+    of the smaller of its two sizes. So a file that takes back a wrong one counts for as much as that one did.
     """
 
     def __init__(self, refs: Packed, people: People, before: Members | None) -> None:
@@ -210,7 +211,7 @@ class Difference:
         if before:
             self.is_new[~self.is_new] = before.digests[self.earlier[~self.is_new]] != self.digests[~self.is_new]
             self.now[self.earlier[~self.is_new]] = np.flatnonzero(~self.is_new)
-        self.drift = max(int(self.is_new.sum()), int(np.sum(self.now < 0))) / max(1, len(self.now))
+        self.drift = max(int(self.is_new.sum()), int(np.sum(self.now < 0))) / max(1, min(len(refs), len(self.now)))
 
 
 def places_of(refs: Packed, among: Packed) -> NDArray[np.intp]:

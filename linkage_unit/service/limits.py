@@ -34,6 +34,12 @@ def require_submission_left(party: Party, terms: Terms) -> None:
         )
 
 
+def may_undo_drops(party: Party, terms: Terms) -> bool:
+    """Drops alone spend no submission, so without a bound an owner could test person after person by the outcome."""
+    undone = (party.submissions[submission.undoes - 1] for submission in party.submissions if submission.undoes)
+    return sum(not submission.sealed_chunks for submission in undone) < terms.max_submissions
+
+
 def require_room_for_chunk(
     session: Session, submission: Submission, refs: int, filters: int, terms: Terms, most_filters: int
 ) -> None:
@@ -86,7 +92,8 @@ def require_room_for_people(unit: Unit, terms: Terms, party: Party, changes: Seq
     """Refuses the last of the `changes` if it brings records, and leaves a standing party with too many people."""
     most = min(terms.max_records, unit.settings.max_records)
     sent = sum(chunk.records for change in changes for chunk in change.chunks)
-    if not terms.standing or not changes[-1].chunks or party.people + sent <= most:
+    is_undoing = any(change.submission.undoes for change in changes)
+    if not terms.standing or not changes[-1].chunks or (party.people + sent <= most and not is_undoing):
         return  # so the refs are read only near the limit
     people = count_people(unit.store.folder, party, changes)
     if people > most:

@@ -198,7 +198,7 @@ def seal(unit: Unit, caller: Caller, counts: Seal | SubmissionSeal, serial: int 
             raise changed
         _close(session, caller, party, arrived, message)
         if caller.terms.standing:
-            _note_for_undo(unit, session, party, arrived, message)
+            _note_for_undo(unit, session, caller, party, arrived, message)
         if strangers := counts.decoys or counts.histogram:
             party.histogram = strangers.model_dump_json()
         set_expiry(project, unit.settings)
@@ -252,18 +252,22 @@ def _require_undoable(changes: Changes, party: Party, message: SubmissionSeal) -
         raise RefusedError(Cause.INVALID, f"An undo needs the `undo_key` that submission {message.undoes} came with.")
 
 
-def _note_for_undo(unit: Unit, session: Session, party: Party, changes: Changes, message: SubmissionSeal) -> None:
+def _note_for_undo(
+    unit: Unit, session: Session, caller: Caller, party: Party, changes: Changes, message: SubmissionSeal
+) -> None:
     """A file takes the place of the party's last as the one to undo. The key waits in a part until its run."""
     if not (changes.is_file or message.undoes):
         return
     if message.undoes:
         party.histogram = party.earlier_histogram or party.histogram
     party.undoable = party.undo_digest = party.earlier_histogram = None
-    if key := bytes.fromhex(message.undo_key or ""):
-        part = _attachment(changes.submission, PartKind.UNDO_KEY, 0, key)
-        unit.store.folder.write_chunk(part, key)
-        session.add(part)
-    if key and changes.is_file:
+    key = bytes.fromhex(message.undo_key or "")
+    if not key or not (message.undoes or changes.chunks or limits.may_undo_drops(party, caller.terms)):
+        return
+    part = _attachment(changes.submission, PartKind.UNDO_KEY, 0, key)
+    unit.store.folder.write_chunk(part, key)
+    session.add(part)
+    if changes.is_file:
         party.undoable, party.undo_digest = changes.submission.number, hashlib.sha256(key).digest()
         party.earlier_histogram = party.histogram
 

@@ -17,13 +17,14 @@ from data_owner.reading import ReadOptions, as_input
 from linkage_bench.people import DEFAULT_FIELDS, KINDS
 from linkage_unit.matching.clusters import cluster
 from linkage_unit.matching.keys import Records, inherit_keys
-from linkage_unit.matching.memory import Dataset, Memory
+from linkage_unit.matching.memory import Dataset, Memory, Undone
 from linkage_unit.matching.merging import merge
 from linkage_unit.search.candidates import Task
 from protocol.schema import Schema
 from protocol.terms import Terms
 from tests.linkage_unit.matching.cohorts import population, rows
 from tests.linkage_unit.matching.reference import Saved, families, pairs_of
+from tests.linkage_unit.rest import part
 
 SCHEMA = Schema(encoding={"profile": "filters"}, fields={name: KINDS[name] for name in DEFAULT_FIELDS})
 TERMS = Terms.model_validate(encoding_of(SCHEMA).terms() | {"result": "keys"})
@@ -171,6 +172,28 @@ def test_a_top_up_searches_only_what_changed_and_keeps_keys_and_forgets_the_with
     without = cluster(now[:1], TERMS, second.memory, threads=1)
     assert list(Memory.from_arrays(without.memory).edges) == [("registry", "registry")]
     assert without.outcome.false_link_share is None
+
+
+@pytest.mark.parametrize("way_back", ["undo", "undo after a withdrawal", "the right file"])
+def test_another_owners_file_leaves_no_mark_on_the_keys_or_the_estimate(way_back):
+    records, datasets, first = first_run()
+    strays = [row | {"person": row["person"] + 10**6} for row in records["hospital"][:500]]
+    wrong = cluster([dataset("registry", records["registry"] + strays), *datasets[1:]], TERMS, first.memory, threads=2)
+    rules = [
+        {names: each.rule for names, each in Memory.from_arrays(run.memory).edges.items()} for run in (first, wrong)
+    ]
+    assert rules[0]["hospital", "registry"].links != rules[1]["hospital", "registry"].links
+
+    people, rest = Memory.from_arrays(first.memory).split()
+    kept = {name: np.ones(len(own), bool) for name, own in people.items()}
+    if way_back == "undo after a withdrawal":
+        datasets = [*datasets[:2], dataset("deaths", records["deaths"][1:])]
+        kept["deaths"][0], people["deaths"] = False, part(people["deaths"], 1, None)
+    undone = [] if way_back == "the right file" else [Undone(Memory.joined(people, kept, rest), way_back == "undo")]
+    last = cluster(datasets, TERMS, wrong.memory, threads=2, undone=undone)
+    changed = keys_of(last, datasets).items() - keys_of(first, first_run()[1]).items()
+    assert len(changed) <= (3 if way_back == "the right file" else 0)
+    assert last.outcome == first.outcome
 
 
 @settings(max_examples=30)

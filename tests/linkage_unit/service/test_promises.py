@@ -87,6 +87,17 @@ def test_a_first_file_can_be_undone_and_a_leaver_is_erased_from_the_others_logs(
     assert all_keys(parties[:2]) == [{}, before[1]]
 
 
+def test_an_undo_is_no_way_round_the_limits(server):
+    (registry, *_), (own, *_) = studies.running_study(server, seed=26, max_submissions=2, max_records=30)
+    for _ in range(2):
+        registry.submit(dropped=own.refs, undo_key=KEY)
+        registry.keys()
+        undo(registry)
+    assert rest.refusal(registry.seal(**registry.send(rest.records(1, seed=84)))) == "too-many-records"
+    registry.call("DELETE", "/submissions/6").raise_for_status()
+    assert registry.submit(dropped=own.refs[:1], undo_key=KEY)["undoable"] == 0
+
+
 def test_notes_are_kept_for_their_party_alone_and_need_no_run(any_server):
     (registry, hospital, _), sent = studies.running_study(any_server, seed=23)
     registry.keys()
