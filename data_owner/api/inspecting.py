@@ -203,6 +203,8 @@ def examine_for(
     home: Home, source: "Input", options: "ReadOptions", on_progress: Callable[[float], None] | None = None
 ) -> tuple["Examination", Terms]:
     """A file as this project would take it, which for a top-up is with the earlier rows, and the project's terms."""
+    import polars as pl
+
     from data_owner.checks import examine
     from data_owner.project.source import Source, refuse_too_many
     from data_owner.project.study_tables import read_tables
@@ -220,8 +222,9 @@ def examine_for(
         tables = read_tables(home, saved.ledger.slot)
         top_up = TopUp(Source(source, options), tables, agreement, bytes.fromhex(saved.ref_key))
         key = bytes.fromhex(saved.master or "")
-        group = partial(top_up.as_checked, master=key)
-        return examine(source, schema, top_up.options, terms, group, key, on_progress), terms
+        batches: list[pl.DataFrame] = []
+        group = partial(top_up.as_checked, batches=batches, master=key, export_key=saved.export_key or "")
+        return examine(source, schema, top_up.options, terms, group, key, on_progress, batches.append), terms
     found = examine(source, schema, options, terms, on_progress=on_progress)
     refuse_too_many(source, found.people, terms)
     return found, terms

@@ -168,7 +168,7 @@ class _OfMatchKeys(Checks):
         roles = encoded.roles if isinstance(encoded, TopUpFile) else None
         tags, slots, records, duplicates = encoding.coverage(encoded.filters, encoded.people, key, roles)
         sent = int(roles.is_sent.sum()) if roles else len(tags)
-        if roles and encoding.has_carriers:
+        if roles and encoding.needs_roles:
             shown = roles.is_sent if sent else ~roles.is_sent  # a file that sends nobody is shown with the whole study
             # A duplicate needs no tags of its own, and so does not count as short of them.
             tags, duplicates = np.where(roles.has_tags, tags, slots)[shown], int((shown & ~roles.has_tags).sum())

@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import polars as pl
+
 from data_owner.checks.encodings import Measures
 from data_owner.checks.population import Population
 from data_owner.checks.review import Frequent, Review
 from data_owner.cleaning import Fault
 from data_owner.encoding import SchemaEncoding
 from data_owner.encoding.files import EncodedFile, EncodedRows, RowTally, as_people
-from data_owner.messages.errors import Caution
+from data_owner.messages.errors import Caution, ignore
 from data_owner.reading import Input, ReadOptions, Table
 from protocol.errors import InputError
 from protocol.schema import Kind, Schema
@@ -73,9 +75,10 @@ def examine(
     group: Callable[[EncodedRows], EncodedFile] = as_people,
     key: bytes = _KEY,
     on_progress: Callable[[float], None] | None = None,
+    on_values: Callable[[pl.DataFrame], None] = ignore,
 ) -> Examination:
     """Raises whatever `link` would in reading the file. A top-up is grouped with earlier rows, under their key."""
-    review = Review(path, schema, options, terms, is_thorough=True)
+    review = Review(path, schema, options, terms, is_thorough=True, on_values=on_values)
     encoded_rows = review.encode(key, on_progress)
     encoded, preparation = group(encoded_rows), review.preparation
     assert review.traits

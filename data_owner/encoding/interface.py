@@ -44,24 +44,10 @@ class Roles(NamedTuple):
     has_tags: NDArray[np.bool_]
 
 
-class Earlier(NamedTuple):
-    """For each person of a study, what the linkage unit has before a submission. `own` is as in `Choice`."""
-
-    is_known: NDArray[np.bool_]
-    is_unchanged: NDArray[np.bool_]
-    has_tags: NDArray[np.bool_]
-    own: NDArray[np.uint8]
-
-
 class Choice(NamedTuple):
-    """Whom a study's submission sends, and what the home must remember of each person.
-
-    Person p takes the key of `carriers[p]`, which is p unless p is a duplicate. `own[p]` is the percentage of p's
-    values that nobody else had when p was last sent.
-    """
+    """Whom a study's submission sends. `own[p]` is the percentage of p's values that nobody else had when last sent."""
 
     is_sent: NDArray[np.bool_]
-    carriers: NDArray[np.int64]
     own: NDArray[np.uint8]
 
 
@@ -91,7 +77,7 @@ class Encoding(ABC):
     name: ClassVar[EncodingName]
     # Where a person's records depend on the rest of the file, a top-up either sends everybody again, or needs `choose`.
     resends_everybody: ClassVar[bool] = False
-    has_carriers: ClassVar[bool] = False
+    needs_roles: ClassVar[bool] = False
 
     @abstractmethod
     def terms(self) -> dict[str, object]:
@@ -101,10 +87,28 @@ class Encoding(ABC):
         """Raise `MismatchError` if an invitation's terms would have the owner send what its schema does not show."""
 
     def choose(
-        self, encoded: Filters, people: NDArray[np.uint32], refs: NDArray[np.uint8], master: bytes, earlier: Earlier
+        self,
+        encoded: Filters,
+        people: NDArray[np.uint32],
+        refs: NDArray[np.uint8],
+        master: bytes,
+        roles: Roles,
+        own: NDArray[np.uint8],
     ) -> Choice:
-        """Whom a study's submission sends, of all its people. Only an encoding that `has_carriers` is asked."""
+        """Whom a study's submission sends, given the `roles`. Only an encoding that `needs_roles` is asked."""
         raise NotImplementedError
+
+    def dummies(self, encoded: Filters, refs: NDArray[np.uint8]) -> Filters:
+        """What an encoding that needs no roles sends for these duplicates, so that they match nobody.
+
+        A filter has its bytes shuffled, so that it keeps its count of set bits. The last stays, as it may have padding.
+        """
+        import numpy as np
+
+        width = encoded.shape[1] - 1
+        draws = np.frombuffer(b"".join(hashlib.shake_128(ref).digest(2 * width) for ref in map(bytes, refs)), "<u2")
+        order = np.argsort(draws.reshape(len(refs), width), axis=1, kind="stable")
+        return np.hstack([np.take_along_axis(encoded, order, axis=1), encoded[:, width:]])
 
     def upload(
         self,
@@ -118,7 +122,7 @@ class Encoding(ABC):
         """The records to send. Unless an encoding says otherwise, they are the encoded rows themselves.
 
         `people[i]` is the person of `encoded[i]` and never decreases, and `refs[p]` is the ref of person p. `keys` are
-        the owners' master key and this owner's ref key. An encoding that `has_carriers` is given all of a study's
+        the owners' master key and this owner's ref key. An encoding that `needs_roles` is given all of a study's
         people, with their `roles`, and is asked only for the records of those who are sent.
         """
         import numpy as np

@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 from data_owner.columns.headers import BIRTH, Attribute, attributes_of
 from data_owner.encoding.interface import (
     Choice,
-    Earlier,
     Encoder,
     Figure,
     Filters,
@@ -85,7 +84,7 @@ class MatchKeys(SchemaEncoding):
 
     name: ClassVar[EncodingName] = "match-keys"
     version: ClassVar[Literal[1, 2]] = 2
-    has_carriers = True
+    needs_roles = True
 
     @cached_property
     def layout(self) -> Layout:
@@ -139,11 +138,17 @@ class MatchKeys(SchemaEncoding):
         return hashlib.sha256(super().digest(master) + records.tobytes()).digest()
 
     def choose(
-        self, encoded: Filters, people: NDArray[np.uint32], refs: NDArray[np.uint8], master: bytes, earlier: Earlier
+        self,
+        encoded: Filters,
+        people: NDArray[np.uint32],
+        refs: NDArray[np.uint8],
+        master: bytes,
+        roles: Roles,
+        own: NDArray[np.uint8],
     ) -> Choice:
-        from data_owner.encoding.slots.carriers import choose
+        from data_owner.encoding.slots.resending import choose
 
-        return choose(encoded, people, refs, self.layout, master, earlier)
+        return choose(encoded, people, refs, self.layout, master, roles, own)
 
     def upload(
         self,
@@ -191,7 +196,10 @@ class MatchKeys1(MatchKeys):
     name = "match-keys-1"
     version = 1
     resends_everybody = True  # a tag is sent only if nobody else in the file has it
-    has_carriers = False
+    needs_roles = False
+
+    def dummies(self, encoded: Filters, refs: NDArray[np.uint8]) -> Filters:
+        return encoded * 0  # a signature with no value has a dummy in every slot
 
     def digest(self, master: bytes) -> bytes:
         from data_owner.cleaning import cleaned_probes

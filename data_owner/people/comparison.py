@@ -9,11 +9,15 @@ from numpy.typing import NDArray
 
 from data_owner.columns.headers import HOUSEHOLD, Attribute, attributes_of
 from data_owner.people.judgement import FieldRole
-from data_owner.people.sketches import SHORTEST_NUMBER
+from data_owner.people.sketches import SHORTEST_NUMBER, day_for_month
 from data_owner.people.spelling import Indices, Lexicon
 from protocol.schema import FieldSpec, Kind, Schema
 
 Levels = NDArray[np.uint8]
+
+# A home keeps only a hash and a sketch of the values that it has sent. Such a value is this mark, the hash, and the
+# mark again. No cleaned value has it.
+HIDDEN = "~"
 
 _ROLES = dict.fromkeys(HOUSEHOLD, FieldRole.PLACE) | {
     Attribute.GIVEN_NAME: FieldRole.GIVEN_NAME,
@@ -26,6 +30,13 @@ _ROLES = dict.fromkeys(HOUSEHOLD, FieldRole.PLACE) | {
 _BIRTH_PARTS = {Attribute.BIRTH_YEAR: 4, Attribute.BIRTH_MONTH: 2, Attribute.BIRTH_DAY: 2}  # and their digits
 # Most Vietnamese given names start with one of these, which tells only the sex and is often left out.
 _SEX_MARK = "^(?:thi|van) "
+_SKETCHED = {
+    FieldRole.GIVEN_NAME: ("given",),
+    FieldRole.SURNAME: ("surname",),
+    FieldRole.FULL_NAME: ("given", "surname"),
+    FieldRole.BIRTH: ("birth",),
+    FieldRole.IDENTIFIER: ("number",),
+}
 
 
 # So many letters make room for one more edit in a similar value: Stephen and Steven are similar, Ann and Ian are not.
@@ -61,18 +72,25 @@ class Variants:
 
     `holders[i]` is the first person to have variant i. `held` and `held_by` list every variant with each person who
     has it. `names` gives the places of the given name and the surname among `fields`, if there are both.
+    Rows with `HIDDEN` values need their `sketches`.
     """
 
-    def __init__(self, values: pl.DataFrame, people: pl.Series, schema: Schema) -> None:
+    def __init__(
+        self, values: pl.DataFrame, people: pl.Series, schema: Schema, sketches: pl.DataFrame | None = None
+    ) -> None:
         values, kinds = _with_roles(values, schema)
         self.lexicon = Lexicon(values)
         codes = pl.DataFrame({str(place): self.lexicon.codes(column) for place, column in enumerate(values)})
-        owned = codes.with_columns(person=people).unique().sort(pl.all())
+        sketched = [] if sketches is None else sketches.columns
+        owned = codes.with_columns(people.alias("person"), *(() if sketches is None else sketches))
+        owned = owned.sort(pl.all()).filter(pl.struct(*codes.columns, "person").rle_id().diff().fill_null(1) > 0)
         self.held = owned.select(pl.struct(codes.columns).rle_id()).to_series().to_numpy()
         self.held_by: Indices = owned["person"].to_numpy()
         firsts = np.flatnonzero(np.diff(self.held, prepend=-1))
         self.holders = self.held_by[firsts]
         self.fields = [Field(*kind, owned[str(place)].to_numpy()[firsts]) for place, kind in enumerate(kinds)]
+        self.sketches = {name: owned[name].to_numpy()[firsts] for name in sketched}
+        self.is_hidden = self.lexicon.texts.str.starts_with(HIDDEN).to_numpy()  # of each code
         given, surnames = self.places(FieldRole.GIVEN_NAME), self.places(FieldRole.SURNAME)
         self.names = (given[0], surnames[0]) if given and surnames else None
 
@@ -98,7 +116,9 @@ def _with_roles(values: pl.DataFrame, schema: Schema) -> tuple[pl.DataFrame, lis
             .str.zfill(digits)
             for part, digits in _BIRTH_PARTS.items()
         ]
-        values = values.with_columns(pl.concat_str(parts).replace("00000000", None).alias(year))
+        as_given = pl.concat_str((named[part] for part in _BIRTH_PARTS if part in named), ignore_nulls=True)
+        hidden = pl.when(as_given.str.contains(HIDDEN)).then(HIDDEN + as_given + HIDDEN)
+        values = values.with_columns(hidden.otherwise(pl.concat_str(parts).replace("00000000", None)).alias(year))
         attributes[year], specs[year] = Attribute.BIRTH_DATE, FieldSpec(kind=Kind.DATE)
         for part in named.keys() & {Attribute.BIRTH_MONTH, Attribute.BIRTH_DAY}:
             del specs[named[part]]
@@ -115,7 +135,7 @@ def _role(attribute: Attribute, spec: FieldSpec, column: pl.Series) -> FieldRole
         return _ROLES[attribute]
     if spec.kind is Kind.CATEGORY:
         return FieldRole.CATEGORY
-    is_long = column.drop_nulls().str.len_bytes() >= SHORTEST_NUMBER
+    is_long = column.filter(~column.str.starts_with(HIDDEN)).str.len_bytes() >= SHORTEST_NUMBER
     return FieldRole.IDENTIFIER if spec.kind is Kind.CODE and 2 * is_long.sum() > len(is_long) else FieldRole.TRAIT
 
 
@@ -123,6 +143,13 @@ def compare(variants: Variants, left: Indices, right: Indices) -> Levels:
     """A row of levels for each field, with a column for each pair."""
     lexicon = variants.lexicon
     levels = np.stack([_levels(lexicon, field, field.codes[left], field.codes[right]) for field in variants.fields])
+    for role, names in _SKETCHED.items() if variants.sketches else ():
+        for place in variants.places(role)[:1]:
+            codes = variants.fields[place].codes
+            is_hidden = variants.is_hidden[codes[left]] | variants.is_hidden[codes[right]]
+            at = np.flatnonzero(is_hidden & (levels[place] != Level.EXACT) & (levels[place] != Level.MISSING))
+            sketches = (variants.sketches[name] for name in names)
+            levels[place, at] = np.max([_of_sketches(role, own[left[at]], own[right[at]]) for own in sketches], axis=0)
     if variants.names:
         places = list(variants.names)
         given, surname = (variants.fields[place] for place in places)
@@ -158,6 +185,21 @@ def _levels(lexicon: Lexicon, field: Field, left: Indices, right: Indices) -> Le
             ours, theirs = (lexicon.texts.gather(side).cast(pl.Float64, strict=False) for side in (left, right))
             levels[unequal[np.abs(ours.to_numpy() - theirs.to_numpy()) < field.spec.tolerance]] = Level.TYPO
     return levels
+
+
+def _of_sketches(role: FieldRole, left: NDArray[np.uint64], right: NDArray[np.uint64]) -> Indices:
+    """For unequal values. A wrong digit of a date moves one bit, a wrong letter two, and two swapped letters three."""
+    shared = np.bitwise_count(left & right)
+    fewest, most = np.sort([np.bitwise_count(left & ~right), np.bitwise_count(right & ~left)], axis=0)
+    if role is FieldRole.BIRTH:
+        is_swapped = (most > 0) & (day_for_month(left) == right)
+        tests = [is_swapped, (shared == 5) & (fewest == 1), (shared == 4) & (fewest == 0) & (most > 0)]
+        return np.select(tests, [Level.SWAPPED, Level.TYPO, Level.SHORT], Level.DIFFERENT)
+    is_typo, is_near = ((most <= bits) & (shared > fewest) for bits in (2, 3))
+    if role is FieldRole.IDENTIFIER:
+        return np.where(is_near, Level.TYPO, Level.DIFFERENT)
+    is_short = (fewest <= 1) & (shared > 2)
+    return np.select([is_typo, is_short, is_near], [Level.TYPO, Level.SHORT, Level.SIMILAR], Level.DIFFERENT)
 
 
 def _of_words(lexicon: Lexicon, field: Field, left: Indices, right: Indices) -> Indices:

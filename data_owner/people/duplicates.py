@@ -15,7 +15,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from data_owner.messages.errors import Caution
-from data_owner.people.comparison import Level, Levels, Variants, compare
+from data_owner.people.comparison import Field, Level, Levels, Variants, compare
 from data_owner.people.frequencies import Floats, Rarity
 from data_owner.people.grouping import components
 from data_owner.people.judgement import (
@@ -23,6 +23,7 @@ from data_owner.people.judgement import (
     PERHAPS_SAME_PERSON,
     PERSONAL,
     SAME_PERSON,
+    SURELY_SAME_PERSON,
     FieldRole,
     Mask,
     may_be_same_person,
@@ -79,12 +80,29 @@ class Clusters(NamedTuple):
 def find_duplicates(values: pl.DataFrame, holders: pl.Series, people: int, schema: Schema) -> Found:
     """`values` are cleaned rows, and `holders` says whose each is, among so many `people` numbered from 0."""
     variants = Variants(values, holders, schema)
-    model, rarity = Model(variants), Rarity(variants)
+    evidence, model = _weigh(variants, np.ones(people, np.bool_))
+    groups, wrong, undecided = cluster(evidence, people, variants, model)
+    return Found(groups, wrong, undecided, _count_relatives(evidence, groups, model), list(_cautions(variants)))
+
+
+def find_sure_duplicates(variants: Variants, is_new: Mask) -> Indices:
+    """The lowest person in each one's group, by the stricter rule for merges that nobody will look over.
+
+    Two people of whom neither `is_new` are not compared.
+    """
+    evidence, model = _weigh(variants, is_new)
+    return cluster(evidence, len(is_new), variants, model, is_strict=True).groups
+
+
+def _weigh(variants: Variants, is_new: Mask) -> tuple[Evidence, Model]:
+    """The pairs that may be one person or relatives, and the model that is estimated from them."""
+    model, rarity, people = Model(variants), Rarity(variants), len(is_new)
+    is_searched = np.bincount(variants.held, is_new[variants.held_by]) > 0
     left, right, levels = (
-        np.concatenate(part, axis=-1) for part in zip(*_related(variants, model, rarity), strict=True)
+        np.concatenate(part, axis=-1) for part in zip(*_related(variants, model, rarity, is_searched), strict=True)
     )
     # Each further holder of a variant is compared with the first, since equal rows may yet be too thin to merge.
-    is_further = variants.held_by != variants.holders[variants.held]
+    is_further = (variants.held_by != variants.holders[variants.held]) & is_searched[variants.held]
     shared = variants.held[is_further]
     ours = variants.holders[np.concatenate([left, shared])]
     theirs = np.concatenate([variants.holders[right], variants.held_by[is_further]])
@@ -95,17 +113,18 @@ def find_duplicates(values: pl.DataFrame, holders: pl.Series, people: int, schem
     evidence = Evidence(ours, theirs, levels, rarity.chances(left, right, levels))
     rarity = Rarity(variants, cluster(evidence, people, variants, model).groups)
     evidence = Evidence(ours, theirs, levels, rarity.chances(left, right, levels))
-    model.fit(left, right, levels, evidence.chances)
-    groups, wrong, undecided = cluster(evidence, people, variants, model)
-    return Found(groups, wrong, undecided, _count_relatives(evidence, groups, model), list(_cautions(variants)))
+    model.fit(left, right, levels, evidence.chances, searched=1 - (1 - is_searched.mean()) ** 2)
+    return evidence, model
 
 
-def _related(variants: Variants, model: Model, rarity: Rarity) -> Iterator[tuple[Indices, Indices, Levels]]:
+def _related(
+    variants: Variants, model: Model, rarity: Rarity, is_searched: Mask
+) -> Iterator[tuple[Indices, Indices, Levels]]:
     """The candidate pairs that may be one person or relatives, with their levels, a batch at a time."""
     lefts, rights = candidate_pairs(variants)
     for start in range(0, len(lefts) + 1, _PAIRS_AT_ONCE):
         left, right = lefts[start : start + _PAIRS_AT_ONCE], rights[start : start + _PAIRS_AT_ONCE]
-        is_open = variants.holders[left] != variants.holders[right]
+        is_open = (variants.holders[left] != variants.holders[right]) & (is_searched[left] | is_searched[right])
         left, right = left[is_open], right[is_open]
         levels = compare(variants, left, right)
         is_kept = model.explain(levels, rarity.chances(left, right, levels)).chances[-1] < _UNRELATED
@@ -199,12 +218,12 @@ def _neighbours(members: Indices, keys: Indices, window: int) -> NDArray[np.int6
     return np.sort(np.concatenate(pairs))
 
 
-def cluster(evidence: Evidence, people: int, variants: Variants, model: Model) -> Clusters:
+def cluster(evidence: Evidence, people: int, variants: Variants, model: Model, *, is_strict: bool = False) -> Clusters:
     """Merge people, numbered from 0, on this evidence."""
     is_possible = model.explain(evidence.levels, evidence.chances).odds > PERHAPS_SAME_PERSON
     reach = components(people, evidence.left[is_possible], evidence.right[is_possible])
     evidence = evidence.where(reach[evidence.left] == reach[evidence.right])
-    merger = _Merger(people, variants, model)
+    merger = _Merger(people, variants, model, is_strict)
     groups, wrong = merger.merge(evidence)
 
     links, odds = merger.links(evidence, np.arange(people))
@@ -218,8 +237,10 @@ def cluster(evidence: Evidence, people: int, variants: Variants, model: Model) -
 
 
 class _Merger:
-    def __init__(self, people: int, variants: Variants, model: Model) -> None:
+    def __init__(self, people: int, variants: Variants, model: Model, is_strict: bool) -> None:
         self._people = people
+        self._fields = variants.fields
+        self._is_strict = is_strict
         self._model = model
         self._roles = [field.role for field in variants.fields]
         self._personal = variants.places(*PERSONAL)
@@ -275,6 +296,8 @@ class _Merger:
             levels[place, differs], chances[place, differs] = Level.DIFFERENT, 1
         may_be = may_be_same_person(self._roles, levels < Level.DIFFERENT)
         odds = np.where(may_be, self._model.explain(levels, chances).odds, -np.inf)
+        if self._is_strict:
+            odds[(odds < SURELY_SAME_PERSON) | _may_be_relatives(self._fields, levels)] = -np.inf
         return Evidence(left, right, levels, chances), odds
 
     def _choose(self, links: Evidence, odds: Floats, known: NDArray[np.int64]) -> Mask:
@@ -301,6 +324,23 @@ class _Merger:
         known = np.zeros_like(self._known)
         np.bitwise_or.at(known, groups, self._known)
         return known
+
+
+def _may_be_relatives(fields: Sequence[Field], levels: Levels) -> Mask:
+    """Whatever the odds, twins may be Daniel and Danial with consecutive numbers, and a son may share a birthday."""
+
+    def any_of(flags: Mask, *roles: FieldRole) -> Mask:
+        return np.asarray(flags[[field.role in roles for field in fields]].any(axis=0))
+
+    is_equal = levels <= Level.SWAPPED
+    is_unequal = ~is_equal & (levels != Level.MISSING)
+    doubts = sum(
+        any_of(is_unequal, *roles)
+        for roles in (OWN_NAME, [FieldRole.BIRTH], [FieldRole.IDENTIFIER], [FieldRole.SEX], [FieldRole.MIDDLE_NAME])
+    )
+    is_doubtful = (doubts > 1) | any_of(levels == Level.DIFFERENT, *PERSONAL)
+    lacks_required = ~is_equal[[field.spec.required for field in fields]].all(axis=0)
+    return np.asarray(lacks_required | (is_doubtful & ~any_of(is_equal, FieldRole.IDENTIFIER)))
 
 
 def _best(people: int, links: Evidence, scores: Floats) -> Floats:

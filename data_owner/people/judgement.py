@@ -47,6 +47,7 @@ _BESIDES_NAMES = frozenset({FieldRole.BIRTH, FieldRole.IDENTIFIER, FieldRole.PLA
 
 # Odds of one person against all other relations, as logarithms.
 SAME_PERSON = log(2)  # a wrong merge is taken to do twice the harm of a missed one
+SURELY_SAME_PERSON = log(9)  # what a study asks, since it merges unasked
 PERHAPS_SAME_PERSON = log(1 / 20)  # pairs below this are never merged, whatever else is known of their groups
 
 # The personal sketches, each with the overlap that one typing error leaves: in a name of four letters, in six digits of

@@ -97,8 +97,11 @@ class Model:
         likelihoods = np.exp(ratios - ratios.max(axis=0))
         return Explanations(likelihoods / likelihoods.sum(axis=0), np.exp(at_home - anywhere) * (1 - self._moved))
 
-    def fit(self, left: Indices, right: Indices, levels: Levels, chances: Floats) -> None:
-        """Estimate the rates and m. A variant's pairs count as one in all, so a person of many rows sways nothing."""
+    def fit(self, left: Indices, right: Indices, levels: Levels, chances: Floats, searched: float = 1) -> None:
+        """Estimate the rates and m. A variant's pairs count as one in all, so a person of many rows sways nothing.
+
+        `searched` is the share of all the file's pairs among which these were sought.
+        """
         count = len(self._variants)
         same = self.explain(levels, chances).chances[SAME]
         degrees = np.bincount(left, same, count) + np.bincount(right, same * (left != right), count)
@@ -108,7 +111,8 @@ class Model:
         has_place = (levels[self._variants.places(FieldRole.PLACE)] != Level.MISSING).any(axis=0)
         for _ in range(_ITERATIONS):
             explained = self.explain(levels, chances)
-            rates = ((explained.chances[:-1] * weights).sum(axis=1) + _PRIOR_PAIRS * _RATES) / (count + _PRIOR_PAIRS)
+            pairs = (explained.chances[:-1] * weights).sum(axis=1)
+            rates = (pairs + _PRIOR_PAIRS * _RATES) / (count * searched + _PRIOR_PAIRS)
             self._rates = np.maximum(rates, _LEAST_RATES)
             same = explained.chances[SAME] * weights
             stayed = same * explained.stayed

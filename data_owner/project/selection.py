@@ -1,7 +1,7 @@
-"""Whom a study's submission sends. With filters, that is the people whom its file has added or corrected.
+"""Whom a study's submission sends: the people whom its file has added or corrected, and whoever changes roles.
 
-With match keys a person's slots depend on the owner's other people, and `encoding/slots/carriers.py` has the rules.
-Here they meet the columns `carrier` and `own` of the study's records.
+carriers.py gives the roles. With match keys a person's slots also depend on the owner's other people, and
+`encoding/slots/resending.py` has the rules for that.
 """
 
 from typing import NamedTuple
@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from data_owner.encoding import Encoding, Filters
 from data_owner.encoding.gold import tags_by_person
-from data_owner.encoding.interface import Earlier, Roles
-from data_owner.project.study_tables import among, as_bytes, variants_of
+from data_owner.encoding.interface import Roles
+from data_owner.project.study_tables import among, as_binary, as_bytes, variants_of
 from protocol.wire import REF_BYTES
 
 _DECOYS_AFTER = 4  # they go again once a person has been sent for every so many others
@@ -30,23 +30,26 @@ def select(
     before: pl.DataFrame, after: pl.DataFrame, changed: pl.DataFrame, encoding: Encoding, most: int, master: bytes
 ) -> Selection:
     """`changed` has the variants that differ between the records `before` and `after`, at `most` for each person."""
-    if encoding.resends_everybody and not changed.is_empty():
-        return Selection(after, variants_of(after, most)[0])
-    if not encoding.has_carriers or (everybody := variants_of(after, most)[0]).is_empty():
+    people = _with_roles(after.drop_nulls("ref").select("ref", now="carrier").unique("ref").sort("ref"), before)
+    has_tags = pl.col("now").is_null()
+    is_sent = among("ref", changed["ref"]) | (has_tags != pl.col("carrier").is_null())
+    people = people.select("ref", pl.col("own").fill_null(0), is_sent=is_sent, has_tags=has_tags)
+    if people.is_empty():
         return Selection(after, changed)
-    refs = everybody["ref"].unique(maintain_order=True)
-    people = _with_roles(refs.to_frame(), before)
-    is_known = among("ref", before["ref"])
-    earlier = people.select(
-        is_known=is_known,
-        is_unchanged=~among("ref", changed["ref"]),
-        has_tags=is_known & pl.col("carrier").is_null(),
-        own=pl.col("own").fill_null(0),
-    )
-    choice = encoding.choose(*as_arrays(everybody), master, Earlier(*(column.to_numpy() for column in earlier)))
-    carrier = pl.lit(refs.gather(choice.carriers))
-    people = people.with_columns(carrier=pl.when(carrier != pl.col("ref")).then(carrier), own=choice.own)
-    return Selection(_with_roles(after, people), everybody.filter(among("ref", refs.filter(choice.is_sent))))
+    if encoding.needs_roles:
+        everybody = variants_of(after, most)[0]
+        roles = Roles(people["is_sent"].to_numpy(), people["has_tags"].to_numpy())
+        choice = encoding.choose(*as_arrays(everybody), master, roles, people["own"].to_numpy())
+        own = people.select("ref", own=choice.own)
+        after = after.drop("own").join(own, on="ref", how="left", maintain_order="left").select(after.columns)
+        return Selection(after, everybody.filter(among("ref", people["ref"].filter(choice.is_sent))))
+    sent = people if encoding.resends_everybody and people["is_sent"].any() else people.filter("is_sent")
+    carriers = variants_of(after.filter(among("ref", sent.filter("has_tags")["ref"])), most)[0]
+    duplicates = variants_of(after.filter(among("ref", sent.filter(~pl.col("has_tags"))["ref"])), 1)[0]
+    if not duplicates.is_empty():
+        encoded, _, refs = as_arrays(duplicates)
+        duplicates = duplicates.with_columns(filter=as_binary(encoding.dummies(encoded, refs)))
+    return Selection(after, pl.concat([carriers, duplicates]).sort("ref", maintain_order=True))
 
 
 def select_nobody(before: pl.DataFrame, after: pl.DataFrame) -> Selection:
@@ -55,8 +58,8 @@ def select_nobody(before: pl.DataFrame, after: pl.DataFrame) -> Selection:
 
 
 def _with_roles(rows: pl.DataFrame, people: pl.DataFrame) -> pl.DataFrame:
-    roles = people.select("ref", "carrier", "own").unique("ref")
-    return rows.drop("carrier", "own", strict=False).join(roles, on="ref", how="left", maintain_order="left")
+    roles = people.select("ref", "carrier", "rank", "own").unique("ref")
+    return rows.drop("carrier", "rank", "own", strict=False).join(roles, on="ref", how="left", maintain_order="left")
 
 
 def with_the_rest(records: pl.DataFrame, sent: pl.DataFrame, most: int) -> tuple[pl.DataFrame, Roles]:

@@ -90,7 +90,7 @@ class Parts:
         outbox = session.home.read_table(OUTBOX)
         variants = outbox.select("ref", "filter").drop_nulls()
         withdrawals, roles, gold = outbox.filter(pl.col("filter").is_null())["ref"], None, None
-        if session.encoding.has_carriers and not variants.is_empty():
+        if session.encoding.needs_roles and not variants.is_empty():
             records = read_tables(session.home, session.saved.ledger.spare_slot).records
             variants, roles = with_the_rest(records, variants, session.terms.max_variants)
         if session.terms.gold and not variants.is_empty():
@@ -195,7 +195,7 @@ def finish(session: Session, parts: Parts | None = None, before_seal: Callable[[
     ledger = session.saved.ledger
     slot = ledger.spare_slot if pending.is_in_outbox else ledger.slot
     learnt = {"slot": slot, "pending": None, "file": pending.file or ledger.file, "in_step": is_in_step}
-    if session.encoding.has_carriers and pending.is_in_outbox:
+    if session.encoding.needs_roles and pending.is_in_outbox:
         learnt["since_decoys"] = 0 if pending.has_decoys else ledger.since_decoys + record.people_sent
     submissions = (*session.saved.submissions, record)
     session.enter(Stage.SEALED, sealed=True, submissions=submissions, ledger=ledger.model_copy(update=learnt))

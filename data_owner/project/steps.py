@@ -264,14 +264,14 @@ def _send_changes(
 def _select(session: Session, before: pl.DataFrame, after: pl.DataFrame, changed: pl.DataFrame) -> selection.Selection:
     """Whom to send. The owner is told of the duplicates, and of unchanged people whom match keys 2 send again."""
     encoding, master = session.encoding, bytes.fromhex(session.saved.master or "")
-    if encoding.has_carriers and changed.is_empty() and not session.status().submissions_left:
+    if changed.is_empty() and not session.status().submissions_left:
         return selection.select_nobody(before, after)
     selected = selection.select(before, after, changed, encoding, session.terms.max_variants, master)
     duplicates = selected.records.filter(pl.col("carrier").is_not_null(), among("ref", changed["ref"]))
     if count := duplicates["ref"].n_unique():
         cause = f"People who are in your records under another ID too, and get the same person key: {count:,}."
         session.reporter.note(Note(cause, code="duplicates-found"))
-    if encoding.has_carriers and (count := selected.variants["ref"].n_unique() - changed["ref"].n_unique()):
+    if not encoding.resends_everybody and (count := selected.variants["ref"].n_unique() - changed["ref"].n_unique()):
         cause = f"Unchanged people who are sent again, since somebody like them has come, changed or gone: {count:,}."
         session.reporter.note(Note(cause, code="some-sent-again"))
     return selected

@@ -12,7 +12,7 @@ to revise them without the file:
 | `traces` | What an export holds its cells against. It is null for a row from version 1 of the tables |
 | `gold` | The tag of the row's gold number, if it has one |
 | `ref` | The ref of the row's person. It is null while no row of that person could be encoded |
-| `carrier` | With match keys, the ref of the person whose key a duplicate takes. That person may have left since |
+| `carrier`, `rank` | See carriers.py. A duplicate's carrier may have left since |
 | `own` | With match keys, the percentage of the person's values that nobody else had when the person was sent |
 
 A study that does not stand keeps only the columns `FOR_EXPORTS`.
@@ -53,6 +53,7 @@ RECORDS = pl.Schema(
         "gold": pl.UInt64(),
         "ref": pl.Binary(),
         "carrier": pl.Binary(),
+        "rank": pl.UInt32(),
         "own": pl.UInt8(),
     }
 )

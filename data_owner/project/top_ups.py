@@ -19,6 +19,7 @@ from data_owner.encoding import encoding_of
 from data_owner.encoding.files import EncodedFile, EncodedRows, as_people
 from data_owner.messages.errors import Caution, Note
 from data_owner.people.sketches import sketch
+from data_owner.project.carriers import Plaintext, with_carriers
 from data_owner.project.invitation import Agreement
 from data_owner.project.revision import Revision, revise
 from data_owner.project.selection import as_arrays, select, with_the_rest
@@ -54,23 +55,29 @@ class TopUp:
         self._path, self._tables, self._ref_key, self._replaces = source.path, tables, ref_key, replaces
         self._schema, self._terms = agreement.record_schema, agreement.terms
         self.options, self._notes = source.options, list[str]()
+        self._plaintext: Plaintext | None = None
         if tables.first and self._schema:
             self.options, self._notes = following(
                 tables.first, source.options, source.path, self._schema, is_whole=replaces
             )
 
     def encode(self, key: bytes, on_progress: Callable[[float], None], export_key: str | None = None) -> EncodedRows:
-        """The file's rows and their filters under this key. With the key of exports, they get what those will need."""
-        if not ((schema := self._schema) and export_key):
-            return Source(self._path, self.options).encode_rows(schema, self._terms, key, on_progress)
-        tracer, batches = Tracer(schema.as_read, bytes.fromhex(export_key)), []
+        """The file's rows and their filters under this key. With the key of exports, they get their traces."""
+        if not (self._schema and export_key):
+            return Source(self._path, self.options).encode_rows(self._schema, self._terms, key, on_progress)
+        batches: list[pl.DataFrame] = []
+        encoded = encode_reviewed(self._path, self._schema, key, self.options, on_progress, self._terms, batches.append)
+        return self._traced(encoded, batches, export_key)
 
-        def trace(values: pl.DataFrame) -> None:
-            sketches = () if self.options.person_column else sketch(values, schema)  # such rows have theirs already
-            batches.append(pl.DataFrame([*sketches, tracer.of_values(values)]))
-
-        encoded = encode_reviewed(self._path, schema, key, self.options, on_progress, self._terms, trace)
-        rows = encoded.rows.hstack(pl.concat(batches))
+    def _traced(self, encoded: EncodedRows, batches: list[pl.DataFrame], export_key: str) -> EncodedRows:
+        """The rows with what exports and the search for duplicates need. `batches` have their cleaned values."""
+        schema = self._schema
+        assert schema
+        tracer = Tracer(schema.as_read, bytes.fromhex(export_key))
+        self._plaintext = Plaintext(pl.concat(batches), tracer, schema)
+        rows = encoded.rows.with_columns(pl.concat(map(tracer.of_values, batches)))
+        if not self.options.person_column:  # such rows have theirs already
+            rows = rows.hstack(pl.concat(sketch(values, schema) for values in batches))
         if encoded.gold_numbers is not None:
             rows = rows.with_columns(joined(rows["traces"], tracer.of_values(encoded.gold_numbers)))
         if self.options.person_column:
@@ -103,17 +110,21 @@ class TopUp:
                 limit=self._terms.max_records,
             )
         notes = [*self._notes, *encoded.notes, *revision.notes, *self._on_losses(revision)]
-        return dataclasses.replace(revision, notes=notes)
+        changed, ranks = revision.variants["ref"], records.select("ref", "rank").clear()
+        records = with_carriers(records, revision.records, changed, ranks, self._plaintext)
+        return dataclasses.replace(revision, records=records, notes=notes)
 
-    def as_checked(self, encoded: EncodedRows, master: bytes) -> EncodedFile:
+    def as_checked(
+        self, encoded: EncodedRows, batches: list[pl.DataFrame], master: bytes, export_key: str
+    ) -> EncodedFile:
         """The file's own people, for `check` to describe, with the notes and the set-aside rows of `revise`.
 
         With match keys a person's tags depend on the others, so then `filters` and `people` are of everybody.
         """
-        revision = self.revise(encoded)
+        revision = self.revise(self._traced(encoded, batches, export_key))
         file = dataclasses.replace(as_people(encoded, is_part=True), notes=revision.notes, set_aside=revision.set_aside)
         encoding, most = encoding_of(self._schema, self._terms), self._terms.max_variants
-        if not ((encoding.resends_everybody or encoding.has_carriers) and revision.records["ref"].count()):
+        if not ((encoding.resends_everybody or encoding.needs_roles) and revision.records["ref"].count()):
             return file
         selected = select(self._tables.records, revision.records, revision.variants, encoding, most, master)
         everybody, roles = with_the_rest(*selected, most)

@@ -13,6 +13,7 @@ import polars as pl
 
 from data_owner.columns.headers import Attribute, attributes_of
 from data_owner.encoding.minhashes import BlockFunction
+from data_owner.people.comparison import HIDDEN
 from protocol.schema import Kind, Schema
 from protocol.text import to_ascii
 
@@ -78,12 +79,28 @@ class Tracer:
         """The traces of cells that have not been cleaned, such as IDs. A date must be YYYYMMDD."""
         return _by_row([self._of(item, kind, levelled(cells))], len(cells))
 
+    def recalled(self, traces: pl.Series, known: pl.DataFrame) -> pl.DataFrame:
+        """The values that left each row's traces, in the fields of the `known` values. Any other value is `HIDDEN`."""
+        lines = unpacked(traces.to_frame("traces").with_row_index("at")).filter("whole")
+        fields = list(self._fields_in(known))
+        columns = []
+        for at, item in fields:
+            # The names share their values, so that a given name and a surname are known when they are swapped.
+            alike = [other.label for _, other in fields if other == item or other.kind is item.kind is Kind.NAME]
+            values = pl.concat([known[label].unique() for label in alike]).drop_nulls().unique().sort()
+            texts = pl.DataFrame({"hash": self.hashes(_bare(values)), "text": values}).unique("hash", keep="first")
+            own = lines.filter(item=at).join(texts, on="hash", how="left")
+            found = own.select(pl.coalesce("text", pl.format(f"{HIDDEN}{{}}{HIDDEN}", "hash"))).to_series()
+            places = pl.repeat(None, len(traces), dtype=pl.UInt32, eager=True).scatter(own["at"], np.arange(own.height))
+            columns.append(found.gather(places).alias(item.label))
+        return pl.DataFrame(columns)
+
     def _fields_in(self, values: pl.DataFrame) -> Iterator[tuple[int, Item]]:
         return ((at, item) for at, item in enumerate(self.items[: self.whole_name]) if item.label in values.columns)
 
     def _of(self, item: int, kind: Kind, values: pl.Series) -> pl.DataFrame:
         """The whole value, and those of its parts that say much by themselves."""
-        whole = self._pack(item, values.str.replace_all("[^a-z0-9]", ""), True)
+        whole = self._pack(item, _bare(values), True)
         match kind:
             case Kind.NAME:  # `anne` and `marie`
                 parts = values.str.extract_all("[a-z]{3,}")
@@ -125,6 +142,10 @@ def levelled(cells: pl.Series) -> pl.Series:
     others = cells.filter(cells.str.len_bytes() != cells.str.len_chars()).unique()
     plain = cells.replace(others, pl.Series(map(to_ascii, others), dtype=pl.String)) if len(others) else cells
     return plain.str.to_lowercase().str.replace_all("['`]", "")
+
+
+def _bare(values: pl.Series) -> pl.Series:
+    return values.str.replace_all("[^a-z0-9]", "")
 
 
 def _by_row(found: list[pl.DataFrame], rows: int) -> pl.Series:

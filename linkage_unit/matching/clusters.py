@@ -14,7 +14,6 @@ from linkage_unit.matching.comparison import (
     FEWEST_LINKS,
     Floats,
     Likely,
-    Matches,
     field_agreement,
     field_weights,
     rounded_share,
@@ -22,7 +21,7 @@ from linkage_unit.matching.comparison import (
 from linkage_unit.matching.edges import File, Matched, find_edges
 from linkage_unit.matching.encodings import encoding_of
 from linkage_unit.matching.gold import Tags, measure_clusters
-from linkage_unit.matching.keys import give_keys, remembered
+from linkage_unit.matching.keys import Numbers, firsts_of, give_keys, merged_before, remembered
 from linkage_unit.matching.memory import Arrays, Dataset, Edges, Members, Memory, Names, Rule, Told, Undone
 from linkage_unit.matching.merging import Strengths, merge
 from linkage_unit.search.candidates import Runner, Task
@@ -77,7 +76,7 @@ def cluster(
         found = find_edges(files, before, encoding, terms, work, runner)
 
     # The people of all the files are numbered one after another.
-    *firsts, count = accumulate((len(file.refs) for file in files), initial=0)
+    *firsts, _ = accumulate((len(file.refs) for file in files), initial=0)
     starts = {file.name: first for file, first in zip(files, firsts, strict=True)}
     is_new = np.concatenate([np.empty(0, np.bool_), *(file.difference.is_new for file in files)])
     if len(undone) == 1 and undone[0].is_whole and _is_as_before(files, before):
@@ -85,7 +84,8 @@ def cluster(
         clusters = np.concatenate([before.members[file.name].clusters for file in files])
         found = {names: each._replace(rule=before.edges.get(names, each).rule) for names, each in found.items()}
     else:
-        clusters = merge(count, *_graph(found, starts), no_edge=encoding.weak_edge)
+        merged = [merged_before(dataset, before, latest) + starts[dataset.name] for dataset in in_order]
+        clusters = _merged(merged, found, starts, encoding.weak_edge)
     keys = give_keys(in_order, clusters, ~is_new, latest, [each.memory for each in undone])
     members = {
         file.name: Members(file.refs, file.difference.digests, clusters[starts[file.name] :][: len(file.refs)])
@@ -118,14 +118,25 @@ def _is_as_before(files: list[File], before: Memory) -> bool:
     return [file.name for file in files] == list(before.members) and not any(file.difference.drift for file in files)
 
 
-def _graph(found: dict[Names, Matched], starts: dict[str, int]) -> tuple[Rows, Rows, Strengths]:
-    """The two ends and the strength of every edge."""
+def _merged(merged: list[Numbers], found: dict[Names, Matched], starts: dict[str, int], no_edge: float) -> Rows:
+    """Each person's cluster. Those of each file whom release 2 `merged` stay together, as one node."""
+    owners = np.arange(len(merged), dtype=np.uint32).repeat([len(own) for own in merged])
+    firsts = np.concatenate([np.empty(0, np.intp), *merged])
+    is_first = firsts == np.arange(len(owners))
+    nodes = (np.cumsum(is_first) - 1).astype(np.uint32)[firsts]
+    graph = _graph(found, {name: nodes[start:] for name, start in starts.items()})
+    return np.asarray(merge(owners[is_first], *graph, no_edge=no_edge)[nodes])
+
+
+def _graph(found: dict[Names, Matched], nodes: dict[str, Rows]) -> tuple[Rows, Rows, Strengths]:
+    """The two ends and the strength of every edge. Of several between two nodes, the strongest counts."""
     ones, others, strengths = [np.empty(0, np.uint32)], [np.empty(0, np.uint32)], [np.empty(0)]
     for (left, right), (_, matches, *_) in found.items():
-        ones += (own + np.uint32(starts[left]) for own in (matches.left, matches.apart[0]))
-        others += (own + np.uint32(starts[right]) for own in (matches.right, matches.apart[1]))
-        strengths.append(matches.strengths if left == right else _less_rivals(matches))
-        strengths.append(np.full(len(matches.apart[0]), -np.inf))
+        ours, theirs = nodes[left][matches.left], nodes[right][matches.right]
+        kept = firsts_of(pairs := ours.astype(np.intp) << 32 | theirs, np.lexsort((-matches.strengths, pairs)))
+        ones += ours[kept], nodes[left][matches.apart[0]]
+        others += theirs[kept], nodes[right][matches.apart[1]]
+        strengths += _less_rivals(ours, theirs, matches.strengths)[kept], np.full(len(matches.apart[0]), -np.inf)
     return np.concatenate(ones), np.concatenate(others), np.concatenate(strengths)
 
 
@@ -138,9 +149,9 @@ def _likely(found: dict[Names, Matched], starts: dict[str, int]) -> Likely:
     return Likely(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _less_rivals(matches: Matches) -> Strengths:
-    strengths = best_rival = matches.strengths
-    for end in (matches.left, matches.right):
+def _less_rivals(ones: Rows, others: Rows, strengths: Strengths) -> Strengths:
+    best_rival = strengths
+    for end in (ones, others):
         best = np.zeros(int(end.max(initial=0)) + 1)
         np.maximum.at(best, end, strengths)
         best_rival = np.maximum(best_rival, best[end])

@@ -146,13 +146,6 @@ class Comparison(ABC):
         """
         return None
 
-    def within(self, thresholds: Sequence[float]) -> Matches:
-        """The matches of a file with itself, each once, given the `thresholds` that it has with the other files.
-
-        Only an encoding that `compares_within` is asked.
-        """
-        raise NotImplementedError
-
 
 def matters(concerned: float, links: int) -> bool:
     """Whether a doubt about so many of the links is worth a caveat."""

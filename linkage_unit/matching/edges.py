@@ -1,4 +1,4 @@
-"""The edges of a study: the matches of every two files, and of each file with itself, found afresh or updated."""
+"""The edges of a study: the matches of every two files, found afresh or updated."""
 
 import hashlib
 from collections.abc import Sequence
@@ -46,7 +46,7 @@ def find_edges(
 ) -> dict[Names, Matched]:
     """The matches of each pair of the files, which are in the order of their names."""
     files = [file for file in files if len(file.refs)]
-    pairs = [*combinations(files, 2), *((file, file) for file in files if encoding.compares_within)]
+    pairs = list(combinations(files, 2))
     found: dict[Names, Matched] = {}
     for done, (left, right) in enumerate(pairs):
         names = left.name, right.name
@@ -54,9 +54,7 @@ def find_edges(
         content = hashlib.sha256(left.difference.digests.tobytes() + right.difference.digests.tobytes()).hexdigest()
         part = work.scope(f"{names} {content}", done / len(pairs), (done + 1) / len(pairs))
         comparison = encoding.load()(left.side, right.side, terms, part, runner)
-        matched = _updated(comparison, before.edges.get(names), left, right) or (
-            _within(comparison, left.name, found) if left is right else _across(comparison, terms)
-        )
+        matched = _updated(comparison, before.edges.get(names), left, right) or _across(comparison, terms)
         caveats = {*matched.rule.caveats, *([Caveat.CROWDS] if matched.matches.left_out else [])}
         found[names] = matched._replace(rule=replace(matched.rule, caveats=tuple(sorted(caveats))))
         part.report(1)
@@ -67,7 +65,7 @@ def _updated(comparison: Comparison, earlier: Edges | None, left: File, right: F
     """The earlier matches with those of new and corrected people, unless the files must be searched afresh."""
     if earlier is None:
         return None
-    drift = earlier.rule.drift + (left.difference.drift + (0 if left is right else right.difference.drift))
+    drift = earlier.rule.drift + (left.difference.drift + right.difference.drift)
     if drift > _MOST_DRIFT or (matches := comparison.updated(earlier, left.difference, right.difference)) is None:
         return None
     return Matched(replace(earlier.rule, drift=drift), matches)
@@ -86,8 +84,3 @@ def _across(comparison: Comparison, terms: Terms) -> Matched:
         present=judged.present,
     )
     return Matched(rule, matches, comparison.likely() if terms.probabilities else None, judged.weights)
-
-
-def _within(comparison: Comparison, name: str, found: dict[Names, Matched]) -> Matched:
-    matches = comparison.within([each.rule.threshold for names, each in found.items() if name in names])
-    return Matched(Rule(matches.threshold), matches)

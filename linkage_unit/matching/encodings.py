@@ -19,7 +19,6 @@ class Encoding:
     """What the shared steps need to know of an encoding."""
 
     load: Callable[[], "type[Comparison]"]  # imports the class that compares two files, and the compiler with it
-    compares_within: bool  # two people of one file can be compared, so that a study finds a file's own duplicates
     weak_edge: float  # the strength of a match that is not far above its threshold, on the scale of `Matches.strengths`
     explains: bool = False  # it shows in which fields a link differs, and the chance of pairs that are no matches
 
@@ -44,11 +43,11 @@ def _match_keys_1() -> "type[Comparison]":
 
 _ENCODINGS: dict[EncodingName, Encoding] = {
     # A strength is the score less the threshold. The weak edge was found by trial on the region in docs/quality.md.
-    "filters": Encoding(_filters, compares_within=True, weak_edge=0.05),
+    "filters": Encoding(_filters, weak_edge=0.05),
     # A strength is the log of the odds, so a weak edge is true 19 times in 20.
-    "match-keys": Encoding(_match_keys, compares_within=False, weak_edge=3, explains=True),
+    "match-keys": Encoding(_match_keys, weak_edge=3, explains=True),
     # A strength is log2(score / threshold), so a weak edge scores twice its threshold.
-    "match-keys-1": Encoding(_match_keys_1, compares_within=False, weak_edge=1),
+    "match-keys-1": Encoding(_match_keys_1, weak_edge=1),
 }
 
 

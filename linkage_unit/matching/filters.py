@@ -10,9 +10,7 @@ Large one-to-one linkages take the steps in several `stages`. A study does not: 
 other matches, and the clusters need those.
 """
 
-from collections.abc import Sequence
 from math import ceil
-from statistics import median
 
 import numpy as np
 
@@ -31,13 +29,10 @@ from linkage_unit.search.similarity import Threshold
 from linkage_unit.search.threads import unlocked_property
 from protocol.terms import Delivery, Measure
 
-# Both were found by trial on the region in docs/quality.md.
 # An estimated threshold suits links that stand alone. In a study, a match must also pass the rules of the clustering,
-# which refuse some of the false ones, so it may score this much less.
+# which refuse some of the false ones, so it may score this much less. It was found by trial on the region in
+# docs/quality.md.
 _ALLOWANCE = 0.01
-# Few people have a duplicate in their own file, while their relatives are all there. So a match within a file must
-# score this much more than one across files to start a merge.
-_OWN_FILE = 0.08
 
 
 class FilterComparison(Comparison):
@@ -60,13 +55,6 @@ class FilterComparison(Comparison):
         """As `Comparison.judge`."""
         return judge(self._matcher, self._choice, links)
 
-    def within(self, thresholds: Sequence[float]) -> Matches:
-        """As `Comparison.within`. A file's non-matches with itself are much like those that it has with the others."""
-        threshold = round(median(thresholds), 3) if thresholds else CAUTIOUS_DICE
-        found = self._search_everybody(threshold)
-        hits = found.pairs.hits
-        return self._matches(hits[hits["left"] < hits["right"]], threshold, left_out=found.left_out)
-
     def updated(self, earlier: Edges, left: Difference, right: Difference) -> Matches:
         """As `Comparison.updated`."""
         ours, theirs = left.now[earlier.hits["left"]], right.now[earlier.hits["right"]]
@@ -75,17 +63,10 @@ class FilterComparison(Comparison):
 
         threshold = earlier.rule.threshold
         found = self._search(np.arange(len(left.is_new)), np.flatnonzero(right.is_new), threshold, "right")
-        added, left_out = found.pairs.hits, found.left_out
-        if self._left is self._right:  # a pair of two new people was found from both its ends
-            added = added[(added["left"] < added["right"]) | ~left.is_new[added["left"]]]
-            added["left"], added["right"] = np.sort([added["left"], added["right"]], axis=0)
-        else:
-            # The few new people are the queries on this side too, so that the cost goes with their number.
-            more = self._search(
-                np.flatnonzero(left.is_new), np.flatnonzero(~right.is_new), threshold, "left", swap=True
-            )
-            added, left_out = join([added, more.pairs.hits]), left_out or more.left_out
-        return self._matches(join([kept, added]), threshold, left_out=left_out)
+        # The few new people are the queries on this side too, so that the cost goes with their number.
+        more = self._search(np.flatnonzero(left.is_new), np.flatnonzero(~right.is_new), threshold, "left", swap=True)
+        hits = join([kept, found.pairs.hits, more.pairs.hits])
+        return self._matches(hits, threshold, left_out=found.left_out or more.left_out)
 
     @unlocked_property
     def _matcher(self) -> Matcher:
@@ -115,6 +96,4 @@ class FilterComparison(Comparison):
         hits = hits[np.argsort(hits["left"].astype(np.uint64) << 32 | hits["right"])]
         scores = ScoredPairs(hits, None).dice
         strengths = np.maximum(scores - threshold, 0)
-        if self._left is self._right and self._terms.threshold == "auto":
-            strengths -= min(_OWN_FILE, (1 - threshold) / 3)  # near the top of the scale there is no room for all of it
         return Matches(hits["left"], hits["right"], scores, strengths, threshold, left_out, hits)

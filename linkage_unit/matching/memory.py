@@ -17,7 +17,7 @@ from protocol.studies import KEY_BYTES
 from protocol.wire import REF_BYTES, Chunk, as_strings
 
 Arrays = Mapping[str, NDArray[Any]]
-Names = tuple[str, str]  # of two parties in alphabetical order, or of one party twice
+Names = tuple[str, str]  # of two parties in alphabetical order
 
 _VERSION = 1
 _AT_ONCE = 2**16  # filters, whose working takes 25 MB
@@ -88,7 +88,7 @@ class Rule:
 
 @dataclass(frozen=True, repr=False)
 class Edges:
-    """The rule of two files, or of one with itself, and what the encoding keeps of their matches."""
+    """The rule of two files, and what the encoding keeps of their matches."""
 
     rule: Rule
     hits: Hits

@@ -5,6 +5,8 @@ merge. So one weak edge cannot chain two people together, while a record that is
 
 Say that no edge counts 0.05. The clusters {a, b} and {c, d}, with only the edge b-c of strength 0.1, stay apart, since
 0.1 - 3 × 0.05 is negative. But {a, b} and {c} merge on that edge, since 0.1 - 0.05 is not.
+
+A cluster never has two records of one owner. That they share a key would show the owner that another has the person.
 """
 
 import numpy as np
@@ -16,12 +18,13 @@ from linkage_unit.search.kernels.compiling import kernel
 Strengths = NDArray[np.float64]
 
 
-def merge(count: int, ones: Rows, others: Rows, strengths: Strengths, no_edge: float) -> Rows:
-    """Each of `count` records' cluster, numbered in the order of their first records.
+def merge(owners: Rows, ones: Rows, others: Rows, strengths: Strengths, no_edge: float) -> Rows:
+    """Each record's cluster, numbered in the order of their first records. `owners` has the number of each one's owner.
 
     An edge of negative strength starts no merge, but counts for less against one than no edge does. Edges of equal
     strength are taken in the order of their records, so the order in which they are given does not matter.
     """
+    count = len(owners)
     ends, far_ends = np.concatenate([ones, others]), np.concatenate([others, ones])
     by_end = np.argsort(ends.astype(np.uint64) << 32 | far_ends)
     starts = np.searchsorted(ends[by_end], np.arange(count + 1))
@@ -31,7 +34,7 @@ def merge(count: int, ones: Rows, others: Rows, strengths: Strengths, no_edge: f
     order = starting[np.lexsort((others[starting], ones[starting], -strengths[starting]))]
     leaders, successors = np.arange(count, dtype=np.uint32), np.full(count, NO_ROW, np.uint32)
     state = leaders, successors, np.ones(count, np.int64), np.full((count, 2), -1, np.int64)
-    _merge(ones[order], others[order], (starts, neighbours, weights), state, no_edge)
+    _merge(owners, ones[order], others[order], (starts, neighbours, weights), state, no_edge)
     firsts = np.full(count, count)
     np.minimum.at(firsts, leaders, np.arange(count))
     return np.asarray(np.cumsum(firsts[leaders] == np.arange(count))[firsts[leaders]] - 1, np.uint32)
@@ -39,6 +42,7 @@ def merge(count: int, ones: Rows, others: Rows, strengths: Strengths, no_edge: f
 
 @kernel
 def _merge(
+    owners: Rows,
     ones: Rows,
     others: Rows,
     graph: tuple[NDArray[np.intp], Rows, Strengths],
@@ -59,6 +63,11 @@ def _merge(
             for at in range(starts[member], starts[member + 1]):
                 if leaders[neighbours[at]] == large:
                     total += weights[at]
+            other = large
+            while other != NO_ROW:
+                if owners[other] == owners[member]:
+                    total = -np.inf
+                other = successors[other]
             member = successors[member]
         if total < no_edge * sizes[small] * sizes[large] - 1e-9:
             refused[small, 0], refused[small, 1] = large, sizes[small] + sizes[large]

@@ -32,33 +32,37 @@ PEOPLE = population(households=0.3)
 NO_EDGE = 0.05
 
 
-def plain_merge(count, edges):
+def plain_merge(owners, edges):
+    count = len(owners)
     clusters = [{record} for record in range(count)]
     for (one, other), strength in sorted(edges.items(), key=lambda edge: (-edge[1], edge[0])):
         ours, theirs = (next(each for each in clusters if record in each) for record in (one, other))
         total = sum(edges.get((min(pair), max(pair)), -NO_EDGE) for pair in product(ours, theirs))
-        if strength >= 0 and ours is not theirs and total >= -1e-9:
+        is_open = not {owners[one] for one in ours} & {owners[other] for other in theirs}
+        if strength >= 0 and is_open and total >= -1e-9:
             clusters = [each for each in clusters if each not in (ours, theirs)] + [ours | theirs]
     return [next(n for n, each in enumerate(sorted(clusters, key=min)) if record in each) for record in range(count)]
 
 
-def merged(count, edges):
+def merged(owners, edges):
     ends = np.array(list(edges), np.uint32).reshape(-1, 2).T
-    return merge(count, ends[0].copy(), ends[1].copy(), np.array(list(edges.values()), float), NO_EDGE).tolist()
+    owners = np.array(owners, np.uint32)
+    return merge(owners, ends[0].copy(), ends[1].copy(), np.array(list(edges.values()), float), NO_EDGE).tolist()
 
 
 @given(
     st.dictionaries(
         st.sampled_from([(one, other) for other in range(9) for one in range(other)]),
         st.sampled_from([-0.2, -0.02, 0, 0.01, 0.03, 0.05, 0.1, 0.3]),
-    )
+    ),
+    st.lists(st.integers(0, 9), min_size=10, max_size=10),
 )
-def test_clusters_are_those_of_the_plain_rule_in_whatever_order_the_edges_come(edges):
-    assert merged(10, edges) == merged(10, dict(reversed(edges.items()))) == plain_merge(10, edges)
+def test_clusters_are_those_of_the_plain_rule_in_whatever_order_the_edges_come(edges, owners):
+    assert merged(owners, edges) == merged(owners, dict(reversed(edges.items()))) == plain_merge(owners, edges)
 
 
 def test_one_weak_edge_does_not_chain_two_people():
-    assert merged(4, {(0, 1): 0.3, (2, 3): 0.3, (1, 2): 0.1}) == [0, 0, 1, 1]
+    assert merged(range(4), {(0, 1): 0.3, (2, 3): 0.3, (1, 2): 0.1}) == [0, 0, 1, 1]
 
 
 OLD = np.arange(3 * 16, dtype=np.uint8).reshape(3, 16)
@@ -129,7 +133,7 @@ def partition(keys):
 @cache
 def first_run():
     records = {
-        "registry": rows(PEOPLE[:600], 0.05, lambda person: 1 + (person["person"] % 20 == 0)),
+        "registry": rows(PEOPLE[:600], 0.05),
         "hospital": rows(PEOPLE[200:900], 0.1, seed=1),
         "deaths": [row | {"postcode": ""} for row in rows(PEOPLE[:900:2], 0.1, seed=2)],
     }
@@ -137,17 +141,28 @@ def first_run():
     return records, datasets, cluster(datasets, TERMS, None, threads=2)
 
 
-def test_three_files_and_their_own_duplicates_cluster_in_any_order():
+def test_three_files_cluster_in_any_order():
     _, datasets, first = first_run()
     keys = keys_of(first, datasets)
     assert max(faults(keys)) <= 12
-    assert sum(keys["registry", person, 0] == keys["registry", person, 1] for person in range(0, 600, 20)) >= 29
     assert first.outcome.false_link_share < 0.03
-    assert len({edges.rule.threshold for edges in Memory.from_arrays(first.memory).edges.values()}) > 2
+    assert len({edges.rule.threshold for edges in Memory.from_arrays(first.memory).edges.values()}) > 1
 
     again = keys_of(cluster(datasets[::-1], TERMS, None, threads=1), datasets)
     assert partition(again) == partition(keys)
     assert not set(again.values()) & set(keys.values())
+
+
+def test_two_refs_of_an_owner_share_a_key_only_if_a_stored_study_had_merged_them():
+    ours, theirs = dataset("a", rows(PEOPLE[:200], 0, lambda _: 2)), dataset("b", rows(PEOPLE[:150], 0.05))
+    first = cluster([ours, theirs], TERMS, None, threads=1)
+    assert len(np.unique(first.keys["a"], axis=0)) == 400
+
+    stored = Memory.from_arrays(cluster([ours], TERMS, None, threads=1).memory)
+    stored.members["a"].clusters[[1, 399]] = 0, 398
+    keys = keys_of(cluster([ours, theirs], TERMS, stored.to_arrays(), threads=1), [ours, theirs])
+    assert [person for person in range(200) if keys["a", person, 0] == keys["a", person, 1]] == [0, 199]
+    assert keys["a", 0, 0] == keys["b", 0, 0] == stored.keys[0].tobytes()
 
 
 def test_a_top_up_searches_only_what_changed_and_keeps_keys_and_forgets_the_withdrawn():
@@ -163,14 +178,14 @@ def test_a_top_up_searches_only_what_changed_and_keeps_keys_and_forgets_the_with
 
     second = cluster(now, TERMS, dict(np.load(stored)), threads=2, runner=counting, checkpoints=Saved())
     before, after = keys_of(first, datasets), keys_of(second, now)
-    assert len(queries) == 3
+    assert len(queries) == 2
     assert max(queries) < 150
     assert sum(before.get(record, key) != key for record, key in after.items()) <= 3
     assert sum(faults(after)) <= sum(faults(keys_of(cluster(now, TERMS, None, threads=2), now))) + 3
     assert np.array_equal(Memory.from_arrays(second.memory).members["hospital"].refs, topped_up.refs)
 
     without = cluster(now[:1], TERMS, second.memory, threads=1)
-    assert list(Memory.from_arrays(without.memory).edges) == [("registry", "registry")]
+    assert not Memory.from_arrays(without.memory).edges
     assert without.outcome.false_link_share is None
 
 

@@ -115,6 +115,6 @@ def test_the_quick_way_to_links_gives_those_of_the_matches_that_a_study_takes(fi
 def test_an_encoding_can_be_asked_about_without_the_compiler():
     check = (
         "import sys; from linkage_unit.matching.encodings import encoding_of; from protocol.terms import Terms;"
-        "print(encoding_of(Terms(filter_bits=8)).compares_within, 'numba' in sys.modules)"
+        "print(encoding_of(Terms(filter_bits=8)).weak_edge > 0, 'numba' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", check], text=True).split() == ["True", "False"]

@@ -1,0 +1,88 @@
+"""Who of an owner's people are one person, and which of those *carries* the person's records to the linkage unit.
+
+The linkage unit never gives one key to two refs of an owner, since that would show that somebody else has the person.
+So duplicates are found here. They keep their refs, send dummies, and take the carrier's key at home. A carrier has
+nothing of its duplicates' rows, so a withdrawal erases all that was made from a person's values.
+
+The column `carrier` is null for a carrier. `rank` is the order in which a person's refs came, and the first carries.
+So the key is the same when they are dropped and come back.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from data_owner.people.comparison import Variants
+from data_owner.people.duplicates import find_sure_duplicates
+from data_owner.people.grouping import components
+from data_owner.people.judgement import Mask
+from data_owner.people.sketches import SKETCHES
+from data_owner.people.spelling import Indices
+from data_owner.project.study_tables import among
+from data_owner.project.traces import Tracer
+from protocol.schema import Schema
+
+
+class Plaintext(NamedTuple):
+    """A file's cleaned `values`, and the `tracer` that finds them among the traces of any file's rows."""
+
+    values: pl.DataFrame
+    tracer: Tracer
+    schema: Schema
+
+
+def with_carriers(
+    before: pl.DataFrame, after: pl.DataFrame, changed: pl.Series, ranks: pl.DataFrame, file: Plaintext | None
+) -> pl.DataFrame:
+    """The records `after` a file, with their `carrier` and `rank`. `ranks` has the `ref` and `rank` of absent people.
+
+    Only the `changed` refs are held against the others. Earlier groups stay, but a corrected person is judged afresh.
+    """
+    rows, earlier = (records.drop_nulls(["ref", "filter"]) for records in (after, before))
+    if rows.is_empty():
+        return after
+    lost = earlier.filter(among("ref", changed)).join(rows, on=["ref", "filter"], how="anti")["ref"]
+    roles = pl.concat([earlier.select("ref", "carrier", pl.col("rank").fill_null(0)), ranks], how="diagonal")
+    people = (
+        rows.group_by("ref")
+        .agg(fullest=pl.col("traces").list.len().max(), rows=pl.len())
+        .join(roles.unique("ref", keep="first"), on="ref", how="left")
+        .sort("ref")
+    )
+    stays = among("ref", earlier["ref"]) & ~among("ref", lost)
+    label = pl.struct(pl.when(stays).then(pl.coalesce("carrier", "ref")), own=pl.when(~stays).then("ref"))
+    people = people.with_columns(group=label.rank("dense") - 1)
+    if len(changed):
+        rows = rows.join(people.select("ref", "group"), on="ref")
+        is_new = np.bincount(rows["group"], rows.select(among("ref", changed)).to_series()) > 0
+        merged = _search(rows, is_new, file) if file else _of_equal_filters(rows, is_new)
+        people = people.with_columns(group=pl.Series(merged).gather(people["group"]))
+
+    # Among new people, the fullest record finds most.
+    people = people.sort("rank", "fullest", "rows", "ref", descending=[False, True, True, False], nulls_last=True)
+    place = pl.int_range(pl.len())
+    people = people.with_columns(place=place.over("group"), first=pl.col("ref").first().over("group"))
+    rank = pl.col("place") + (pl.col("rank").fill_null(0) - pl.col("place")).cum_max().over("group")
+    roles = people.select("ref", carrier=pl.when(pl.col("place") > 0).then("first"), rank=rank.cast(pl.UInt32))
+    return after.drop("carrier", "rank").join(roles, on="ref", how="left", maintain_order="left").select(after.columns)
+
+
+def _search(rows: pl.DataFrame, is_new: Mask, file: Plaintext) -> Indices:
+    """Release 2 kept no traces. Such a row is compared only if a later one has the same encoding, and so its values."""
+    compared = ["traces", *SKETCHES]
+    traced = rows.drop_nulls("traces")
+    lent = rows.filter(pl.col("traces").is_null()).select("group", "filter").join(traced, on="filter")
+    rows = pl.concat([part.select("group", *compared) for part in (traced, lent)])
+    values = file.tracer.recalled(rows["traces"], file.values)
+    return find_sure_duplicates(
+        Variants(values, rows["group"], file.schema, rows.select(SKETCHES).fill_null(0)), is_new
+    )
+
+
+def _of_equal_filters(rows: pl.DataFrame, is_new: Mask) -> Indices:
+    """Filters that were made elsewhere come with no values."""
+    pairs = rows.select("group", first=pl.col("group").min().over("filter"))
+    ones, others = (column.to_numpy() for column in pairs)
+    is_open = is_new[ones] | is_new[others]
+    return components(len(is_new), ones[is_open], others[is_open])
