@@ -327,20 +327,32 @@ class _Merger:
 
 
 def _may_be_relatives(fields: Sequence[Field], levels: Levels) -> Mask:
-    """Whatever the odds, twins may be Daniel and Danial with consecutive numbers, and a son may share a birthday."""
+    """Whatever the odds, twins may be Daniel and Danial with consecutive numbers, and a son may share a birthday.
+
+    So only one thing may be amiss, or two with an equal personal number. These count twice: a wholly different given
+    name or number, a birth date that no slip explains, and another surname at another home.
+    """
 
     def any_of(flags: Mask, *roles: FieldRole) -> Mask:
         return np.asarray(flags[[field.role in roles for field in fields]].any(axis=0))
 
-    is_equal = levels <= Level.SWAPPED
-    is_unequal = ~is_equal & (levels != Level.MISSING)
-    doubts = sum(
-        any_of(is_unequal, *roles)
-        for roles in (OWN_NAME, [FieldRole.BIRTH], [FieldRole.IDENTIFIER], [FieldRole.SEX], [FieldRole.MIDDLE_NAME])
-    )
-    is_doubtful = (doubts > 1) | any_of(levels == Level.DIFFERENT, *PERSONAL)
+    is_equal, is_present = levels <= Level.SWAPPED, levels != Level.MISSING
+    is_unequal, is_different = is_present & ~is_equal, levels == Level.DIFFERENT
+    has_married = any_of(is_different, FieldRole.SURNAME)
+    amiss = [
+        any_of(is_unequal, *OWN_NAME),
+        any_of(is_different, *OWN_NAME),
+        any_of(is_unequal, FieldRole.IDENTIFIER),
+        any_of(is_different, FieldRole.IDENTIFIER),
+        any_of(is_unequal, FieldRole.BIRTH),
+        any_of(is_present & (levels >= Level.SIMILAR), FieldRole.BIRTH),
+        has_married,
+        has_married & ~any_of(levels < Level.DIFFERENT, FieldRole.PLACE),
+        any_of(is_unequal, FieldRole.SEX),
+        any_of(is_different, FieldRole.MIDDLE_NAME),
+    ]
     lacks_required = ~is_equal[[field.spec.required for field in fields]].all(axis=0)
-    return np.asarray(lacks_required | (is_doubtful & ~any_of(is_equal, FieldRole.IDENTIFIER)))
+    return np.asarray(lacks_required | (np.sum(amiss, axis=0) > 1 + any_of(is_equal, FieldRole.IDENTIFIER)))
 
 
 def _best(people: int, links: Evidence, scores: Floats) -> Floats:

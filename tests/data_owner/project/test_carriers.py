@@ -1,5 +1,6 @@
 """An owner's own duplicates: in one file, and between a top-up and what the home has kept of earlier files."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import polars as pl
