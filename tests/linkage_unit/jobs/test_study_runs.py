@@ -172,9 +172,11 @@ def test_seals_share_a_queued_run_and_one_during_a_run_leads_to_another(study, m
 
 
 def test_records_that_fail_a_run_hold_up_no_other_partys_withdrawal_or_leaving(study):
-    study.finish()
-    keys, crowd, top_up = study.keys(), rest.records(40, 1), rest.records(2, 2)
+    crowd, top_up = rest.records(40, 1), rest.records(2, 2)
     crowd.filters[:, 2:] = crowd.filters[0, 2:]
+    study.submit(1, rest.part(crowd, 0, 20))
+    study.finish()
+    keys = study.keys()
     study.submit(0, crowd)
     study.submit(1, top_up)
     study.submit(1, withdrawn=np.vstack([SENT[1].refs[20], top_up.refs[0]]))
@@ -184,12 +186,12 @@ def test_records_that_fail_a_run_hold_up_no_other_partys_withdrawal_or_leaving(s
     def seen(*positions):
         return [(status.state, status.covered, bool(status.failure)) for status in map(study.status, positions)]
 
-    assert seen(0, 1, 2) == [("failed", 1, True), ("done", 3, False), ("done", 1, False)]
+    assert seen(0, 1, 2) == [("failed", 1, True), ("done", 4, False), ("done", 1, False)]
     assert "More than 500 pairs" in study.status().failure
 
     projects.leave(study.unit, study.callers[2])
     study.finish()
-    assert seen(0, 1) == [("failed", 1, True), ("done", 3, False)]
+    assert seen(0, 1) == [("failed", 1, True), ("done", 4, False)]
     assert traces(study, SENT[2].refs) == 0
     assert study.keys() == keys
 
