@@ -164,6 +164,14 @@ def test_two_refs_of_an_owner_share_a_key_only_if_a_stored_study_had_merged_them
     assert [person for person in range(200) if keys["a", person, 0] == keys["a", person, 1]] == [0, 199]
     assert keys["a", 0, 0] == keys["b", 0, 0] == stored.keys[0].tobytes()
 
+    # The two are dropped one after the other, and come back in the same order.
+    memory = stored.to_arrays()
+    for left_out in ([0], [0, 1], [1], []):
+        kept = np.delete(np.arange(400), left_out)
+        some = Dataset("a", ours.refs[kept], ours.filters[kept], np.arange(len(kept), dtype=np.uint32))
+        memory = (last := cluster([some], TERMS, memory, threads=1)).memory
+    assert np.array_equal(last.keys["a"][:2], stored.keys[[0, 0]])
+
 
 def test_a_top_up_searches_only_what_changed_and_keeps_keys_and_forgets_the_withdrawn():
     records, datasets, first = first_run()
