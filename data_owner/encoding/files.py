@@ -48,6 +48,7 @@ class EncodedRows:
     short_sources: NDArray[np.uint32] = field(default_factory=lambda: np.zeros(0, np.uint32))
     conventions: Mapping[str, Conventions] = field(default_factory=dict)
     gold_numbers: pl.DataFrame | None = None
+    ends_short: bool = False  # the last row has fewer cells than the header
 
 
 @dataclass(frozen=True, repr=False)
@@ -145,7 +146,7 @@ class Preparation:
         encoder = self.encoding.encoder(master)
         bounds = self.encoding.set_bit_bounds
         filters = np.empty((self.survey.rows, self.encoding.row_bytes), np.uint8)
-        outcomes, read, kept = [], 0, 0
+        outcomes, read, kept, ends_short = [], 0, 0, False
         short_filters, short_sources = [], []  # each short form, and the place in `filters` of its row
         for batch, values, verdicts in self.screened():
             if (read := read + batch.rows.height) > self.survey.rows:
@@ -165,6 +166,7 @@ class Preparation:
             outcomes.append(verdicts)
             self._short_rows.add(batch.rows.filter(is_kept, pl.col("spare") < 0)["row"])
             self._long_rows.add(batch.rows.filter(is_kept, "sticks_out")["row"])
+            ends_short = batch.rows["spare"][-1] < 0
             if on_values:
                 on_values(values)
             if on_progress:
@@ -189,7 +191,9 @@ class Preparation:
             rows = rows.with_columns(tags_of(numbers[name], master))
             cause = f"{name}: {numbers[name].count():,} rows have this gold number, which only measures the links."
             notes.append(Note(cause, code="gold-numbers", field=name))
-        return EncodedRows(self._path, rows, filters, notes, most, sources, self.survey.conventions, numbers)
+        return EncodedRows(
+            self._path, rows, filters, notes, most, sources, self.survey.conventions, numbers, ends_short
+        )
 
     def screened(self) -> Iterator[tuple[RawBatch, pl.DataFrame, pl.DataFrame]]:
         """Read the file, once: each batch, its cleaned values, and its rows as `group_rows` takes them.

@@ -550,6 +550,13 @@ CATALOGUE: Catalogue = {
     ],
     "withdraws-most": [Remedy("To add these rows to the others, leave out {}.", Option("replace"))],
     "confirm-withdrawals": [Remedy("If you mean that, send the top-up again and confirm it.")],
+    "drops-many": [
+        Remedy("Check that the export is whole. To add its rows to the others, leave out {}.", Option("replace"))
+    ],
+    "ids-reused": [Remedy("Check that the IDs have not shifted or been numbered afresh, and give new people new IDs.")],
+    "cut-short": [Remedy("Export or copy the file again.")],
+    "sent-before": [Remedy("Check that it is your latest export.")],
+    "other-source": [Remedy("Check that it is your own file, with the IDs that you have always used.")],
     "column-changed": [
         Remedy("Leave out that {} or {}, or pass it the header {header}.", Option("id_column"), Option("person_column"))
     ],

@@ -67,13 +67,13 @@ def receive(session: Session, write: Callable[[Received], None], *, and_others: 
         write(received := last_received(session))
         return received
 
-    records = read_tables(session.home, ledger.slot).records
-    person_keys.forget_absent(session, records)  # now, since the wait for the run may be cut short
+    tables = read_tables(session.home, ledger.slot)
+    person_keys.forget_absent(session, tables)  # now, since the wait for the run may be cut short
     if ledger.run and not session.terms.standing and person_keys.is_kept(session, person_keys.KEYS):
         write(received := last_received(session))  # the linkage unit may have forgotten the study
         return received
     served, status = download(session, wait_for_run(session, "the run", and_others=and_others))
-    lines, changed = person_keys.compare(session, records, as_table(served), status.run)
+    lines, changed = person_keys.compare(session, tables.records, as_table(served), status.run)
     if not session.terms.standing:  # first, since the linkage unit will soon forget them
         person_keys.adopt(session, lines, status)
     write(received := replace(_with_keys(session, lines), changed=changed))
@@ -168,7 +168,7 @@ def as_table(served: NDArray[np.void], fields: Sequence[str] = ()) -> pl.DataFra
 def _with_keys(session: Session, lines: pl.DataFrame) -> Received:
     tables = read_tables(session.home, session.saved.ledger.slot)
     people = tables.records["ref"].drop_nulls().n_unique()
-    changes = person_keys.changes_of(session, lines)
+    changes = person_keys.changes_of(session)
     return Received(lines.select(person_keys.columns(session)), tables.set_aside, people, changes=changes)
 
 

@@ -1,27 +1,23 @@
-"""What a file changes in a home's records, and so what the linkage unit must be told. Untouched people cost no work."""
+"""What a file changes in a home's records, and so what the linkage unit must be told."""
 
+import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
 import polars as pl
 
 from data_owner.encoding.files import EncodedRows, notes_on_people, refuse_all_set_aside
 from data_owner.encoding.gold import tags_by_person
 from data_owner.messages.errors import Caution, Note
 from data_owner.people.grouping import People, group_rows
-from data_owner.people.judgement import judge_sketches
 from data_owner.people.screening import UNENCODABLE, Reason
-from data_owner.people.sketches import SKETCHES
 from data_owner.project.plan import Plan
-from data_owner.project.pseudonyms import make_refs
-from data_owner.project.study_tables import admit, among, as_bytes, as_records, as_screened, recording, variants_of
+from data_owner.project.refs import Recognition, absent_after, assign, kept_apart, own_claims
+from data_owner.project.stops import listed, stops_of
+from data_owner.project.study_tables import among, as_records, as_screened, is_pair_in, marking, variants_of
 from protocol.errors import InputError
 from protocol.terms import Terms
-
-_SLIPS = 4  # so many IDs may well have been corrected to somebody else
-_UNRELATED = 0.4  # the correlation of two filters' bits; a person who marries and moves keeps more
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,6 +58,7 @@ def revise(
     *,
     replace: bool = False,
     ids_are_people: bool = False,
+    sent_before: bool = False,
 ) -> Revision:
     """Add and correct the file's rows, and with `replace` drop all others.
 
@@ -70,7 +67,9 @@ def revise(
     """
     rows = as_records(encoded)
     is_record = pl.col("id").is_not_null() & (pl.col("reason").is_null() | among("reason", pl.Series(UNENCODABLE)))
-    admitted, left_out, absent = admit(rows.filter(is_record), records, absent, ref_key)
+    seen = Recognition(rows.filter(is_record), records, absent, ref_key)
+    is_out = among("row", seen.left_out["row"])
+    admitted, left_out = rows.filter(is_record, ~is_out), rows.filter(is_record, is_out)
     earlier = records.filter(among("id", admitted["id"]))
     # A row that has become unfit to link does not undo the one that was sent.
     sent = earlier.filter(pl.col("reason").is_null(), ~among("id", admitted.filter(pl.col("reason").is_null())["id"]))
@@ -78,7 +77,9 @@ def revise(
     refused = pl.concat([rows.filter(~is_record), spoilt])
     new = admitted.filter(~among("row", spoilt["row"]))
 
-    merging = partial(_merge, records, left_out=left_out, replace=replace, ids_are_people=ids_are_people)
+    merging = partial(
+        _merge, records, seen.claims, left_out=left_out["id"], replace=replace, ids_are_people=ids_are_people
+    )
     merge = merging(new, refused)
     as_read = merge.people_of_file
     # Nor do rows that give one ID to different people.
@@ -90,15 +91,14 @@ def revise(
     if set_aside.height == rows.height:
         refuse_all_set_aside(encoded.path, set_aside["reason"])
 
-    refs = make_refs(merge.people.labels, ref_key).gather(merge.people.rows["person"])
-    after = merge.rows.with_columns(ref=refs).drop("row")
+    people = merge.people.rows.select("row", "person").drop_nulls()
+    claims = merge.claims.filter(~among("ref", merge.untouched["ref"])).join(people, on="row")
+    refs = assign(merge.people.labels, claims, seen.known["ref"], ref_key)
+    after = merge.rows.with_columns(ref=refs.gather(merge.people.rows["person"])).drop("row")
     old, _ = variants_of(merge.before, terms.max_variants)
     variants, crowded = variants_of(after, terms.max_variants)
     both = ["ref", "filter"]
     differing = pl.concat([variants.join(old, on=both, how="anti"), old.join(variants, on=both, how="anti")])["ref"]
-    dropped = merge.before.filter(~among("id", after["id"]))
-    withdrawals = old.filter(~among("ref", variants["ref"]))["ref"].unique().sort()
-    moved = merge.before.filter(among("ref", withdrawals), among("id", after.drop_nulls("ref")["id"]))
     notes = list(notes_on_people(as_read, crowded if terms.max_variants == 1 else 0))
     if kept := records.filter(among("id", refused["id"]), ~among("id", merge.new["id"]))["id"].n_unique():
         notes.append(Note(f"IDs whose row is set aside in this file, and stays as it was sent before: {kept:,}."))
@@ -106,21 +106,47 @@ def revise(
     if terms.gold:
         retagged = revised.filter(among("ref", _retagged(records, revised)), ~among("ref", differing))
         variants = pl.concat([variants, variants_of(retagged, terms.max_variants)[0]]).sort("ref", maintain_order=True)
-    sent, known = variants.select("ref").unique(), records["ref"].drop_nulls().unique()
-    corrected = sent.filter(among("ref", known)).height
-    unchanged = len(known) - corrected - len(withdrawals)
+
+    elsewhere = absent.filter("held")["ref"]
+    absent = absent_after(absent, seen, merge.claims, merge.before, after, ref_key)
+    absent = absent.with_columns(held=False) if replace else absent
+    known = seen.known.filter("held").select("ref").unique().sort("ref")
+    leaving = known.filter(~among("ref", pl.concat([revised["ref"], absent.filter("held")["ref"]])))
+    regrouped = leaving.filter(among("ref", claims.filter("by_id")["ref"]))["ref"]
+    is_withdrawn = among("ref", seen.also_withdrawn) & ~among("ref", regrouped)
+    dropped = leaving.filter(~is_withdrawn)["ref"]
+
+    # Those whom only another copy of the home has sent are sent again, but need not have changed.
+    altered = after.filter(merge.rows["row"].is_in(seen.changed["row"].implode()))["ref"]
+    sent = variants.select("ref").unique().filter(~among("ref", elsewhere) | among("ref", altered))
+    corrected = sent.filter(among("ref", known["ref"])).height
+    unchanged = known.height - leaving.height - corrected
+    plan = Plan(sent.height - corrected, corrected, len(dropped) - len(regrouped), unchanged, left_out.height)
+    stops = tuple(stops_of(plan, seen, encoded, records, revised, sent_before=sent_before))
     return Revision(
         records=revised,
-        absent=recording(absent, dropped, ref_key, withdrawn=False),
+        absent=marking(absent, leaving.filter(is_withdrawn)["ref"], withdrawn=True),
         variants=variants,
-        withdrawals=withdrawals,
-        dropped=withdrawals,
-        regrouped=moved["ref"].unique(),
+        withdrawals=leaving["ref"],
+        dropped=dropped,
+        regrouped=regrouped,
         set_aside=set_aside.sort("row"),
-        left_out=len(left_out),
-        notes=[*notes, *_on_other_people(earlier, new)],
-        plan=Plan(sent.height - corrected, corrected, len(withdrawals), unchanged, len(left_out)),
+        left_out=left_out.height,
+        notes=[*notes, *_on_losses(left_out["row"], seen.reusing, regrouped)],
+        plan=dataclasses.replace(plan, stops=stops),
     )
+
+
+def _on_losses(left_out: pl.Series, reusing: pl.Series, regrouped: pl.Series) -> Iterator[Note]:
+    if len(left_out):
+        cause = f"Rows left out, because their people were withdrawn: {listed(left_out)}."
+        yield Note(cause, code="left-out", rows=left_out.to_list())
+    if len(reusing):
+        cause = f"Rows that are kept, as somebody else's under a withdrawn ID or person value: {listed(reusing)}."
+        yield Caution(cause, code="withdrawn-ids-reused", rows=reusing.to_list())
+    if len(regrouped):
+        cause = f"People whose rows this file groups anew, so that their keys may change: {len(regrouped):,}."
+        yield Note(cause, code="regrouped")
 
 
 def _retagged(before: pl.DataFrame, after: pl.DataFrame) -> pl.Series:
@@ -132,13 +158,18 @@ def _retagged(before: pl.DataFrame, after: pl.DataFrame) -> pl.Series:
 
 @dataclass(frozen=True, repr=False)
 class _Merge:
-    """The records that a file leaves `untouched`, and the others `before` it and with it (`rows`, `new` first)."""
+    """The records that a file leaves `untouched`, and the others `before` it and with it (`rows`, `new` first).
+
+    `claims` are those of all the `rows`, and `apart` has the rows whose person value has become two people's.
+    """
 
     untouched: pl.DataFrame
     before: pl.DataFrame
     new: pl.DataFrame
     rows: pl.DataFrame
     people: People
+    claims: pl.DataFrame
+    apart: pl.Series
 
     @property
     def new_reasons(self) -> pl.Series:
@@ -146,12 +177,13 @@ class _Merge:
 
     @property
     def people_of_file(self) -> People:
-        separated = self.people.separated.filter(self.people.separated.is_in(self.new["row"].implode()))
+        separated = self.new.filter(among("row", pl.concat([self.people.separated, self.apart])))["row"]
         return People(self.people.rows.head(self.new.height), self.people.labels, separated)
 
 
 def _merge(
     records: pl.DataFrame,
+    claims: pl.DataFrame,
     new: pl.DataFrame,
     refused: pl.DataFrame,
     *,
@@ -169,12 +201,15 @@ def _merge(
         (records, records.clear()) if replace else (records.filter(is_touched), records.filter(~is_touched))
     )
     staying = before.filter(~is_corrected, among("id", refused["id"]) if replace else True)
+    claims = claims.filter(among("row", new["row"]))
     if ids_are_people and not replace:
-        staying = pl.concat([staying, _former_rows(before.filter(is_corrected), new)])
+        staying = pl.concat([staying, _former_rows(before.filter(is_corrected), new, claims)])
     last_row = new["row"][-1] if new.height else 0
     rows = pl.concat([new, staying.with_row_index("row", last_row + 1)])
+    claims = pl.concat([claims, own_claims(rows.slice(new.height))])
+    values = kept_apart(rows, claims)
     try:
-        people = group_rows(as_screened(rows), is_part=not (replace or records.is_empty()))
+        people = group_rows(as_screened(rows.with_columns(values)), is_part=not (replace or records.is_empty()))
     except InputError as error:
         if error.code != "not-a-person-column" or staying.is_empty():
             raise
@@ -183,42 +218,17 @@ def _merge(
             "They would get each other's keys. Export the file with the same person values as the earlier ones.",
             code="person-values-differ",
         ) from None
-    return _Merge(untouched, before, new, rows, people)
+    return _Merge(untouched, before, new, rows, people, claims, rows.filter(values != rows["person"])["row"])
 
 
-def _former_rows(earlier: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
+def _former_rows(earlier: pl.DataFrame, new: pl.DataFrame, claims: pl.DataFrame) -> pl.DataFrame:
     """The earlier rows that the file does not repeat, but for those of an ID that it gives to somebody else."""
     same = ["id", "filter", "nth"]
     earlier, new = (
         rows.with_columns(nth=pl.struct("id", "filter").rank("ordinal") - pl.struct("id", "filter").rank("min"))
         for rows in (earlier, new)
     )
-    repeated = earlier.join(new, on=same, how="semi", nulls_equal=True)
     former = earlier.join(new, on=same, how="anti", nulls_equal=True).drop("nth")
-    pairs = (
-        former.filter(~among("id", repeated["id"]))
-        .select("id", *SKETCHES)
-        .unique()
-        .join(new.select("id", theirs=pl.struct(SKETCHES)).unique(), on="id")
-    )
-    found, ids = judge_sketches(pairs, pairs["theirs"].struct.unnest()), pairs["id"]
-    return former.filter(~among("id", ids.filter(found.plainly_different)) | among("id", ids.filter(found.alike)))
-
-
-def _on_other_people(earlier: pl.DataFrame, new: pl.DataFrame) -> Iterator[Note]:
-    """IDs that start again from 1 in every export would put strangers in the place of the earlier rows."""
-    ours, theirs = (rows.drop_nulls("filter").unique("id").select("id", "filter") for rows in (earlier, new))
-    known = ours.join(theirs, on="id")
-    changed = known.filter(pl.col("filter") != pl.col("filter_right"))
-    if changed.height <= _SLIPS:
-        return
-    one, other = as_bytes(changed["filter"]), as_bytes(changed["filter_right"])
-    a, b, common = (np.bitwise_count(bits).mean(axis=1) / 8 for bits in (one, other, one & other))
-    count = int((common - a * b < _UNRELATED * np.sqrt(a * (1 - a) * b * (1 - b))).sum())
-    if count > _SLIPS and 2 * count > known.height:
-        yield Caution(
-            f"IDs that were sent before, and now have what looks like somebody else's record: {count:,} of "
-            f"{known.height:,}. Each replaces the earlier record. If your exports number their rows afresh, link the "
-            "earlier files again, and give every row an ID that lasts.",
-            code="ids-reused",
-        )
+    strongest = claims.filter(pl.col("strength") == pl.col("strength").max().over("id"))
+    is_believed = is_pair_in(strongest, "id", "ref") | pl.col("ref").is_null()
+    return former.filter(is_believed, among("id", new["id"]))

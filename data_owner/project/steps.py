@@ -119,7 +119,7 @@ def withdraw(session: Session, ids: withdrawals.IdList) -> tuple[withdrawals.Rem
         )
         session.reporter.note(Note(cause, code="carrier-withdrawn"))
     tables = replace(tables, records=change.records, absent=change.absent)
-    person_keys.forget_absent(session, tables.records)  # first, so that no export has them after a crash
+    person_keys.forget_absent(session, tables)  # first, so that no export has them after a crash
     if change.withdrawals.is_empty():
         sending.keep(session, tables)
     else:

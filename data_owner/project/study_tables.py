@@ -17,13 +17,20 @@ to revise them without the file:
 
 A study that does not stand keeps only the columns `FOR_EXPORTS`.
 
-The absent are known only by a keyed `hash` of each ID and person value, and `ref` groups the hashes of one person.
-`withdrawn` is true for a person who is kept out of later files. It is false for a row that a replacing file dropped,
-which may come back, or be withdrawn yet.
+`absent` has an *entry* for each row that has left, or has been corrected. It has no ID and no encoding:
+
+| Column | Holds |
+| --- | --- |
+| `hash`, `value` | Keyed hashes of the row's ID and person value. Either is null if it was given by mistake |
+| `ref`, `carrier`, `rank` | As above. A person who was never sent has a random ref |
+| the `EVIDENCE` | What the row's person is recognised by (likeness.py). An entry from release 2 has none |
+| `withdrawn` | Whether the person is kept out of later files. Otherwise they may come back, or be withdrawn yet |
+| `held` | Whether another copy of the home has sent the row, so that the linkage unit holds its person |
 """
 
+import secrets
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -36,10 +43,12 @@ from data_owner.people.screening import Reason
 from data_owner.people.sketches import SKETCHES
 from data_owner.people.variants import choose_variants
 from data_owner.project.home import Home
+from data_owner.project.likeness import EVIDENCE, HAS_SKETCHES, evidence_of
 from data_owner.project.pseudonyms import make_refs
 from data_owner.project.traces import TRACES
 from data_owner.reading import ReadOptions
 from protocol.errors import InputError
+from protocol.wire import REF_BYTES
 
 RECORDS = pl.Schema(
     {
@@ -58,7 +67,14 @@ RECORDS = pl.Schema(
     }
 )
 FOR_EXPORTS = ("id", *SKETCHES, "traces", "ref", "carrier")
-ABSENT = pl.Schema({"hash": pl.Binary(), "ref": pl.Binary(), "withdrawn": pl.Boolean()})
+ENTRIES = pl.Schema(
+    {
+        **dict.fromkeys(("hash", "value", "ref", "carrier"), pl.Binary()),
+        "rank": pl.UInt32(),
+        **EVIDENCE,
+        **dict.fromkeys(("withdrawn", "held"), pl.Boolean()),
+    }
+)
 _TABLES = ("roster", "absent", "set-aside", "reading")  # as their files are named
 
 
@@ -75,11 +91,11 @@ def as_records(encoded: EncodedRows) -> pl.DataFrame:
     return completed(rows).with_columns(rows["row"]).select("row", *RECORDS)
 
 
-def completed(rows: pl.DataFrame) -> pl.DataFrame:
-    """The columns `RECORDS` of these rows, with null in those that they lack."""
+def completed(rows: pl.DataFrame, columns: pl.Schema = RECORDS) -> pl.DataFrame:
+    """These columns of the rows, with null in those that they lack."""
     return rows.select(
         (pl.col(name) if name in rows.columns else pl.lit(None)).cast(kind).alias(name)
-        for name, kind in RECORDS.items()
+        for name, kind in columns.items()
     )
 
 
@@ -116,11 +132,17 @@ def among(column: str, values: pl.Series) -> pl.Expr:
     return pl.col(column).is_in(values.drop_nulls().implode()).fill_null(False)
 
 
+def is_pair_in(rows: pl.DataFrame, one: str, other: str) -> pl.Expr:
+    """Whether two columns have values that one of these rows has together. A pair with a null is in none."""
+    pairs = rows.drop_nulls([one, other]).select(pl.struct(one, other)).to_series()
+    return pl.struct(one, other).is_in(pairs.implode())
+
+
 class _Reading(BaseModel):
     """It is kept as a table of one cell, since it holds values from the file. Its version is that of all four.
 
     Version 2 has traces and sketches of every row, and has the options of a study that does not stand too.
-    Version 3 has the columns `carrier`, `own` and `gold`.
+    Version 3 has the columns `carrier`, `own` and `gold`, and entries in place of bare hashes.
     """
 
     version: Literal[1, 2, 3] = 3
@@ -141,7 +163,7 @@ def read_tables(home: Home, slot: int | None) -> StudyTables:
     """One set of tables. Before the first file there is none, and the tables are empty."""
     if slot is None:
         set_aside = pl.DataFrame(schema={"row": pl.UInt32, "reason": pl.String})
-        return StudyTables(RECORDS.to_frame(), ABSENT.to_frame(), set_aside, None)
+        return StudyTables(RECORDS.to_frame(), ENTRIES.to_frame(), set_aside, None)
     records, absent, set_aside, reading = (home.read_table(f"{name}-{slot}") for name in _TABLES)
     try:
         first = _Reading.model_validate_json(reading.item()).options
@@ -151,6 +173,9 @@ def read_tables(home: Home, slot: int | None) -> StudyTables:
             code="home-unreadable",
             path=home.folder,
         ) from None
+    if "held" not in absent.columns:  # such a hash is an ID's or a person value's, and one is never the other
+        absent = absent.with_columns(value="hash", held=False, **dict.fromkeys(SKETCHES, 0))
+        absent = completed(absent, ENTRIES)
     return StudyTables(completed(records), absent, set_aside, first)
 
 
@@ -180,55 +205,41 @@ def hash_person_values(values: pl.Series, ref_key: bytes) -> pl.Series:
     return values.to_frame("value").join(hashes, on="value", how="left", maintain_order="left")["hash"]
 
 
+def with_evidence(rows: pl.DataFrame) -> pl.DataFrame:
+    """Records with the columns `EVIDENCE`."""
+    rows = rows.with_columns(pl.col(SKETCHES).fill_null(0))
+    if (filters := rows["filter"].drop_nulls()).is_empty():
+        return rows.with_columns(digest=pl.lit(None, pl.UInt64), sample=pl.lit(None, pl.Binary))
+    digests, samples = evidence_of(as_bytes(filters))
+    is_encoded = pl.col("filter").is_not_null()
+    places = rows.select(pl.when(is_encoded).then(is_encoded.cum_sum() - 1)).to_series()
+    return rows.with_columns(digest=pl.Series(digests).gather(places), sample=as_binary(samples).gather(places))
+
+
+def entries_of(rows: pl.DataFrame, ref_key: bytes) -> pl.DataFrame:
+    """The entry of each record, as one that is held."""
+    hashes = {"hash": hash_ids(rows["id"], ref_key), "value": hash_person_values(rows["person"], ref_key)}
+    return with_evidence(rows).with_columns(**hashes, withdrawn=False, held=True).select(list(ENTRIES))
+
+
+def to_keep(entries: pl.DataFrame) -> pl.DataFrame:
+    """Entries as they are stored: each once, and with a sample only where there are no sketches to go by."""
+    return entries.with_columns(sample=pl.when(~HAS_SKETCHES).then("sample")).unique(maintain_order=True)
+
+
 def recording(absent: pl.DataFrame, rows: pl.DataFrame, ref_key: bytes, *, withdrawn: bool) -> pl.DataFrame:
-    """The table with these records too. A person value that was not believed is not their own."""
-    rows = _hashed(rows, ref_key).with_columns(ref=pl.coalesce("ref", "person_hash", "id_hash"))
-    own_values = rows.filter(pl.col("person_hash") == pl.col("ref"))
-    hashes = pl.concat([rows.select("ref", hash="id_hash"), own_values.select("ref", hash="person_hash")])
-    return _with(absent, hashes, withdrawn=withdrawn)
+    """The table with these records too."""
+    entries = entries_of(rows, ref_key).with_columns(withdrawn=withdrawn, held=False, who=pl.coalesce("value", "hash"))
+    unsent = entries.filter(pl.col("ref").is_null())["who"].unique()
+    refs = pl.Series([secrets.token_bytes(REF_BYTES) for _ in range(len(unsent))], dtype=pl.Binary)
+    entries = entries.join(pl.DataFrame({"who": unsent, "random": refs}), on="who", how="left", maintain_order="left")
+    return to_keep(pl.concat([absent, entries.with_columns(ref=pl.coalesce("ref", "random")).select(list(ENTRIES))]))
 
 
 def marking(absent: pl.DataFrame, refs: pl.Series, *, withdrawn: bool) -> pl.DataFrame:
-    """The table with every hash of these people marked as withdrawn, or as free to come back."""
-    return absent.with_columns(withdrawn=pl.when(among("ref", refs)).then(withdrawn).otherwise("withdrawn"))
-
-
-class Admission(NamedTuple):
-    """A file's rows that may be sent, the IDs of the rows that may not, and the table of the absent after that file."""
-
-    rows: pl.DataFrame
-    left_out: pl.Series
-    absent: pl.DataFrame
-
-
-def admit(rows: pl.DataFrame, records: pl.DataFrame, absent: pl.DataFrame, ref_key: bytes) -> Admission:
-    """Leave out the rows of withdrawn people, and learn any further IDs and person values that they show."""
-    if absent.is_empty():
-        return Admission(rows, rows["id"].clear(), absent)
-    hashed = _hashed(rows, ref_key)
-    withdrawn = absent.filter("withdrawn")
-    by_id = hashed.join(withdrawn, left_on="id_hash", right_on="hash", suffix="_of").filter(
-        ~among("person", records["person"])
+    """The table with every entry of these people marked as withdrawn, or as free to come back."""
+    is_theirs = among("ref", refs)
+    return absent.with_columns(
+        withdrawn=pl.when(is_theirs).then(withdrawn).otherwise("withdrawn"),
+        held=pl.col("held") & ~(is_theirs & withdrawn),
     )
-    # A withdrawn ID under a new person value brings that value with it, unless the value is somebody else's already.
-    absent = _with(absent, by_id.select(ref="ref_of", hash="person_hash").drop_nulls(), withdrawn=True)
-    by_value = hashed.join(absent.filter("withdrawn"), left_on="person_hash", right_on="hash", suffix="_of")
-    # A row that stayed when its person value was withdrawn had been found to be somebody else's.
-    by_value = by_value.join(records.select("id", "person"), on=["id", "person"], how="anti")
-    absent = _with(absent, by_value.select(ref="ref_of", hash="id_hash").drop_nulls(), withdrawn=True)
-
-    is_out = hashed.select(among("id_hash", absent.filter("withdrawn")["hash"])).to_series()
-    back = pl.concat([hashed["id_hash"].filter(~is_out), hashed["person_hash"].filter(~is_out)])
-    absent = absent.filter(pl.col("withdrawn") | ~among("hash", back))
-    return Admission(rows.filter(~is_out), rows["id"].filter(is_out), absent)
-
-
-def _hashed(rows: pl.DataFrame, ref_key: bytes) -> pl.DataFrame:
-    return rows.select("id", "person", "ref").with_columns(
-        id_hash=hash_ids(rows["id"], ref_key), person_hash=hash_person_values(rows["person"], ref_key)
-    )
-
-
-def _with(absent: pl.DataFrame, hashes: pl.DataFrame, *, withdrawn: bool) -> pl.DataFrame:
-    both = pl.concat([absent, hashes.select("hash", "ref", withdrawn=withdrawn)])
-    return both.sort("withdrawn", descending=True, maintain_order=True).unique("hash", keep="first").sort("hash")

@@ -4,7 +4,7 @@ The home remembers how the first file was read, so that every later one is read 
 """
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -95,6 +95,7 @@ class TopUp:
             self._terms,
             replace=self._replaces,
             ids_are_people=ids_are_people(self.options),
+            sent_before=self._sent_before,
         )
         if not (self._schema or self._replaces or records.is_empty() or revision.variants.is_empty()):
             raise InputError(
@@ -109,9 +110,11 @@ class TopUp:
                 records=people,
                 limit=self._terms.max_records,
             )
-        notes = [*self._notes, *encoded.notes, *revision.notes, *self._on_losses(revision)]
-        changed, ranks = revision.variants["ref"], records.select("ref", "rank").clear()
-        records = with_carriers(records, revision.records, changed, ranks, self._plaintext)
+        notes = [*self._notes, *encoded.notes, *revision.notes]
+        if 2 * (lost := revision.plan.dropped) > (people := records["ref"].drop_nulls().n_unique()):
+            notes.append(Caution(f"This file withdraws {lost:,} of your {people:,} people.", code="withdraws-most"))
+        ranks = self._tables.absent.select("ref", "rank").drop_nulls().unique("ref", keep="last")
+        records = with_carriers(records, revision.records, revision.variants["ref"], ranks, self._plaintext)
         return dataclasses.replace(revision, records=records, notes=notes)
 
     def as_checked(
@@ -130,20 +133,6 @@ class TopUp:
         everybody, roles = with_the_rest(*selected, most)
         filters, people, _ = as_arrays(everybody)
         return TopUpFile(**vars(dataclasses.replace(file, filters=filters, people=people)), roles=roles)
-
-    def _on_losses(self, revision: Revision) -> Iterator[Note]:
-        if revision.left_out:
-            yield Note(f"Rows left out, because their people were withdrawn: {revision.left_out:,}.", code="left-out")
-        if regrouped := len(revision.regrouped):
-            cause = f"People whose rows this file groups anew, so that their keys may change: {regrouped:,}."
-            yield Note(cause, code="regrouped")
-        people = self._tables.records["ref"].drop_nulls().n_unique()
-        if self._replaces and 2 * (lost := len(revision.withdrawals) - len(revision.regrouped)) > people:
-            yield Caution(
-                f"This file replaces the earlier ones, and so withdraws {lost:,} of your {people:,} people. "
-                "If they are sent again, those that no other owner holds get new keys.",
-                code="withdraws-most",
-            )
 
 
 class Following(NamedTuple):

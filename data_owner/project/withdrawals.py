@@ -1,6 +1,6 @@
 """A list of IDs, one a line, and the people that it names: those to withdraw, or to let back in."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from protocol.errors import InputError
 from protocol.text import header_key
 
 IdList = Path | Sequence[str]
+_CURRENT = "current"  # as a title, it says that each line means whoever has it now
 _MOST_TITLES = 20  # lines above the first known one, in which a header is looked for
 
 
@@ -25,11 +26,14 @@ _MOST_TITLES = 20  # lines above the first known one, in which a header is looke
 class Named:
     """The people on a list: their `rows` in the home, and the `refs` of all, present or absent.
 
-    `unknown` has the numbers of the lines that name nobody.
+    `people` counts those who have not withdrawn yet, and `ids` are theirs: those of the rows, and for somebody who was
+    dropped the line that names them. `unknown` has the numbers of the lines that name nobody.
     """
 
     rows: pl.DataFrame
     refs: pl.Series
+    people: int
+    ids: list[str]
     unknown: list[int]
     notes: list[str]
 
@@ -45,7 +49,10 @@ class Removal(NamedTuple):
 def find_people(
     ids: IdList, records: pl.DataFrame, absent: pl.DataFrame, options: ReadOptions, ref_key: bytes
 ) -> Named:
-    """Look each line up as an ID, and then as a person value. A header says which of the two all lines are."""
+    """Look each line up as an ID, and then as a person value. A header says which of the two all lines are.
+
+    It raises if a line could mean two people.
+    """
     lines = _read(ids)
     what = str(ids) if isinstance(ids, Path) else "the list"
     # A spreadsheet adds quotation marks and empty cells, and a result has an apostrophe before a formula.
@@ -58,8 +65,8 @@ def find_people(
     )
     is_id = among("text", records["id"]) | among("id_hash", absent["hash"])
     is_value = among("text", records["person"]) & pl.col("person_hash").is_not_null()
-    forms = forms.with_columns(is_id=is_id, is_value=is_value | among("person_hash", absent["hash"]))
-    known = forms.filter(pl.col("is_id") | pl.col("is_value")).unique("line", keep="first")
+    forms = forms.with_columns(is_id=is_id, is_value=is_value | among("person_hash", absent["value"]))
+    known = forms.filter(pl.col("is_id") | pl.col("is_value"))
     unknown = forms.filter(~among("line", known["line"]))["line"].unique().sort()
 
     id_key, person_key = header_key(options.id_column), header_key(options.person_column or "")
@@ -67,16 +74,13 @@ def find_people(
     headers = {header_key(text): line for line, text in titles.select("line", "text").rows()}
     header = next((key for key in (id_key, person_key, "id", "ids") if key and key in headers), None)
     notes: list[str] = []
-    if header:
-        unknown = unknown.filter(unknown != headers[header])
+    unknown = unknown.filter(~unknown.is_in([line for key, line in headers.items() if key in (header, _CURRENT)]))
     if header and id_key != person_key and header in (id_key, person_key):
         known = known.with_columns(pl.lit(False).alias("is_value" if header == id_key else "is_id"))
-        unknown = pl.concat([unknown, known.filter(~pl.col("is_id"), ~pl.col("is_value"))["line"]]).sort()
-    elif id_key != person_key:
-        notes += _on_both(what, known, records, options, has_title=bool(headers) and not header)
+        unused = known.filter(~(pl.col("is_id") | pl.col("is_value")).any().over("line"))
+        unknown = pl.concat([unknown, unused["line"].unique()]).sort()
 
-    by_id, by_value = known.filter("is_id"), known.filter("is_value", ~pl.col("is_id"))
-    if by_id.is_empty() and by_value.is_empty():
+    if (meant := _meant(known, records, absent, ref_key, only_current=_CURRENT in headers)).is_empty():
         raise InputError(
             f"No line of {what} is an ID of this project, so nothing was changed. Give one ID a line, exactly as your "
             "files have it, with any leading zeros and with no other column.",
@@ -90,31 +94,81 @@ def find_people(
                 code="unknown-ids",
             )
         )
-    named = records.filter(among("id", by_id["text"]) | among("person", by_value["text"]))
-    gone = absent.filter(among("hash", pl.concat([by_id["id_hash"], by_value["person_hash"]])))
-    refs = pl.concat([named["ref"].drop_nulls(), gone["ref"]]).unique()
-    # A person with no row that could be encoded has no ref, and is known by its value alone.
-    values = named.filter(pl.col("ref").is_null())["person"]
-    values = values.filter(hash_person_values(values, ref_key).is_not_null())
-    is_unsent = pl.col("ref").is_null() & among("person", values)
-    rows = records.filter(among("ref", refs) | among("id", named["id"]) | is_unsent)
-    return Named(rows, refs, unknown.to_list(), notes)
+    _refuse_two_people(what, meant, options)
+    refs = meant.filter("has_ref")["who"].unique().alias("ref")
+    rows = records.filter(_who(records, ref_key).is_in(meant["who"].implode()))
+    going = meant.filter(~pl.col("withdrawn"))
+    dropped = going.filter(~among("who", going.filter("is_row")["who"]), ~among("who", rows["ref"])).sort("line")
+    ids_going = pl.concat([rows["id"], dropped["text"]]).unique(maintain_order=True).to_list()
+    return Named(rows, refs, going["who"].n_unique(), ids_going, unknown.to_list(), notes)
+
+
+def _who(records: pl.DataFrame, ref_key: bytes) -> pl.Series:
+    """Each row's ref. A person with no row that could be encoded has none, and is known by its value or ID alone."""
+    unsent = records.select(pl.when(pl.col("ref").is_null()).then("person")).to_series()
+    who = pl.coalesce(
+        "ref", pl.lit(hash_person_values(unsent, ref_key)) + b"\xff", pl.col("id").cast(pl.Binary) + b"\xfe"
+    )
+    return records.select(who=who).to_series()
+
+
+def _meant(
+    known: pl.DataFrame, records: pl.DataFrame, absent: pl.DataFrame, ref_key: bytes, *, only_current: bool
+) -> pl.DataFrame:
+    """Each `line` with `who` it may mean: whoever has it, or has had it, in the `column` of IDs or of person values."""
+    rows = records.select("id", "person", _who(records, ref_key), has_ref=pl.col("ref").is_not_null())
+    rows = rows.with_columns(withdrawn=False, is_row=True, is_now=True)
+    entries = absent.select("hash", "value", "withdrawn", who="ref", has_ref=True, is_row=False, is_now="held")
+    ids, values = known.filter("is_id").with_columns(column=0), known.filter("is_value").with_columns(column=1)
+    found = [
+        ids.join(rows, left_on="text", right_on="id"),
+        values.join(rows, left_on="text", right_on="person"),
+        ids.join(entries, left_on="id_hash", right_on="hash"),
+        values.join(entries, left_on="person_hash", right_on="value"),
+    ]
+    columns = ("line", "text", "column", "who", "has_ref", "withdrawn", "is_row", "is_now")
+    meant = pl.concat(some.select(columns) for some in found)
+    # The line as it is written counts, if it names anybody, and not what is left without a spreadsheet's marks.
+    meant = meant.filter(pl.col("text").str.len_chars() == pl.col("text").str.len_chars().max().over("line"))
+    if only_current:  # or, if nobody has it now, whoever has been withdrawn by it
+        standing = 2 * pl.col("is_now") + pl.col("withdrawn")
+        return meant.filter(standing == standing.max().over("line", "column"))
+    return meant
+
+
+def _refuse_two_people(what: str, meant: pl.DataFrame, options: ReadOptions) -> None:
+    """It does not matter whom a line means if all of them have withdrawn."""
+    meant = meant.filter(~pl.col("withdrawn").all().over("line"), pl.col("who").n_unique().over("line") > 1)
+    if meant.is_empty():
+        return
+    twice = meant.filter(pl.col("who").n_unique().over("line", "column") > 1)
+    if not (both := meant.filter(~among("line", twice["line"]))).is_empty():
+        raise InputError(
+            f"In {what}, one person's ID is also another's person value ({_listed(both['line'])}). Nothing was "
+            f"changed. Put the header {options.id_column!r} or {options.person_column!r} in the first line, to say "
+            "which the lines are.",
+            code="ids-or-people",
+        )
+    raise InputError(
+        f"In {what}, an ID or a person value has been given to different people ({_listed(twice['line'])}). Nothing "
+        f"was changed. List the person by an ID that only they have had, or put the word {_CURRENT!r} in the first "
+        "line if you mean those who have these IDs now.",
+        code="line-means-two",
+    )
 
 
 def removing(named: Named, records: pl.DataFrame, absent: pl.DataFrame, ref_key: bytes) -> Removal:
     """Take these people out of the records, and keep them out."""
-    after = recording(absent, named.rows, ref_key, withdrawn=True)
-    after = marking(after, named.refs, withdrawn=True)
+    after = marking(recording(absent, named.rows, ref_key, withdrawn=True), named.refs, withdrawn=True)
     before = absent.filter("withdrawn")["ref"].unique()
     change = Change(
         records=records.filter(~among("id", named.rows["id"])),
         absent=after,
         variants=records.select("ref", "filter").clear(),
-        withdrawals=named.rows["ref"].drop_nulls().unique().sort(),
+        withdrawals=named.refs.filter(~named.refs.is_in(before.implode())).sort(),
         dropped=records["ref"].clear(),
     )
-    people = after.filter("withdrawn", ~among("ref", before))["ref"].n_unique()
-    return Removal(change, people, int(named.refs.is_in(before.implode()).sum()))
+    return Removal(change, named.people, int(named.refs.is_in(before.implode()).sum()))
 
 
 def _read(ids: IdList) -> pl.DataFrame:
@@ -126,27 +180,7 @@ def _read(ids: IdList) -> pl.DataFrame:
     return lines
 
 
-def _on_both(
-    what: str, known: pl.DataFrame, records: pl.DataFrame, options: ReadOptions, *, has_title: bool
-) -> Iterator[Caution]:
-    """Where IDs and person values are both plain numbers, one line can name two people. A title may mean either."""
-    own = records.filter(pl.col("id") == pl.col("person"))["id"]
-    if (both := known.filter("is_id", "is_value", ~among("text", own))["line"].sort()).is_empty():
-        return
-    cause = f"In {what}, one person's ID is also another's person value ({_listed(both)})."
-    if has_title or not known["is_id"].all():
-        raise InputError(
-            f"{cause} Nothing was changed. Put the header {options.id_column!r} or {options.person_column!r} in the "
-            "first line, to say which the lines are.",
-            code="ids-or-people",
-        )
-    yield Caution(
-        f"{cause} The lines are read as IDs. A list of person values needs the header {options.person_column!r}.",
-        code="read-as-ids",
-    )
-
-
 def _listed(lines: pl.Series) -> str:
     tally = RowTally()
-    tally.add(lines)
+    tally.add(lines.unique().sort())
     return str(tally).replace("row", "line")

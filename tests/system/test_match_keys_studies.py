@@ -110,9 +110,6 @@ def test_a_top_up_sends_only_the_changes_and_a_withdrawal_nobody(owners, relay):
     assert "R25" not in keys_of(owner)
     assert in_common(owner, other) == 25  # without R25, and with R41
 
-    owner.link(file=PEOPLE[100:110].with_columns(id=PEOPLE[:10]["id"]))
-    assert owner.was_told("looks like somebody else's record: 10 of 10")
-
 
 def test_no_tag_repeats_across_submissions_and_decoys_wait_for_a_quarter_more(owners, relay):
     terms = begin(owners)

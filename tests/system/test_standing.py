@@ -87,7 +87,7 @@ def test_top_ups_send_what_changed_and_each_owner_learns_of_its_changed_keys(own
     result = owner.link(file=OURS[30:], replace=True)
     assert (result.people_withdrawn, set(keys_of(owner))) == (33, ids(OURS[30:]))
     assert owner.was_told("withdraws 33 of your 43 people")
-    assert not (owner.folder / "matches.changes.csv").exists()
+    assert [row["id"] for row in read_rows(owner.folder / "matches.changes.csv")] == ["R0", "R1"]
 
 
 def test_withdrawn_people_are_erased_and_stay_out_until_the_owner_says_so(owners):
@@ -111,9 +111,9 @@ def test_withdrawn_people_are_erased_and_stay_out_until_the_owner_says_so(owners
     run("link", owner.file, "--out", owner.out, "--readmit", listed, *home)
     assert keys_of(owner)["R25"] == keys_of(owners.joiner)["R25"]
 
-    # A person column gives everybody a new ref, and withdraws only the one whom the file lacks.
+    # A person column leaves everybody their ref, and drops only the one whom the file lacks.
     result = owner.link(file=OURS[1:].with_columns(MRN="7" + pl.col("id")), person_column="MRN", replace=True)
-    assert (result.records_sent, result.people_withdrawn) == (39, 1)
+    assert (result.records_sent, result.people_withdrawn) == (0, 1)
     assert "2 people in all" in data_owner.receipt(home=owner.home)
 
 

@@ -6,69 +6,13 @@ import polars as pl
 import pytest
 
 from data_owner import InputError
-from data_owner.encoding import encoding_of
-from data_owner.encoding.files import encode_file
-from data_owner.messages.errors import Caution, ignore
-from data_owner.project import withdrawals
-from data_owner.project.invitation import Agreement
-from data_owner.project.pseudonyms import make_refs
-from data_owner.project.source import Source
-from data_owner.project.study_tables import StudyTables, read_tables
-from data_owner.project.top_ups import TopUp, remembering
-from data_owner.reading import as_input, read_options
+from data_owner.messages.errors import Caution
 from protocol.schema import Schema
-from protocol.terms import Terms
 from tests.data_owner.checks.crowds import admissions, crowd
+from tests.data_owner.project.studies import FIELDS, Study, stops
 
-KEY, REF_KEY = bytes(32), bytes(range(32))
-FIELDS = {"given_name": "name", "surname": "name", "birth_date": "date", "postcode": "code", "health_no": "code"}
-SCHEMA = Schema(fields=FIELDS)
 PEOPLE = crowd(60)
 ADMISSIONS = admissions(PEOPLE)
-
-
-class Study:
-    """An owner's tables in memory, and beside them what a linkage unit would hold after its submissions."""
-
-    def __init__(self, first, schema=SCHEMA, **reading):
-        terms = Terms(**encoding_of(schema).terms(), result="keys", standing=True)
-        self.agreement = Agreement.model_construct(terms=terms, record_schema=schema)
-        self.tables, self.unit = read_tables(None, None), {}
-        self.link(first, **reading)
-
-    def link(self, file, replace=False, **reading):
-        source = Source(as_input(file), read_options(**reading))
-        top_up = TopUp(source, self.tables, self.agreement, REF_KEY, replaces=replace)
-        revision = top_up.revise(encoded := top_up.encode(KEY, ignore))
-        return self._apply(revision, remembering(self.tables.first, top_up.options, encoded.conventions))
-
-    def withdraw(self, ids):
-        records, absent, first = self.tables.records, self.tables.absent, self.tables.first
-        self.named = withdrawals.find_people(ids, records, absent, first, REF_KEY)
-        removal = withdrawals.removing(self.named, records, absent, REF_KEY)
-        self._apply(removal.change, first)
-        return removal
-
-    def _apply(self, change, first):
-        sent = dict(change.variants.group_by("ref").agg("filter").iter_rows())
-        assert all(self.unit.get(ref) != filters for ref, filters in sent.items())
-        self.unit |= sent
-        for ref in change.withdrawals:
-            del self.unit[ref]
-        self.tables = StudyTables(change.records, change.absent, None, first)
-        return change
-
-    @property
-    def refs(self):
-        return dict(self.tables.records.select("id", "ref").drop_nulls().iter_rows())
-
-    def assert_is_as(self, rows, **reading):
-        whole = encode_file(as_input(rows), self.agreement.record_schema, KEY, read_options(**reading))
-        refs, variants = make_refs(whole.labels, REF_KEY), {}
-        for person, packed in zip(whole.people.tolist(), whole.filters, strict=True):
-            variants.setdefault(refs[person], []).append(packed.tobytes())
-        assert self.unit == variants
-        assert self.refs == dict(zip(whole.ids, refs.gather(whole.row_people), strict=True))
 
 
 def cautions(revision):
@@ -119,10 +63,13 @@ def test_a_spoilt_row_leaves_its_earlier_self_and_a_thin_one_joins_its_person():
 
 
 def test_ids_and_person_values_that_start_afresh_are_noticed():
-    assert cautions(Study(PEOPLE).link(crowd(20, seed=3))) == ["ids-reused"]
+    assert stops(Study(PEOPLE).link(crowd(20, seed=3))) == ["drops-many", "ids-reused"]
     renumbered = admissions(crowd(20, seed=3), most=1).with_columns(id="B" + pl.col("id"))
-    with pytest.raises(InputError, match="sent before, for people who are plainly different"):
-        Study(ADMISSIONS, person_column="MRN").link(renumbered)
+    study = Study(ADMISSIONS, person_column="MRN")
+    before = study.refs
+    assert stops(study.link(renumbered)) == ["ids-reused"]
+    assert before.items() < study.refs.items()
+    assert len(study.unit) == 60 + 20
 
 
 def test_a_top_up_keeps_to_the_first_files_columns():
@@ -209,7 +156,7 @@ def test_withdrawn_people_stay_out_under_every_name_and_dropped_ones_may_return(
     of = {value: ADMISSIONS.filter(pl.col("MRN") == value) for value in ("72", "73", "76", "77")}
     study.link(ADMISSIONS.filter(~pl.col("MRN").is_in(["76", "77"])), replace=True)
     removal = study.withdraw([of["72"]["id"][0], "73", of["76"]["id"][0]])
-    assert (removal.people, len(removal.change.withdrawals)) == (3, 2)
+    assert (removal.people, len(removal.change.withdrawals)) == (3, 3)
 
     new_value = pl.concat([of["72"][1], of["72"][1].with_columns(id=pl.lit("B1"))]).with_columns(MRN=pl.lit("900"))
     new_ids = pl.concat([of["73"], of["76"]]).with_columns(id="B-" + pl.col("id"))
@@ -225,18 +172,20 @@ def test_a_row_that_moves_to_a_withdrawn_person_goes_and_a_stranger_under_its_nu
     study = Study(rows := pl.concat([ADMISSIONS, stranger]), person_column="MRN")
     study.withdraw(ADMISSIONS.filter(pl.col("MRN") == "73")["id"][:1].to_list())
     assert study.link(rows).left_out == 4
-    moved = ADMISSIONS.filter(pl.col("MRN") == "70").with_columns(MRN=pl.lit("73"))
-    revision = study.link(moved)
-    assert (len(revision.withdrawals), len(revision.regrouped)) == (1, 0)
-    assert moved["id"][0] not in study.refs
+    second = ADMISSIONS.filter(pl.col("MRN") == "70").with_columns(id=pl.lit("B0"), MRN=pl.lit("900"))
+    study.link(second)
+    study.withdraw(["70"])
+    revision = study.link(second.with_columns(MRN=pl.lit("70")))
+    assert (len(revision.withdrawals), len(revision.dropped), revision.plan.dropped) == (1, 0, 0)
+    assert "B0" not in study.refs
     assert "R0" in study.refs
 
 
 def test_people_who_are_grouped_anew_are_not_counted_as_withdrawn():
     study = Study(ADMISSIONS)
     revision = study.link(ADMISSIONS[1:], replace=True, person_column="MRN")
-    assert (len(revision.withdrawals), len(revision.regrouped)) == (ADMISSIONS.height, ADMISSIONS.height - 1)
-    assert "withdraws-most" not in cautions(revision)
+    assert (len(revision.withdrawals), len(revision.regrouped)) == (150 - 60, 150 - 60 - 1)
+    assert (revision.plan.new, revision.plan.dropped, stops(revision)) == (0, 1, [])
 
 
 def test_a_placeholder_is_not_withdrawn_with_the_row_that_had_it():
@@ -266,11 +215,9 @@ def test_a_list_is_read_as_notepad_and_excel_save_it(tmp_path, encoding):
 def test_a_number_that_is_both_an_id_and_a_person_value_is_never_guessed_at():
     rows = PEOPLE.with_row_index("stay").with_columns(MRN=pl.col("stay") + 30)
     study = Study(rows, id_column="stay", person_column="MRN")
-    with pytest.raises(InputError, match="to say which"):
-        study.withdraw(["40", "80"])
-    with pytest.raises(InputError, match="to say which"):
-        study.withdraw(["Patient number", "40"])
+    for lines in (["40", "80"], ["Patient number", "40"], ["40"]):
+        with pytest.raises(InputError, match="to say which"):
+            study.withdraw(lines)
     study.withdraw(["Opted out this quarter", "mrn", "40", "80"])
-    study.withdraw(["41"])
-    assert study.named.notes[0].code == "read-as-ids"
+    study.withdraw(["stay", "41"])
     assert set(rows["stay"].cast(str)) - set(study.refs) == {"10", "50", "41"}

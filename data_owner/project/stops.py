@@ -1,0 +1,113 @@
+"""The signs that a top-up is the wrong file. None shows in ordinary changes, however few or many."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import polars as pl
+
+from data_owner.encoding.files import EncodedRows, RowTally
+from data_owner.messages.errors import Caution
+from data_owner.project.likeness import HAS_SKETCHES, Likeness
+from data_owner.project.plan import Plan
+from data_owner.project.refs import SLIPS, Recognition
+from data_owner.project.study_tables import among
+from data_owner.reading.signatures import binary_format
+
+_DEPARTURES, _FEW_DEPARTURES = 0.04, 3  # the share of the people, and the number, that may always leave
+_UNRECOGNISED = 0.002  # of the corrections. About one in 10,000 leaves nothing of a person as it was
+# Another source's file is large: so many people and this share of the study's or, with IDs of another form, this many.
+_LARGE, _LARGE_SHARE, _LARGE_IF_FOREIGN = 30, 0.15, 200
+# And this share of its people is in the study already, beyond a multiple of the share of duplicates there.
+_OVERLAP, _OVERLAP_IF_FOREIGN, _TIMES_DUPLICATES = 0.15, 0.05, 3
+_FOUND_WITHOUT_SKETCHES = 0.2  # of those people, since only equal records show them then
+
+_IS_SURE = pl.col("likeness") >= Likeness.SURE
+
+
+def stops_of(
+    plan: Plan, seen: Recognition, encoded: EncodedRows, before: pl.DataFrame, after: pl.DataFrame, *, sent_before: bool
+) -> Iterator[Caution]:
+    """`before` and `after` are the study's records. A first file has no stop."""
+    if seen.known.is_empty():
+        return
+    if _is_cut_short(encoded, before, after):
+        yield Caution("The file ends in the middle of a row, so it seems to be cut short.", code="cut-short")
+    people = plan.corrected + plan.dropped + plan.unchanged
+    if plan.dropped > max(min(_FEW_DEPARTURES, people / 2), _DEPARTURES * people):
+        cause = f"The file would drop {plan.dropped:,} of your {people:,} people."
+        yield Caution(cause, code="drops-many", count=plan.dropped)
+    yield from _on_reused(seen)
+    if sent_before and plan.new + plan.corrected + plan.dropped:
+        yield Caution("This file was sent before, and would undo changes that you have made since.", code="sent-before")
+    else:
+        yield from _on_reverted(seen, plan)
+    yield from _on_other_source(seen, before, people)
+
+
+def listed(rows: pl.Series) -> str:
+    """A count of rows, with the first few of their numbers."""
+    tally = RowTally()
+    tally.add(rows.unique().sort())
+    return f"{tally.count:,}. See {tally}"
+
+
+def _is_cut_short(encoded: EncodedRows, before: pl.DataFrame, after: pl.DataFrame) -> bool:
+    """A text has no last line break, and either its last row lacks cells, or the row that used to follow is gone."""
+    last = encoded.rows["id"].tail(1)
+    following = before.filter(among("id", last).shift(), ~among("id", after["id"]))
+    if (
+        not (isinstance(encoded.path, Path) and (encoded.ends_short or following.height)) or not encoded.conventions
+    ):  # JSON has none
+        return False
+    with encoded.path.open("rb") as file:
+        file.seek(-2, 2)  # UTF-16 has two bytes for a line break
+        return not (binary_format(encoded.path) or set(file.read()) & set(b"\r\n"))
+
+
+def _on_reused(seen: Recognition) -> Iterator[Caution]:
+    """One stranger under a known ID is enough, but a sound file has a few under the wrong person value."""
+    ids, values = seen.ids, seen.values
+    is_wrong = ids.are_in_disorder or len(ids.strangers) > _UNRECOGNISED * len(ids.changed)
+    rows = pl.concat([ids.others, seen.reusing]) if is_wrong else seen.reusing
+    what = "ID"
+    if values.are_in_disorder or (len(seen.reusing) and seen.marks["value"].count()):
+        rows, what = pl.concat([rows, values.others]), "ID or person value"
+    if len(rows):
+        cause = f"Rows that give a known {what} to somebody else: {listed(rows)}."
+        yield Caution(cause, code="ids-reused", count=rows.n_unique())
+
+
+def _on_reverted(seen: Recognition, plan: Plan) -> Iterator[Caution]:
+    """An old file that was exported again has other bytes, but most of its corrections are steps back."""
+    by_id = seen.pairs.filter("by_id", ~pl.col("withdrawn"))
+    is_equal = pl.col("likeness") == Likeness.EQUAL
+    by_id = by_id.filter(~(is_equal & pl.col("held")).any().over("row"))
+    reverted = by_id.filter(is_equal).join(by_id.filter("held"), on=["row", "ref"], how="semi")
+    if reverted["ref"].n_unique() > max(SLIPS, plan.corrected / 2):
+        cause = f"Rows that are as you sent them before, and would undo later corrections: {listed(reverted['row'])}."
+        yield Caution(cause, code="sent-before")
+
+
+def _on_other_source(seen: Recognition, before: pl.DataFrame, people: int) -> Iterator[Caution]:
+    """Sources that are worth linking share people, and each has its own IDs for them."""
+    named = seen.pairs.filter(pl.col("by_id") | pl.col("by_value"))["row"]
+    rows = seen.changed.filter(~among("row", named)).with_columns(who=pl.coalesce("value", "hash"))
+    if 2 * rows.height <= seen.marks.height or (count := rows["who"].n_unique()) < _LARGE:
+        return
+    form = pl.col("id").str.replace_all("[0-9]+", "0").str.head(4)  # hA000123 and hA7 have the form hA0
+    foreign = rows.filter(~form.is_in(before.select(form.unique())["id"].implode()))
+    is_foreign = not before.is_empty() and 2 * foreign.height > rows.height
+    familiar = rows.filter(among("row", seen.pairs.filter("held", _IS_SURE)["row"]))["who"].n_unique()
+    whom = pl.when(HAS_SKETCHES).then(pl.struct("given", "surname", "birth").hash()).otherwise("digest")
+    held = seen.known.filter("held").select("ref", whom=whom).drop_nulls().unique()
+    duplicates = held.filter(pl.col("whom").is_duplicated())["ref"].n_unique() / max(people, 1)
+    is_large = count >= _LARGE_SHARE * people or (is_foreign and count >= _LARGE_IF_FOREIGN)
+    overlap = _OVERLAP_IF_FOREIGN if is_foreign else _OVERLAP + _TIMES_DUPLICATES * duplicates
+    if not seen.known.select(HAS_SKETCHES.mean() > 0.5).item():
+        overlap *= _FOUND_WITHOUT_SKETCHES
+    if is_large and familiar > max(SLIPS, overlap * count):
+        yield Caution(
+            f"The file looks like another source's. It has {count:,} people under IDs that you have never sent, and "
+            f"{familiar:,} of them are in your records under other IDs.",
+            code="other-source",
+        )
