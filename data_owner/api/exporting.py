@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from data_owner.messages.catalogue import PYTHON
-from data_owner.messages.errors import Caution, Reporter, ignore
+from data_owner.messages.errors import Caution, Reporter, StoppedError, ignore
 from data_owner.output.destinations import Destination, FileInUseError, export_form, exposure, files_among
+from data_owner.project import history
 from data_owner.project.home import Home
 from data_owner.project.session import Session, open_session
 from data_owner.project.state import ExportRecord
@@ -27,8 +28,8 @@ if TYPE_CHECKING:
 class Export:
     """What `export` gave. `rows` has `person` and the kept columns, and no cell has an apostrophe added.
 
-    `left_out` counts the file's rows without a key, and `unique` the people with a row that nobody else has. Files
-    join only if their owners saw the same `check_code`, and join fully only if they saw the same `run`.
+    `left_out` counts the file's rows without a key, and `unique` the people with a row that nobody else has. Owners
+    who see the same `check_code` have the same study, recipient and `run`, so that their files join fully.
     """
 
     rows: "pl.DataFrame" = field(repr=False, compare=False)
@@ -57,7 +58,8 @@ def export(
     """Give the columns `keep` of each linked row under the recipient's pseudonyms and, given `out`, write them there.
 
     A column that gives back an ID or a linkage field is refused unless it is in `disclose` too. So is a file with rows
-    that are not the people who were linked under their IDs. If those are few, `yes` leaves them out.
+    that are not the people who were linked under their IDs. If those are few, `yes` leaves them out. It also lets a
+    standing study's export go on when the linkage unit cannot be asked whether the home has every withdrawal.
 
     In a study with grades, `keep` may name `certainty`, which is that of the very keys that are exported.
     """
@@ -79,7 +81,6 @@ def export(
     kept, disclosed = ([names] if isinstance(names, str) else list(names) for names in (keep, disclose))
     own, inputs = Home(Path(home), passphrase), files_among(records)
 
-    # One try is enough for the linkage unit, which an export can do without.
     with open_session(own, Reporter(), retry_for=0) as session, session.locked():
         export_key = _export_key(session)
         destination = None
@@ -91,6 +92,7 @@ def export(
                 was_written_here=Path(out).name in [record.file_name for record in exports],
             )
             destination = Destination.claim(out, form, overwrite=overwrite, sparing=inputs)
+        on_runs = _ask_the_unit(session, yes=yes)
         saved, schema, named = session.saved, session.schema, Recipient(recipient, export_key)
         assert schema  # only the owners of external filters have none, and they have no export key
         encoder = encoding_of(schema, session.terms).encoder(bytes.fromhex(saved.master)) if saved.master else None
@@ -108,13 +110,13 @@ def export(
         )
         linked = Linked(current_keys(session), tables.records, schema, Tracer(schema, export_key), encoder)
         found = exported_rows(selection, linked, named, yes=yes)
-        for note in *selection.notes, *found.notes, *_on_later_runs(session):
+        for note in *selection.notes, *found.notes, *on_runs:
             tell(note)
         csv = as_csv(found.table)
         record = ExportRecord(
             written_at=datetime.now(UTC),
             recipient=" ".join(recipient.split()),
-            check_code=named.check_code,
+            check_code=named.check_code(saved.ledger.run_id),
             run=saved.ledger.run,
             columns=tuple(found.table.columns[1:]),
             disclosed=tuple(disclosed),
@@ -166,14 +168,20 @@ def _export_key(session: Session) -> bytes:
     return bytes.fromhex(session.saved.export_key)
 
 
-def _on_later_runs(session: Session) -> list[str]:
-    from data_owner.project.steps import refuse_old_copy
-
+def _ask_the_unit(session: Session, *, yes: bool) -> list[str]:
+    """Stop unless the home is known to have every withdrawal. Returns what is to be said of later runs."""
     try:
         status = session.status()
-    except PivotlinkError:
-        return ["The linkage unit is away, or no longer has the study, so it could not be asked for a later run."]
-    refuse_old_copy(session, status)
+    except PivotlinkError as error:
+        if session.saved.ledger.is_old_copy or not session.saved.ledger.in_step:
+            raise history.behind("home", "Nothing was written.") from None
+        if not session.terms.standing or error.code == "project-gone":
+            return ["The linkage unit is away, or no longer has the study, so it could not be asked for a later run."]
+        cause = "The linkage unit could not be asked whether this home has every withdrawal and the latest keys."
+        if yes:
+            return [Caution(cause, code="stop-passed")]
+        raise StoppedError(f"{cause} {error} Nothing was written.", code="unit-not-asked") from None
+    history.refuse_if_behind(session, status, "Nothing was written.")
     run = session.saved.ledger.run
     if status.run > run:
         cause = f"Your keys are from run {run}, and the linkage unit has run {status.run}."

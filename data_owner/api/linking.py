@@ -24,6 +24,7 @@ from protocol.terms import Terms
 if TYPE_CHECKING:
     import polars as pl
 
+    from data_owner.project.preparing import Sent
     from data_owner.project.results import Received
     from data_owner.reading import Records
 
@@ -123,8 +124,8 @@ def link(
     from data_owner.api import judging
     from data_owner.output.tables import ResultFiles
     from data_owner.project import results, steps
+    from data_owner.project.preparing import Request, Sent
     from data_owner.project.source import Source
-    from data_owner.project.steps import Request
     from data_owner.reading import as_input, read_options
 
     own, source = Home(Path(home), passphrase), None
@@ -166,19 +167,55 @@ def link(
                 raise InputError("Only a standing project has earlier files and withdrawals.", code="not-standing")
             if not source:
                 raise InputError("Replacing rows and readmitting people both need a file.", code="no-file")
-        has_sealed = steps.send(session, Request(source, replace, readmitted) if source else None, destination)
+        if source:
+            request = Request(
+                source=source,
+                digests=source.digests(),
+                replace=replace,
+                readmit=readmitted,
+                yes=yes,
+                dry_run=dry_run,
+                out=destination,
+            )
+            if dry_run:
+                return _as_rehearsed(session, steps.rehearse(session, request))
+            sent = steps.send(session, request)
+        elif dry_run:
+            raise InputError("A dry run needs a file.", code="no-file")
+        else:
+            steps.carry_on(session, yes=yes)
+            sent = Sent()
 
         def write(received: "Received") -> None:
             if destination:
                 destination.write(received.lines, received.set_aside, received.changes, reporter.note)
 
-        received = results.receive(session, write, and_others=not (source and has_sealed))
+        received = results.receive(session, write, and_others=not sent.is_sealed)
         if page:
             judging.write_report(session, source, by, page)
-        return _as_result(session, received)
+        return _as_result(session, received, sent.plan)
 
 
-def _as_result(session: Session, received: "Received") -> Result:
+def _as_rehearsed(session: Session, sent: "Sent") -> Result:
+    assert sent.file
+    return Result(
+        pairs=None,
+        records_sent=sent.file.people_sent,
+        set_aside=0 if sent.set_aside is None else sent.set_aside.height,
+        terms=session.terms,
+        outcome=StudyOutcome(),
+        fingerprint=session.saved.fingerprint,
+        rows_read=sent.file.rows,
+        rows_linked=None,
+        people_linked=None,
+        set_aside_rows=sent.set_aside,
+        plan=sent.plan,
+        people_withdrawn=sent.file.people_withdrawn,
+        rows_left_out=sent.file.left_out,
+    )
+
+
+def _as_result(session: Session, received: "Received", plan: Plan | None) -> Result:
     ledger, links = session.saved.ledger, received.links
     assert ledger.file
     outcome = ledger.outcome or StudyOutcome()
@@ -199,6 +236,7 @@ def _as_result(session: Session, received: "Received") -> Result:
         set_aside_rows=received.set_aside,
         field_agreement=session.encoding.field_agreement(outcome.field_agreement),
         field_weights=session.encoding.by_field(outcome.field_weights),
+        plan=plan,
         run=None if links else ledger.run,
         people_withdrawn=ledger.file.people_withdrawn,
         rows_left_out=ledger.file.left_out,

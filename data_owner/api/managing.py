@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Literal
 
 from data_owner.exports.receipt import receipt_text
+from data_owner.messages import outcomes
 from data_owner.messages.catalogue import PYTHON
 from data_owner.messages.encodings import encoding_words
 from data_owner.messages.errors import Caution, Note, ProjectEndedError, Reporter, UnreachableError, ignore, printable
 from data_owner.output.destinations import RECEIPT, Destination
-from data_owner.project import handshake, holding_back
+from data_owner.project import handshake, history, holding_back
 from data_owner.project.client import Status
 from data_owner.project.home import Home, HomeBusyError
 from data_owner.project.network import checked_choice
@@ -99,7 +100,8 @@ def status(
             with suppress(HomeBusyError), session.locked(wait=0):
                 _drop_held_back(session)
                 handshake.introduce(session)
-                handshake.advance(session, session.status(), is_ready=False)
+                handshake.advance(session, found := session.status(), is_ready=False)
+                history.noting_gap(session, found)
             return describe(session)
         except ProjectEndedError:
             if not (session.gives_pairs and session.saved.ledger.run):
@@ -111,9 +113,21 @@ def status(
 
 
 @PYTHON.advising()
-def receipt(*, home: str | os.PathLike[str], passphrase: str | None = None) -> str:
-    """A plain page for a data protection officer: the parties, the terms, what was sent, and who can learn what."""
-    return receipt_text(Home(Path(home), passphrase).load())
+def receipt(
+    *, home: str | os.PathLike[str], passphrase: str | None = None, on_note: Callable[[str], None] = ignore
+) -> str:
+    """A plain page for a data protection officer: the parties, the terms, what was sent, and who can learn what.
+
+    It is made from the home alone. A standing study's linkage unit is asked once, to warn of a side that is behind.
+    """
+    with open_session(Home(Path(home), passphrase), Reporter(), retry_for=0) as session:
+        side: Literal["home", "unit"] | None = "home" if session.saved.ledger.is_old_copy else None
+        if session.terms.standing:
+            with suppress(PivotlinkError):
+                side = history.gap_of(session, session.status()).behind
+    if side:
+        PYTHON.notes(on_note)(outcomes.behind(side))
+    return receipt_text(session.saved)
 
 
 @PYTHON.advising()
@@ -261,4 +275,6 @@ def describe(session: Session) -> Project:
         submissions_left=status.submissions_left,
         covered=status.covered,
         run=status.run,
+        undoable=history.undoable(session, status),
+        behind=history.gap_of(session, status).behind,
     )

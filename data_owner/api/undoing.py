@@ -22,6 +22,7 @@ class Undone:
     file_name: str | None
     people_sent: int
     people_dropped: int
+    keys_changed: int = 0
 
 
 @PYTHON.advising()
@@ -44,9 +45,18 @@ def undo(
     With `dry_run` it only says what would be taken back, and with `submission` it takes back no other than that one.
     It asks nothing, so `yes` makes no difference.
     """
+    from data_owner.project import taking_back  # loads the table library, which `status` can do without
+
     own = Home(Path(home), passphrase)
     reporter = Reporter(PYTHON.notes(on_note), on_progress)
     with open_session(own, reporter, retry_for, checked_choice(proxy, no_proxy)) as session, session.locked():
         if not session.terms.standing:
             raise InputError("Only a standing project can take a file back.", code="not-standing")
-        raise InputError("There is no file of yours that can be taken back.", code="nothing-to-undo")
+        record, changed = taking_back.undo(session, submission, dry_run=dry_run)
+    return Undone(
+        number=record.number,
+        file_name=record.file_name,
+        people_sent=record.people_sent,
+        people_dropped=record.people_dropped,
+        keys_changed=changed,
+    )

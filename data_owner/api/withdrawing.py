@@ -48,8 +48,9 @@ def withdraw(
     """Erase the people with these IDs from a standing study, and keep them out of later files.
 
     It returns once the linkage unit has erased them. Called again after any interruption, it carries on.
+    If the home or the linkage unit is behind, it erases them all the same, and then raises `MismatchError`.
     """
-    from data_owner.project import steps  # loads the table library, which `status` and `delete` can do without
+    from data_owner.project import taking_back  # loads the table library, which `status` can do without
 
     own = Home(Path(home), passphrase)
     reporter = Reporter(PYTHON.notes(on_note), on_progress)
@@ -59,5 +60,5 @@ def withdraw(
             if session.saved.sealed:
                 raise InputError(cause, code="withdrawal-too-late")
             raise InputError(cause, code="withdrawal-too-early")
-        removal, unknown = steps.withdraw(session, as_id_list(ids))
+        removal, unknown = taking_back.withdraw(session, as_id_list(ids))
     return Withdrawal(people=removal.people, already=removal.already, unknown_lines=unknown)

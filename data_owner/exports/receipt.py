@@ -45,6 +45,10 @@ def _submissions(saved: Saved) -> list[SubmissionEntry]:
     begun = ledger.pending if ledger.pending and not ledger.pending.is_in_outbox else None
     file = begun.file if begun else ledger.file
     return [
-        SubmissionEntry(**record.model_dump(), is_sealed=not begun, source_digest=file.digest if file else None)
+        SubmissionEntry(
+            **record.model_dump(exclude={"stamp", "frame_sha256"}),
+            is_sealed=not begun,
+            source_digest=file.digest if file else None,
+        )
         for record in ([begun.record] if begun else saved.submissions)
     ]

@@ -179,3 +179,8 @@ def undone(number: int, file_name: str | None) -> str:
 
 def _submission(number: int, file_name: str | None) -> str:
     return f"submission {number} ({file_name or 'a data frame'})"
+
+
+def plan(new: int, corrected: int, dropped: int, unchanged: int) -> str:
+    """What a file would do to the owner's people."""
+    return f"People in the plan: {new:,} new, {corrected:,} corrected, {dropped:,} dropped and {unchanged:,} unchanged."

@@ -16,6 +16,7 @@ from protocol.errors import Cause, RefusedError
 from protocol.messages import MAX_PAIRS_PER_PAGE, Confirmation, Created, Join, KeyShare, Outcome, Seal, State
 from protocol.studies import (
     MAX_KEYS_PER_PAGE,
+    Claims,
     Founded,
     Mailbox,
     OpenSubmission,
@@ -81,6 +82,18 @@ class Client:
     def put_withdrawals(self, submission: int, number: int, withdrawals: Withdrawals) -> None:
         """Send one list of people to erase."""
         self._call("PUT", f"{self._submission_route(submission)}/withdrawals/{number}", withdrawals)
+
+    def put_claims(self, submission: int, number: int, claims: Claims) -> None:
+        """Send one list of the keys that the linkage unit has lost."""
+        self._call("PUT", f"{self._submission_route(submission)}/claims/{number}", claims)
+
+    def put_note(self, submission: int, number: int, part: bytes) -> None:
+        """Send one part of the submission's encrypted note."""
+        self._call("PUT", f"{self._submission_route(submission)}/notes/{number}", part)
+
+    def note(self, submission: int, number: int) -> bytes:
+        """One part of a sealed submission's note."""
+        return self._call("GET", f"{self._submission_route(submission)}/notes/{number}", accept=_PACKED)
 
     def discard(self, submission: int) -> None:
         """Have an unsealed submission forgotten."""

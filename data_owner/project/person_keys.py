@@ -84,7 +84,7 @@ def changes_of(session: Session) -> pl.DataFrame:
 def adopt(session: Session, lines: pl.DataFrame, status: Status) -> None:
     """Make these the keys that exports use. The run is noted last, so that old keys never pass for a later run's."""
     _keep(session, KEYS, lines)
-    session.update_ledger(run=status.run, outcome=status.outcome)
+    session.update_ledger(run=status.run, run_id=status.run_id, outcome=status.outcome)
 
 
 def current_keys(session: Session) -> pl.DataFrame:

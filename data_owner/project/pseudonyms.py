@@ -15,7 +15,7 @@ from protocol.wire import REF_BYTES
 
 _BATCH_ROWS = 1 << 16  # so many labels are Python objects at a time
 _PURPOSE = b"pivotlink/export/1\0"
-# It is no 16-byte person key, so the check code is no part of anybody's pseudonym.
+# With or without a run's ID it is no 16-byte person key, so the check code is no part of anybody's pseudonym.
 _CHECK = b"check"
 _CHECK_BYTES = 4  # enough to show a slip, and short enough to read out
 
@@ -47,10 +47,9 @@ class Recipient:
             raise InputError("The recipient needs a name, which every owner must give alike.", code="no-recipient")
         self._key = hmac.digest(export_key, _PURPOSE + levelled.encode(), "sha256")
 
-    @property
-    def check_code(self) -> str:
-        """Owners who see the same code have the same study and the same recipient."""
-        return hmac.digest(self._key, _CHECK, "sha256")[:_CHECK_BYTES].hex("-", 2)
+    def check_code(self, run_id: str | None = None) -> str:
+        """Owners who see the same code have the same study, recipient and run. A run of release 2 has no ID."""
+        return hmac.digest(self._key, _CHECK + bytes.fromhex(run_id or ""), "sha256")[:_CHECK_BYTES].hex("-", 2)
 
     def pseudonyms(self, person_keys: pl.Series) -> pl.Series:
         """A pseudonym for each person key. Both are 32 hexadecimal digits."""

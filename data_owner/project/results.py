@@ -13,7 +13,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from data_owner.messages.errors import MismatchError, ProjectEndedError, UnreachableError
-from data_owner.project import person_keys
+from data_owner.project import history, person_keys, served
 from data_owner.project.client import Status
 from data_owner.project.sending import REFS, SET_ASIDE
 from data_owner.project.session import Session
@@ -72,8 +72,11 @@ def receive(session: Session, write: Callable[[Received], None], *, and_others: 
     if ledger.run and not session.terms.standing and person_keys.is_kept(session, person_keys.KEYS):
         write(received := last_received(session))  # the linkage unit may have forgotten the study
         return received
-    served, status = download(session, wait_for_run(session, "the run", and_others=and_others))
-    lines, changed = person_keys.compare(session, tables.records, as_table(served), status.run)
+    rows, status = download(session, wait_for_run(session, "the run", and_others=and_others))
+    history.refuse_if_behind(session, status, "No result was written.")
+    lines, changed = person_keys.compare(session, tables.records, keys := as_table(rows), status.run)
+    if session.terms.standing:
+        served.remember(session, keys, status)
     if not session.terms.standing:  # first, since the linkage unit will soon forget them
         person_keys.adopt(session, lines, status)
     write(received := replace(_with_keys(session, lines), changed=changed))
@@ -113,12 +116,15 @@ def wait_for_run(session: Session, what: str, *, and_others: bool = False) -> St
                 "The linkage unit has lost your sealed upload, perhaps because it was restored from a backup.",
                 code="upload-lost",
             )
+        if session.terms.standing and history.stamps_of(status)[: len(awaited)] != awaited:
+            raise history.behind("unit", "Your submission no longer counts.")
         is_covered = status.run > 0 and status.covered >= status.sealed
         if status.state is State.MATCHING or (is_covered and session.gives_pairs):
             session.reporter.progress("Matching", status.progress if status.state is State.MATCHING else 1)
         return status if is_covered and (status.state is State.DONE or not and_others) else None
 
-    if found := look(status := session.status()):  # another party's run may have failed since
+    awaited = history.stamps_of(status := session.status())
+    if found := look(status):  # another party's run may have failed since
         return found
     if session.gives_pairs:
         what = "both uploads to be sealed and matched"
@@ -146,7 +152,7 @@ def download(session: Session, status: Status) -> tuple[NDArray[np.void], Status
     raise RefusedError(Cause.CONFLICT, "New runs kept replacing the keys while they were fetched. Try again later.")
 
 
-def as_table(served: NDArray[np.void], fields: Sequence[str] = ()) -> pl.DataFrame:
+def as_table(rows: NDArray[np.void], fields: Sequence[str] = ()) -> pl.DataFrame:
     """A download, with a column for each part of its rows. `fields` are the names of the layout's, if there is one."""
 
     def column(name: str, values: NDArray[Any]) -> pl.Series:
@@ -162,7 +168,7 @@ def as_table(served: NDArray[np.void], fields: Sequence[str] = ()) -> pl.DataFra
                 return pl.Series(cells, dtype=pl.String).gather(places)
         return as_binary(np.ascontiguousarray(values).view(np.uint8).reshape(-1, values.itemsize))
 
-    return pl.DataFrame({name: column(name, served[name]) for name in served.dtype.names or ()})
+    return pl.DataFrame({name: column(name, rows[name]) for name in rows.dtype.names or ()})
 
 
 def _with_keys(session: Session, lines: pl.DataFrame) -> Received:
@@ -172,9 +178,9 @@ def _with_keys(session: Session, lines: pl.DataFrame) -> Received:
     return Received(lines.select(person_keys.columns(session)), tables.set_aside, people, changes=changes)
 
 
-def _keep_pairs(session: Session, served: NDArray[np.void], status: Status) -> None:
+def _keep_pairs(session: Session, rows: NDArray[np.void], status: Status) -> None:
     """Keep a line for each ID of a linked person."""
-    pairs = as_table(served, session.encoding.compared_fields)
+    pairs = as_table(rows, session.encoding.compared_fields)
     if session.terms.pairs is Pairing.ONE_TO_ONE and any(pairs[ref].n_unique() < len(pairs) for ref in _BOTH_REFS):
         raise MismatchError(
             "The linkage unit linked a record twice, though the terms say one-to-one. Tell its operator.",

@@ -3,7 +3,7 @@
 1. The home gets the tables as they will be, and then the ledger notes the submission as pending.
 2. `finish` sends whatever the linkage unit lacks of it, and seals it. That can be repeated: in a study from the home's
    outbox, and for pairs from the file.
-3. The ledger turns to the new tables. Then the old ones and the outbox are erased.
+3. The ledger turns to the new tables. Then the outbox is erased, and the old tables unless an undo may need them.
 
 A file that the owner holds back gets no further in step 2, and `drop_held_back` gives it up.
 """
@@ -21,25 +21,37 @@ from numpy.typing import NDArray
 
 from data_owner.encoding.gold import with_tags
 from data_owner.encoding.interface import Roles
-from data_owner.project import holding_back
+from data_owner.project import history, holding_back, register, served
+from data_owner.project.history import Fate
+from data_owner.project.keys import derive
 from data_owner.project.selection import as_arrays, with_the_rest
 from data_owner.project.session import Session
 from data_owner.project.state import Pending, Stage
 from data_owner.project.study_tables import StudyTables, erase_tables, read_tables, write_tables
 from protocol.errors import Cause, InputError, RefusedError
-from protocol.studies import MAX_WITHDRAWALS_PER_LIST, OpenSubmission, SubmissionSeal, Withdrawals
+from protocol.studies import (
+    MAX_CLAIMS_PER_LIST,
+    MAX_NOTE_BYTES,
+    MAX_WITHDRAWALS_PER_LIST,
+    Claim,
+    Claims,
+    OpenSubmission,
+    SubmissionSeal,
+    Withdrawals,
+)
 from protocol.wire import MAX_CHUNK_BYTES, REF_BYTES, Chunk, pack
 
 # Small enough to pass a slow line within the timeout, and large enough for the longest upload's chunk numbers.
 CHUNK_BYTES = MAX_CHUNK_BYTES // 2
 _CHUNKS_AT_ONCE = 4  # match keys are made recipe by recipe, which is slow for a few people at a time
 
-OUTBOX = "outbox"  # a study's variants to send, and its refs to withdraw, which have no filter
+OUTBOX = "outbox"  # a study's variants to send, and its refs to withdraw or drop, which have no filter
+NOTE = "outbox-note"
 REFS, SET_ASIDE = "refs", "set-aside"  # the tables of pairs
 
 
 class Parts:
-    """The chunks and the lists of withdrawals of one submission. Each chunk is made when it is asked for.
+    """The chunks, lists, claims and notes of one submission. Each chunk is made when it is asked for.
 
     `people` has the person of each of the `encoded` rows and never decreases, and `refs[p]` is the ref of person p.
     Chunks follow the order of the refs, which says nothing of the file's. A person's records are all in one chunk.
@@ -52,7 +64,6 @@ class Parts:
         encoded: NDArray[np.uint8],
         people: NDArray[np.uint32],
         refs: NDArray[np.uint8],
-        withdrawals: pl.Series | None = None,
         roles: Roles | None = None,
         *,
         gold: NDArray[np.uint64] | None = None,
@@ -72,14 +83,12 @@ class Parts:
         cuts = np.searchsorted(ends, np.arange(rows, ends.max(initial=0), rows), "right")
         self._people = np.split(order, cuts) if len(order) else []
 
-        withdrawn: list[str] = [] if withdrawals is None else withdrawals.bin.encode("hex").to_list()
-        starts = range(0, len(withdrawn), MAX_WITHDRAWALS_PER_LIST)
-        self.lists = [Withdrawals(refs=withdrawn[start : start + MAX_WITHDRAWALS_PER_LIST]) for start in starts]
+        self.lists: list[Withdrawals] = []
+        self.claims: list[Claims] = []
+        self.notes: list[bytes] = []
         self.seal = SubmissionSeal(
             chunks=len(self._people),
             records=len(order),
-            lists=len(self.lists),
-            withdrawals=len(withdrawn),
             decoys=self._upload.decoys if has_decoys else None,
             histogram=self._upload.histogram,
         )
@@ -89,7 +98,7 @@ class Parts:
         """Those of a study's pending submission. Those who are not sent are in the tables that wait for its seal."""
         outbox = session.home.read_table(OUTBOX)
         variants = outbox.select("ref", "filter").drop_nulls()
-        withdrawals, roles, gold = outbox.filter(pl.col("filter").is_null())["ref"], None, None
+        roles, gold = None, None
         if session.encoding.needs_roles and not variants.is_empty():
             records = read_tables(session.home, session.saved.ledger.spare_slot).records
             variants, roles = with_the_rest(records, variants, session.terms.max_variants)
@@ -97,7 +106,35 @@ class Parts:
             people = variants.select(pl.col("ref").unique(maintain_order=True))
             tags = outbox.select("ref", "gold").unique("ref")
             gold = people.join(tags, on="ref", how="left", maintain_order="left")["gold"].fill_null(0).to_numpy()
-        return cls(session, *as_arrays(variants), withdrawals, roles, gold=gold, has_decoys=pending.has_decoys)
+        parts = cls(session, *as_arrays(variants), roles, gold=gold, has_decoys=pending.has_decoys)
+        parts._add_the_rest(session, pending, outbox.filter(pl.col("filter").is_null()))
+        return parts
+
+    def _add_the_rest(self, session: Session, pending: Pending, erased: pl.DataFrame) -> None:
+        """What only a standing study sends."""
+        is_dropped = pl.col("dropped") if "dropped" in erased.columns else pl.lit(False)  # release 2 dropped nobody
+        self.lists = [
+            Withdrawals(refs=some["ref"].bin.encode("hex").to_list(), dropped=dropped)
+            for dropped in (False, True)
+            for some in erased.filter(is_dropped == dropped).iter_slices(MAX_WITHDRAWALS_PER_LIST)
+        ]
+        if (lost := pending.claims) and lost.run_id:
+            withdrawn = register.withdrawn_refs(read_tables(session.home, session.saved.ledger.spare_slot))
+            keys = served.keys(session, withdrawn).select(pl.all().bin.encode("hex"))
+            self.claims = [
+                Claims(run=lost.run, run_id=lost.run_id, keys=[Claim(**row) for row in some.iter_rows(named=True)])
+                for some in list(keys.iter_slices(MAX_CLAIMS_PER_LIST)) or [keys]
+            ]
+        if pending.record.stamp:
+            note = session.home.read_table(NOTE).item()
+            self.notes = [note[start : start + MAX_NOTE_BYTES] for start in range(0, len(note), MAX_NOTE_BYTES)]
+        rest: dict[str, Any] = {"lists": len(self.lists), "withdrawals": erased.height, "stamp": pending.record.stamp}
+        rest |= {"claims": len(self.claims), "notes": len(self.notes)}
+        point = session.saved.ledger.undo if pending.record.undoes else pending.file and pending.undo
+        if point and point.is_at_unit:
+            key = derive(session.ref_key, session.saved.project_id, "undo", (point.record.stamp or "").encode())
+            rest |= {"undo_key": key.hex(), "undoes": pending.record.undoes or 0}
+        self.seal = self.seal.model_copy(update=rest)
 
     def digest(self) -> str:
         """Equal only for parts whose chunks are the same."""
@@ -125,7 +162,7 @@ class Parts:
 def keep(session: Session, tables: StudyTables, **learnt: Any) -> None:
     """Change a study's tables in a way that the linkage unit need not hear of."""
     write_tables(session.home, session.saved.ledger.spare_slot, tables)
-    session.update_ledger(slot=session.saved.ledger.spare_slot, **learnt)
+    session.update_ledger(slot=session.saved.ledger.spare_slot, must_purge=True, **learnt)
     tidy(session)
 
 
@@ -136,21 +173,14 @@ def clear_the_way(session: Session, pending: Pending) -> None:
     is_same = earlier and pending.content_digest and earlier.content_digest == pending.content_digest
     if status.sealed and not (session.terms.standing or is_same):
         raise sealed_elsewhere(session)
-    if (arrived.chunks or arrived.lists) and not is_same:
-        if earlier:
+    if _has_parts(arrived) and not is_same:
+        if earlier and earlier.file:
             session.reporter.note("The file has changed since part of it was sent, so the upload starts afresh.")
         session.client.discard(pending.record.number)
 
 
-def send_from_outbox(
-    session: Session, pending: Pending, tables: StudyTables, variants: pl.DataFrame, withdrawals: pl.Series
-) -> None:
-    """Send a study's submission. `variants` has the columns ref and filter, ref by ref, and `gold` if the terms do."""
-    clear_the_way(session, pending)
-    write_tables(session.home, session.saved.ledger.spare_slot, tables)
-    session.home.write_table(OUTBOX, pl.concat([variants, withdrawals.to_frame("ref")], how="diagonal"))
-    session.update_ledger(pending=pending)
-    finish(session)
+def _has_parts(arrived: OpenSubmission) -> bool:
+    return bool(arrived.chunks or arrived.lists or arrived.notes or arrived.claims)
 
 
 def can_finish(session: Session) -> bool:
@@ -160,46 +190,66 @@ def can_finish(session: Session) -> bool:
     return pending.is_in_outbox or session.status().sealed >= pending.record.number
 
 
-def finish(session: Session, parts: Parts | None = None, before_seal: Callable[[], None] = lambda: None) -> None:
-    """Bring the pending submission to its seal. A study's file that the linkage unit refuses is given up."""
+def finish(session: Session, parts: Parts | None = None, before_seal: Callable[[], None] = lambda: None) -> bool:
+    """Bring the pending submission to its seal, and say whether that could be done. If it was overtaken, it cannot.
+
+    A study's submission that the linkage unit refuses is given up, unless it is a withdrawal.
+    """
     pending, status = session.saved.ledger.pending, session.status()
     assert pending
-    record = pending.record
-    parts = Parts.from_outbox(session, pending) if pending.is_in_outbox else parts
-    is_in_step = status.sealed in (record.number - 1, record.number)
-    if status.sealed == record.number - 1:
-        assert parts
-        try:
-            _upload(session, pending, parts, status.submission)
-            before_seal()
-            _refuse_if_held_back(session, pending)
-            session.client.seal(record.number, parts.seal)
-        except RefusedError:
-            if pending.file and pending.is_in_outbox:  # or every later command would send it again
-                abandon(session)
-            raise
-    elif is_in_step and parts:
-        try:  # a repeat is refused if another copy of this home has sealed something else under this number
-            session.client.seal(record.number, parts.seal)
-        except RefusedError as refusal:
-            if refusal.code != Cause.CONFLICT:
-                raise
-            is_in_step = False
-    elif is_in_step:  # without the file, only the count shows whose seal it was
-        is_in_step = status.submission.records == record.people_sent
-    if not (is_in_step or session.terms.standing):
-        raise sealed_elsewhere(session)
-    if status.sealed < record.number or not record.sealed_at:
+    record, fate = pending.record, history.fate_of(pending, status)
+    if pending.is_in_outbox and (fate is Fate.OPEN or not record.stamp):
+        parts = Parts.from_outbox(session, pending)
+    if fate is Fate.OPEN or not record.sealed_at:
         record = record.model_copy(update={"sealed_at": datetime.now(UTC)})
-
-    ledger = session.saved.ledger
-    slot = ledger.spare_slot if pending.is_in_outbox else ledger.slot
-    learnt = {"slot": slot, "pending": None, "file": pending.file or ledger.file, "in_step": is_in_step}
-    if session.encoding.needs_roles and pending.is_in_outbox:
-        learnt["since_decoys"] = 0 if pending.has_decoys else ledger.since_decoys + record.people_sent
-    submissions = (*session.saved.submissions, record)
-    session.enter(Stage.SEALED, sealed=True, submissions=submissions, ledger=ledger.model_copy(update=learnt))
+    if fate is Fate.OPEN:
+        assert parts
+        fate = _seal(session, pending, parts, status.submission, before_seal)
+    elif fate is Fate.SEALED and not record.stamp and not _is_own_seal(session, pending, parts, status.submission):
+        fate = Fate.OVERTAKEN
+    if fate is Fate.OVERTAKEN:
+        if not session.terms.standing:
+            raise sealed_elsewhere(session)
+        return False
+    stamps = (*history.stamps_of(status)[: record.number - 1], record.stamp or str(record.number))
+    ledger = session.saved.ledger.once_sealed(stamps)
+    session.enter(Stage.SEALED, sealed=True, submissions=(*session.saved.submissions, record), ledger=ledger)
     tidy(session)
+    return True
+
+
+def _seal(
+    session: Session, pending: Pending, parts: Parts, arrived: OpenSubmission, before_seal: Callable[[], None]
+) -> Fate:
+    try:
+        _upload(session, pending, parts, arrived)
+        before_seal()
+        _refuse_if_held_back(session, pending)
+        session.client.seal(pending.record.number, parts.seal)
+    except RefusedError as refusal:
+        if pending.record.stamp and (fate := history.fate_of(pending, session.status())) is not Fate.OPEN:
+            return fate
+        if pending.kind == "withdrawal" and parts.notes and refusal.code == Cause.TOO_LARGE:  # it goes without them
+            session.client.discard(pending.record.number)
+            parts.notes, parts.seal = [], parts.seal.model_copy(update={"notes": 0})
+            return _seal(session, pending, parts, session.status().submission, before_seal)
+        if pending.kind != "withdrawal" and pending.is_in_outbox:  # or every later command would send it again
+            abandon(session)
+        raise
+    return Fate.SEALED
+
+
+def _is_own_seal(session: Session, pending: Pending, parts: Parts | None, arrived: OpenSubmission) -> bool:
+    """Whether a submission without a stamp was sealed from this copy of the home, as far as its counts show."""
+    if not parts:
+        return arrived.records == pending.record.people_sent
+    try:
+        session.client.seal(pending.record.number, parts.seal)
+    except RefusedError as refusal:
+        if refusal.code != Cause.CONFLICT:
+            raise
+        return False
+    return True
 
 
 def sealed_elsewhere(session: Session) -> InputError:
@@ -213,6 +263,15 @@ def sealed_elsewhere(session: Session) -> InputError:
 
 def _upload(session: Session, pending: Pending, parts: Parts, arrived: OpenSubmission) -> None:
     submission, chunks = pending.record.number, parts.seal.chunks
+    if parts.notes and _has_parts(arrived) and not _is_own_upload(session, submission, parts, arrived):
+        session.client.discard(submission)
+        arrived = OpenSubmission(chunks=[], records=0, lists=[], withdrawals=0)
+    for number, note in enumerate(parts.notes):
+        if number not in arrived.notes:
+            session.client.put_note(submission, number, note)
+    for number, claims in enumerate(parts.claims):  # before any chunk, since they lift the cap
+        if number not in arrived.claims:
+            session.client.put_claims(submission, number, claims)
     due = sorted(set(range(chunks)).difference(arrived.chunks))
     for done, (number, packed) in enumerate(parts.chunks(due), chunks - len(due) + 1):
         _refuse_if_held_back(session, pending)
@@ -225,21 +284,37 @@ def _upload(session: Session, pending: Pending, parts: Parts, arrived: OpenSubmi
             session.client.put_withdrawals(submission, number, withdrawals)
 
 
+def _is_own_upload(session: Session, submission: int, parts: Parts, arrived: OpenSubmission) -> bool:
+    """What has arrived may be from another copy of the home. The note goes first, and no two notes are the same."""
+    if 0 not in arrived.notes:
+        return False
+    try:
+        session.client.put_note(submission, 0, parts.notes[0])
+    except RefusedError as refusal:
+        if refusal.code != Cause.CONFLICT:
+            raise
+        return False
+    return True
+
+
 def _refuse_if_held_back(session: Session, pending: Pending) -> None:
     if pending.file:
         holding_back.refuse_if_held_back(session.home)
 
 
-def abandon(session: Session) -> bool:
+def abandon(session: Session, **learnt: Any) -> bool:
     """Give up the pending submission, and say whether that could be done. One that is sealed already cannot be."""
     pending = session.saved.ledger.pending
     assert pending
     try:  # asked first, since the seal of a command that was killed may still be on its way
         session.client.discard(pending.record.number)
     except RefusedError:
-        if session.status().sealed >= pending.record.number:
+        status = session.status()
+        if status.sealed >= pending.record.number and not (
+            session.terms.standing and history.fate_of(pending, status) is Fate.OVERTAKEN
+        ):
             return False
-    session.update_ledger(pending=None)
+    session.update_ledger(pending=None, **learnt)
     tidy(session)
     return True
 
@@ -249,8 +324,8 @@ def drop_held_back(session: Session) -> None:
     if not holding_back.is_held_back(session.home):
         return
     if (pending := session.saved.ledger.pending) and pending.file:
-        if is_sealed := not abandon(session):
-            finish(session)
+        is_sealed = not abandon(session) and finish(session)
+        session.update_ledger(pending=None)
         session.reporter.note(holding_back.outcome(pending.record.file_name, is_sealed=is_sealed))
     holding_back.lift(session.home)
 
@@ -259,6 +334,36 @@ def tidy(session: Session) -> None:
     """Erase the tables that no longer count, and which may hold people who have been withdrawn."""
     if session.saved.ledger.pending:
         return
-    erase_tables(session.home, session.saved.ledger.spare_slot)
-    for table in (OUTBOX, *(() if session.saved.sealed else (REFS, SET_ASIDE))):
+    if session.saved.ledger.must_purge:
+        _purge(session)
+    for slot in session.saved.ledger.spare_slots:
+        erase_tables(session.home, slot)
+    for table in (OUTBOX, NOTE, *(() if session.saved.sealed else (REFS, SET_ASIDE))):
         session.home.remove_table(table)
+
+
+def _purge(session: Session) -> None:
+    """Take the withdrawn out of the keys that may be claimed, and out of the tables that an undo would go back to."""
+    ledger = session.saved.ledger
+    now, point = read_tables(session.home, ledger.slot), ledger.undo
+    withdrawn = register.withdrawn_refs(now)
+    if len(withdrawn):
+        served.forget(session, withdrawn)
+        if kept := kept_for_undo(session, now):
+            write_tables(session.home, ledger.spare_slot, kept)
+        if point and point.slot is not None:
+            point = point.model_copy(update={"slot": ledger.spare_slot}) if kept else None
+    session.update_ledger(undo=point, must_purge=False)
+
+
+def kept_for_undo(session: Session, now: StudyTables) -> StudyTables | None:
+    """What an undo would go back to, if the home keeps such tables. Damage to them never bars a withdrawal."""
+    point = session.saved.ledger.undo
+    if not point or point.slot is None:
+        return None
+    try:
+        return register.undone(read_tables(session.home, point.slot), now, session.ref_key)
+    except InputError as error:
+        if error.code != "home-damaged":
+            raise
+        return None

@@ -33,6 +33,12 @@ class Session:
         self.has_confirmed = False  # so that an owner who waits for an answer posts its confirmation once a command
         self._told = ""
 
+    @property
+    def ref_key(self) -> bytes:
+        """The key of this owner's refs."""
+        assert self.saved.ref_key  # erased only by the seal of a project that does not stand
+        return bytes.fromhex(self.saved.ref_key)
+
     @contextmanager
     def locked(self, wait: float = LOCK_SECONDS) -> Iterator[None]:
         """Hold the home's lock, with the state as its last holder left it."""

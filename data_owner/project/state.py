@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from enum import StrEnum
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, get_args
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
 
@@ -55,6 +55,7 @@ class SubmissionRecord(_Record):
     """One submission, as the receipt shows it. A withdrawal has no file, and release 1 kept no time and no name."""
 
     number: int
+    stamp: Hex128 | None = Field(None, description="A standing study's, since release 3. See history.py.")
     sealed_at: AwareDatetime | None = None
     rows: int = 0
     people_sent: int
@@ -65,6 +66,12 @@ class SubmissionRecord(_Record):
     set_aside: int = Field(0, description="Rows.")
     file_name: str | None = None
     file_sha256: Hex256 | None = None
+    frame_sha256: Hex256 | None = None
+
+    @property
+    def is_withdrawal(self) -> bool:
+        """Whether it is nothing else."""
+        return not (self.rows or self.undoes or self.is_repair)
 
 
 class LinkedFile(_Record):
@@ -78,17 +85,45 @@ class LinkedFile(_Record):
     people_withdrawn: int = 0
 
 
+class SeenRun(_Record):
+    """The last run whose keys the home was served, and the submission that has claimed them after a restore."""
+
+    run: int
+    run_id: Hex128 | None = None
+    claimed_by: Hex128 | None = None
+
+
+_Slot = Literal[0, 1, 2]
+SLOTS: tuple[_Slot, ...] = get_args(_Slot)
+
+
+class UndoPoint(_Record):
+    """A standing study's last file, and the ledger's fields from before it."""
+
+    record: SubmissionRecord
+    is_at_unit: bool = Field(description="False if it changed only the register.")
+    is_undone: bool = Field(False, description="True from the seal of the undo until that has told its outcome.")
+    slot: _Slot | None
+    file: LinkedFile | None
+    in_step: bool
+    since_decoys: int
+
+
 class Pending(_Record):
-    """A submission that the linkage unit may or may not have. A withdrawal has no file.
+    """A submission that the linkage unit may or may not have.
 
     A study's is all in the home's outbox. A home of pairs holds no encoding, so it has only the `content_digest` of
     the chunks, by which a rerun with the file knows whether those that have arrived will do.
     """
 
     record: SubmissionRecord
+    follows: str | None = Field(None, description="The stamp of the linkage unit's submission before it.")
     file: LinkedFile | None = None
     replaces: bool = False
     has_decoys: bool = False
+    registers: bool = Field(False, description="Whether its note has the whole register.")
+    claims: SeenRun | None = Field(None, description="The lost run whose keys it brings, if that has an ID.")
+    undo: UndoPoint | None = Field(None, description="What can be undone after a file or a repair.")
     content_digest: Hex256 | None = None
 
     @property
@@ -96,23 +131,69 @@ class Pending(_Record):
         """Whether it can be sent without its file."""
         return not self.content_digest
 
+    @property
+    def kind(self) -> Literal["file", "withdrawal", "undo", "repair"]:
+        """As a message names it."""
+        if self.file:
+            return "file"
+        if self.record.is_repair:
+            return "repair"
+        return "undo" if self.record.undoes else "withdrawal"
+
 
 class Ledger(_Record):
     """How far an owner's submissions and results have come. `sending.py` and `results.py` move it on."""
 
-    slot: Literal[0, 1] | None = Field(None, description="Which of a study's two sets of tables counts.")
+    slot: _Slot | None = Field(None, description="Which of a study's sets of tables counts.")
     pending: Pending | None = None
     file: LinkedFile | None = None
+    stamps: tuple[str, ...] = Field((), description="Of the submissions that the tables account for.")
     in_step: bool = Field(True, description="False once the linkage unit is seen to hold other people than the home.")
+    is_old_copy: bool = Field(False, description="As the linkage unit last showed.")
+    is_registered: bool = Field(False, description="Whether the linkage unit's notes have the whole register.")
+    undo: UndoPoint | None = None
+    must_purge: bool = Field(False, description="Whether what is kept for an undo or a claim may hold the withdrawn.")
     since_decoys: int = Field(0, description="The people whom a study has sent since it last sent decoys.")
+    seen: SeenRun | None = None
     run: int = Field(0, description="The run that the last result came from.")
+    run_id: Hex128 | None = None
     outcome: Outcome | StudyOutcome | None = Field(None, union_mode="left_to_right")
     tables: tuple[str, ...] = Field((), description="Those that not every home has, so that their loss is noticed.")
 
     @property
-    def spare_slot(self) -> int:
+    def spare_slots(self) -> list[_Slot]:
+        """Those that hold neither the present tables nor the ones to go back to."""
+        return [slot for slot in SLOTS if slot != self.slot and not (self.undo and slot == self.undo.slot)]
+
+    @property
+    def spare_slot(self) -> _Slot:
         """Where the next set of tables is written."""
-        return 1 if self.slot == 0 else 0
+        return self.spare_slots[0]
+
+    def once_sealed(self, stamps: tuple[str, ...]) -> Self:
+        """The ledger after its pending submission. `stamps` are the linkage unit's, up to that one at least."""
+        pending = self.pending
+        assert pending
+        record = pending.record
+        learnt: dict[str, Any] = {"pending": None, "file": pending.file or self.file}
+        if not pending.is_in_outbox:
+            return self.model_copy(update=learnt)
+        learnt |= {
+            "slot": self.spare_slot,
+            "stamps": (*self.stamps, record.stamp or str(record.number)),
+            "is_registered": self.is_registered or pending.registers,
+            "since_decoys": 0 if pending.has_decoys else self.since_decoys + record.people_sent,
+        }
+        if pending.file or record.is_repair:
+            learnt["undo"] = pending.undo
+        if record.undoes and self.undo:
+            learnt |= {name: getattr(self.undo, name) for name in ("file", "in_step", "since_decoys")}
+            learnt["undo"] = self.undo.model_copy(update={"slot": None, "is_undone": True})
+        if record.is_repair:
+            learnt |= {"stamps": stamps[: record.number], "in_step": True, "is_old_copy": False}
+        if pending.claims:
+            learnt["seen"] = pending.claims.model_copy(update={"claimed_by": record.stamp})
+        return self.model_copy(update=learnt)
 
 
 class LinkedColumns(_Record):
@@ -176,14 +257,14 @@ class Saved(_Record):
     @model_validator(mode="before")
     @classmethod
     def _from_earlier_versions(cls, stored: Any) -> Any:
-        """Version 2, which was that of studies, has the same keys. The checksum is the file's, and no part of it."""
+        """The checksum is the file's, and no part of the state."""
         if not isinstance(stored, dict):
             return stored
         stored = _without(stored, "checksum")
         if (version := stored.get("version")) not in (1, 2):
             return stored
         try:
-            return (_from_version_1(stored) if version == 1 else _without(stored, "sent", "outcome")) | {"version": 3}
+            return (_from_version_1(stored) if version == 1 else _from_version_2(stored)) | {"version": 3}
         except (KeyError, TypeError) as error:
             raise ValueError("not a whole home of that version") from error
 
@@ -244,3 +325,16 @@ def _from_version_1(stored: dict[str, Any]) -> dict[str, Any]:
         else:
             ledger["pending"] = {"record": record, "file": file, "content_digest": sent["content_digest"]}
     return stored | {"ledger": ledger}
+
+
+def _from_version_2(stored: dict[str, Any]) -> dict[str, Any]:
+    """Version 2 was that of studies. It had no stamps, and counted the people whom a file dropped as withdrawn."""
+    ledger, records = stored.get("ledger", {}), stored.get("submissions", [])
+    for record in [*records, *([ledger["pending"]["record"]] if ledger.get("pending") else [])]:
+        if record["rows"]:
+            record["people_dropped"] = record.pop("people_withdrawn")
+    if records:
+        ledger["stamps"] = [str(number + 1) for number in range(records[-1]["number"])]
+    if ledger.get("run"):
+        ledger["seen"] = {"run": ledger["run"]}
+    return _without(stored, "sent", "outcome")

@@ -67,10 +67,10 @@ def test_exports_join_for_one_recipient_with_or_without_the_linkage_unit(server,
             refusal_of(export, file, joiner, out=precious, overwrite=True, passphrase="open sesame, please")
             == "out-would-overwrite"
         )
-    away = export(file, joiner, out=tmp_path / "export.csv", passphrase="open sesame, please")
+    away = export(file, joiner, out=tmp_path / "export.csv", yes=True, passphrase="open sesame, please")
     assert [tuple(row.values()) for row in read_rows(tmp_path / "export.csv")] == away.rows.rows()
     assert away.rows.equals(theirs.rows.filter(pl.col("mark") != str(right["mark"][0])))
-    assert "linkage unit is away" in notes[0]
+    assert "could not be asked" in notes[0]
     assert "for B Team" in data_owner.receipt(home=joiner.home, passphrase="open sesame, please")
 
 

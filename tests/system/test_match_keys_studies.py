@@ -192,7 +192,7 @@ def test_a_duplicate_keeps_its_link_when_a_file_takes_its_carrier_away(owners, f
     owner.link(file=again(OURS[39]))
     key = keys_of(owner)["R39"]
     stranger = [PEOPLE[70].with_columns(id=pl.lit("R39"))] * (fate == "corrected")
-    result = owner.link(file=pl.concat([OURS[:39], again(OURS[39]), *stranger]), replace=True)
+    result = owner.link(file=pl.concat([OURS[:39], again(OURS[39]), *stranger]), replace=True, yes=True)
 
     assert result.records_sent == {"dropped": 1, "corrected": 2, "dropped at the limit": 0}[fate]
     other.link(file=None)
@@ -212,12 +212,11 @@ def test_a_study_of_ten_people_grows_a_hundredfold(owners):
     assert len({*keys_of(owner).values(), *keys_of(other).values()}) >= 1495
 
 
-def test_an_old_copy_of_a_home_sends_everybody_with_decoys(owners, relay, tmp_path):
+def test_an_old_copy_of_a_home_sends_only_those_whom_another_copy_has_sent(owners, relay, tmp_path):
     begin(owners, pl.concat([OURS, again(OURS[25])]))
     owner = owners.inviter
     copy = shutil.copytree(owner.home, tmp_path / "copy")
     data_owner.link(PEOPLE[50:53], home=copy)
-    assert owner.link(replace=True).records_sent == 41
-    assert [has_decoys(relay, number) for number in (2, 3)] == [False, True]
+    assert owner.link(file=pl.concat([OURS, again(OURS[25]), PEOPLE[50:52]]), replace=True).records_sent == 2
     assert keys_of(owner)["DR25"] == keys_of(owner)["R25"]
-    assert in_common(*owners) == 20
+    assert in_common(*owners) == 22

@@ -67,7 +67,7 @@ def test_top_ups_send_what_changed_and_each_owner_learns_of_its_changed_keys(own
 
     # Two rows turn out to be people whom the other owner has, in two runs that it sleeps through.
     for row, person in ((0, 50), (1, 51)):
-        result = owner.link(file=PEOPLE[person].with_columns(id=pl.lit(f"R{row}")))
+        result = owner.link(file=PEOPLE[person].with_columns(id=pl.lit(f"R{row}")), yes=True)
         assert result.records_sent == 1
     result = owner.link(file=pl.concat([OURS[2:], PEOPLE[70:73]]))
     assert (result.rows_read, result.records_sent) == (41, 3)
@@ -84,7 +84,7 @@ def test_top_ups_send_what_changed_and_each_owner_learns_of_its_changed_keys(own
 
     with pytest.raises(InputError, match="all that the terms allow"):
         owner.link(file=PEOPLE[75])
-    result = owner.link(file=OURS[30:], replace=True)
+    result = owner.link(file=OURS[30:], replace=True, yes=True)
     assert (result.people_withdrawn, set(keys_of(owner))) == (33, ids(OURS[30:]))
     assert owner.was_told("withdraws 33 of your 43 people")
     assert [row["id"] for row in read_rows(owner.folder / "matches.changes.csv")] == ["R0", "R1"]
@@ -114,7 +114,7 @@ def test_withdrawn_people_are_erased_and_stay_out_until_the_owner_says_so(owners
     # A person column leaves everybody their ref, and drops only the one whom the file lacks.
     result = owner.link(file=OURS[1:].with_columns(MRN="7" + pl.col("id")), person_column="MRN", replace=True)
     assert (result.records_sent, result.people_withdrawn) == (0, 1)
-    assert "2 people in all" in data_owner.receipt(home=owner.home)
+    assert data_owner.receipt(home=owner.home).count("1 person in all") == 2  # one withdrawn, and one dropped
 
 
 def test_a_killed_command_is_finished_or_given_up_by_the_next(owners, relay):
@@ -194,7 +194,7 @@ def test_an_old_copy_of_a_home_is_noticed_and_catches_up_with_a_whole_file(owner
         with pytest.raises(MismatchError, match=r"old copy.*replace"):
             refused()
     result = owner.link(file=pl.concat([OURS, PEOPLE[60:62]]), replace=True)
-    assert result.rows.equals(before.filter(~pl.col("id").is_in(["R3", "R62", "R63"])))
+    assert result.rows.equals(before.filter(~pl.col("id").is_in(["R3", "R4", "R62", "R63"])))
     assert owner.link(file=PEOPLE[70]).records_sent == 1
 
 

@@ -19,7 +19,7 @@ def test_the_published_pseudonyms():
     for case in vectors["recipients"]:
         for name in case["names"]:
             recipient = Recipient(name, bytes.fromhex(vectors["export_key"]))
-            assert recipient.check_code == case["check_code"]
+            assert recipient.check_code() == case["check_code"]
             assert list(recipient.pseudonyms(pl.Series(list(case["pseudonyms"])))) == list(case["pseudonyms"].values())
     with pytest.raises(InputError, match="needs a name"):
         Recipient(" \u200b", bytes(32))

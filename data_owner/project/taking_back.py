@@ -1,0 +1,159 @@
+"""The steps of `withdraw`, which takes people back, and of `undo`, which takes back a file."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+import polars as pl
+
+from data_owner.messages import outcomes
+from data_owner.messages.errors import Caution, Note
+from data_owner.project import history, person_keys, register, repairs, results, selection, sending, submitting
+from data_owner.project.history import Fate, Gap
+from data_owner.project.session import Session
+from data_owner.project.state import Pending, SubmissionRecord, UndoPoint
+from data_owner.project.study_tables import StudyTables, among, read_tables
+from data_owner.project.submitting import Contents
+from data_owner.project.withdrawals import IdList, Named, Removal, find_people, removing
+from data_owner.reading import ReadOptions
+from protocol.errors import InputError
+
+
+def withdraw(session: Session, ids: IdList) -> tuple[Removal, list[int]]:
+    """Erase the people on a list, here and at the linkage unit. Also returns the lines that name nobody.
+
+    A side that is behind does not hold that up. It is reported afterwards.
+    """
+    sending.drop_held_back(session)
+    submitting.settle(session)
+    if not (session.saved.sealed or session.status().sealed):
+        raise InputError("You have sent nobody yet, so there is nobody to withdraw.", code="nobody-sent")
+    gap = history.noting_gap(session, session.status())
+    before = read_tables(session.home, session.saved.ledger.slot)
+    if gap.missed:
+        before = repairs.OldHome.from_notes(session, before, gap).tables
+    named = _look_up(session, ids, before, gap)
+    removal = removing(named, before.records, before.absent, session.ref_key)
+    after = replace(before, records=removal.change.records, absent=removal.change.absent)
+    if (left := selection.without_carrier(after.records) - selection.without_carrier(before.records)) > 0:
+        cause = (
+            f"Duplicates whose links went through somebody on the list: {left:,}. They keep their key, but gain no new "
+            "links until you next link a file, which sends them again."
+        )
+        session.reporter.note(Note(cause, code="carrier-withdrawn"))
+    person_keys.forget_absent(session, after)  # first, so that no export has them after a crash
+
+    # Where the linkage unit may lack an earlier withdrawal, it is told of all of them.
+    registers = not (session.saved.ledger.is_registered or gap.behind)
+    withdrawn = submitting.withdrawn_since(None if registers or gap.behind else before, after)
+    if len(withdrawn) and (kept := sending.kept_for_undo(session, after)):  # they may have had other refs there
+        held = pl.concat([after.records["ref"], after.absent.filter("held")["ref"]])
+        former = submitting.withdrawn_since(before, kept).to_frame().filter(~among("ref", held))
+        withdrawn = submitting.union(withdrawn, former["ref"])
+    changes = register.changes(None if registers else before, after, session.ref_key)
+    contents = Contents(tables=after, withdrawn=withdrawn, register=changes)
+    if contents.is_empty or not session.status().sealed:
+        sending.keep(session, after)
+    else:
+        record = submitting.new_record(session, contents, people_withdrawn=removal.people)
+        submitting.submit(session, Pending(record=record, registers=registers), contents)
+    if session.status().sealed:
+        results.wait_for_run(session, "the run that erases these people at the linkage unit")
+    if side := history.noting_gap(session, session.status()).behind:
+        people = removal.people + removal.already
+        outcome = f"The people on the list are withdrawn, and erased at the linkage unit: {people:,}."
+        raise history.behind(side, outcome, withdrawn=people)
+    return removal, named.unknown
+
+
+def _look_up(session: Session, ids: IdList, tables: StudyTables, gap: Gap) -> Named:
+    try:
+        named = find_people(ids, tables.records, tables.absent, tables.first or ReadOptions(), session.ref_key)
+    except InputError as error:
+        if error.code == "no-known-ids" and gap.behind:
+            raise history.behind(gap.behind, "This home knows nobody on the list.") from None
+        raise
+    for note in named.notes:
+        session.reporter.note(note)
+    with suppress(InputError):  # damaged keys never bar a withdrawal
+        if others := len(person_keys.sharing_keys(session, named.rows["id"])):
+            cause = (
+                f"Other IDs of yours that have the same person key as somebody on the list: {others:,}. They may be "
+                "the same people under another number, and they stay in the study. Find them by the key in your last "
+                "result, and withdraw them too if they are."
+            )
+            session.reporter.note(Caution(cause, code="same-key-stays"))
+    return named
+
+
+class TakenBack(NamedTuple):
+    """The `record` of a file that is taken back, and the number of IDs whose keys have `changed` by that."""
+
+    record: SubmissionRecord
+    changed: int = 0
+
+
+def undo(session: Session, number: int | None, *, dry_run: bool) -> TakenBack:
+    """Take back the last file, unless its submission has another `number`. One that was never sealed is given up."""
+    if not dry_run:
+        sending.drop_held_back(session)
+    status, pending = session.status(), session.saved.ledger.pending
+    if pending and pending.file and history.fate_of(pending, status) is not Fate.SEALED:
+        _refuse_another(pending.record, number)
+        if dry_run or sending.abandon(session, undo=None):  # or a rerun would take back the file before it
+            return TakenBack(pending.record)
+    if not dry_run:
+        submitting.settle(session)
+    status, ledger = session.status(), session.saved.ledger
+    if ledger.pending and ledger.pending.file:  # sealed, and left as it is by a dry run
+        ledger = ledger.once_sealed(history.stamps_of(status))
+    point = ledger.undo
+    if not (point and point.is_undone):
+        history.refuse_if_behind(session, status, "Nothing was taken back.")
+    if not (point and (point.is_undone or ledger.pending or history.undoable(session, status))):
+        raise InputError(
+            "You have no file that can be taken back. Only the last one can be, and only once. A withdrawal cannot be, "
+            "nor a file from before a restore of the linkage unit or from release 2.",
+            code="nothing-to-undo",
+        )
+    _refuse_another(point.record, number)
+    if dry_run:
+        return TakenBack(point.record)
+    if not point.is_undone:
+        _send_undo(session, point)
+    changed = _follow_up(session)
+    session.update_ledger(undo=None)
+    return TakenBack(point.record, changed)
+
+
+def _refuse_another(record: SubmissionRecord, number: int | None) -> None:
+    if number not in (None, record.number):
+        cause = f"Your last file is now submission {record.number}, and not {number}. Nothing was taken back."
+        raise InputError(cause, code="other-submission")
+
+
+def _send_undo(session: Session, point: UndoPoint) -> None:
+    ledger = session.saved.ledger
+    now = read_tables(session.home, ledger.slot)
+    after = register.undone(read_tables(session.home, point.slot), now, session.ref_key)
+    contents = Contents(
+        tables=after,
+        withdrawn=submitting.withdrawn_since(now, after),
+        register=register.changes(now, after, session.ref_key),
+    )
+    record = submitting.new_record(session, contents, undoes=point.record.number)
+    submitting.submit(session, Pending(record=record), contents, "Nothing was taken back.")
+
+
+def _follow_up(session: Session) -> int:
+    """Wait for the run without the file, and have its keys in the home, so that no export has the wrong ones."""
+    ledger = session.saved.ledger
+    if not session.status().run and session.status().waiting_for:  # the others' first files may be weeks away
+        return 0
+    if ledger.file and ledger.in_step:
+        return results.receive(session, lambda _: None, and_others=False).changed
+    person_keys.forget_absent(session, read_tables(session.home, ledger.slot))
+    status = results.wait_for_run(session, "the run")
+    if side := history.noting_gap(session, status).behind:
+        session.reporter.note(outcomes.behind(side))  # the file had been this home's repair
+    return 0
