@@ -4,7 +4,7 @@
 | --- | --- |
 | `digest` | 64 bits that are equal for equal encodings. It is null for a row that could not be encoded |
 | the `SKETCHES` | As in `people/sketches.py`, with 0 for a missing one |
-| `sample` | 64 bytes of the encoding. They stand in for the sketches, which external filters and release 2 may lack |
+| `sample` | Up to 64 bytes of the encoding, and half at most. It stands in where there are no sketches |
 
 Homes store these, so a change to one needs a new version of their tables.
 """
@@ -48,8 +48,9 @@ def evidence_of(filters: NDArray[np.uint8]) -> tuple[NDArray[np.uint64], NDArray
     """The digest and the sample of each encoding. A digest is the sum of the bytes, each times a fixed random word."""
     width = filters.shape[1]
     words = np.frombuffer(hashlib.shake_128(b"pivotlink/digest/1").digest(8 * width), "<u8")
-    places = np.arange(_SAMPLE_BYTES) * width // _SAMPLE_BYTES
-    return np.einsum("ij,j->i", filters, words), filters.take(places, axis=1)
+    taken = min(_SAMPLE_BYTES, width // 2)
+    samples = filters.take(np.arange(taken) * width // taken, axis=1)
+    return np.einsum("ij,j->i", filters, words), np.pad(samples, [(0, 0), (0, _SAMPLE_BYTES - taken)])
 
 
 def compare(rows: pl.DataFrame, others: pl.DataFrame) -> pl.Series:

@@ -71,7 +71,7 @@ def _last_seen(session: Session, ids: pl.Series) -> pl.DataFrame:
         keys = session.home.read_table(KEYS).select(keys.columns)
     if not is_kept(session, _FORMER):
         return keys
-    back = ids.to_frame().filter(~among("id", keys["id"]))
+    back = ids.to_frame("id").filter(~among("id", keys["id"]))
     back = back.with_columns(hash=_hashes(session, back["id"])).join(session.home.read_table(_FORMER), on="hash")
     return pl.concat([keys, back.drop("hash")])
 
@@ -102,9 +102,7 @@ def current_keys(session: Session) -> pl.DataFrame:
 
 def sharing_keys(session: Session, ids: pl.Series) -> pl.Series:
     """This owner's other IDs that the last result gave a person key of these IDs: duplicates, most likely."""
-    if not session.home.has_table(KEYS):
-        return ids.clear()
-    keys = session.home.read_table(KEYS)
+    keys = _last_seen(session, ids)
     return keys.filter(among("person", keys.filter(among("id", ids))["person"]), ~among("id", ids))["id"]
 
 

@@ -132,16 +132,19 @@ def revise(
         regrouped=regrouped,
         set_aside=set_aside.sort("row"),
         left_out=left_out.height,
-        notes=[*notes, *_on_losses(left_out["row"], seen.reusing, regrouped)],
+        notes=[*notes, *_on_losses(seen, regrouped, stops)],
         plan=dataclasses.replace(plan, stops=stops),
     )
 
 
-def _on_losses(left_out: pl.Series, reusing: pl.Series, regrouped: pl.Series) -> Iterator[Note]:
-    if len(left_out):
+def _on_losses(seen: Recognition, regrouped: pl.Series, stops: tuple[Note, ...]) -> Iterator[Note]:
+    if len(others := seen.ids.others) and not stops:
+        cause = f"Rows with a known ID that are taken as other people, and get other keys: {listed(others)}."
+        yield Caution(cause, code="taken-as-others", rows=others.to_list())
+    if len(left_out := seen.left_out["row"].unique().sort()):
         cause = f"Rows left out, because their people were withdrawn: {listed(left_out)}."
         yield Note(cause, code="left-out", rows=left_out.to_list())
-    if len(reusing):
+    if len(reusing := seen.reusing):
         cause = f"Rows that are kept, as somebody else's under a withdrawn ID or person value: {listed(reusing)}."
         yield Caution(cause, code="withdrawn-ids-reused", rows=reusing.to_list())
     if len(regrouped):

@@ -14,7 +14,9 @@ from data_owner.project.study_tables import among
 from data_owner.reading.signatures import binary_format
 
 _DEPARTURES, _FEW_DEPARTURES = 0.04, 3  # the share of the people, and the number, that may always leave
-_UNRECOGNISED = 0.002  # of the corrections. About one in 10,000 leaves nothing of a person as it was
+# Of the corrections in `region`, one in 2,000 looks like another person's record, and one in 10,000 like a stranger's.
+# So one of either kind stops a file of up to so many corrections. A larger file needs one more than this share.
+_AMONG_FEW, _STRANGER_AMONG, _UNRECOGNISED = 20, 100, 0.003
 # Another source's file is large: so many people and this share of the study's or, with IDs of another form, this many.
 _LARGE, _LARGE_SHARE, _LARGE_IF_FOREIGN = 30, 0.15, 200
 # And this share of its people is in the study already, beyond a multiple of the share of duplicates there.
@@ -67,7 +69,9 @@ def _is_cut_short(encoded: EncodedRows, before: pl.DataFrame, after: pl.DataFram
 def _on_reused(seen: Recognition) -> Iterator[Caution]:
     """One stranger under a known ID is enough, but a sound file has a few under the wrong person value."""
     ids, values = seen.ids, seen.values
-    is_wrong = ids.are_in_disorder or len(ids.strangers) > _UNRECOGNISED * len(ids.changed)
+    changed = len(ids.changed)
+    is_wrong = len(ids.others) > _UNRECOGNISED * changed + (changed > _AMONG_FEW)
+    is_wrong |= len(ids.strangers) > 0 and changed <= _STRANGER_AMONG
     rows = pl.concat([ids.others, seen.reusing]) if is_wrong else seen.reusing
     what = "ID"
     if values.are_in_disorder or (len(seen.reusing) and seen.marks["value"].count()):
@@ -90,7 +94,7 @@ def _on_reverted(seen: Recognition, plan: Plan) -> Iterator[Caution]:
 
 def _on_other_source(seen: Recognition, before: pl.DataFrame, people: int) -> Iterator[Caution]:
     """Sources that are worth linking share people, and each has its own IDs for them."""
-    named = seen.pairs.filter(pl.col("by_id") | pl.col("by_value"))["row"]
+    named = seen.pairs.filter("held", pl.col("by_id") | pl.col("by_value"))["row"]
     rows = seen.changed.filter(~among("row", named)).with_columns(who=pl.coalesce("value", "hash"))
     if 2 * rows.height <= seen.marks.height or (count := rows["who"].n_unique()) < _LARGE:
         return
@@ -107,7 +111,7 @@ def _on_other_source(seen: Recognition, before: pl.DataFrame, people: int) -> It
         overlap *= _FOUND_WITHOUT_SKETCHES
     if is_large and familiar > max(SLIPS, overlap * count):
         yield Caution(
-            f"The file looks like another source's. It has {count:,} people under IDs that you have never sent, and "
+            f"The file looks like another source's. It has {count:,} people under new IDs, and "
             f"{familiar:,} of them are in your records under other IDs.",
             code="other-source",
         )

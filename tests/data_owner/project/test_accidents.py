@@ -3,14 +3,19 @@
 import copy
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 import pytest
 
 from data_owner import InputError
-from data_owner.project import register
+from data_owner.encoding.files import EncodedRows
+from data_owner.project import register, withdrawals
 from data_owner.project.plan import Plan
+from data_owner.project.revision import revise
 from data_owner.project.study_tables import marking, read_tables
+from data_owner.reading import ReadOptions
 from protocol.schema import Schema
+from protocol.terms import Terms
 from tests.data_owner.checks.crowds import admissions, crowd, every, saved
 from tests.data_owner.project.studies import FIELDS, REF_KEY, Study, stops
 
@@ -73,6 +78,7 @@ def test_a_wrong_file_is_stopped_and_if_it_is_forced_the_right_one_restores_ever
     study.link(MOVED, replace=True)
     for repaired in (study, undone):
         assert (repaired.refs, repaired.unit) == (before, unit)
+        assert stop in stops(repaired.revise(file, is_whole)[0])
         assert repaired.withdraw(["R7", "R20"]).change.withdrawals.to_list() == sorted([before["R7"], before["R20"]])
 
 
@@ -140,6 +146,24 @@ def test_two_patients_under_one_number_keep_their_refs(merged):
         study.withdraw([value])
     assert (study.link(ADMISSIONS, replace=True).plan, study.refs) == (Plan(unchanged=60), before)
     assert study.withdraw([value]).people == 1
+
+
+def test_external_filters_keep_their_refs_when_their_places_shift():
+    filters = np.random.default_rng(0).integers(0, 256, (40, 32), np.uint8)
+    terms = Terms(filter_bits=256, result="keys", standing=True)
+
+    def link(tables, some):
+        rows = pl.DataFrame({"reason": pl.repeat(None, len(some), dtype=pl.String, eager=True)}).with_row_index("row")
+        encoded = EncodedRows(None, rows.with_columns(id=pl.col("row").cast(pl.String)), some, [])
+        return revise(tables.records, tables.absent, encoded, REF_KEY, terms, replace=True)
+
+    first = link(read_tables(None, None), filters)
+    named = withdrawals.find_people(["20"], first.records, first.absent, ReadOptions(), REF_KEY)
+    later = withdrawals.removing(named, first.records, first.absent, REF_KEY).change
+    assert filters[20].tobytes() not in later.absent["sample"][0]
+    shifted = link(later, filters[1:])
+    assert (stops(shifted), shifted.left_out, len(shifted.variants)) == (["ids-reused"], 1, 0)
+    assert shifted.records["ref"].equals(later.records["ref"][1:])
 
 
 def test_an_old_list_does_not_withdraw_the_next_holder_of_an_id():
