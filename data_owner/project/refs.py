@@ -11,7 +11,7 @@ import polars as pl
 from data_owner.people.grouping import is_placeholder
 from data_owner.project.likeness import EVIDENCE, Likeness, compare
 from data_owner.project.pseudonyms import make_refs
-from data_owner.project.study_tables import ENTRIES, among, entries_of, is_pair_in, recording, with_evidence
+from data_owner.project.study_tables import ENTRIES, HELD, among, entries_of, is_pair_in, recording, with_evidence
 
 _LIKENESS = pl.col("likeness")
 _IS_NAMED = pl.col("by_id") | pl.col("by_value")
@@ -49,7 +49,7 @@ class Recognition:
             rows = rows.clear()
         self.marks = rows.select("row", "id", "person").hstack(entries_of(rows, ref_key)["hash", "value", *EVIDENCE])
         # Only an ID or a value that the file has too needs its hash, and the file's are made already.
-        held = with_evidence(records.drop_nulls("ref")).with_columns(withdrawn=False, held=True)
+        held = with_evidence(records.drop_nulls("ref")).with_columns(**HELD)
         for text, hashed in (("id", "hash"), ("person", "value")):
             held = held.join(self.marks.select(text, hashed).unique(text), on=text, how="left")
         self.known = pl.concat([held.select(list(ENTRIES)), absent])
@@ -98,14 +98,15 @@ class Recognition:
         return out
 
     def _unexplained(self, withdrawn: pl.DataFrame) -> pl.DataFrame:
-        """A row stays if somebody else accounts for it better, or as well and is in the study under the same names."""
+        """A row stays if somebody with its ID or value accounts for it better, or as well and is meant to be here."""
         withdrawn = withdrawn.filter(_IS_SURE | _IS_NAMED & (_LIKENESS >= Likeness.POSSIBLE))
         others = self.pairs.filter(~pl.col("withdrawn"), _IS_NAMED)
         ours, theirs = (pl.col(name).clip(upper_bound=Likeness.SURE) for name in ("likeness", "likeness_right"))
         explained = withdrawn.join(others, on="row").filter(
             pl.col("by_id_right") >= pl.col("by_id"),
             pl.col("by_value_right") >= pl.col("by_value"),
-            (theirs > ours) | (theirs == ours) & pl.col("held_right"),
+            (theirs > ours)
+            | (theirs == ours) & (pl.col("held_right") | among("ref_right", self.known.filter("readmitted")["ref"])),
         )
         return withdrawn.join(explained, on=["row", "ref", "by_id", "by_value", "likeness"], how="anti")
 

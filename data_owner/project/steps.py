@@ -268,7 +268,7 @@ def _note_columns(session: Session, options: ReadOptions) -> None:
 def _readmit(session: Session, tables: StudyTables, ids: withdrawals.IdList) -> StudyTables:
     if not tables.first:
         raise InputError("You have withdrawn nobody, so there is nobody to let back in.", code="nobody-withdrawn")
-    named = withdrawals.find_people(ids, tables.records, tables.absent, tables.first, session.ref_key)
+    named = withdrawals.find_people(ids, tables.records, tables.absent, tables.first, session.ref_key, to_readmit=True)
     people = tables.absent.filter("withdrawn", among("ref", named.refs))["ref"].n_unique()
     for note in (*named.notes, f"Withdrawn people who are let back in: {people:,}."):
         session.reporter.note(note)

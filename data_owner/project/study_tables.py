@@ -25,6 +25,7 @@ A study that does not stand keeps only the columns `FOR_EXPORTS`.
 | `ref`, `carrier`, `rank` | As above. A person who was never sent has a random ref |
 | the `EVIDENCE` | What the row's person is recognised by (likeness.py). An entry from release 2 has none |
 | `withdrawn` | Whether the person is kept out of later files. Otherwise they may come back, or be withdrawn yet |
+| `readmitted` | Whether the owner has let the person back in, though a duplicate of theirs may stay withdrawn |
 | `held` | Whether another copy of the home has sent the row, so that the linkage unit holds its person |
 """
 
@@ -72,9 +73,10 @@ ENTRIES = pl.Schema(
         **dict.fromkeys(("hash", "value", "ref", "carrier"), pl.Binary()),
         "rank": pl.UInt32(),
         **EVIDENCE,
-        **dict.fromkeys(("withdrawn", "held"), pl.Boolean()),
+        **dict.fromkeys(("withdrawn", "readmitted", "held"), pl.Boolean()),
     }
 )
+HELD = {"withdrawn": False, "readmitted": False, "held": True}  # the state of a record's entry
 _TABLES = ("roster", "absent", "set-aside", "reading")  # as their files are named
 
 
@@ -174,7 +176,7 @@ def read_tables(home: Home, slot: int | None) -> StudyTables:
             path=home.folder,
         ) from None
     if "held" not in absent.columns:  # such a hash is an ID's or a person value's, and one is never the other
-        absent = absent.with_columns(value="hash", held=False, **dict.fromkeys(SKETCHES, 0))
+        absent = absent.with_columns(value="hash", readmitted=False, held=False, **dict.fromkeys(SKETCHES, 0))
         absent = completed(absent, ENTRIES)
     return StudyTables(completed(records), absent, set_aside, first)
 
@@ -219,7 +221,7 @@ def with_evidence(rows: pl.DataFrame) -> pl.DataFrame:
 def entries_of(rows: pl.DataFrame, ref_key: bytes) -> pl.DataFrame:
     """The entry of each record, as one that is held."""
     hashes = {"hash": hash_ids(rows["id"], ref_key), "value": hash_person_values(rows["person"], ref_key)}
-    return with_evidence(rows).with_columns(**hashes, withdrawn=False, held=True).select(list(ENTRIES))
+    return with_evidence(rows).with_columns(**hashes, **HELD).select(list(ENTRIES))
 
 
 def to_keep(entries: pl.DataFrame) -> pl.DataFrame:
@@ -241,5 +243,6 @@ def marking(absent: pl.DataFrame, refs: pl.Series, *, withdrawn: bool) -> pl.Dat
     is_theirs = among("ref", refs)
     return absent.with_columns(
         withdrawn=pl.when(is_theirs).then(withdrawn).otherwise("withdrawn"),
+        readmitted=pl.when(is_theirs & (pl.col("withdrawn") != withdrawn)).then(not withdrawn).otherwise("readmitted"),
         held=pl.col("held") & ~(is_theirs & withdrawn),
     )

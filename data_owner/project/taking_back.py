@@ -76,7 +76,7 @@ def _look_up(session: Session, ids: IdList, tables: StudyTables, gap: Gap) -> Na
     for note in named.notes:
         session.reporter.note(note)
     with suppress(InputError):  # damaged keys never bar a withdrawal
-        if others := len(person_keys.sharing_keys(session, named.rows["id"])):
+        if others := len(person_keys.sharing_keys(session, pl.Series(named.ids, dtype=pl.String))):
             cause = (
                 f"Other IDs of yours that have the same person key as somebody on the list: {others:,}. They may be "
                 "the same people under another number, and they stay in the study. Find them by the key in your last "

@@ -47,11 +47,17 @@ class Removal(NamedTuple):
 
 
 def find_people(
-    ids: IdList, records: pl.DataFrame, absent: pl.DataFrame, options: ReadOptions, ref_key: bytes
+    ids: IdList,
+    records: pl.DataFrame,
+    absent: pl.DataFrame,
+    options: ReadOptions,
+    ref_key: bytes,
+    *,
+    to_readmit: bool = False,
 ) -> Named:
     """Look each line up as an ID, and then as a person value. A header says which of the two all lines are.
 
-    It raises if a line could mean two people.
+    It raises if a line could mean two people, of whom only the withdrawn count if the list is `to_readmit` people.
     """
     lines = _read(ids)
     what = str(ids) if isinstance(ids, Path) else "the list"
@@ -94,7 +100,10 @@ def find_people(
                 code="unknown-ids",
             )
         )
-    _refuse_two_people(what, meant, options)
+    if to_readmit:
+        meant = meant.filter("withdrawn")
+    # It does not matter whom a line means if all of them are where the list would put them.
+    _refuse_two_people(what, meant.filter(pl.col("withdrawn").eq(to_readmit).any().over("line")), options)
     refs = meant.filter("has_ref")["who"].unique().alias("ref")
     rows = records.filter(_who(records, ref_key).is_in(meant["who"].implode()))
     going = meant.filter(~pl.col("withdrawn"))
@@ -137,9 +146,7 @@ def _meant(
 
 
 def _refuse_two_people(what: str, meant: pl.DataFrame, options: ReadOptions) -> None:
-    """It does not matter whom a line means if all of them have withdrawn."""
-    meant = meant.filter(~pl.col("withdrawn").all().over("line"), pl.col("who").n_unique().over("line") > 1)
-    if meant.is_empty():
+    if (meant := meant.filter(pl.col("who").n_unique().over("line") > 1)).is_empty():
         return
     twice = meant.filter(pl.col("who").n_unique().over("line", "column") > 1)
     if not (both := meant.filter(~among("line", twice["line"]))).is_empty():

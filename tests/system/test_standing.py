@@ -90,6 +90,23 @@ def test_top_ups_send_what_changed_and_each_owner_learns_of_its_changed_keys(own
     assert [row["id"] for row in read_rows(owner.folder / "matches.changes.csv")] == ["R0", "R1"]
 
 
+def test_the_list_of_changes_spans_a_drop_and_forgets_only_withdrawn_people(owners):
+    owner = begin(owners, standing=True)
+    before, listing = keys_of(owner), owner.folder / "matches.changes.csv"
+    owner.link(file=OURS[2:], replace=True)
+    owner.link(file=pl.concat([OURS[0], PEOPLE[70].with_columns(id=pl.lit("R1"))]), yes=True)
+    assert keys_of(owner)["R0"] == before["R0"]
+    line = ("R1", before["R1"], keys_of(owner)["R1"])
+    owner.link(file=OURS.filter(pl.col("id") != "R1"), replace=True)
+    assert [tuple(row.values())[:3] for row in read_rows(listing)] == [line]
+    owner.link(file=OURS[1], yes=True)
+    assert keys_of(owner) == before
+    assert len(read_rows(listing)) == 2
+    data_owner.withdraw(["R1"], home=owner.home)
+    owner.link(file=None)
+    assert not listing.exists()
+
+
 def test_withdrawn_people_are_erased_and_stay_out_until_the_owner_says_so(owners):
     owner = begin(owners, standing=True)
     home, listed = ("--home", owner.home), owner.folder / "ids.txt"

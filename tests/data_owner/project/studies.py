@@ -9,7 +9,7 @@ from data_owner.people.sketches import SKETCHES
 from data_owner.project import withdrawals
 from data_owner.project.invitation import Agreement
 from data_owner.project.source import Source
-from data_owner.project.study_tables import StudyTables, completed, read_tables
+from data_owner.project.study_tables import StudyTables, completed, marking, read_tables
 from data_owner.project.top_ups import TopUp, remembering
 from data_owner.reading import as_input, read_options
 from protocol.schema import Schema
@@ -51,6 +51,11 @@ class Study:
         removal = withdrawals.removing(self.named, records, absent, REF_KEY)
         self._apply(removal.change, first)
         return removal
+
+    def readmit(self, ids):
+        tables = self.tables
+        named = withdrawals.find_people(ids, tables.records, tables.absent, tables.first, REF_KEY, to_readmit=True)
+        self.tables = replaced(tables, absent=marking(tables.absent, named.refs, withdrawn=False))
 
     def _apply(self, change, first):
         sent = dict(change.variants.group_by("ref").agg("filter").iter_rows())

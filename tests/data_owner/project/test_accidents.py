@@ -12,7 +12,7 @@ from data_owner.encoding.files import EncodedRows
 from data_owner.project import register, withdrawals
 from data_owner.project.plan import Plan
 from data_owner.project.revision import revise
-from data_owner.project.study_tables import marking, read_tables
+from data_owner.project.study_tables import read_tables
 from data_owner.reading import ReadOptions
 from protocol.schema import Schema
 from protocol.terms import Terms
@@ -176,6 +176,16 @@ def test_an_old_list_does_not_withdraw_the_next_holder_of_an_id():
         study.withdraw(["R0", "R1"])
     assert [study.withdraw(["Current", "R0", "R1"]).people for _ in range(2)] == [1, 0]
     assert study.named.unknown == []
+    with pytest.raises(InputError, match="given to different people"):
+        study.readmit(["R1"])
+
+
+def test_somebody_is_let_back_in_though_their_duplicate_stays_withdrawn():
+    study = Study(rows := pl.concat([PEOPLE, under(["again"], PEOPLE[3])]))
+    study.withdraw(["R3", "again"])
+    study.readmit(["R3"])
+    assert study.link(rows).plan == Plan(new=1, unchanged=199, left_out=1)
+    assert "R3" in study.refs
 
 
 @pytest.mark.parametrize("reading", [{}, {"person_column": "MRN"}])
@@ -184,14 +194,10 @@ def test_an_old_or_empty_copy_of_the_home_catches_up_from_the_notes(reading):
     old, notes = copy.copy(study), [register.changes(None, study.tables, REF_KEY)]
     latest = pl.concat([under(["A0"], admissions(STRANGERS[:1], most=1).with_columns(MRN=pl.lit("9"))), ADMISSIONS[3:]])
 
-    def readmit():
-        absent = marking(study.tables.absent, study.named.refs, withdrawn=False)
-        study.tables = replace(study.tables, absent=absent)
-
     for step in (
         lambda: study.link(ADMISSIONS),
         lambda: study.withdraw(["A5"]),
-        readmit,
+        lambda: study.readmit(["A5"]),
         lambda: study.withdraw(["A9", "A120"]),
         lambda: study.link(latest, replace=True),
     ):
