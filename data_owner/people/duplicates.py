@@ -329,8 +329,9 @@ class _Merger:
 def _may_be_relatives(fields: Sequence[Field], levels: Levels) -> Mask:
     """Whatever the odds, twins may be Daniel and Danial with consecutive numbers, and a son may share a birthday.
 
-    So only one thing may be amiss, or two with an equal personal number. These count twice: a wholly different given
-    name or number, a birth date that no slip explains, and another surname at another home.
+    So only one thing may be amiss. These count twice: a wholly different given name or number, a birth date that no
+    slip explains, and another surname at another home. An equal personal number outweighs all that, unless a relative
+    may have been given it: somebody of another given name, and of another birth date or sex.
     """
 
     def any_of(flags: Mask, *roles: FieldRole) -> Mask:
@@ -351,8 +352,9 @@ def _may_be_relatives(fields: Sequence[Field], levels: Levels) -> Mask:
         any_of(is_unequal, FieldRole.SEX),
         any_of(is_different, FieldRole.MIDDLE_NAME),
     ]
-    lacks_required = ~is_equal[[field.spec.required for field in fields]].all(axis=0)
-    return np.asarray(lacks_required | (np.sum(amiss, axis=0) > 1 + any_of(is_equal, FieldRole.IDENTIFIER)))
+    has_borrowed = any_of(is_different, *OWN_NAME) & any_of(is_unequal, FieldRole.BIRTH, FieldRole.SEX)
+    is_doubtful = np.where(any_of(is_equal, FieldRole.IDENTIFIER), has_borrowed, np.sum(amiss, axis=0) > 1)
+    return np.asarray(is_doubtful | ~is_equal[[field.spec.required for field in fields]].all(axis=0))
 
 
 def _best(people: int, links: Evidence, scores: Floats) -> Floats:

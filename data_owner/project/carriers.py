@@ -20,7 +20,7 @@ from data_owner.people.judgement import Mask
 from data_owner.people.sketches import SKETCHES
 from data_owner.people.spelling import Indices
 from data_owner.project.study_tables import among
-from data_owner.project.traces import Tracer
+from data_owner.project.traces import Tracer, unpacked
 from protocol.schema import Schema
 
 
@@ -44,12 +44,7 @@ def with_carriers(
         return after
     lost = earlier.filter(among("ref", changed)).join(rows, on=["ref", "filter"], how="anti")["ref"]
     roles = pl.concat([earlier.select("ref", "carrier", pl.col("rank").fill_null(0)), ranks], how="diagonal")
-    people = (
-        rows.group_by("ref")
-        .agg(fullest=pl.col("traces").list.len().max(), rows=pl.len())
-        .join(roles.unique("ref", keep="first"), on="ref", how="left")
-        .sort("ref")
-    )
+    people = rows.select("ref").unique().join(roles.unique("ref", keep="first"), on="ref", how="left")
     stays = among("ref", earlier["ref"]) & ~among("ref", lost)
     label = pl.struct(pl.when(stays).then(pl.coalesce("carrier", "ref")), own=pl.when(~stays).then("ref"))
     people = people.with_columns(group=label.rank("dense") - 1)
@@ -59,13 +54,20 @@ def with_carriers(
         merged = _search(rows, is_new, file) if file else _of_equal_filters(rows, is_new)
         people = people.with_columns(group=pl.Series(merged).gather(people["group"]))
 
-    # Among new people, the fullest record finds most.
-    people = people.sort("rank", "fullest", "rows", "ref", descending=[False, True, True, False], nulls_last=True)
+    people = people.join(_merits(rows, people.filter(pl.col("group").is_duplicated())), on="ref", how="left")
+    people = people.sort("rank", "merit", "ref", descending=[False, True, False], nulls_last=True)
     place = pl.int_range(pl.len())
     people = people.with_columns(place=place.over("group"), first=pl.col("ref").first().over("group"))
     rank = pl.col("place") + (pl.col("rank").fill_null(0) - pl.col("place")).cum_max().over("group")
     roles = people.select("ref", carrier=pl.when(pl.col("place") > 0).then("first"), rank=rank.cast(pl.UInt32))
     return after.drop("carrier", "rank").join(roles, on="ref", how="left", maintain_order="left").select(after.columns)
+
+
+def _merits(rows: pl.DataFrame, people: pl.DataFrame) -> pl.DataFrame:
+    """How many of its group's values each ref has. The fullest and most typical record finds most in other files."""
+    values = unpacked(rows.select("ref", "traces").join(people.select("ref", "group"), on="ref")).filter("whole")
+    values = values.with_columns(merit=pl.len().over("group", "item", "hash")).unique(["ref", "item", "hash"])
+    return values.group_by("ref").agg(pl.col("merit").sum())
 
 
 def _search(rows: pl.DataFrame, is_new: Mask, file: Plaintext) -> Indices:

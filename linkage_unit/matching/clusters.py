@@ -30,10 +30,6 @@ from linkage_unit.search.work import Checkpoints, Work
 from protocol.studies import StudyOutcome
 from protocol.terms import MAX_PAIRS, Terms
 
-# A person who has a better partner in the other file is likelier a twin than a duplicate of it. So an edge loses this
-# much of what it lacks of the strongest one at either end. It was found by trial on the region in docs/quality.md.
-_RIVAL = 0.7
-
 
 @dataclass(frozen=True, repr=False)
 class Clustering:
@@ -136,7 +132,7 @@ def _graph(found: dict[Names, Matched], nodes: dict[str, Rows]) -> tuple[Rows, R
         kept = firsts_of(pairs := ours.astype(np.intp) << 32 | theirs, np.lexsort((-matches.strengths, pairs)))
         ones += ours[kept], nodes[left][matches.apart[0]]
         others += theirs[kept], nodes[right][matches.apart[1]]
-        strengths += _less_rivals(ours, theirs, matches.strengths)[kept], np.full(len(matches.apart[0]), -np.inf)
+        strengths += matches.strengths[kept], np.full(len(matches.apart[0]), -np.inf)
     return np.concatenate(ones), np.concatenate(others), np.concatenate(strengths)
 
 
@@ -147,15 +143,6 @@ def _likely(found: dict[Names, Matched], starts: dict[str, int]) -> Likely:
         if likely
     ]
     return Likely(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def _less_rivals(ones: Rows, others: Rows, strengths: Strengths) -> Strengths:
-    best_rival = strengths
-    for end in (ones, others):
-        best = np.zeros(int(end.max(initial=0)) + 1)
-        np.maximum.at(best, end, strengths)
-        best_rival = np.maximum(best_rival, best[end])
-    return strengths - _RIVAL * (best_rival - strengths)
 
 
 def _estimate(rules: list[Rule]) -> dict[str, Any]:

@@ -23,7 +23,7 @@ in_one_file_or_two = pytest.mark.parametrize("is_top_up", [False, True])
 
 class Study:
     def __init__(self, fields=FIELDS, others=CROWD):
-        schema = Schema(fields=fields, encoding={"profile": "filters"})
+        schema = Schema(fields=fields)
         terms = Terms(**encoding_of(schema).terms(), result="keys", standing=True)
         self.agreement = SimpleNamespace(record_schema=schema, terms=terms)
         self.tables, self.others = read_tables(None, None), others
@@ -132,6 +132,11 @@ def test_a_correction_parts_twins_and_a_move_does_not_part_duplicates(corrected)
     study.send(b=DANIEL)
     assert study.send(**{corrected: DANIEL | {"postcode": "90577"}}) == {"a": "a", "b": "a"}
     assert study.send(**{corrected: DANIEL | {"given_name": "Martin"}}) == {"a": "a", "b": "b"}
+
+
+def test_people_who_differ_in_a_required_field_stay_apart_even_with_one_number():
+    fields, other = FIELDS | {"birth_date": {"kind": "date", "required": True}}, {"birth_date": "1961-04-19"}
+    assert not are_one(DANIEL | NUMBER, DANIEL | NUMBER | other, False, fields=fields)
 
 
 def test_a_row_of_release_2_is_found_by_an_equal_encoding():
