@@ -82,6 +82,15 @@ def test_a_standing_study_gives_the_same_keys_and_pseudonyms_and_carries_on(stud
         assert link(study, owner)[1] == study.stored_keys(owner)
 
 
+@pytest.mark.parametrize(("release", "kind", "name"), [(RELEASES[0], "sqlite", "match-keys")], ids=["match-keys-1"])
+def test_a_later_duplicate_of_a_stored_row_takes_its_key(study):
+    header, *rows = (study.folder / "north-later.csv").read_text("utf-8").splitlines()
+    again = next(row for row in rows if row.startswith("N05a,P05,")).replace("N05a,P05,", "N99a,P99,")
+    (study.folder / "again.csv").write_text(f"{header}\n{again}\n", "utf-8")
+    north = study.stored_keys("north")
+    assert link(study, "north", "again.csv")[1] == north | {"N99a": north["N05a"]}
+
+
 @pytest.mark.parametrize("release", RELEASES, ids=release_id)
 def test_a_passphrase_of_one_letter_opens_a_home_and_can_be_changed(release, server, tmp_path):
     study = unpack_study("filters-passphrase", tmp_path, server.url, release)

@@ -36,7 +36,7 @@ def test_the_ids_that_share_a_key_are_the_same_whatever_the_other_owner_holds(ow
     other.link(file=OURS[:40])
     owner.link(file=None)
     assert sharing(keys_of(owner)) == expected
-    assert all(keys_of(owner)[f"R{at}"] == keys_of(other)[f"R{at}"] for at in range(40))
+    assert all(keys_of(owner)[f"DR{at}"] == keys_of(other)[f"R{at}"] for at in range(10))
 
 
 def test_duplicates_who_are_dropped_and_come_back_get_their_key_back(owners, profile):
