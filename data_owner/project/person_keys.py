@@ -57,8 +57,8 @@ def _carried(session: Session, rows: pl.DataFrame) -> pl.DataFrame:
     if duplicates.is_empty():
         return rows.select(kept)
     keys = [rows.with_columns(carrier="ref").select(carried), duplicates.select("person", "carrier").sort("person")]
-    if is_kept(session, KEYS):
-        keys.insert(1, session.home.read_table(KEYS).select(carried))
+    if is_kept(session, KEYS) and "carrier" in (last := session.home.read_table(KEYS)):  # which release 2 lacks
+        keys.insert(1, last.select(carried))
     by_carrier = pl.concat(keys, how="diagonal").unique("carrier", keep="first")
     duplicates = duplicates.select("id", "carrier").join(by_carrier, on="carrier")
     return pl.concat([rows.filter(pl.col("carrier").is_null()).select(kept), duplicates.select(kept)])
