@@ -1,9 +1,10 @@
 """What a home holds, for a face that keeps showing it. Nothing here takes its lock, or is public."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ from data_owner.project.session import open_session
 from data_owner.project.source import Source
 from data_owner.project.state import Saved, SubmissionRecord
 from data_owner.project.study_tables import read_tables
-from data_owner.project.withdrawals import find_people
+from data_owner.project.withdrawals import CURRENT, find_people
 from data_owner.reading import ReadOptions
 from data_owner.reports.on_links import Linkage, LinksReport
 from protocol.errors import InputError
@@ -67,8 +68,12 @@ class Overview:
 
 
 class WithdrawalPreview(NamedTuple):
-    """How many `people` would go and their `ids`, the IDs of `others` with their keys, and any notes on the list."""
+    """How many `people` would go if each of the `lists` were withdrawn, their `ids`, and any notes on the lists.
 
+    `others` are the IDs that only share a person key with somebody on the first list.
+    """
+
+    lists: list[list[str]]
     people: int
     ids: list[str]
     others: list[str]
@@ -145,21 +150,28 @@ def last_tables(home: Home) -> dict[str, pl.DataFrame]:
     return {"result": received.lines} | {name: rows for name, rows in lists.items() if rows is not None and rows.height}
 
 
-def preview_withdrawal(home: Home, ids: list[str]) -> WithdrawalPreview:
-    """Whom a list names. It raises as `withdraw` would for a list that cannot be used."""
+def preview_withdrawal(home: Home, lines: list[str], chosen: Collection[str] = ()) -> WithdrawalPreview:
+    """Whom a list names, with those of the `others` that are `chosen`. It raises as `withdraw` would for the list."""
     with open_session(home, Reporter()) as session:
         held, ref_key = read_tables(home, session.saved.ledger.slot), session.saved.ref_key
         if not (held.first and ref_key):
             raise InputError("Only a standing study that you have sent people to takes withdrawals.", code="no-people")
-        named = find_people(ids, held.records, held.absent, held.first, bytes.fromhex(ref_key))
+        find = partial(
+            find_people, records=held.records, absent=held.absent, options=held.first, ref_key=bytes.fromhex(ref_key)
+        )
+        lists, found = [lines], [find(lines)]
         others: list[str] = []
         with suppress(InputError):  # damaged keys never bar a withdrawal
-            others = person_keys.sharing_keys(session, named.rows["id"]).to_list()
+            others = person_keys.sharing_keys(session, found[0].rows["id"]).to_list()
+        if also := [other for other in others if other in chosen]:
+            lists.append([CURRENT, held.first.id_column, *also])  # the titles leave no doubt who is meant
+            found.append(find(lists[1]))
     return WithdrawalPreview(
-        named.rows["ref"].drop_nulls().n_unique(),
-        named.rows["id"].unique(maintain_order=True).to_list(),
+        lists,
+        sum(named.people for named in found),
+        [one for named in found for one in named.ids],
         others,
-        named.notes,
+        [note for named in found for note in named.notes],
     )
 
 

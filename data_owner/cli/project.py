@@ -170,7 +170,7 @@ def status(home: HomeOption, proxy: Proxy = None, no_proxy: NoProxy = False) -> 
 
 def receipt(home: HomeOption) -> None:
     """Print a page for a data protection officer: the parties, terms and submissions, and who can learn what."""
-    typer.echo(data_owner.receipt(home=home, passphrase=passphrase_of(home)), nl=False)
+    typer.echo(data_owner.receipt(home=home, passphrase=passphrase_of(home), on_note=say), nl=False)
 
 
 def set_passphrase(home: HomeOption) -> None:

@@ -338,6 +338,10 @@ CATALOGUE: Catalogue = {
         ),
     ],
     "nothing-to-export": [Remedy("If they are in another column, name it with {}.", Option("id_column", "HEADER"))],
+    "unit-not-asked": [
+        Remedy("Try again when it is back."),
+        Remedy("If you are sure that this is the newest copy of your home, pass {}.", Option("yes")),
+    ],
     "later-run": [
         Remedy(
             "For the latest keys, run {} without a file, and export again.",
@@ -548,10 +552,15 @@ CATALOGUE: Catalogue = {
             page="To let people back in, list their IDs when you send a top-up.",
         )
     ],
-    "withdraws-most": [Remedy("To add these rows to the others, leave out {}.", Option("replace"))],
-    "confirm-withdrawals": [Remedy("If you mean that, send the top-up again and confirm it.")],
+    "plan-stops": [Remedy("If the file is right, pass {}.", Option("yes"))],
+    "plan-changed": [Remedy("Look at the plan again.")],
     "drops-many": [
-        Remedy("Check that the export is whole. To add its rows to the others, leave out {}.", Option("replace"))
+        Remedy("Check that the export is whole."),
+        Remedy(
+            "To add its rows to the others, leave out {}.",
+            Option("replace"),
+            page="To add its rows to the others, send it as new and corrected rows.",
+        ),
     ],
     "ids-reused": [Remedy("Check that the IDs have not shifted or been numbered afresh, and give new people new IDs.")],
     "cut-short": [Remedy("Export or copy the file again.")],
@@ -594,10 +603,10 @@ CATALOGUE: Catalogue = {
     ],
     "unit-behind": [
         Remedy(
-            "Give {} a file of all your rows, with {}.",
+            "To send it what it has lost, run {} with {} and no file.",
             _LINK,
-            Option("replace"),
-            page="Send a file of all your rows, and let it replace the earlier ones.",
+            Option("yes"),
+            page="Send it what it has lost. That loses no key, and brings back nobody who has withdrawn.",
         )
     ],
     "caught-up": [

@@ -27,13 +27,13 @@ class Face:
 
     def advice(self, code: str, facts: Mapping[str, Any]) -> str:
         """The remedies of a message, in sentences. Empty where the cause says all that is needed."""
-        if parts := facts.get("parts"):  # several faults at once, each with a remedy of its own
-            return " ".join(map(self.note, parts))
-        return " ".join(
+        parts = map(self.note, facts.get("parts") or ())  # several faults at once, each with a remedy of its own
+        own = (
             remedy.words.format(*(self._spell(action, facts) for action in remedy.actions), **facts)
             for remedy in remedies_for(self.catalogue, code, facts)
             if remedy.words
         )
+        return " ".join([*parts, *own])
 
     def note(self, note: str) -> str:
         """The note with this face's advice, in place of any other's."""

@@ -177,7 +177,7 @@ def _submissions(receipt: Receipt) -> Iterator[Line]:
         drops = f"; people dropped: {entry.people_dropped:,}" if entry.people_dropped else ""
         yield "", f"people sent: {entry.people_sent:,}{withdrawals}{drops}"
         yield from _file(entry.file_name, entry.file_sha256)
-        if entry.source_digest and not entry.file_sha256:
+        if entry.source_digest and not entry.file_sha256 and (entry.rows or not receipt.is_study):
             yield "", f"digest of the records and their reading options: {entry.source_digest}"
     if receipt.is_study:
         withdrawn = sum(entry.people_withdrawn for entry in receipt.submissions)

@@ -17,7 +17,7 @@ from data_owner.checks.encodings import TopUpFile
 from data_owner.columns.mapping import has_columns
 from data_owner.encoding import encoding_of
 from data_owner.encoding.files import EncodedFile, EncodedRows, as_people
-from data_owner.messages.errors import Caution, Note
+from data_owner.messages.errors import Note
 from data_owner.people.sketches import sketch
 from data_owner.project.carriers import Plaintext, with_carriers
 from data_owner.project.invitation import Agreement
@@ -111,8 +111,6 @@ class TopUp:
                 limit=self._terms.max_records,
             )
         notes = [*self._notes, *encoded.notes, *revision.notes]
-        if 2 * (lost := revision.plan.dropped) > (people := records["ref"].drop_nulls().n_unique()):
-            notes.append(Caution(f"This file withdraws {lost:,} of your {people:,} people.", code="withdraws-most"))
         ranks = self._tables.absent.select("ref", "rank").drop_nulls().unique("ref", keep="last")
         records = with_carriers(records, revision.records, revision.variants["ref"], ranks, self._plaintext)
         return dataclasses.replace(revision, records=records, notes=notes)

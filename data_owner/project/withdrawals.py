@@ -18,7 +18,7 @@ from protocol.errors import InputError
 from protocol.text import header_key
 
 IdList = Path | Sequence[str]
-_CURRENT = "current"  # as a title, it says that each line means whoever has it now
+CURRENT = "current"  # as a title, it says that each line means whoever has it now
 _MOST_TITLES = 20  # lines above the first known one, in which a header is looked for
 
 
@@ -80,13 +80,13 @@ def find_people(
     headers = {header_key(text): line for line, text in titles.select("line", "text").rows()}
     header = next((key for key in (id_key, person_key, "id", "ids") if key and key in headers), None)
     notes: list[str] = []
-    unknown = unknown.filter(~unknown.is_in([line for key, line in headers.items() if key in (header, _CURRENT)]))
+    unknown = unknown.filter(~unknown.is_in([line for key, line in headers.items() if key in (header, CURRENT)]))
     if header and id_key != person_key and header in (id_key, person_key):
         known = known.with_columns(pl.lit(False).alias("is_value" if header == id_key else "is_id"))
         unused = known.filter(~(pl.col("is_id") | pl.col("is_value")).any().over("line"))
         unknown = pl.concat([unknown, unused["line"].unique()]).sort()
 
-    if (meant := _meant(known, records, absent, ref_key, only_current=_CURRENT in headers)).is_empty():
+    if (meant := _meant(known, records, absent, ref_key, only_current=CURRENT in headers)).is_empty():
         raise InputError(
             f"No line of {what} is an ID of this project, so nothing was changed. Give one ID a line, exactly as your "
             "files have it, with any leading zeros and with no other column.",
@@ -158,7 +158,7 @@ def _refuse_two_people(what: str, meant: pl.DataFrame, options: ReadOptions) -> 
         )
     raise InputError(
         f"In {what}, an ID or a person value has been given to different people ({_listed(twice['line'])}). Nothing "
-        f"was changed. List the person by an ID that only they have had, or put the word {_CURRENT!r} in the first "
+        f"was changed. List the person by an ID that only they have had, or put the word {CURRENT!r} in the first "
         "line if you mean those who have these IDs now.",
         code="line-means-two",
     )

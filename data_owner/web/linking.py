@@ -1,33 +1,64 @@
-"""Starts, resumes and stops a project's operations: linking, reporting and withdrawing."""
+"""Starts, resumes and stops a project's operations: planning, linking, reporting, withdrawing and undoing."""
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple
+import secrets
+from typing import Any
 
 import data_owner
 from data_owner.api import viewing
 from data_owner.api.viewing import Upload
 from data_owner.messages import outcomes
-from data_owner.messages.errors import Caution, Note, Reporter
+from data_owner.messages.errors import Caution, MismatchError, Note, Reporter
+from data_owner.web.choices import Choices
 from data_owner.web.operations import Operation
 from data_owner.web.page_state import stamp_of
-from data_owner.web.project import OpenProject
+from data_owner.web.project import OpenProject, TopUp
 from protocol.errors import InputError, PivotlinkError
 
 
-class TopUp(NamedTuple):
-    """What the owner has just confirmed of a later file. It is never saved, so that no restart can repeat it."""
+def start_plan(project: OpenProject, *, replace: bool, readmit: list[str]) -> None:
+    """Work out what the chosen file would change. Nothing is sent."""
+    project.refuse_if_busy()
+    stored = project.stored()
+    top_up = project.top_up = TopUp(secrets.token_hex(8), replace, readmit)
 
-    replace: bool
-    readmit: list[str]
-    may_withdraw_most: bool
+    def work(operation: Operation) -> None:
+        result = _call_link(project, stored.choices, top_up, operation, dry_run=True, yes=True)
+        project.top_up = top_up._replace(plan=result.plan)
+
+    project.start("Comparing it with your earlier files", work)
 
 
 def start_link(project: OpenProject, top_up: TopUp | None = None) -> None:
-    """Send the first file or this top-up, if there is one to send, and get the result and the report."""
+    """Send the first file or this confirmed top-up, if there is one to send, and get the result and the report."""
     project.refuse_if_busy()
+    project.top_up = None
     project.remember(is_linking=True)
     project.start("Linking", lambda operation: _link(project, top_up, operation))
+
+
+def start_repair(project: OpenProject) -> None:
+    """Send a linkage unit that was restored from a backup what it has lost."""
+
+    def work(operation: Operation) -> None:
+        _call_link(project, None, None, operation, yes=True)
+        _report(project, operation)
+
+    project.start("Repairing", work)
+
+
+def start_undo(project: OpenProject, submission: int) -> None:
+    """Take back the submission that the owner was shown, which also gets the keys as they then are."""
+
+    def work(operation: Operation) -> None:
+        if not project.stored().has_file_to_send(project.overview()):
+            project.remember(choices=None, is_new=False)  # or reports and exports would read the wrong file
+        done = data_owner.undo(**project.access, submission=submission, **_patiently(operation))
+        operation.note(outcomes.undone(done.number, done.file_name))
+        if project.overview().result:  # which it has not if that was the first file
+            _report(project, operation)
+
+    project.start("Taking back your last file", work)
 
 
 def resume(project: OpenProject) -> None:
@@ -75,53 +106,77 @@ def start_withdrawal(project: OpenProject, *lists: list[str]) -> None:
     project.remember(withdrawing=[*(ids for ids in project.stored().withdrawing if ids not in lists), *lists])
 
     def work(operation: Operation) -> None:
-        people = 0
+        people, is_behind = 0, False
         for ids in lists:
-            people += data_owner.withdraw(
-                ids,
-                **project.access,
-                retry_for=math.inf,
-                on_note=_but(operation, "same-key-stays"),
-                on_progress=operation.progress,
-            ).people
+            try:
+                people += data_owner.withdraw(ids, **project.access, **_patiently(operation, "same-key-stays")).people
+            except MismatchError as error:  # a side that is behind is told of only once the people are erased
+                if not isinstance(withdrawn := error.facts.get("withdrawn"), int):
+                    raise
+                people, is_behind = people + withdrawn, True
             project.remember(withdrawing=[other for other in project.stored().withdrawing if other != ids])
         operation.note(f"{outcomes.withdrawal(people)} Results and exports that you have saved still hold them.")
-        data_owner.link(
-            None, **project.access, retry_for=math.inf, on_note=operation.note, on_progress=operation.progress
-        )
-        _report(project, operation)
+        if not is_behind:
+            _fetch(project, operation)
 
     project.start("Withdrawing", work)
 
 
-def _but(operation: Operation, code: str) -> Callable[[str], None]:
-    """The operation's `note`, without a kind of note that the page has shown in its own way."""
-    return lambda note: None if isinstance(note, Note) and note.code == code else operation.note(note)
+def _patiently(operation: Operation, *shown: str) -> dict[str, Any]:
+    """Arguments for the API. The notes with the codes in `shown` are left out, since the page has its own way."""
+
+    def on_note(note: str) -> None:
+        if not (isinstance(note, Note) and note.code in shown):
+            operation.note(note)
+
+    # The owner sees that the linkage unit is away, and can stop.
+    return {"retry_for": math.inf, "on_note": on_note, "on_progress": operation.progress}
+
+
+def _fetch(project: OpenProject, operation: Operation) -> None:
+    _call_link(project, None, None, operation)
+    _report(project, operation)
+
+
+def _call_link(
+    project: OpenProject,
+    choices: Choices | None,
+    top_up: TopUp | None,
+    operation: Operation,
+    *,
+    dry_run: bool = False,
+    yes: bool = False,
+) -> data_owner.Result:
+    """With a `top_up` whose plan has been shown, nothing is sent if the plan is no longer that."""
+    if choices and stamp_of(choices.file) != project.stored().stamp:
+        raise InputError(f"{choices.file} has changed or been moved since it was checked.", code="check-again")
+    arguments = _patiently(operation, "set-aside", "plan", "stop-passed")
+    tell = arguments.pop("on_note")
+
+    def on_note(note: str) -> None:
+        if top_up and top_up.plan and isinstance(note, Note) and note.facts.get("plan", top_up.plan) != top_up.plan:
+            raise InputError("Your records have changed since you saw the plan. Nothing was sent.", code="plan-changed")
+        tell(note)
+
+    return data_owner.link(
+        choices and choices.file,
+        **project.access,
+        **(choices.reading if choices else {}),
+        **arguments,
+        on_note=on_note,
+        replace=bool(top_up and top_up.replace),
+        readmit=(top_up and top_up.readmit) or None,
+        dry_run=dry_run,
+        yes=yes,
+    )
 
 
 def _link(project: OpenProject, top_up: TopUp | None, operation: Operation) -> None:
     stored, overview = project.stored(), project.overview()
     choices = stored.choices if stored.has_file_to_send(overview) and (top_up or not overview.is_sealed) else None
-    replace, readmit, may_withdraw_most = top_up if top_up and choices else (False, [], False)
-
-    def on_note(note: str) -> None:
-        if isinstance(note, Caution) and note.code == "withdraws-most" and not may_withdraw_most:
-            raise InputError(f"{note.cause} Nothing was sent.", code="confirm-withdrawals")
-        _but(operation, "set-aside")(note)
-
+    top_up = top_up if choices else None
     try:
-        if choices and stamp_of(choices.file) != stored.stamp:
-            raise InputError(f"{choices.file} has changed or been moved since it was checked.", code="check-again")
-        data_owner.link(
-            choices and choices.file,
-            **project.access,
-            **(choices.reading if choices else {}),
-            replace=replace,
-            readmit=readmit or None,
-            retry_for=math.inf,  # the owner sees that the linkage unit is away, and can stop
-            on_note=on_note,
-            on_progress=operation.progress,
-        )
+        _call_link(project, choices, top_up, operation, yes=bool(top_up and top_up.plan and top_up.plan.stops))
     except PivotlinkError:
         project.remember(is_linking=False)
         raise

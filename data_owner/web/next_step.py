@@ -40,6 +40,10 @@ def of_project(project: OpenProject, overview: Overview, stored: PageState) -> N
         return NextStep("ended", "bad", "Ended", "Delete it, and start again")
     if has_ended(project) and overview.agreement.terms.standing:
         return NextStep("result", "bad", "Ended", "Download what you need, and delete it")
+    if status and status.behind == "unit":
+        return NextStep("behind", "bad", "The linkage unit is behind", "Send it what it has lost")
+    if status and status.behind and not has_file_to_send:
+        return NextStep("behind", "bad", "This copy is behind", "Use the newest copy, or send all your rows")
     if operation and operation.error:
         return NextStep("link", "bad", "Stopped by a problem", "See what is wrong")
     if stored.withdrawing:
@@ -58,7 +62,7 @@ def of_project(project: OpenProject, overview: Overview, stored: PageState) -> N
         return NextStep("invite", "plain", "Waiting for the key", "Ask the inviter to open this project")
     if not has_file_to_send:
         return NextStep("file", "care", "Needs your file", "Choose your file")
-    return NextStep("link", "care", "Ready to link", "Send the top-up" if overview.result else "Link your file")
+    return NextStep("link", "care", "Ready to link", "Send the top-up" if overview.is_sealed else "Link your file")
 
 
 def has_ended(project: OpenProject) -> bool:

@@ -6,12 +6,13 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from threading import Lock
-from typing import Any
+from typing import Any, NamedTuple
 
 import data_owner
 from data_owner.api import viewing
 from data_owner.api.viewing import Overview
 from data_owner.project.home import Home
+from data_owner.project.plan import Plan
 from data_owner.reports.on_links import Linkage
 from data_owner.web.operations import Operation
 from data_owner.web.page_state import PageState, read_page_state, write_page_state
@@ -26,6 +27,18 @@ def key_of(folder: Path) -> str:
     return hashlib.sha256(os.fsencode(folder)).hexdigest()[:12]
 
 
+class TopUp(NamedTuple):
+    """How the owner means to send the chosen file, and the `plan` that it has been shown of that.
+
+    It is never saved, so that no restart can repeat it. `key` names it in the form that confirms it.
+    """
+
+    key: str
+    replace: bool
+    readmit: list[str]
+    plan: Plan | None = None
+
+
 class OpenProject:
     """`status` is what the linkage unit last said, and `trouble` is why it could not be asked since."""
 
@@ -34,6 +47,7 @@ class OpenProject:
         self.home = Home(folder)
         self.passphrase: str | None = None
         self.operation: Operation | None = None
+        self.top_up: TopUp | None = None
         self.status: data_owner.Project | None = None
         self.trouble: PivotlinkError | None = None
         self._asking: Operation | None = None
@@ -78,7 +92,7 @@ class OpenProject:
         """As the home is now. A command may have changed it, or put another project there."""
         overview = viewing.overview(self.home)
         if self._project_id not in (None, overview.project_id):
-            self.operation = self.status = self.trouble = self._result = None
+            self.operation = self.top_up = self.status = self.trouble = self._result = None
         self._project_id = overview.project_id
         return overview
 
@@ -100,7 +114,7 @@ class OpenProject:
     def take_file(self, **about: object) -> None:
         """Note a file that has been checked, in place of any other."""
         self.refuse_if_busy()
-        self.operation = None  # whatever went wrong before was about another file
+        self.operation = self.top_up = None  # whatever went wrong before was about another file
         overview = self.overview()
         held_back = self.stored().held_back if overview.is_held_back else []  # whose fate is still to be told
         self.remember(**about, submissions=len(overview.files), is_linking=False, held_back=held_back, report_by=[])

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from data_owner.messages.deliveries import delivery_words
 from data_owner.messages.encodings import encoding_words
-from data_owner.messages.outcomes import measured
+from data_owner.messages.outcomes import behind, measured
 from data_owner.messages.terms import term_rows, who_learns_what
 from data_owner.web import choices
 from data_owner.web.problems import SETTINGS, field_title, problem_of, problems_of
@@ -30,6 +30,7 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.filters.update(n="{:,}".format, percent="{:.1%}".format, field_title=field_title, problem=problem_of)
 _TEMPLATES.globals.update(
+    behind=behind,
     delivery_words=delivery_words,
     encoding_words=encoding_words,
     measured=measured,

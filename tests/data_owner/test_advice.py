@@ -135,7 +135,7 @@ def test_every_code_that_is_asked_for_is_raised(raised):
         if isinstance(node, ast.Compare) and re.search(r"(^|\.)code$", ast.unparse(node.left))
         for code in strings(node)
     }
-    assert {"withdraws-most", "waiting"} <= asked
+    assert {"unit-away", "waiting"} <= asked
     assert not asked - {*raised, *Cause, "note"}
 
 

@@ -86,7 +86,7 @@ def test_top_ups_send_what_changed_and_each_owner_learns_of_its_changed_keys(own
         owner.link(file=PEOPLE[75])
     result = owner.link(file=OURS[30:], replace=True, yes=True)
     assert (result.people_withdrawn, set(keys_of(owner))) == (33, ids(OURS[30:]))
-    assert owner.was_told("withdraws 33 of your 43 people")
+    assert owner.was_told("would drop 33 of your 43 people")
     assert [row["id"] for row in read_rows(owner.folder / "matches.changes.csv")] == ["R0", "R1"]
 
 

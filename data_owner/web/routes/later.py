@@ -1,5 +1,7 @@
-"""Topping up, withdrawing, exporting and deleting. Each has a screen that first says what it will do."""
+"""Topping up, undoing, repairing, withdrawing, exporting and deleting. A screen first says what each will do."""
 
+import hashlib
+import json
 import os
 from itertools import count
 from pathlib import Path
@@ -8,6 +10,7 @@ from fastapi import APIRouter, Response
 
 import data_owner
 from data_owner.api import preparing, viewing
+from data_owner.messages import outcomes
 from data_owner.messages.errors import UnreachableError
 from data_owner.web import forms, linking
 from data_owner.web.choices import SETTINGS, Choices, Form
@@ -24,20 +27,56 @@ router = APIRouter()
 @router.get("/projects/{key}/top-up")
 def ask_top_up(screen: Here, key: str) -> Response:
     project = screen.project(key)
-    stored, error = project.stored(), project.operation and project.operation.error
-    needed(stored.choices if stored.has_file_to_send(project.overview()) else None)
-    warning = error if error and error.code == "confirm-withdrawals" else None
-    return screen.show("top_up.html", project=project, stored=stored, warning=warning)
+    is_busy, stored = project.is_busy, project.stored()  # in this order, so that an ended operation has its plan
+    if not stored.has_file_to_send(project.overview()) or (is_busy and not project.top_up):
+        return screen.go(f"/projects/{key}")
+    return screen.show("top_up.html", project=project, stored=stored, is_busy=is_busy, top_up=project.top_up)
 
 
 @router.post("/projects/{key}/top-up")
 def top_up(screen: Here, form: Posted, key: str) -> Response:
     project = screen.project(key)
     forms.refuse_if_stale(form, project.stored().sha256)
+    shown = project.top_up
+    if form.get("action") == "back":
+        if shown:
+            linking.stop(project)
+        project.top_up = None
+    elif project.is_busy:
+        pass
+    elif form.get("action") != "send":
+        linking.start_plan(project, replace=form.get("mode") == "replace", readmit=forms.lines(form, "readmit"))
+    elif shown and shown.plan and shown.key == form.get("plan") and ("yes" in form or not shown.plan.stops):
+        linking.start_link(project, shown)
+        return screen.go(f"/projects/{key}")
+    return screen.go(f"/projects/{key}/top-up")
+
+
+@router.get("/projects/{key}/undo")
+def ask_undo(screen: Here, key: str) -> Response:
+    project = screen.project(key)
+    try:
+        project.refuse_if_busy()
+        project.let_go()
+        last = data_owner.undo(**project.access, dry_run=True, retry_for=0)
+    except PivotlinkError as error:
+        return screen.show("undo.html", status=400, error=error, project=project, last=None)
+    return screen.show("undo.html", project=project, last=last, words=outcomes.undo_ahead(last.number, last.file_name))
+
+
+@router.post("/projects/{key}/undo")
+def undo(screen: Here, form: Posted, key: str) -> Response:
+    project = screen.project(key)
     if not project.is_busy:
-        linking.start_link(
-            project, linking.TopUp(form.get("mode") == "replace", forms.lines(form, "readmit"), "most" in form)
-        )
+        linking.start_undo(project, needed(forms.number(form, "submission")))
+    return screen.go(f"/projects/{key}")
+
+
+@router.post("/projects/{key}/repair")
+def repair(screen: Here, key: str) -> Response:
+    project = screen.project(key)
+    if not project.is_busy:
+        linking.start_repair(project)
     return screen.go(f"/projects/{key}")
 
 
@@ -59,16 +98,22 @@ def ask_withdrawal(screen: Here, key: str) -> Response:
 
 @router.post("/projects/{key}/withdraw")
 def withdraw(screen: Here, form: Posted, key: str) -> Response:
-    project, text = screen.project(key), form.get("ids", "")
+    project, text, chosen = screen.project(key), form.get("ids", ""), set(form.getlist("other"))
+    if form.get("action") == "edit":
+        return screen.show("withdraw.html", project=project, text=text, preview=None)
     try:
-        preview = None if form.get("action") == "edit" else viewing.preview_withdrawal(project.home, text.splitlines())
+        preview = viewing.preview_withdrawal(project.home, text.splitlines(), chosen)
     except InputError as error:
         return screen.show("withdraw.html", status=400, error=error, project=project, text=text, preview=None)
-    if not (preview and form.get("action") == "withdraw"):
-        return screen.show("withdraw.html", project=project, text=text, preview=preview)
-    lists = text.splitlines(), form.getlist("other") if "others" in form else []  # only those that were shown
-    linking.start_withdrawal(project, *filter(None, lists))
-    return screen.go(f"/projects/{key}")
+    # A confirmation counts only for the very people whom its screen showed.
+    shown = hashlib.sha256(json.dumps([preview.people, sorted(preview.ids)]).encode()).hexdigest()
+    is_confirmed = form.get("action") == "withdraw"
+    if is_confirmed and form.get("shown") == shown:
+        linking.start_withdrawal(project, *preview.lists)
+        return screen.go(f"/projects/{key}")
+    return screen.show(
+        "withdraw.html", project=project, text=text, preview=preview, chosen=chosen, shown=shown, differs=is_confirmed
+    )
 
 
 @router.get("/projects/{key}/export")
@@ -99,7 +144,7 @@ def export(screen: Here, form: Posted, key: str) -> Response:
             recipient=form.get("recipient", ""),
             out=out,
             disclose=[header for header in form.getlist("disclose") if header in keep],
-            yes="without_others" in form,
+            yes="without_others" in form or "unasked" in form,
             on_note=notes.append,
             **project.access,
             **choices.reading,
@@ -184,5 +229,6 @@ def _export_form(
         identifying=project.overview().identifying,
         has_certainty=project.overview().agreement.terms.probabilities,
         has_others="without_others" in form or bool(error and error.code == "rows-of-others"),
+        is_unasked="unasked" in form or bool(error and error.code == "unit-not-asked"),
         refused=list(dict.fromkeys([*form.getlist("disclose"), *refused])),
     )

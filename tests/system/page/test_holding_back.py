@@ -54,8 +54,9 @@ class Project:
 
     def begin_top_up(self, **how):
         self.open()
-        for name in ("Top up", "later.csv", "Continue", "Send the top-up"):
+        for name in ("Top up", "later.csv", "Continue", "Send the top-up", "Show what would change"):
             self.tab.press(name)
+        self.tab.sees("What it would change")
         self.fail_seals(**how)
         self.tab.press("Encode and send")
         self.stop_at_the_seal()

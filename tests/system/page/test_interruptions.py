@@ -2,6 +2,7 @@
 
 import re
 from concurrent.futures import ThreadPoolExecutor
+from html import unescape
 
 import httpx
 import polars as pl
@@ -48,6 +49,21 @@ class Forms:
             self.ask(path, **form, action=action)
         return "".join(re.findall(r'name="file" value="(\w+)"', self.ask("top-up").text))
 
+    def confirm(self, path, screen, action, **form):
+        """Send back a screen's hidden fields, as its button does."""
+        hidden = {name: unescape(value) for name, value in re.findall(r'"hidden" name="(\w+)" value="([^"]*)"', screen)}
+        return self.ask(path, **hidden | form, action=action)
+
+    def plan(self, file, **form):
+        self.ask("top-up", file=file, action="plan", **form)
+        return self.sees("What it would change", "top-up")
+
+    def top_up(self, file):
+        self.confirm("top-up", self.plan(file), "send")
+
+    def withdraw(self, ids):
+        return self.confirm("withdraw", self.ask("withdraw", ids=ids, action="review").text, "withdraw")
+
     def held(self):
         return set(data_owner.link(None, home=self.home).rows["id"])
 
@@ -64,11 +80,14 @@ def test_a_restart_repeats_no_top_up_and_forgets_no_withdrawal(start, relay):
     stale, current = page.choose("other.csv", PEOPLE.head(150)), page.choose("all.csv", PEOPLE.head(130))
     assert "Another file has been chosen" in page.ask("top-up", file=stale, mode="replace").text
     relay.behaviour = lambda _: None
-    page.ask("withdraw", ids="R1", action="withdraw")
+    page.withdraw("R1")
     page.sees("Withdrawing")
     page.ask("stop", action="stop")
-    page.ask("top-up", file=current, mode="replace", readmit="R2")
-    page.sees("The linkage unit cannot be reached")
+    relay.behave()
+    plan = page.plan(current, mode="replace")
+    relay.behaviour = lambda _: None
+    page.confirm("top-up", plan, "send", yes="yes")
+    page.sees("Linking")
     page.ui.kill()
     relay.behave()
     data_owner.link(PEOPLE.tail(70), home=page.home)
@@ -79,19 +98,29 @@ def test_a_restart_repeats_no_top_up_and_forgets_no_withdrawal(start, relay):
     page.sees("A withdrawal was interrupted")
     assert page.held() == before
     assert page.ask("withdraw", ids="mistyped", action="withdraw").status_code == 400
-    page.ask("withdraw", ids="R2", action="withdraw")
+    page.withdraw("R2")
     page.sees("A withdrawal was interrupted")
     page.ask("unfinished", action="finish")
     assert "interrupted" not in page.sees("Download the report")
     assert page.held() == before - {"R1"} != before
 
 
+def test_a_top_up_is_sent_only_as_its_plan_was_shown_and_confirmed(start):
+    page = start(standing=True)
+    plan = page.plan(page.choose("short.csv", PEOPLE.head(130)), mode="replace")
+    assert "looks like a wrong file" in page.confirm("top-up", plan, "send").text
+    data_owner.link(PEOPLE.tail(70), home=page.home)
+    page.confirm("top-up", plan, "send", yes="yes")
+    page.sees("Your records have changed since you saw the plan")
+    assert len(page.held()) == 270
+
+
 def test_a_report_is_of_the_last_file_and_leaves_out_the_withdrawn(start):
     page = start(standing=True)
-    page.ask("top-up", file=page.choose("all.csv", PEOPLE))
+    page.top_up(page.choose("all.csv", PEOPLE))
     page.sees("Download the report")
     assert "Copies of about 270" in page.ask("report").text
-    page.ask("withdraw", ids="\n".join(PEOPLE["id"][:100]), action="withdraw")
+    page.withdraw("\n".join(PEOPLE["id"][:100]))
     page.sees("Download the report")
     assert "Copies of about 180" in page.ask("report").text
     data_owner.link(crowd(150, seed=5).with_columns(pl.col("id") + "n"), home=page.home)
@@ -105,7 +134,10 @@ def test_a_withdrawal_offers_the_second_number_of_a_person_and_an_export_says_wh
     data_owner.link(PEOPLE[5:7].with_columns(pl.col("id") + "-again"), home=page.home)
     preview = page.ask("withdraw", ids="R5\nnobody", action="review").text
     assert all(words in preview for words in ("Withdraw 1 person?", "R5-again", "name nobody"))
-    page.ask("withdraw", ids="R5\nnobody", action="withdraw", others="yes", other="R5-again")
+    assert " checked" not in preview
+    both = page.confirm("withdraw", preview, "withdraw", other="R5-again").text
+    assert all(words in both for words in ("Nobody is withdrawn yet", "Withdraw 2 people?"))
+    page.confirm("withdraw", both, "withdraw", other="R5-again")
     page.sees("People withdrawn: 2.")
     page.sees("Download the report")
     data_owner.withdraw(["R6"], home=page.home, on_note=notes.append)
@@ -125,7 +157,7 @@ def test_a_file_that_was_half_sent_gives_way_to_the_one_that_is_then_confirmed(s
         data_owner.link(PEOPLE[200:250], home=page.home, on_progress=interrupt)
     confirmed = page.choose("right.csv", PEOPLE[250:])
     page.sees("Send the top-up")
-    page.ask("top-up", file=confirmed)
+    page.top_up(confirmed)
     page.sees("Download the report")
     assert page.held() == {*PEOPLE["id"][:200], *PEOPLE["id"][250:]}
 

@@ -112,7 +112,7 @@ def test_raw_exports_become_links_through_a_wrong_column_an_absent_server_and_a_
     assert right >= 0.95 * len(linked)
 
 
-def test_a_standing_study_is_topped_up_withdrawn_from_exported_and_left(owner, server, exports, tmp_path):
+def test_a_standing_study_is_topped_up_undone_withdrawn_from_exported_and_left(owner, server, exports, tmp_path):
     registry, partner = owner("registry"), tmp_path / "partner"
     rows, folder = table(exports / "registry.csv"), registry.ui.folder
     rows.head(-40).write_csv(folder / "registry.csv")
@@ -126,7 +126,7 @@ def test_a_standing_study_is_topped_up_withdrawn_from_exported_and_left(owner, s
     with ThreadPoolExecutor() as pool:
         theirs = pool.submit(data_owner.link, exports / "hospital.csv", home=partner, **HOSPITAL)
         registry.link()
-        assert table(registry.download("Download the result")).height == rows.height - 40
+        assert (first := table(registry.download("Download the result"))).height == rows.height - 40
         theirs.result()
     assert "does not know who was\nmatched" in registry.download("Download the report").read_text("utf-8")
 
@@ -145,13 +145,21 @@ def test_a_standing_study_is_topped_up_withdrawn_from_exported_and_left(owner, s
     registry.press("Continue")
     registry.press("Send the top-up")
     registry.tick("All my rows")
+    registry.press("Show what would change")
+    registry.sees("This looks like a wrong file")
+    registry.tick("I have checked the file")
     registry.press("Encode and send")
-    registry.sees("This file replaces the earlier ones")
-    assert data_owner.status(home=partner).run == 1
-    registry.press("Send the top-up")
-    registry.tick("New and corrected rows")
+    assert table(registry.download("Download the result")).height == 40
+    registry.press("Undo")
+    registry.sees("Take back later.csv?")
+    registry.press("Take it back")
+    assert table(registry.download("Download the result")).equals(first)
+
+    for name in ("Top up", "later.csv", "Continue", "Send the top-up", "Show what would change"):
+        registry.press(name)
+    registry.sees("0 are dropped")
     registry.press("Encode and send")
-    registry.sees("Result of run 2")
+    registry.sees("Result of run 4")
     assert set(table(registry.download("Download the result"))["id"]) == set(rows["tumour_no"])
 
     registry.press("Withdraw people")
