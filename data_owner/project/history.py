@@ -26,8 +26,10 @@ class Gap(NamedTuple):
     """The numbers of the submissions that the home has `missed`, and the stamps of those that the unit has `lost`.
 
     A home that is not `in_step` holds other people than the linkage unit, for a reason that no stamp shows.
+    `stamps` are all that the linkage unit had when it was asked.
     """
 
+    stamps: tuple[str, ...] = ()
     missed: tuple[int, ...] = ()
     lost: tuple[str, ...] = ()
     lost_run: SeenRun | None = None
@@ -70,6 +72,7 @@ def gap_of(session: Session, status: Status) -> Gap:
         ledger = ledger.once_sealed(stamps)
     seen = ledger.seen
     return Gap(
+        stamps=stamps,
         missed=tuple(number for number, stamp in enumerate(stamps, 1) if stamp not in ledger.stamps),
         lost=tuple(stamp for stamp in ledger.stamps if stamp not in stamps),
         lost_run=seen if seen and _is_lost(seen, status) and seen.claimed_by not in stamps else None,

@@ -11,7 +11,7 @@ from typing import Self
 import polars as pl
 
 from data_owner.messages.errors import Caution, Note, ProjectEndedError
-from data_owner.project import handshake, history, notes, register, results, selection, sending, submitting
+from data_owner.project import handshake, notes, register, results, selection, sending, submitting
 from data_owner.project.history import Gap
 from data_owner.project.revision import Revision
 from data_owner.project.session import Session
@@ -24,7 +24,7 @@ from protocol.messages import State
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class OldHome:
-    """An old copy's `tables`, with what the notes of the linkage unit's submissions, which have these `stamps`, say.
+    """An old copy's `tables`, with what the notes of the linkage unit's submissions say.
 
     `is_complete` is false if some had no note. `held` then has whom the linkage unit holds, as it does whenever the
     tables are not `is_exact`. The keys of a lost run that `is_claimed` by another copy are not claimed again.
@@ -32,7 +32,6 @@ class OldHome:
 
     gap: Gap
     tables: StudyTables
-    stamps: tuple[str, ...]
     is_complete: bool
     is_claimed: bool
     held: pl.Series = field(default_factory=no_refs)
@@ -49,7 +48,6 @@ class OldHome:
         return cls(
             gap=gap,
             tables=tables,
-            stamps=history.stamps_of(status),
             is_complete=len(missed) == len(gap.missed) and any(status.notes),
             is_claimed=bool(gap.lost_run and any(heading.claimed >= gap.lost_run.run for heading in missed)),
         )
@@ -106,7 +104,7 @@ class OldHome:
         """Make these the home's tables, which an undo would go back to. The home is still behind."""
         ledger = session.saved.ledger
         undo = ledger.undo if ledger.undo and ledger.undo.is_at_unit else None  # or nothing shows that it is the last
-        sending.keep(session, self.tables, undo=undo, seen=None if self.is_claimed else ledger.seen)
+        sending.keep(session, self.tables, must_purge=True, undo=undo, seen=None if self.is_claimed else ledger.seen)
 
 
 def held_refs(session: Session, tables: StudyTables) -> pl.Series:
@@ -128,9 +126,15 @@ def strangers(held: pl.Series, tables: StudyTables) -> pl.Series:
 
 def repair_unit(session: Session, tables: StudyTables, gap: Gap) -> None:
     """Send a restored linkage unit all that it has lost. Records go only if it has lost some."""
-    withdrawals = {record.stamp for record in session.saved.submissions if record.is_withdrawal}
+    recordless = {
+        record.stamp or str(record.number)
+        for record in session.saved.submissions
+        if not (record.people_sent or record.undoes)
+    }
     contents = Contents(tables=tables).in_full(session)
-    if not withdrawals.issuperset(gap.lost):
+    if gap.lost:
+        contents = replace(contents, dropped=strangers(held_refs(session, tables), tables))
+    if not recordless.issuperset(gap.lost):
         handshake.wait_until_open(session)
         most, master = session.terms.max_variants, bytes.fromhex(session.saved.master or "")
         everybody = variants_of(tables.records, most)[0]
@@ -139,7 +143,6 @@ def repair_unit(session: Session, tables: StudyTables, gap: Gap) -> None:
             contents,
             tables=replace(tables, records=records),
             variants=selection.with_gold(variants, records) if session.terms.gold else variants,
-            dropped=strangers(held_refs(session, tables), tables),
         )
     record, claims = submitting.new_record(session, contents, is_repair=True), gap.lost_run
     if record.number == 1 and not record.people_sent:  # neither side has anybody
@@ -157,7 +160,7 @@ def repair_unit(session: Session, tables: StudyTables, gap: Gap) -> None:
         session.reporter.note(Note("Its lost runs were made by release 2, so some of their keys may change."))
     undo = None if contents.changes_records else session.saved.ledger.undo
     pending = Pending(record=record, has_decoys=bool(record.people_sent), claims=claims, undo=undo, registers=True)
-    submitting.submit(session, pending, contents)
+    submitting.submit(session, pending, contents, gap.stamps)
 
 
 def is_allowed(session: Session, claims: SeenRun | None = None) -> bool:

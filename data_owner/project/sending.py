@@ -8,161 +8,28 @@
 A file that the owner holds back gets no further in step 2, and `drop_held_back` gives it up.
 """
 
-import hashlib
-from collections import deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any, Self
+from typing import Any
 
-import numpy as np
-import polars as pl
-from numpy.typing import NDArray
-
-from data_owner.encoding.gold import with_tags
-from data_owner.encoding.interface import Roles
 from data_owner.project import history, holding_back, register, served
 from data_owner.project.history import Fate
-from data_owner.project.keys import derive
-from data_owner.project.selection import as_arrays, with_the_rest
+from data_owner.project.parts import NOTE, OUTBOX, Parts
 from data_owner.project.session import Session
 from data_owner.project.state import Pending, Stage
 from data_owner.project.study_tables import StudyTables, erase_tables, read_tables, write_tables
 from protocol.errors import Cause, InputError, RefusedError
 from protocol.studies import (
-    MAX_CLAIMS_PER_LIST,
-    MAX_NOTE_BYTES,
-    MAX_WITHDRAWALS_PER_LIST,
-    Claim,
-    Claims,
     OpenSubmission,
-    SubmissionSeal,
-    Withdrawals,
 )
-from protocol.wire import MAX_CHUNK_BYTES, REF_BYTES, Chunk, pack
 
-# Small enough to pass a slow line within the timeout, and large enough for the longest upload's chunk numbers.
-CHUNK_BYTES = MAX_CHUNK_BYTES // 2
-_CHUNKS_AT_ONCE = 4  # match keys are made recipe by recipe, which is slow for a few people at a time
-
-OUTBOX = "outbox"  # a study's variants to send, and its refs to withdraw or drop, which have no filter
-NOTE = "outbox-note"
 REFS, SET_ASIDE = "refs", "set-aside"  # the tables of pairs
-
-
-class Parts:
-    """The chunks, lists, claims and notes of one submission. Each chunk is made when it is asked for.
-
-    `people` has the person of each of the `encoded` rows and never decreases, and `refs[p]` is the ref of person p.
-    Chunks follow the order of the refs, which says nothing of the file's. A person's records are all in one chunk.
-    With `roles`, only some of the people are sent. With a gold field, `gold[p]` is the tag of person p.
-    """
-
-    def __init__(
-        self,
-        session: Session,
-        encoded: NDArray[np.uint8],
-        people: NDArray[np.uint32],
-        refs: NDArray[np.uint8],
-        roles: Roles | None = None,
-        *,
-        gold: NDArray[np.uint64] | None = None,
-        has_decoys: bool = True,
-    ) -> None:
-        keys = bytes.fromhex(session.saved.master or ""), bytes.fromhex(session.saved.ref_key or "")
-        self._terms, self._refs, self._given = session.terms, refs, (encoded, people)
-        self._gold = gold
-        self._upload = session.encoding.upload(encoded, people, refs, keys, session.reporter.progress, roles)
-        if gold is not None:
-            self._upload = with_tags(self._upload, gold)
-
-        order = np.argsort(np.ascontiguousarray(refs).view(f"S{REF_BYTES}").ravel(), kind="stable")
-        order = order[roles.is_sent[order]] if roles else order
-        # Each cut moves back to the first record of its person, which leaves the chunk well within the limit.
-        ends, rows = np.cumsum(self._upload.counts[order]), CHUNK_BYTES // (REF_BYTES + self._terms.record_bytes)
-        cuts = np.searchsorted(ends, np.arange(rows, ends.max(initial=0), rows), "right")
-        self._people = np.split(order, cuts) if len(order) else []
-
-        self.lists: list[Withdrawals] = []
-        self.claims: list[Claims] = []
-        self.notes: list[bytes] = []
-        self.seal = SubmissionSeal(
-            chunks=len(self._people),
-            records=len(order),
-            decoys=self._upload.decoys if has_decoys else None,
-            histogram=self._upload.histogram,
-        )
-
-    @classmethod
-    def from_outbox(cls, session: Session, pending: Pending) -> Self:
-        """Those of a study's pending submission. Those who are not sent are in the tables that wait for its seal."""
-        outbox = session.home.read_table(OUTBOX)
-        variants = outbox.select("ref", "filter").drop_nulls()
-        roles, gold = None, None
-        if session.encoding.needs_roles and not variants.is_empty():
-            records = read_tables(session.home, session.saved.ledger.spare_slot).records
-            variants, roles = with_the_rest(records, variants, session.terms.max_variants)
-        if session.terms.gold and not variants.is_empty():
-            people = variants.select(pl.col("ref").unique(maintain_order=True))
-            tags = outbox.select("ref", "gold").unique("ref")
-            gold = people.join(tags, on="ref", how="left", maintain_order="left")["gold"].fill_null(0).to_numpy()
-        parts = cls(session, *as_arrays(variants), roles, gold=gold, has_decoys=pending.has_decoys)
-        parts._add_the_rest(session, pending, outbox.filter(pl.col("filter").is_null()))
-        return parts
-
-    def _add_the_rest(self, session: Session, pending: Pending, erased: pl.DataFrame) -> None:
-        """What only a standing study sends."""
-        is_dropped = pl.col("dropped") if "dropped" in erased.columns else pl.lit(False)  # release 2 dropped nobody
-        self.lists = [
-            Withdrawals(refs=some["ref"].bin.encode("hex").to_list(), dropped=dropped)
-            for dropped in (False, True)
-            for some in erased.filter(is_dropped == dropped).iter_slices(MAX_WITHDRAWALS_PER_LIST)
-        ]
-        if (lost := pending.claims) and lost.run_id:
-            withdrawn = register.withdrawn_refs(read_tables(session.home, session.saved.ledger.spare_slot))
-            keys = served.keys(session, withdrawn).select(pl.all().bin.encode("hex"))
-            self.claims = [
-                Claims(run=lost.run, run_id=lost.run_id, keys=[Claim(**row) for row in some.iter_rows(named=True)])
-                for some in list(keys.iter_slices(MAX_CLAIMS_PER_LIST)) or [keys]
-            ]
-        if pending.record.stamp:
-            note = session.home.read_table(NOTE).item()
-            self.notes = [note[start : start + MAX_NOTE_BYTES] for start in range(0, len(note), MAX_NOTE_BYTES)]
-        rest: dict[str, Any] = {"lists": len(self.lists), "withdrawals": erased.height, "stamp": pending.record.stamp}
-        rest |= {"claims": len(self.claims), "notes": len(self.notes)}
-        point = session.saved.ledger.undo if pending.record.undoes else pending.file and pending.undo
-        if point and point.is_at_unit:
-            key = derive(session.ref_key, session.saved.project_id, "undo", (point.record.stamp or "").encode())
-            rest |= {"undo_key": key.hex(), "undoes": pending.record.undoes or 0}
-        self.seal = self.seal.model_copy(update=rest)
-
-    def digest(self) -> str:
-        """Equal only for parts whose chunks are the same."""
-        digest, (encoded, people) = hashlib.sha256(CHUNK_BYTES.to_bytes(8)), self._given
-        for array in (self._refs.take(people, axis=0), encoded, *(() if self._gold is None else [self._gold])):
-            digest.update(np.ascontiguousarray(array).data)
-        return digest.hexdigest()
-
-    def chunks(self, numbers: list[int]) -> Iterator[tuple[int, bytes]]:
-        """These packed chunks, with their numbers. The next few are made while the caller sends some."""
-        batches = [numbers[start : start + _CHUNKS_AT_ONCE] for start in range(0, len(numbers), _CHUNKS_AT_ONCE)]
-        with ThreadPoolExecutor(1) as pool:
-            coming = deque(pool.submit(self._packed, batch) for batch in batches[:1])
-            for place, batch in enumerate(batches, 1):
-                coming.extend(pool.submit(self._packed, later) for later in batches[place : place + 1])
-                yield from zip(batch, coming.popleft().result(), strict=True)
-
-    def _packed(self, numbers: list[int]) -> list[bytes]:
-        people, counts = [self._people[number] for number in numbers], self._upload.counts
-        refs = [self._refs[own].repeat(counts[own], axis=0) for own in people]
-        records = np.split(self._upload.records(np.concatenate(people)), np.cumsum(list(map(len, refs))))
-        return [pack(Chunk(*chunk), self._terms) for chunk in zip(refs, records, strict=False)]
 
 
 def keep(session: Session, tables: StudyTables, **learnt: Any) -> None:
     """Change a study's tables in a way that the linkage unit need not hear of."""
     write_tables(session.home, session.saved.ledger.spare_slot, tables)
-    session.update_ledger(slot=session.saved.ledger.spare_slot, must_purge=True, **learnt)
+    session.update_ledger(slot=session.saved.ledger.spare_slot, **learnt)
     tidy(session)
 
 

@@ -68,11 +68,6 @@ class SubmissionRecord(_Record):
     file_sha256: Hex256 | None = None
     frame_sha256: Hex256 | None = None
 
-    @property
-    def is_withdrawal(self) -> bool:
-        """Whether it is nothing else."""
-        return not (self.rows or self.undoes or self.is_repair)
-
 
 class LinkedFile(_Record):
     """What the last file that was linked came to."""

@@ -9,6 +9,7 @@ from data_owner.encoding.files import EncodedRows
 from data_owner.messages.errors import Caution, Note
 from data_owner.project import handshake, history, register, repairs, selection, sending, submitting, withdrawals
 from data_owner.project.history import Fate, Gap
+from data_owner.project.parts import Parts
 from data_owner.project.plan import Plan
 from data_owner.project.preparing import Progress, Request, Sent, prepare
 from data_owner.project.pseudonyms import make_refs
@@ -111,7 +112,7 @@ def _send_whole(session: Session, request: Request, key: bytes | None) -> Sent:
     if request.dry_run:
         return sent
     refs = make_refs(encoded.labels, session.ref_key)
-    parts = sending.Parts(session, encoded.filters, encoded.people, as_bytes(refs), gold=encoded.gold)
+    parts = Parts(session, encoded.filters, encoded.people, as_bytes(refs), gold=encoded.gold)
     record = SubmissionRecord(number=1, people_sent=people)
     record = record.model_copy(update=request.for_record(file, encoded.set_aside))
     pending = Pending(record=record, file=file, content_digest=parts.digest())
@@ -170,12 +171,13 @@ def _send_changes(session: Session, request: Request, key: bytes | None, before:
     if session.terms.standing:
         first = remembering(tables.first, top_up.options, encoded.conventions)
         after = StudyTables(records, revision.absent, revision.set_aside, first)
+        needs_changes = session.saved.ledger.is_registered or variants.is_empty()  # otherwise all of it is sent
         contents = Contents(
             tables=after,
             variants=variants,
             withdrawn=submitting.union(opt_outs, submitting.withdrawn_since(before, after)),
             dropped=submitting.union(revision.dropped, *([repairs.strangers(old.held, after)] if old else [])),
-            register=register.changes(before, after, session.ref_key),
+            register=register.changes(before, after, session.ref_key) if needs_changes else b"",
         )
     else:  # nothing will be revised, so the home keeps no encoding and no value of the file
         after = StudyTables(records.select(FOR_EXPORTS), revision.absent, revision.set_aside, top_up.options)
@@ -201,7 +203,7 @@ def _submit(
     if contents.is_empty and not is_inexact:
         session.reporter.note("The linkage unit has all of this already, so nothing is sent and no submission is used.")
         sending.keep(
-            session, contents.tables, file=file, **({"stamps": old.stamps, "is_old_copy": False} if old else {})
+            session, contents.tables, file=file, **({"stamps": old.gap.stamps, "is_old_copy": False} if old else {})
         )
         return False
     ledger, record = session.saved.ledger, submitting.new_record(session, contents, is_repair=bool(old), **told)
@@ -224,7 +226,7 @@ def _submit(
         claims=old.claims if old else None,
         undo=point if session.terms.standing and not (old and old.gap.is_unit_behind) else None,
     )
-    submitting.submit(session, pending, contents)
+    submitting.submit(session, pending, contents, old.gap.stamps if old else ledger.stamps)
     return True
 
 

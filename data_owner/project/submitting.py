@@ -10,6 +10,7 @@ import polars as pl
 
 from data_owner.messages.errors import Caution, Note
 from data_owner.project import history, notes, register, sending
+from data_owner.project.parts import NOTE, OUTBOX
 from data_owner.project.session import Session
 from data_owner.project.state import Pending, SubmissionRecord
 from data_owner.project.study_tables import StudyTables, among, read_tables, write_tables
@@ -68,11 +69,15 @@ def withdrawn_since(before: StudyTables | None, after: StudyTables) -> pl.Series
     return (refs.filter(~among("ref", register.withdrawn_refs(before))) if before else refs)["ref"]
 
 
-def submit(session: Session, pending: Pending, contents: Contents, outcome: str = "Nothing was sent.") -> None:
-    """Save a submission in the home, and bring it to its seal. `outcome` is told if another gets there first."""
-    _save(session, pending, contents)
-    if not _finish(session):
-        raise history.behind(history.noting_gap(session, session.status()).behind or "unit", outcome)
+def submit(session: Session, pending: Pending, contents: Contents, stamps: tuple[str, ...] | None) -> None:
+    """Save a submission in the home, and bring it to its seal.
+
+    It was worked out when the linkage unit had these `stamps`, and is not sent after any others. A withdrawal fits
+    after anything, and has None.
+    """
+    if not (_save(session, pending, contents, stamps) and _finish(session)):
+        side = history.noting_gap(session, session.status()).behind
+        raise history.behind(side or "unit", f"The {pending.kind} was not sent.")
 
 
 def settle(session: Session) -> bool:
@@ -88,21 +93,24 @@ def settle(session: Session) -> bool:
     return False
 
 
-def _save(session: Session, pending: Pending, contents: Contents) -> None:
+def _save(session: Session, pending: Pending, contents: Contents, stamps: tuple[str, ...] | None) -> bool:
+    found = history.stamps_of(session.status())
+    if pending.record.stamp and stamps not in (None, found):
+        return False
     sending.clear_the_way(session, pending)
     write_tables(session.home, session.saved.ledger.spare_slot, contents.tables)
     erased = [
         refs.to_frame("ref").with_columns(dropped=are_dropped)
         for refs, are_dropped in ((contents.withdrawn, False), (contents.dropped, True))
     ]
-    session.home.write_table(sending.OUTBOX, pl.concat([contents.variants, *erased], how="diagonal"))
+    session.home.write_table(OUTBOX, pl.concat([contents.variants, *erased], how="diagonal"))
     if pending.record.stamp:
         heading = notes.Heading(claimed=pending.claims.run if pending.claims else 0)
         note = notes.encrypt(session, pending.record.number, notes.SubmissionNote(heading, contents.register))
-        session.home.write_table(sending.NOTE, pl.DataFrame({"note": [note]}))
-        stamps = history.stamps_of(session.status())
-        pending = pending.model_copy(update={"follows": stamps[-1] if stamps else None})
+        session.home.write_table(NOTE, pl.DataFrame({"note": [note]}))
+        pending = pending.model_copy(update={"follows": found[-1] if found else None})
     session.update_ledger(pending=pending, must_purge=session.saved.ledger.must_purge or bool(len(contents.withdrawn)))
+    return True
 
 
 def _finish(session: Session) -> bool:
@@ -116,14 +124,14 @@ def _finish(session: Session) -> bool:
             return False
         before, after = (read_tables(session.home, slot) for slot in (ledger.slot, ledger.spare_slot))
         if not session.status().sealed:  # the linkage unit has lost everybody
-            sending.keep(session, after, pending=None)
+            sending.keep(session, after, pending=None, must_purge=True)
             return True
         session.reporter.note(Note("The linkage unit does not have that withdrawal, so it is sent again."))
         contents = Contents(
             tables=after,
-            withdrawn=session.home.read_table(sending.OUTBOX)["ref"],
+            withdrawn=session.home.read_table(OUTBOX)["ref"],
             register=register.changes(before, after, session.ref_key),
         )
         record = new_record(session, contents, people_withdrawn=ledger.pending.record.people_withdrawn)
-        _save(session, Pending(record=record), contents)
+        _save(session, Pending(record=record), contents, None)
     return True

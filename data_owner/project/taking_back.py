@@ -53,10 +53,10 @@ def withdraw(session: Session, ids: IdList) -> tuple[Removal, list[int]]:
     changes = register.changes(None if registers else before, after, session.ref_key)
     contents = Contents(tables=after, withdrawn=withdrawn, register=changes)
     if contents.is_empty or not session.status().sealed:
-        sending.keep(session, after)
+        sending.keep(session, after, must_purge=True)
     else:
         record = submitting.new_record(session, contents, people_withdrawn=removal.people)
-        submitting.submit(session, Pending(record=record, registers=registers), contents)
+        submitting.submit(session, Pending(record=record, registers=registers), contents, None)
     if session.status().sealed:
         results.wait_for_run(session, "the run that erases these people at the linkage unit")
     if side := history.noting_gap(session, session.status()).behind:
@@ -110,6 +110,8 @@ def undo(session: Session, number: int | None, *, dry_run: bool) -> TakenBack:
     point = ledger.undo
     if not (point and point.is_undone):
         history.refuse_if_behind(session, status, "Nothing was taken back.")
+    elif history.gap_of(session, status).lost:
+        raise history.behind("unit", "Your undo may no longer count.")
     if not (point and (point.is_undone or ledger.pending or history.undoable(session, status))):
         raise InputError(
             "You have no file that can be taken back. Only the last one can be, and only once. A withdrawal cannot be, "
@@ -142,7 +144,7 @@ def _send_undo(session: Session, point: UndoPoint) -> None:
         register=register.changes(now, after, session.ref_key),
     )
     record = submitting.new_record(session, contents, undoes=point.record.number)
-    submitting.submit(session, Pending(record=record), contents, "Nothing was taken back.")
+    submitting.submit(session, Pending(record=record), contents, ledger.stamps)
 
 
 def _follow_up(session: Session) -> int:

@@ -4,7 +4,7 @@ import json
 import numpy as np
 import pytest
 
-from data_owner.project.sending import CHUNK_BYTES
+from data_owner.project.parts import CHUNK_BYTES
 from linkage_bench.people import write_task
 from protocol.terms import MAX_FILTER_BITS
 from tests.servers import Server

@@ -21,7 +21,7 @@ def admit_three_times(owner):
 
 def test_every_row_of_a_linked_person_is_returned_with_its_grade(owners, relay, task, monkeypatch):
     terms = owners.meet(profile="filters", threshold=0.9, grades=True, max_records=60, max_variants=4).terms
-    monkeypatch.setattr("data_owner.project.sending.CHUNK_BYTES", 25 * (16 + terms.filter_bytes))
+    monkeypatch.setattr("data_owner.project.parts.CHUNK_BYTES", 25 * (16 + terms.filter_bytes))
     inviter, joiner = owners
     admit_three_times(inviter)
     waiting = in_background(joiner.link)

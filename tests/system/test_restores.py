@@ -194,3 +194,31 @@ def test_a_crash_before_any_write_harms_no_withdrawal_undo_or_repair(own_unit, m
     restore()
     despite_crashes(owner.link, file=None, yes=True)
     assert (keys_of(owner), owner.status().submissions) == (expected, 2)
+
+
+def test_a_file_is_not_sent_if_another_copy_withdraws_somebody_while_it_is_read(owners, relay):
+    owner = begin(owners, standing=True)
+    copy = copy_of(owner)
+
+    def withdraw_meanwhile(note):
+        if getattr(note, "code", None) == "plan":
+            data_owner.withdraw(["R1"], home=copy)
+
+    with pytest.raises(MismatchError, match=r"file was not sent.*old copy"):
+        owner.link(file=OURS[1].with_columns(postcode=pl.lit("ZZ9")), on_note=withdraw_meanwhile)
+    assert owner.status().submissions == 2
+
+
+def test_a_home_and_a_unit_that_are_both_behind_are_repaired_by_one_file(own_unit):
+    owners, back_up, restore = own_unit
+    owner = begin(owners, standing=True, profile="filters")
+    copy = copy_of(owner)
+    back_up()
+    owner.link(file=PEOPLE[55:65])
+    data_owner.withdraw(["R1"], home=owner.home)
+    ours = keys_of(owner)
+    restore()
+    later = dict(data_owner.link(PEOPLE[70:73], home=copy).rows.rows())
+    data_owner.withdraw(["R2", "R71"], home=copy)
+    owner.link(file=pl.concat([OURS, PEOPLE[55:65], PEOPLE[70:73]]), replace=True)
+    assert keys_of(owner) == {one: key for one, key in (later | ours).items() if one not in ("R1", "R2", "R71")}

@@ -10,7 +10,7 @@ import pytest
 
 import data_owner
 from data_owner import InputError, MismatchError, UnreachableError
-from data_owner.project import sending
+from data_owner.project import parts
 from data_owner.project.home import Home
 from tests.data_owner.checks.crowds import crowd, run, saved
 from tests.system.owners import Owners, kill_at, read_rows
@@ -171,7 +171,7 @@ def test_a_killed_command_is_finished_or_given_up_by_the_next(owners, relay):
 def test_a_crash_before_any_write_to_the_home_loses_nothing(owners, monkeypatch):
     owner = begin(owners, standing=True)
     terms = owner.status().terms
-    monkeypatch.setattr(sending, "CHUNK_BYTES", 2 * terms.records_per_ref * (16 + terms.filter_bytes))
+    monkeypatch.setattr(parts, "CHUNK_BYTES", 2 * terms.records_per_ref * (16 + terms.filter_bytes))
     writes = []
 
     def failing(method):
