@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
+from data_owner.messages import outcomes
 from data_owner.messages.catalogue import COMMAND_LINE, PYTHON
 from data_owner.messages.errors import Note, ignore
 from data_owner.messages.faces import Face, check_command
@@ -224,7 +225,10 @@ def examine_for(
         key = bytes.fromhex(saved.master or "")
         batches: list[pl.DataFrame] = []
         group = partial(top_up.as_checked, batches=batches, master=key, export_key=saved.export_key or "")
-        return examine(source, schema, top_up.options, terms, group, key, on_progress, batches.append), terms
+        found = examine(source, schema, top_up.options, terms, group, key, on_progress, batches.append)
+        if saved.ledger.is_old_copy:  # as the last command that asked the linkage unit has found
+            found = replace(found, warnings=[outcomes.behind("home"), *found.warnings])
+        return found, terms
     found = examine(source, schema, options, terms, on_progress=on_progress)
     refuse_too_many(source, found.people, terms)
     return found, terms

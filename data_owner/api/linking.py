@@ -181,7 +181,7 @@ def link(
                 return _as_rehearsed(session, steps.rehearse(session, request))
             sent = steps.send(session, request)
         elif dry_run:
-            raise InputError("A dry run needs a file.", code="no-file")
+            return _as_rehearsed(session, steps.rehearse_without_file(session, yes=yes))
         else:
             steps.carry_on(session, yes=yes)
             sent = Sent()
@@ -197,21 +197,21 @@ def link(
 
 
 def _as_rehearsed(session: Session, sent: "Sent") -> Result:
-    assert sent.file
+    file = sent.file
     return Result(
         pairs=None,
-        records_sent=sent.file.people_sent,
+        records_sent=file.people_sent if file else 0,
         set_aside=0 if sent.set_aside is None else sent.set_aside.height,
         terms=session.terms,
         outcome=StudyOutcome(),
         fingerprint=session.saved.fingerprint,
-        rows_read=sent.file.rows,
+        rows_read=file.rows if file else 0,
         rows_linked=None,
         people_linked=None,
         set_aside_rows=sent.set_aside,
         plan=sent.plan,
-        people_withdrawn=sent.file.people_withdrawn,
-        rows_left_out=sent.file.left_out,
+        people_withdrawn=file.people_withdrawn if file else 0,
+        rows_left_out=file.left_out if file else 0,
     )
 
 

@@ -40,15 +40,16 @@ def receipt_text(saved: Saved, *, ending: str | None = None) -> str:
 
 
 def _submissions(saved: Saved) -> list[SubmissionEntry]:
-    """Those that are sealed, and a file of pairs that was begun."""
+    """Those that are sealed, and a file of pairs that was begun. The home has the digest of its last file alone."""
     ledger = saved.ledger
     begun = ledger.pending if ledger.pending and not ledger.pending.is_in_outbox else None
     file = begun.file if begun else ledger.file
+    last = next((record for record in reversed(saved.submissions) if record.rows or record.undoes), None)
     return [
         SubmissionEntry(
             **record.model_dump(exclude={"stamp", "frame_sha256"}),
             is_sealed=not begun,
-            source_digest=file.digest if file else None,
+            source_digest=file.digest if file and (begun or record is last) else None,
         )
         for record in ([begun.record] if begun else saved.submissions)
     ]

@@ -53,7 +53,7 @@ def rehearse(session: Session, request: Request) -> Sent:
             ledger = ledger.once_sealed(history.stamps_of(status))
     if _has_had_its_one(session, ledger, request) and (file := ledger.file):
         session.reporter.note("This file is sealed already, so nothing would be sent.")
-        return Sent(plan=Plan(unchanged=file.people_sent), file=file.model_copy(update={"people_sent": 0}))
+        return Sent(plan=Plan(unchanged=file.people_sent))
     key = bytes.fromhex(session.saved.master or "") if session.saved.master or not session.schema else None
     return _send_file(session, request, key, ledger, history.gap_of(session, status))
 
@@ -72,6 +72,23 @@ def carry_on(session: Session, *, yes: bool) -> None:
             raise history.behind(gap.behind, "Nothing was sent or written.")
     if not session.saved.ledger.file:
         raise InputError("Your records have not been sent yet.", code="no-file")
+
+
+def rehearse_without_file(session: Session, *, yes: bool) -> Sent:
+    """What `carry_on` would do."""
+    ledger, side = session.saved.ledger, history.gap_of(session, session.status()).behind
+    pending = ledger.pending if sending.can_finish(session) else None
+    if side and not ((side == "unit" and yes) or (pending and pending.record.is_repair)):
+        raise history.behind(side, "Nothing was sent or written.")
+    if pending:
+        session.reporter.note(f"The {pending.kind} that an earlier command began to send would be finished.")
+    elif side:
+        session.reporter.note("The linkage unit was restored from a backup, and would be sent what it has lost.")
+    elif ledger.file:
+        session.reporter.note("Without a file, nothing would be sent.")
+    else:
+        raise InputError("Your records have not been sent yet.", code="no-file")
+    return Sent()
 
 
 def _has_had_its_one(session: Session, ledger: Ledger, request: Request) -> bool:

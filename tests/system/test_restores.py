@@ -11,7 +11,7 @@ from data_owner import InputError, MismatchError, StoppedError, UnreachableError
 from data_owner.project.home import Home
 from tests.servers import Server
 from tests.system.owners import Owners
-from tests.system.test_standing import OURS, PEOPLE, begin, ids, keys_of
+from tests.system.test_standing import OURS, PEOPLE, SCHEMA, begin, ids, keys_of
 
 WRONG = pl.concat([OURS[:10], PEOPLE[50:55]])
 
@@ -82,7 +82,7 @@ def test_a_wrong_file_is_stopped_and_if_sent_can_be_undone_but_not_its_withdrawa
 def test_a_first_file_can_be_undone_before_the_others_have_sent_theirs(owners):
     owner = owners.inviter
     OURS.write_csv(owner.file)
-    owners.meet(schema={"fields": {"given_name": "name", "surname": "name", "birth_date": "date"}}, standing=True)
+    owners.meet(schema=SCHEMA, standing=True)
     owner.link_until_waiting(file=PEOPLE[40:].rename({"id": "No"}), id_column="No")
     assert data_owner.undo(home=owner.home).number == 1
     owner.link_until_waiting()
@@ -122,6 +122,7 @@ def test_an_export_stops_while_the_unit_is_away_and_a_known_old_copy_stays_stopp
     assert export(owner, yes=True).people == 40
     relay.behave()
     assert owner.status().behind == "home"
+    assert data_owner.check(OURS, home=owner.home).warnings[0].code == "out-of-step"
     relay.behaviour = lambda request: None
     with pytest.raises(MismatchError, match="old copy"):
         export(owner, yes=True)
@@ -146,6 +147,8 @@ def test_a_restored_unit_is_noticed_and_repaired_with_every_key_and_withdrawal(o
                 refused()
     with pytest.raises(MismatchError, match=r"erased at the linkage unit: 1\..*restore"):
         data_owner.withdraw(["R2"], home=owner.home)
+    other.link(file=None, yes=True, dry_run=True)
+    assert other.status().behind == "unit"
     assert other.link(file=None, yes=True).keys_changed == 0
     owner.link(file=PEOPLE[:40].vstack(PEOPLE[55:70]), replace=True)
     other.link(file=None)
