@@ -106,9 +106,8 @@ def _on_other_source(seen: Recognition, before: pl.DataFrame, people: int) -> It
     held = seen.known.filter("held").select("ref", whom=whom).drop_nulls().unique()
     duplicates = held.filter(pl.col("whom").is_duplicated())["ref"].n_unique() / max(people, 1)
     is_large = count >= _LARGE_SHARE * people or (is_foreign and count >= _LARGE_IF_FOREIGN)
-    overlap = _OVERLAP_IF_FOREIGN if is_foreign else _OVERLAP + _TIMES_DUPLICATES * duplicates
-    if not seen.known.select(HAS_SKETCHES.mean() > 0.5).item():
-        overlap *= _FOUND_WITHOUT_SKETCHES
+    found = 1 if seen.known.select(HAS_SKETCHES.mean() > 0.5).item() else _FOUND_WITHOUT_SKETCHES
+    overlap = found * _OVERLAP_IF_FOREIGN if is_foreign else found * _OVERLAP + _TIMES_DUPLICATES * duplicates
     if is_large and familiar > max(SLIPS, overlap * count):
         yield Caution(
             f"The file looks like another source's. It has {count:,} people under new IDs, and "
