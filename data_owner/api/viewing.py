@@ -44,7 +44,8 @@ class Overview:
     each submission's file. `result` changes whenever the result does, and is None before there is one.
 
     `unanswered` is this owner's own invitation, until the linkage unit is known to have taken its acceptance.
-    `unsealed` is a file that was begun, and is not known to be among the `sealed`.
+    `unsealed` is a file that was begun, and is not known to be among the `sealed`. `has_sent` is false again once a
+    first file is undone.
     """
 
     project_id: str
@@ -57,6 +58,7 @@ class Overview:
     fingerprint: str | None
     is_agreed: bool
     is_sealed: bool
+    has_sent: bool
     is_pending: bool
     is_held_back: bool
     sealed: list[Upload]
@@ -102,6 +104,7 @@ def overview(home: Home) -> Overview:
         fingerprint=saved.fingerprint,
         is_agreed=has_key,
         is_sealed=saved.sealed,
+        has_sent=saved.sealed and bool(ledger.file or not agreement.terms.standing),
         is_pending=bool(ledger.pending and ledger.pending.is_in_outbox),
         is_held_back=is_barred,
         sealed=sealed,

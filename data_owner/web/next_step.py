@@ -50,7 +50,7 @@ def of_project(project: OpenProject, overview: Overview, stored: PageState) -> N
         return NextStep("unfinished", "care", "Withdrawal interrupted", "Finish the withdrawal")
     if overview.is_held_back and overview.unsealed and not has_file_to_send:
         return NextStep("held-back", "care", "File held back", "Waiting for the linkage unit's answer")
-    if (overview.is_pending and not has_file_to_send) or (overview.is_sealed and not overview.result):
+    if not has_file_to_send and (overview.is_pending or (overview.has_sent and not overview.result)):
         return NextStep("link", "care", "Records sent", "Get the result")
     if overview.result and not has_file_to_send:
         if status and 0 < overview.run < status.run:  # pairs have no numbered run

@@ -115,6 +115,15 @@ def test_a_top_up_is_sent_only_as_its_plan_was_shown_and_confirmed(start):
     assert len(page.held()) == 270
 
 
+def test_once_a_first_file_is_undone_the_page_asks_for_another(start):
+    page = start(standing=True)
+    page.confirm("undo", page.ask("undo").text, "undo")
+    page.sees("Needs your file")
+    page.top_up(page.choose("right.csv", PEOPLE[250:]))
+    page.sees("Download the report")
+    assert page.held() == set(PEOPLE["id"][250:])
+
+
 def test_a_report_is_of_the_last_file_and_leaves_out_the_withdrawn(start):
     page = start(standing=True)
     page.top_up(page.choose("all.csv", PEOPLE))
