@@ -21,8 +21,8 @@ from linkage_unit.matching.comparison import (
 from linkage_unit.matching.edges import File, Matched, find_edges
 from linkage_unit.matching.encodings import encoding_of
 from linkage_unit.matching.gold import Tags, measure_clusters
-from linkage_unit.matching.keys import Numbers, firsts_of, give_keys, merged_before, remembered
-from linkage_unit.matching.memory import Arrays, Dataset, Edges, Members, Memory, Names, Rule, Told, Undone
+from linkage_unit.matching.keys import Numbers, firsts_of, former_keys, give_keys, merged_before, remembered
+from linkage_unit.matching.memory import Arrays, Dataset, Edges, Keyed, Members, Memory, Names, Rule, Told, Undone
 from linkage_unit.matching.merging import Strengths, merge
 from linkage_unit.search.candidates import Runner, Task
 from linkage_unit.search.kernels.bits import Packed, Rows
@@ -102,10 +102,12 @@ def cluster(
         told["measured"] = _held("measured", measured, stamps[tags.people], before, latest)
     figures = _estimate([each.rule for each in found.values()]) | {name: each.figure for name, each in told.items()}
     dropped = {dataset.name: remembered(dataset, latest) for dataset in in_order}
+    keyed = {name: Keyed(each.refs, keys[each.clusters]) for name, each in members.items()}
+    former = {name: former_keys(each, name, latest) for name, each in keyed.items()}
     return Clustering(
-        keys={name: keys[each.clusters] for name, each in members.items()},
+        keys={name: each.keys for name, each in keyed.items()},
         outcome=StudyOutcome(**figures),
-        memory=Memory(members, edges, keys, told, dropped).to_arrays(),
+        memory=Memory(members, edges, keys, told, dropped, former).to_arrays(),
         certainty=certainty,
     )
 

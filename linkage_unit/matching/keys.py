@@ -1,11 +1,12 @@
 """Which person key each cluster gets, and which keys are remembered for people who have been dropped.
 
-A record *asks* for a key on one of four grounds, and each ground is settled before the next:
+A record *asks* for a key on one of five grounds, and each ground is settled before the next:
 
 1. Its owner claims the key, which is from a run that a restore has lost.
 2. It had the key before a submission that is being undone.
 3. It is back after a drop. It does not get its key if only other clusters have that now.
 4. It had the key in the last run.
+5. It had the key before its last change of key. So a merge that is reversed leaves no trace.
 
 A cluster that gets none of those has a new random key.
 """
@@ -29,13 +30,14 @@ Flags = NDArray[np.bool_]
 class Records(NamedTuple):
     """The people of all the files: each one's cluster, a bit for its owner, and the key that it `held` in the last run.
 
-    `is_unchanged` says that it is neither new nor corrected.
+    `is_unchanged` says that it is neither new nor corrected. `former` is the key that it had before the one it held.
     """
 
     clusters: Rows
     owners: NDArray[np.uint64]
     held: Numbers
     is_unchanged: Flags
+    former: Numbers
 
 
 def give_keys(
@@ -48,6 +50,7 @@ def give_keys(
         [dataset.claims for dataset in datasets],
         *([memory.keyed(dataset.name) for dataset in datasets] for memory in undone),
         [_kept_for(dataset, latest) for dataset in datasets],
+        [latest.former.get(dataset.name, Keyed()) for dataset in datasets],
     ]
     # Keys are numbered as in the last run, and those that it did not have come after them.
     lists = [each.keys for ground in grounds for each in ground] + [each.keys for each in absent]
@@ -64,8 +67,9 @@ def give_keys(
         refs, had = (own.refs, own.clusters.astype(np.intp)) if own else (NO_REFS, np.empty(0, np.intp))
         held.append(_for(dataset, refs, had))
         gone[np.concatenate([of_absent, had[places_of(refs, dataset.refs) < 0]])] |= bit
-    records = Records(clusters, bits.repeat([len(dataset.refs) for dataset in datasets]), _joined(held), is_unchanged)
-    return inherit_keys(records, keys, gone, firm=asked[:-1], returning=asked[-1])
+    *firm, returning, former = asked
+    owners = bits.repeat([len(dataset.refs) for dataset in datasets])
+    return inherit_keys(Records(clusters, owners, _joined(held), is_unchanged, former), keys, gone, firm, returning)
 
 
 def inherit_keys(
@@ -75,29 +79,29 @@ def inherit_keys(
 
     On each ground, a key is offered to the cluster in which most records ask for it, and a cluster takes the offer that
     most of its records ask for. In a tie those that hold the key decide, and then the unchanged ones, since a corrected
-    record may now be somebody else's. After them the earlier cluster and the lesser key win.
+    record may now be somebody else's. After them come those whose own key it is. Then the earlier cluster and the
+    lesser key win.
 
     A key never passes from one of an owner's people to another that the owner had beside it. Nor does it pass to a new
     one while the first is still there, as when a twin turns out to be the better match.
     """
-    clusters, owners, held, is_unchanged = records
+    clusters, owners, held, is_unchanged, former = records
     count = int(clusters.max()) + 1 if len(clusters) else 0
     present, settled = _union(count, clusters, owners), _union(count, clusters[is_unchanged], owners[is_unchanged])
     live = _union(len(known), held[held >= 0], owners[held >= 0])
     leading = np.ascontiguousarray(known[:, :8]).view(">u8").ravel()
     chosen, is_free = np.full(count, -1), np.ones(len(known), np.bool_)
-    for asked in (*firm, returning, held):
+    way_back = np.where(np.append(live | gone, np.uint64(1))[former] == 0, former, -1)
+    for asked in (*firm, returning, held, way_back):
         asking = np.flatnonzero((asked >= 0) & (chosen[clusters] < 0))
         if not len(asking := asking[is_free[asked[asking]]]):
             continue
         pairs, places = np.unique(asked[asking] << 32 | clusters[asking], return_inverse=True)
         old, new = pairs >> 32, pairs & 0xFFFFFFFF
-        own_pairs = held << 32 | clusters
-        at = np.searchsorted(pairs, own_pairs).clip(max=len(pairs) - 1)
-        holding = pairs[at] == own_pairs
-        holders, unchanged = (
-            np.bincount(own, minlength=len(pairs)) for own in (at[holding], places[is_unchanged[asking]])
-        )
+        (at, holding), (had_at, had) = (_found(own << 32 | clusters, pairs) for own in (held, former))
+        # A key is a record's own if it has no other to go back to, or if it is the one that it would go back to.
+        voters = at[holding], places[is_unchanged[asking]], np.append(places[way_back[asking] < 0], had_at[had])
+        holders, unchanged, natives = (np.bincount(own, minlength=len(pairs)) for own in voters)
 
         named = _union(len(pairs), places, owners[asking]) | _union(len(pairs), at[holding], owners[holding])
         is_barred = (present[new] & live[old] | settled[new] & gone[old]) & ~named != 0
@@ -105,7 +109,7 @@ def inherit_keys(
             is_barred |= (live[old] != 0) & (holders == 0)
         if asked is held:  # what the others may not take does not fall to a record that may be somebody else's
             is_barred |= np.isin(old, old[is_barred]) & (unchanged == 0)
-        votes = (np.bincount(places) << 40 | holders << 20 | unchanged)[~is_barred]
+        votes = (np.bincount(places) << 48 | holders << 32 | unchanged << 16 | natives)[~is_barred]
         old, new = old[~is_barred], new[~is_barred]
 
         offers = firsts_of(old, np.lexsort((new, -votes, old)))
@@ -134,6 +138,16 @@ def remembered(dataset: Dataset, latest: Memory) -> Dropped:
     kept = np.flatnonzero((places_of(refs, dataset.refs) < 0) & ~is_withdrawn)
     kept = kept[np.unique(as_strings(refs[kept]), return_index=True)[1]]  # the first of each ref
     return Dropped(refs[kept], keys[kept], is_among(refs[kept], merged))
+
+
+def former_keys(now: Keyed, name: str, latest: Memory) -> Keyed:
+    """The key that each of a party's people had before the one that they have `now`, if they have had another."""
+    last, earlier = latest.keyed(name), latest.former.get(name, Keyed())
+    changed = places_of(rekeyed(last, now), last.refs)
+    refs, keys = (np.concatenate([newer[changed], older]) for newer, older in zip(last, earlier, strict=True))
+    kept = np.flatnonzero(places_of(refs, now.refs) >= 0)
+    kept = kept[np.unique(as_strings(refs[kept]), return_index=True)[1]]  # the first of each ref
+    return Keyed(refs[kept], keys[kept])
 
 
 def merged_before(dataset: Dataset, before: Memory, latest: Memory) -> Numbers:
@@ -178,6 +192,12 @@ def _numbered(known: Packed, lists: Sequence[Packed]) -> tuple[Packed, list[Numb
 def _for(dataset: Dataset, refs: Packed, numbers: Numbers) -> Numbers:
     """The number of each of the dataset's people that is among the `refs`, and -1 for the others."""
     return np.asarray(np.append(numbers, -1)[places_of(dataset.refs, refs)])
+
+
+def _found(wanted: Numbers, among: Numbers) -> tuple[Numbers, Flags]:
+    """Where each would stand among those sorted numbers, and whether it does."""
+    at = np.searchsorted(among, wanted).clip(max=len(among) - 1)
+    return at, among[at] == wanted
 
 
 def _joined(parts: list[Numbers]) -> Numbers:

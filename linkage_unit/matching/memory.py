@@ -115,6 +115,7 @@ class Memory:
     keys: Packed = field(default_factory=lambda: np.empty((0, KEY_BYTES), np.uint8))
     told: dict[str, Told] = field(default_factory=dict)
     dropped: dict[str, Dropped] = field(default_factory=dict)
+    former: dict[str, Keyed] = field(default_factory=dict)
 
     def keyed(self, name: str) -> Keyed:
         """The keys of a party's people."""
@@ -156,6 +157,8 @@ class Memory:
             arrays |= {f"{part}_{number}": array for part, array in vars(members).items()}
             if dropped := self.dropped.get(name):
                 arrays |= {f"dropped_{part}_{number}": array for part, array in dropped._asdict().items()}
+            if former := self.former.get(name):
+                arrays |= {f"former_{part}_{number}": array for part, array in former._asdict().items()}
         arrays |= {f"stamps_{name}": each.stamps for name, each in self.told.items()}
         return arrays | {f"edges_{number}": edges.hits for number, edges in enumerate(self.edges.values())}
 
@@ -185,7 +188,12 @@ class Memory:
             for number, name in enumerate(about["parties"])
             if f"dropped_refs_{number}" in arrays
         }
-        return cls(members, edges, arrays["keys"], told, dropped)
+        former = {
+            name: Keyed(*(arrays[f"former_{part}_{number}"] for part in Keyed._fields))
+            for number, name in enumerate(about["parties"])
+            if f"former_refs_{number}" in arrays
+        }
+        return cls(members, edges, arrays["keys"], told, dropped, former)
 
 
 class Undone(NamedTuple):

@@ -1,6 +1,7 @@
 """Studies that a past release left, opened and carried on by today's server and today's owners."""
 
 import subprocess
+from functools import partial
 
 import pytest
 
@@ -80,14 +81,29 @@ def test_a_standing_study_gives_the_same_keys_and_pseudonyms_and_carries_on(stud
     assert data_owner.withdraw(["N00a"], **study.access("north")).people == 1
     for owner in study.owners[1:]:
         assert link(study, owner)[1] == study.stored_keys(owner)
+    assert_a_wrong_file_leaves_no_mark(study)
+    assert_a_duplicate_of_a_stored_row_takes_its_key(study)
 
 
-@pytest.mark.parametrize(("release", "kind", "name"), [(RELEASES[0], "sqlite", "match-keys")], ids=["match-keys-1"])
-def test_a_later_duplicate_of_a_stored_row_takes_its_key(study):
+def assert_a_wrong_file_leaves_no_mark(study):
+    def everything():
+        return [(result.outcome, keys) for result, keys in (link(study, owner) for owner in study.owners)]
+
+    before, south = everything(), study.access("south")
+    assert not data_owner.status(**south).undoable
+    whole, short = study.folder / "south.csv", study.folder / "short.csv"
+    short.write_text("".join(whole.read_text().splitlines(keepends=True)[:9]))
+    for take_back in (data_owner.undo, partial(data_owner.link, whole, replace=True, yes=True)):
+        assert data_owner.link(short, replace=True, yes=True, **south).rows.height == 8
+        take_back(**south)
+        assert everything() == before
+
+
+def assert_a_duplicate_of_a_stored_row_takes_its_key(study):
     header, *rows = (study.folder / "north-later.csv").read_text("utf-8").splitlines()
     again = next(row for row in rows if row.startswith("N05a,P05,")).replace("N05a,P05,", "N99a,P99,")
     (study.folder / "again.csv").write_text(f"{header}\n{again}\n", "utf-8")
-    north = study.stored_keys("north")
+    north = link(study, "north")[1]
     assert link(study, "north", "again.csv")[1] == north | {"N99a": north["N05a"]}
 
 

@@ -68,7 +68,7 @@ def test_one_weak_edge_does_not_chain_two_people():
 OLD = np.arange(3 * 16, dtype=np.uint8).reshape(3, 16)
 
 
-def inherited(*records, gone=("", "", "")):
+def inherited(*records, gone=("", "", ""), former=None):
     """A record is its owner's letter, which is a capital if it is new or corrected, its cluster, and its last key.
 
     Each cluster's key is returned as its place in `OLD`, or as None.
@@ -77,7 +77,7 @@ def inherited(*records, gone=("", "", "")):
     letters, clusters, held = zip(*records, strict=True)
     owners, is_unchanged = np.uint64([bits[letter.lower()] for letter in letters]), np.char.islower(letters)
     left = np.uint64([sum(map(bits.get, letters)) for letters in gone])
-    records = Records(np.uint32(clusters), owners, np.array(held), is_unchanged)
+    records = Records(np.uint32(clusters), owners, np.array(held), is_unchanged, np.array(former or [-1] * len(held)))
     keys = inherit_keys(records, OLD, left, [], np.full(len(held), -1))
     assert len({key.tobytes() for key in keys}) == len(keys)
     return [next((place for place, old in enumerate(OLD) if np.array_equal(key, old)), None) for key in keys]
@@ -102,6 +102,14 @@ def test_a_key_does_not_pass_to_the_twin_of_the_person_that_it_named():
     # The first has left. A twin who was there beside it keeps its own key, but a new ref may be the same person.
     assert inherited(("a", 0, 1), ("b", 0, 0), ("c", 0, 0), gone=("a", "", "")) == [1]
     assert inherited(("A", 0, -1), ("b", 0, 0), ("c", 0, 0), gone=("a", "", "")) == [0]
+
+
+def test_after_a_split_a_key_stays_with_its_first_holder_and_the_other_goes_back_to_its_own():
+    parted = ("a", 0, 0), ("b", 1, 0)
+    assert inherited(*parted, former=[1, -1]) == [1, 0]
+    assert inherited(*parted, former=[-1, 1]) == [0, 1]
+    assert inherited(*parted, former=[-1, 1], gone=("", "c", "")) == [0, None]
+    assert inherited(("a", 0, 1), ("b", 0, 0), former=[-1, 1]) == [1]
 
 
 def dataset(name, records):
@@ -171,6 +179,19 @@ def test_two_refs_of_an_owner_share_a_key_only_if_a_stored_study_had_merged_them
         some = Dataset("a", ours.refs[kept], ours.filters[kept], np.arange(len(kept), dtype=np.uint32))
         memory = (last := cluster([some], TERMS, memory, threads=1)).memory
     assert np.array_equal(last.keys["a"][:2], stored.keys[[0, 0]])
+
+
+def test_merges_that_are_reversed_leave_no_trace():
+    ours, theirs = dataset("a", rows(PEOPLE[:200], 0)), dataset("b", rows(PEOPLE[100:300], 0))
+    wrong = dataset(
+        "b", rows(PEOPLE[100:250], 0) + [row | {"person": row["person"] + 250} for row in rows(PEOPLE[:50], 0)]
+    )
+    runs = [cluster([ours, theirs], TERMS, None, threads=1)]
+    for second in (wrong, wrong, theirs):
+        runs.append(cluster([ours, second], TERMS, runs[-1].memory, threads=1))
+    first, merged, _, last = (keys_of(run, [ours, theirs]) for run in runs)
+    assert len(set(merged.values())) <= len(set(first.values())) - 40
+    assert last == first
 
 
 def test_a_top_up_searches_only_what_changed_and_keeps_keys_and_forgets_the_withdrawn():
