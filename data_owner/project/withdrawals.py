@@ -8,7 +8,7 @@ from typing import NamedTuple
 import polars as pl
 
 from data_owner.encoding.files import RowTally
-from data_owner.messages.errors import Caution
+from data_owner.messages.errors import Caution, StoppedError
 from data_owner.project.revision import Change
 from data_owner.project.study_tables import among, hash_ids, hash_person_values, marking, recording
 from data_owner.reading import ReadOptions
@@ -150,13 +150,13 @@ def _refuse_two_people(what: str, meant: pl.DataFrame, options: ReadOptions) -> 
         return
     twice = meant.filter(pl.col("who").n_unique().over("line", "column") > 1)
     if not (both := meant.filter(~among("line", twice["line"]))).is_empty():
-        raise InputError(
+        raise StoppedError(
             f"In {what}, one person's ID is also another's person value ({_listed(both['line'])}). Nothing was "
             f"changed. Put the header {options.id_column!r} or {options.person_column!r} in the first line, to say "
             "which the lines are.",
             code="ids-or-people",
         )
-    raise InputError(
+    raise StoppedError(
         f"In {what}, an ID or a person value has been given to different people ({_listed(twice['line'])}). Nothing "
         f"was changed. List the person by an ID that only they have had, or put the word {CURRENT!r} in the first "
         "line if you mean those who have these IDs now.",
