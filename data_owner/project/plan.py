@@ -9,7 +9,8 @@ from data_owner.messages.errors import Note
 class Plan:
     """How many people are `new`, `corrected`, `dropped` and `unchanged`, and how many rows are `left_out` as withdrawn.
 
-    Somebody who was dropped and comes back is new. The unchanged include those whom a top-up does not mention.
+    Somebody who was dropped and comes back is new, and somebody who takes another's ID is corrected. The unchanged
+    include those whom a top-up does not mention.
     Each of the `stops` is a sign of a wrong file, and the file is sent only if the owner says so.
     """
 

@@ -119,9 +119,11 @@ def revise(
     # Those whom only another copy of the home has sent are sent again, but need not have changed.
     altered = after.filter(merge.rows["row"].is_in(seen.changed["row"].implode()))["ref"]
     sent = variants.select("ref").unique().filter(~among("ref", elsewhere) | among("ref", altered))
-    corrected = sent.filter(among("ref", known["ref"])).height
+    renamed = after.filter(among("id", merge.before["id"]), ~is_pair_in(merge.before, "id", "ref"))["ref"]
+    corrected = known.filter(among("ref", sent["ref"]) | among("ref", renamed)).height
     unchanged = known.height - leaving.height - corrected
-    plan = Plan(sent.height - corrected, corrected, len(dropped) - len(regrouped), unchanged, left_out.height)
+    newcomers = sent.filter(~among("ref", known["ref"])).height
+    plan = Plan(newcomers, corrected, len(dropped) - len(regrouped), unchanged, left_out.height)
     stops = tuple(stops_of(plan, seen, encoded, records, revised, sent_before=sent_before))
     return Revision(
         records=revised,

@@ -148,6 +148,11 @@ def test_two_patients_under_one_number_keep_their_refs(merged):
     assert study.withdraw([value]).people == 1
 
 
+def test_people_who_take_each_others_ids_count_as_corrected(study):
+    plan = study.revise(under(MOVED["id"][10:30].reverse(), MOVED[10:30])).plan
+    assert replace(plan, stops=()) == Plan(corrected=20, unchanged=177)
+
+
 def test_external_filters_keep_their_refs_when_their_places_shift():
     filters = np.random.default_rng(0).integers(0, 256, (40, 32), np.uint8)
     terms = Terms(filter_bits=256, result="keys", standing=True)
