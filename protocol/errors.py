@@ -44,6 +44,7 @@ class Cause(StrEnum):
     NO_TOKEN = "no-token"
     WRONG_API_KEY = "wrong-api-key"
     WRONG_PROJECT_OR_TOKEN = "wrong-project-or-token"
+    LOCKED_OUT = "locked-out"
     INVITATION_USED = "invitation-used"
     INVITATION_EXPIRED = "invitation-expired"
     OUT_OF_ORDER = "out-of-order"

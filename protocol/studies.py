@@ -9,6 +9,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from protocol.amendments import AmendmentRecord, OpenAmendment
 from protocol.messages import (
     MAX_CHUNKS,
     Confirmation,
@@ -168,7 +169,11 @@ class StudyStatus(Reply):
     project_id: Hex128
     party: str = Field(description="The caller's name.")
     state: StudyState
-    terms: Terms
+    terms: Terms = Field(description="As the study began. `amendments` has what has changed since.")
+    amendments: list[AmendmentRecord] = Field([], description="Those in effect, in order.")
+    proposal: OpenAmendment | None = None
+    proposed: int = Field(0, description="The highest number that a proposal has had.")
+    locked: list[str] = Field([], description="The seats whose homes are locked out, until an amendment settles them.")
     waiting_for: list[str] = Field(description="The parties that have yet to join, agree, or seal for the first time.")
     departed: list[str] = Field(description="The parties that have left.")
     sealed: int = Field(description="How many submissions the caller has sealed. Its next has this number plus 1.")
@@ -181,6 +186,10 @@ class StudyStatus(Reply):
         description="The caller's last submission with records or dropped refs, if it came with an `undo_key` and has "
         "not been undone. Otherwise 0.",
     )
+    inherited: int = Field(0, description="How many of `sealed` are from before the seat was last reinvited.")
+    succeeds: bool = Field(False, description="The caller's next records replace all those of the seat's earlier home.")
+    people: int = Field(0, description="How many people the last good run found the caller's seat to have.")
+    withdrawn: Hex256 | None = Field(None, description="SHA-256 of the seat's list of the withdrawn, if it has one.")
     submission: OpenSubmission
     run: int = Field(description="The number of the run whose keys are served, or 0 if there are none yet.")
     run_id: Hex128 | None = Field(

@@ -24,6 +24,8 @@ MAX_RECORDS = 200_000_000  # so that all their variants can be numbered in 32 bi
 MAX_PARTIES = 20  # every pair of them is searched, and twenty make 190 pairs
 DEFAULT_SUBMISSIONS = 24  # a first file, and a top-up every quarter for the five years below, with some to spare
 DEFAULT_KEEP_DAYS = 1826
+MAX_SUBMISSIONS = 10_000
+MAX_KEEP_DAYS = 36_525
 MAX_VARIANTS = 16  # each is one more filter that an owner can probe the other's file with
 GOLD_BYTES = 8  # of a keyed tag, so that two of 200 million numbers hardly ever share one
 MAX_PAIRS = 50_000_000  # that one run may find, unless its operator allows more; 600 MB while they are held
@@ -177,13 +179,13 @@ class Terms(BaseModel):
     max_submissions: int = Field(
         default_factory=lambda terms: DEFAULT_SUBMISSIONS if terms.get("standing") else 1,
         ge=1,
-        le=10_000,
+        le=MAX_SUBMISSIONS,
         description=f"How often each owner may send records. By default {DEFAULT_SUBMISSIONS} in a standing project.",
     )
     keep_days: int | None = Field(
         default_factory=lambda terms: DEFAULT_KEEP_DAYS if terms.get("standing") else None,
         ge=1,
-        le=36_525,
+        le=MAX_KEEP_DAYS,
         description="A standing project is erased this many days after it is created. By default five years.",
     )
 

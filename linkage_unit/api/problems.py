@@ -20,6 +20,7 @@ STATUS = {
     Cause.BAD_REQUEST: 400,
     Cause.NO_TOKEN: 401,
     Cause.WRONG_API_KEY: 401,
+    Cause.LOCKED_OUT: 403,
     Cause.WRONG_PROJECT_OR_TOKEN: 404,
     Cause.NO_SUCH_ROUTE: 404,
     Cause.WRONG_METHOD: 405,
