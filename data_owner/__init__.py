@@ -7,7 +7,7 @@ from data_owner.api.managing import Project, delete, receipt, set_passphrase, st
 from data_owner.api.starting import invite, join
 from data_owner.api.undoing import Undone, undo
 from data_owner.api.withdrawing import Withdrawal, withdraw
-from data_owner.messages.errors import MismatchError, ProjectEndedError, StoppedError, UnreachableError
+from data_owner.messages.errors import MismatchError, NotYetError, ProjectEndedError, StoppedError, UnreachableError
 from data_owner.project.plan import Plan
 from protocol.errors import InputError, PivotlinkError, RefusedError
 
@@ -18,6 +18,7 @@ __all__ = [
     "Findings",
     "InputError",
     "MismatchError",
+    "NotYetError",
     "PivotlinkError",
     "Plan",
     "Project",

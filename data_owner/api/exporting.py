@@ -180,7 +180,7 @@ def _ask_the_unit(session: Session, *, yes: bool) -> list[str]:
         cause = "The linkage unit could not be asked whether this home has every withdrawal and the latest keys."
         if yes:
             return [Caution(cause, code="stop-passed")]
-        raise StoppedError(f"{cause} {error} Nothing was written.", code="unit-not-asked") from None
+        raise StoppedError(f"{cause} {error} Nothing was written.", code="unit-not-asked", because=error.code) from None
     history.refuse_if_behind(session, status, "Nothing was written.")
     run = session.saved.ledger.run
     if status.run > run:

@@ -100,6 +100,7 @@ def link(
     report: str | os.PathLike[str] | None = None,
     report_by: str | Sequence[str] = (),
     overwrite: bool = False,
+    wait: float | None = None,
     retry_for: float = RETRY_SECONDS,
     passphrase: str | None = None,
     proxy: str | None = None,
@@ -111,6 +112,7 @@ def link(
 
     They are also written to `out`, if that is given.
     Called again after any interruption, it carries on. Once the upload is sealed, `file` may be None.
+    After `wait` seconds of waiting in all, it raises `NotYetError`, or `UnreachableError` if the linkage unit is away.
     `columns` maps a schema field to the header, or headers, that hold it. `on_progress` gets a step and its share.
 
     In a standing study, `file` adds and corrects rows, and with `replace` the others are dropped. `readmit` lists
@@ -151,7 +153,7 @@ def link(
         raise InputError("Columns to report by need a report.", code="no-report-asked")
 
     reporter = Reporter(PYTHON.notes(on_note), on_progress)
-    with open_session(own, reporter, retry_for, checked_choice(proxy, no_proxy)) as session, session.locked():
+    with open_session(own, reporter, retry_for, checked_choice(proxy, no_proxy), wait) as session, session.locked():
         inputs = files_among(file, readmitted)
         destination = page = None
         if out is not None:

@@ -32,6 +32,7 @@ def undo(
     dry_run: bool = False,
     submission: int | None = None,
     yes: bool = False,
+    wait: float | None = None,
     retry_for: float = RETRY_SECONDS,
     passphrase: str | None = None,
     proxy: str | None = None,
@@ -43,13 +44,13 @@ def undo(
 
     It returns once the linkage unit has matched without that file. Called again after any interruption, it carries on.
     With `dry_run` it only says what would be taken back, and with `submission` it takes back no other than that one.
-    It asks nothing, so `yes` makes no difference.
+    It asks nothing, so `yes` makes no difference. `wait` is as in `link`.
     """
     from data_owner.project import taking_back  # loads the table library, which `status` can do without
 
     own = Home(Path(home), passphrase)
     reporter = Reporter(PYTHON.notes(on_note), on_progress)
-    with open_session(own, reporter, retry_for, checked_choice(proxy, no_proxy)) as session, session.locked():
+    with open_session(own, reporter, retry_for, checked_choice(proxy, no_proxy), wait) as session, session.locked():
         if not session.terms.standing:
             raise InputError("Only a standing project can take a file back.", code="not-standing")
         record, changed = taking_back.undo(session, submission, dry_run=dry_run)

@@ -38,6 +38,7 @@ def withdraw(
     ids: Ids,
     *,
     home: str | os.PathLike[str],
+    wait: float | None = None,
     retry_for: float = RETRY_SECONDS,
     passphrase: str | None = None,
     proxy: str | None = None,
@@ -48,13 +49,14 @@ def withdraw(
     """Erase the people with these IDs from a standing study, and keep them out of later files.
 
     It returns once the linkage unit has erased them. Called again after any interruption, it carries on.
+    `wait` is as in `link`.
     If the home or the linkage unit is behind, it erases them all the same, and then raises `MismatchError`.
     """
     from data_owner.project import taking_back  # loads the table library, which `status` can do without
 
     own = Home(Path(home), passphrase)
     reporter = Reporter(PYTHON.notes(on_note), on_progress)
-    with open_session(own, reporter, retry_for, checked_choice(proxy, no_proxy)) as session, session.locked():
+    with open_session(own, reporter, retry_for, checked_choice(proxy, no_proxy), wait) as session, session.locked():
         if not session.terms.standing:
             cause = "Only a standing project takes withdrawals. This one's encodings are erased after its one run."
             if session.saved.sealed:

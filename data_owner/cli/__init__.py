@@ -1,15 +1,19 @@
 """The `data-owner` command. Standard output carries results alone."""
 
+import signal
+import sys
 import warnings
 from importlib import import_module
+from itertools import takewhile
 from typing import Any
 
 import typer
 from typer.core import TyperGroup
 
+from data_owner.cli.answers import ANSWER, WRONG_USAGE, exit_status, with_json_flag
 from data_owner.cli.terminal import say
 from data_owner.messages.catalogue import COMMAND_LINE
-from data_owner.messages.errors import StoppedError, UnreachableError
+from data_owner.messages.errors import as_told
 from plumbing.streams import write_any_text
 from protocol.errors import PivotlinkError
 
@@ -31,7 +35,7 @@ _COMMANDS = {
     "delete": "project",
 }
 _SETTINGS: dict[str, Any] = {"add_completion": False, "pretty_exceptions_enable": False}
-_FAILED, _STOPPED, _NOT_YET = 1, 3, 4  # exit statuses
+_SIGNALLED = 128  # and the number of the signal, as shells count
 # polars warns with these words as it is imported, and then dies of an illegal instruction.
 _OLD_CPU = "Missing required CPU features"
 
@@ -47,7 +51,8 @@ class _LoadedOnDemand(TyperGroup):
             return None
         alone = typer.Typer(**_SETTINGS)
         module = import_module(f"{__name__}.{_COMMANDS[cmd_name]}")
-        alone.command(cls=vars(module).get("Parser"))(getattr(module, cmd_name.replace("-", "_")))
+        command = getattr(module, cmd_name.replace("-", "_"))
+        alone.command(cls=vars(module).get("Parser"))(command if cmd_name == "ui" else with_json_flag(command))
         return typer.main.get_command(alone)
 
 
@@ -63,23 +68,42 @@ def main() -> None:
     """Run the command, and end any failure with one line of cause and advice."""
     write_any_text()
     warnings.filterwarnings("error", _OLD_CPU, RuntimeWarning)
+    words = list(takewhile("--".__ne__, sys.argv[1:]))
+    if "--json" in words and "--help" not in words:  # seen here, since the parser may refuse the other words
+        ANSWER.is_wanted = True
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(_SIGNALLED + number))  # a scheduler's time limit
+    status, error = _run()
+    if ANSWER.is_wanted:
+        ANSWER.write(next(filter(_COMMANDS.__contains__, words), None), status, error)
+    raise SystemExit(status)
+
+
+def _run() -> tuple[int, PivotlinkError | None]:
     try:
         with COMMAND_LINE.advising():
             app(prog_name="data-owner")
-    except (PivotlinkError, OSError) as error:
+    except KeyboardInterrupt:
+        return _ended(_SIGNALLED + signal.SIGINT)
+    except SystemExit as end:
+        return _ended(int(end.code or 0))
+    except BaseException as fault:  # a panic in the table library is no Exception
+        error = _old_cpu() if isinstance(fault, RuntimeWarning) and str(fault).startswith(_OLD_CPU) else as_told(fault)
         say(f"Error: {error}")
-        raise SystemExit(_exit_status(error)) from None
-    except RuntimeWarning as warning:
-        if not str(warning).startswith(_OLD_CPU):
-            raise
-        raise SystemExit(
-            "Error: This processor lacks instructions, such as AVX2, that the usual build of polars needs. "
-            'Install its compatible build, and run the same command again: pip install "polars[rtcompat]"'
-        ) from None
+        return exit_status(error), error
+    return 0, None
 
 
-def _exit_status(error: PivotlinkError | OSError) -> int:
-    """A wrong certificate or address is no better later, so only a linkage unit that is away gives `_NOT_YET`."""
-    if isinstance(error, UnreachableError) and error.code in ("unit-away", "unit-away-by-proxy"):
-        return _NOT_YET
-    return _STOPPED if isinstance(error, StoppedError) else _FAILED
+def _ended(status: int) -> tuple[int, PivotlinkError | None]:
+    """The parser's own words are not repeated, since they quote what was typed, which may be a secret."""
+    if status == WRONG_USAGE:
+        return status, PivotlinkError("The command was used wrongly. Standard error says how.", code="wrong-usage")
+    cause = "The command was stopped. Run it again, and it carries on."
+    return status, PivotlinkError(cause, code="interrupted") if status else None
+
+
+def _old_cpu() -> PivotlinkError:
+    return PivotlinkError(
+        "This processor lacks instructions, such as AVX2, that the usual build of polars needs. "
+        'Install its compatible build, and run the same command again: pip install "polars[rtcompat]"',
+        code="old-processor",
+    )

@@ -7,6 +7,7 @@ import typer
 from typer.core import TyperCommand
 
 import data_owner
+from data_owner.cli.answers import fields_of, report
 from data_owner.cli.options import HomeOption, Overwrite
 from data_owner.cli.reading import File, reads_a_file
 from data_owner.cli.terminal import passphrase_of, say
@@ -67,6 +68,7 @@ def export(
         on_note=say,
         **reading,
     )
+    report(**fields_of(done), rows=len(done.rows), out=out)
     say(_summary(done, recipient, out))
 
 

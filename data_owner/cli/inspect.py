@@ -8,6 +8,7 @@ import typer
 
 import data_owner
 from data_owner.api import inspecting
+from data_owner.cli import answers
 from data_owner.cli.options import Overwrite, ProfileOption
 from data_owner.cli.reading import File, reads_a_file
 from data_owner.cli.terminal import passphrase_of, say
@@ -19,7 +20,9 @@ from data_owner.reading import Reading
 @reads_a_file
 def schema(reading: Reading, file: File) -> None:
     """Draft a schema.toml from a file, on standard output."""
-    typer.echo(inspecting.draft_schema(file, on_note=say, **reading), nl=False)
+    draft = inspecting.draft_schema(file, on_note=say, **reading)
+    typer.echo(draft, nl=False)
+    answers.report(schema=str(draft))
 
 
 @reads_a_file
@@ -56,6 +59,8 @@ def check(
         passphrase=passphrase,
     )
     typer.echo(findings.text)
+    answers.report(**answers.fields_of(findings, "notes", "warnings"), report=report)
+    answers.ANSWER.notes += [*findings.notes, *findings.warnings]
     if report:
         care = "It can be passed on." if shareable else "It shows values from the file, so keep it to yourself."
         say(f"The report is in {report}. {care}")
@@ -76,6 +81,7 @@ def dedupe(
     found = data_owner.dedupe(
         file, schema=schema, profile=profile, out=out, overwrite=overwrite, on_note=say, **reading
     )
+    answers.report(**answers.fields_of(found), ids=len(found.rows), out=out)
     say("\n".join([*_summary(found), f"Each ID's person is in {out}."]))
 
 

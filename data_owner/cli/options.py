@@ -20,6 +20,15 @@ ProfileOption = Annotated[
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace a file though it is not this command's earlier output.")
 ]
+Wait = Annotated[
+    float | None,
+    typer.Option(
+        metavar="SECONDS",
+        min=0,
+        help="Wait no longer than this in all, and then exit with 4. The same command carries on.",
+        show_default="no limit",
+    ),
+]
 
 
 def is_given(context: typer.Context, name: str) -> bool:

@@ -9,11 +9,12 @@ from typing import Annotated, Any, Literal
 import typer
 
 import data_owner
+from data_owner.cli.answers import ANSWER, fields_of, report
 from data_owner.cli.options import AllowHttp, CaFile, HomeOption, NoProxy, Overwrite, ProfileOption, Proxy, is_given
 from data_owner.cli.pasting import has_keyboard, pasted_invitation
 from data_owner.cli.project_table import project_table
-from data_owner.cli.terminal import new_passphrase, passphrase_of, say
-from data_owner.output.destinations import invitation_path
+from data_owner.cli.terminal import can_ask, new_passphrase, passphrase_of, say
+from data_owner.output.destinations import claim_invitations, files_among, invitation_path, write_invitations
 from data_owner.project.home import Home
 from data_owner.project.invitation import MAX_INVITATION_BYTES
 from protocol.errors import InputError
@@ -87,6 +88,9 @@ def invite(
     no_proxy: NoProxy = False,
 ) -> None:
     """Create a project. Print the invitation, or write one for each --partner. Needs PIVOTLINK_API_KEY."""
+    files = None
+    if ANSWER.is_wanted and not partner:  # an invitation is a secret, and a script's output often goes to a log
+        files = claim_invitations(invitations, ["joiner"], overwrite=overwrite, sparing=files_among(schema, ca_file))
     invited = data_owner.invite(
         server,
         home=home,
@@ -119,9 +123,13 @@ def invite(
         no_proxy=no_proxy,
         on_note=say,
     )
+    if files and isinstance(invited, str):
+        write_invitations(files, invited := {"joiner": invited}, say)
+    if isinstance(invited, dict):
+        report(invitations={invitee: invitation_path(invitations, invitee) for invitee in invited})
     if not invited:  # every partner has joined already
         return
-    if partner:
+    if isinstance(invited, dict):
         say("Send each partner its own invitation, by a way that the linkage unit cannot read, and delete your copy:")
         say("\n".join(f"  {invitation_path(invitations, invitee)}" for invitee in invited))
     else:
@@ -158,6 +166,7 @@ def join(
         no_proxy=no_proxy,
         on_note=say,
     )
+    _report_project(project)
     say(f"You have joined this project:\n\n{project_table(project)}\n")
     say("Sending your records accepts these terms. To decline them, run `data-owner delete`.")
 
@@ -165,12 +174,15 @@ def join(
 def status(home: HomeOption, proxy: Proxy = None, no_proxy: NoProxy = False) -> None:
     """Show the project's terms, its key fingerprint, where it stands and who is being waited for."""
     project = data_owner.status(home=home, passphrase=passphrase_of(home), proxy=proxy, no_proxy=no_proxy, on_note=say)
+    _report_project(project)
     typer.echo(project_table(project))
 
 
 def receipt(home: HomeOption) -> None:
     """Print a page for a data protection officer: the parties, terms and submissions, and who can learn what."""
-    typer.echo(data_owner.receipt(home=home, passphrase=passphrase_of(home), on_note=say), nl=False)
+    text = data_owner.receipt(home=home, passphrase=passphrase_of(home), on_note=say)
+    report(receipt=text)
+    typer.echo(text, nl=False)
 
 
 def set_passphrase(home: HomeOption) -> None:
@@ -188,8 +200,13 @@ def delete(
 ) -> None:
     """Delete a project of pairs for both owners, or leave a study, and erase your home. Results and a receipt stay."""
     passphrase = None if local and Home(home).is_damaged else passphrase_of(home)
-    data_owner.delete(home=home, local=local, passphrase=passphrase, proxy=proxy, no_proxy=no_proxy, on_note=say)
+    left = data_owner.delete(home=home, local=local, passphrase=passphrase, proxy=proxy, no_proxy=no_proxy, on_note=say)
+    report(receipt=left)
     say("The project's keys are erased from your home.")
+
+
+def _report_project(project: data_owner.Project) -> None:
+    report(**fields_of(project), parties=project.parties)
 
 
 def _chosen_passphrase(home: Path, *, is_wanted: bool) -> str | None:
@@ -202,7 +219,7 @@ def _chosen_passphrase(home: Path, *, is_wanted: bool) -> str | None:
 def _api_key() -> str:
     if key := os.environ.get("PIVOTLINK_API_KEY"):
         return key
-    if sys.stdin.isatty() and sys.stderr.isatty():
+    if can_ask():
         return getpass.getpass("The linkage unit's API key: ")
     raise InputError(
         "Set PIVOTLINK_API_KEY to an API key of the linkage unit. Its operator issues them.", code="no-api-key"
@@ -230,5 +247,7 @@ def _invitation(file: Path | None) -> str:
             # The name is left out, for it may be the invitation itself, given in place of a file's name.
             raise InputError(f"Cannot read the --invitation file: {error.strerror}.", code="unreadable-file") from None
     if has_keyboard():
+        if ANSWER.is_wanted:
+            raise InputError("With --json nothing is asked. Give --invitation FILE.", code="bad-flag")
         return pasted_invitation()
     return sys.stdin.buffer.read(MAX_INVITATION_BYTES + 1).decode("latin-1")

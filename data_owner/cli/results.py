@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from data_owner import Result
+from data_owner import Plan, Result
+from data_owner.cli.answers import ANSWER, fields_of, report
 from data_owner.messages import outcomes
 from data_owner.messages.catalogue import COMMAND_LINE
 from data_owner.messages.encodings import encoding_words
@@ -28,6 +29,19 @@ def link_summary(result: Result, out: Path, *, has_file: bool) -> str:
     lines.append(decision(result.outcome, result.terms, result.field_agreement))
     lines += _keys(result, out) if result.pairs is None else _matches(result, out)
     return "\n".join(lines)
+
+
+def report_plan(plan: Plan) -> None:
+    """What a script is told of a plan. Its stops are among the notes, or are the parts of the error."""
+    report(plan=fields_of(plan, "stops"))
+
+
+def report_result(result: Result, out: Path | None) -> None:
+    """What a script is told of a result. A dry run has no `out`."""
+    report(**fields_of(result, "terms", "plan"), plan=None, out=out)
+    if result.plan:
+        report_plan(result.plan)
+    ANSWER.notes += map(COMMAND_LINE.note, outcomes.doubts(result.outcome, result.field_agreement))
 
 
 def decision(outcome: Outcome | StudyOutcome, terms: Terms, agreement: dict[str, float] | None = None) -> str:

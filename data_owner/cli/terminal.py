@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from data_owner.cli.answers import ANSWER
 from data_owner.messages.catalogue import COMMAND_LINE
-from data_owner.messages.errors import Caution, printable
+from data_owner.messages.errors import Caution, Note, printable
 from data_owner.project.home import Home
 from data_owner.project.passphrase import refuse_if_weak
 from protocol.errors import InputError
@@ -17,7 +18,14 @@ from protocol.errors import InputError
 def say(text: str) -> None:
     """Tell the user. A note gets the command line's advice."""
     label = "Warning: " if isinstance(text, Caution) else ""
-    sys.stderr.write(label + shown(COMMAND_LINE.note(text)) + "\n")  # rich stands in for sys.stderr while it draws bars
+    if isinstance(text := COMMAND_LINE.note(text), Note):
+        ANSWER.notes.append(text)
+    sys.stderr.write(label + shown(text) + "\n")  # rich stands in for sys.stderr while it draws bars
+
+
+def can_ask() -> bool:
+    """Whether somebody is there to answer a question."""
+    return not ANSWER.is_wanted and sys.stdin.isatty() and sys.stderr.isatty()
 
 
 def shown(text: str) -> str:
@@ -78,4 +86,4 @@ def new_passphrase(variable: str) -> str:
 
 def _asked(prompt: str) -> str | None:
     # getpass reads from the terminal itself, so standard input may be an invitation.
-    return getpass.getpass(shown(prompt)) if sys.stderr.isatty() else None
+    return getpass.getpass(shown(prompt)) if sys.stderr.isatty() and not ANSWER.is_wanted else None

@@ -517,6 +517,7 @@ CATALOGUE: Catalogue = {
     ],
     # Linking
     "waiting": [Remedy("You can stop with Ctrl-C, and run the same command later.", page="")],
+    "wait-ran-out": [Remedy("Run the same command later: it carries on where it stopped.", page="")],
     "person-for-filters": [Remedy("Leave out {}.", Option("person_column"))],
     "no-file": [Remedy("Give {} the file to link.", _LINK)],
     "file-changed": [

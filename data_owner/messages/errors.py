@@ -3,7 +3,9 @@
 Here are the failures that only an owner meets. The root of their tree is in `protocol.errors`.
 """
 
+import sys
 import time
+import traceback
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -19,6 +21,10 @@ class UnreachableError(PivotlinkError):
     """The linkage unit gave no usable answer. Nothing is lost, and the same call can be made again."""
 
 
+class NotYetError(PivotlinkError):
+    """The time to wait has run out. Nothing is lost, and the same call carries on."""
+
+
 class MismatchError(PivotlinkError):
     """The other owner or the linkage unit does not hold to what was agreed. Do not go on with this project."""
 
@@ -29,6 +35,21 @@ class ProjectEndedError(PivotlinkError):
 
 class StoppedError(InputError):
     """A check found that going on would harm people. Nothing was sent or written."""
+
+
+def as_told(error: BaseException) -> PivotlinkError:
+    """A library's message may quote a cell, so only the kind and the place of an unexpected error are told."""
+    if isinstance(error, PivotlinkError):
+        return error
+    if isinstance(error, OSError) and error.strerror:
+        return PivotlinkError(f"{error.filename or 'A file'} cannot be used: {error.strerror}.", code="unreadable-file")
+    kind = type(error).__name__
+    sys.stderr.write("".join([f"Unexpected {kind}:\n", *traceback.format_tb(error.__traceback__)]))
+    return PivotlinkError(
+        f"Something unexpected went wrong ({kind}). Your projects are safe. If it happens again, report it with the "
+        "lines that are shown in the window where Pivotlink was started.",
+        code="unexpected",
+    )
 
 
 class Note(str):

@@ -7,9 +7,10 @@ from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from data_owner.encoding import encoding_of
-from data_owner.messages.errors import SLEEP, MismatchError, Note, ProjectEndedError, Reporter, printable
+from data_owner.messages.errors import SLEEP, MismatchError, Note, NotYetError, ProjectEndedError, Reporter, printable
 from data_owner.project.client import Status, client_for
-from data_owner.project.home import LOCK_SECONDS, Home
+from data_owner.project.home import Home
+from data_owner.project.patience import Patience
 from data_owner.project.state import Stage
 from data_owner.project.transport import Transport, pauses
 from protocol.messages import State
@@ -31,7 +32,7 @@ class Session:
         self.encoding = encoding_of(self.schema, self.terms, self.terms.names.index(self.name))
         self.client = client_for(self.terms)(transport, self.saved.project_id, self.saved.token)
         self.has_confirmed = False  # so that an owner who waits for an answer posts its confirmation once a command
-        self._told = ""
+        self._patience, self._told = transport.patience, ""
 
     @property
     def ref_key(self) -> bytes:
@@ -40,9 +41,9 @@ class Session:
         return bytes.fromhex(self.saved.ref_key)
 
     @contextmanager
-    def locked(self, wait: float = LOCK_SECONDS) -> Iterator[None]:
+    def locked(self, wait: float | None = None) -> Iterator[None]:
         """Hold the home's lock, with the state as its last holder left it."""
-        with self.home.locked(wait):
+        with self._patience.locking(self.home) if wait is None else self.home.locked(wait):
             self.saved = self.home.load()
             self.home.erase_strays()
             yield
@@ -109,25 +110,28 @@ class Session:
     def wait_for(self, what: str, look: Callable[[Status], _Found | None]) -> _Found:
         """Poll until `look` finds something. A project that fails, expires or is deleted ends the wait."""
         waits = pauses(growth=1.1)  # so polling adds about a tenth to a wait, at the most
-        if not (found := look(status := self.live_status())):
+        if not (found := look(status := self.live_status())) and self._patience.left:
             self.reporter.note(Note(f"Waiting for {what}.", code="waiting"))
-        while not found:
-            # People may take days. A run is watched more closely, so that its end is not noticed seconds late.
-            longest = len(self.terms.names) / _POLLS_A_SECOND if status.state is State.MATCHING else math.inf
-            SLEEP.get()(min(next(waits), longest))
-            found = look(status := self.live_status())
+        with self._patience.waiting():
+            while not found:
+                if not self._patience.left:
+                    raise NotYetError(f"The time ran out while waiting for {what}.", code="wait-ran-out")
+                # People may take days. A run is watched more closely, so that its end is not noticed seconds late.
+                longest = len(self.terms.names) / _POLLS_A_SECOND if status.state is State.MATCHING else math.inf
+                SLEEP.get()(min(next(waits), longest, self._patience.left))
+                found = look(status := self.live_status())
         return found
 
 
 @contextmanager
 def open_session(
-    home: Home, reporter: Reporter, retry_for: float | None = None, proxy: str | None = None
+    home: Home, reporter: Reporter, retry_for: float | None = None, proxy: str | None = None, wait: float | None = None
 ) -> Iterator[Session]:
     """A session with the linkage unit that this home remembers. A choice of `proxy` is remembered from now on."""
-    address = home.load().address
+    patience, address = Patience(wait), home.load().address
     if proxy and proxy != address.proxy:
         address = address.model_copy(update={"proxy": proxy})
-        with home.locked():
+        with patience.locking(home):
             home.save(home.load().model_copy(update={"address": address}))
-    with closing(Transport(address, reporter, retry_for)) as transport:
+    with closing(Transport(address, reporter, retry_for, patience)) as transport:
         yield Session(home, transport, reporter)

@@ -16,6 +16,7 @@ from pydantic import ValidationError
 
 from data_owner.messages.errors import SLEEP, Note, Reporter, UnreachableError, printable
 from data_owner.project.network import Address, Proxy, distrust, proxy_for, tls_context
+from data_owner.project.patience import Patience
 from protocol.errors import Cause, RefusedError
 from protocol.messages import Problem
 
@@ -52,7 +53,10 @@ class _PassingFaultError(Exception):
 class Transport:
     """Without `retry_for`, a linkage unit that has not answered yet gets only a few seconds: the URL may be wrong."""
 
-    def __init__(self, address: Address, reporter: Reporter, retry_for: float | None = None) -> None:
+    def __init__(
+        self, address: Address, reporter: Reporter, retry_for: float | None = None, patience: Patience | None = None
+    ) -> None:
+        self.patience = patience or Patience()
         self._address = address
         self._url = printable(address.url)
         self._reporter = reporter

@@ -13,8 +13,8 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
+from data_owner.messages.errors import as_told
 from data_owner.web.guard import Guard
-from data_owner.web.operations import as_told
 from data_owner.web.routes import choosing, joining, later, projects, reading, starting
 from data_owner.web.screens import Screen
 from data_owner.web.workspace import Workspace

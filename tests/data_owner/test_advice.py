@@ -13,7 +13,7 @@ import pytest
 import typer
 
 import data_owner
-from data_owner.cli import app
+from data_owner.cli import answers, app
 from data_owner.messages.catalogue import CATALOGUE, COMMAND_LINE, PYTHON
 from data_owner.messages.encodings import ENCODINGS, profile_words
 from data_owner.messages.errors import Note
@@ -135,7 +135,8 @@ def test_every_code_that_is_asked_for_is_raised(raised):
         if isinstance(node, ast.Compare) and re.search(r"(^|\.)code$", ast.unparse(node.left))
         for code in strings(node)
     }
-    assert {"unit-away", "waiting"} <= asked
+    assert "waiting" in asked
+    asked |= answers._PASSING | answers._MISUSES | answers._FINDINGS
     assert not asked - {*raised, *Cause, "note"}
 
 

@@ -141,6 +141,7 @@ def finish(process, expected=0):
         finally:
             process.kill()
     assert "Traceback" not in stderr, stderr
+    assert "Something unexpected" not in stderr, stderr
     assert process.returncode == expected, stderr
     return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 

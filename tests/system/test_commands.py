@@ -106,12 +106,12 @@ def test_no_cell_id_schema_or_key_reaches_the_linkage_unit(task, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "api_key", "cause"),
-    [(["--threshold", "80%"], "key", "--threshold must be"), ([], "", "PIVOTLINK_API_KEY")],
+    ("arguments", "api_key", "cause", "status"),
+    [(["--threshold", "80%"], "key", "--threshold must be", 2), ([], "", "PIVOTLINK_API_KEY", 1)],
 )
-def test_a_mistake_gets_one_line_of_advice(owners, arguments, api_key, cause):
+def test_a_mistake_gets_one_line_of_advice(owners, arguments, api_key, cause, status):
     owners.api_key = api_key
-    refused = finish(owners.start_invite(*arguments), 1)
+    refused = finish(owners.start_invite(*arguments), status)
     assert not refused.stdout
     assert re.fullmatch(f"Error: .*{cause}.*\n", refused.stderr)
 

@@ -7,10 +7,10 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Response
 
 from data_owner.api.viewing import Overview, sha256_of
+from data_owner.messages.errors import as_told
 from data_owner.reading import schema_text
 from data_owner.web import folders
 from data_owner.web.choices import Choices
-from data_owner.web.operations import as_told
 from data_owner.web.page_state import stamp_of
 from data_owner.web.screens import Here, Posted, Screen, download, needed
 from data_owner.web.setups import Setup
