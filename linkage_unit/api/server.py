@@ -14,6 +14,7 @@ from linkage_unit.api import create_app
 from linkage_unit.jobs.worker import Worker
 from linkage_unit.logs import log
 from linkage_unit.service import Unit
+from linkage_unit.service.retries import Retries
 from linkage_unit.settings import RELEASE, Settings
 from linkage_unit.store import Store
 from protocol.errors import InputError, PivotlinkError
@@ -48,6 +49,7 @@ def serve(
         if not settings.tls_cert and not ip_address(listener.getsockname()[0]).is_loopback:
             on_exposed()
         worker.start(on_fault=lambda: setattr(server, "should_exit", True))
+        worker.repeat(Retries(store).queue)
         server.run([listener])
     idle = worker.stop(_JOB_DRAIN_SECONDS)
     log("stopped")

@@ -1,4 +1,4 @@
-"""Turns the fields of `Settings` into the flags and variables of a command."""
+"""Turns the fields of `Settings` into the flags and variables of a command, and gives a command --json."""
 
 from collections.abc import Callable
 from dataclasses import fields
@@ -7,10 +7,19 @@ from inspect import Parameter, Signature, signature
 from typing import Annotated, Any, get_args, get_origin
 
 import typer
+from pydantic_core import to_json
 
+from linkage_unit.cli.advice import advise
 from linkage_unit.settings import Settings
+from protocol.errors import PivotlinkError
 
 Command = Callable[..., None]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object, for a result or an error.")]
+
+
+def print_json(*, ok: bool = True, **content: object) -> None:
+    """The one object of a command that was given --json."""
+    typer.echo(to_json({"ok": ok, **content}).decode())
 
 
 def with_settings(*names: str) -> Callable[[Command], Command]:
@@ -23,13 +32,25 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         @wraps(command)
         def run(**values: Any) -> None:
-            command(Settings(**{option.name: values.pop(option.name) for option in options}), **values)
+            try:
+                command(Settings(**{option.name: values.pop(option.name) for option in options}), **values)
+            except (PivotlinkError, OSError) as error:
+                if values.get("as_json"):
+                    _print_error(error)
+                raise
 
         _, *own = signature(command).parameters.values()
         vars(run)["__signature__"] = Signature([*own, *options])  # which is all that typer reads
         return run
 
     return decorate
+
+
+def _print_error(error: PivotlinkError | OSError) -> None:
+    if isinstance(error, PivotlinkError):
+        advise(error)
+    code = error.code if isinstance(error, PivotlinkError) else "failed"
+    print_json(ok=False, error={"code": code, "message": str(error)})
 
 
 def _options() -> list[Parameter]:

@@ -28,7 +28,7 @@ if TYPE_CHECKING:  # the compiler loads in the background, so the matcher is imp
 _PAIRS_PER_BLOCK = 2**18  # 8 MiB of a result in memory at a time
 _NOT_COMPILED = "The linkage unit cannot compile the code that this matching needs."
 _START_AGAIN = "Tell its operator, and start a new project."
-_RESTORE = "Ask its operator to restore it from a backup, and then seal another submission."
+_RESTORE = "Ask its operator to restore it from a backup. The matching is then tried again by itself."
 _MEND = "Ask its operator to mend that, and then seal another submission."
 
 
@@ -82,7 +82,7 @@ class Job:
             except TooManyPairsError as error:
                 self.lease.fail(str(error))
             except DamagedError as error:
-                self.lease.fail(f"{error} {_RESTORE if self.lease.terms.standing else _START_AGAIN}")
+                self.lease.fail(f"{error} {_RESTORE if self.lease.terms.standing else _START_AGAIN}", at_damage=True)
                 log_error("damage-found", error, project=self.lease.project_id, path=error.facts.get("path"))
             except CompileError as error:
                 self.lease.fail(f"{_NOT_COMPILED} {_MEND if self.lease.terms.standing else _START_AGAIN}")

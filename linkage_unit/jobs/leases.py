@@ -108,11 +108,12 @@ class Lease:
             run.result_lease = self.number
             run.outcome = outcome.model_dump_json()
 
-    def fail(self, reason: str) -> None:
+    def fail(self, reason: str, *, at_damage: bool = False) -> None:
         """Records that no attempt can succeed, and why. The parties see nothing until `conclude`."""
         with self._held() as (_, _, run):
             run.verdict = Verdict.FAILED
             run.failure = reason
+            run.mended = False if at_damage and self.terms.standing else None
 
     def conclude(self) -> None:
         """Deletes the spent files, and only then shows the verdict: an owner who sees it knows that they are gone."""

@@ -19,7 +19,7 @@ _SMALL_BYTES = 10e6  # about 40,000 people a side, whose matching takes a few ti
 
 
 def queue_run_if_due(project: Project) -> None:
-    """Call it under the project's lock after a seal, a departure or the end of a run.
+    """Call it under the project's lock after a seal, a departure, the end of a run or the mending of what failed one.
 
     After a departure, the first run covers no submission: it only makes the matcher forget that party, and so no other
     party's records can make it fail.
@@ -34,7 +34,11 @@ def queue_run_if_due(project: Project) -> None:
         if latest.lease == 0 and latest.submissions and latest.number > lost:  # unbegun, it can take the new seal too
             latest.submissions = pending
         return
-    if latest and latest.parties > len(parties) and project.last_good_run:
+    if (
+        latest
+        and project.last_good_run
+        and (latest.parties > len(parties) or (latest.mended and not latest.submissions))
+    ):
         pending = []
     elif not (pending := _untried(project, pending)):
         return
@@ -66,9 +70,8 @@ def _untried(project: Project, pending: list[Submission]) -> list[Submission]:
     So one party's records never hold up another's withdrawal. A study's first result needs every party, though.
     """
     parties = project.remaining
-    failed = [
-        set(run.submissions) for run in project.runs if run.state is RunState.FAILED and run.parties == len(parties)
-    ]
+    runs = (run for run in project.runs if run.state is RunState.FAILED and not run.mended)
+    failed = [set(run.submissions) for run in runs if run.parties == len(parties)]
     choices = [pending, *(party.pending for party in parties if project.last_good_run)]
     return next((choice for choice in choices if choice and set(choice) not in failed), [])
 

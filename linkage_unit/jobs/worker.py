@@ -62,7 +62,11 @@ class Worker:
         for runner in self._runners:
             self._matchers.append(self._repeat(partial(self._match, runner), 0))
             self._repeat(partial(self._heartbeat, runner), heartbeat)
-        self._repeat(partial(sweep, self._store), _SWEEP_SECONDS)
+        self.repeat(partial(sweep, self._store))
+
+    def repeat(self, chore: Callable[[], None]) -> None:
+        """Does another chore as often as the sweep, until `stop`."""
+        self._repeat(chore, _SWEEP_SECONDS)
 
     def wake(self) -> None:
         """Spares a newly queued run the wait for the next poll."""

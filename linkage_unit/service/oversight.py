@@ -2,20 +2,60 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
 
-from sqlalchemy import select
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
 
 from linkage_unit.service import Unit
-from linkage_unit.service.status import combined_state
+from linkage_unit.service.status import combined_state, moment, state_of
 from linkage_unit.store import Store
 from linkage_unit.store.archives import require_room
 from linkage_unit.store.database import WITH_ALL_ROWS, audit, delete_project
 from linkage_unit.store.folder import PROJECT_ID
-from linkage_unit.store.models import AuditEntry, Installation, Project, Run
+from linkage_unit.store.models import AuditEntry, Installation, Party, Project, Run
+from linkage_unit.store.states import ProjectState, SubmissionState
 from protocol.errors import Cause, InputError, RefusedError
 from protocol.messages import State
+from protocol.terms import Delivery
 
 _ENTRIES_PER_READ = 1_000  # few enough that a read keeps SQLite's writers waiting only for milliseconds
+_STEPS = {ProjectState.INVITING: "join", ProjectState.AGREEING: "key", ProjectState.OPEN: "first-file"}
+_STEPS_TAKEN = ("joined", "confirmation-posted", "wrapped-key-posted")  # the last of which begins the next wait
+
+
+@dataclass(frozen=True, kw_only=True)
+class PartyOverview:
+    """`people` were in a study's last good run. `records` are a study's that no run has covered, or a pair's upload."""
+
+    name: str
+    joined: bool
+    left: bool
+    people: int
+    records: int
+    submissions: int
+    last_submission_at: datetime | None
+    awaited_for: str | None
+    awaited_since: datetime | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProjectOverview:
+    """A project as its operator sees it. docs/operations.md describes each field."""
+
+    project_id: str
+    api_key: str
+    kind: str
+    state: State
+    run: int
+    progress: float
+    failure: str | None
+    created_at: datetime
+    expires_at: datetime
+    last_submission_at: datetime | None
+    disk_bytes: int
+    parties: list[PartyOverview]
 
 
 def list_projects(store: Store) -> list[Project]:
@@ -23,6 +63,56 @@ def list_projects(store: Store) -> list[Project]:
     query = select(Project).options(*WITH_ALL_ROWS)
     with store.database.read() as session:
         return list(session.scalars(query.order_by(Project.created_at)))
+
+
+def overviews(store: Store) -> list[ProjectOverview]:
+    """Every project, oldest first. The times of its acts are those of the audit trail."""
+    return [_overview(store, project) for project in list_projects(store)]
+
+
+def _overview(store: Store, project: Project) -> ProjectOverview:
+    act = AuditEntry.actor, AuditEntry.action
+    latest = select(*act, func.max(AuditEntry.at)).where(AuditEntry.subject == project.id).group_by(*act)
+    with store.database.read() as session:
+        acts = {(actor, action): moment(at) for actor, action, at in session.execute(latest)}
+    run, terms = project.latest_run, project.agreed
+    parties = [_party_overview(project, party, acts) for party in project.parties]
+    return ProjectOverview(
+        project_id=project.id,
+        api_key=project.key_name,
+        kind="pairs" if terms.result is Delivery.PAIRS else "standing study" if terms.standing else "study",
+        state=state_of(project),
+        run=run.number if run else 0,
+        progress=run.progress if run else 0,
+        failure=project.failure or (run.failure if run else None),
+        created_at=moment(project.created_at),
+        expires_at=moment(project.expires_at),
+        last_submission_at=max(filter(None, (party.last_submission_at for party in parties)), default=None),
+        disk_bytes=store.folder.bytes_used(project.id),
+        parties=parties,
+    )
+
+
+def _party_overview(project: Project, party: Party, acts: dict[tuple[str, str], datetime]) -> PartyOverview:
+    """`acts` has the last time of each actor's each action."""
+    step, since = None, None
+    if party in project.waited_for:
+        step, since = _STEPS[project.state], moment(project.created_at)
+        begun_by = {"join": (), "key": _STEPS_TAKEN[:1], "first-file": _STEPS_TAKEN}[step]
+        since = max([since, *(at for (_, action), at in acts.items() if action in begun_by)])
+    seals = [at for (actor, action), at in acts.items() if actor == party.name and action.endswith("-sealed")]
+    is_pair = project.agreed.result is Delivery.PAIRS
+    return PartyOverview(
+        name=party.name,
+        joined=party.joined,
+        left=party.departed,
+        people=party.people,
+        records=sum(one.records for one in party.submissions if is_pair or one.state is not SubmissionState.ERASED),
+        submissions=party.seals,
+        last_submission_at=max(seals, default=None),
+        awaited_for=step,
+        awaited_since=since,
+    )
 
 
 def count_projects(store: Store) -> dict[State, int]:
@@ -49,11 +139,23 @@ def audit_trail(store: Store, subject: str | None) -> Iterator[AuditEntry]:
         last = entries[-1].id
 
 
+def require_project(session: Session, project_id: str) -> None:
+    """Raises an error unless a project has that ID. It loads no row, so it works where those are damaged."""
+    if not (PROJECT_ID.fullmatch(project_id) and session.scalar(select(Project.id).filter_by(id=project_id))):
+        raise InputError("No project has that ID.", code="no-such-project")
+
+
+def parties_of(store: Store, project_id: str) -> list[str]:
+    """The names of a project's parties, even if its rows are damaged."""
+    with store.database.read() as session:
+        require_project(session, project_id)
+        return list(session.scalars(select(Party.name).filter_by(project_id=project_id).order_by(Party.position)))
+
+
 def delete(store: Store, project_id: str) -> None:
     """Deletes a project for all its parties. It loads no row, so it works where those are damaged."""
     with store.database.write() as session:
-        if not (PROJECT_ID.fullmatch(project_id) and session.scalar(select(Project.id).filter_by(id=project_id))):
-            raise InputError("No project has that ID.", code="no-such-project")
+        require_project(session, project_id)
         delete_project(session, project_id)
         audit(session, "operator", "project-deleted", project_id)
     store.folder.remove_project(project_id)

@@ -71,10 +71,10 @@ def findings(store: Store) -> Iterator[Finding]:
         project_ids = list(session.scalars(select(Project.id).order_by(Project.created_at)))
     for project_id in project_ids:
         try:
-            for file in _listed(store, project_id):
+            for file in files_listed(store, project_id):
                 condition = condition_of(file)
                 # A running server may have erased it since it was listed.
-                if condition is file.at_best or file.path in {now.path for now in _listed(store, project_id)}:
+                if condition is file.at_best or file.path in {now.path for now in files_listed(store, project_id)}:
                     yield Finding(project_id, file.kind, file.path, condition)
         except DamagedError:
             yield Finding(project_id, Kind.ROWS, None, Condition.DAMAGED)
@@ -89,7 +89,8 @@ def condition_of(file: StoredFile) -> Condition:
     return file.at_best
 
 
-def _listed(store: Store, project_id: str) -> list[StoredFile]:
+def files_listed(store: Store, project_id: str) -> list[StoredFile]:
+    """The `files_of` a project as it is now, or none if it is gone."""
     with store.database.read() as session:
         project = session.get(Project, project_id)
         return list(files_of(session, store.folder, project)) if project else []

@@ -19,6 +19,7 @@ The checksums of those parts and of results are in the database. A read raises `
 
 import hashlib
 import io
+import os
 import re
 import secrets
 import shutil
@@ -201,6 +202,15 @@ class DataFolder:
                 path.unlink()
         for folder in {path.parent for path in leftovers}:
             sync_folder(folder)
+
+    def bytes_used(self, project_id: str) -> int:
+        """The size of all the project's files. Servers may be removing some meanwhile."""
+        total = 0
+        for folder, _, names in os.walk(self._projects / project_id):
+            for name in names:
+                with suppress(FileNotFoundError):
+                    total += Path(folder, name).stat().st_size
+        return total
 
     def project_folder(self, project_id: str) -> Path:
         """Where all of a project's files lie."""

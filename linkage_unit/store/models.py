@@ -352,6 +352,7 @@ class Run(CheckedRow, Base):
     outcome: Mapped[str | None]
     public_id: Mapped[str | None]  # once its verdict is done, as `run_ids.py` describes
     failure: Mapped[str | None]  # why it failed or, while it has no verdict, why it is held up
+    mended: Mapped[bool | None]  # if a damaged file failed it, whether the study's files have been found sound since
 
     submissions: Mapped[list[Submission]] = relationship(
         secondary=_RUN_SUBMISSIONS, order_by=(Submission.position, Submission.number)

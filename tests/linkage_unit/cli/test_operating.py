@@ -25,6 +25,21 @@ def test_projects_shows_state_progress_and_records(server, finished):
     assert line.split()[1:6] == ["preset", "done", "100%", "60", "40"]
 
 
+def test_projects_shows_who_is_awaited_the_last_submission_and_the_disk_used(server):
+    inviter, _ = rest.project(server)
+    inviter.upload(rest.two_sides()[0])
+    listed = json.loads(rest.operate(server, "projects", "--json"))["projects"]
+    (project,) = (one for one in listed if one["project_id"] == inviter.project_id)
+    sent, awaited = project["parties"]
+    assert (sent["awaited_for"], awaited["name"], awaited["awaited_for"]) == (None, "joiner", "first-file")
+    assert project["created_at"] <= awaited["awaited_since"] <= sent["last_submission_at"] < project["expires_at"]
+    files = [path for path in (server.data_dir / "projects" / inviter.project_id).rglob("*") if path.is_file()]
+    assert project["disk_bytes"] == sum(path.stat().st_size for path in files) > 0
+    (line,) = (line for line in rest.operate(server, "projects").splitlines() if inviter.project_id in line)
+    times = [awaited["awaited_since"], project["last_submission_at"]]
+    assert line.split()[7:11] == ["inviter,joiner", "joiner:first-file", *times]
+
+
 def test_the_audit_trail_tells_who_did_what_and_outlives_the_project(server):
     inviter, joiner = rest.submit(server, *rest.two_sides())
     inviter.pairs(limit=5)

@@ -1,5 +1,6 @@
 """Each stored file is damaged in turn. What follows is the right result, or a message that names the damage."""
 
+import json
 import shutil
 import zlib
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from linkage_unit.jobs.job import Job
 from linkage_unit.jobs.leases import claim
 from linkage_unit.jobs.worker import Worker
 from linkage_unit.service import Unit, access, oversight, projects, results, submissions
+from linkage_unit.service.retries import Retries
 from linkage_unit.service.verification import Condition, findings
 from linkage_unit.store import archives, open_store
 from linkage_unit.store.archives import DamagedError
@@ -159,6 +161,28 @@ def test_every_file_damaged_in_every_way(tmp_path, stage, kinds):
     assert seen == {".json", ".sqlite", *kinds}
 
 
+@pytest.mark.parametrize(("files", "leaves"), [("*.chunk", False), ("memory*", False), ("memory*", True)])
+def test_a_run_is_tried_again_once_its_file_is_restored(tmp_path, files, leaves):
+    with open_store(tmp_path, None) as store:
+        study, retries = StandingStudy(store), Retries(store)
+        if leaves:
+            study.finish()
+            projects.leave(study.unit, study.callers[2])
+        sound = (path := next(tmp_path.rglob(files))).read_bytes()
+        damage.flip(path)
+        Study.finish(study)
+        assert "tried again by itself" in study.status(1).failure
+        retries.queue()
+        assert claim(store, SETTINGS) is None
+
+        path.write_bytes(sound)
+        retries.queue()
+        Study.finish(study)
+        assert (study.status(1).state, study.status(1).sealed, study.status(1).covered) == ("done", 2, 2)
+        retries.queue()
+        assert claim(store, SETTINGS) is None
+
+
 @pytest.mark.parametrize(
     "change",
     [
@@ -261,6 +285,11 @@ def test_verify_names_the_file_and_the_remedy_and_delete_ends_the_project(tmp_pa
         session.execute(text("UPDATE projects SET expires_at = 1"))
     assert f"A record of project {project.id} in the database is damaged." in command("verify").stdout
     assert command("delete", "0" * 32).exception.code == "no-such-project"
-    assert command("delete", project.id).exit_code == command("verify").exit_code == 0
+    report = json.loads(command("verify", "--json").stdout)
+    assert (report["ok"], [fault["kind"] for fault in report["faults"]]) == (False, ["rows"])
+    assert json.loads(command("delete", "0" * 32, "--json").stdout)["error"]["code"] == "no-such-project"
+    assert ((refused := command("delete", project.id)).exit_code, path.exists()) == (2, True)
+    assert "--yes" in refused.stderr
+    assert command("delete", project.id, "--yes").exit_code == command("verify").exit_code == 0
     assert not path.exists()
     assert '"actor": "operator", "action": "project-deleted"' in command("audit").stdout

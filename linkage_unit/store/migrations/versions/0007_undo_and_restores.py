@@ -25,7 +25,7 @@ _OPTIONAL: dict[str, dict[str, Any]] = {
         "lost_run_at": sa.Double,
     },
     "withdrawal_lists": {"dropped": sa.Boolean},
-    "runs": {"public_id": sa.Text},
+    "runs": {"public_id": sa.Text, "mended": sa.Boolean},
 }
 
 
