@@ -149,7 +149,7 @@ def test_two_patients_under_one_number_keep_their_refs(merged):
 
 
 def test_people_who_take_each_others_ids_count_as_corrected(study):
-    plan = study.revise(under(MOVED["id"][10:30].reverse(), MOVED[10:30])).plan
+    plan = study.revise(under(MOVED["id"][10:30].reverse(), MOVED[10:30]))[0].plan
     assert replace(plan, stops=()) == Plan(corrected=20, unchanged=177)
 
 
