@@ -74,14 +74,19 @@ def caught_up(tables: StudyTables, notes: Iterable[bytes], ref_key: bytes) -> St
 def undone(before: StudyTables, now: StudyTables, ref_key: bytes) -> StudyTables:
     """The tables from `before` a file, without the people who have withdrawn by `now`, under whatever ref.
 
-    Whom only that file had is absent, so that their refs go to nobody else.
+    Whom only that file had is absent, so that their refs go to nobody else. It raises if a ref that stays had a
+    withdrawn person's record, since the linkage unit gives a ref all its variants back.
     """
     records, withdrawn = before.records, _withdrawn_refs(now.absent)
     others = records.join(now.records, on=["id", "person", "ref", "filter"], how="anti", nulls_equal=True)
     others = others.with_row_index("row")
     out = others.filter(among("row", Recognition(others, now.records, now.absent, ref_key).left_out["row"]))
-    withdrawn = pl.concat([withdrawn, out.filter(~among("ref", now.records["ref"]))["ref"], withdrawn_refs(before)])
-    is_out = among("ref", withdrawn) | among("id", out["id"])
+    shared = records.filter(~among("id", out["id"]), among("ref", now.records["ref"]))["ref"]
+    withdrawn = pl.concat([withdrawn, out.filter(~among("ref", shared))["ref"], withdrawn_refs(before)])
+    staying = records.filter(~among("ref", withdrawn), ~among("id", out["id"]))
+    if _without(out.filter(among("ref", staying["ref"])).drop_nulls("filter"), staying, ["ref", "filter"]).height:
+        cause = "Taking your last file back would bring back a record of somebody who has withdrawn."
+        raise InputError(f"{cause} Link all your right rows in its place, as a replacing file.", code="nothing-to-undo")
 
     known = pl.concat([records["ref"], before.absent["ref"]])
     later = recording(now.absent, now.records.filter(~among("ref", known)).drop_nulls("ref"), ref_key, withdrawn=False)
@@ -92,7 +97,7 @@ def undone(before: StudyTables, now: StudyTables, ref_key: bytes) -> StudyTables
         later = later.with_columns(pl.when(is_pair_in(earlier, name, "ref") | ~among(name, earlier[name])).then(name))
     leaving = records.filter(among("ref", withdrawn))
     absent = recording(pl.concat([before.absent, later]), leaving, ref_key, withdrawn=True)
-    return replace(before, records=records.filter(~is_out), absent=to_keep(marking(absent, withdrawn, withdrawn=True)))
+    return replace(before, records=staying, absent=to_keep(marking(absent, withdrawn, withdrawn=True)))
 
 
 def withdrawn_refs(tables: StudyTables) -> pl.Series:

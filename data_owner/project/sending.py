@@ -224,13 +224,13 @@ def _purge(session: Session) -> None:
 
 
 def kept_for_undo(session: Session, now: StudyTables) -> StudyTables | None:
-    """What an undo would go back to, if the home keeps such tables. Damage to them never bars a withdrawal."""
+    """What an undo would go back to, if the home keeps such tables. They never bar a withdrawal."""
     point = session.saved.ledger.undo
     if not point or point.slot is None:
         return None
     try:
         return register.undone(read_tables(session.home, point.slot), now, session.ref_key)
     except InputError as error:
-        if error.code != "home-damaged":
+        if error.code not in ("home-damaged", "nothing-to-undo"):
             raise
         return None

@@ -115,7 +115,8 @@ def undo(session: Session, number: int | None, *, dry_run: bool) -> TakenBack:
     if not (point and (point.is_undone or ledger.pending or history.undoable(session, status))):
         raise InputError(
             "You have no file that can be taken back. Only the last one can be, and only once. A withdrawal cannot be, "
-            "nor a file from before a restore of the linkage unit or from release 2.",
+            "nor a file from before a restore of the linkage unit or from release 2, nor one that parted a withdrawn "
+            "person's rows from somebody else's.",
             code="nothing-to-undo",
         )
     _refuse_another(point.record, number)

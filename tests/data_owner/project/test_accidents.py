@@ -233,3 +233,22 @@ def test_an_undo_keeps_a_withdrawal_that_was_made_under_another_ref():
     undone = register.undone(before, study.tables, REF_KEY)
     assert undone.records.height == ADMISSIONS.height - 1
     assert refs["B0"] in register.withdrawn_refs(undone)
+
+
+def test_an_undo_withdraws_the_ref_that_a_withdrawn_person_had_left_to_a_twin():
+    study = Study(PEOPLE)
+    before, refs = study.tables, study.refs
+    study.link(pl.concat([twin_of(PEOPLE[3], "R3"), under(["new"], PEOPLE[3].with_columns(health_no=pl.lit("")))]))
+    assert study.refs["R3"] == refs["R3"]
+    study.withdraw(["new"])
+    assert refs["R3"] in register.withdrawn_refs(register.undone(before, study.tables, REF_KEY))
+
+
+def test_a_file_that_parted_a_withdrawn_person_from_a_twin_cannot_be_undone():
+    twin = twin_of(ADMISSIONS[0], "twin")
+    study = Study(pl.concat([ADMISSIONS, twin]), person_column="MRN")
+    before = study.tables
+    study.link(twin.with_columns(MRN=pl.lit("900")))
+    study.withdraw(["900"])
+    with pytest.raises(InputError, match="somebody who has withdrawn"):
+        register.undone(before, study.tables, REF_KEY)
