@@ -44,10 +44,11 @@ def changes(before: StudyTables | None, after: StudyTables, ref_key: bytes) -> b
     return bytes([_VERSION, before is None]) + packed.getvalue()
 
 
-def caught_up(tables: StudyTables, notes: Iterable[bytes], ref_key: bytes) -> StudyTables:
+def caught_up(tables: StudyTables, notes: Iterable[bytes], ref_key: bytes, *, is_ahead: bool = False) -> StudyTables:
     """The tables of a home that has missed these notes, which come oldest first.
 
     It keeps the records that are still as the linkage unit has them. The unit's other people are absent, but `held`.
+    If the home `is_ahead` by submissions that the unit has lost, a whole register may lack its withdrawals.
     """
     records = tables.records
     own = entries_of(records, ref_key)
@@ -58,7 +59,8 @@ def caught_up(tables: StudyTables, notes: Iterable[bytes], ref_key: bytes) -> St
         table = pl.read_parquet(note[2:]).with_columns(ref=pl.coalesce("ref", _FIRST_REF))
         come, gone = (table.filter(gone=is_gone).drop("gone") for is_gone in (False, True))
         if note[1]:  # whom it lacks is not held, but their refs have been used
-            entries = _without(entries, come, ["hash", "value", "ref", "digest"]).with_columns(held=False)
+            lacking = _without(entries, come, ["hash", "value", "ref", "digest"]).with_columns(held=False)
+            entries = pl.concat([lacking, entries.filter("withdrawn")]) if is_ahead else lacking
         entries = to_keep(pl.concat([_without(entries, gone), come]))
     entries = marking(entries, _withdrawn_refs(entries), withdrawn=True)
 

@@ -44,7 +44,7 @@ class OldHome:
         fetched = {number: notes.fetch(session, status, number) for number in range(first, status.sealed + 1)}
         missed = [note.heading for number in gap.missed if (note := fetched.get(number))]
         if changes := [note.register for note in fetched.values() if note and note.register]:
-            tables = register.caught_up(tables, changes, session.ref_key)
+            tables = register.caught_up(tables, changes, session.ref_key, is_ahead=bool(gap.lost))
         return cls(
             gap=gap,
             tables=tables,

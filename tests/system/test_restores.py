@@ -225,3 +225,17 @@ def test_a_home_and_a_unit_that_are_both_behind_are_repaired_by_one_file(own_uni
     data_owner.withdraw(["R2", "R71"], home=copy)
     owner.link(file=pl.concat([OURS, PEOPLE[55:65], PEOPLE[70:73]]), replace=True)
     assert keys_of(owner) == {one: key for one, key in (later | ours).items() if one not in ("R1", "R2", "R71")}
+
+
+def test_a_lost_withdrawal_outlasts_the_repair_by_a_copy_that_never_knew_of_it(own_unit):
+    owners, back_up, restore = own_unit
+    owner = begin(owners, standing=True)
+    back_up()
+    owners.joiner.link(file=PEOPLE[70:73])
+    owner.link(file=None)
+    copy = copy_of(owner)
+    data_owner.withdraw(["R1"], home=owner.home)
+    restore()
+    data_owner.link(None, home=copy, yes=True)
+    owner.link(replace=True)
+    assert set(keys_of(owner)) == ids(OURS) - {"R1"}
