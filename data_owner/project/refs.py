@@ -9,6 +9,7 @@ from typing import NamedTuple
 import polars as pl
 
 from data_owner.people.grouping import is_placeholder
+from data_owner.people.sketches import SKETCHES
 from data_owner.project.likeness import EVIDENCE, Likeness, compare
 from data_owner.project.pseudonyms import make_refs
 from data_owner.project.study_tables import ENTRIES, HELD, among, entries_of, is_pair_in, recording, with_evidence
@@ -52,7 +53,10 @@ class Recognition:
         held = with_evidence(records.drop_nulls("ref")).with_columns(**HELD)
         for text, hashed in (("id", "hash"), ("person", "value")):
             held = held.join(self.marks.select(text, hashed).unique(text), on=text, how="left")
-        self.known = pl.concat([held.select(list(ENTRIES)), absent])
+        # Withdrawing an ID that only an undone file had keeps out whoever really has it, and not that file's record.
+        is_void = pl.col("undone") & pl.col("withdrawn")
+        absent = absent.with_columns(pl.when(~is_void).then(pl.col(EVIDENCE.names())))
+        self.known = pl.concat([held.select(list(ENTRIES)), absent.with_columns(pl.col(SKETCHES).fill_null(0))])
 
         same = ["hash", "value", "digest"]
         repeats = self.marks.join(self.known.filter("held").drop_nulls("hash"), on=same, nulls_equal=True)
@@ -146,7 +150,7 @@ def _pairs(marks: pl.DataFrame, known: pl.DataFrame) -> pl.DataFrame:
         found.append(ours.with_row_index("place").join(some.select(*block, "at"), on=block).select("place", "at"))
     places = pl.concat(found).unique()
     rows, entries = marks[places["place"]], known[places["at"]]
-    return pl.DataFrame(
+    pairs = pl.DataFrame(
         [
             *rows.select("row", "id"),
             *entries.select("ref", "withdrawn", "held"),
@@ -155,6 +159,8 @@ def _pairs(marks: pl.DataFrame, known: pl.DataFrame) -> pl.DataFrame:
             compare(rows, entries),
         ]
     )
+    # An undone file is not the owner's word for whose an ID is.
+    return pairs.filter(~entries["undone"] | pl.col("withdrawn") | (_LIKENESS >= Likeness.LIKELY))
 
 
 def own_claims(rows: pl.DataFrame) -> pl.DataFrame:
@@ -233,6 +239,10 @@ def absent_after(
     mistakes = leaving.select(hash=is_moved, value=is_moved | was_misfiled).fill_null(False)
     entries = entries_of(leaving, ref_key).with_columns(
         pl.when(~mistakes[name]).then(name).alias(name) for name in mistakes.columns
+    )
+    is_undone = pl.col("undone") & ~pl.col("withdrawn")
+    absent = absent.filter(~(is_undone & among("ref", after["ref"]))).with_columns(
+        pl.when(~(is_undone & among(name, seen.marks[name]))).then(name) for name in mistakes.columns
     )
     entries = pl.concat([absent, seen.learnt, entries.with_columns(held=False)])
 

@@ -92,7 +92,8 @@ def undone(before: StudyTables, now: StudyTables, ref_key: bytes) -> StudyTables
 
     known = pl.concat([records["ref"], before.absent["ref"]])
     later = recording(now.absent, now.records.filter(~among("ref", known)).drop_nulls("ref"), ref_key, withdrawn=False)
-    later = later.filter(pl.col("withdrawn") | ~among("ref", known)).with_columns(held=False)
+    later = later.filter(pl.col("withdrawn") | ~among("ref", known))
+    later = later.with_columns(held=False, undone=pl.col("undone") | ~pl.col("withdrawn"))
     # The file may have given IDs to other people, and those are their earlier holders' again.
     earlier = pl.concat([entries_of(others, ref_key), before.absent])
     for name in ("hash", "value"):

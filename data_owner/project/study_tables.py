@@ -26,6 +26,7 @@ A study that does not stand keeps only the columns `FOR_EXPORTS`.
 | the `EVIDENCE` | What the row's person is recognised by (likeness.py). An entry from release 2 has none |
 | `withdrawn` | Whether the person is kept out of later files. Otherwise they may come back, or be withdrawn yet |
 | `readmitted` | Whether the owner has let the person back in, though a duplicate of theirs may stay withdrawn |
+| `undone` | Whether only a file that was taken back had the person, so that the ID and value may be another's |
 | `held` | Whether another copy of the home has sent the row, so that the linkage unit holds its person |
 """
 
@@ -73,10 +74,10 @@ ENTRIES = pl.Schema(
         **dict.fromkeys(("hash", "value", "ref", "carrier"), pl.Binary()),
         "rank": pl.UInt32(),
         **EVIDENCE,
-        **dict.fromkeys(("withdrawn", "readmitted", "held"), pl.Boolean()),
+        **dict.fromkeys(("withdrawn", "readmitted", "undone", "held"), pl.Boolean()),
     }
 )
-HELD = {"withdrawn": False, "readmitted": False, "held": True}  # the state of a record's entry
+HELD = {"withdrawn": False, "readmitted": False, "undone": False, "held": True}  # the state of a record's entry
 _TABLES = ("roster", "absent", "set-aside", "reading")  # as their files are named
 
 
@@ -176,8 +177,8 @@ def read_tables(home: Home, slot: int | None) -> StudyTables:
             path=home.folder,
         ) from None
     if "held" not in absent.columns:  # such a hash is an ID's or a person value's, and one is never the other
-        absent = absent.with_columns(value="hash", readmitted=False, held=False, **dict.fromkeys(SKETCHES, 0))
-        absent = completed(absent, ENTRIES)
+        absent = absent.with_columns(value="hash", readmitted=False, undone=False, held=False)
+        absent = completed(absent.with_columns(**dict.fromkeys(SKETCHES, 0)), ENTRIES)
     return StudyTables(completed(records), absent, set_aside, first)
 
 

@@ -252,3 +252,14 @@ def test_a_file_that_parted_a_withdrawn_person_from_a_twin_cannot_be_undone():
     study.withdraw(["900"])
     with pytest.raises(InputError, match="somebody who has withdrawn"):
         register.undone(before, study.tables, REF_KEY)
+
+
+def test_the_ids_of_an_undone_file_go_to_the_people_who_really_have_them(study):
+    before, unit, new = study.tables, study.unit, STRANGERS[:30]
+    study.link(under(new["id"][:29], new[1:]))
+    wrong = study.refs
+    study.tables, study.unit = register.undone(before, study.tables, REF_KEY), unit
+    study.withdraw(["NR9"])
+    assert study.link(new).plan == Plan(new=29, unchanged=197, left_out=1)
+    assert ("NR9" in study.refs, study.refs["NR5"]) == (False, wrong["NR4"])
+    assert study.withdraw(["NR5"]).change.withdrawals.to_list() == [wrong["NR4"]]
