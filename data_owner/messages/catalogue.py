@@ -554,6 +554,9 @@ CATALOGUE: Catalogue = {
         )
     ],
     "plan-stops": [Remedy("If the file is right, pass {}.", Option("yes"))],
+    "undo-brings-back": [
+        Remedy("Link all your right rows with {}.", Option("replace"), page="Send a file of all your right rows.")
+    ],
     "plan-changed": [Remedy("Look at the plan again.")],
     "drops-many": [
         Remedy("Check that the export is whole."),

@@ -88,7 +88,7 @@ def undone(before: StudyTables, now: StudyTables, ref_key: bytes) -> StudyTables
     staying = records.filter(~among("ref", withdrawn), ~among("id", out["id"]))
     if _without(out.filter(among("ref", staying["ref"])).drop_nulls("filter"), staying, ["ref", "filter"]).height:
         cause = "Taking your last file back would bring back a record of somebody who has withdrawn."
-        raise InputError(f"{cause} Link all your right rows in its place, as a replacing file.", code="nothing-to-undo")
+        raise InputError(cause, code="undo-brings-back")
 
     known = pl.concat([records["ref"], before.absent["ref"]])
     later = recording(now.absent, now.records.filter(~among("ref", known)).drop_nulls("ref"), ref_key, withdrawn=False)

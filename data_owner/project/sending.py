@@ -231,6 +231,6 @@ def kept_for_undo(session: Session, now: StudyTables) -> StudyTables | None:
     try:
         return register.undone(read_tables(session.home, point.slot), now, session.ref_key)
     except InputError as error:
-        if error.code not in ("home-damaged", "nothing-to-undo"):
+        if error.code not in ("home-damaged", "undo-brings-back"):
             raise
         return None
