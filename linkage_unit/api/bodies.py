@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect
 
 from linkage_unit.api.problems import invalid
 from linkage_unit.matching.encodings import encoding_of
-from linkage_unit.service import Unit, submissions
+from linkage_unit.service import Unit, submissions, withdrawn
 from linkage_unit.service.access import Caller
 from linkage_unit.store.folder import DataFolder
 from protocol.errors import Cause, RefusedError
@@ -26,6 +26,7 @@ from protocol.wire import MAX_CHUNK_BYTES, PACKED_MEDIA_TYPE, REF_BYTES, Chunk, 
 
 JSON_MEDIA_TYPE = "application/json"
 MAX_MESSAGE_BYTES = 16 * 2**10  # the largest message is the terms, with twenty names of 60 characters
+MAX_PROPOSAL_BYTES = 4 * MAX_MESSAGE_BYTES  # its names come twice, and its text is escaped
 MAX_SEAL_BYTES = 2 * MOST_DECOY_BYTES  # with room for white space
 _SILENCE_SECONDS = 60  # what common proxies allow between two pieces of a body
 _MOST_FAULTS = 20  # more than any message has fields, so only unknown keys can pass it
@@ -111,6 +112,11 @@ async def take_note(request: Request, unit: Unit, caller: Caller, serial: int, n
     await _take_large_body(
         request, unit.store.folder, lambda body: submissions.put_note(unit, caller, number, body, serial)
     )
+
+
+async def take_withdrawn(request: Request, unit: Unit, caller: Caller) -> None:
+    """The same for a seat's list of the withdrawn."""
+    await _take_large_body(request, unit.store.folder, lambda body: withdrawn.put_withdrawn(unit, caller, body))
 
 
 def wants_packed(request: Request) -> bool:

@@ -12,6 +12,7 @@ from pydantic_core import to_json
 from linkage_unit.api.auth import KeyName, StudyInvitee, StudyOwner, TheUnit
 from linkage_unit.api.bodies import (
     JSON_MEDIA_TYPE,
+    MAX_PROPOSAL_BYTES,
     MAX_SEAL_BYTES,
     PACKED_CHUNK,
     documented,
@@ -21,10 +22,12 @@ from linkage_unit.api.bodies import (
     take_claims,
     take_note,
     take_withdrawals,
+    take_withdrawn,
     wants_packed,
 )
-from linkage_unit.service import handshake, projects, results, submissions
+from linkage_unit.service import amendments, handshake, projects, results, submissions, withdrawn
 from linkage_unit.service.status import status
+from protocol.amendments import MAX_AMENDMENTS, Acceptance, Amendment, Proposal
 from protocol.messages import MAX_CHUNKS, Confirmation, Join, KeyShare, Records
 from protocol.pairs import row_type
 from protocol.studies import (
@@ -46,7 +49,7 @@ from protocol.studies import (
 from protocol.terms import MAX_PARTIES, Delivery, Terms
 from protocol.wire import PACKED_MEDIA_TYPE
 
-REQUEST_MODELS = (WrappedKey, Withdrawals, Claims, SubmissionSeal)
+REQUEST_MODELS = (WrappedKey, Withdrawals, Claims, SubmissionSeal, Amendment, Proposal, Acceptance)
 
 _NOTHING_OPEN = OpenSubmission(chunks=[], records=0, lists=[], withdrawals=0)
 _NOTE = {"content": {NOTE_MEDIA_TYPE: {"schema": {"type": "string", "format": "binary"}}}}
@@ -59,6 +62,7 @@ _PACKED_KEYS = {
 
 _Position = Annotated[int, Path(ge=0, lt=MAX_PARTIES, description="The other party's position. The inviter's is 0.")]
 _Serial = Annotated[int, Path(ge=1, description="The submission's number: `sealed` in the status, plus 1.")]
+_Amendment = Annotated[int, Path(ge=1, le=MAX_AMENDMENTS, description="The amendment's number.")]
 _Part = Annotated[int, Path(ge=0, lt=MAX_CHUNKS, description="Each kind of part is numbered from 0, without gaps.")]
 
 router = APIRouter(prefix="/v2/projects")
@@ -74,7 +78,7 @@ async def create_study(request: Request, unit: TheUnit, key_name: KeyName) -> Fo
 async def join_study(request: Request, unit: TheUnit, invitee: StudyInvitee) -> Seated:
     """Trades a join token for the token of that party's seat, once. Check the name and the terms in the reply."""
     joined = await run_in_threadpool(projects.join, unit, invitee, await read_message(request, Join))
-    return Seated(party=invitee.terms.names[invitee.position], token=joined.token, terms=joined.terms)
+    return Seated(party=invitee.name, token=joined.token, terms=joined.terms)
 
 
 @router.get("/{project_id}")
@@ -84,9 +88,13 @@ def get_study_status(unit: TheUnit, caller: StudyOwner) -> StudyStatus:
     latest = now.latest_submission
     return StudyStatus(
         project_id=caller.project_id,
-        party=caller.terms.names[caller.position],
+        party=caller.name,
         state=StudyState(now.state),
-        terms=caller.terms,
+        terms=now.founded,
+        amendments=now.amendments,
+        proposal=now.proposal,
+        proposed=now.proposed,
+        locked=now.locked,
         waiting_for=now.waiting_for,
         departed=now.departed,
         sealed=now.sealed,
@@ -95,6 +103,10 @@ def get_study_status(unit: TheUnit, caller: StudyOwner) -> StudyStatus:
         stamps=now.stamps,
         notes=now.notes,
         undoable=now.undoable,
+        inherited=now.inherited,
+        succeeds=now.succeeds,
+        people=now.people,
+        withdrawn=now.withdrawn,
         submission=_NOTHING_OPEN if latest.sealed else OpenSubmission.model_validate(latest, from_attributes=True),
         run=now.run,
         run_id=now.run_id,
@@ -129,6 +141,31 @@ async def leave_wrapped_key(request: Request, unit: TheUnit, caller: StudyOwner,
 def get_mailbox(unit: TheUnit, caller: StudyOwner, position: _Position) -> Mailbox:
     """What that party has left for the caller so far."""
     return handshake.mailbox(unit, caller, position)
+
+
+@router.put("/{project_id}/amendments/{number}", status_code=204, openapi_extra=documented(Proposal))
+async def propose_amendment(request: Request, unit: TheUnit, caller: StudyOwner, number: _Amendment) -> None:
+    """Takes the place of any open proposal, and at once locks out the homes that it reinvites or removes."""
+    proposal = await read_message(request, Proposal, MAX_PROPOSAL_BYTES)
+    await run_in_threadpool(amendments.propose, unit, caller, number, proposal)
+
+
+@router.put("/{project_id}/amendments/{number}/acceptance", status_code=204, openapi_extra=documented(Acceptance))
+async def accept_amendment(request: Request, unit: TheUnit, caller: StudyOwner, number: _Amendment) -> None:
+    """Accepts the open proposal. It takes effect once all have done so, and its new seats have the study's key."""
+    await run_in_threadpool(amendments.accept, unit, caller, number, await read_message(request, Acceptance))
+
+
+@router.put("/{project_id}/withdrawn", status_code=204, openapi_extra={"requestBody": {"required": True, **_NOTE}})
+async def put_withdrawn(request: Request, unit: TheUnit, caller: StudyOwner) -> None:
+    """Replaces the seat's keyed hashes of withdrawn people, of up to 8 MiB. They pass to a home that is reinvited."""
+    await take_withdrawn(request, unit, caller)
+
+
+@router.get("/{project_id}/withdrawn", response_class=Response, responses={200: _NOTE})
+def get_withdrawn(unit: TheUnit, caller: StudyOwner) -> Response:
+    """What was stored last for the caller's seat. It is empty if nothing was."""
+    return Response(withdrawn.get_withdrawn(unit, caller), media_type=NOTE_MEDIA_TYPE)
 
 
 @router.put(

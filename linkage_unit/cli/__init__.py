@@ -23,6 +23,7 @@ app.command()(admin.audit)
 app.command()(admin.verify)
 app.command()(admin.backup)
 app.command()(admin.restore)
+app.command()(admin.revoke)
 app.command()(admin.delete)
 
 

@@ -13,7 +13,7 @@ from rich.filesize import decimal
 
 from linkage_unit.cli.advice import REMEDIES
 from linkage_unit.cli.options import AsJson, print_json, with_settings
-from linkage_unit.service import api_keys, oversight
+from linkage_unit.service import amendments, api_keys, oversight
 from linkage_unit.service.backups import copy_store
 from linkage_unit.service.oversight import PartyOverview, ProjectOverview
 from linkage_unit.service.status import moment
@@ -122,6 +122,22 @@ def restore(
     with open_store(source, None, create=False) as store:
         faults = copy_store(store, settings.data_dir, settings.database_url)
     _report_copy("The restored store", settings.data_dir.resolve(), faults, as_json)
+
+
+@_with_store_settings
+def revoke(
+    settings: Settings,
+    project: Annotated[str, typer.Argument(help="The project's ID.")],
+    party: Annotated[str, typer.Argument(help="The party's name. Without names, they are inviter and joiner.")],
+    as_json: AsJson = False,
+) -> None:
+    """Lock a party's home out of a project at once, as when it was lost or stolen. Its people stay."""
+    with open_store(settings.data_dir, settings.database_url, create=False) as store:
+        is_amendable = amendments.revoke(store, project, party)
+    outlook = "The other owners can reinvite that seat." if is_amendable else "This project cannot invite another."
+    typer.echo(f"The home of {party} is locked out. {outlook}", err=True)
+    if as_json:
+        print_json(project_id=project, revoked=party, can_be_reinvited=is_amendable)
 
 
 @_with_store_settings

@@ -48,7 +48,8 @@ class Lease:
         self.terms = project.agreed
         self.run = run
         self.submissions = list(run.submissions)
-        self.parties = project.remaining
+        covered = {submission.position for submission in run.submissions}
+        self.parties = [party for party in project.remaining if party.generation or party.position in covered]
         self.last_good_run = project.last_good_run
         self.weight = weight
         self.number = run.lease

@@ -24,10 +24,10 @@ def queue_run_if_due(project: Project) -> None:
     After a departure, the first run covers no submission: it only makes the matcher forget that party, and so no other
     party's records can make it fail.
     """
-    parties, latest = project.remaining, project.latest_run
-    if project.state is not ProjectState.OPEN or not all(party.seals for party in parties):
+    latest = project.latest_run
+    if project.state is not ProjectState.OPEN or project.waited_for:
         return
-    pending = [submission for party in parties for submission in party.pending]
+    pending = [submission for party in project.remaining for submission in party.pending]
     # The numbers of runs that a restore has lost are not used again, once an owner has shown them.
     lost = max((submission.lost_run or 0 for submission in pending), default=0)
     if latest and not latest.ended:
@@ -37,7 +37,7 @@ def queue_run_if_due(project: Project) -> None:
     if (
         latest
         and project.last_good_run
-        and (latest.parties > len(parties) or (latest.mended and not latest.submissions))
+        and (latest.parties > _parties(project) or (latest.mended and not latest.submissions))
     ):
         pending = []
     elif not (pending := _untried(project, pending)):
@@ -46,7 +46,7 @@ def queue_run_if_due(project: Project) -> None:
         number=max(latest.number if latest else 0, lost) + 1,
         state=RunState.QUEUED,
         verdict=Verdict.PENDING,
-        parties=len(parties),
+        parties=_parties(project),
         claimable_at=time.time(),
         submissions=pending,
     )
@@ -64,15 +64,20 @@ def cancel_run(project: Project) -> bool:
     return True
 
 
+def _parties(project: Project) -> int:
+    """It leaves out those that amendments have added, so that every departure makes it fall."""
+    return len(project.founded.names) - sum(party.departed for party in project.parties)
+
+
 def _untried(project: Project, pending: list[Submission]) -> list[Submission]:
     """All the `pending` submissions or, if they have failed together, those of one party that have not failed alone.
 
     So one party's records never hold up another's withdrawal. A study's first result needs every party, though.
     """
-    parties = project.remaining
+    parties = _parties(project)
     runs = (run for run in project.runs if run.state is RunState.FAILED and not run.mended)
-    failed = [set(run.submissions) for run in runs if run.parties == len(parties)]
-    choices = [pending, *(party.pending for party in parties if project.last_good_run)]
+    failed = [set(run.submissions) for run in runs if run.parties == parties]
+    choices = [pending, *(party.pending for party in project.remaining if project.last_good_run)]
     return next((choice for choice in choices if choice and set(choice) not in failed), [])
 
 

@@ -5,31 +5,40 @@ import hmac
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, object_session
 
 from linkage_unit.store import Store
 from linkage_unit.store.database import lock_project
 from linkage_unit.store.folder import PROJECT_ID
-from linkage_unit.store.models import Party, Project
+from linkage_unit.store.models import LockedToken, Party, Project
 from protocol.errors import Cause, RefusedError
 from protocol.terms import Delivery, Terms
 
 
 @dataclass(frozen=True)
 class Caller:
-    """Someone who has shown a token for the seat at `position` in a project."""
+    """Someone who has shown a token for the seat at `position` in a project, whose present terms are `terms`."""
 
     project_id: str
     position: int
+    name: str
     terms: Terms
+    shown: bytes = field(repr=False)  # the token's digest
 
-    def seat(self, project: Project) -> Party:
-        """The caller's party, which must not have left since its token was checked."""
-        party = project.parties[self.position]
-        if party.departed:
-            raise no_access()
+    def seat(self, project: Project, *, incoming: bool = False) -> Party:
+        """The caller's party, which must not have left or been locked out since its token was checked.
+
+        A home that the open proposal has invited is refused, unless the call is one for `incoming` homes too.
+        """
+        party = next(
+            (party for party in project.parties if self.shown in (party.token_digest, party.join_digest)), None
+        )
+        if party is None:
+            raise _refusal(object_session(project), project, self.shown)
+        if not incoming and party in project.incoming:
+            raise RefusedError(Cause.OUT_OF_ORDER, "The amendment that gives you this seat has not taken effect yet.")
         return party
 
 
@@ -55,6 +64,12 @@ def digest(token: str) -> bytes:
 def is_token_of(token: str, expected: bytes | None) -> bool:
     """Whether the token has the `expected` digest, compared in constant time. No token has a digest of None."""
     return expected is not None and hmac.compare_digest(digest(token), expected)
+
+
+def is_unused(session: Session, project: Project, token: str) -> bool:
+    """Whether the token is none that opens a seat of the project, or has been locked out of one."""
+    live = {known for party in project.parties for known in (party.join_digest, party.token_digest)}
+    return digest(token) not in live and not session.get(LockedToken, (project.id, digest(token)))
 
 
 def no_access() -> RefusedError:
@@ -92,11 +107,21 @@ def changing(store: Store, project_id: str) -> Iterator[tuple[Session, Project]]
 
 
 def _identify(store: Store, project_id: str, token: str, digest_of: Callable[[Party], bytes | None]) -> Caller:
-    with reading(store, project_id) as (_, project):
+    with reading(store, project_id) as (session, project):
         for party in project.parties:
             if is_token_of(token, digest_of(party)):
-                return Caller(project_id, party.position, project.agreed)
-    raise no_access()
+                return Caller(project_id, party.position, party.name, project.agreed, digest(token))
+        raise _refusal(session, project, digest(token))
+
+
+def _refusal(session: Session | None, project: Project, shown: bytes) -> RefusedError:
+    if not (session and session.get(LockedToken, (project.id, shown))):
+        return no_access()
+    return RefusedError(
+        Cause.LOCKED_OUT,
+        "This home or invitation is locked out. Its seat was revoked, removed or invited anew, or the amendment that "
+        "invited it has ended. Ask the inviter.",
+    )
 
 
 def _live(project: Project | None) -> Project:

@@ -47,6 +47,10 @@ def page(unit: Unit, caller: Caller, offset: int, limit: int, wanted_run: int | 
             )
         if run is not project.last_good_run:
             raise replacing
+        if party.awaits_first_result:
+            raise RefusedError(Cause.OUT_OF_ORDER, "You have no keys until a run has covered your first records.")
+        if party.has_inherited_result:
+            return Page(b"", run.number, more=False)
     try:  # with no lock, so the file may rightly be erased meanwhile
         content, more = _read(unit.store.folder, caller.terms, run, party, offset, limit)
     except DamagedError as error:

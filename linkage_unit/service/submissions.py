@@ -199,6 +199,8 @@ def seal(unit: Unit, caller: Caller, counts: Seal | SubmissionSeal, serial: int 
         _close(session, caller, party, arrived, message)
         if caller.terms.standing:
             _note_for_undo(unit, session, caller, party, arrived, message)
+        if any(not part.dropped for part in arrived.lists):
+            party.note_withdrawal()
         if strangers := counts.decoys or counts.histogram:
             party.histogram = strangers.model_dump_json()
         set_expiry(project, unit.settings)
@@ -260,8 +262,10 @@ def _note_for_undo(
         return
     if message.undoes:
         party.histogram = party.earlier_histogram or party.histogram
-    party.undoable = party.undo_digest = party.earlier_histogram = None
+    party.bar_undo()
     key = bytes.fromhex(message.undo_key or "")
+    if changes.submission.succeeds and party.has_withdrawn:  # for the reason in `Party.note_withdrawal`
+        return
     if not key or not (message.undoes or changes.chunks or limits.may_undo_drops(party, caller.terms)):
         return
     part = _attachment(changes.submission, PartKind.UNDO_KEY, 0, key)
@@ -309,6 +313,7 @@ def _advising_on(unit: Unit, submission: Submission) -> Iterator[None]:
 
 def _close(session: Session, caller: Caller, party: Party, changes: Changes, message: SubmissionSeal) -> None:
     submission = changes.submission
+    submission.succeeds = True if message.chunks and party.succeeds else None
     submission.state = SubmissionState.SEALED
     submission.sealed_chunks, submission.sealed_lists = message.chunks, message.lists
     submission.sealed_notes, submission.sealed_claims = message.notes, message.claims

@@ -15,7 +15,7 @@ from linkage_unit.store import Store, archives
 from linkage_unit.store.archives import DamagedError
 from linkage_unit.store.folder import DataFolder
 from linkage_unit.store.generations import Generation
-from linkage_unit.store.models import PartKind, Project
+from linkage_unit.store.models import PartKind, Project, WithdrawnList
 from linkage_unit.store.states import Verdict
 from protocol.pairs import row_type
 from protocol.terms import Delivery
@@ -109,6 +109,9 @@ def files_of(session: Session, folder: DataFolder, project: Project) -> Iterator
         yield StoredFile(kind, folder.path_of(part), partial(folder.read_part, part))
     if latest and not latest.ended and latest.verdict is Verdict.PENDING:
         yield from (archive(Kind.CHECKPOINT, path) for path in folder.checkpoints(latest))
+    for party in project.remaining:
+        if party.withdrawn_digest and not session.get(WithdrawnList, (project.id, party.position)):  # which checks it
+            raise DamagedError("A record in the linkage unit's database is missing.", code="damaged-row")
     if good is None:
         return
     for party in project.remaining:
@@ -116,7 +119,7 @@ def files_of(session: Session, folder: DataFolder, project: Project) -> Iterator
             check = partial(folder.check_pairs, good, party, row_type(terms).itemsize)
             at_best = Condition.SOUND if party.result else Condition.UNCHECKED
             yield StoredFile(Kind.PAIRS, folder.pairs_file(good, party.position), check, at_best)
-        else:
+        elif party.generation or not terms.standing:  # a party that has been added has none until its first run
             yield archive(Kind.KEYS, Generation.of(folder, good).keys_file(party.position))
         if kept := Generation.holding(folder, party):
             yield archive(Kind.PEOPLE, kept.people_file(party.position))

@@ -96,7 +96,8 @@ class Applied:
 
     `claims` are as from `Changes.claims`, and sorted. The party's undo log is that of submission `logged`. `log` has
     its records if the party has submitted, and `log_key` its key if it is a new one. `undoing` is the key of the log
-    that the last run left, if that has been undone.
+    that the last run left, if that has been undone. `successions` has an earlier home's people and those that replace
+    them, for each new home's first file.
     """
 
     withdrawn: _Refs = field(default_factory=_NO_REFS.copy)
@@ -105,6 +106,7 @@ class Applied:
     log: EarlierRecords | None = None
     log_key: bytes | None = None
     undoing: bytes | None = None
+    successions: list[tuple[Chunk, Chunk]] = field(default_factory=list)
 
 
 def current_people(
@@ -132,12 +134,17 @@ def current_people(
             now.log = now.logged = now.log_key = None
         if change.is_file and number not in undone:
             sent, dropped = change.sent(folder, terms.record_bytes, on_chunk), change.listed(folder, dropped=True)
+            if change.submission.succeeds:
+                now.successions.append((people, fold(nobody, sent, withdrawn)))
+                dropped = np.concatenate([dropped, people.refs[~is_among(people.refs, sent.refs)]])
             if key:
                 now.log, now.logged, now.log_key = EarlierRecords.of(key, people, sent.refs, dropped), number, key
         people = fold(people, sent, np.concatenate([dropped, withdrawn]))
         now.claims = fold(now.claims, change.claims(folder), withdrawn)
         now.withdrawn = np.concatenate([now.withdrawn, withdrawn])
         now.log = now.log and now.log.without(withdrawn)
+        if len(withdrawn) and now.logged and party.submissions[now.logged - 1].succeeds:
+            now.log = now.logged = now.log_key = None  # it has the person under an earlier home's ref
     return people, now
 
 
@@ -152,6 +159,7 @@ def count_people(folder: DataFolder, party: Party, changes: Sequence[Changes]) -
     for change in changes:
         if change.submission.number not in undone:
             sent = np.concatenate([_NO_REFS, *map(folder.read_refs, change.chunks)])
+            people = _bare(_NO_REFS) if change.submission.succeeds else people
             people = fold(people, _bare(sent), change.listed(folder, dropped=True))
         people = fold(people, _bare(_NO_REFS), change.listed(folder, dropped=False))
     return int(first_variants(people.refs).sum())

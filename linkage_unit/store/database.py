@@ -21,8 +21,8 @@ from linkage_unit.store.models import Attachment, AuditEntry, PartKind, Project,
 from linkage_unit.store.states import SubmissionState
 from protocol.errors import InputError
 
-# Loads a project's parties, submissions and runs with it, and so checks them.
-WITH_ALL_ROWS = (selectinload(Project.parties), selectinload(Project.runs))
+# Loads a project's parties, amendments, submissions and runs with it, and so checks them.
+WITH_ALL_ROWS = (selectinload(Project.parties), selectinload(Project.amendments), selectinload(Project.runs))
 
 _LOCK_WAIT_SECONDS = 30  # far longer than any transaction: a wait this long means that its holder is stuck
 _ADVISORY_LOCK = int.from_bytes(b"PVLK")

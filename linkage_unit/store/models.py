@@ -1,10 +1,11 @@
 """The tables. They hold no filter, no whole ref and no token; times are seconds since the epoch.
 
-A project has parties and runs. A party has submissions, a submission has chunks, lists and attachments, and a run
-covers submissions. The database deletes them all with their project.
+A project has parties, amendments and runs. A party has submissions, a submission has chunks, lists and attachments,
+and a run covers submissions. The database deletes them all with their project.
 """
 
 import enum
+import json
 import time
 from typing import ClassVar
 
@@ -28,8 +29,9 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship,
 from linkage_unit.store.archives import Sums
 from linkage_unit.store.checked_rows import CheckedRow
 from linkage_unit.store.states import PartyState, ProjectState, RunState, SubmissionState, Verdict, require_transition
+from protocol.amendments import Amendment, Membership
 from protocol.match_keys.layout import Decoys, Histogram, Strangers
-from protocol.terms import Delivery, Terms
+from protocol.terms import Delivery, Origin, Terms
 
 
 class Base(DeclarativeBase):
@@ -75,7 +77,7 @@ class ApiKey(CheckedRow, Base):
 
 
 class Project(CheckedRow, Base):
-    """A linkage under fixed terms. Whoever changes it, a row below it or its uploaded files holds this row's lock."""
+    """A linkage under agreed terms. Whoever changes it, a row below it or its uploaded files holds this row's lock."""
 
     __tablename__ = "projects"
 
@@ -88,13 +90,71 @@ class Project(CheckedRow, Base):
     failure: Mapped[str | None]  # why a study was closed before any run had ended
 
     # Never loaded by a join: under PostgreSQL, only a later statement sees all that the lock's last holder wrote.
-    parties: Mapped[list["Party"]] = relationship(order_by="Party.position")
+    parties: Mapped[list["Party"]] = relationship(order_by="Party.position", cascade="all, delete-orphan")
+    amendments: Mapped[list["StoredAmendment"]] = relationship(order_by="StoredAmendment.number")
     runs: Mapped[list["Run"]] = relationship(order_by="Run.number")
 
     @property
-    def agreed(self) -> Terms:
-        """The terms, parsed."""
+    def founded(self) -> Terms:
+        """The terms that it was created with."""
         return Terms.model_validate_json(self.terms)
+
+    @property
+    def agreed(self) -> Terms:
+        """The present terms."""
+        return self.membership.terms
+
+    @property
+    def membership(self) -> Membership:
+        """The project as the amendments in effect have left it. Only a standing study's are looked up."""
+        terms = self.founded
+        amendments = self.amendments if terms.standing else []
+        return Membership.of(self.id, terms, (stored.text for stored in amendments if stored.in_effect))
+
+    @property
+    def live_amendments(self) -> list["StoredAmendment"]:
+        """Those in effect, and then any open proposal."""
+        return [stored for stored in self.amendments if stored.in_effect is not False]
+
+    @property
+    def proposal(self) -> "StoredAmendment | None":
+        """The amendment that is open."""
+        return next((stored for stored in self.amendments if stored.in_effect is None), None)
+
+    @property
+    def proposed(self) -> int:
+        """The highest number that a proposal has had."""
+        return self.amendments[-1].number if self.amendments else 0
+
+    @property
+    def incoming(self) -> list["Party"]:
+        """The seats that the open proposal invites. Their homes are no members yet."""
+        amended = [party for party in self.parties if party.amendment]
+        return [party for party in amended if self.proposal and party.amendment == self.proposal.number]
+
+    @property
+    def locked(self) -> list[str]:
+        """The members whose homes are locked out, whether or not the open proposal invites another."""
+        reinvited = self.proposal.content.reinvite if self.proposal else ()
+        return [party.name for party in self.parties if party.locked or party.name in reinvited]
+
+    @property
+    def to_accept(self) -> list[str]:
+        """The members that have yet to accept the open proposal."""
+        if not (proposal := self.proposal):
+            return []
+        return [name for name in self.membership.must_accept(proposal.content) if name not in proposal.accepted]
+
+    @property
+    def to_join(self) -> list[str]:
+        """The `incoming` seats that have yet to join."""
+        return [party.name for party in self.incoming if not party.joined]
+
+    @property
+    def to_be_keyed(self) -> list[str]:
+        """The `incoming` seats that have yet to be left the study's key."""
+        has_key = self.founded.filters is Origin.PIVOTLINK
+        return [party.name for party in self.incoming if has_key and not party.wrapped_key]
 
     @property
     def remaining(self) -> list["Party"]:
@@ -106,16 +166,18 @@ class Project(CheckedRow, Base):
         """The parties that have yet to join, to get the key, or to seal for the first time, as the state has it.
 
         The key of a pair is the one that its two owners have confirmed. A study's is wrapped for each partner.
+        No run waits for a party that an amendment has added.
         """
         match self.state:
             case ProjectState.INVITING:
-                return [party for party in self.remaining if not party.joined]
+                return [party for party in self.remaining if not party.token_digest]
             case ProjectState.AGREEING if self.agreed.result is Delivery.PAIRS:
                 return [party for party in self.remaining[1:] if not party.mutually_confirmed]
             case ProjectState.AGREEING:
                 return [party for party in self.remaining[1:] if not party.wrapped_key]
             case ProjectState.OPEN:
-                return [party for party in self.remaining if not party.seals]
+                founders = self.founded.names
+                return [party for party in self.remaining if not party.seals and party.name in founders]
         return []
 
     @property
@@ -154,6 +216,10 @@ class Party(CheckedRow, Base):
     join_digest: Mapped[bytes | None]
     invitation_expires_at: Mapped[float | None]
 
+    # The amendment that invited it last, and the position of its proposer, who is the inviter in its key agreement.
+    amendment: Mapped[int | None]
+    sponsor: Mapped[int | None]
+
     token_digest: Mapped[bytes | None]  # once the party has joined
     downloaded: Mapped[bool] = mapped_column(default=False)  # the audit trail has only the first download of a result
 
@@ -178,12 +244,23 @@ class Party(CheckedRow, Base):
     logged: Mapped[int | None]  # the submission whose undo log the last good run left
     repaired_at: Mapped[float | None]  # when it last sealed claims
 
-    submissions: Mapped[list["Submission"]] = relationship(order_by="Submission.number", lazy="joined")
+    inherited: Mapped[int | None]  # how many submissions the seat's earlier homes sealed
+    has_withdrawn: Mapped[bool | None]  # its present home has withdrawn somebody
+    withdrawn_digest: Mapped[bytes | None]  # of its `WithdrawnList`
+
+    submissions: Mapped[list["Submission"]] = relationship(
+        order_by="Submission.number", lazy="joined", cascade="all, delete-orphan"
+    )
 
     @property
     def joined(self) -> bool:
         """Whether an owner has taken this seat, at any time."""
         return self.state is not PartyState.INVITED
+
+    @property
+    def locked(self) -> bool:
+        """Whether its home is locked out, and no other is invited."""
+        return self.state is PartyState.LOCKED
 
     @property
     def departed(self) -> bool:
@@ -220,6 +297,82 @@ class Party(CheckedRow, Base):
         """A seat is made with its first submission, so there always is one."""
         return self.submissions[-1]
 
+    @property
+    def succeeds(self) -> bool:
+        """Whether its next records replace all those of an earlier home."""
+        return self._has_inherited_people(self.submissions)
+
+    @property
+    def has_inherited_result(self) -> bool:
+        """Whether its keys are those of an earlier home's people, which its present home is not served."""
+        return self._has_inherited_people([one for one in self.submissions if one.state is SubmissionState.ERASED])
+
+    @property
+    def awaits_first_result(self) -> bool:
+        """Whether an amendment has brought its present home, and no run has covered a file of that."""
+        own = self.submissions[self.inherited or 0 :]
+        covered = [one for one in own if one.state is SubmissionState.ERASED and (one.succeeds or not self.inherited)]
+        return bool(self.amendment) and not (covered and self.generation)
+
+    def _has_inherited_people(self, submissions: list["Submission"]) -> bool:
+        own = [one for one in submissions if one.number > (self.inherited or 0)]
+        undone = {one.undoes for one in own}
+        return bool(self.inherited) and not any(one.succeeds and one.number not in undone for one in own)
+
+    def bar_undo(self) -> None:
+        """Leaves it no submission to undo."""
+        self.undoable = self.undo_digest = self.earlier_histogram = None
+
+    def note_withdrawal(self) -> None:
+        """An earlier home's people have other refs, so an undo that brought them back would undo a withdrawal too."""
+        self.has_withdrawn = True
+        if self.undoable and self.submissions[self.undoable - 1].succeeds:
+            self.bar_undo()
+
+
+class StoredAmendment(CheckedRow, Base):
+    """A proposal, as it was written. It is open while `in_effect` is null, and was dropped if that is false."""
+
+    __tablename__ = "amendments"
+
+    project_id: Mapped[str] = mapped_column(ForeignKey("projects.id", ondelete="CASCADE"), primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    text: Mapped[str]
+    tag: Mapped[str | None]
+    acceptances: Mapped[str | None]
+    in_effect: Mapped[bool | None]
+    proposed_at: Mapped[float] = mapped_column(default=time.time)
+
+    @property
+    def content(self) -> Amendment:
+        """Its `text`, parsed."""
+        return Amendment.read(self.text)
+
+    @property
+    def accepted(self) -> dict[str, str | None]:
+        """Its `acceptances`, parsed: a tag for each name."""
+        return dict(json.loads(self.acceptances or "{}"))
+
+
+class LockedToken(Base):
+    """The digest of a token that was locked out, so that its holder can be told why it opens nothing."""
+
+    __tablename__ = "locked_tokens"
+
+    project_id: Mapped[str] = mapped_column(ForeignKey("projects.id", ondelete="CASCADE"), primary_key=True)
+    digest: Mapped[bytes] = mapped_column(primary_key=True)
+
+
+class WithdrawnList(CheckedRow, Base):
+    """Keyed hashes of the people whom a seat has withdrawn, in a form that only the owners know."""
+
+    __tablename__ = "withdrawn_lists"
+    __table_args__ = (_part_of("parties", position="position"),)
+
+    project_id: Mapped[str] = mapped_column(String(32), primary_key=True)
+    position: Mapped[int] = mapped_column(primary_key=True)
+    content: Mapped[bytes]
+
 
 class Submission(CheckedRow, Base):
     """A set of records that a party sends in chunks, and then seals. Each party's are numbered from 1."""
@@ -242,6 +395,7 @@ class Submission(CheckedRow, Base):
     sealed_claims: Mapped[int | None]
     stamp: Mapped[str | None]
     undoes: Mapped[int | None]
+    succeeds: Mapped[bool | None]  # its records replace all those of an earlier home
     # The number and the time of the run that its claims are from.
     lost_run: Mapped[int | None]
     lost_run_at: Mapped[float | None]
@@ -340,7 +494,7 @@ class Run(CheckedRow, Base):
     project_id: Mapped[str] = mapped_column(ForeignKey("projects.id", ondelete="CASCADE"), primary_key=True)
     number: Mapped[int] = mapped_column(primary_key=True)
     state: Mapped[RunState] = mapped_column(index=True)
-    parties: Mapped[int] = mapped_column(default=2)  # that remained when it was queued
+    parties: Mapped[int] = mapped_column(default=2)  # it began with, less all that had left when it was queued
 
     lease: Mapped[int] = mapped_column(default=0)  # rises whenever the run changes hands, and voids every earlier one
     claimable_at: Mapped[float | None]
@@ -377,5 +531,5 @@ class AuditEntry(Base):
 
 
 # The row of a part is checked with its file instead, so that a run which it fails can still be tidied away.
-for _table in (ApiKey, Project, Party, Submission, Run):
+for _table in (ApiKey, Project, Party, StoredAmendment, WithdrawnList, Submission, Run):
     event.listen(_table, "load", CheckedRow.require_sound)

@@ -21,13 +21,14 @@ class ProjectState(Enum):
 class PartyState(Enum):
     """How far a party has come in taking its seat, and a partner in agreeing on a key with the inviter.
 
-    A party that leaves a study is leaving until its files are gone.
+    A locked seat has no token until it is reinvited. A party that leaves a study is leaving until its files are gone.
     """
 
     INVITED = "invited"
     JOINED = "joined"
     KEY_SHARED = "key-shared"
     CONFIRMED = "confirmed"
+    LOCKED = "locked"
     LEAVING = "leaving"
     LEFT = "left"
 
@@ -69,13 +70,19 @@ TRANSITIONS: dict[tuple[Enum | None, Enum], str] = {
     (ProjectState.AGREEING, ProjectState.CLOSED): "a party leaves, and the study cannot go on without it",
     #
     (None, PartyState.JOINED): "the inviter creates the project",
-    (None, PartyState.INVITED): "the inviter creates the project, with a seat for another party",
+    (None, PartyState.INVITED): "the inviter creates the project, or an amendment is proposed, with a seat for a party",
     (PartyState.INVITED, PartyState.JOINED): "the party uses its invitation",
     (PartyState.JOINED, PartyState.KEY_SHARED): "a partner posts its key share",
     (PartyState.KEY_SHARED, PartyState.CONFIRMED): "a partner posts its confirmation",
     (PartyState.JOINED, PartyState.LEAVING): "the party leaves a study",
     (PartyState.KEY_SHARED, PartyState.LEAVING): "the party leaves a study",
     (PartyState.CONFIRMED, PartyState.LEAVING): "the party leaves a study",
+    (PartyState.INVITED, PartyState.LOCKED): "the operator revokes the seat, or the proposal that invited it ends",
+    (PartyState.JOINED, PartyState.LOCKED): "the same, or a proposal reinvites or removes it",
+    (PartyState.KEY_SHARED, PartyState.LOCKED): "the same",
+    (PartyState.CONFIRMED, PartyState.LOCKED): "the same",
+    (PartyState.LOCKED, PartyState.INVITED): "a proposal reinvites it",
+    (PartyState.LOCKED, PartyState.LEAVING): "an amendment that removes it takes effect",
     (PartyState.LEAVING, PartyState.LEFT): "its files are gone",
     #
     (None, SubmissionState.OPEN): "the party's seat is made, or it seals the one before in a standing study",

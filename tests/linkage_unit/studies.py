@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from linkage_unit.service import access, projects
+from protocol.messages import Join
 from protocol.terms import Terms
 from protocol.wire import PACKED_MEDIA_TYPE, pack
 from tests.linkage_unit import rest
@@ -91,6 +93,13 @@ def invite(server, **terms):
 def study(server, **terms):
     inviter, *invited = invite(server, **terms)
     return [inviter, *map(rest.join, invited)]
+
+
+def joined_callers(unit, founded):
+    """Every party of a new project, for calls of the service without a server."""
+    invitees = [access.identify_invitee(unit.store, founded.project_id, each) for each in founded.join_tokens.values()]
+    tokens = [founded.token, *(projects.join(unit, invitee, Join()).token for invitee in invitees)]
+    return [access.identify_owner(unit.store, founded.project_id, token) for token in tokens]
 
 
 def files(seed=0):

@@ -13,15 +13,16 @@ from linkage_unit.jobs.round_robin import SLICE_SECONDS, RoundRobin
 from linkage_unit.jobs.scheduling import is_admitted
 from linkage_unit.jobs.worker import Worker
 from linkage_unit.matching import clusters, pipeline
-from linkage_unit.service import Unit, access, projects, submissions
+from linkage_unit.service import Unit, projects, submissions
 from linkage_unit.settings import Settings
 from linkage_unit.store import open_store
 from linkage_unit.store.models import Run
 from linkage_unit.store.states import RunState
-from protocol.messages import Join, Seal
+from protocol.messages import Seal
 from protocol.studies import SubmissionSeal
 from protocol.terms import Delivery, Terms
 from tests.linkage_unit import rest, studies
+from tests.linkage_unit.studies import joined_callers
 from tests.servers import wait_for
 
 PATIENCE = 120
@@ -59,10 +60,8 @@ class Office:
 
     def submit(self, terms=PAIRS, script=None):
         agreed = Terms(**terms)
-        project = projects.create(self.unit, "test", agreed, agreed.result).project_id
-        self.scripts[project] = script
-        callers = [access.Caller(project, position, agreed) for position in range(2)]
-        projects.join(self.unit, callers[1], Join())
+        callers = joined_callers(self.unit, projects.create(self.unit, "test", agreed, agreed.result))
+        self.scripts[callers[0].project_id] = script
         for caller, records in zip(callers, SIDES, strict=True):
             submissions.put_chunk(self.unit, caller, 0, records)
             seal = SubmissionSeal if agreed.result is Delivery.KEYS else Seal

@@ -11,18 +11,17 @@ from linkage_unit.jobs.expiry import sweep
 from linkage_unit.jobs.job import Job
 from linkage_unit.jobs.leases import Lease, LeaseLostError, claim
 from linkage_unit.jobs.worker import Worker
-from linkage_unit.service import Unit, access, projects, results, submissions
+from linkage_unit.service import Unit, projects, results, submissions
 from linkage_unit.settings import Settings
 from linkage_unit.store import open_store
 from linkage_unit.store.folder import DataFolder
 from linkage_unit.store.generations import Generation
 from protocol.errors import RefusedError
-from protocol.messages import Join
 from protocol.studies import SubmissionSeal, Withdrawals
 from protocol.terms import Delivery, Terms
 from protocol.wire import Chunk
 from tests.linkage_unit import rest
-from tests.linkage_unit.studies import TERMS, files, traces
+from tests.linkage_unit.studies import TERMS, files, joined_callers, traces
 
 LAPSING = Settings(lease_seconds=-1, threads=1, max_pairs=500, max_open_projects=1)  # any lease can be taken over
 SENT = files()
@@ -40,9 +39,7 @@ class Study:
         self.store, self.data_dir = store, store.folder.root
         self.unit = Unit(LAPSING, store, Worker(store, LAPSING))
         founded = projects.create(self.unit, "test", Terms(**TERMS), Delivery.KEYS)
-        self.callers = [access.Caller(founded.project_id, position, Terms(**TERMS)) for position in range(3)]
-        for caller in self.callers[1:]:
-            projects.join(self.unit, caller, Join())
+        self.callers = joined_callers(self.unit, founded)
         for position, records in enumerate(SENT):
             self.submit(position, records)
 

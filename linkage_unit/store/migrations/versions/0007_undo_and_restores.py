@@ -1,4 +1,4 @@
-"""Makes room for drops, stamps, notes, undo and claims. It only adds columns and a table, and touches no file."""
+"""Makes room for drops, stamps, notes, undo, claims and amendments. It only adds columns and tables."""
 
 from typing import Any
 
@@ -15,12 +15,18 @@ _OPTIONAL: dict[str, dict[str, Any]] = {
         "earlier_histogram": sa.Text,
         "logged": sa.BigInteger,
         "repaired_at": sa.Double,
+        "amendment": sa.BigInteger,
+        "sponsor": sa.BigInteger,
+        "inherited": sa.BigInteger,
+        "has_withdrawn": sa.Boolean,
+        "withdrawn_digest": sa.LargeBinary,
     },
     "submissions": {
         "stamp": sa.Text,
         "sealed_notes": sa.BigInteger,
         "sealed_claims": sa.BigInteger,
         "undoes": sa.BigInteger,
+        "succeeds": sa.Boolean,
         "lost_run": sa.BigInteger,
         "lost_run_at": sa.Double,
     },
@@ -33,6 +39,32 @@ def upgrade() -> None:
     for table, columns in _OPTIONAL.items():
         for name, kind in columns.items():
             op.add_column(table, sa.Column(name, kind))
+    op.create_table(
+        "amendments",
+        sa.Column("project_id", sa.String(32), sa.ForeignKey("projects.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("number", sa.BigInteger, primary_key=True),
+        sa.Column("text", sa.Text, nullable=False),
+        sa.Column("tag", sa.Text),
+        sa.Column("acceptances", sa.Text),
+        sa.Column("in_effect", sa.Boolean),
+        sa.Column("proposed_at", sa.Double, nullable=False),
+        sa.Column("checksum", sa.BigInteger),
+    )
+    op.create_table(
+        "locked_tokens",
+        sa.Column("project_id", sa.String(32), sa.ForeignKey("projects.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("digest", sa.LargeBinary, primary_key=True),
+    )
+    op.create_table(
+        "withdrawn_lists",
+        sa.Column("project_id", sa.String(32), primary_key=True),
+        sa.Column("position", sa.BigInteger, primary_key=True),
+        sa.Column("content", sa.LargeBinary, nullable=False),
+        sa.Column("checksum", sa.BigInteger),
+        sa.ForeignKeyConstraint(
+            ["project_id", "position"], ["parties.project_id", "parties.position"], ondelete="CASCADE"
+        ),
+    )
     op.create_table(
         "attachments",
         sa.Column("project_id", sa.String(32), primary_key=True),
