@@ -75,9 +75,10 @@ def export(
     from data_owner.project.pseudonyms import Recipient
     from data_owner.project.study_tables import read_tables
     from data_owner.project.traces import Tracer
-    from data_owner.reading import as_input, read_options
+    from data_owner.reading import as_input, options_for, read_options
 
-    records, options, tell = as_input(file), read_options(**reading), PYTHON.notes(on_note)
+    records, tell = as_input(file), PYTHON.notes(on_note)
+    options = options_for(records, read_options(**reading))
     kept, disclosed = ([names] if isinstance(names, str) else list(names) for names in (keep, disclose))
     own, inputs = Home(Path(home), passphrase), files_among(records)
 

@@ -81,10 +81,10 @@ class Duplicates:
 def draft_schema(file: "Records", *, on_note: Callable[[str], None] = ignore, **reading: "Unpack[Reading]") -> Draft:
     """A first schema for this file or data frame, with what it expects of each field."""
     from data_owner import checks
-    from data_owner.reading import ReadOptions, as_input, read_options
+    from data_owner.reading import ReadOptions, as_input, options_for, read_options
 
     source = as_input(file)
-    drafted = checks.draft_schema(source, read_options(**reading))
+    drafted = checks.draft_schema(source, options_for(source, read_options(**reading)))
     defaults = vars(ReadOptions())
     given = {name: value for name, value in vars(drafted.options).items() if value and value != defaults[name]}
     for note in drafted.notes:
@@ -152,12 +152,13 @@ def look(
 ) -> tuple[Findings, InputError | None]:
     """`check` in the words of any face. A file that can be read but fails has its findings, and the error beside."""
     from data_owner import checks
-    from data_owner.reading import as_input, load_schema, read_options
+    from data_owner.reading import as_input, load_schema, options_for, read_options
     from data_owner.reports.on_file import FileReport
 
     if (schema is None) == (home is None):
         raise InputError("A check needs one schema to go by.", code="schema-or-home")
-    source, options = as_input(file), read_options(**reading)
+    source = as_input(file)
+    options = options_for(source, read_options(**reading))
     own = None if home is None else Home(Path(home), passphrase)
     terms = None
     if own:
@@ -255,9 +256,10 @@ def dedupe(
     from data_owner.checks.duplicates import read_rows
     from data_owner.output.tables import write_table_or_spare
     from data_owner.people.duplicates import find_duplicates
-    from data_owner.reading import as_input, load_schema, read_options
+    from data_owner.reading import as_input, load_schema, options_for, read_options
 
-    records, options, tell = as_input(file), read_options(**reading), PYTHON.notes(on_note)
+    records, tell = as_input(file), PYTHON.notes(on_note)
+    options = options_for(records, read_options(**reading))
     inputs = files_among(records, schema)
     destination = None if out is None else Destination.claim(out, DUPLICATES, overwrite=overwrite, sparing=inputs)
     agreed = load_schema(schema, profile)

@@ -128,7 +128,7 @@ def link(
     from data_owner.project import results, steps
     from data_owner.project.preparing import Request, Sent
     from data_owner.project.source import Source
-    from data_owner.reading import as_input, read_options
+    from data_owner.reading import as_input, options_for, read_options
 
     own, source = Home(Path(home), passphrase), None
     if file is not None:
@@ -146,7 +146,8 @@ def link(
             date_order=date_order,
             day_numbers=day_numbers,
         )
-        source = Source(as_input(file), options)
+        records = as_input(file)
+        source = Source(records, options_for(records, options))
     readmitted = None if readmit is None else as_id_list(readmit)
     by = [report_by] if isinstance(report_by, str) else list(report_by)
     if by and report is None:

@@ -24,6 +24,7 @@ from data_owner.checks.person_column import MANY_REPEATS, find_repeats, ids_are_
 from data_owner.checks.sample import Sample, nameable
 from data_owner.columns.headers import SHARED_ID, Attribute, attributes_of, topic_of
 from data_owner.columns.mapping import MappedTable, find_columns
+from data_owner.columns.patients import patient_columns
 from data_owner.encoding.files import Preparation
 from data_owner.messages.errors import Caution, Note, printable
 from data_owner.reading import Input, ReadOptions
@@ -224,8 +225,9 @@ def suggest_reading(path: Input, schema: Schema, options: ReadOptions, headers: 
 def spelled_out(options: ReadOptions, schema: Schema, headers: list[str]) -> ReadOptions:
     """Every column under its exact header, and named for each field that has one. An absent ID column is empty."""
     exactly = partial(exact_headers, headers=headers)
+    named = {**patient_columns(schema, headers), **options.columns}
     columns = {
-        name: exactly(list(options.columns.get(name, [name]))) or exactly([spec.column or name])
+        name: exactly(list(named.get(name, [name]))) or exactly([spec.column or name])
         for name, spec in schema.fields.items()
         if name not in options.without
     }

@@ -26,6 +26,7 @@ from data_owner.columns.headers import (
 from data_owner.columns.vocabulary import MISSING, MISSING_UNLESS_NAME, without_zero_fraction
 from data_owner.people.screening import TOTALS_LABEL
 from data_owner.reading import DateOrder, Input, ReadOptions, Table, open_table
+from data_owner.reading.fhir import repeating_headers
 from data_owner.reading.limits import MAX_CELL_CHARACTERS
 from protocol.errors import InputError
 from protocol.schema import MAX_FIELDS, FieldSpec, Kind, Schema
@@ -155,7 +156,7 @@ def judge_columns(table: Table, sample: dict[str, list[str]], options: ReadOptio
     keys = Counter(map(header_key, table.headers))
     named = [_named(name, list(headers), sample) for name, headers in options.columns.items()]
     taken = {header_key(part) for headers in options.columns.values() for part in re.split("[+,]", "+".join(headers))}
-    taken |= set(map(header_key, [*options.columns, *options.without]))
+    taken |= set(map(header_key, [*options.columns, *options.without, *repeating_headers(sample)]))
     columns = [
         _judge(header, cells, is_repeated=keys[header_key(header)] > 1)
         for header, cells in sample.items()
@@ -301,6 +302,7 @@ def personal_numbers(sample: dict[str, list[str]], used: list[Column], options: 
     people = pl.Series(list(map(" ".join, zip(*telling, strict=True))), dtype=pl.String).str.to_lowercase()
     named = [part for headers in options.columns.values() for part in re.split("[+,]", "+".join(headers))]
     taken = {"id", *map(header_key, [*named, *options.without, *(one for c in used for one in (c.name, c.header))])}
+    taken.update(map(header_key, repeating_headers(sample)))
     keys = Counter(map(header_key, sample))
     why_not = "the other owner may not hold it, though it looks like a personal number"
     return [

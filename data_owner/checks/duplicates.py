@@ -32,11 +32,16 @@ def read_rows(file: Input, schema: Schema, options: ReadOptions) -> Rows:
     """
     fields = {name: spec.model_copy(update={"required": False}) for name, spec in schema.fields.items()}
     newest = schema.model_copy(update={"version": Schema.model_fields["version"].default, "fields": fields})
-    preparation, outcomes, values = Preparation(file, newest, options), [], []
+    preparation, outcomes, values = Preparation(file, newest, options), [], list[pl.DataFrame]()
+    former, sources = [], []  # the rows' former forms, and the place of each one's row
     for batch, cleaned, verdicts in preparation.screened():
         # `link` passes over a row that has only an ID, but here it needs its line.
         is_bare = (pl.col("reason") == Reason.TOO_LITTLE.value) & pl.col("id").is_null()
         outcomes.append(verdicts.with_columns(bare_id=pl.when(is_bare).then(batch.rows["id"])))
+        if not batch.former_places.is_empty():
+            places, forms = preparation.former_values(batch)
+            former.append(forms)
+            sources.append(places + sum(map(len, values)))
         values.append(cleaned)
     rows = pl.concat(outcomes)
     is_fit = rows["reason"].is_null()
@@ -57,7 +62,8 @@ def read_rows(file: Input, schema: Schema, options: ReadOptions) -> Rows:
     further = len(people.labels) - 1 + pl.col("person").is_null().cum_sum()
     ids = ids.with_columns(pl.col("person").fill_null(further).cast(pl.UInt32))
     notes = [*preparation.notes(), *_notes_on_rows(rows), *on_separated(people, "Each is judged by its cells.")]
-    return Rows(ids, pl.concat(values).filter(is_fit), person.filter(is_fit).cast(pl.UInt32), notes)
+    is_fit, person = (pl.concat([column, *map(column.gather, sources)]) for column in (is_fit, person))
+    return Rows(ids, pl.concat([*values, *former]).filter(is_fit), person.filter(is_fit).cast(pl.UInt32), notes)
 
 
 def _notes_on_rows(rows: pl.DataFrame) -> list[str]:

@@ -12,7 +12,7 @@ from data_owner.reading import DateOrder, DayNumbers, HiddenRows, Quotes, Readin
 from protocol.errors import InputError
 
 File = Annotated[
-    Path, typer.Argument(metavar="FILE", help="Your records: CSV, TSV, xlsx, Parquet, SAS, SPSS or Stata.")
+    Path, typer.Argument(metavar="FILE", help="Your records: CSV, TSV, xlsx, Parquet, SAS, SPSS, Stata or FHIR NDJSON.")
 ]
 
 

@@ -303,6 +303,8 @@ _WHOSE = (
 )
 _ID_ENDING = re.compile(r".*(id|key|no|nr|num|number|nummer|numero|ref|mrn|identifier)|id.*|ur")
 _NO_ID = re.compile(r"phone|tel|mobile|house|street|haus|huis|flat")
+# The system of a FHIR identifier names who issued it, so `https://leeds.nhs.uk/patients` is no NHS number.
+_SYSTEM = re.compile(r"https?://|urn:\S")
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|(?<=[A-Za-z])(?=[0-9])")
 
 
@@ -318,6 +320,8 @@ def topic_of(header: str) -> Topic | None:
 
 def topics_of(header: str) -> list[Topic]:
     """All that its words could say, the likeliest first: `Surname at diagnosis` is clinical, and a name."""
+    if _SYSTEM.match(header):
+        return [ROW_ID]
     parts = header_words(header)
     runs = {"".join(parts[start:end]) for end in range(len(parts) + 1) for start in range(end)}
     return [

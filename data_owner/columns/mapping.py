@@ -11,10 +11,11 @@ from data_owner.columns.cells import Recoding, RoundedIds, unnumbered
 from data_owner.columns.full_names import NameSplit, name_parts
 from data_owner.columns.headers import Attribute, attributes_of
 from data_owner.columns.missing import Lacking, missing_columns
+from data_owner.columns.patients import patient_columns
 from data_owner.messages.errors import Caution, Note
 from data_owner.reading import JOINER, Input, RawBatch, ReadOptions, open_table
 from data_owner.reading.limits import MAX_CELL_CHARACTERS, refuse_long_ids
-from data_owner.reading.table import start_of
+from data_owner.reading.table import FORMS, start_of
 from protocol.errors import InputError
 from protocol.schema import Kind, Schema
 from protocol.text import header_key
@@ -53,7 +54,9 @@ class MappedTable:
         expected = [*names, *(part for name in names for part in _HEADER_LIST.split(name))]
         stated = {field: column for field in wanted.keys() - named if (column := schema.fields[field].column)}
         self.table = open_table(path, options, [*expected, *stated.values()])
-        named |= _stand_ins(stated, self.table.headers)
+        standard = patient_columns(schema, self.table.headers)
+        standard = {field: headers for field, headers in standard.items() if field in wanted}
+        named = _stand_ins(stated, self.table.headers) | standard | named
         wanted |= named
         ids = {role: _positions(header, self.table.headers) for role, header in id_headers.items()}
         self._fields = {field: find_columns(names, self.table.headers) for field, names in wanted.items()}
@@ -121,21 +124,14 @@ class MappedTable:
         used = sorted(set(rounded).union(*self._fields.values()))
         for batch in self.table.read(used, self._as_stored):
             refuse_long_ids(self._path, batch, self.table.headers, rounded)
-            pieces = {
-                field: [self._linked(field, at, batch[str(at)]) for at in positions]
-                for field, positions in self._fields.items()
-            }
-            for split in splits:
-                pieces |= {field: [cells] for field, cells in split(_joined(pieces[split.fields[0]])).items()}
-            for field in pieces.keys() & self._recodings.keys():
-                pieces[field] = list(map(self._recodings[field], pieces[field]))
             for position, tally in rounded.items():
                 tally.add(batch["row"], batch[str(position)])
-            blank = [pl.Series(dtype=pl.String).clear(batch.height)]
-            yield RawBatch(
-                batch.select("row", "spare", "sticks_out", **ids),
-                pl.DataFrame({field: _joined(pieces.get(field, blank)) for field in self._schema.fields}),
-            )
+            cells = self._cells(batch, splits)
+            places, former = batch["row"].clear(), cells.clear()
+            if FORMS in batch.columns and batch[FORMS].count():
+                forms = batch.select(FORMS).with_row_index("place").drop_nulls().explode(FORMS).unnest(FORMS)
+                places, former = forms["place"], self._cells(forms, splits)
+            yield RawBatch(batch.select("row", "spare", "sticks_out", **ids), cells, places, former)
         self._findings = [
             *(split.note(self.headers_of(split.fields[0])) for split in splits),
             *(recoding.note() for recoding in self._recodings.values()),
@@ -144,6 +140,19 @@ class MappedTable:
             at: tally.caution(self.table.headers[at], at == self._ids.get("person"), at in self.table.inexact)
             for at, tally in rounded.items()
         }
+
+    def _cells(self, batch: pl.DataFrame, splits: list[NameSplit]) -> pl.DataFrame:
+        """A column for each field."""
+        pieces = {
+            field: [self._linked(field, at, batch[str(at)]) for at in positions]
+            for field, positions in self._fields.items()
+        }
+        for split in splits:
+            pieces |= {field: [cells] for field, cells in split(_joined(pieces[split.fields[0]])).items()}
+        for field in pieces.keys() & self._recodings.keys():
+            pieces[field] = list(map(self._recodings[field], pieces[field]))
+        blank = [pl.Series(dtype=pl.String).clear(batch.height)]
+        return pl.DataFrame({field: _joined(pieces.get(field, blank)) for field in self._schema.fields})
 
     def _linked(self, field: str, position: int, cells: pl.Series) -> pl.Series:
         """A column as this field is linked on it.

@@ -10,6 +10,7 @@ from data_owner.columns.full_names import PARTS
 from data_owner.columns.headers import JUST_NAME, TOWN, Attribute, attributes_of, is_familiar, may_be_an_id, means
 from data_owner.messages.errors import Note
 from data_owner.reading import Input, Table
+from data_owner.reading.fhir import PERSON
 from data_owner.reading.table import HEADER_WITHIN_ROWS, listed
 from protocol.errors import InputError
 from protocol.schema import Schema
@@ -45,7 +46,8 @@ def missing_columns(path: Input, table: Table, schema: Schema, expected: list[st
     counts = Counter(keys)
     free = {at: key for at, key in enumerate(keys) if key and at not in used and counts[key] == 1}
     for_fields = {key: _typable(table.headers[at]) for at, key in free.items() if at not in lacking.found_ids.values()}
-    field_parts = list(_about_fields(schema, lacking, for_fields))
+    # Among FHIR's columns, whatever fits a field has been taken, and a similar header may be a local number's.
+    field_parts = list(_about_fields(schema, lacking, {} if PERSON in table.headers else for_fields))
     offered = {header_key(str(part.facts.get("suggestion", ""))) for part in field_parts}
     parts = [
         *_about_ids(table, lacking, {at: key for at, key in free.items() if key not in offered}),

@@ -35,9 +35,9 @@ _REMEDIES = {Kind.DATE: "Export it as YYYY-MM-DD", Kind.NUMBER: "Export it as pl
 class EncodedRows:
     """A file's `rows` as `group_rows` takes them, and the `conventions` that it sets for later files.
 
-    `filters` has one for each row without a `reason`, and then the short forms. `short_sources` gives the place in
-    `filters` of each short form's row. A person is to have at most `max_variants` of them. With a gold field,
-    `gold_numbers` has its cleaned values, and `rows` has their tags as `gold`.
+    `filters` has one for each row without a `reason`, and then the short and the former forms. `short_sources` gives
+    the place in `filters` of each such form's row. A person is to have at most `max_variants` of them. With a gold
+    field, `gold_numbers` has its cleaned values, and `rows` has their tags as `gold`.
     """
 
     path: Input
@@ -157,7 +157,7 @@ class Preparation:
             start, kept = kept, kept + int(is_kept.sum())
             filters[start:kept] = encoded.compress(is_kept.to_numpy(), axis=0)
             if most > 1:
-                places, forms = self.encoding.short_forms(values.filter(is_kept))
+                places, forms = self._further_forms(batch, values, is_kept)
                 if len(places):
                     encoded = encoder.encode(forms)
                     is_fit = judge_filters(encoded, *bounds).is_null().to_numpy()
@@ -194,6 +194,23 @@ class Preparation:
         return EncodedRows(
             self._path, rows, filters, notes, most, sources, self.survey.conventions, numbers, ends_short
         )
+
+    def former_values(self, batch: RawBatch) -> tuple[pl.Series, pl.DataFrame]:
+        """The rows under former names and addresses, where those can identify: each one's place, and its values."""
+        values = self.survey.clean(batch.former_cells).values
+        is_fit = can_identify(values, self._schema)
+        return batch.former_places.filter(is_fit), values.filter(is_fit)
+
+    def _further_forms(self, batch: RawBatch, values: pl.DataFrame, kept: pl.Series) -> tuple[pl.Series, pl.DataFrame]:
+        """The short and the former forms of the kept rows, each with its row's place among those."""
+        places, forms = self.encoding.short_forms(values.filter(kept))
+        if batch.former_places.is_empty():
+            return places, forms
+        rows, former = self.former_values(batch)
+        is_wanted = kept.gather(rows)
+        rows, former = kept.cum_sum().gather(rows.filter(is_wanted)) - 1, former.filter(is_wanted)
+        at, shortened = self.encoding.short_forms(former)
+        return pl.concat([places, rows, rows.gather(at)]), pl.concat([forms, former, shortened])
 
     def screened(self) -> Iterator[tuple[RawBatch, pl.DataFrame, pl.DataFrame]]:
         """Read the file, once: each batch, its cleaned values, and its rows as `group_rows` takes them.

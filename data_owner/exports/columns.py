@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any, TypeVar
 
 import polars as pl
@@ -10,6 +11,7 @@ import polars as pl
 from data_owner.cleaning import survey_file
 from data_owner.columns.mapping import MappedTable, find_columns
 from data_owner.columns.missing import familiar_columns
+from data_owner.columns.patients import patient_columns
 from data_owner.messages.errors import Caution
 from data_owner.project.state import LinkedColumns
 from data_owner.reading import Frame, Input, ReadOptions, open_table
@@ -64,6 +66,7 @@ class Selection:
             keep, disclose = ([name for name in names if header_key(name) != CERTAINTY] for names in (keep, disclose))
         self._kept, disclosed = self._find(keep), self._find(disclose)
         self._check_choice(self._kept, disclosed)
+        groups["a column that linkage reads"] += chain(*patient_columns(schema, self._headers).values())
         guarded = {at: what for what, names in reversed(groups.items()) for at in self._bearing(names)}
         fields = self._columns_of_fields(schema, options, first)
         person_at = self._bearing(people)[:1]
@@ -168,6 +171,7 @@ class Selection:
         """Where each field is: as the options say, as in the first file, under its own name, or under a usual one."""
         lacking = set(map(header_key, given.without))
         named = [_by_key(options.columns) for options in (given, first) if options]
+        named.append(_by_key(patient_columns(schema, self._headers)))
         wanted = [field for field in schema.fields if header_key(field) not in lacking]
         familiar, fields = familiar_columns(schema, wanted, self._headers), {}
         for field in wanted:

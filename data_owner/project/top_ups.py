@@ -27,6 +27,7 @@ from data_owner.project.source import Source
 from data_owner.project.study_tables import StudyTables
 from data_owner.project.traces import Tracer, joined
 from data_owner.reading import Conventions, Input, ReadOptions, open_table
+from data_owner.reading.fhir import PERSON
 from data_owner.reading.text import detect_encoding
 from protocol.errors import InputError
 from protocol.schema import Kind, Schema
@@ -164,9 +165,11 @@ def following(first: ReadOptions, given: ReadOptions, path: Input, schema: Schem
         "ID", first.id_column, given.id_column if given.id_column != "id" else None, headers, notes
     )
     person_column = given.person_column
-    if first.person_column:
-        person_column = _same_column("person", first.person_column, given.person_column, headers, notes)
-    elif person_column and not is_whole:
+    # FHIR's own person column is nobody's choice, and is the ID where nothing was merged. So it may come and go.
+    chosen = None if person_column == PERSON else person_column
+    if first.person_column and (first.person_column != PERSON or chosen):
+        person_column = _same_column("person", first.person_column, chosen, headers, notes)
+    elif chosen and not is_whole:
         raise InputError(
             "Your earlier files had no person column, so their rows could not join the people of this one.",
             code="person-column-added",

@@ -1,6 +1,6 @@
 """Owners' tables as they really are saved, in files of any format or in data frames; also schemas and filters."""
 
-from data_owner.reading.formats import open_table
+from data_owner.reading.formats import open_table, options_for
 from data_owner.reading.frames import Frame, Input, Records, as_input
 from data_owner.reading.options import (
     Conventions,
@@ -34,6 +34,7 @@ __all__ = [
     "load_clks",
     "load_schema",
     "open_table",
+    "options_for",
     "read_options",
     "schema_text",
 ]

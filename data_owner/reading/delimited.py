@@ -46,6 +46,8 @@ def open_delimited(path: Path, options: ReadOptions, expected: Collection[str]) 
     separators = list(_SEPARATORS)
     if hint := _SEPARATOR_HINT.match(top):  # Excel hides this line, so it has no row number
         separators, top, preamble = [hint[1]], top[hint.end() :], preamble + hint.end()
+    if top.lstrip().startswith(("{", "[")) and '"resourceType"' in top:
+        raise unreadable_format(path, "FHIR as one JSON document", "Export NDJSON, with a Patient in each line.")
     if layout := _json_lines(top):
         raise unreadable_format(path, layout, EXPORT)
 

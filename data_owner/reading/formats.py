@@ -1,9 +1,12 @@
 """From a file of any format, or a data frame, to a table of text cells."""
 
 from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from data_owner.reading.delimited import open_delimited
+from data_owner.reading.fhir import PERSON, is_fhir, open_fhir
 from data_owner.reading.frames import Frame, Input
 from data_owner.reading.limits import MAX_COLUMNS
 from data_owner.reading.options import ReadOptions
@@ -35,6 +38,14 @@ def open_table(path: Input, options: ReadOptions, expected: Collection[str] = ()
     return table
 
 
+def options_for(path: Input, given: ReadOptions) -> ReadOptions:
+    """The options with what the format itself says: FHIR has its own person column."""
+    with suppress(InputError):  # which opening the file will raise again
+        if not given.person_column and isinstance(path, Path) and is_fhir(path):
+            return replace(given, person_column=PERSON)
+    return given
+
+
 def _open_file(path: Path, options: ReadOptions, keys: Collection[str]) -> Table:
     match binary_format(path):
         case Container.WORKBOOK:
@@ -43,5 +54,7 @@ def _open_file(path: Path, options: ReadOptions, keys: Collection[str]) -> Table
             return open_parquet(path)
         case Format() as known:
             return open_statistical(path, known, options, keys)
+        case _ if is_fhir(path):
+            return open_fhir(path, options)
         case _:
             return open_delimited(path, options, keys)

@@ -19,6 +19,8 @@ _HEADERS_LISTED, _HEADER_SHOWN = 200, 100  # in a message: how many, and how man
 # Stands between the cells that are joined into one field, so that each can be missing on its own.
 JOINER = "\x1f"
 
+FORMS = "forms"  # a column of some batches, as `Table` describes
+
 # White space, and what exports leave around a value unseen: NUL, end-of-file mark, zero-width spaces, BOM.
 PADDING = " \t\n\r\x00\x1a\u00a0\u2007\u200b\u200c\u200d\u200e\u200f\u202f\u2060\u3000\ufeff"
 
@@ -36,6 +38,7 @@ class Table:
     Its batches have a String column for each position, named by `str(position)`, and three more: `row`, as a
     spreadsheet numbers it; `spare`, the cells that the row has beyond the header's, unless they are all blank (negative
     if it lacks some); and `sticks_out`, whether it is longer, blanks included, than both the header and most rows.
+    A format that keeps former names and addresses also gives `FORMS`: a list of the row's cells under those.
 
     A second argument says which of the positions hold IDs, whose numbers are written with all their digits. `read` adds
     such a position to `inexact` when it meets a number that is too long for the type that it is stored in.
@@ -85,11 +88,14 @@ class RawBatch:
     """Some rows of a table whose columns have been matched to a schema.
 
     `rows` has the columns `row`, `spare`, `sticks_out`, `id` and, with a person column, `person`. `cells` has a column
-    for each field of the schema, which is all null for a field that the file lacks.
+    for each field of the schema, which is all null for a field that the file lacks. `former_cells` has the same
+    columns for the rows' further forms, and `former_places` the place of each one's row in the batch.
     """
 
     rows: pl.DataFrame
     cells: pl.DataFrame
+    former_places: pl.Series
+    former_cells: pl.DataFrame
 
 
 class Block(NamedTuple):

@@ -89,10 +89,10 @@ def codec_name(encoding: str) -> str:
 
 
 @contextmanager
-def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
+def open_text(path: Path, encoding: str, errors: str = "strict") -> Iterator[TextIO]:
     """Every line end arrives as a line feed."""
     try:
-        with open_unpacked(path) as file, io.TextIOWrapper(file, encoding) as text:
+        with open_unpacked(path) as file, io.TextIOWrapper(file, encoding, errors) as text:
             yield text
     except UnicodeError:
         raise undecodable(path, encoding) from None

@@ -9,7 +9,7 @@ from starlette.datastructures import ImmutableMultiDict
 
 from data_owner.checks.draft import exact_headers
 from data_owner.columns.mapping import PERSON_COLUMN
-from data_owner.reading import Reading, ReadOptions, read_options
+from data_owner.reading import Reading, ReadOptions, options_for, read_options
 
 Form = ImmutableMultiDict[str, str]
 
@@ -74,7 +74,7 @@ class Choices(BaseModel):
 
     @property
     def options(self) -> ReadOptions:
-        return read_options(**self.reading)
+        return options_for(self.file, read_options(**self.reading))
 
     @property
     def opening(self) -> Self:

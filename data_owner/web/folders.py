@@ -11,7 +11,7 @@ from protocol.errors import InputError
 
 TABLES = (
     *(".csv", ".tsv", ".tab", ".txt", ".dat", ".psv", ".gz", ".xlsx", ".xlsm", ".xls", ".xlsb", ".ods", ".parquet"),
-    *(".sas7bdat", ".xpt", ".sav", ".zsav", ".dta"),
+    *(".sas7bdat", ".xpt", ".sav", ".zsav", ".dta", ".ndjson", ".jsonl", ".json"),
 )
 MOST_LISTED = 500
 
