@@ -61,7 +61,7 @@ def test_a_study_from_a_bulk_export_to_the_researchers_file(owners, profile, dra
     hospital.link(file=OURS[40:45])
     assert keys_of(hospital) == first | {"older": first["R31"]}
     export = data_owner.export(hospital.file, keep="state", recipient="Research", home=hospital.home)
-    assert (export.rows, export.people) == (151, 150)
+    assert (export.rows.height, export.people) == (151, 150)
 
 
 def test_duplicates_are_found_by_a_former_name(tmp_path):
