@@ -153,6 +153,7 @@ CATALOGUE: Catalogue = {
             Option("person_column"),
             page="Choose a column that has a different value in each row. If rows with one ID are one person, make it "
             "the person column too.",
+            unless="parts",  # which name the cause, and have their own remedies
         )
     ],
     "not-a-person-column": [

@@ -110,7 +110,7 @@ def _patient(path: Path, number: int, line: str) -> Patient | None:
             return None
         fault = f"has an element {'.'.join(step for step in place if isinstance(step, str))} that is not as in FHIR R4"
     except ValidationError:
-        fault = "has no resourceType" if place else "is not a JSON object, or is damaged or cut short"
+        fault = "has no valid resourceType" if place else "is not a JSON object, or is damaged or cut short"
     raise InputError(
         f"Line {number:,} of {path} {fault}. Export the file again, or correct that line.",
         code="bad-fhir-line",

@@ -6,9 +6,9 @@ A resource is one row, with its present name and address. Its other names and ad
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice, product
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-from pydantic import ConfigDict, TypeAdapter, with_config
+from pydantic import ConfigDict, Field, TypeAdapter, with_config
 from typing_extensions import TypedDict
 
 _MOST_FORMS = 16  # twice the variants that are sent of a person
@@ -70,9 +70,9 @@ class _Link(TypedDict, total=False):
 
 
 class Resource(TypedDict):
-    """Any resource."""
+    """Any resource. A type such as `patient` is an error, so that its person is not passed over as something else."""
 
-    resourceType: str
+    resourceType: Annotated[str, Field(pattern="^[A-Z][a-z][A-Za-z]+$")]
 
 
 @with_config(ConfigDict(coerce_numbers_to_str=True))

@@ -166,7 +166,7 @@ def _confirm(consequence: str, as_json: bool) -> None:
     message = f"{consequence} Nothing was deleted. To go on, give --yes."
     typer.echo(f"Error: {message}", err=True)
     if as_json:
-        print_json(ok=False, error={"code": "needs-yes", "message": message})
+        print_json(error={"code": "needs-yes", "message": message})
     raise typer.Exit(2)
 
 
@@ -179,9 +179,9 @@ def _report_copy(what: str, folder: Path, faults: list[Finding], as_json: bool) 
 def _report_faults(faults: list[Finding], summary: str, as_json: bool, **content: object) -> None:
     """The command exits with 1 if there are any."""
     if as_json:
-        error = {"error": {"code": "damage-found", "message": summary}} if faults else {}
+        error = {"code": "damage-found", "message": summary} if faults else None
         listed = [vars(found) | {"remedy": REMEDIES[found.kind]} for found in faults]
-        print_json(ok=not faults, **content, faults=listed, **error)
+        print_json(error, **content, faults=listed)
     else:
         for found in faults:
             what = found.path or f"A record of project {found.project_id} in the database"
@@ -192,7 +192,7 @@ def _report_faults(faults: list[Finding], summary: str, as_json: bool, **content
 
 
 def _describe(project: ProjectOverview) -> list[str]:
-    """The cells under `_PROJECT_HEADER`. Only the last has spaces."""
+    """The cells under `_PROJECT_HEADER`. Those of release 2 come first, and have no spaces."""
     inviter, *partners = map(_people, project.parties)
     awaited = [party for party in project.parties if party.awaited_for]
     note = project.failure or ""

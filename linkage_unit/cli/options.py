@@ -17,9 +17,9 @@ Command = Callable[..., None]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object, for a result or an error.")]
 
 
-def print_json(*, ok: bool = True, **content: object) -> None:
-    """The one object of a command that was given --json."""
-    typer.echo(to_json({"ok": ok, **content}).decode())
+def print_json(error: dict[str, str] | None = None, **result: object) -> None:
+    """The one object of a command that was given --json. It is laid out as the owners' is."""
+    typer.echo(to_json({"version": 1, "ok": not error, "result": result or None, "error": error}).decode())
 
 
 def with_settings(*names: str) -> Callable[[Command], Command]:
@@ -50,7 +50,7 @@ def _print_error(error: PivotlinkError | OSError) -> None:
     if isinstance(error, PivotlinkError):
         advise(error)
     code = error.code if isinstance(error, PivotlinkError) else "failed"
-    print_json(ok=False, error={"code": code, "message": str(error)})
+    print_json(error={"code": code, "message": str(error)})
 
 
 def _options() -> list[Parameter]:

@@ -21,8 +21,7 @@ from protocol.messages import State
 from protocol.terms import Delivery
 
 _ENTRIES_PER_READ = 1_000  # few enough that a read keeps SQLite's writers waiting only for milliseconds
-_STEPS = {ProjectState.INVITING: "join", ProjectState.AGREEING: "key", ProjectState.OPEN: "first-file"}
-_STEPS_TAKEN = ("joined", "confirmation-posted", "wrapped-key-posted")  # the last of which begins the next wait
+_Acts = dict[tuple[str, str], datetime]  # the last time of each actor's each action
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +31,7 @@ class PartyOverview:
     name: str
     joined: bool
     left: bool
+    locked: bool
     people: int
     records: int
     submissions: int
@@ -93,19 +93,15 @@ def _overview(store: Store, project: Project) -> ProjectOverview:
     )
 
 
-def _party_overview(project: Project, party: Party, acts: dict[tuple[str, str], datetime]) -> PartyOverview:
-    """`acts` has the last time of each actor's each action."""
-    step, since = None, None
-    if party in project.waited_for:
-        step, since = _STEPS[project.state], moment(project.created_at)
-        begun_by = {"join": (), "key": _STEPS_TAKEN[:1], "first-file": _STEPS_TAKEN}[step]
-        since = max([since, *(at for (_, action), at in acts.items() if action in begun_by)])
+def _party_overview(project: Project, party: Party, acts: _Acts) -> PartyOverview:
+    step, since = _awaited(project, party, acts)
     seals = [at for (actor, action), at in acts.items() if actor == party.name and action.endswith("-sealed")]
     is_pair = project.agreed.result is Delivery.PAIRS
     return PartyOverview(
         name=party.name,
         joined=party.joined,
         left=party.departed,
+        locked=party.name in project.locked,
         people=party.people,
         records=sum(one.records for one in party.submissions if is_pair or one.state is not SubmissionState.ERASED),
         submissions=party.seals,
@@ -113,6 +109,31 @@ def _party_overview(project: Project, party: Party, acts: dict[tuple[str, str], 
         awaited_for=step,
         awaited_since=since,
     )
+
+
+def _awaited(project: Project, party: Party, acts: _Acts) -> tuple[str | None, datetime | None]:
+    """The step that the party has yet to take, and the time of the last act that made it due."""
+
+    def last(*endings: str, actor: str | None = None) -> datetime:
+        times = (at for (by, action), at in acts.items() if action.endswith(endings) and actor in (by, None))
+        return max(times, default=moment(project.created_at))
+
+    if proposal := project.proposal:
+        if party.name in (*project.to_join, *project.to_accept):
+            return "join" if party.name in project.to_join else "accept", moment(proposal.proposed_at)
+        if party.name == proposal.content.by and not (project.to_join or project.to_accept):
+            return "key", last("joined", "-accepted")
+    if party.locked:
+        return "reinvitation", last("locked-out", actor=party.name)
+    if party in project.waited_for:
+        return {
+            ProjectState.INVITING: ("join", last()),
+            ProjectState.AGREEING: ("key", last("joined")),
+            ProjectState.OPEN: ("first-file", last("joined", "confirmation-posted", "wrapped-key-posted")),
+        }[project.state]
+    if party.awaits_first_result and not (party.pending or party.departed or party in project.incoming):
+        return "first-file", last(f"amendment-{party.amendment}-accepted", "wrapped-key-posted", "joined")
+    return None, None
 
 
 def count_projects(store: Store) -> dict[State, int]:

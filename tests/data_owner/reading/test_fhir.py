@@ -134,7 +134,7 @@ def test_replaced_resources_are_one_person_with_the_last_of_their_chain(tmp_path
         ('{"resourceType": "Patient", "id": "Secret\udcff"}', "is not a JSON object"),
         ('["Secret"]', "is not a JSON object"),
         ("[" * 5000, "is not a JSON object"),
-        ({"id": "Secret"}, "has no resourceType"),
+        ({"id": "Secret", "resourceType": "patient"}, "has no valid resourceType"),
         (patient("b", name=[{"given": "Secret"}]), "has an element name.given"),
         (patient("Secret" * (MAX_ROW_CHARACTERS // 6)), "is longer than the limit"),
     ],

@@ -28,7 +28,7 @@ def test_projects_shows_state_progress_and_records(server, finished):
 def test_projects_shows_who_is_awaited_the_last_submission_and_the_disk_used(server):
     inviter, _ = rest.project(server)
     inviter.upload(rest.two_sides()[0])
-    listed = json.loads(rest.operate(server, "projects", "--json"))["projects"]
+    listed = json.loads(rest.operate(server, "projects", "--json"))["result"]["projects"]
     (project,) = (one for one in listed if one["project_id"] == inviter.project_id)
     sent, awaited = project["parties"]
     assert (sent["awaited_for"], awaited["name"], awaited["awaited_for"]) == (None, "joiner", "first-file")

@@ -56,6 +56,9 @@ def test_a_party_is_added_once_all_have_accepted_and_holds_up_nobody(any_server,
     assert rest.refusal(mistaken.call("POST", "/join")) == "locked-out"
     clinic, own = rest.join(invited), under_new_refs(sent[0], 61)
     accept(hospital)
+    listed = json.loads(rest.operate(any_server, "projects", "--json"))["result"]["projects"]
+    (parties,) = (one["parties"] for one in listed if one["project_id"] == registry.project_id)
+    assert [party["awaited_for"] for party in parties] == [None, None, "accept", None]
     status = clinic.status()
     assert (status["party"], status["waiting_for"], status["run"], status["outcome"]) == ("Clinic", ["deaths"], 0, None)
     assert rest.refusal(clinic.put(1, 0, own)) == "out-of-order"

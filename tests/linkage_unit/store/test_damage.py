@@ -169,7 +169,7 @@ def test_a_run_is_tried_again_once_its_file_is_restored(tmp_path, files, leaves)
             study.finish()
             projects.leave(study.unit, study.callers[2])
         sound = (path := next(tmp_path.rglob(files))).read_bytes()
-        damage.flip(path)
+        damage.cut(path)
         Study.finish(study)
         assert "tried again by itself" in study.status(1).failure
         retries.queue()
@@ -286,7 +286,7 @@ def test_verify_names_the_file_and_the_remedy_and_delete_ends_the_project(tmp_pa
     assert f"A record of project {project.id} in the database is damaged." in command("verify").stdout
     assert command("delete", "0" * 32).exception.code == "no-such-project"
     report = json.loads(command("verify", "--json").stdout)
-    assert (report["ok"], [fault["kind"] for fault in report["faults"]]) == (False, ["rows"])
+    assert (report["ok"], [fault["kind"] for fault in report["result"]["faults"]]) == (False, ["rows"])
     assert json.loads(command("delete", "0" * 32, "--json").stdout)["error"]["code"] == "no-such-project"
     assert ((refused := command("delete", project.id)).exit_code, path.exists()) == (2, True)
     assert "--yes" in refused.stderr
