@@ -125,7 +125,7 @@ def link(
     # These load the table library, which `status` and `delete` can do without.
     from data_owner.api import judging
     from data_owner.output.tables import ResultFiles
-    from data_owner.project import results, steps
+    from data_owner.project import results, steps, taking_back
     from data_owner.project.preparing import Request, Sent
     from data_owner.project.source import Source
     from data_owner.reading import as_input, options_for, read_options
@@ -170,6 +170,8 @@ def link(
                 raise InputError("Only a standing project has earlier files and withdrawals.", code="not-standing")
             if not source:
                 raise InputError("Replacing rows and readmitting people both need a file.", code="no-file")
+        if not dry_run:
+            taking_back.send_kept_lists(session)
         if source:
             request = Request(
                 source=source,

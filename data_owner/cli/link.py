@@ -145,4 +145,5 @@ def undo(
         done = data_owner.undo(**access, submission=confirmed, on_note=say, on_progress=on_progress)
     answers.report(**answers.fields_of(done))
     say(outcomes.undone(done.number, done.file_name))
+    say(f"IDs whose key the undo has changed: {done.keys_changed:,}.")
     say("For a new result, run `data-owner link` without a file, or with the right one.")

@@ -1,5 +1,7 @@
 """Gathers from a home what its receipt tells. The words are in `messages/receipt.py`."""
 
+from heapq import merge
+
 from data_owner.messages.receipt import ExportEntry, Receipt, SubmissionEntry
 from data_owner.project.state import Saved
 from protocol.messages import Outcome
@@ -45,11 +47,12 @@ def _submissions(saved: Saved) -> list[SubmissionEntry]:
     begun = ledger.pending if ledger.pending and not ledger.pending.is_in_outbox else None
     file = begun.file if begun else ledger.file
     last = next((record for record in reversed(saved.submissions) if record.rows or record.undoes), None)
+    sealed = merge(saved.submissions, saved.sent_elsewhere, key=lambda record: record.number)
     return [
         SubmissionEntry(
             **record.model_dump(exclude={"stamp", "frame_sha256"}),
             is_sealed=not begun,
             source_digest=file.digest if file and (begun or record is last) else None,
         )
-        for record in ([begun.record] if begun else saved.submissions)
+        for record in ([begun.record] if begun else sealed)
     ]

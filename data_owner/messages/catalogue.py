@@ -562,12 +562,14 @@ CATALOGUE: Catalogue = {
     "drops-many": [
         Remedy("Check that the export is whole."),
         Remedy(
-            "To add its rows to the others, leave out {}.",
+            "If you gave {}, leave it out to add the file's rows to the others.",
             Option("replace"),
             page="To add its rows to the others, send it as new and corrected rows.",
         ),
     ],
     "ids-reused": [Remedy("Check that the IDs have not shifted or been numbered afresh, and give new people new IDs.")],
+    "many-changed": [Remedy("Check that no column has been sorted or moved apart from the others.")],
+    "person-values-lost": [Remedy("Export the file again, with its person column filled.")],
     "cut-short": [Remedy("Export or copy the file again.")],
     "sent-before": [Remedy("Check that it is your latest export.")],
     "other-source": [Remedy("Check that it is your own file, with the IDs that you have always used.")],

@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from data_owner.project.client import Status
 from data_owner.project.keys import derive, frame
 from data_owner.project.session import Session
+from data_owner.project.state import SubmissionRecord
 from protocol.errors import Cause, InputError, RefusedError
 
 _VERSION = b"\x01"
@@ -22,9 +23,10 @@ _BLOCK_BYTES = 4096  # the JSON is padded, or the length would show how many row
 
 
 class Heading(BaseModel):
-    """The number of the lost run whose keys a submission has `claimed`, or 0."""
+    """The number of the lost run whose keys a submission has `claimed`, or 0, and its `record` for the receipt."""
 
     claimed: int = 0
+    record: SubmissionRecord | None = None
 
 
 class SubmissionNote(NamedTuple):

@@ -15,7 +15,7 @@ from data_owner.project import handshake, notes, register, results, selection, s
 from data_owner.project.history import Gap
 from data_owner.project.revision import Revision
 from data_owner.project.session import Session
-from data_owner.project.state import Pending, SeenRun
+from data_owner.project.state import Pending, SeenRun, SubmissionRecord
 from data_owner.project.study_tables import StudyTables, among, recording, variants_of
 from data_owner.project.submitting import Contents, no_refs
 from protocol.errors import InputError
@@ -34,6 +34,7 @@ class OldHome:
     tables: StudyTables
     is_complete: bool
     is_claimed: bool
+    records: tuple[SubmissionRecord, ...]  # of the missed submissions
     held: pl.Series = field(default_factory=no_refs)
 
     @classmethod
@@ -50,6 +51,7 @@ class OldHome:
             tables=tables,
             is_complete=len(missed) == len(gap.missed) and any(status.notes),
             is_claimed=bool(gap.lost_run and any(heading.claimed >= gap.lost_run.run for heading in missed)),
+            records=tuple(heading.record for heading in missed if heading.record),
         )
 
     @classmethod
@@ -102,6 +104,7 @@ class OldHome:
 
     def adopt(self, session: Session) -> None:
         """Make these the home's tables, which an undo would go back to. The home is still behind."""
+        session.update(sent_elsewhere=tuple(dict.fromkeys([*session.saved.sent_elsewhere, *self.records])))
         ledger = session.saved.ledger
         undo = ledger.undo if ledger.undo and ledger.undo.is_at_unit else None  # or nothing shows that it is the last
         sending.keep(session, self.tables, must_purge=True, undo=undo, seen=None if self.is_claimed else ledger.seen)

@@ -245,6 +245,7 @@ class Saved(_Record):
     encoder: Hex256 | None = Field(None, description="Its digest under the master key, when that was agreed.")
     sealed: bool = False
     submissions: tuple[SubmissionRecord, ...] = ()
+    sent_elsewhere: tuple[SubmissionRecord, ...] = Field((), description="By a copy that this one has caught up with.")
     ledger: Ledger = Ledger()
     linked_columns: LinkedColumns = LinkedColumns()
     exports: tuple[ExportRecord, ...] = ()

@@ -17,6 +17,7 @@ _DEPARTURES, _FEW_DEPARTURES = 0.04, 3  # the share of the people, and the numbe
 # Of the corrections in `region`, one in 2,000 looks like another person's record, and one in 10,000 like a stranger's.
 # So one of either kind stops a file of up to so many corrections. A larger file needs one more than this share.
 _AMONG_FEW, _STRANGER_AMONG, _UNRECOGNISED = 20, 100, 0.003
+_CHANGED_AT_ONCE = 0.25  # of the people: far more than change their names in a decade
 # Another source's file is large: so many people and this share of the study's or, with IDs of another form, this many.
 _LARGE, _LARGE_SHARE, _LARGE_IF_FOREIGN = 30, 0.15, 200
 # And this share of its people is in the study already, beyond a multiple of the share of duplicates there.
@@ -38,7 +39,8 @@ def stops_of(
     if plan.dropped > max(min(_FEW_DEPARTURES, people / 2), _DEPARTURES * people):
         cause = f"The file would drop {plan.dropped:,} of your {people:,} people."
         yield Caution(cause, code="drops-many", count=plan.dropped)
-    yield from _on_reused(seen)
+    yield from list(_on_reused(seen)) or _on_many_changed(seen, people)
+    yield from _on_lost_values(seen, before)
     if sent_before and plan.new + plan.corrected + plan.dropped:
         yield Caution("This file was sent before, and would undo changes that you have made since.", code="sent-before")
     else:
@@ -72,13 +74,37 @@ def _on_reused(seen: Recognition) -> Iterator[Caution]:
     changed = len(ids.changed)
     is_wrong = len(ids.others) > _UNRECOGNISED * changed + (changed > _AMONG_FEW)
     is_wrong |= len(ids.strangers) > 0 and changed <= _STRANGER_AMONG
-    rows = pl.concat([ids.others, seen.reusing]) if is_wrong else seen.reusing
+    rows = pl.concat([seen.reusing, _exchanged(seen), *[ids.others] * is_wrong])
     what = "ID"
     if values.are_in_disorder or (len(seen.reusing) and seen.marks["value"].count()):
         rows, what = pl.concat([rows, values.others]), "ID or person value"
     if len(rows):
         cause = f"Rows that give a known {what} to somebody else: {listed(rows)}."
         yield Caution(cause, code="ids-reused", count=rows.n_unique())
+
+
+def _exchanged(seen: Recognition) -> pl.Series:
+    """The rows that are exactly another's, while both IDs come with unlike records. Twins' pass for corrections."""
+    held = seen.pairs.filter("held")
+    unlike = held.filter("by_id", ~_IS_SURE.any().over("row", "by_id"))
+    anothers = held.filter(pl.col("likeness") == Likeness.EQUAL, ~pl.col("by_id"), ~pl.col("by_value"))
+    return anothers.filter(among("row", unlike["row"]), among("ref", unlike["ref"]))["row"]
+
+
+def _on_many_changed(seen: Recognition, people: int) -> Iterator[Caution]:
+    """Names that have slid against the other columns leave each row a little like what it was."""
+    named = seen.pairs.filter("held", "by_id")
+    unlike = named.filter(pl.col("likeness").max().over("row") <= Likeness.POSSIBLE)
+    if unlike["ref"].n_unique() > max(_LARGE, _CHANGED_AT_ONCE * people):
+        cause = f"Rows that have little in common with what you sent under their IDs: {listed(unlike['row'])}."
+        yield Caution(cause, code="many-changed")
+
+
+def _on_lost_values(seen: Recognition, before: pl.DataFrame) -> Iterator[Caution]:
+    """Without their person values, a person's rows would become as many people."""
+    known = seen.marks.filter(among("id", before.drop_nulls("person")["id"]))
+    if len(lost := known.filter(pl.col("person").is_null())["row"]) > max(SLIPS, known.height / 2):
+        yield Caution(f"Rows that no longer have a person value: {listed(lost)}.", code="person-values-lost")
 
 
 def _on_reverted(seen: Recognition, plan: Plan) -> Iterator[Caution]:

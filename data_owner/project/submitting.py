@@ -105,7 +105,7 @@ def _save(session: Session, pending: Pending, contents: Contents, stamps: tuple[
     ]
     session.home.write_table(OUTBOX, pl.concat([contents.variants, *erased], how="diagonal"))
     if pending.record.stamp:
-        heading = notes.Heading(claimed=pending.claims.run if pending.claims else 0)
+        heading = notes.Heading(claimed=pending.claims.run if pending.claims else 0, record=pending.record)
         note = notes.encrypt(session, pending.record.number, notes.SubmissionNote(heading, contents.register))
         session.home.write_table(NOTE, pl.DataFrame({"note": [note]}))
         pending = pending.model_copy(update={"follows": found[-1] if found else None})

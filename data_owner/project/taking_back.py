@@ -7,8 +7,18 @@ from typing import NamedTuple
 import polars as pl
 
 from data_owner.messages import outcomes
-from data_owner.messages.errors import Caution, Note
-from data_owner.project import history, person_keys, register, repairs, results, selection, sending, submitting
+from data_owner.messages.errors import Caution, MismatchError, Note, NotYetError, UnreachableError
+from data_owner.project import (
+    history,
+    kept_lists,
+    person_keys,
+    register,
+    repairs,
+    results,
+    selection,
+    sending,
+    submitting,
+)
 from data_owner.project.history import Fate, Gap
 from data_owner.project.session import Session
 from data_owner.project.state import Pending, SubmissionRecord, UndoPoint
@@ -18,12 +28,46 @@ from data_owner.project.withdrawals import IdList, Named, Removal, find_people, 
 from data_owner.reading import ReadOptions
 from protocol.errors import InputError
 
+# A side that is behind fails a list only if it knows nobody on it.
+_FAULTS_OF_A_LIST = ("no-ids", "no-known-ids", "ids-or-people", "line-means-two", "out-of-step", "unit-behind")
+
 
 def withdraw(session: Session, ids: IdList) -> tuple[Removal, list[int]]:
     """Erase the people on a list, here and at the linkage unit. Also returns the lines that name nobody.
 
     A side that is behind does not hold that up. It is reported afterwards.
     """
+    try:
+        removal, unknown = _send_list(session, ids)
+    except (UnreachableError, NotYetError):
+        if session.saved.sealed:
+            kept_lists.keep(session, ids)
+        raise
+    send_kept_lists(session)
+    if session.status().sealed:
+        results.wait_for_run(session, "the run that erases these people at the linkage unit")
+    if side := history.noting_gap(session, session.status()).behind:
+        people = removal.people + removal.already
+        outcome = f"The people on the list are withdrawn, and erased at the linkage unit: {people:,}."
+        raise history.behind(side, outcome, withdrawn=people)
+    return removal, unknown
+
+
+def send_kept_lists(session: Session) -> None:
+    """Withdraw the people on the lists that were given while the linkage unit was away."""
+    for lines in kept_lists.taken(session):
+        try:
+            if people := _send_list(session, lines)[0].people:
+                cause = f"People withdrawn by a list that was given while the linkage unit was away: {people:,}."
+                session.reporter.note(Note(cause, code="kept-list-sent"))
+        except (InputError, MismatchError) as error:
+            if error.code not in _FAULTS_OF_A_LIST:
+                raise
+            cause = f"A list that was given while the linkage unit was away has withdrawn nobody. {error}"
+            session.reporter.note(Caution(cause, code="kept-list-refused"))
+
+
+def _send_list(session: Session, ids: IdList) -> tuple[Removal, list[int]]:
     sending.drop_held_back(session)
     submitting.settle(session)
     if not (session.saved.sealed or session.status().sealed):
@@ -57,12 +101,6 @@ def withdraw(session: Session, ids: IdList) -> tuple[Removal, list[int]]:
     else:
         record = submitting.new_record(session, contents, people_withdrawn=removal.people)
         submitting.submit(session, Pending(record=record, registers=registers), contents, None)
-    if session.status().sealed:
-        results.wait_for_run(session, "the run that erases these people at the linkage unit")
-    if side := history.noting_gap(session, session.status()).behind:
-        people = removal.people + removal.already
-        outcome = f"The people on the list are withdrawn, and erased at the linkage unit: {people:,}."
-        raise history.behind(side, outcome, withdrawn=people)
     return removal, named.unknown
 
 
@@ -104,6 +142,7 @@ def undo(session: Session, number: int | None, *, dry_run: bool) -> TakenBack:
             return TakenBack(pending.record)
     if not dry_run:
         submitting.settle(session)
+        send_kept_lists(session)
     status, ledger = session.status(), session.saved.ledger
     if ledger.pending and ledger.pending.file:  # sealed, and left as it is by a dry run
         ledger = ledger.once_sealed(history.stamps_of(status))

@@ -1,0 +1,51 @@
+"""Lists of people to withdraw that were given while the linkage unit was away. The next command sends them first."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+
+from data_owner.messages.errors import Caution
+from data_owner.project import person_keys
+from data_owner.project.session import Session
+from data_owner.project.study_tables import read_tables
+from data_owner.project.withdrawals import IdList, find_people, removing
+from data_owner.reading import ReadOptions
+from data_owner.reading.other_files import load_lines
+from protocol.errors import InputError
+
+_TABLE = "to-withdraw"
+
+
+def keep(session: Session, ids: IdList) -> None:
+    """Keep a list, and erase at once the keys of those on it whom the home knows, so that no export has them."""
+    lines = load_lines(ids) if isinstance(ids, Path) else list(ids)
+    if lines not in (kept := _read(session)):
+        _write(session, [*kept, lines])
+    tables = read_tables(session.home, session.saved.ledger.slot)
+    with suppress(InputError):  # the linkage unit may know of more people than this home does
+        named = find_people(lines, tables.records, tables.absent, tables.first or ReadOptions(), session.ref_key)
+        change = removing(named, tables.records, tables.absent, session.ref_key).change
+        person_keys.forget_absent(session, replace(tables, records=change.records, absent=change.absent))
+    cause = "The linkage unit may not have this withdrawal yet. Your next withdraw, link or undo sends it first."
+    session.reporter.note(Caution(cause, code="withdrawal-kept"))
+
+
+def taken(session: Session) -> Iterator[list[str]]:
+    """Each kept list, oldest first. One is forgotten when the caller asks for the next."""
+    while kept := _read(session):
+        yield kept[0]
+        _write(session, kept[1:])
+
+
+def _read(session: Session) -> list[list[str]]:
+    return session.home.read_table(_TABLE)["lines"].to_list() if session.home.has_table(_TABLE) else []
+
+
+def _write(session: Session, lists: list[list[str]]) -> None:
+    if lists:
+        session.home.write_table(_TABLE, pl.DataFrame({"lines": lists}, {"lines": pl.List(pl.String)}))
+    else:
+        session.home.remove_table(_TABLE)
