@@ -24,7 +24,7 @@ _VERSION = 1  # keys may be added within a version
 FAILED, WRONG_USAGE, STOPPED, NOT_YET = 1, 2, 3, 4
 
 # Time alone may cure these. A wrong certificate, a full disk or a file that is open in Excel needs a person.
-_PASSING = {"home-busy", "unit-away", "unit-away-by-proxy", "wait-ran-out"}
+_PASSING = {"home-busy", "large-request-lost", "unit-away", "unit-away-by-proxy", "wait-ran-out"}
 # The command line is wrong in itself, whatever the files and the home hold.
 _MISUSES = {
     "bad-choice",

@@ -472,6 +472,16 @@ CATALOGUE: Catalogue = {
             page="You can choose another way under Network settings.",
         ),
     ],
+    "large-request-lost": [
+        Remedy("Try again: it carries on where it stopped."),
+        Remedy("If this goes on, ask whoever runs a proxy or a firewall on the way to allow requests of 8 MiB."),
+    ],
+    "large-request-barred": [
+        Remedy(
+            "A proxy or a firewall seems to limit the size of requests. Ask your network's administrators and the "
+            "linkage unit's operator to allow 8 MiB. Then try again: it carries on where it stopped."
+        )
+    ],
     "not-a-unit": [
         Remedy("Check the URL, and any proxy on the way.", page="Check the address, and any proxy on the way.")
     ],

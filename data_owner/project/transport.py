@@ -1,38 +1,35 @@
 """One HTTP call to the linkage unit, repeated for a bounded time while the fault may pass."""
 
-import logging
 import random
-import socket
 import ssl
-import threading
 import time
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import Any
+from contextlib import ExitStack
+from itertools import count
 
 import httpx
 import socksio
 from pydantic import ValidationError
 
 from data_owner.messages.errors import SLEEP, Note, Reporter, UnreachableError, printable
+from data_owner.project.attempt import Attempt, Reply, Request
 from data_owner.project.network import Address, Proxy, distrust, proxy_for, tls_context
 from data_owner.project.patience import Patience
 from protocol.errors import Cause, RefusedError
 from protocol.messages import Problem
-
-# httpcore logs its greeting of a SOCKS proxy with the password in it, and sets that greeting no time limit.
-_GREETING = "setup_socks5_connection"
-
-logging.getLogger("httpcore.socks").addFilter(lambda record: f"{_GREETING}.started" not in record.getMessage())
-
 
 RETRY_SECONDS = 60.0  # outlasts a restart of the server
 _FIRST_CONTACT_SECONDS = 4.0  # about as long as a user waits to hear of a mistyped URL
 _PASSING_STATUSES = {408, 429, 500, 502, 503, 504}
 _PROXY_REFUSALS = {403, 407}
 _LASTING_CAUSES = {Cause.TOO_MANY_PROJECTS, Cause.DISK_FULL}
-_CONNECT_SECONDS = 10.0
-_TIMEOUT = httpx.Timeout(120, connect=_CONNECT_SECONDS)  # a seal checks the whole upload before it answers
+_CONNECT_SECONDS = 8.0
+# Of silence: after the first the owner is told, and is waiting. A try is given between the other two.
+_OVERDUE_SECONDS, _SHORTEST_TRY_SECONDS, _LONGEST_TRY_SECONDS = 5.0, 10.0, 120.0
+_GLANCE_SECONDS = 0.2  # how soon the page's Stop is noticed
+_LARGE_BYTES = 2**14  # only chunks, lists and notes are larger
+# A large request that is cut off so often, while small ones pass, has met a limit. That gets this share of the time.
+_CUT_OFFS, _SHARE_IF_LIMITED = 3, 1 / 6
 _NOT_TLS = ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE")  # OpenSSL's word for a plain reply: before 3.2, and since
 
 
@@ -50,6 +47,16 @@ class _PassingFaultError(Exception):
         self.retry_after = float(retry_after) if retry_after.isdecimal() else 0.0
 
 
+class _CutOffError(_PassingFaultError):
+    """A connection was made, and broke."""
+
+
+class _SilenceError(_PassingFaultError):
+    def __init__(self, seconds: float) -> None:
+        super().__init__(f"no answer in {seconds:.0f} seconds")
+        self.seconds = seconds
+
+
 class Transport:
     """Without `retry_for`, a linkage unit that has not answered yet gets only a few seconds: the URL may be wrong."""
 
@@ -62,6 +69,7 @@ class Transport:
         self._reporter = reporter
         self._retry_for = retry_for
         self._has_answered = False
+        self._troubles: set[str] = set()  # what the owner has been told since the last answer
         self._proxy: Proxy | None = None
         self._http: httpx.Client | None = None
 
@@ -72,25 +80,78 @@ class Transport:
 
     def call(self, method: str, path: str, headers: dict[str, str], body: bytes | None = None) -> bytes:
         """The body of a successful reply. A refusal is raised, and a fault that may pass is tried again."""
+        request, waits = Request(method, path, headers, body or b""), pauses(growth=1.5)
+        failing_since, cut_offs = None, 0
+        with ExitStack() as failing:
+            for tries in count():
+                try:
+                    return self._send(request, self._longest_silence(request, tries, failing_since))
+                except _PassingFaultError as error:
+                    fault = error
+                if failing_since is None:
+                    failing_since = time.monotonic() - (fault.seconds if isinstance(fault, _SilenceError) else 0)
+                    failing.enter_context(self.patience.waiting())
+                is_lost = len(request.body) > _LARGE_BYTES and isinstance(fault, _CutOffError | _SilenceError)
+                is_lost = is_lost and self._answers_small_requests()
+                cut_offs = cut_offs + 1 if is_lost and isinstance(fault, _CutOffError) else 0
+                seconds = self._retry_seconds() * (_SHARE_IF_LIMITED if cut_offs >= _CUT_OFFS else 1)
+                if (time_left := min(failing_since + seconds - time.monotonic(), self.patience.left)) <= 0:
+                    break
+                cause = self._lost(request, fault) if is_lost else f"The linkage unit is not available ({fault})."
+                self._tell(f"{cause} Trying again.")
+                SLEEP.get()(min(max(next(waits), fault.retry_after), time_left))
+        if is_lost and cut_offs >= _CUT_OFFS:
+            raise UnreachableError(self._lost(request, fault), code="large-request-barred")
+        if is_lost:
+            raise UnreachableError(self._lost(request, fault), code="large-request-lost")
+        raise self._away(fault)
+
+    def _longest_silence(self, request: Request, tries: int, failing_since: float | None) -> float:
+        """A new connection may do better, so a first try is short. But a seal or an erasure has much work to do."""
+        left = self._retry_seconds() - (0 if failing_since is None else time.monotonic() - failing_since)
+        is_laborious = request.method in ("POST", "DELETE")
+        seconds = 2 * left if is_laborious else min(left, _SHORTEST_TRY_SECONDS * (tries + 1))
+        return min(max(seconds, _SHORTEST_TRY_SECONDS), _LONGEST_TRY_SECONDS)
+
+    def _exchange(self, request: Request, longest_silence: float) -> Reply:
         # Not before the first call, so that a wrong setting stops no command that can do without the linkage unit.
         http = self._http = self._http or self._client()
-        request = http.build_request(method, path, headers=headers, content=body)
-        if self._proxy:
-            request.extensions["trace"] = _GreetingWatch(_CONNECT_SECONDS)
-        waits = pauses(growth=1.5)
-        failing_since = None
-        while True:
-            try:
-                return self._send(http, request)
-            except _PassingFaultError as fault:
-                if failing_since is None:
-                    failing_since = time.monotonic()
-                    cause = f"The linkage unit is not available ({fault}). Trying again."
-                    self._reporter.note(Note(cause, code="retrying"))
-                time_left = failing_since + self._patience() - time.monotonic()
-                if time_left <= 0:
-                    raise self._away(fault) from None
-                SLEEP.get()(min(max(next(waits), fault.retry_after), time_left))
+        attempt = Attempt(http, request, httpx.Timeout(longest_silence + 1, connect=_CONNECT_SECONDS))
+        try:
+            while not attempt.ends_within(_GLANCE_SECONDS):
+                SLEEP.get()(0)
+                if attempt.silence >= min(_OVERDUE_SECONDS, longest_silence):
+                    self._sit_out(attempt, longest_silence)
+        except BaseException:
+            self._http = None
+            attempt.leave()
+            raise
+        return attempt.reply()
+
+    def _sit_out(self, attempt: Attempt, longest_silence: float) -> None:
+        """Return when an overdue try gets on again, or ends."""
+        with self.patience.waiting():
+            while attempt.silence < longest_silence and self.patience.left:
+                self._tell(f"The linkage unit has not answered for {_OVERDUE_SECONDS:.0f} seconds. Still waiting.")
+                if attempt.ends_within(_GLANCE_SECONDS) or attempt.silence < _OVERDUE_SECONDS:
+                    return
+                SLEEP.get()(0)
+        raise _SilenceError(attempt.silence)
+
+    def _tell(self, trouble: str) -> None:
+        if trouble not in self._troubles:
+            self._troubles.add(trouble)
+            self._reporter.note(Note(trouble, code="retrying"))
+
+    def _answers_small_requests(self) -> bool:
+        try:
+            return self._exchange(Request("GET", "/healthz", {}), _OVERDUE_SECONDS / 2).status == httpx.codes.OK
+        except (_SilenceError, httpx.HTTPError, socksio.SOCKSError):
+            return False
+
+    def _lost(self, request: Request, fault: _PassingFaultError) -> str:
+        fate = "is cut off" if isinstance(fault, _CutOffError) else "gets no answer"
+        return f"The linkage unit at {self._url} answers small requests, but a large one of {_size(request)} {fate}."
 
     def _client(self) -> httpx.Client:
         url, way = self._address.url, None
@@ -101,7 +162,7 @@ class Transport:
         # Plain HTTP has no use for authorities, and so gets a context that trusts nobody.
         trust = tls_context(self._address.ca) if url.startswith("https:") else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         transport = httpx.HTTPTransport(verify=trust, proxy=way)
-        return httpx.Client(base_url=url, transport=transport, timeout=_TIMEOUT, trust_env=False)
+        return httpx.Client(base_url=url, transport=transport, trust_env=False)
 
     def _away(self, fault: _PassingFaultError) -> UnreachableError:
         if self._proxy:
@@ -111,39 +172,45 @@ class Transport:
             f"Cannot reach the linkage unit at {self._url} ({fault}).", code="unit-away", url=self._url
         )
 
-    def _patience(self) -> float:
+    def _retry_seconds(self) -> float:
         if self._retry_for is not None:
             return self._retry_for
         return RETRY_SECONDS if self._has_answered else _FIRST_CONTACT_SECONDS
 
-    def _send(self, http: httpx.Client, request: httpx.Request) -> bytes:
+    def _send(self, request: Request, longest_silence: float) -> bytes:
         try:
-            response = http.send(request)
+            response = self._exchange(request, longest_silence)
         except httpx.ProxyError as error:
             raise self._explain_proxy(str(error)) from None
         except socksio.SOCKSError:
             raise _PassingFaultError("the proxy does not answer in SOCKS 5") from None
         except httpx.RequestError as error:
             raise self._explain(error) from None
-        if response.is_success:
+        if httpx.codes.is_success(response.status):
             self._has_answered = True
+            if self._troubles:
+                self._troubles.clear()
+                self._reporter.note(Note("The linkage unit has answered.", code="answered"))
             return response.content
 
-        status = f"HTTP {response.status_code}"
+        status = f"HTTP {response.status}"
         problem = _problem(response)
-        self._has_answered |= problem is not None or response.status_code == httpx.codes.TOO_MANY_REQUESTS
+        self._has_answered |= problem is not None or response.status == httpx.codes.TOO_MANY_REQUESTS
         detail = printable(problem.detail[:1000]) if problem else status
-        if response.status_code in _PASSING_STATUSES and not (problem and problem.code in _LASTING_CAUSES):
+        if response.status in _PASSING_STATUSES and not (problem and problem.code in _LASTING_CAUSES):
             raise _PassingFaultError(detail.rstrip("."), response.headers.get("Retry-After", ""))
         if problem:
             raise RefusedError(printable(problem.code), detail)
-        if self._proxy and request.url.scheme == "http" and response.status_code in _PROXY_REFUSALS:
-            raise self._explain_proxy(str(response.status_code))  # plain HTTP has no tunnel for the proxy to refuse
+        if response.status == httpx.codes.REQUEST_ENTITY_TOO_LARGE:
+            cause = f"A request of {_size(request)} was refused as too large ({status}) on the way to {self._url}."
+            raise UnreachableError(cause, code="large-request-barred")
+        if self._proxy and self._address.url.startswith("http:") and response.status in _PROXY_REFUSALS:
+            raise self._explain_proxy(str(response.status))  # plain HTTP has no tunnel for the proxy to refuse
         raise UnreachableError(
             f"{self._url} answered with {status}, and not as a linkage unit does.",
             code="not-a-unit",
             url=self._url,
-            status=response.status_code,
+            status=response.status,
         )
 
     def _explain_proxy(self, refusal: str) -> Exception:
@@ -174,32 +241,15 @@ class Transport:
             if is_handshake and getattr(cause, "reason", None) in _NOT_TLS:
                 return UnreachableError(f"{server} does not speak TLS.", code="not-tls")
         reasons = [cause.strerror for cause in _causes(error) if isinstance(cause, OSError) and cause.strerror]
-        return _PassingFaultError(printable([*reasons, str(error)][0][:200]).rstrip(".") or type(error).__name__)
+        kind = _PassingFaultError if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout) else _CutOffError
+        return kind(printable([*reasons, str(error)][0][:200]).rstrip(".") or type(error).__name__)
 
 
-class _GreetingWatch:
-    """A request's `trace` extension. An HTTP proxy that is greeted in SOCKS would wait for ever for a line's end."""
-
-    def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
-
-    def __call__(self, event: str, about: dict[str, Any]) -> None:
-        if event == f"socks.{_GREETING}.started":
-            self._stream = about["stream"]
-            self._timer = threading.Timer(self._seconds, self._hang_up)
-            self._timer.daemon = True
-            self._timer.start()
-        elif event.startswith(f"socks.{_GREETING}."):
-            self._timer.cancel()
-            if event.endswith(".failed"):
-                self._stream.close()
-
-    def _hang_up(self) -> None:
-        with suppress(OSError):
-            self._stream.get_extra_info("socket").shutdown(socket.SHUT_RDWR)
+def _size(request: Request) -> str:
+    return f"{len(request.body) / 1000:,.0f} KB"
 
 
-def _problem(response: httpx.Response) -> Problem | None:
+def _problem(response: Reply) -> Problem | None:
     try:
         return Problem.model_validate_json(response.content)
     except ValidationError:

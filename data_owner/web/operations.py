@@ -1,12 +1,32 @@
 """Calls that go on in the background while the page is reloaded or closed, and their failures as they can be shown."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from threading import Event, Thread
 
-from data_owner.messages.errors import SLEEP, Note, as_told
+from data_owner.messages.errors import SLEEP, Note, UnreachableError, as_told
 from protocol.errors import PivotlinkError
 
 _MOMENT_SECONDS = 0.6  # work that ends within this is shown as done, with no waiting screen between
+_BRIEF_SECONDS = 15  # longer than a linkage unit gets for its first answer
+
+
+@contextmanager
+def briefly() -> Iterator[None]:
+    """For a call that the browser waits for, which has no Stop: it gives up on a linkage unit that stops answering."""
+    deadline = time.monotonic() + _BRIEF_SECONDS
+
+    def sleep(seconds: float) -> None:
+        if time.monotonic() + seconds > deadline:
+            raise UnreachableError("The linkage unit did not answer in time.", code="unit-away")
+        time.sleep(seconds)
+
+    before = SLEEP.set(sleep)
+    try:
+        yield
+    finally:
+        SLEEP.reset(before)
 
 
 class _Stop(BaseException):
@@ -19,7 +39,7 @@ class Operation:
     def __init__(self, title: str, work: Callable[["Operation"], None]) -> None:
         self.title = title
         self.notes: list[str] = []
-        self.waiting = self.step = ""
+        self.waiting = self.trouble = self.step = ""
         self.share = 0.0
         self.error: PivotlinkError | None = None
         self._stop = Event()
@@ -39,12 +59,14 @@ class Operation:
         self._stop.set()
 
     def note(self, note: str) -> None:
-        """The call's `on_note`. That the linkage unit is away is shown from its status, which also sees it return."""
+        """The call's `on_note`. Any `trouble` with a request lasts until the linkage unit answers it."""
         self._sleep(0)
         code = note.code if isinstance(note, Note) else ""
         if isinstance(note, Note) and code == "waiting":
             self.waiting = note.cause
-        elif code not in ("retrying", "fingerprint") and note not in self.notes:
+        elif code in ("retrying", "answered"):
+            self.trouble = note if code == "retrying" else ""
+        elif code != "fingerprint" and note not in self.notes:
             self.notes.append(note)
 
     def progress(self, step: str, share: float) -> None:

@@ -1,5 +1,10 @@
 import base64
 import json
+import re
+import shutil
+import socket
+import subprocess
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,8 +12,10 @@ import pytest
 from data_owner.project.parts import CHUNK_BYTES
 from linkage_bench.people import write_task
 from protocol.terms import MAX_FILTER_BITS
-from tests.servers import Server
+from tests import ROOT
+from tests.servers import Server, wait_for
 from tests.system.owners import Owners
+from tests.system.proxy import HOST
 from tests.system.relay import Relay
 
 
@@ -16,6 +23,43 @@ from tests.system.relay import Relay
 def server(tmp_path_factory):
     with Server(tmp_path_factory.mktemp("unit")) as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def authority(tmp_path_factory):
+    """The manual's recipe, and as `lax.pem` the same authority without the extension that it adds."""
+    if not shutil.which("openssl"):
+        pytest.skip("the recipe needs openssl")
+    folder = tmp_path_factory.mktemp("authority")
+    recipe = re.search(r"```sh\n(openssl.*?)```", (ROOT / "docs/networks.md").read_text(), re.DOTALL)[1]
+    recipe = recipe.replace("linkage.example.org", f"{HOST},IP:127.0.0.1")
+    recipe += 'openssl req -x509 -key ca.key -subj "/CN=Linkage CA" -out lax.pem'
+    subprocess.run(["sh", "-eu", "-c", recipe], cwd=folder, check=True, capture_output=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tls_unit(authority):
+    with Server(authority, "--tls-cert", authority / "unit.pem", "--tls-key", authority / "unit.key") as running:
+        yield running
+
+
+@pytest.fixture
+def tinyproxy(tmp_path, tls_unit):
+    """A real proxy, which wants a password and opens tunnels only to the port of `tls_unit`."""
+    if not shutil.which("tinyproxy"):
+        pytest.skip("no tinyproxy: run .ci/run, which installs it")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    settings, log = tmp_path / "tinyproxy.conf", tmp_path / "tinyproxy.log"
+    lines = ["Listen 127.0.0.1", f"Port {port}", "Timeout 60", "BasicAuth anna hunter2", f'LogFile "{log}"']
+    settings.write_text("\n".join([*lines, f"ConnectPort {tls_unit.url.rpartition(':')[2]}", ""]))
+    with subprocess.Popen(["tinyproxy", "-d", "-c", settings]) as process:
+        try:
+            wait_for(lambda: log.exists() and "Accepting connections" in log.read_text())
+            yield SimpleNamespace(url=f"http://anna:hunter2@127.0.0.1:{port}", log=log)
+        finally:
+            process.kill()
 
 
 @pytest.fixture

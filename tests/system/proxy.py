@@ -8,6 +8,9 @@ import threading
 from contextlib import suppress
 from urllib.parse import urlsplit
 
+# Loopback, by a name that is not known to be loopback, so that the proxy variables apply to it.
+HOST = "127.1"
+
 
 class Proxy(socketserver.ThreadingTCPServer):
     """It wants `credentials`, if set, and refuses everybody with the HTTP status `refusal`, if set."""

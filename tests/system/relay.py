@@ -47,6 +47,7 @@ class Relay:
         self._target = target
         self._hides_sums = False
         self.behaviour = self.forward
+        self._is_closed = threading.Event()
         self.requests = []
         self.replies = []
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -59,6 +60,7 @@ class Relay:
         return self
 
     def __exit__(self, *_):
+        self._is_closed.set()
         self._server.shutdown()
         self._server.server_close()
 
@@ -84,6 +86,14 @@ class Relay:
                 return Reply(response.status, body, headers)
         except (OSError, http.client.HTTPException):
             return None
+
+    def hang(self, _):
+        """A behaviour: never answer."""
+        self._is_closed.wait()
+
+    def limit_size(self, behaviour):
+        """Treat large requests in this way, and forward the rest."""
+        self.behaviour = lambda request: (behaviour if len(request.body) > 2**16 else self.forward)(request)
 
     def on(self, route, behaviour):
         """Treat one route in this way, and forward the rest."""

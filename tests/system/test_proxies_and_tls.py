@@ -4,7 +4,6 @@ import logging
 import re
 import shutil
 import ssl
-import subprocess
 import sys
 
 import pytest
@@ -13,41 +12,17 @@ from cryptography.hazmat.primitives.serialization import Encoding, pkcs7
 
 import data_owner
 from data_owner import InputError, UnreachableError
-from tests import ROOT
 from tests.data_owner.checks.crowds import run
-from tests.servers import Server
 from tests.system.owners import Owners, finish, read_truth
-from tests.system.proxy import Proxy
+from tests.system.proxy import HOST, Proxy
 
 pytestmark = pytest.mark.usefixtures("no_proxy_variables")
 
-# Loopback, by a name that is not known to be loopback, so that the proxy variables apply to it.
-HOST = "127.1"
-
-
-@pytest.fixture(scope="module")
-def authority(tmp_path_factory):
-    """The manual's recipe, and as `lax.pem` the same authority without the extension that it adds."""
-    if not shutil.which("openssl"):
-        pytest.skip("the recipe needs openssl")
-    folder = tmp_path_factory.mktemp("authority")
-    recipe = re.search(r"```sh\n(openssl.*?)```", (ROOT / "docs/networks.md").read_text(), re.DOTALL)[1]
-    recipe = recipe.replace("linkage.example.org", f"{HOST},IP:127.0.0.1")
-    recipe += 'openssl req -x509 -key ca.key -subj "/CN=Linkage CA" -out lax.pem'
-    subprocess.run(["sh", "-eu", "-c", recipe], cwd=folder, check=True, capture_output=True)
-    return folder
-
-
-@pytest.fixture(scope="module")
-def unit(authority):
-    with Server(authority, "--tls-cert", authority / "unit.pem", "--tls-key", authority / "unit.key") as running:
-        yield running
-
 
 @pytest.fixture
-def owners(tmp_path, task, unit, monkeypatch):
+def owners(tmp_path, task, tls_unit, monkeypatch):
     monkeypatch.setattr("data_owner.project.transport._FIRST_CONTACT_SECONDS", 0.1)
-    return Owners(tmp_path, task, unit.url.replace("127.0.0.1", HOST), unit.api_key)
+    return Owners(tmp_path, task, tls_unit.url.replace("127.0.0.1", HOST), tls_unit.api_key)
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ import data_owner
 from data_owner.messages.encodings import profile_words
 from data_owner.web import forms
 from data_owner.web.choices import Form
+from data_owner.web.operations import briefly
 from data_owner.web.screens import Here, Posted, Screen, needed
 from data_owner.web.workspace import Notice
 from protocol.errors import InputError, PivotlinkError
@@ -30,7 +31,7 @@ def want_passphrase(screen: Here) -> None:
 
 @router.post("/file/{key}/terms")
 def invite(screen: Here, form: Posted, key: str) -> Response:
-    with screen.workspace.starting:
+    with screen.workspace.starting, briefly():
         try:
             return screen.go(_invite(screen, form, key))
         except PivotlinkError as error:
