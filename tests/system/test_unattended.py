@@ -83,7 +83,7 @@ def test_a_study_runs_on_json_alone_which_holds_no_cell_key_or_token(owners, tmp
     assert told(inviter, "withdraw", ids) == {"people": 1, "already": 0, "unknown_lines": [2]}
     told(inviter, "receipt")
     secrets = [owner.saved[name] for owner in owners for name in ("token", "master", "ref_key", "export_key")]
-    secrets += [owners.api_key, invitation.read_text()[20:60], read_rows(inviter.out)[1]["person_key"], "patient-"]
+    secrets += [owners.api_key, invitation.read_text()[20:60], read_rows(inviter.out)[1]["person"], "patient-"]
     told(inviter, "delete")
     cells = [cell for row in rows for cell in row.values() if len(cell) >= 7]
     assert [secret for secret in (*secrets, *cells) if secret in json.dumps(answers)] == []
@@ -92,7 +92,7 @@ def test_a_study_runs_on_json_alone_which_holds_no_cell_key_or_token(owners, tmp
 def test_wrong_usage_and_the_unexpected_are_objects_too(owners):
     wrong = error_of(owners.inviter, "join", "a-secret-in-the-wrong-place", expected=2)
     assert (wrong["code"], "secret" in wrong["message"]) == ("wrong-usage", False)
-    assert error_of(owners.inviter, "undo", "--wait", "nan", expected=2)["code"] == "bad-wait"
+    assert error_of(owners.inviter, "status", "--proxy", "system", "--no-proxy", expected=2)["code"] == "proxy-and-none"
     assert error_of(owners.inviter, "status", expected=1)["code"] == "no-project"
     broken = (
         "import data_owner, data_owner.cli; data_owner.status = lambda **_: int('Smi' + 'th'); data_owner.cli.main()"

@@ -1,4 +1,4 @@
-"""The page with a linkage unit behind TLS and a real proxy, and with one that hangs, is busy or drops large requests."""
+"""The page with a linkage unit behind TLS and a real proxy, and with one that hangs, is busy or drops requests."""
 
 import re
 import time
