@@ -135,6 +135,12 @@ class Comparison(ABC):
         matches = self.matches()
         return Linked(matches.paired(self._terms.pairs), left_out=matches.left_out)
 
+    def are_same_people(self, links: Pairs) -> NDArray[np.bool_]:
+        """Which of the links between two extracts of one file are beyond doubt. The terms must ask for grades."""
+        sure = self.judge(links).sure
+        assert sure is not None
+        return sure
+
     def likely(self) -> Likely | None:
         """What a study's certainties come from. An encoding that `explains` its links gives it."""
         return None

@@ -64,10 +64,7 @@ class MatchKeyComparison(Comparison):
 
     def judge(self, links: Pairs) -> Judgement:
         """As `Comparison.judge`."""
-        matches, chance, patterns, relatives, *_ = self._decided
-        among, wanted = (left.astype(np.uint64) << 32 | right for left, right in ((matches.left, matches.right), links))
-        places = np.searchsorted(among, wanted)
-        chance, patterns, count = chance[places], patterns[places], len(places)
+        (chance, patterns), relatives, count = self._of(links), self._decided.relatives, len(links[0])
         doubts = {
             Caveat.THIN_RECORDS: matters(int(_is_thin(patterns).sum()), count),
             Caveat.FEW_FIELDS: self._has_few_fields and count,
@@ -89,6 +86,19 @@ class MatchKeyComparison(Comparison):
         differs = ~np.isin(patterns[:, :-1], (BLANK, EQUAL))
         bits = np.uint64(1) << np.arange(differs.shape[1], dtype=np.uint64)
         return replace(judgement, chances=chance, differs=differs @ bits, weights=self._decided.weights)
+
+    def are_same_people(self, links: Pairs) -> NDArray[np.bool_]:
+        """As `Comparison.are_same_people`. Dummies make equal people's records differ, so equal fields count too."""
+        chance, patterns = self._of(links)
+        is_equal = np.isin(patterns[:, :-1], (BLANK, EQUAL)).all(axis=1)
+        return np.asarray(self._grades(chance, patterns) | is_equal)
+
+    def _of(self, links: Pairs) -> tuple[Floats, Patterns]:
+        """The chance and the pattern of each link."""
+        matches, chance, patterns, *_ = self._decided
+        among, wanted = (left.astype(np.uint64) << 32 | right for left, right in ((matches.left, matches.right), links))
+        places = np.searchsorted(among, wanted)
+        return chance[places], patterns[places]
 
     @unlocked_property
     def _decided(self) -> Decided:
