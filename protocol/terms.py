@@ -22,8 +22,8 @@ MAX_FILTER_BITS = 16_384  # so that the set bits of a pair can be counted in 16 
 _MAX_RECORD_BITS = 32_768  # of match keys, whose records grow with the fields
 MAX_RECORDS = 200_000_000  # so that all their variants can be numbered in 32 bits
 MAX_PARTIES = 20  # every pair of them is searched, and twenty make 190 pairs
-DEFAULT_SUBMISSIONS = 24  # a first file, and a top-up every quarter for the five years below, with some to spare
 DEFAULT_KEEP_DAYS = 1826
+SPARE_SUBMISSIONS = 24  # for the first file, corrections and mistakes, beside a top-up in every month
 MAX_SUBMISSIONS = 10_000
 MAX_KEEP_DAYS = 36_525
 MAX_VARIANTS = 16  # each is one more filter that an owner can probe the other's file with
@@ -83,6 +83,11 @@ def _default_floor(terms: dict[str, Any]) -> float:
 
 def _default_max_set_bits(terms: dict[str, Any]) -> int:
     return int(terms.get("filter_bits", 0)) * 4 // 5
+
+
+def default_submissions(keep_days: int | None) -> int:
+    """One for each month of a standing study, and some to spare. A project with no `keep_days` takes one."""
+    return round(keep_days * 12 / 365.25) + SPARE_SUBMISSIONS if keep_days else 1
 
 
 _TERMS_OF_FILTERS = ("measure", "threshold", "floor", "method", "recall", "min_set_bits", "max_set_bits", "calibration")
@@ -176,17 +181,18 @@ class Terms(BaseModel):
     )
     result: Delivery = Field(Delivery.PAIRS, description="`keys` makes the project a study, which `/v2` serves.")
     standing: bool = Field(False, description="Owners may add, correct and withdraw people after the first run.")
-    max_submissions: int = Field(
-        default_factory=lambda terms: DEFAULT_SUBMISSIONS if terms.get("standing") else 1,
-        ge=1,
-        le=MAX_SUBMISSIONS,
-        description=f"How often each owner may send records. By default {DEFAULT_SUBMISSIONS} in a standing project.",
-    )
     keep_days: int | None = Field(
         default_factory=lambda terms: DEFAULT_KEEP_DAYS if terms.get("standing") else None,
         ge=1,
         le=MAX_KEEP_DAYS,
         description="A standing project is erased this many days after it is created. By default five years.",
+    )
+    max_submissions: int = Field(
+        default_factory=lambda terms: default_submissions(terms.get("keep_days")),
+        ge=1,
+        le=MAX_SUBMISSIONS,
+        description="How often each owner may send records. By default, in a standing project, once for each month of "
+        f"`keep_days` and {SPARE_SUBMISSIONS} times more.",
     )
 
     @field_validator("threshold", mode="wrap")

@@ -18,7 +18,7 @@ from data_owner.output.destinations import claim_invitations, files_among, invit
 from data_owner.project.home import Home
 from data_owner.project.invitation import MAX_INVITATION_BYTES
 from protocol.errors import InputError
-from protocol.terms import DEFAULT_KEEP_DAYS, DEFAULT_SUBMISSIONS, Delivery, Measure, Method, Pairing
+from protocol.terms import DEFAULT_KEEP_DAYS, SPARE_SUBMISSIONS, Delivery, Measure, Method, Pairing
 
 Passphrase = Annotated[
     bool, typer.Option("--passphrase", help="Encrypt your home under a passphrase. Scripts set PIVOTLINK_PASSPHRASE.")
@@ -72,7 +72,10 @@ def invite(
     ] = None,
     max_submissions: Annotated[
         int | None,
-        typer.Option(metavar="N", help=f"With --standing: files from each owner. By default {DEFAULT_SUBMISSIONS}."),
+        typer.Option(
+            metavar="N",
+            help=f"With --standing: files from each owner. By default one a month, and {SPARE_SUBMISSIONS} more.",
+        ),
     ] = None,
     keep_days: Annotated[
         int | None,

@@ -17,12 +17,13 @@ from linkage_unit.store import Store
 from linkage_unit.store.archives import DamagedError
 from linkage_unit.store.changes import Applied, Changes, current_people, distinct_refs, without_gold
 from linkage_unit.store.generations import Generation
+from linkage_unit.store.models import Party
 from protocol.pairs import CHANCE, DIFFERS, pack_chances
 from protocol.terms import Delivery, Terms
-from protocol.wire import REF_BYTES
+from protocol.wire import REF_BYTES, Chunk
 
 if TYPE_CHECKING:  # the compiler loads in the background, so the matcher is imported where it is used
-    from linkage_unit.matching.memory import Dataset
+    from linkage_unit.matching.memory import Dataset, Memory, Undone
     from linkage_unit.matching.pipeline import Links
 
 _PAIRS_PER_BLOCK = 2**18  # 8 MiB of a result in memory at a time
@@ -122,7 +123,7 @@ class Job:
 
     def _gather(self) -> dict[int, "Dataset"]:
         """Each party's current people, by its position. A standing study keeps those that the run has changed."""
-        from linkage_unit.matching.memory import Dataset, Keyed
+        from linkage_unit.matching.memory import Keyed
 
         lease, datasets = self.lease, {}
         with self._store.database.read() as session:
@@ -136,14 +137,33 @@ class Job:
             if own.log:
                 lease.generation.write_undo_log(party.position, own.log)
             self._applied[party.position] = own = replace(own, log=None)
-            refs, people = distinct_refs(self._store.folder, records.refs)
-            filters, gold = without_gold(self._store.folder, records.filters, lease.terms)
-            strangers, claims = party.strangers(lease.terms), Keyed(own.claims.refs, own.claims.filters)
-            datasets[party.position] = Dataset(
-                party.name, refs, filters, people, strangers, gold, own.withdrawn, claims
-            )
+            claims = Keyed(own.claims.refs, own.claims.filters)
+            datasets[party.position] = replace(self._dataset(party, records), withdrawn=own.withdrawn, claims=claims)
             self._report(0)
         return datasets
+
+    def _dataset(self, party: Party, records: Chunk) -> "Dataset":
+        from linkage_unit.matching.memory import Dataset
+
+        refs, people = distinct_refs(self._store.folder, records.refs)
+        filters, gold = without_gold(self._store.folder, records.filters, self.lease.terms)
+        return Dataset(party.name, refs, filters, people, party.strangers(self.lease.terms), gold)
+
+    def _after_successions(self, latest: "Memory", undone: list["Undone"]) -> tuple["Memory", list["Undone"]]:
+        """The memories that the run starts from, with the refs of each new home in place of the earlier one's."""
+        from linkage_unit.matching.succession import find_heirs, succeeded
+        from linkage_unit.search.work import Work
+
+        settings, runner = self._settings, self._conditions()["runner"]
+        with Work(settings.threads, settings.max_pairs, self, lambda _: self._report(0)).keeping_in_touch() as work:
+            for party in self.lease.parties:
+                for number, sides in enumerate(self._applied[party.position].successions):
+                    old, new = (self._dataset(party, records) for records in sides)
+                    part = work.scope(f"succession {party.position} {number}")
+                    heirs = find_heirs(old, new, latest, self.lease.terms, part, runner)
+                    latest = succeeded(latest, heirs)
+                    undone = [each._replace(memory=succeeded(each.memory, heirs)) for each in undone]
+        return latest, undone
 
     def _link(self, datasets: dict[int, "Dataset"]) -> None:
         """Writes each party's pairs, and records the verdict."""
@@ -182,7 +202,10 @@ class Job:
         last = Generation.of(self._store.folder, lease.last_good_run) if lease.last_good_run else None
         earlier = last.read_memory() if last else None
         logs = UndoLogs(lease, last, Memory.from_arrays(earlier) if earlier else Memory(), self._applied)
-        clustering = cluster(list(datasets.values()), lease.terms, earlier, undone=logs.undone(), **self._conditions())
+        latest, undone = self._after_successions(logs.latest, logs.undone())
+        clustering = cluster(
+            list(datasets.values()), lease.terms, latest.to_arrays(), undone=undone, **self._conditions()
+        )
         results = {}
         for position, dataset in datasets.items():
             columns = [dataset.refs, clustering.keys[dataset.name]]

@@ -54,6 +54,8 @@ class UndoLogs:
             memory.people = {other: rows for other, rows in memory.people.items() if other in self._names}
             for other, rows in memory.people.items():
                 rows.erase(self.applied[other].withdrawn)
+                if other != position and self.applied[other].successions:  # no later withdrawal would find these refs
+                    rows.erase(rows.refs.copy())
                 if other in mended:
                     rows.erase(mended[other])
             self.lease.generation.write_earlier_memory(position, memory)

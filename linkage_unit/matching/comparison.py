@@ -67,6 +67,11 @@ class Matches:
         is_link[greedy_places(self.left, self.right, self.scores)] = True
         return is_link
 
+    def places_of(self, links: Pairs) -> NDArray[np.intp]:
+        """Where each of the links, which are some of these matches, stands among them."""
+        among, wanted = (left.astype(np.uint64) << 32 | right for left, right in ((self.left, self.right), links))
+        return np.searchsorted(among, wanted)
+
     def paired(self, pairing: Pairing) -> Pairs:
         """The links under this pairing."""
         if pairing is Pairing.ALL:
@@ -130,16 +135,17 @@ class Comparison(ABC):
     def judge(self, links: Pairs) -> Judgement:
         """Estimate and grade these links, which are some of the matches."""
 
+    @abstractmethod
+    def are_same_people(self, links: Pairs) -> NDArray[np.bool_]:
+        """Which links between two extracts of one file are sure, and cannot be of twins with names a little alike.
+
+        The terms must ask for grades.
+        """
+
     def links(self) -> Linked:
         """The links under the terms. An encoding may have a quicker way to the same ones."""
         matches = self.matches()
         return Linked(matches.paired(self._terms.pairs), left_out=matches.left_out)
-
-    def are_same_people(self, links: Pairs) -> NDArray[np.bool_]:
-        """Which of the links between two extracts of one file are beyond doubt. The terms must ask for grades."""
-        sure = self.judge(links).sure
-        assert sure is not None
-        return sure
 
     def likely(self) -> Likely | None:
         """What a study's certainties come from. An encoding that `explains` its links gives it."""

@@ -13,6 +13,7 @@ other matches, and the clusters need those.
 from math import ceil
 
 import numpy as np
+from numpy.typing import NDArray
 
 from linkage_unit.matching.comparison import Comparison, Judgement, Linked, Matches, Pairs
 from linkage_unit.matching.estimation import CAUTIOUS_DICE
@@ -33,6 +34,9 @@ from protocol.terms import Delivery, Measure
 # which refuse some of the false ones, so it may score this much less. It was found by trial on the region in
 # docs/quality.md.
 _ALLOWANCE = 0.01
+# Of what twins differ in. Of 2,000 generated twins, three differed in less, such as Mark and Marko, and so did two
+# thirds of corrected records.
+_SLIGHT_CONFLICT = 0.25
 
 
 class FilterComparison(Comparison):
@@ -54,6 +58,10 @@ class FilterComparison(Comparison):
     def judge(self, links: Pairs) -> Judgement:
         """As `Comparison.judge`."""
         return judge(self._matcher, self._choice, links)
+
+    def are_same_people(self, links: Pairs) -> NDArray[np.bool_]:
+        """As `Comparison.are_same_people`. A filter does not show which field differs, so none may differ much."""
+        return np.asarray(judge(self._matcher, self._choice, links, _SLIGHT_CONFLICT).sure)
 
     def updated(self, earlier: Edges, left: Difference, right: Difference) -> Matches:
         """As `Comparison.updated`."""

@@ -24,8 +24,8 @@ _USUAL_PERSONAL_SHARE = 0.2  # where the terms do not say: a given name among fi
 _NEARBY = 10  # levels, as the standard deviation of a bell: a false link that is expected at one falls on links so near
 
 
-def judge(matcher: Matcher, choice: Choice, links: Pairs) -> Judgement:
-    """Judge the links, which are pairs of people."""
+def judge(matcher: Matcher, choice: Choice, links: Pairs, most_conflict: float = _WHOLE_VALUE) -> Judgement:
+    """Judge the links, which are pairs of people. A sure one differs in less than `most_conflict` of what twins do."""
     left, right, scorer, terms = matcher.left, matcher.right, matcher.scorer, matcher.terms
     count, estimate = len(links[0]), choice.estimate
     judgement = Judgement(choice.threshold.value, choice.basis, count)
@@ -57,7 +57,7 @@ def judge(matcher: Matcher, choice: Choice, links: Pairs) -> Judgement:
     sure = chances = None
     if terms.grades:
         personal_share = terms.calibration.personal_share if terms.calibration else _USUAL_PERSONAL_SHARE
-        sure = (conflict < _WHOLE_VALUE * personal_share) & (agreement >= _ENOUGH * usual) & ~coincidences.suspect
+        sure = (conflict < most_conflict * personal_share) & (agreement >= _ENOUGH * usual) & ~coincidences.suspect
         if estimate:
             scores = scorer(left, rows[0], right, rows[1])
             sure &= scores >= estimate.clear_of_non_matches

@@ -90,14 +90,15 @@ class MatchKeyComparison(Comparison):
     def are_same_people(self, links: Pairs) -> NDArray[np.bool_]:
         """As `Comparison.are_same_people`. Dummies make equal people's records differ, so equal fields count too."""
         chance, patterns = self._of(links)
-        is_equal = np.isin(patterns[:, :-1], (BLANK, EQUAL)).all(axis=1)
-        return np.asarray(self._grades(chance, patterns) | is_equal)
+        fields, differs = self._layout.fields, ~np.isin(patterns[:, :-1], (BLANK, EQUAL))
+        is_identified = (patterns[:, :-1] == EQUAL)[:, [field.identifying for field in fields]].any(axis=1)
+        is_own = is_identified | ~differs[:, [field.personal for field in fields]].any(axis=1)
+        return np.asarray(self._grades(chance, patterns) & is_own | ~differs.any(axis=1))
 
     def _of(self, links: Pairs) -> tuple[Floats, Patterns]:
         """The chance and the pattern of each link."""
         matches, chance, patterns, *_ = self._decided
-        among, wanted = (left.astype(np.uint64) << 32 | right for left, right in ((matches.left, matches.right), links))
-        places = np.searchsorted(among, wanted)
+        places = matches.places_of(links)
         return chance[places], patterns[places]
 
     @unlocked_property

@@ -37,7 +37,9 @@ class Heirs(NamedTuple):
         return renamed
 
 
-def find_heirs(old: Dataset, new: Dataset, memory: Memory, terms: Terms, work: Work, runner: Runner = Task.run) -> Heirs:
+def find_heirs(
+    old: Dataset, new: Dataset, memory: Memory, terms: Terms, work: Work, runner: Runner = Task.run
+) -> Heirs:
     """One to one, the people of a seat's `new` home who are those of its `old` one. A ref in both stays itself."""
     if not (len(old.refs) and len(new.refs)):
         return Heirs(old.name, old.refs[:0], new.refs[:0])
@@ -79,7 +81,7 @@ def succeeded(memory: Memory, heirs: Heirs) -> Memory:
         members=memory.members | {name: Members(refs, own.digests[order], own.clusters[order])},
         edges=edges,
         former=memory.former | {name: Keyed(former_refs, former.keys[former_order])},
-        dropped=memory.dropped | {name: Dropped(*(column[is_absent] for column in dropped))},
+        dropped=memory.dropped | {name: Dropped._make(column[is_absent] for column in dropped)},
     )
 
 

@@ -123,8 +123,8 @@ def delete(unit: Unit, caller: Caller) -> None:
 def leave(unit: Unit, caller: Caller) -> None:
     """Erases the caller from the study, rows first and files next. If no other owner has a seat, the study goes too.
 
-    Its links are in the matcher's memory until the run that this queues has ended. Any open proposal ends, so
-    a home that it has invited gives up its seat and erases nothing.
+    Its links are in the matcher's memory until the run that this queues has ended. Any open proposal ends,
+    so a home that it has invited gives up its seat and erases nothing.
     """
     with changing(unit.store, caller.project_id) as (session, project):
         party = caller.seat(project, incoming=True)

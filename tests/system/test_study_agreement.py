@@ -120,7 +120,7 @@ def test_the_commands_show_the_study_and_survive_kill_9(study, relay, monkeypatc
     command = ["join", "--invitation", study.folder / f"{FIRST}.txt"]
     kill_at(relay, "POST /join", lambda: first.start(*command), delivered=True)
     shown = run(*command, "--home", first.home).stderr
-    for words in ("Registry, St Mary's (you), Hôpital Nord", PURPOSE, "1,826 days", "24 times", "waiting for Registry"):
+    for words in ("Registry, St Mary's (you), Hôpital Nord", PURPOSE, "1,826 days", "84 times", "waiting for Registry"):
         assert words in shown
     assert "no passphrase" not in shown
     assert set(first.saved) == {"version", "salt", "state", "checksum"}

@@ -13,7 +13,7 @@ from data_owner.web.operations import briefly
 from data_owner.web.screens import Here, Posted, Screen, needed
 from data_owner.web.workspace import Notice
 from protocol.errors import InputError, PivotlinkError
-from protocol.terms import DEFAULT_KEEP_DAYS, DEFAULT_SUBMISSIONS, Delivery, Method
+from protocol.terms import DEFAULT_KEEP_DAYS, SPARE_SUBMISSIONS, Delivery, Method
 
 router = APIRouter()
 
@@ -90,7 +90,7 @@ def _terms(screen: Screen, key: str, form: Form, error: PivotlinkError | None = 
         encoding=profile_words(setup.report.found.schema.encoding.profile),
         folder=screen.workspace.folder,
         has_api_key=bool(os.environ.get("PIVOTLINK_API_KEY")),
-        defaults={"keep_days": DEFAULT_KEEP_DAYS, "max_submissions": DEFAULT_SUBMISSIONS},
+        defaults={"keep_days": DEFAULT_KEEP_DAYS, "spare_submissions": SPARE_SUBMISSIONS},
     )
 
 

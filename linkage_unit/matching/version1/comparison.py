@@ -24,6 +24,7 @@ from linkage_unit.search.join_1 import patterns_of
 from linkage_unit.search.threads import unlocked_property
 from protocol.match_keys.layout import Histogram, Layout
 from protocol.match_keys.version1.agreement import (
+    ALIKE,
     NONE,
     SOME,
     Groups,
@@ -77,6 +78,11 @@ class SlotComparison(Comparison):
             agreeing=tuple(np.count_nonzero(likeness.compress(matches.is_one_to_one, axis=1), axis=1).tolist()),
         )
 
+    def are_same_people(self, links: Pairs) -> NDArray[np.bool_]:
+        """As `Comparison.are_same_people`. A blank looks like another value here, so a blank personal field fails."""
+        personal = self._decided.likeness[[field.personal for field in self._layout.fields]]
+        return np.asarray(self._grades(links) & (personal != ALIKE).all(axis=0)[self.matches().places_of(links)])
+
     @unlocked_property
     def _decided(self) -> _Decided:
         left, right, layout = self._left.people, self._right.people, self._layout
@@ -114,8 +120,7 @@ class SlotComparison(Comparison):
         matches, groups, likeness, cuts, _ = self._decided
         is_clear = levels(matches.scores.astype(np.int64)) >= np.array([cut.clear for cut in cuts])[groups]
         is_sure = is_clear & look_like_one_person(likeness, self._layout) & (not self._has_few_fields)
-        among, wanted = (left.astype(np.uint64) << 32 | right for left, right in ((matches.left, matches.right), links))
-        return np.asarray(is_sure[np.searchsorted(among, wanted)])
+        return np.asarray(is_sure[matches.places_of(links)])
 
     @property
     def _has_few_fields(self) -> bool:

@@ -144,3 +144,30 @@ def test_a_revoked_inviter_is_reinvited_by_a_partner_which_hands_on_the_key_only
     assert again.call("GET", "/handshake/0").json()["wrapped_key"] is None
     again.leave()  # which only gives up the invitation
     assert (registry.status()["locked"], registry.status()["departed"]) == (["St Anne's"], [])
+
+
+def test_a_reinvited_home_s_people_keep_their_keys_also_after_a_wrong_first_file(any_server):
+    (registry, lost, deaths), sent = studies.running_study(any_server, seed=63)
+    before, others = lost.keys(), registry.keys()
+    lost.note(2, 0, sent[1].refs[0].tobytes()[::-1]).raise_for_status()
+    lost.seal(2, notes=1).raise_for_status()
+    lost.put(3, 0, unsealed := rest.records(5, 64)).raise_for_status()
+    hospital = rest.join(*propose(registry, reinvite=["St Anne's"]))
+    accept(deaths)
+    status = hospital.status()
+    assert [status[name] for name in ("inherited", "notes", "succeeds", "people", "run")] == [2, [0, 0], True, 30, 0]
+    assert studies.traces(any_server, unsealed.filters, sent[1].refs[:1, ::-1]) == 0
+
+    own = under_new_refs(sent[1], 65)
+    hospital.submit(Chunk(own.refs, rest.records(30, 66).filters), undo_key=UNDO_KEY)
+    assert not {*hospital.keys().values()} & {*before.values()}
+    assert hospital.submit(undoes=3, undo_key=UNDO_KEY)["succeeds"]
+    assert hospital.keys() == {}
+
+    own.filters[[0, 20], 5] ^= 1  # two are corrected, and the last has gone
+    assert hospital.submit(rest.part(own, 0, 29), undo_key=UNDO_KEY)["undoable"] == 5
+    assert in_order(hospital.keys(), rest.part(own, 0, 29)) == in_order(before, sent[1])[:29]
+    assert (len(hospital.keys()), registry.keys()) == (29, others)
+    assert hospital.submit(withdrawn=own.refs[25:26])["undoable"] == 0
+    assert len(hospital.keys()) == 28
+    assert studies.traces(any_server, own.refs[25:26], sent[1].refs[25:26], sent[1].filters[[25, 29]]) == 0

@@ -62,7 +62,7 @@ def test_an_undo_gives_back_every_key_but_no_withdrawn_person_and_no_submission(
     assert rest.refusal(registry.seal(4, undoes=2, undo_key="0" * 64)) == "invalid"
     assert rest.refusal(registry.seal(4, undoes=3, undo_key=KEY)) == "out-of-order"
     status = undo(registry)
-    assert (status["undoable"], status["submissions_left"]) == (0, 22)
+    assert (status["undoable"], status["submissions_left"]) == (0, 82)
     gone = rest.hexes(np.vstack([own.refs[[3, 15, 20]], theirs.refs[25:26]]))
     assert all_keys(parties) == [{ref: key for ref, key in keys.items() if ref not in gone} for keys in before]
     assert traces(server, as_rows(KEY)) == 0
@@ -107,7 +107,7 @@ def test_notes_are_kept_for_their_party_alone_and_need_no_run(any_server):
     assert rest.refusal(registry.note(2, 0, b"another")) == "conflict"
     assert rest.refusal(registry.seal(2)) == "incomplete-upload"
     status = registry.seal(2, notes=1, stamp=stamps[0]).json()
-    assert [status[name] for name in ("state", "run", "covered", "submissions_left")] == ["done", 1, 2, 23]
+    assert [status[name] for name in ("state", "run", "covered", "submissions_left")] == ["done", 1, 2, 83]
     assert registry.seal(2, notes=1, stamp=stamps[0]).is_success
     assert rest.refusal(registry.seal(2, notes=1, stamp=stamps[1])) == "conflict"
 

@@ -44,7 +44,7 @@ def test_keys_outlast_top_ups_and_nothing_withdrawn_or_replaced_stays_on_disk(an
     hospital.seal(**counts).raise_for_status()
     after = hospital.keys()
     assert traces(server, *erased) == 0
-    assert [hospital.status()[name] for name in ("run", "sealed", "covered", "submissions_left")] == [2, 2, 2, 22]
+    assert [hospital.status()[name] for name in ("run", "sealed", "covered", "submissions_left")] == [2, 2, 2, 82]
     assert len(after) == 29
     assert in_order(after, rest.part(own, 1, 20)) == before[1][1:20]
     assert in_order(after, rest.part(top_up, 0, 2)) == in_order(registry.keys(), sent[0])[20:22]
