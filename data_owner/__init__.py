@@ -1,5 +1,6 @@
 """The data owner: the only part of Pivotlink that sees records or keys. docs/python.md describes these names."""
 
+from data_owner.api.amending import accept, amend
 from data_owner.api.exporting import Export, export
 from data_owner.api.inspecting import Draft, Duplicates, Findings, check, dedupe, draft_schema
 from data_owner.api.linking import Result, link
@@ -8,10 +9,12 @@ from data_owner.api.starting import invite, join
 from data_owner.api.undoing import Undone, undo
 from data_owner.api.withdrawing import Withdrawal, withdraw
 from data_owner.messages.errors import MismatchError, NotYetError, ProjectEndedError, StoppedError, UnreachableError
+from data_owner.project.amendments import Amendment
 from data_owner.project.plan import Plan
 from protocol.errors import InputError, PivotlinkError, RefusedError
 
 __all__ = [
+    "Amendment",
     "Draft",
     "Duplicates",
     "Export",
@@ -29,6 +32,8 @@ __all__ = [
     "Undone",
     "UnreachableError",
     "Withdrawal",
+    "accept",
+    "amend",
     "check",
     "dedupe",
     "delete",

@@ -208,6 +208,7 @@ def examine_for(
     import polars as pl
 
     from data_owner.checks import examine
+    from data_owner.project.keep_out import KeepOut
     from data_owner.project.source import Source, refuse_too_many
     from data_owner.project.study_tables import read_tables
     from data_owner.project.top_ups import TopUp
@@ -222,7 +223,9 @@ def examine_for(
         )
     if saved.ref_key and saved.ledger.slot is not None:
         tables = read_tables(home, saved.ledger.slot)
-        top_up = TopUp(Source(source, options), tables, agreement, bytes.fromhex(saved.ref_key))
+        top_up = TopUp(
+            Source(source, options), tables, agreement, bytes.fromhex(saved.ref_key), keep_out=KeepOut(saved)
+        )
         key = bytes.fromhex(saved.master or "")
         batches: list[pl.DataFrame] = []
         group = partial(top_up.as_checked, batches=batches, master=key, export_key=saved.export_key or "")

@@ -15,7 +15,8 @@ from data_owner.messages.catalogue import PYTHON
 from data_owner.messages.encodings import encoding_words
 from data_owner.messages.errors import Caution, Note, ProjectEndedError, Reporter, UnreachableError, ignore, printable
 from data_owner.output.destinations import RECEIPT, Destination
-from data_owner.project import handshake, history, holding_back
+from data_owner.project import amendments, handshake, history, holding_back
+from data_owner.project.amendments import Amendment
 from data_owner.project.client import Status
 from data_owner.project.home import Home, HomeBusyError
 from data_owner.project.network import checked_choice
@@ -62,10 +63,16 @@ class Project:
     run: int = 0
     undoable: int = 0
     behind: Literal["home", "unit"] | None = None
+    inviter: str = ""
+    removed: tuple[str, ...] = ()
+    locked: tuple[str, ...] = ()
+    amendment: Amendment | None = None
+    amendments: tuple[Amendment, ...] = ()
+    succeeds: bool = False
 
     @property
     def parties(self) -> tuple[str, ...]:
-        """Every owner's name, the inviter's first."""
+        """The name of everybody who is or was an owner, in the order in which they came."""
         return self.terms.names
 
     @property
@@ -217,7 +224,10 @@ def _end_on_the_unit(session: Session) -> str:
             Note("Your home is not erased, since the linkage unit was not reached.", code="not-deleted")
         )
         raise
-    except ProjectEndedError:
+    except ProjectEndedError as error:
+        if error.code == "locked-out":
+            session.reporter.note("This home was locked out, so nothing has changed at the linkage unit.")
+            return "This home was locked out of the study, so nothing was changed at the linkage unit."
         session.reporter.note("The linkage unit had already forgotten the project.")
         return "The linkage unit no longer had the project, or this owner's part in it."
     if not session.gives_pairs:
@@ -241,17 +251,18 @@ def _people_sent(session: Session, status: Status) -> int:
 
 def describe(session: Session) -> Project:
     """The home's knowledge of the project, joined with the linkage unit's."""
-    saved, status = session.saved, session.status()
+    status = session.status()
+    saved, membership = session.saved, session.saved.membership
     waiting_for = tuple(status.waiting_for)
     others_sealed = set(waiting_for) <= {session.name} and status.state not in (State.INVITED, State.AGREEING)
     if not session.gives_pairs:
         others_sealed = bool(status.run) or (others_sealed and status.state is not State.FAILED)
-        if status.state is State.AGREEING and saved.role is Role.JOINER:
+        if status.state is State.AGREEING and saved.role is Role.JOINER and not saved.admission:
             # The linkage unit names the partners that lack the key, and only the inviter can give it to them.
             waiting_for = (session.terms.names[0], *(name for name in waiting_for if name != session.name))
     return Project(
         project_id=saved.project_id,
-        role=saved.role,
+        role=Role.INVITER if session.name == membership.inviter else Role.JOINER,
         server=saved.address.url,
         terms=session.terms,
         schema=session.schema,
@@ -277,4 +288,10 @@ def describe(session: Session) -> Project:
         run=status.run,
         undoable=history.undoable(session, status),
         behind=history.gap_of(session, status).behind,
+        inviter=membership.inviter,
+        removed=tuple(name for name in session.terms.names if name in membership.removed),
+        locked=tuple(status.locked),
+        amendment=amendments.open_proposal(saved, status),
+        amendments=tuple(amendments.as_shown(kept.text, in_effect=True) for kept in saved.amendments),
+        succeeds=saved.is_reinvited and (status.succeeds or not saved.is_seated),
     )

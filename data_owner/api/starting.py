@@ -84,7 +84,7 @@ def invite(
     With `grades`, each link has a grade, a probability and the fields that differ, and a study's keys a certainty.
     """
     address = checked_address(server, ca_file, allow_http=allow_http)
-    named = [_as_typed(partner) for partner in ([partners] if isinstance(partners, str) else partners or ())]
+    named = as_names(partners)
     result = result or (Delivery.KEYS if standing or len(named) > 1 else Delivery.PAIRS)
     own, reporter = _home(home, passphrase), Reporter(PYTHON.notes(on_note))
     chosen: dict[str, object] = {
@@ -122,7 +122,7 @@ def invite(
             own.save(handshake.as_inviter(transport, address, api_key, agreement))
         session = Session(own, transport, reporter)
         saved = session.saved
-        is_repeat = (saved.role, saved.address.url, session.agreement) == (Role.INVITER, address.url, agreement)
+        is_repeat = (saved.role, saved.address.url, saved.first_agreed) == (Role.INVITER, address.url, agreement)
         unspent = {partner: seat.invitation for partner, seat in saved.seats.items()}
         if not (is_repeat and (unspent or named)):
             raise _in_use(own)
@@ -158,7 +158,7 @@ def join(
 ) -> Project:
     """Accept an invitation, given as text, and do this owner's part of the key agreement. It is safe to call again."""
     offer = parse_invitation(invitation)
-    agreement = Agreement.model_validate_json(offer.agreement)
+    agreement = offer.offered
     encoding_of(agreement.record_schema, agreement.terms).check_terms(agreement.terms)
     address = checked_address(offer.server, ca_file, allow_http=allow_http)
     own, reporter = _home(home, passphrase), Reporter(PYTHON.notes(on_note))
@@ -172,13 +172,18 @@ def join(
             own.save(handshake.as_joiner(address, offer))
         session = Session(own, transport, reporter)
         saved = session.saved
-        seat = (Role.JOINER, address.url, offer.project_id, offer.invitee)
-        if (saved.role, saved.address.url, saved.project_id, saved.party) != seat:
+        seat = (Role.JOINER, address.url, offer.project_id, offer.invitee, next(reversed(offer.amendments), None))
+        if (saved.role, saved.address.url, saved.project_id, saved.party, saved.admission) != seat:
             raise _in_use(own)
         _protect(own, passphrase)  # if it is given only now, in a repeated call
         session.update(address=address)
         _take_seat(session)
         handshake.advance(session, session.status())  # which lets an inviter of pairs upload without waiting for us
+        if saved.is_reinvited and not saved.sealed:
+            cause = (
+                "Your first file must have all your rows. Only your lost home knew whom you withdrew under release 2."
+            )
+            reporter.note(Note(cause, code="withdraw-again"))
         _warn_of_exposure(session)
         return describe(session)
 
@@ -225,6 +230,11 @@ def _routed(address: Address, home: Home, proxy: str | None) -> Address:
     return address.model_copy(update={"proxy": proxy}) if proxy else address
 
 
+def as_names(given: str | Sequence[str] | None) -> list[str]:
+    """One party's name, or several, or none."""
+    return [_as_typed(name) for name in ([given] if isinstance(given, str) else given or ())]
+
+
 def _as_typed(text: str) -> str:
     """Stray spaces, and the system's way of spelling an accent, are no part of a name."""
     return unicodedata.normalize("NFC", " ".join(text.split()))
@@ -251,8 +261,10 @@ def _take_seat(session: Session) -> None:
     """An invitation that turns out to be spent leaves the home free for the next one."""
     try:
         handshake.introduce(session)
-    except ProjectEndedError:
+    except ProjectEndedError as error:
         session.home.clear()
+        if error.code == "locked-out":
+            raise
         raise ProjectEndedError(
             "The linkage unit does not know this invitation: its project was deleted, or has expired. "
             "Ask the other owner for a new one.",

@@ -88,7 +88,7 @@ def overview(home: Home) -> Overview:
     saved = home.load()
     sealed, unsealed = _uploads(saved)
     agreement, ledger, linked = saved.agreed, saved.ledger, saved.linked_columns
-    invitations = {partner: seat.invitation for partner, seat in saved.seats.items()}
+    invitations = {partner: seat.invitation for partner, seat in (saved.proposal or saved).seats.items()}
     result = f"{ledger.run} {len(saved.submissions)} {ledger.file.digest}" if ledger.run and ledger.file else None
     gives_pairs = agreement.terms.result is Delivery.PAIRS
     has_key = bool(saved.fingerprint and not saved.seats) if agreement.record_schema else saved.introduced

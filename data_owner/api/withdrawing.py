@@ -62,5 +62,5 @@ def withdraw(
             if session.saved.sealed:
                 raise InputError(cause, code="withdrawal-too-late")
             raise InputError(cause, code="withdrawal-too-early")
-        removal, unknown = taking_back.withdraw(session, as_id_list(ids))
-    return Withdrawal(people=removal.people, already=removal.already, unknown_lines=unknown)
+        done = taking_back.withdraw(session, as_id_list(ids))
+    return Withdrawal(people=done.people, already=done.already, unknown_lines=done.unknown)

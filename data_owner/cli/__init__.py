@@ -28,6 +28,8 @@ _COMMANDS = {
     "link": "link",
     "withdraw": "link",
     "undo": "link",
+    "amend": "amend",
+    "accept": "amend",
     "export": "export",
     "status": "project",
     "receipt": "project",

@@ -1,6 +1,8 @@
 """The table that `join` and `status` show: the parties, the terms, and where the project stands."""
 
-from data_owner import Project
+from collections.abc import Iterator
+
+from data_owner import Amendment, Project
 from data_owner.cli.results import decision
 from data_owner.messages import outcomes
 from data_owner.messages.catalogue import COMMAND_LINE
@@ -25,7 +27,7 @@ def project_table(project: Project) -> str:
         **({"Your home": "encrypted under a passphrase"} if project.has_passphrase else {}),
         "Expires": f"{project.expires_at:%Y-%m-%d %H:%M %Z}",
     }
-    lines = list(rows.items())
+    lines = [*rows.items(), *_amendments(project)]
     if project.outcome and not project.behind:
         agreement = project.field_agreement
         first, *others = decision(project.outcome, terms, agreement).split("\n")
@@ -37,12 +39,34 @@ def _parties(project: Project) -> dict[str, str]:
     """The rows on who takes part and why. A project of two unnamed owners with no purpose has none."""
     rows = {}
     if project.terms.parties or project.terms.result is Delivery.KEYS:
-        marks = {project.name: " (you)"} | dict.fromkeys(project.departed, " (has left)")
+        marks = dict.fromkeys(project.departed, " (has left)") | dict.fromkeys(project.locked, " (locked out)")
+        marks |= dict.fromkeys(project.removed, " (removed)") | {project.name: " (you)"}
         listed = ", ".join(name + marks.get(name, "") for name in project.parties)
         rows["Parties"] = f"{listed}. The first has invited the others. The linkage unit sees these names"
     if project.purpose:
         rows["Purpose"] = project.purpose
     return rows
+
+
+def _amendments(project: Project) -> Iterator[tuple[str, str]]:
+    for amendment in (*project.amendments, *filter(None, [project.amendment])):
+        yield "Amendment", f"{amendment.number}, by {amendment.by}: {progress_of(amendment, project.name)}"
+        yield from (("", change) for change in amendment.changes)
+
+
+def progress_of(amendment: Amendment, own: str | None = None) -> str:
+    """Whom an amendment waits for, as the party with the name `own` is told."""
+    if amendment.in_effect:
+        return "in effect"
+    steps = [
+        f"{', '.join(names)} to {act}"
+        for names, act in ((amendment.to_accept, "accept"), (amendment.to_join, "join"))
+        if names
+    ]
+    if amendment.add or amendment.reinvite:
+        steps.append(f"{amendment.by} to run `data-owner status` or `link`, which hands on the key")
+    yours = ". To accept it, run `data-owner accept`" if own in amendment.to_accept else ""
+    return f"waiting for {', and for '.join(steps) or 'the linkage unit'}{yours}"
 
 
 def _state(project: Project) -> str:
@@ -59,6 +83,10 @@ def _next_step(project: Project) -> str:
     awaited = ", ".join(name for name in project.waiting_for if name != project.name)
     partner = next((name for name in project.terms.parties if name != project.name), "the other owner")
     match project.state:
+        case State.INVITED | State.AGREEING if project.amendment:
+            return "waiting for the amendment below"
+        case _ if project.succeeds:
+            return f"give `data-owner withdraw` any lists from release 2 again. Then, with all your rows, {link}"
         case State.INVITED if is_study:
             return f"waiting for {awaited} to join{_how_the_key_is_given(project) if project.schema else ''}"
         case State.INVITED:
@@ -87,5 +115,5 @@ def _next_step(project: Project) -> str:
 
 
 def _how_the_key_is_given(project: Project) -> str:
-    inviter = "you run" if project.role is Role.INVITER else f"{project.parties[0]} runs"
+    inviter = "you run" if project.role is Role.INVITER else f"{project.inviter} runs"
     return f". A partner gets the key once it has joined and {inviter} `data-owner status` or `link`"

@@ -2,8 +2,9 @@
 
 from heapq import merge
 
-from data_owner.messages.receipt import ExportEntry, Receipt, SubmissionEntry
+from data_owner.messages.receipt import AmendmentEntry, ExportEntry, Receipt, SubmissionEntry
 from data_owner.project.state import Saved
+from protocol.amendments import digest_of
 from protocol.messages import Outcome
 
 
@@ -38,6 +39,16 @@ def receipt_text(saved: Saved, *, ending: str | None = None) -> str:
         ],
         threshold=outcome.threshold if isinstance(outcome := saved.ledger.outcome, Outcome) else None,
         ending=ending,
+        amendments=[
+            AmendmentEntry(
+                amendment=kept.read,
+                digest=digest_of(kept.text),
+                accepted_by=saved.membership_after(place).must_accept(kept.read),
+                noted_at=kept.noted_at,
+                is_lost=place >= len(saved.amendments),
+            )
+            for place, kept in enumerate((*saved.amendments, *saved.lost_amendments))
+        ],
     ).as_text()
 
 

@@ -7,6 +7,7 @@ page all take the remedies from here, and each shows them in its own way. A code
 from data_owner.messages.faces import Face, as_argument, as_command, as_flags, as_function
 from data_owner.messages.remedies import Catalogue, Command, Option, Remedy
 
+_AMEND = Command("amend")
 _CHECK = Command("check")
 _DEDUPE = Command("dedupe")
 _DELETE = Command("delete")
@@ -592,9 +593,10 @@ CATALOGUE: Catalogue = {
     "filters-need-replace": [Remedy("If this one does, pass {}.", Option("replace"))],
     "no-submissions-left": [
         Remedy(
-            "You can still {} people. To link more, start a new project.",
+            "You can still {} people. To link more, ask the inviter to raise the cap with {}.",
             _WITHDRAW,
-            page="You can still withdraw people. To link more, start a new project.",
+            _AMEND,
+            page="You can still withdraw people. To link more, ask the inviter to raise the cap by an amendment.",
         )
     ],
     "nobody-sent": [Remedy("Leave their rows out of the file that you give to {}.", _LINK)],
@@ -648,6 +650,25 @@ CATALOGUE: Catalogue = {
         Remedy(
             "Delete the project with {}, and start a new one.", _DELETE, page="Delete the project, and start a new one."
         )
+    ],
+    "locked-out": [
+        Remedy(
+            "With a new invitation, use {} in a new home. {} erases this one.",
+            _JOIN,
+            _DELETE,
+            page="With a new invitation, join as a new project, and delete this one.",
+        )
+    ],
+    "amendment-lost": [
+        Remedy("The inviter must propose it again, with {}.", _AMEND, page="The inviter must propose it again.")
+    ],
+    "key-not-handed-on": [
+        Remedy(
+            "A new proposal with {} voids these invitations.", _AMEND, page="A new proposal voids these invitations."
+        )
+    ],
+    "withdraw-again": [
+        Remedy("Give those lists to {} again.", _WITHDRAW, page="Withdraw the people on those lists again.")
     ],
     "project-gone": [
         Remedy(

@@ -9,7 +9,8 @@ from itertools import chain
 from data_owner.messages.deliveries import delivery_words
 from data_owner.messages.encodings import Line, encoding_words
 from data_owner.messages.errors import printable
-from data_owner.messages.terms import who_learns_what
+from data_owner.messages.terms import changes_of, who_learns_what
+from protocol.amendments import Amendment
 from protocol.schema import Schema
 from protocol.terms import Delivery, Pairing, Terms
 
@@ -54,6 +55,17 @@ class ExportEntry:
 
 
 @dataclass(frozen=True, kw_only=True)
+class AmendmentEntry:
+    """One amendment. One from before the home was invited has no `noted_at`."""
+
+    amendment: Amendment
+    digest: str
+    accepted_by: Sequence[str]
+    noted_at: datetime | None
+    is_lost: bool
+
+
+@dataclass(frozen=True, kw_only=True)
 class Receipt:
     """All that a receipt tells, which is no key, token or ID.
 
@@ -73,6 +85,7 @@ class Receipt:
     exports: Sequence[ExportEntry]
     threshold: float | None
     ending: str | None
+    amendments: Sequence[AmendmentEntry] = ()
 
     @property
     def is_study(self) -> bool:
@@ -83,6 +96,7 @@ class Receipt:
         sections = {
             "The project": _project(self),
             "The terms": chain(_runs(self.terms), encoding_words(self.terms).receipt_terms()),
+            **({"Amendments": _amendments(self.amendments)} if self.amendments else {}),
             "What this owner sent": _submissions(self),
             **({"What this owner exported": _exports(self.exports)} if self.is_study else {}),
             "What is erased, and when": chain(_erasure_at_the_unit(self), _erasure_at_home(self)),
@@ -117,7 +131,8 @@ def _project(receipt: Receipt) -> Iterator[Line]:
     yield "This owner", receipt.owner
     if receipt.terms.parties:
         yield "Parties", f"{names[0]} (who invited the others)"
-        yield from (("", name) for name in names[1:])
+        removed = {name for entry in receipt.amendments if not entry.is_lost for name in entry.amendment.remove}
+        yield from (("", name + " (removed)" * (name in removed)) for name in names[1:])
     else:
         yield "Parties", "an inviter and a joiner, whom the terms do not name"
     yield "Purpose", receipt.purpose or "none was stated"
@@ -153,6 +168,19 @@ def _runs(terms: Terms) -> Iterator[Line]:
         yield "", f"at most {terms.max_submissions:,} submissions of records from each owner"
     else:
         yield "Runs", "one, on one submission from each owner"
+
+
+def _amendments(entries: Sequence[AmendmentEntry]) -> Iterator[Line]:
+    for entry in entries:
+        accepted = (
+            f"accepted by {', '.join(entry.accepted_by)}" if entry.accepted_by else "no other owner had to accept"
+        )
+        yield f"Amendment {entry.amendment.number}", f"proposed by {entry.amendment.by}; {accepted}"
+        yield from (("", change) for change in changes_of(entry.amendment))
+        yield "", f"seen in effect {_time(entry.noted_at)}" if entry.noted_at else "from before this home was invited"
+        if entry.is_lost:
+            yield "", "no longer in effect, since the linkage unit has lost it"
+        yield "", f"SHA-256: {entry.digest}"
 
 
 def _submissions(receipt: Receipt) -> Iterator[Line]:

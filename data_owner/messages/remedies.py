@@ -37,7 +37,20 @@ class Option:
 class Command:
     """A command, which is also a function of the Python API."""
 
-    name: Literal["check", "dedupe", "delete", "invite", "join", "link", "set_passphrase", "status", "undo", "withdraw"]
+    name: Literal[
+        "accept",
+        "amend",
+        "check",
+        "dedupe",
+        "delete",
+        "invite",
+        "join",
+        "link",
+        "set_passphrase",
+        "status",
+        "undo",
+        "withdraw",
+    ]
 
 
 Together = tuple[Option, ...]  # options that help only if all are set, and so make one button

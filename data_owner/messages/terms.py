@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from data_owner.messages.deliveries import delivery_words
 from data_owner.messages.encodings import Line, encoding_words
 from data_owner.messages.errors import Caution, Note
+from protocol.amendments import Amendment
 from protocol.schema import FieldSpec, Schema
 from protocol.terms import Delivery, Origin, Pairing, Terms
 
@@ -27,6 +28,18 @@ def term_rows(terms: Terms, schema: Schema | None, submissions_left: int | None 
         "Calibration": encoding.calibration(),
     }
     return {label: text for label, text in rows.items() if text}
+
+
+def changes_of(amendment: Amendment) -> tuple[str, ...]:
+    """A sentence for each thing that an amendment does."""
+    cap, days = amendment.max_submissions, amendment.keep_days
+    return (
+        *(f"{name} joins the study, and gets its key." for name in amendment.add),
+        *(f"The home of {name} is locked out, and a new one gets the study's key." for name in amendment.reinvite),
+        *(f"{name} is removed, and its records are erased at the linkage unit." for name in amendment.remove),
+        *([f"Each owner may send records {cap:,} times."] if cap else []),
+        *([f"The study is erased {days:,} days after its creation."] if days else []),
+    )
 
 
 def what_the_unit_can_do(terms: Terms) -> Note:

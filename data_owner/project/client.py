@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field, ValidationError
 from data_owner.messages.errors import MismatchError, ProjectEndedError, UnreachableError
 from data_owner.project.transport import Transport
 from protocol import messages
+from protocol.amendments import Acceptance, Proposal
 from protocol.errors import Cause, RefusedError
 from protocol.messages import MAX_PAIRS_PER_PAGE, Confirmation, Created, Join, KeyShare, Outcome, Seal, State
 from protocol.studies import (
@@ -74,6 +75,22 @@ class Client:
     def mailbox(self, sender: int) -> Mailbox:
         """What another party has left for this one so far."""
         return _parse(Mailbox, self._call("GET", self._mail_route(sender)), extra="ignore")
+
+    def propose(self, number: int, proposal: Proposal) -> None:
+        """Open an amendment, in place of any other."""
+        self._call("PUT", f"/amendments/{number}", proposal)
+
+    def accept(self, number: int, acceptance: Acceptance) -> None:
+        """Consent to the open amendment."""
+        self._call("PUT", f"/amendments/{number}/acceptance", acceptance)
+
+    def put_keep_out_list(self, packed: bytes) -> None:
+        """Replace the seat's encrypted list of its withdrawn people."""
+        self._call("PUT", "/withdrawn", packed)
+
+    def keep_out_list(self) -> bytes:
+        """That list, or no bytes."""
+        return self._call("GET", "/withdrawn", accept=_PACKED)
 
     def put_chunk(self, submission: int, number: int, packed: bytes) -> None:
         """Send one packed chunk of new and corrected people."""
@@ -138,6 +155,8 @@ class Client:
             path = f"{self._ROOT}/{self._project_id}{route}"
             return _call(self._transport, method, path, token or self._token, body, accept)
         except RefusedError as refusal:
+            if refusal.code == Cause.LOCKED_OUT:
+                raise ProjectEndedError(refusal.detail, code="locked-out") from None
             if refusal.code != Cause.WRONG_PROJECT_OR_TOKEN:
                 raise
             raise ProjectEndedError(self._GONE, code="project-gone") from None

@@ -70,10 +70,10 @@ def gap_of(session: Session, status: Status) -> Gap:
     ledger, stamps = session.saved.ledger, stamps_of(status)
     if ledger.pending and fate_of(ledger.pending, status) is Fate.SEALED:
         ledger = ledger.once_sealed(stamps)
-    seen = ledger.seen
+    seen, known = ledger.seen, {*ledger.stamps, *stamps[: status.inherited]}  # a lost home's are not missed
     return Gap(
         stamps=stamps,
-        missed=tuple(number for number, stamp in enumerate(stamps, 1) if stamp not in ledger.stamps),
+        missed=tuple(number for number, stamp in enumerate(stamps, 1) if stamp not in known),
         lost=tuple(stamp for stamp in ledger.stamps if stamp not in stamps),
         lost_run=seen if seen and _is_lost(seen, status) and seen.claimed_by not in stamps else None,
         in_step=ledger.in_step,

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from data_owner.messages.errors import printable
+from protocol.amendments import Amendment, Membership
 from protocol.errors import InputError, describe_faults
 from protocol.messages import Hex128, Hex256, Token
 from protocol.schema import Profile, Schema, named_profile, naming
@@ -18,9 +19,9 @@ from protocol.terms import Delivery, Origin, Terms
 MAX_INVITATION_BYTES = 2**20
 _MAX_PURPOSE = 2000  # characters: a paragraph, with the number of an ethics approval
 
-_VERSION = "1"
+_VERSIONS = "12"  # the second has amendments, and is written only where there are some
 _START = re.compile(r"pivotlink([0-9]{1,4})\.")
-_WHOLE = re.compile(rf"(pivotlink{_VERSION}\.([a-z2-7]+))\.([0-9a-f]{{16}})")
+_WHOLE = re.compile(rf"(pivotlink[{_VERSIONS}]\.([a-z2-7]+))\.([0-9a-f]{{16}})")
 # Line breaks, quote marks, byte-order marks and whatever else mail adds are all outside this alphabet.
 _FOREIGN = re.compile(r"[^A-Za-z0-9.]+")
 _ASK_AGAIN = "Copy all of it again, or ask the other owner to send it as an attachment."
@@ -82,11 +83,21 @@ class Invitation(BaseModel):
     secret: Hex256 = Field(repr=False)
     agreement: AgreementText
     party: str | None = Field(None, description="Whose seat in a study it is.")
+    amendments: tuple[str, ...] = Field(
+        (), exclude_if=lambda texts: not texts, description="Those in effect, and last the one that offers this seat."
+    )
 
     @model_validator(mode="after")
     def _names_a_partner_of_a_study(self) -> Self:
         terms = Agreement.model_validate_json(self.agreement).terms
-        if self.party not in (terms.names[1:] if terms.result is Delivery.KEYS else (None,)):
+        seats = terms.names[1:] if terms.result is Delivery.KEYS else (None,)
+        if self.amendments:
+            try:
+                Membership.of(self.project_id, terms, self.amendments)
+            except InputError:
+                raise ValueError("its amendments do not follow from its terms") from None
+            seats = Amendment.read(self.amendments[-1]).invited
+        if self.party not in seats:
             raise ValueError("an invitation to a study is for one of its partners, and no other names a party")
         return self
 
@@ -95,10 +106,21 @@ class Invitation(BaseModel):
         """The name of the party that it invites."""
         return self.party or Agreement.model_validate_json(self.agreement).terms.names[1]
 
+    @property
+    def offered(self) -> Agreement:
+        """The agreement with the terms that the invitee would have."""
+        first = Agreement.model_validate_json(self.agreement)
+        return first.model_copy(update={"terms": Membership.of(self.project_id, first.terms, self.amendments).terms})
+
+    @property
+    def sender(self) -> str:
+        """The name of the party that has made it, and hands on the key."""
+        return Amendment.read(self.amendments[-1]).by if self.amendments else self.offered.terms.names[0]
+
     def to_text(self) -> str:
         """One line of letters, digits and dots, which ends in a checksum."""
         packed = base64.b32encode(zlib.compress(self.model_dump_json().encode(), 9))
-        body = f"pivotlink{_VERSION}.{packed.decode().lower().rstrip('=')}"
+        body = f"pivotlink{_VERSIONS[bool(self.amendments)]}.{packed.decode().lower().rstrip('=')}"
         return f"{body}.{_checksum(body)}"
 
 
@@ -140,8 +162,10 @@ def _find(text: str) -> str:
             f"The invitation is damaged: its checksum does not match. {_ASK_AGAIN}", code="invitation-damaged"
         )
     if not (start := _START.search(text)):
-        raise InputError(f"No invitation was given. One starts with `pivotlink{_VERSION}.`.", code="no-invitation")
-    if start[1] != _VERSION:
+        raise InputError(
+            "No invitation was given. One starts with `pivotlink1.` or `pivotlink2.`.", code="no-invitation"
+        )
+    if start[1] not in set(_VERSIONS):
         raise InputError(
             f"The invitation has format {start[1]}, which needs a later release. Upgrade Pivotlink.",
             code="client-too-old",

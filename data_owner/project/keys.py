@@ -100,12 +100,13 @@ def frame(*parts: str | bytes) -> bytes:
     return b"".join(len(part).to_bytes(4, "big") + part for part in encoded)
 
 
-def exchange_id(project_id: str, position: int, name: str, agreement: str) -> str:
+def exchange_id(project_id: str, position: int, name: str, agreement: str, *amendment: str) -> str:
     """What stands for the project's ID in the inviter's exchange with one partner.
 
     Every key and tag of that exchange depends on it, and so on the partner's seat and on the whole agreement.
+    A later seat's also depends on the digest of the `amendment` that invites it, and so on all before that.
     """
-    seat = hashlib.sha256(frame("pivotlink/study/1", str(position), name, agreement))
+    seat = hashlib.sha256(frame("pivotlink/study/1", str(position), name, agreement, *amendment))
     return f"{project_id}/{seat.hexdigest()}"
 
 
@@ -129,6 +130,11 @@ def study_fingerprint(study_key: bytes, project_id: str, names: Sequence[str], a
     """128 bits that cover the key, the list of parties and the agreement, to be read out on the phone."""
     covered = hashlib.sha256(frame(*names, agreement)).digest()
     return derive(study_key, project_id, "study-fingerprint", covered)[:16].hex(" ", 2)
+
+
+def amendment_tag(study_key: bytes, project_id: str, act: str, digest: str, party: str) -> str:
+    """The tag with which a party proposes or accepts the amendment with this digest."""
+    return _tag(derive(study_key, project_id, "amendment"), act, digest, party)
 
 
 def export_key(study_key: bytes, project_id: str) -> bytes:

@@ -55,11 +55,13 @@ class Parts:
         *,
         gold: NDArray[np.uint64] | None = None,
         has_decoys: bool = True,
+        amendments: int = 0,
     ) -> None:
         keys = bytes.fromhex(session.saved.master or ""), bytes.fromhex(session.saved.ref_key or "")
         self._terms, self._refs, self._given = session.terms, refs, (encoded, people)
         self._gold = gold
-        self._upload = session.encoding.upload(encoded, people, refs, keys, session.reporter.progress, roles)
+        encoding = session.encoding_under(session.saved.membership_after(amendments).terms)
+        self._upload = encoding.upload(encoded, people, refs, keys, session.reporter.progress, roles)
         if gold is not None:
             self._upload = with_tags(self._upload, gold)
 
@@ -93,7 +95,14 @@ class Parts:
             people = variants.select(pl.col("ref").unique(maintain_order=True))
             tags = outbox.select("ref", "gold").unique("ref")
             gold = people.join(tags, on="ref", how="left", maintain_order="left")["gold"].fill_null(0).to_numpy()
-        parts = cls(session, *as_arrays(variants), roles, gold=gold, has_decoys=pending.has_decoys)
+        parts = cls(
+            session,
+            *as_arrays(variants),
+            roles,
+            gold=gold,
+            has_decoys=pending.has_decoys,
+            amendments=pending.amendments,
+        )
         parts._add_the_rest(session, pending, outbox.filter(pl.col("filter").is_null()))
         return parts
 

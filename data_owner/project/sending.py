@@ -12,12 +12,16 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
+import polars as pl
+
+from data_owner.messages.errors import Caution
 from data_owner.project import history, holding_back, register, served
 from data_owner.project.history import Fate
+from data_owner.project.keep_out import KeepOut
 from data_owner.project.parts import NOTE, OUTBOX, Parts
 from data_owner.project.session import Session
 from data_owner.project.state import Pending, Stage
-from data_owner.project.study_tables import StudyTables, erase_tables, read_tables, write_tables
+from data_owner.project.study_tables import StudyTables, erase_tables, read_absent, read_tables, write_tables
 from protocol.errors import Cause, InputError, RefusedError
 from protocol.studies import (
     OpenSubmission,
@@ -78,11 +82,28 @@ def finish(session: Session, parts: Parts | None = None, before_seal: Callable[[
         if not session.terms.standing:
             raise sealed_elsewhere(session)
         return False
+    # After a later submission the list is another copy's. A reinvited home's first file could not be undone after one.
+    is_succession = session.saved.is_reinvited and pending.file and not session.saved.ledger.file
+    if session.terms.standing and status.sealed <= record.number and not is_succession:
+        absent = read_absent(session.home, session.saved.ledger.spare_slot)
+        if status.withdrawn or absent["withdrawn"].any():
+            leave_keep_out_list(session, absent)
     stamps = (*history.stamps_of(status)[: record.number - 1], record.stamp or str(record.number))
     ledger = session.saved.ledger.once_sealed(stamps)
     session.enter(Stage.SEALED, sealed=True, submissions=(*session.saved.submissions, record), ledger=ledger)
     tidy(session)
     return True
+
+
+def leave_keep_out_list(session: Session, absent: pl.DataFrame) -> None:
+    """Have the linkage unit keep who is withdrawn, in case this home is lost."""
+    try:
+        session.client.put_keep_out_list(KeepOut(session.saved).packed(absent))
+    except RefusedError as refusal:
+        if refusal.code != Cause.TOO_LARGE:
+            raise
+        cause = "The linkage unit cannot list so many withdrawn people. Keep your lists, in case this home is lost."
+        session.reporter.note(Caution(cause, code="keep-out-too-large"))
 
 
 def _seal(

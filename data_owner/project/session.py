@@ -6,12 +6,23 @@ from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
-from data_owner.encoding import encoding_of
-from data_owner.messages.errors import SLEEP, MismatchError, Note, NotYetError, ProjectEndedError, Reporter, printable
+from data_owner.encoding import Encoding, encoding_of
+from data_owner.messages.errors import (
+    SLEEP,
+    Caution,
+    MismatchError,
+    Note,
+    NotYetError,
+    ProjectEndedError,
+    Reporter,
+    printable,
+)
+from data_owner.messages.terms import changes_of
+from data_owner.project import amendments
 from data_owner.project.client import Status, client_for
 from data_owner.project.home import Home
 from data_owner.project.patience import Patience
-from data_owner.project.state import Stage
+from data_owner.project.state import Saved, Stage
 from data_owner.project.transport import Transport, pauses
 from protocol.messages import State
 from protocol.terms import Delivery, Terms
@@ -25,14 +36,23 @@ class Session:
     """What every step needs: the home's saved state, the agreed terms, schema and encoding, a client and a reporter."""
 
     def __init__(self, home: Home, transport: Transport, reporter: Reporter) -> None:
-        self.home, self.reporter, self.saved = home, reporter, home.load()
-        self.name, self.agreement = self.saved.party, self.saved.agreed
-        self.terms, self.schema = self.agreement.terms, self.agreement.record_schema
+        self.home, self.reporter = home, reporter
+        self._follow(home.load())
         self.gives_pairs = self.terms.result is Delivery.PAIRS
-        self.encoding = encoding_of(self.schema, self.terms, self.terms.names.index(self.name))
         self.client = client_for(self.terms)(transport, self.saved.project_id, self.saved.token)
         self.has_confirmed = False  # so that an owner who waits for an answer posts its confirmation once a command
         self._patience, self._told = transport.patience, ""
+        self._has_lock = self._has_told_of_loss = False
+
+    def _follow(self, saved: Saved) -> None:
+        """Take this state, and the terms that its amendments give."""
+        self.saved, self.name, self.agreement = saved, saved.party, saved.agreed
+        self.terms, self.schema = self.agreement.terms, self.agreement.record_schema
+        self.encoding = self.encoding_under(self.terms)
+
+    def encoding_under(self, terms: Terms) -> Encoding:
+        """This owner's encoding under earlier terms of the project, or the present ones."""
+        return encoding_of(self.schema, terms, self.terms.names.index(self.name))
 
     @property
     def ref_key(self) -> bytes:
@@ -44,9 +64,13 @@ class Session:
     def locked(self, wait: float | None = None) -> Iterator[None]:
         """Hold the home's lock, with the state as its last holder left it."""
         with self._patience.locking(self.home) if wait is None else self.home.locked(wait):
-            self.saved = self.home.load()
+            self._follow(self.home.load())
             self.home.erase_strays()
-            yield
+            self._has_lock = True
+            try:
+                yield
+            finally:
+                self._has_lock = False
 
     def enter(self, stage: Stage, **learnt: Any) -> None:
         """Move the home on to this stage. The caller holds the home's lock, as for the next two."""
@@ -76,15 +100,16 @@ class Session:
 
     def status(self) -> Status:
         """The linkage unit's view of the project, which must have this owner's terms, seat and parties."""
-        status = self.client.status()
-        if changed := [name for name in Terms.model_fields if getattr(status.terms, name) != getattr(self.terms, name)]:
+        status, first = self.client.status(), self.saved.first_agreed.terms
+        if changed := [name for name in Terms.model_fields if getattr(status.terms, name) != getattr(first, name)]:
             raise MismatchError(
                 f"The terms on the linkage unit differ from the invitation's in: {', '.join(changed)}.",
                 code="terms-differ",
                 terms=changed,
             )
         self.check_seat(status.party)
-        if not {*status.waiting_for, *status.departed} <= set(self.terms.names):
+        self._follow_amendments(status)
+        if not {*status.waiting_for, *status.departed, *status.locked} <= set(self.terms.names):
             raise MismatchError(
                 "The linkage unit names a party that is not in the agreement. Tell its operator.", code="other-seats"
             )
@@ -93,6 +118,17 @@ class Session:
             cause = f"The invitation expired before {self.called(status.waiting_for)} joined."
             raise ProjectEndedError(cause, code="invitation-lapsed")
         return status
+
+    def _follow_amendments(self, status: Status) -> None:
+        if (saved := amendments.following(self.saved, status)) is not self.saved:
+            self._follow(saved)
+            if self._has_lock:
+                self.home.save(saved)
+        if saved.lost_amendments and not self._has_told_of_loss:
+            self._has_told_of_loss = True
+            changes = " ".join(change for kept in saved.lost_amendments for change in changes_of(kept.read))
+            cause = f"The linkage unit has lost an amendment, as after a restore, so this no longer holds: {changes}"
+            self.reporter.note(Caution(cause, code="amendment-lost"))
 
     def live_status(self) -> Status:
         """The status of a project that can still give a result."""

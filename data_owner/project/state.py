@@ -9,6 +9,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validato
 
 from data_owner.project.invitation import Agreement, AgreementText, Invitation
 from data_owner.project.network import Address
+from protocol.amendments import Amendment, Membership
 from protocol.messages import Hex128, Hex256, Outcome, Role, Token
 from protocol.studies import StudyOutcome
 
@@ -49,6 +50,25 @@ class Seat(_Record):
 
     invitation: Invitation
     private_key: Hex256 | None = Field(repr=False)
+
+
+class OwnProposal(_Record):
+    """An amendment that this owner has proposed, with its new seats, until it is in effect or superseded."""
+
+    text: str
+    seats: dict[str, Seat] = Field(repr=False)
+
+
+class KeptAmendment(_Record):
+    """An amendment that the home has verified, or that came with its invitation, and when it was seen in effect."""
+
+    text: str
+    noted_at: AwareDatetime | None = None
+
+    @property
+    def read(self) -> Amendment:
+        """What it says."""
+        return Amendment.read(self.text)
 
 
 class SubmissionRecord(_Record):
@@ -120,6 +140,7 @@ class Pending(_Record):
     claims: SeenRun | None = Field(None, description="The lost run whose keys it brings, if that has an ID.")
     undo: UndoPoint | None = Field(None, description="What can be undone after a file or a repair.")
     content_digest: Hex256 | None = None
+    amendments: int = Field(0, description="How many were in effect, since its records depend on the number of owners.")
 
     @property
     def is_in_outbox(self) -> bool:
@@ -231,6 +252,11 @@ class Saved(_Record):
     project_id: Hex128
     token: Token = Field(repr=False)
     agreement: AgreementText
+    amendments: tuple[KeptAmendment, ...] = Field((), description="Those in effect.")
+    lost_amendments: tuple[KeptAmendment, ...] = Field((), description="Those that a restored linkage unit lacks.")
+    admission: str | None = Field(None, description="The amendment that invited this home, if one did.")
+    proposal: OwnProposal | None = None
+    last_proposal: int = Field(0, description="The number of the last that this owner has proposed or accepted.")
 
     seats: dict[str, Seat] = Field({}, repr=False, description="The inviter's.")
     invitation_expires_at: AwareDatetime | None = Field(None, description="Known to the inviter.")
@@ -265,9 +291,35 @@ class Saved(_Record):
             raise ValueError("not a whole home of that version") from error
 
     @property
-    def agreed(self) -> Agreement:
-        """The terms, the schema and the purpose."""
+    def first_agreed(self) -> Agreement:
+        """The terms, the schema and the purpose, as the project began."""
         return _parsed(self.agreement)
+
+    @property
+    def agreed(self) -> Agreement:
+        """The same, with the present terms."""
+        return self.first_agreed.model_copy(update={"terms": self.membership.terms})
+
+    @property
+    def membership(self) -> Membership:
+        """The present members and terms. For a home that is not seated yet, they are those of its invitation."""
+        now = self.membership_after(len(self.amendments))
+        return now.amended(self.admission) if self.admission and not self.is_seated else now
+
+    def membership_after(self, amendments: int) -> Membership:
+        """As it was when so many amendments were in effect."""
+        texts = (kept.text for kept in self.amendments[:amendments])
+        return Membership.of(self.project_id, self.first_agreed.terms, texts)
+
+    @property
+    def is_seated(self) -> bool:
+        """False while the amendment that has invited this home is not in effect."""
+        return self.admission in (None, *(kept.text for kept in self.amendments))
+
+    @property
+    def is_reinvited(self) -> bool:
+        """Whether this home has taken the place of a lost one."""
+        return bool(self.admission and self.party in Amendment.read(self.admission).reinvite)
 
     @property
     def stage(self) -> Stage:

@@ -7,8 +7,19 @@ import polars as pl
 
 from data_owner.encoding.files import EncodedRows
 from data_owner.messages.errors import Caution, Note
-from data_owner.project import handshake, history, register, repairs, selection, sending, submitting, withdrawals
+from data_owner.project import (
+    handshake,
+    history,
+    register,
+    repairs,
+    selection,
+    sending,
+    submitting,
+    succession,
+    withdrawals,
+)
 from data_owner.project.history import Fate, Gap
+from data_owner.project.keep_out import KeepOut
 from data_owner.project.parts import Parts
 from data_owner.project.plan import Plan
 from data_owner.project.preparing import Progress, Request, Sent, prepare
@@ -36,6 +47,7 @@ def send(session: Session, request: Request) -> Sent:
     has_sealed = submitting.settle(session)
     if _has_had_its_one(session, session.saved.ledger, request):
         return Sent(has_sealed)
+    succession.take_over(session)
     key = handshake.key_so_far(session)
     gap = history.noting_gap(session, session.status())
     if is_rerun and has_sealed and not gap.behind:
@@ -45,6 +57,8 @@ def send(session: Session, request: Request) -> Sent:
 
 def rehearse(session: Session, request: Request) -> Sent:
     """What `send` would do and say. It waits for no partner, and sends nothing."""
+    if session.saved.is_reinvited and handshake.key_so_far(session) is not None and session.saved.is_seated:
+        succession.take_over(session)
     ledger, status = session.saved.ledger, session.status()
     if pending := ledger.pending:
         if request.repeats(pending) and pending.is_in_outbox:  # it would be finished, whatever its stops
@@ -150,13 +164,20 @@ def _send_changes(session: Session, request: Request, key: bytes | None, before:
         before = old.tables
     tables = before if request.readmit is None else _readmit(session, before, request.readmit)
     top_up = TopUp(
-        source, tables, session.agreement, session.ref_key, replaces=request.replace, sent_before=sent_before
+        source,
+        tables,
+        session.agreement,
+        session.ref_key,
+        replaces=request.replace,
+        sent_before=sent_before,
+        keep_out=KeepOut(session.saved) if session.terms.standing else None,
     )
     encoded: EncodedRows
 
     def revise(key: bytes, on_progress: Progress) -> Revision:
         nonlocal encoded
-        return top_up.revise(encoded := top_up.encode(key, on_progress, session.saved.export_key))
+        encoded = top_up.encode(key, on_progress, session.saved.export_key)
+        return succession.as_first_file(session, top_up.revise(encoded))
 
     revision = prepare(session, request, key, revise)
     source.refuse_if_changed(request.digests)
@@ -285,10 +306,13 @@ def _note_columns(session: Session, options: ReadOptions) -> None:
 
 
 def _readmit(session: Session, tables: StudyTables, ids: withdrawals.IdList) -> StudyTables:
-    if not tables.first:
+    if not tables.first and tables.absent.is_empty():
         raise InputError("You have withdrawn nobody, so there is nobody to let back in.", code="nobody-withdrawn")
-    named = withdrawals.find_people(ids, tables.records, tables.absent, tables.first, session.ref_key, to_readmit=True)
+    options, keep_out = tables.first or ReadOptions(), KeepOut(session.saved)
+    named = withdrawals.find_people(
+        ids, tables.records, tables.absent, options, session.ref_key, to_readmit=True, keep_out=keep_out
+    )
     people = tables.absent.filter("withdrawn", among("ref", named.refs))["ref"].n_unique()
     for note in (*named.notes, f"Withdrawn people who are let back in: {people:,}."):
         session.reporter.note(note)
-    return replace(tables, absent=marking(tables.absent, named.refs, withdrawn=False))
+    return replace(tables, absent=marking(named.absent, named.refs, withdrawn=False))

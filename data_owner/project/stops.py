@@ -36,9 +36,7 @@ def stops_of(
     if _is_cut_short(encoded, before, after):
         yield Caution("The file ends in the middle of a row, so it seems to be cut short.", code="cut-short")
     people = plan.corrected + plan.dropped + plan.unchanged
-    if plan.dropped > max(min(_FEW_DEPARTURES, people / 2), _DEPARTURES * people):
-        cause = f"The file would drop {plan.dropped:,} of your {people:,} people."
-        yield Caution(cause, code="drops-many", count=plan.dropped)
+    yield from on_drops(plan.dropped, people)
     yield from list(_on_reused(seen)) or _on_many_changed(seen, people)
     yield from _on_lost_values(seen, before)
     if sent_before and plan.new + plan.corrected + plan.dropped:
@@ -46,6 +44,12 @@ def stops_of(
     else:
         yield from _on_reverted(seen, plan)
     yield from _on_other_source(seen, before, people)
+
+
+def on_drops(dropped: int, people: int) -> Iterator[Caution]:
+    """The stop for a file that lacks many of the people whom the linkage unit holds."""
+    if dropped > max(min(_FEW_DEPARTURES, people / 2), _DEPARTURES * people):
+        yield Caution(f"The file would drop {dropped:,} of your {people:,} people.", code="drops-many", count=dropped)
 
 
 def listed(rows: pl.Series) -> str:

@@ -21,13 +21,15 @@ A study that does not stand keeps only the columns `FOR_EXPORTS`.
 
 | Column | Holds |
 | --- | --- |
-| `hash`, `value` | Keyed hashes of the row's ID and person value. Either is null if it was given by mistake |
+| `hash`, `value` | Keyed hashes of the row's ID and person value. Either is null if it was given by mistake. |
 | `ref`, `carrier`, `rank` | As above. A person who was never sent has a random ref |
 | the `EVIDENCE` | What the row's person is recognised by (likeness.py). An entry from release 2 has none |
 | `withdrawn` | Whether the person is kept out of later files. Otherwise they may come back, or be withdrawn yet |
 | `readmitted` | Whether the owner has let the person back in, though a duplicate of theirs may stay withdrawn |
 | `undone` | Whether only a file that was taken back had the person, so that the ID and value may be another's |
 | `held` | Whether another copy of the home has sent the row, so that the linkage unit holds its person |
+
+The withdrawn have further entries, whose hashes outlive the home (keep_out.py).
 """
 
 import secrets
@@ -167,7 +169,7 @@ def read_tables(home: Home, slot: int | None) -> StudyTables:
     if slot is None:
         set_aside = pl.DataFrame(schema={"row": pl.UInt32, "reason": pl.String})
         return StudyTables(RECORDS.to_frame(), ENTRIES.to_frame(), set_aside, None)
-    records, absent, set_aside, reading = (home.read_table(f"{name}-{slot}") for name in _TABLES)
+    records, set_aside, reading = (home.read_table(f"{name}-{slot}") for name in _TABLES if name != "absent")
     try:
         first = _Reading.model_validate_json(reading.item()).options
     except ValidationError:
@@ -176,10 +178,16 @@ def read_tables(home: Home, slot: int | None) -> StudyTables:
             code="home-unreadable",
             path=home.folder,
         ) from None
+    return StudyTables(completed(records), read_absent(home, slot), set_aside, first)
+
+
+def read_absent(home: Home, slot: int) -> pl.DataFrame:
+    """That one table of a set."""
+    absent = home.read_table(f"absent-{slot}")
     if "held" not in absent.columns:  # such a hash is an ID's or a person value's, and one is never the other
         absent = absent.with_columns(value="hash", readmitted=False, undone=False, held=False)
         absent = completed(absent.with_columns(**dict.fromkeys(SKETCHES, 0)), ENTRIES)
-    return StudyTables(completed(records), absent, set_aside, first)
+    return absent
 
 
 def write_tables(home: Home, slot: int, tables: StudyTables) -> None:

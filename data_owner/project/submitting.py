@@ -108,7 +108,9 @@ def _save(session: Session, pending: Pending, contents: Contents, stamps: tuple[
         heading = notes.Heading(claimed=pending.claims.run if pending.claims else 0, record=pending.record)
         note = notes.encrypt(session, pending.record.number, notes.SubmissionNote(heading, contents.register))
         session.home.write_table(NOTE, pl.DataFrame({"note": [note]}))
-        pending = pending.model_copy(update={"follows": found[-1] if found else None})
+        pending = pending.model_copy(
+            update={"follows": found[-1] if found else None, "amendments": len(session.saved.amendments)}
+        )
     session.update_ledger(pending=pending, must_purge=session.saved.ledger.must_purge or bool(len(contents.withdrawn)))
     return True
 

@@ -9,6 +9,7 @@ import polars as pl
 from data_owner.messages import outcomes
 from data_owner.messages.errors import Caution, MismatchError, Note, NotYetError, UnreachableError
 from data_owner.project import (
+    handshake,
     history,
     kept_lists,
     person_keys,
@@ -18,13 +19,15 @@ from data_owner.project import (
     selection,
     sending,
     submitting,
+    succession,
 )
 from data_owner.project.history import Fate, Gap
+from data_owner.project.keep_out import KeepOut
 from data_owner.project.session import Session
 from data_owner.project.state import Pending, SubmissionRecord, UndoPoint
 from data_owner.project.study_tables import StudyTables, among, read_tables
 from data_owner.project.submitting import Contents
-from data_owner.project.withdrawals import IdList, Named, Removal, find_people, removing
+from data_owner.project.withdrawals import IdList, Named, find_people, removing
 from data_owner.reading import ReadOptions
 from protocol.errors import InputError
 
@@ -32,13 +35,21 @@ from protocol.errors import InputError
 _FAULTS_OF_A_LIST = ("no-ids", "no-known-ids", "ids-or-people", "line-means-two", "out-of-step", "unit-behind")
 
 
-def withdraw(session: Session, ids: IdList) -> tuple[Removal, list[int]]:
-    """Erase the people on a list, here and at the linkage unit. Also returns the lines that name nobody.
+class Withdrawn(NamedTuple):
+    """How many `people` a list has withdrawn, how many were `already` out, and the lines that name nobody."""
+
+    people: int
+    already: int
+    unknown: list[int]
+
+
+def withdraw(session: Session, ids: IdList) -> Withdrawn:
+    """Erase the people on a list, here and at the linkage unit.
 
     A side that is behind does not hold that up. It is reported afterwards.
     """
     try:
-        removal, unknown = _send_list(session, ids)
+        removal = _send_list(session, ids)
     except (UnreachableError, NotYetError):
         if session.saved.sealed:
             kept_lists.keep(session, ids)
@@ -50,14 +61,14 @@ def withdraw(session: Session, ids: IdList) -> tuple[Removal, list[int]]:
         people = removal.people + removal.already
         outcome = f"The people on the list are withdrawn, and erased at the linkage unit: {people:,}."
         raise history.behind(side, outcome, withdrawn=people)
-    return removal, unknown
+    return removal
 
 
 def send_kept_lists(session: Session) -> None:
     """Withdraw the people on the lists that were given while the linkage unit was away."""
     for lines in kept_lists.taken(session):
         try:
-            if people := _send_list(session, lines)[0].people:
+            if people := _send_list(session, lines).people:
                 cause = f"People withdrawn by a list that was given while the linkage unit was away: {people:,}."
                 session.reporter.note(Note(cause, code="kept-list-sent"))
         except (InputError, MismatchError) as error:
@@ -67,9 +78,13 @@ def send_kept_lists(session: Session) -> None:
             session.reporter.note(Caution(cause, code="kept-list-refused"))
 
 
-def _send_list(session: Session, ids: IdList) -> tuple[Removal, list[int]]:
+def _send_list(session: Session, ids: IdList) -> Withdrawn:
     sending.drop_held_back(session)
     submitting.settle(session)
+    succession.take_over(session)
+    handshake.hand_on(session, status := session.status())
+    if session.saved.is_reinvited and status.succeeds and not session.saved.ledger.file:
+        return Withdrawn(succession.keep_out(session, ids), 0, [])
     if not (session.saved.sealed or session.status().sealed):
         raise InputError("You have sent nobody yet, so there is nobody to withdraw.", code="nobody-sent")
     gap = history.noting_gap(session, session.status())
@@ -77,8 +92,9 @@ def _send_list(session: Session, ids: IdList) -> tuple[Removal, list[int]]:
     if gap.missed:
         before = repairs.OldHome.from_notes(session, before, gap).tables
     named = _look_up(session, ids, before, gap)
-    removal = removing(named, before.records, before.absent, session.ref_key)
-    after = replace(before, records=removal.change.records, absent=removal.change.absent)
+    removal = removing(named, before.records, named.absent, session.ref_key)
+    absent = KeepOut(session.saved).noting(removal.change.absent, named.lines, before.records, removal.change.records)
+    after = replace(before, records=removal.change.records, absent=absent)
     if (left := selection.without_carrier(after.records) - selection.without_carrier(before.records)) > 0:
         cause = (
             f"Duplicates whose links went through somebody on the list: {left:,}. They keep their key, but gain no new "
@@ -101,12 +117,13 @@ def _send_list(session: Session, ids: IdList) -> tuple[Removal, list[int]]:
     else:
         record = submitting.new_record(session, contents, people_withdrawn=removal.people)
         submitting.submit(session, Pending(record=record, registers=registers), contents, None)
-    return removal, named.unknown
+    return Withdrawn(removal.people, removal.already, named.unknown)
 
 
 def _look_up(session: Session, ids: IdList, tables: StudyTables, gap: Gap) -> Named:
     try:
-        named = find_people(ids, tables.records, tables.absent, tables.first or ReadOptions(), session.ref_key)
+        options, keep_out = tables.first or ReadOptions(), KeepOut(session.saved)
+        named = find_people(ids, tables.records, tables.absent, options, session.ref_key, keep_out=keep_out)
     except InputError as error:
         if error.code == "no-known-ids" and gap.behind:
             raise history.behind(gap.behind, "This home knows nobody on the list.") from None
@@ -142,6 +159,7 @@ def undo(session: Session, number: int | None, *, dry_run: bool) -> TakenBack:
             return TakenBack(pending.record)
     if not dry_run:
         submitting.settle(session)
+        handshake.hand_on(session, session.status())
         send_kept_lists(session)
     status, ledger = session.status(), session.saved.ledger
     if ledger.pending and ledger.pending.file:  # sealed, and left as it is by a dry run

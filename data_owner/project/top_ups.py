@@ -21,10 +21,11 @@ from data_owner.messages.errors import Note
 from data_owner.people.sketches import sketch
 from data_owner.project.carriers import Plaintext, with_carriers
 from data_owner.project.invitation import Agreement
+from data_owner.project.keep_out import NAMES, KeepOut
 from data_owner.project.revision import Revision, revise
 from data_owner.project.selection import as_arrays, select, with_the_rest
 from data_owner.project.source import Source
-from data_owner.project.study_tables import StudyTables
+from data_owner.project.study_tables import StudyTables, completed
 from data_owner.project.traces import Tracer, joined
 from data_owner.reading import Conventions, Input, ReadOptions, open_table
 from data_owner.reading.fhir import PERSON
@@ -51,8 +52,9 @@ class TopUp:
         *,
         replaces: bool = False,
         sent_before: bool = False,
+        keep_out: KeepOut | None = None,
     ) -> None:
-        self._sent_before = sent_before
+        self._sent_before, self._keep_out = sent_before, keep_out
         self._path, self._tables, self._ref_key, self._replaces = source.path, tables, ref_key, replaces
         self._schema, self._terms = agreement.record_schema, agreement.terms
         self.options, self._notes = source.options, list[str]()
@@ -87,10 +89,10 @@ class TopUp:
 
     def revise(self, encoded: EncodedRows) -> Revision:
         """What the file changes, with all that the owner should be told of it. It raises if the terms forbid that."""
-        records = self._tables.records
+        records, absent, rows = self._tables.records, self._tables.absent, completed(encoded.rows, NAMES)
         revision = revise(
             records,
-            self._tables.absent,
+            self._keep_out.recognising(absent, rows) if self._keep_out else absent,
             encoded,
             self._ref_key,
             self._terms,
@@ -111,6 +113,8 @@ class TopUp:
                 records=people,
                 limit=self._terms.max_records,
             )
+        if self._keep_out:
+            revision = replace(revision, absent=self._keep_out.noting(revision.absent, rows, records, revision.records))
         notes = [*self._notes, *encoded.notes, *revision.notes]
         ranks = self._tables.absent.select("ref", "rank").drop_nulls().unique("ref", keep="last")
         records = with_carriers(records, revision.records, revision.variants["ref"], ranks, self._plaintext)

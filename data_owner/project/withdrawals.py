@@ -9,6 +9,7 @@ import polars as pl
 
 from data_owner.encoding.files import RowTally
 from data_owner.messages.errors import Caution, StoppedError
+from data_owner.project.keep_out import KeepOut
 from data_owner.project.revision import Change
 from data_owner.project.study_tables import among, hash_ids, hash_person_values, marking, recording
 from data_owner.reading import ReadOptions
@@ -28,6 +29,7 @@ class Named:
 
     `people` counts those who have not withdrawn yet, and `ids` are theirs: those of the rows, and for somebody who was
     dropped the line that names them. `unknown` has the numbers of the lines that name nobody.
+    `lines` has each as an ID and as a person value, and `absent` is the table in which they were looked up.
     """
 
     rows: pl.DataFrame
@@ -36,6 +38,8 @@ class Named:
     ids: list[str]
     unknown: list[int]
     notes: list[str]
+    lines: pl.DataFrame
+    absent: pl.DataFrame
 
 
 class Removal(NamedTuple):
@@ -54,6 +58,7 @@ def find_people(
     ref_key: bytes,
     *,
     to_readmit: bool = False,
+    keep_out: KeepOut | None = None,
 ) -> Named:
     """Look each line up as an ID, and then as a person value. A header says which of the two all lines are.
 
@@ -61,10 +66,9 @@ def find_people(
     """
     lines = _read(ids)
     what = str(ids) if isinstance(ids, Path) else "the list"
-    # A spreadsheet adds quotation marks and empty cells, and a result has an apostrophe before a formula.
-    bare = pl.col("text").str.strip_chars_end(",;").str.replace(r'^"(.*)"$', "$1").str.replace_all('""', '"')
-    forms = pl.concat([lines, *(lines.with_columns(text=form) for form in (bare, bare.str.strip_prefix("'")))])
-    forms = forms.with_columns(tidy(forms["text"])).drop_nulls().unique(maintain_order=True)
+    forms = _forms(lines)
+    as_names = forms.select(id="text", person="text")
+    absent = keep_out.recognising(absent, as_names) if keep_out else absent
     forms = forms.with_columns(
         id_hash=hash_ids(forms["text"], ref_key),
         person_hash=hash_person_values(forms["text"], ref_key),
@@ -109,7 +113,24 @@ def find_people(
     going = meant.filter(~pl.col("withdrawn"))
     dropped = going.filter(~among("who", going.filter("is_row")["who"]), ~among("who", rows["ref"])).sort("line")
     ids_going = pl.concat([rows["id"], dropped["text"]]).unique(maintain_order=True).to_list()
-    return Named(rows, refs, going["who"].n_unique(), ids_going, unknown.to_list(), notes)
+    return Named(rows, refs, going["who"].n_unique(), ids_going, unknown.to_list(), notes, as_names, absent)
+
+
+def as_rows(ids: IdList) -> pl.DataFrame:
+    """Each `line` as an ID and as a person value, for a home without records. A title `id` or `person` says which."""
+    forms = _forms(lines := _read(ids))
+    title = header_key(forms.filter(line=lines["line"][0])["text"][-1])
+    if title in ("id", "ids", "person"):
+        forms = forms.filter(pl.col("line") > lines["line"][0])
+    id_, person = (pl.when(title not in others).then("text") for others in (["person"], ["id", "ids"]))
+    return forms.select("line", id=id_, person=person)
+
+
+def _forms(lines: pl.DataFrame) -> pl.DataFrame:
+    """A spreadsheet adds quotation marks and empty cells, and a result has an apostrophe before a formula."""
+    bare = pl.col("text").str.strip_chars_end(",;").str.replace(r'^"(.*)"$', "$1").str.replace_all('""', '"')
+    forms = pl.concat([lines, *(lines.with_columns(text=form) for form in (bare, bare.str.strip_prefix("'")))])
+    return forms.with_columns(tidy(forms["text"])).drop_nulls().unique(maintain_order=True)
 
 
 def _who(records: pl.DataFrame, ref_key: bytes) -> pl.Series:

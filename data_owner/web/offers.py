@@ -4,7 +4,7 @@ import hashlib
 from threading import Lock
 
 from data_owner.api.viewing import Overview
-from data_owner.project.invitation import Agreement, parse_invitation
+from data_owner.project.invitation import parse_invitation
 from data_owner.web.choices import Form
 from data_owner.web.operations import Operation
 
@@ -14,7 +14,7 @@ class Offer:
 
     def __init__(self, text: str) -> None:
         self.invitation = parse_invitation(text)
-        self.agreement = Agreement.model_validate_json(self.invitation.agreement)
+        self.agreement = self.invitation.offered
         self.name = self.invitation.party or self.agreement.terms.names[1]
         self.text = self.invitation.to_text()
         self.key = hashlib.sha256(self.text.encode()).hexdigest()[:12]  # the same however often it is opened

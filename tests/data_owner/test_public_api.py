@@ -15,6 +15,7 @@ def test_the_public_names_are_these_and_all_are_documented():
         *("dedupe", "Duplicates"),
         *("export", "Export", "receipt"),
         *("withdraw", "Withdrawal", "undo", "Undone", "Plan"),
+        *("amend", "accept", "Amendment"),
         *(
             "PivotlinkError",
             "InputError",

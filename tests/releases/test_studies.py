@@ -3,14 +3,15 @@
 import subprocess
 from functools import partial
 
+import polars as pl
 import pytest
 
 import data_owner
 from linkage_bench.processes import clean_environment
 from tests.releases import release_id, releases_with
-from tests.releases.archives import DATABASES, stored_notes
+from tests.releases.archives import DATABASES, restored_server, stored_notes
 from tests.releases.owners import assert_attributes, read_rows
-from tests.releases.studies import EXPORTING, read_keys, resume_study, unpack_study
+from tests.releases.studies import EXPORTING, RELEASE_2, read_keys, resume_study, unpack_study
 from tests.system.page.browsing import DATA_OWNER
 
 RELEASES = releases_with("inputs/study")
@@ -120,3 +121,36 @@ def test_a_passphrase_of_one_letter_opens_a_home_and_can_be_changed(release, ser
 
     study.passphrases["north"] = longer
     assert_same_export(study, "north")
+
+
+@pytest.fixture(scope="module")
+def own_store(tmp_path_factory):
+    with restored_server(RELEASE_2 / "projects-sqlite.tar.gz", "sqlite", tmp_path_factory.mktemp("own")) as restored:
+        yield restored
+
+
+@pytest.mark.parametrize("name", ["filters", "match-keys"])
+def test_a_stored_study_outlives_its_inviters_home_and_takes_a_new_owner(own_store, name):
+    server, notes = own_store.server, own_store.notes["studies"][name]
+    study = resume_study(RELEASE_2, own_store.folder / "studies" / name, server.url, notes)
+    north, south, others = study.folder / "north-again", study.folder / "south", study.owners[2:]
+    project = data_owner.status(home=south).project_id
+    assert server.command("revoke", project, "north").returncode == 0
+
+    invitations = data_owner.amend(home=south, reinvite="north", add="east").invitations
+    data_owner.join(invitations["north"], home=north)
+    data_owner.join(invitations["east"], home=study.folder / "east")
+    for other in others:
+        data_owner.accept(**study.access(other))
+    data_owner.status(home=south)
+    data_owner.withdraw(["P03", "P11"], home=north)
+    files = [pl.read_csv(study.folder / f"north{part}.csv", infer_schema=False) for part in ("", "-top-up")]
+    reading = {"id_column": "Admission", "person_column": "Patient", "columns": {"surname": "Family"}}
+    result = data_owner.link(pl.concat(files).unique("Admission", keep="last"), home=north, **reading)
+    assert dict(result.rows.rows()) == study.stored_keys("north")
+    assert link(study, "south")[1] == study.stored_keys("south")
+
+    east = dict(data_owner.link(study.folder / "south.csv", home=study.folder / "east").rows.rows())
+    assert len(east.items() & study.stored_keys("south").items()) >= len(east) - 1
+    with pytest.raises(data_owner.ProjectEndedError, match="locked out"):
+        data_owner.status(**study.access("north"))

@@ -97,7 +97,7 @@ def test_any_value_in_the_agreement_is_taken_as_it_is_or_refused(part, place, va
         ("", "No invitation"),
         (TEXT[:-20], "cut short"),
         (TEXT[:50] + TEXT[51:], "checksum"),
-        (TEXT.replace("pivotlink1", "pivotlink2"), "later release"),
+        (TEXT.replace("pivotlink1", "pivotlink3"), "later release"),
         (TEXT + "\n" + holding(CONTENT | {"project_id": "f" * 32}), "more than one"),
         (holding(CONTENT | {"agreement": '{"terms": {"filter_bits": 1024}, "schema": null}'}), "schema is needed"),
         ("x" * (MAX_INVITATION_BYTES + 1), "too long"),

@@ -1,0 +1,51 @@
+"""A reinvited home, up to its first file: it takes over the seat's past and its withdrawn people from a lost home."""
+
+from dataclasses import replace
+
+from data_owner.messages.errors import Caution, Note
+from data_owner.project import handshake, history, sending, stops, withdrawals
+from data_owner.project.keep_out import KeepOut
+from data_owner.project.revision import Revision
+from data_owner.project.session import Session
+from data_owner.project.study_tables import read_tables
+
+
+def take_over(session: Session) -> None:
+    """Wait until the seat is this home's, and fetch its keep-out list. Any other home has nothing to do."""
+    if not session.saved.is_reinvited or session.saved.ledger.slot is not None:
+        return
+    handshake.introduce(session)
+    handshake.wait_until_open(session)
+    status = session.status()
+    absent = KeepOut(session.saved).unpacked(session.client.keep_out_list())
+    tables = replace(read_tables(session.home, None), absent=absent)
+    sending.keep(session, tables, stamps=history.stamps_of(status)[: status.inherited])
+
+
+def as_first_file(session: Session, revision: Revision) -> Revision:
+    """With what the owner must know if the file replaces the people of a lost home, whom no table here has."""
+    if not (session.saved.is_reinvited and (status := session.status()).succeeds):
+        return revision
+    cause = "This file replaces all that your lost home sent. Its corrections are gone, so give them again afterwards."
+    notes = [*revision.notes, Note(cause, code="succeeds")]
+    if not all(status.stamps[: status.inherited] or [None]):  # release 2 stamped nothing
+        cause = "Only your lost home knew whom you withdrew under release 2, so this file may bring them back."
+        notes.append(Caution(cause, code="withdraw-again"))
+    plan = revision.plan
+    dropped = max(status.people - plan.new, 0)
+    found = stops.on_drops(max(dropped - plan.left_out, 0), status.people)
+    return replace(revision, notes=notes, plan=replace(plan, dropped=dropped, stops=(*plan.stops, *found)))
+
+
+def keep_out(session: Session, ids: withdrawals.IdList) -> int:
+    """Bar the lines of a list from the first file, before which the home knows nobody. Returns how many they are."""
+    tables, rows = read_tables(session.home, session.saved.ledger.slot), withdrawals.as_rows(ids)
+    absent = KeepOut(session.saved).barring(tables.absent, rows)
+    sending.keep(session, replace(tables, absent=absent))
+    sending.leave_keep_out_list(session, absent)
+    cause = (
+        "This home has sent no file yet, so it cannot check the list. Whoever has one of its lines as an ID or a "
+        "person value is left out of your files. If the linkage unit still holds them, your first file erases them."
+    )
+    session.reporter.note(Caution(cause, code="withdrawn-ahead"))
+    return rows["line"].n_unique()
