@@ -1,6 +1,7 @@
 """The data owner: the only part of Pivotlink that sees records or keys. docs/python.md describes these names."""
 
 from data_owner.api.amending import accept, amend
+from data_owner.api.correcting import Corrected, correct, corrections
 from data_owner.api.exporting import Export, export
 from data_owner.api.inspecting import Draft, Duplicates, Findings, check, dedupe, draft_schema
 from data_owner.api.linking import Result, link
@@ -15,6 +16,7 @@ from protocol.errors import InputError, PivotlinkError, RefusedError
 
 __all__ = [
     "Amendment",
+    "Corrected",
     "Draft",
     "Duplicates",
     "Export",
@@ -35,6 +37,8 @@ __all__ = [
     "accept",
     "amend",
     "check",
+    "correct",
+    "corrections",
     "dedupe",
     "delete",
     "draft_schema",

@@ -32,6 +32,7 @@ from protocol.terms import MAX_RECORDS, Terms
 MAX_KEYS_PER_PAGE = 100_000  # about 8 MB of JSON, or 3 MB packed
 MAX_WITHDRAWALS_PER_LIST = 100_000  # about 3.5 MB of JSON
 MAX_CLAIMS_PER_LIST = 50_000  # about 4.5 MB of JSON
+MAX_CORRECTIONS = 40_000  # in each of three lists, and so under 7 MB of JSON
 MAX_NOTE_BYTES = 8 * 2**20
 NOTE_MEDIA_TYPE = "application/octet-stream"
 KEY_BYTES = 16
@@ -112,6 +113,30 @@ class Claims(Request):
     keys: list[Claim] = Field(max_length=MAX_CLAIMS_PER_LIST, fail_fast=True)
 
 
+class Corrections(Request):
+    """What the caller knows better than the matching. A submission with these is spent, and can be undone."""
+
+    parted: list[Claim] = Field(
+        [],
+        max_length=MAX_CORRECTIONS,
+        fail_fast=True,
+        description="All the caller's partings, oldest first, in place of its earlier ones. Each ref loses that key, "
+        "and is kept apart from whoever else has it. A ref that is no longer listed gets its key back.",
+    )
+    regrouped: list[Hex128] = Field(
+        [],
+        max_length=MAX_CORRECTIONS,
+        fail_fast=True,
+        description="Refs whose new records are of the same people as before, so that they keep their keys.",
+    )
+    unmerged: list[Hex128] = Field(
+        [],
+        max_length=MAX_CORRECTIONS,
+        fail_fast=True,
+        description="Refs that leave the caller's other refs with which release 2 gave them one key.",
+    )
+
+
 class SubmissionSeal(Request):
     """What the party has sent in this submission. Each kind of part is numbered from 0."""
 
@@ -121,6 +146,7 @@ class SubmissionSeal(Request):
     withdrawals: int = Field(0, ge=0, le=MAX_RECORDS, description="The lengths of the lists, added up.")
     notes: int = Field(0, ge=0, le=MAX_CHUNKS)
     claims: int = Field(0, ge=0, le=MAX_CHUNKS, description="How many lists of claims.")
+    corrections: bool = Field(False, description="Whether it has any.")
     stamp: Hex128 | None = Field(
         None, description="A random name for this submission, by which the caller knows it in `stamps`."
     )
@@ -146,6 +172,7 @@ class OpenSubmission(Reply):
     withdrawals: int
     notes: list[int] = Field([])
     claims: list[int] = Field([])
+    corrections: bool = False
 
 
 class StudyOutcome(Reply):

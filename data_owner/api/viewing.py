@@ -17,6 +17,7 @@ from data_owner.output import tables
 from data_owner.project import holding_back, person_keys, results
 from data_owner.project.home import Home
 from data_owner.project.invitation import Agreement
+from data_owner.project.keep_out import KeepOut
 from data_owner.project.session import open_session
 from data_owner.project.source import Source
 from data_owner.project.state import Saved, SubmissionRecord
@@ -159,9 +160,7 @@ def preview_withdrawal(home: Home, lines: list[str], chosen: Collection[str] = (
         held, ref_key = read_tables(home, session.saved.ledger.slot), session.saved.ref_key
         if not (held.first and ref_key):
             raise InputError("Only a standing study that you have sent people to takes withdrawals.", code="no-people")
-        find = partial(
-            find_people, records=held.records, absent=held.absent, options=held.first, ref_key=bytes.fromhex(ref_key)
-        )
+        find = partial(find_people, tables=held, ref_key=bytes.fromhex(ref_key), keep_out=KeepOut(session.saved))
         lists, found = [lines], [find(lines)]
         others: list[str] = []
         with suppress(InputError):  # damaged keys never bar a withdrawal

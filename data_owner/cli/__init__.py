@@ -30,6 +30,7 @@ _COMMANDS = {
     "undo": "link",
     "amend": "amend",
     "accept": "amend",
+    "correct": "correct",
     "export": "export",
     "status": "project",
     "receipt": "project",

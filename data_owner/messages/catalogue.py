@@ -558,6 +558,8 @@ CATALOGUE: Catalogue = {
         Remedy("Leave out {} and {}.", Option("replace"), Option("readmit")),
         Remedy("A new project stands if {} is given {}.", _INVITE, Option("standing")),
     ],
+    "corrections-need-standing": [Remedy("A new project stands if {} is given {}.", _INVITE, Option("standing"))],
+    "corrections-refused": [Remedy("Mend those lines. A line with the decision 'none' takes an earlier one back.")],
     "left-out": [
         Remedy(
             "To let people back in, list their IDs for {}.",

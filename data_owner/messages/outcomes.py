@@ -147,6 +147,20 @@ def withdrawal(people: int, already: int = 0) -> str:
     return f"People withdrawn: {people:,}.{before} The linkage unit has erased them, and later files leave them out."
 
 
+def corrections_ahead(recorded: int, taken_back: int) -> str:
+    """What a file of corrections will do."""
+    cost = "That uses one submission." if recorded or taken_back else "That uses no submission."
+    return f"Corrections to record: {recorded:,}. To take back: {taken_back:,}. {cost}"
+
+
+def corrected(recorded: int, taken_back: int, keys_changed: int) -> str:
+    """What a file of corrections has done."""
+    done = f"Corrections recorded: {recorded:,}. Taken back: {taken_back:,}."
+    if not (recorded or taken_back):
+        done = "The corrections are as this file has them already, so nothing was sent and no submission was used."
+    return f"{done} IDs whose key has changed since your last result: {keys_changed:,}."
+
+
 def behind(side: Literal["home", "unit"]) -> Caution:
     """That one side has been restored from a backup, and lacks what has happened since."""
     if side == "home":

@@ -30,6 +30,8 @@ class SubmissionEntry:
     people_sent: int
     people_withdrawn: int = 0
     people_dropped: int = 0
+    corrections: int = 0
+    corrections_taken_back: int = 0
     undoes: int | None = None
     is_repair: bool = False
     file_name: str | None
@@ -199,7 +201,9 @@ def _submissions(receipt: Receipt) -> Iterator[Line]:
             yield "", f"taken back by submission {undone_by[entry.number]}, but for any withdrawals"
         if entry.is_repair:
             yield "", "a repair, after this home or the linkage unit was restored from a backup"
-        if entry.rows or entry.file_name:
+        if entry.corrections or entry.corrections_taken_back:
+            yield "", f"corrections recorded: {entry.corrections:,}; taken back: {entry.corrections_taken_back:,}"
+        elif entry.rows or entry.file_name:
             yield "", f"rows read: {entry.rows:,}; rows set aside: {entry.set_aside:,}"
         withdrawals = f"; people withdrawn: {entry.people_withdrawn:,}" if receipt.is_study else ""
         drops = f"; people dropped: {entry.people_dropped:,}" if entry.people_dropped else ""
@@ -269,7 +273,8 @@ def _erasure_at_the_unit(receipt: Receipt) -> Iterator[Line]:
     if terms.standing:
         kept = (
             "Of a dropped person it keeps the person key. It also keeps two things that it cannot decrypt: what this "
-            "owner's last file replaced, for an undo, and the owner's register of hashed IDs, for a restore."
+            "owner's last file replaced, for an undo, and the owner's register of hashed IDs, for a restore. It "
+            "keeps the refs and keys of the people whom a correction has parted."
         )
         yield "", kept
     yield "", "Its audit trail is never erased. Its operator's backups are beyond these rules."

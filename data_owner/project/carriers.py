@@ -6,8 +6,12 @@ nothing of its duplicates' rows, so a withdrawal erases all that was made from a
 
 The column `carrier` is null for a carrier. `rank` is the order in which a person's refs came, and the first carries.
 So the key is the same when they are dropped and come back.
+
+The owner's corrections overrule the search. IDs that it has called the same may be quite unlike, so one of them
+carries, and each of the others `lends` it its rows. They are withdrawn only together.
 """
 
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +23,7 @@ from data_owner.people.grouping import components
 from data_owner.people.judgement import Mask
 from data_owner.people.sketches import SKETCHES
 from data_owner.people.spelling import Indices
+from data_owner.project.corrections import Groups, Pair, Ties, by_likeness
 from data_owner.project.study_tables import among
 from data_owner.project.traces import Tracer, unpacked
 from protocol.schema import Schema
@@ -33,7 +38,12 @@ class Plaintext(NamedTuple):
 
 
 def with_carriers(
-    before: pl.DataFrame, after: pl.DataFrame, changed: pl.Series, ranks: pl.DataFrame, file: Plaintext | None
+    before: pl.DataFrame,
+    after: pl.DataFrame,
+    changed: pl.Series,
+    ranks: pl.DataFrame,
+    file: Plaintext | None,
+    ties: Ties,
 ) -> pl.DataFrame:
     """The records `after` a file, with their `carrier` and `rank`. `ranks` has the `ref` and `rank` of absent people.
 
@@ -47,20 +57,49 @@ def with_carriers(
     people = rows.select("ref").unique().join(roles.unique("ref", keep="first"), on="ref", how="left")
     stays = among("ref", earlier["ref"]) & ~among("ref", lost)
     label = pl.struct(pl.when(stays).then(pl.coalesce("carrier", "ref")), own=pl.when(~stays).then("ref"))
-    people = people.with_columns(group=label.rank("dense") - 1)
+    people = people.with_columns(group=label.rank("dense") - 1, earlier=label.rank("dense"))
     if len(changed):
         rows = rows.join(people.select("ref", "group"), on="ref")
         is_new = np.bincount(rows["group"], rows.select(among("ref", changed)).to_series()) > 0
         merged = _search(rows, is_new, file) if file else _of_equal_filters(rows, is_new)
         people = people.with_columns(group=pl.Series(merged).gather(people["group"]))
 
+    people = _corrected(people, rows, ties) if any(ties) else people.with_columns(same=pl.lit(None, pl.Binary))
     people = people.join(_merits(rows, people.filter(pl.col("group").is_duplicated())), on="ref", how="left")
-    people = people.sort("rank", "merit", "ref", descending=[False, True, False], nulls_last=True)
+    order = pl.col("same").is_null(), "rank", "merit", "ref"
+    people = people.sort(order, descending=[False, False, True, False], nulls_last=True)
     place = pl.int_range(pl.len())
     people = people.with_columns(place=place.over("group"), first=pl.col("ref").first().over("group"))
     rank = pl.col("place") + (pl.col("rank").fill_null(0) - pl.col("place")).cum_max().over("group")
-    roles = people.select("ref", carrier=pl.when(pl.col("place") > 0).then("first"), rank=rank.cast(pl.UInt32))
-    return after.drop("carrier", "rank").join(roles, on="ref", how="left", maintain_order="left").select(after.columns)
+    carrier = pl.when(pl.col("place") > 0).then("first")
+    lends = pl.when(pl.col("place") > 0, pl.col("same") == pl.col("same").first().over("group")).then(True)
+    roles = people.select("ref", carrier=carrier, rank=rank.cast(pl.UInt32), lends=lends)
+    rows = after.drop("carrier", "rank", "lends").join(roles, on="ref", how="left", maintain_order="left")
+    return rows.select(after.columns)
+
+
+def _corrected(people: pl.DataFrame, rows: pl.DataFrame, ties: Ties) -> pl.DataFrame:
+    """The groups as the ties have them. Those whom the owner has called one person share a value of `same`.
+
+    When a group is split, each member that no tie places goes with those of its `earlier` group that are most like it.
+    """
+    named = pl.Series([ref for pairs in ties for pair in pairs for ref in pair], dtype=pl.Binary)
+    touched = people.filter(among("group", people.filter(among("ref", named))["group"]))
+    groups = Groups(ties.same, ties.different)
+    same = pl.Series(list(map(groups.leader, touched["ref"])), dtype=pl.Binary)
+    groups.keep_apart(ties.released)
+    rows = rows.filter(among("ref", touched["ref"]))
+    for column in ("earlier", "group"):
+        pairs: list[Pair] = []
+        for refs in touched.group_by(column).agg(pl.col("ref").sort())["ref"]:
+            pairs += combinations(refs, 2)
+        groups.join(by_likeness(pairs, rows, "ref"))
+    groups.join(ties.rejoined)
+    leaders = pl.Series(list(map(groups.leader, touched["ref"])), dtype=pl.Binary)
+    touched = touched.select("ref", same=same.set(same.is_unique(), None), leader=leaders)
+    people = people.join(touched, on="ref", how="left")
+    group = pl.struct("leader", pl.when(pl.col("leader").is_null()).then("group"))
+    return people.with_columns(group=group.rank("dense"))
 
 
 def _merits(rows: pl.DataFrame, people: pl.DataFrame) -> pl.DataFrame:

@@ -18,6 +18,7 @@ from protocol.messages import MAX_PAIRS_PER_PAGE, Confirmation, Created, Join, K
 from protocol.studies import (
     MAX_KEYS_PER_PAGE,
     Claims,
+    Corrections,
     Founded,
     Mailbox,
     OpenSubmission,
@@ -103,6 +104,10 @@ class Client:
     def put_claims(self, submission: int, number: int, claims: Claims) -> None:
         """Send one list of the keys that the linkage unit has lost."""
         self._call("PUT", f"{self._submission_route(submission)}/claims/{number}", claims)
+
+    def put_corrections(self, submission: int, corrections: Corrections) -> None:
+        """Send the submission's one list of corrections."""
+        self._call("PUT", f"{self._submission_route(submission)}/corrections", corrections)
 
     def put_note(self, submission: int, number: int, part: bytes) -> None:
         """Send one part of the submission's encrypted note."""

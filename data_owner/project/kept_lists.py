@@ -12,7 +12,6 @@ from data_owner.project import person_keys
 from data_owner.project.session import Session
 from data_owner.project.study_tables import read_tables
 from data_owner.project.withdrawals import IdList, find_people, removing
-from data_owner.reading import ReadOptions
 from data_owner.reading.other_files import load_lines
 from protocol.errors import InputError
 
@@ -26,7 +25,7 @@ def keep(session: Session, ids: IdList) -> None:
         _write(session, [*kept, lines])
     tables = read_tables(session.home, session.saved.ledger.slot)
     with suppress(InputError):  # the linkage unit may know of more people than this home does
-        named = find_people(lines, tables.records, tables.absent, tables.first or ReadOptions(), session.ref_key)
+        named = find_people(lines, tables, session.ref_key)
         change = removing(named, tables.records, tables.absent, session.ref_key).change
         person_keys.forget_absent(session, replace(tables, records=change.records, absent=change.absent))
     cause = "The linkage unit may not have this withdrawal yet. Your next withdraw, link or undo sends it first."

@@ -24,6 +24,7 @@ from protocol.studies import (
     MAX_WITHDRAWALS_PER_LIST,
     Claim,
     Claims,
+    Corrections,
     SubmissionSeal,
     Withdrawals,
 )
@@ -34,7 +35,7 @@ CHUNK_BYTES = MAX_CHUNK_BYTES // 2
 _CHUNKS_AT_ONCE = 4  # match keys are made recipe by recipe, which is slow for a few people at a time
 
 OUTBOX = "outbox"  # a study's variants to send, and its refs to withdraw or drop, which have no filter
-NOTE = "outbox-note"
+NOTE, CORRECTIONS = "outbox-note", "outbox-corrections"
 
 
 class Parts:
@@ -74,6 +75,7 @@ class Parts:
 
         self.lists: list[Withdrawals] = []
         self.claims: list[Claims] = []
+        self.corrections: Corrections | None = None
         self.notes: list[bytes] = []
         self.seal = SubmissionSeal(
             chunks=len(self._people),
@@ -121,12 +123,14 @@ class Parts:
                 Claims(run=lost.run, run_id=lost.run_id, keys=[Claim(**row) for row in some.iter_rows(named=True)])
                 for some in list(keys.iter_slices(MAX_CLAIMS_PER_LIST)) or [keys]
             ]
+        if pending.has_corrections:
+            self.corrections = Corrections.model_validate_json(session.home.read_table(CORRECTIONS).item())
         if pending.record.stamp:
             note = session.home.read_table(NOTE).item()
             self.notes = [note[start : start + MAX_NOTE_BYTES] for start in range(0, len(note), MAX_NOTE_BYTES)]
         rest: dict[str, Any] = {"lists": len(self.lists), "withdrawals": erased.height, "stamp": pending.record.stamp}
-        rest |= {"claims": len(self.claims), "notes": len(self.notes)}
-        point = session.saved.ledger.undo if pending.record.undoes else pending.file and pending.undo
+        rest |= {"claims": len(self.claims), "notes": len(self.notes), "corrections": pending.has_corrections}
+        point = session.saved.ledger.undo if pending.record.undoes else pending.is_file and pending.undo
         if point and point.is_at_unit:
             key = derive(session.ref_key, session.saved.project_id, "undo", (point.record.stamp or "").encode())
             rest |= {"undo_key": key.hex(), "undoes": pending.record.undoes or 0}

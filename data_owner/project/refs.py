@@ -170,10 +170,11 @@ def own_claims(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.drop_nulls("ref").select("row", "id", "ref", **state, **ranks)
 
 
-def kept_apart(rows: pl.DataFrame, claims: pl.DataFrame) -> pl.Series:
+def kept_apart(rows: pl.DataFrame, claims: pl.DataFrame, different: pl.DataFrame) -> pl.Series:
     """The person value to group each row by. Different people who were given one value go on as they were before.
 
-    `claims` has those of all the rows, the earlier ones included.
+    `claims` has those of all the rows, the earlier ones included. The owner has called the `ref` and the `other_ref` of
+    each of the `different` two people.
     """
     if not rows["person"].count() or claims.is_empty():
         return rows["person"]
@@ -187,6 +188,9 @@ def kept_apart(rows: pl.DataFrame, claims: pl.DataFrame) -> pl.Series:
     pairs = forms.filter(~is_main).join(main, on="person")
     pairs = pairs.select("person", "ref", compare(pairs, pairs["main"].struct.unnest()))
     shared = pairs.filter(_LIKENESS.max().over("person", "ref") <= Likeness.OTHER)["person"]
+    values = mixed.select("person", "ref").unique()
+    told = different.join(values, on="ref").join(values, left_on=["other_ref", "person"], right_on=["ref", "person"])
+    shared = pl.concat([shared, told["person"]])
     own = pl.concat_str("person", pl.col("ref").bin.encode("hex").fill_null(""), separator=_APART)
     return rows.select(pl.when(among("person", shared)).then(own).otherwise("person").alias("person")).to_series()
 

@@ -3,6 +3,7 @@
 It is the entries (study_tables.py) of the records and of the absent. A *note* has what one submission changes in it:
 a byte for its version, a byte that says whether it is the whole register, and a Parquet table of the entries that have
 come, and of those that are `gone`. A ref that equals the entry's hash or value is left out there, as most do.
+The corrections come and go in the same way, in rows that have only a `correction`.
 """
 
 import io
@@ -13,6 +14,7 @@ import polars as pl
 
 from data_owner.project.refs import Recognition
 from data_owner.project.study_tables import (
+    CORRECTIONS,
     ENTRIES,
     StudyTables,
     among,
@@ -35,12 +37,15 @@ def changes(before: StudyTables | None, after: StudyTables, ref_key: bytes) -> b
     old, new = _without(old, new), _without(new, old)  # since hashing the IDs takes the most time
     old = _entries(old, before.absent if before else ENTRIES.to_frame(), ref_key)
     new = _entries(new, after.absent, ref_key)
-    table = pl.concat([_without(new, old).with_columns(gone=False), _without(old, new).with_columns(gone=True)])
-    if table.is_empty():
+    table = _difference(old, new)
+    corrections = _difference(before.corrections if before else CORRECTIONS.to_frame(), after.corrections)
+    if table.is_empty() and corrections.is_empty():
         return b""
     packed = io.BytesIO()
     table = table.with_columns(ref=pl.when(pl.col("ref").ne_missing(_FIRST_REF)).then("ref"))
-    table.sort("value", "given", "hash").write_parquet(packed, compression="zstd", statistics=False)
+    corrections = corrections.select("gone", correction=pl.struct(*CORRECTIONS))
+    table = pl.concat([table.sort("value", "given", "hash"), corrections], how="diagonal")
+    table.write_parquet(packed, compression="zstd", statistics=False)
     return bytes([_VERSION, before is None]) + packed.getvalue()
 
 
@@ -50,14 +55,17 @@ def caught_up(tables: StudyTables, notes: Iterable[bytes], ref_key: bytes, *, is
     It keeps the records that are still as the linkage unit has them. The unit's other people are absent, but `held`.
     If the home `is_ahead` by submissions that the unit has lost, a whole register may lack its withdrawals.
     """
-    records = tables.records
+    records, corrections = tables.records, tables.corrections
     own = entries_of(records, ref_key)
     entries = to_keep(pl.concat([own.drop_nulls("ref"), tables.absent]))
     for note in filter(None, notes):
         if note[0] != _VERSION:
             raise InputError("A later release has sent your records. Upgrade Pivotlink.", code="home-unreadable")
         table = pl.read_parquet(note[2:]).with_columns(ref=pl.coalesce("ref", _FIRST_REF))
-        come, gone = (table.filter(gone=is_gone).drop("gone") for is_gone in (False, True))
+        told, table = table.drop_nulls("correction"), table.filter(pl.col("correction").is_null())
+        come, gone = (told.filter(gone=is_gone)["correction"].struct.unnest() for is_gone in (False, True))
+        corrections = come if note[1] else pl.concat([_without(_without(corrections, gone), come), come])
+        come, gone = (table.filter(gone=is_gone).drop("gone", "correction") for is_gone in (False, True))
         if note[1]:  # whom it lacks is not held, but their refs have been used
             lacking = _without(entries, come, ["hash", "value", "ref", "digest"]).with_columns(held=False)
             entries = pl.concat([lacking, entries.filter("withdrawn")]) if is_ahead else lacking
@@ -70,7 +78,7 @@ def caught_up(tables: StudyTables, notes: Iterable[bytes], ref_key: bytes, *, is
     kept = pl.concat([own.filter(is_unsent)["at"], own.join(entries, on=same, how="semi", nulls_equal=True)["at"]])
     roles = entries.filter("held").select("ref", "carrier", "rank").unique("ref", keep="last")
     records = records[kept.sort()].update(roles, on="ref", include_nulls=True)
-    return replace(tables, records=records, absent=_without(entries, own, same))
+    return replace(tables, records=records, absent=_without(entries, own, same), corrections=corrections)
 
 
 def undone(before: StudyTables, now: StudyTables, ref_key: bytes) -> StudyTables:
@@ -86,7 +94,8 @@ def undone(before: StudyTables, now: StudyTables, ref_key: bytes) -> StudyTables
     shared = records.filter(~among("id", out["id"]), among("ref", now.records["ref"]))["ref"]
     withdrawn = pl.concat([withdrawn, out.filter(~among("ref", shared))["ref"], withdrawn_refs(before)])
     staying = records.filter(~among("ref", withdrawn), ~among("id", out["id"]))
-    if _without(out.filter(among("ref", staying["ref"])).drop_nulls("filter"), staying, ["ref", "filter"]).height:
+    mixed = _without(out.filter(among("ref", staying["ref"])).drop_nulls("filter"), staying, ["ref", "filter"])
+    if mixed.height or records.filter("lends", ~among("id", staying["id"]), among("carrier", staying["ref"])).height:
         cause = "Taking your last file back would bring back a record of somebody who has withdrawn."
         raise InputError(cause, code="undo-brings-back")
 
@@ -114,6 +123,10 @@ def _withdrawn_refs(entries: pl.DataFrame) -> pl.Series:
 
 def _entries(records: pl.DataFrame, absent: pl.DataFrame, ref_key: bytes) -> pl.DataFrame:
     return to_keep(pl.concat([entries_of(records.drop_nulls("ref"), ref_key), absent]))
+
+
+def _difference(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
+    return pl.concat([_without(new, old).with_columns(gone=False), _without(old, new).with_columns(gone=True)])
 
 
 def _without(rows: pl.DataFrame, others: pl.DataFrame, columns: list[str] | None = None) -> pl.DataFrame:

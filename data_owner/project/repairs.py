@@ -12,6 +12,7 @@ import polars as pl
 
 from data_owner.messages.errors import Caution, Note, ProjectEndedError
 from data_owner.project import handshake, notes, register, results, selection, sending, submitting
+from data_owner.project.corrections import for_the_unit
 from data_owner.project.history import Gap
 from data_owner.project.revision import Revision
 from data_owner.project.session import Session
@@ -132,7 +133,7 @@ def repair_unit(session: Session, tables: StudyTables, gap: Gap) -> None:
     recordless = {
         record.stamp or str(record.number)
         for record in session.saved.submissions
-        if not (record.people_sent or record.undoes)
+        if not (record.people_sent or record.undoes or record.is_correction)
     }
     contents = Contents(tables=tables).in_full(session)
     if gap.lost:
@@ -146,6 +147,7 @@ def repair_unit(session: Session, tables: StudyTables, gap: Gap) -> None:
             contents,
             tables=replace(tables, records=records),
             variants=selection.with_gold(variants, records) if session.terms.gold else variants,
+            corrections=for_the_unit(tables.corrections, records) if len(variants) else None,
         )
     record, claims = submitting.new_record(session, contents, is_repair=True), gap.lost_run
     if record.number == 1 and not record.people_sent:  # neither side has anybody

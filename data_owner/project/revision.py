@@ -12,10 +12,19 @@ from data_owner.encoding.gold import tags_by_person
 from data_owner.messages.errors import Caution, Note
 from data_owner.people.grouping import People, group_rows
 from data_owner.people.screening import UNENCODABLE, Reason
+from data_owner.project.corrections import following, handed_on
 from data_owner.project.plan import Plan
 from data_owner.project.refs import Recognition, absent_after, assign, kept_apart, own_claims
 from data_owner.project.stops import listed, stops_of
-from data_owner.project.study_tables import among, as_records, as_screened, is_pair_in, marking, variants_of
+from data_owner.project.study_tables import (
+    CORRECTIONS,
+    among,
+    as_records,
+    as_screened,
+    is_pair_in,
+    marking,
+    variants_of,
+)
 from protocol.errors import InputError
 from protocol.terms import Terms
 
@@ -40,9 +49,11 @@ class Revision(Change):
     """The change that a file makes. `set_aside` has the columns row and reason, and `left_out` counts rows.
 
     `regrouped` has the withdrawals that take nobody out of the study, since rows of theirs go on under another ref.
+    The `corrections` have followed such rows.
     """
 
     regrouped: pl.Series
+    corrections: pl.DataFrame
     set_aside: pl.DataFrame
     left_out: int
     notes: list[str]
@@ -59,6 +70,7 @@ def revise(
     replace: bool = False,
     ids_are_people: bool = False,
     sent_before: bool = False,
+    corrections: pl.DataFrame | None = None,
 ) -> Revision:
     """Add and correct the file's rows, and with `replace` drop all others.
 
@@ -77,8 +89,15 @@ def revise(
     refused = pl.concat([rows.filter(~is_record), spoilt])
     new = admitted.filter(~among("row", spoilt["row"]))
 
+    corrections = CORRECTIONS.to_frame() if corrections is None else corrections
     merging = partial(
-        _merge, records, seen.claims, left_out=left_out["id"], replace=replace, ids_are_people=ids_are_people
+        _merge,
+        records,
+        seen.claims,
+        left_out=left_out["id"],
+        different=corrections.filter(~pl.col("is_same")),
+        replace=replace,
+        ids_are_people=ids_are_people,
     )
     merge = merging(new, refused)
     as_read = merge.people_of_file
@@ -124,6 +143,8 @@ def revise(
     unchanged = known.height - leaving.height - corrected
     newcomers = sent.filter(~among("ref", known["ref"])).height
     plan = Plan(newcomers, corrected, len(dropped) - len(regrouped), unchanged, left_out.height)
+    moved = claims.filter("by_id").select("id", "ref").join(after.select("id", now="ref").drop_nulls(), on="id")
+    moved = moved.filter(pl.col("ref") != pl.col("now"), is_pair_in(records, "id", "ref"))
     stops = tuple(stops_of(plan, seen, encoded, records, revised, sent_before=sent_before))
     return Revision(
         records=revised,
@@ -132,6 +153,7 @@ def revise(
         withdrawals=leaving["ref"],
         dropped=dropped,
         regrouped=regrouped,
+        corrections=handed_on(following(corrections, moved, revised, ref_key), records, revised, ref_key),
         set_aside=set_aside.sort("row"),
         left_out=left_out.height,
         notes=[*notes, *_on_losses(seen, regrouped, stops)],
@@ -193,6 +215,7 @@ def _merge(
     refused: pl.DataFrame,
     *,
     left_out: pl.Series,
+    different: pl.DataFrame,
     replace: bool,
     ids_are_people: bool,
 ) -> _Merge:
@@ -212,7 +235,7 @@ def _merge(
     last_row = new["row"][-1] if new.height else 0
     rows = pl.concat([new, staying.with_row_index("row", last_row + 1)])
     claims = pl.concat([claims, own_claims(rows.slice(new.height))])
-    values = kept_apart(rows, claims)
+    values = kept_apart(rows, claims, different)
     try:
         people = group_rows(as_screened(rows.with_columns(values)), is_part=not (replace or records.is_empty()))
     except InputError as error:

@@ -32,24 +32,47 @@ def select(
     """`changed` has the variants that differ between the records `before` and `after`, at `most` for each person."""
     people = _with_roles(after.drop_nulls("ref").select("ref", now="carrier").unique("ref").sort("ref"), before)
     has_tags = pl.col("now").is_null()
-    is_sent = among("ref", changed["ref"]) | (has_tags != pl.col("carrier").is_null())
+    is_sent = among("ref", pl.concat([changed["ref"], _borrowing(before, after)]))
+    is_sent |= has_tags != pl.col("carrier").is_null()
     people = people.select("ref", pl.col("own").fill_null(0), is_sent=is_sent, has_tags=has_tags)
     if people.is_empty():
         return Selection(after, changed)
     if encoding.needs_roles:
-        everybody = variants_of(after, most)[0]
+        everybody = variants_of(_with_lent(after), most)[0]
         roles = Roles(people["is_sent"].to_numpy(), people["has_tags"].to_numpy())
         choice = encoding.choose(*as_arrays(everybody), master, roles, people["own"].to_numpy())
         own = people.select("ref", own=choice.own)
         after = after.drop("own").join(own, on="ref", how="left", maintain_order="left").select(after.columns)
         return Selection(after, everybody.filter(among("ref", people["ref"].filter(choice.is_sent))))
     sent = people if encoding.resends_everybody and people["is_sent"].any() else people.filter("is_sent")
-    carriers = variants_of(after.filter(among("ref", sent.filter("has_tags")["ref"])), most)[0]
+    carriers = variants_of(_with_lent(after).filter(among("ref", sent.filter("has_tags")["ref"])), most)[0]
     duplicates = variants_of(after.filter(among("ref", sent.filter(~pl.col("has_tags"))["ref"])), 1)[0]
     if not duplicates.is_empty():
         encoded, _, refs = as_arrays(duplicates)
         duplicates = duplicates.with_columns(filter=as_binary(encoding.dummies(encoded, refs)))
     return Selection(after, pl.concat([carriers, duplicates]).sort("ref", maintain_order=True))
+
+
+def _lent(records: pl.DataFrame) -> pl.DataFrame:
+    """The rows that duplicates lend, each under its carrier's ref."""
+    lent = records.filter("lends")
+    return lent if lent.is_empty() else lent.filter(among("carrier", records["ref"])).with_columns(ref="carrier")
+
+
+def _with_lent(records: pl.DataFrame) -> pl.DataFrame:
+    return pl.concat([records, _lent(records)])
+
+
+def _borrowing(before: pl.DataFrame, after: pl.DataFrame) -> pl.Series:
+    """The carriers that are lent other rows than they were."""
+    both = pl.concat(_lent(records).select("ref", "filter").unique() for records in (before, after))
+    return both.filter(both.is_unique())["ref"]
+
+
+def regrouped(before: pl.DataFrame, after: pl.DataFrame) -> pl.Series:
+    """The refs that have another carrier, or are lent other rows."""
+    both = pl.concat(records.select("ref", "carrier").drop_nulls().unique() for records in (before, after))
+    return pl.concat([both.filter(both.is_unique())["ref"], _borrowing(before, after)])
 
 
 def select_nobody(before: pl.DataFrame, after: pl.DataFrame) -> Selection:
@@ -64,7 +87,7 @@ def _with_roles(rows: pl.DataFrame, people: pl.DataFrame) -> pl.DataFrame:
 
 def with_the_rest(records: pl.DataFrame, sent: pl.DataFrame, most: int) -> tuple[pl.DataFrame, Roles]:
     """The variants that are `sent`, followed by those of all other people, and each person's part."""
-    everybody = pl.concat([sent, variants_of(records.filter(~among("ref", sent["ref"])), most)[0]])
+    everybody = pl.concat([sent, variants_of(_with_lent(records).filter(~among("ref", sent["ref"])), most)[0]])
     people = everybody.select(pl.col("ref").unique(maintain_order=True))
     duplicates = records.drop_nulls("carrier")["ref"]
     roles = people.select(is_sent=among("ref", sent["ref"]), has_tags=~among("ref", duplicates))

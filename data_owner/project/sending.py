@@ -18,7 +18,7 @@ from data_owner.messages.errors import Caution
 from data_owner.project import history, holding_back, register, served
 from data_owner.project.history import Fate
 from data_owner.project.keep_out import KeepOut
-from data_owner.project.parts import NOTE, OUTBOX, Parts
+from data_owner.project.parts import CORRECTIONS, NOTE, OUTBOX, Parts
 from data_owner.project.session import Session
 from data_owner.project.state import Pending, Stage
 from data_owner.project.study_tables import StudyTables, erase_tables, read_absent, read_tables, write_tables
@@ -51,7 +51,7 @@ def clear_the_way(session: Session, pending: Pending) -> None:
 
 
 def _has_parts(arrived: OpenSubmission) -> bool:
-    return bool(arrived.chunks or arrived.lists or arrived.notes or arrived.claims)
+    return bool(arrived.chunks or arrived.lists or arrived.notes or arrived.claims or arrived.corrections)
 
 
 def can_finish(session: Session) -> bool:
@@ -160,6 +160,8 @@ def _upload(session: Session, pending: Pending, parts: Parts, arrived: OpenSubmi
     for number, claims in enumerate(parts.claims):  # before any chunk, since they lift the cap
         if number not in arrived.claims:
             session.client.put_claims(submission, number, claims)
+    if parts.corrections and not arrived.corrections:
+        session.client.put_corrections(submission, parts.corrections)
     due = sorted(set(range(chunks)).difference(arrived.chunks))
     for done, (number, packed) in enumerate(parts.chunks(due), chunks - len(due) + 1):
         _refuse_if_held_back(session, pending)
@@ -226,7 +228,7 @@ def tidy(session: Session) -> None:
         _purge(session)
     for slot in session.saved.ledger.spare_slots:
         erase_tables(session.home, slot)
-    for table in (OUTBOX, NOTE, *(() if session.saved.sealed else (REFS, SET_ASIDE))):
+    for table in (OUTBOX, NOTE, CORRECTIONS, *(() if session.saved.sealed else (REFS, SET_ASIDE))):
         session.home.remove_table(table)
 
 

@@ -81,12 +81,19 @@ class SubmissionRecord(_Record):
     people_sent: int
     people_withdrawn: int = Field(0, description="Those who opted out.")
     people_dropped: int = Field(0, description="Those whom a replacing file lacked.")
+    corrections: int = Field(0, description="Those that a file of corrections recorded.")
+    corrections_taken_back: int = 0
     undoes: int | None = Field(None, description="The submission that this one took back.")
     is_repair: bool = Field(False, description="Whether it brought a restored home or linkage unit back in step.")
     set_aside: int = Field(0, description="Rows.")
     file_name: str | None = None
     file_sha256: Hex256 | None = None
     frame_sha256: Hex256 | None = None
+
+    @property
+    def is_correction(self) -> bool:
+        """Whether its file was one of corrections."""
+        return bool(self.corrections or self.corrections_taken_back)
 
 
 class LinkedFile(_Record):
@@ -136,6 +143,7 @@ class Pending(_Record):
     file: LinkedFile | None = None
     replaces: bool = False
     has_decoys: bool = False
+    has_corrections: bool = False
     registers: bool = Field(False, description="Whether its note has the whole register.")
     claims: SeenRun | None = Field(None, description="The lost run whose keys it brings, if that has an ID.")
     undo: UndoPoint | None = Field(None, description="What can be undone after a file or a repair.")
@@ -148,10 +156,17 @@ class Pending(_Record):
         return not self.content_digest
 
     @property
-    def kind(self) -> Literal["file", "withdrawal", "undo", "repair"]:
+    def is_file(self) -> bool:
+        """Whether it is one of records or of corrections, which an undo would take back."""
+        return bool(self.file) or self.record.is_correction
+
+    @property
+    def kind(self) -> Literal["file", "correction", "withdrawal", "undo", "repair"]:
         """As a message names it."""
         if self.file:
             return "file"
+        if self.record.is_correction:
+            return "correction"
         if self.record.is_repair:
             return "repair"
         return "undo" if self.record.undoes else "withdrawal"
@@ -200,7 +215,7 @@ class Ledger(_Record):
             "is_registered": self.is_registered or pending.registers,
             "since_decoys": 0 if pending.has_decoys else self.since_decoys + record.people_sent,
         }
-        if pending.file or record.is_repair:
+        if pending.is_file or record.is_repair:
             learnt["undo"] = pending.undo
         if record.undoes and self.undo:
             learnt |= {name: getattr(self.undo, name) for name in ("file", "in_step", "since_decoys")}

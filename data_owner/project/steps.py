@@ -18,6 +18,7 @@ from data_owner.project import (
     succession,
     withdrawals,
 )
+from data_owner.project.corrections import for_the_unit
 from data_owner.project.history import Fate, Gap
 from data_owner.project.keep_out import KeepOut
 from data_owner.project.parts import Parts
@@ -33,6 +34,7 @@ from data_owner.project.submitting import Contents
 from data_owner.project.top_ups import TopUp, remembering
 from data_owner.reading import ReadOptions
 from protocol.errors import InputError
+from protocol.studies import Corrections
 
 
 def send(session: Session, request: Request) -> Sent:
@@ -208,7 +210,7 @@ def _send_changes(session: Session, request: Request, key: bytes | None, before:
         session.reporter.note(Note(cause, code="all-sent-again"))
     if session.terms.standing:
         first = remembering(tables.first, top_up.options, encoded.conventions)
-        after = StudyTables(records, revision.absent, revision.set_aside, first)
+        after = StudyTables(records, revision.absent, revision.set_aside, first, revision.corrections)
         needs_changes = session.saved.ledger.is_registered or variants.is_empty()  # otherwise all of it is sent
         contents = Contents(
             tables=after,
@@ -216,6 +218,7 @@ def _send_changes(session: Session, request: Request, key: bytes | None, before:
             withdrawn=submitting.union(opt_outs, submitting.withdrawn_since(before, after)),
             dropped=submitting.union(revision.dropped, *([repairs.strangers(old.held, after)] if old else [])),
             register=register.changes(before, after, session.ref_key) if needs_changes else b"",
+            corrections=_corrections(before, after, old) if people else None,
         )
     else:  # nothing will be revised, so the home keeps no encoding and no value of the file
         after = StudyTables(records.select(FOR_EXPORTS), revision.absent, revision.set_aside, top_up.options)
@@ -224,6 +227,12 @@ def _send_changes(session: Session, request: Request, key: bytes | None, before:
     told = request.for_record(file, revision.set_aside)
     told |= {"people_withdrawn": len(opt_outs), "people_dropped": plan.dropped}
     return Sent(_submit(session, request, file, contents, told, old), plan, file, revision.set_aside)
+
+
+def _corrections(before: StudyTables, after: StudyTables, old: OldHome | None) -> Corrections | None:
+    """Records may change who carries a parted person. An old copy may not know what the linkage unit has."""
+    earlier, now = (for_the_unit(tables.corrections, tables.records) for tables in (before, after))
+    return now if earlier.parted or now.parted or (old and not old.is_exact) else None
 
 
 def _submit(
@@ -274,6 +283,8 @@ def _was_sent_before(session: Session, sha256: str) -> bool:
     for record in session.saved.submissions:
         if record.undoes:
             digests.pop()
+        elif record.is_correction:
+            digests.append(digests[-1] if digests else None)
         elif record.rows:
             digests.append(record.file_sha256 or record.frame_sha256)
     return sha256 in digests and sha256 != digests[-1]
@@ -308,10 +319,7 @@ def _note_columns(session: Session, options: ReadOptions) -> None:
 def _readmit(session: Session, tables: StudyTables, ids: withdrawals.IdList) -> StudyTables:
     if not tables.first and tables.absent.is_empty():
         raise InputError("You have withdrawn nobody, so there is nobody to let back in.", code="nobody-withdrawn")
-    options, keep_out = tables.first or ReadOptions(), KeepOut(session.saved)
-    named = withdrawals.find_people(
-        ids, tables.records, tables.absent, options, session.ref_key, to_readmit=True, keep_out=keep_out
-    )
+    named = withdrawals.find_people(ids, tables, session.ref_key, to_readmit=True, keep_out=KeepOut(session.saved))
     people = tables.absent.filter("withdrawn", among("ref", named.refs))["ref"].n_unique()
     for note in (*named.notes, f"Withdrawn people who are let back in: {people:,}."):
         session.reporter.note(note)

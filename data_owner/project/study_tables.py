@@ -12,7 +12,7 @@ to revise them without the file:
 | `traces` | What an export holds its cells against. It is null for a row from version 1 of the tables |
 | `gold` | The tag of the row's gold number, if it has one |
 | `ref` | The ref of the row's person. It is null while no row of that person could be encoded |
-| `carrier`, `rank` | See carriers.py. A duplicate's carrier may have left since |
+| `carrier`, `rank`, `lends` | See carriers.py. A duplicate's carrier may have left since |
 | `own` | With match keys, the percentage of the person's values that nobody else had when the person was sent |
 
 A study that does not stand keeps only the columns `FOR_EXPORTS`.
@@ -30,10 +30,19 @@ A study that does not stand keeps only the columns `FOR_EXPORTS`.
 | `held` | Whether another copy of the home has sent the row, so that the linkage unit holds its person |
 
 The withdrawn have further entries, whose hashes outlive the home (keep_out.py).
+
+`corrections` has a row for each correction in force (corrections.py), oldest first. It has no ID either:
+
+| Column | Holds |
+| --- | --- |
+| `hash`, `ref`, `other_hash`, `other_ref` | The two IDs and their people. A *parting* has only the first |
+| `is_same` | The decision |
+| `was_one` | Whether the two shared a key before it |
+| `key` | The key that a person is parted from, or under which release 2 had merged two who are different |
 """
 
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -67,6 +76,7 @@ RECORDS = pl.Schema(
         "ref": pl.Binary(),
         "carrier": pl.Binary(),
         "rank": pl.UInt32(),
+        "lends": pl.Boolean(),
         "own": pl.UInt8(),
     }
 )
@@ -77,6 +87,12 @@ ENTRIES = pl.Schema(
         "rank": pl.UInt32(),
         **EVIDENCE,
         **dict.fromkeys(("withdrawn", "readmitted", "undone", "held"), pl.Boolean()),
+    }
+)
+CORRECTIONS = pl.Schema(
+    {
+        **dict.fromkeys(("hash", "ref", "other_hash", "other_ref", "key"), pl.Binary()),
+        **dict.fromkeys(("is_same", "was_one"), pl.Boolean()),
     }
 )
 HELD = {"withdrawn": False, "readmitted": False, "undone": False, "held": True}  # the state of a record's entry
@@ -152,6 +168,7 @@ class _Reading(BaseModel):
 
     version: Literal[1, 2, 3] = 3
     options: ReadOptions | None
+    has_corrections: bool = False  # which are a fifth table
 
 
 @dataclass(frozen=True, repr=False)
@@ -162,6 +179,14 @@ class StudyTables:
     absent: pl.DataFrame
     set_aside: pl.DataFrame
     first: ReadOptions | None
+    corrections: pl.DataFrame = field(default_factory=CORRECTIONS.to_frame)
+
+    def __post_init__(self) -> None:
+        """However somebody comes to be withdrawn, no correction names them any more."""
+        if not self.corrections.is_empty():
+            withdrawn = self.absent.filter("withdrawn", ~among("ref", self.records["ref"]))["ref"]
+            staying = self.corrections.filter(~among("ref", withdrawn), ~among("other_ref", withdrawn))
+            object.__setattr__(self, "corrections", staying)
 
 
 def read_tables(home: Home, slot: int | None) -> StudyTables:
@@ -171,14 +196,15 @@ def read_tables(home: Home, slot: int | None) -> StudyTables:
         return StudyTables(RECORDS.to_frame(), ENTRIES.to_frame(), set_aside, None)
     records, set_aside, reading = (home.read_table(f"{name}-{slot}") for name in _TABLES if name != "absent")
     try:
-        first = _Reading.model_validate_json(reading.item()).options
+        about = _Reading.model_validate_json(reading.item())
     except ValidationError:
         raise InputError(
             f"The tables in {home.folder} were written by a later release. Upgrade Pivotlink.",
             code="home-unreadable",
             path=home.folder,
         ) from None
-    return StudyTables(completed(records), read_absent(home, slot), set_aside, first)
+    corrections = home.read_table(f"corrections-{slot}") if about.has_corrections else CORRECTIONS.to_frame()
+    return StudyTables(completed(records), read_absent(home, slot), set_aside, about.options, corrections)
 
 
 def read_absent(home: Home, slot: int) -> pl.DataFrame:
@@ -192,14 +218,19 @@ def read_absent(home: Home, slot: int) -> pl.DataFrame:
 
 def write_tables(home: Home, slot: int, tables: StudyTables) -> None:
     """Write the set that the ledger does not point to."""
-    reading = pl.DataFrame({"json": [_Reading(options=tables.first).model_dump_json()]})
+    about = _Reading(options=tables.first, has_corrections=not tables.corrections.is_empty())
+    if about.has_corrections:
+        home.write_table(f"corrections-{slot}", tables.corrections)
+    else:
+        home.remove_table(f"corrections-{slot}")
+    reading = pl.DataFrame({"json": [about.model_dump_json()]})
     for name, table in zip(_TABLES, (tables.records, tables.absent, tables.set_aside, reading), strict=True):
         home.write_table(f"{name}-{slot}", table)
 
 
 def erase_tables(home: Home, slot: int) -> None:
     """Erase one set of tables, if the home has it."""
-    for name in _TABLES:
+    for name in (*_TABLES, "corrections"):
         home.remove_table(f"{name}-{slot}")
 
 

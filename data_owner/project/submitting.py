@@ -10,10 +10,11 @@ import polars as pl
 
 from data_owner.messages.errors import Caution, Note
 from data_owner.project import history, notes, register, sending
-from data_owner.project.parts import NOTE, OUTBOX
+from data_owner.project.parts import CORRECTIONS, NOTE, OUTBOX
 from data_owner.project.session import Session
 from data_owner.project.state import Pending, SubmissionRecord
 from data_owner.project.study_tables import StudyTables, among, read_tables, write_tables
+from protocol.studies import Corrections
 
 no_refs = partial(pl.Series, "ref", dtype=pl.Binary)
 
@@ -31,11 +32,12 @@ class Contents:
     withdrawn: pl.Series = field(default_factory=no_refs)
     dropped: pl.Series = field(default_factory=no_refs)
     register: bytes = b""
+    corrections: Corrections | None = None
 
     @property
     def changes_records(self) -> bool:
-        """Whether it sends or drops anybody, which is what the linkage unit keeps the means to undo."""
-        return not (self.variants.is_empty() and self.dropped.is_empty())
+        """Whether it sends, drops or parts anybody, which is what the linkage unit keeps the means to undo."""
+        return not (self.variants.is_empty() and self.dropped.is_empty() and self.corrections is None)
 
     @property
     def is_empty(self) -> bool:
@@ -104,6 +106,9 @@ def _save(session: Session, pending: Pending, contents: Contents, stamps: tuple[
         for refs, are_dropped in ((contents.withdrawn, False), (contents.dropped, True))
     ]
     session.home.write_table(OUTBOX, pl.concat([contents.variants, *erased], how="diagonal"))
+    if contents.corrections:
+        session.home.write_table(CORRECTIONS, pl.DataFrame({"json": [contents.corrections.model_dump_json()]}))
+        pending = pending.model_copy(update={"has_corrections": True})
     if pending.record.stamp:
         heading = notes.Heading(claimed=pending.claims.run if pending.claims else 0, record=pending.record)
         note = notes.encrypt(session, pending.record.number, notes.SubmissionNote(heading, contents.register))

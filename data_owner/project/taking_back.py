@@ -21,6 +21,7 @@ from data_owner.project import (
     submitting,
     succession,
 )
+from data_owner.project.corrections import handed_on
 from data_owner.project.history import Fate, Gap
 from data_owner.project.keep_out import KeepOut
 from data_owner.project.session import Session
@@ -28,7 +29,6 @@ from data_owner.project.state import Pending, SubmissionRecord, UndoPoint
 from data_owner.project.study_tables import StudyTables, among, read_tables
 from data_owner.project.submitting import Contents
 from data_owner.project.withdrawals import IdList, Named, find_people, removing
-from data_owner.reading import ReadOptions
 from protocol.errors import InputError
 
 # A side that is behind fails a list only if it knows nobody on it.
@@ -93,8 +93,10 @@ def _send_list(session: Session, ids: IdList) -> Withdrawn:
         before = repairs.OldHome.from_notes(session, before, gap).tables
     named = _look_up(session, ids, before, gap)
     removal = removing(named, before.records, named.absent, session.ref_key)
-    absent = KeepOut(session.saved).noting(removal.change.absent, named.lines, before.records, removal.change.records)
-    after = replace(before, records=removal.change.records, absent=absent)
+    records = removal.change.records
+    absent = KeepOut(session.saved).noting(removal.change.absent, named.lines, before.records, records)
+    corrections = handed_on(before.corrections, before.records, records, session.ref_key)
+    after = replace(before, records=records, absent=absent, corrections=corrections)
     if (left := selection.without_carrier(after.records) - selection.without_carrier(before.records)) > 0:
         cause = (
             f"Duplicates whose links went through somebody on the list: {left:,}. They keep their key, but gain no new "
@@ -122,8 +124,7 @@ def _send_list(session: Session, ids: IdList) -> Withdrawn:
 
 def _look_up(session: Session, ids: IdList, tables: StudyTables, gap: Gap) -> Named:
     try:
-        options, keep_out = tables.first or ReadOptions(), KeepOut(session.saved)
-        named = find_people(ids, tables.records, tables.absent, options, session.ref_key, keep_out=keep_out)
+        named = find_people(ids, tables, session.ref_key, keep_out=KeepOut(session.saved))
     except InputError as error:
         if error.code == "no-known-ids" and gap.behind:
             raise history.behind(gap.behind, "This home knows nobody on the list.") from None
@@ -153,7 +154,7 @@ def undo(session: Session, number: int | None, *, dry_run: bool) -> TakenBack:
     if not dry_run:
         sending.drop_held_back(session)
     status, pending = session.status(), session.saved.ledger.pending
-    if pending and pending.file and history.fate_of(pending, status) is not Fate.SEALED:
+    if pending and pending.is_file and history.fate_of(pending, status) is not Fate.SEALED:
         _refuse_another(pending.record, number)
         if dry_run or sending.abandon(session, undo=None):  # or a rerun would take back the file before it
             return TakenBack(pending.record)
@@ -162,7 +163,7 @@ def undo(session: Session, number: int | None, *, dry_run: bool) -> TakenBack:
         handshake.hand_on(session, session.status())
         send_kept_lists(session)
     status, ledger = session.status(), session.saved.ledger
-    if ledger.pending and ledger.pending.file:  # sealed, and left as it is by a dry run
+    if ledger.pending and ledger.pending.is_file:  # sealed, and left as it is by a dry run
         ledger = ledger.once_sealed(history.stamps_of(status))
     point = ledger.undo
     if not (point and point.is_undone):

@@ -20,6 +20,7 @@ from data_owner.encoding.files import EncodedFile, EncodedRows, as_people
 from data_owner.messages.errors import Note
 from data_owner.people.sketches import sketch
 from data_owner.project.carriers import Plaintext, with_carriers
+from data_owner.project.corrections import ties_of
 from data_owner.project.invitation import Agreement
 from data_owner.project.keep_out import NAMES, KeepOut
 from data_owner.project.revision import Revision, revise
@@ -99,6 +100,7 @@ class TopUp:
             replace=self._replaces,
             ids_are_people=ids_are_people(self.options),
             sent_before=self._sent_before,
+            corrections=self._tables.corrections,
         )
         if not (self._schema or self._replaces or records.is_empty() or revision.variants.is_empty()):
             raise InputError(
@@ -117,7 +119,8 @@ class TopUp:
             revision = replace(revision, absent=self._keep_out.noting(revision.absent, rows, records, revision.records))
         notes = [*self._notes, *encoded.notes, *revision.notes]
         ranks = self._tables.absent.select("ref", "rank").drop_nulls().unique("ref", keep="last")
-        records = with_carriers(records, revision.records, revision.variants["ref"], ranks, self._plaintext)
+        ties = ties_of(revision.corrections)
+        records = with_carriers(records, revision.records, revision.variants["ref"], ranks, self._plaintext, ties)
         return dataclasses.replace(revision, records=records, notes=notes)
 
     def as_checked(

@@ -9,9 +9,10 @@ import polars as pl
 
 from data_owner.encoding.files import RowTally
 from data_owner.messages.errors import Caution, StoppedError
+from data_owner.project.corrections import with_the_same
 from data_owner.project.keep_out import KeepOut
 from data_owner.project.revision import Change
-from data_owner.project.study_tables import among, hash_ids, hash_person_values, marking, recording
+from data_owner.project.study_tables import StudyTables, among, hash_ids, hash_person_values, marking, recording
 from data_owner.reading import ReadOptions
 from data_owner.reading.other_files import load_lines
 from data_owner.reading.table import tidy
@@ -51,24 +52,18 @@ class Removal(NamedTuple):
 
 
 def find_people(
-    ids: IdList,
-    records: pl.DataFrame,
-    absent: pl.DataFrame,
-    options: ReadOptions,
-    ref_key: bytes,
-    *,
-    to_readmit: bool = False,
-    keep_out: KeepOut | None = None,
+    ids: IdList, tables: StudyTables, ref_key: bytes, *, to_readmit: bool = False, keep_out: KeepOut | None = None
 ) -> Named:
     """Look each line up as an ID, and then as a person value. A header says which of the two all lines are.
 
     It raises if a line could mean two people, of whom only the withdrawn count if the list is `to_readmit` people.
+    A line that withdraws somebody also means whoever the corrections call the same person.
     """
-    lines = _read(ids)
+    lines, records, options = _read(ids), tables.records, tables.first or ReadOptions()
     what = str(ids) if isinstance(ids, Path) else "the list"
     forms = _forms(lines)
     as_names = forms.select(id="text", person="text")
-    absent = keep_out.recognising(absent, as_names) if keep_out else absent
+    absent = keep_out.recognising(tables.absent, as_names) if keep_out else tables.absent
     forms = forms.with_columns(
         id_hash=hash_ids(forms["text"], ref_key),
         person_hash=hash_person_values(forms["text"], ref_key),
@@ -99,8 +94,8 @@ def find_people(
     if len(unknown):
         notes.append(
             Caution(
-                f"Lines of {what} that name nobody in this project: {len(unknown):,} ({_listed(unknown)}). They have "
-                "no effect, now or on later files. Check them for typing errors and lost leading zeros.",
+                f"Lines of {what} that name nobody in this project: {len(unknown):,} ({listed_lines(unknown)}). They "
+                "have no effect, now or on later files. Check them for typing errors and lost leading zeros.",
                 code="unknown-ids",
             )
         )
@@ -109,7 +104,11 @@ def find_people(
     # It does not matter whom a line means if all of them are where the list would put them.
     _refuse_two_people(what, meant.filter(pl.col("withdrawn").eq(to_readmit).any().over("line")), options)
     refs = meant.filter("has_ref")["who"].unique().alias("ref")
-    rows = records.filter(_who(records, ref_key).is_in(meant["who"].implode()))
+    if not to_readmit and len(same := with_the_same(refs, tables.corrections)) > len(refs):
+        cause = f"People who go too, since you have called them the same as one on the list: {len(same) - len(refs):,}."
+        notes.append(Caution(cause, code="same-go-too"))
+        refs = same
+    rows = records.filter(_who(records, ref_key).is_in(meant["who"].implode()) | among("ref", refs))
     going = meant.filter(~pl.col("withdrawn"))
     dropped = going.filter(~among("who", going.filter("is_row")["who"]), ~among("who", rows["ref"])).sort("line")
     ids_going = pl.concat([rows["id"], dropped["text"]]).unique(maintain_order=True).to_list()
@@ -172,15 +171,15 @@ def _refuse_two_people(what: str, meant: pl.DataFrame, options: ReadOptions) -> 
     twice = meant.filter(pl.col("who").n_unique().over("line", "column") > 1)
     if not (both := meant.filter(~among("line", twice["line"]))).is_empty():
         raise StoppedError(
-            f"In {what}, one person's ID is also another's person value ({_listed(both['line'])}). Nothing was "
+            f"In {what}, one person's ID is also another's person value ({listed_lines(both['line'])}). Nothing was "
             f"changed. Put the header {options.id_column!r} or {options.person_column!r} in the first line, to say "
             "which the lines are.",
             code="ids-or-people",
         )
     raise StoppedError(
-        f"In {what}, an ID or a person value has been given to different people ({_listed(twice['line'])}). Nothing "
-        f"was changed. List the person by an ID that only they have had, or put the word {CURRENT!r} in the first "
-        "line if you mean those who have these IDs now.",
+        f"In {what}, an ID or a person value has been given to different people ({listed_lines(twice['line'])}). "
+        f"Nothing was changed. List the person by an ID that only they have had, or put the word {CURRENT!r} in the "
+        "first line if you mean those who have these IDs now.",
         code="line-means-two",
     )
 
@@ -208,7 +207,8 @@ def _read(ids: IdList) -> pl.DataFrame:
     return lines
 
 
-def _listed(lines: pl.Series) -> str:
+def listed_lines(lines: pl.Series) -> str:
+    """The first few of these numbers, for a message."""
     tally = RowTally()
     tally.add(lines.unique().sort())
     return str(tally).replace("row", "line")

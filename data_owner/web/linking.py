@@ -1,4 +1,4 @@
-"""Starts, resumes and stops a project's operations: planning, linking, reporting, withdrawing and undoing."""
+"""Starts, resumes and stops a project's operations: plans, links, reports, corrections, withdrawals and undos."""
 
 import math
 import secrets
@@ -9,6 +9,7 @@ from data_owner.api import viewing
 from data_owner.api.viewing import Upload
 from data_owner.messages import outcomes
 from data_owner.messages.errors import Caution, MismatchError, Note, Reporter
+from data_owner.reading import Records
 from data_owner.web.choices import Choices
 from data_owner.web.operations import Operation
 from data_owner.web.page_state import stamp_of
@@ -59,6 +60,18 @@ def start_undo(project: OpenProject, submission: int) -> None:
             _report(project, operation)
 
     project.start("Taking back your last file", work)
+
+
+def start_correction(project: OpenProject, file: Records) -> None:
+    """Send the corrections that the owner has confirmed, which also gets the keys as they then are."""
+
+    def work(operation: Operation) -> None:
+        done = data_owner.correct(file, **project.access, **_patiently(operation))
+        operation.note(outcomes.corrected(done.recorded, done.taken_back, done.keys_changed))
+        if project.overview().result:
+            _report(project, operation)
+
+    project.start("Correcting", work)
 
 
 def resume(project: OpenProject) -> None:

@@ -20,7 +20,7 @@ from protocol.errors import Cause, RefusedError
 from protocol.match_keys.layout import MOST_DECOY_BYTES
 from protocol.messages import Grade, Record, Records
 from protocol.pairs import SURE, row_type, unpack_chances
-from protocol.studies import Claims, Withdrawals
+from protocol.studies import Claims, Corrections, Withdrawals
 from protocol.terms import Terms
 from protocol.wire import MAX_CHUNK_BYTES, PACKED_MEDIA_TYPE, REF_BYTES, Chunk, from_records, unpack
 
@@ -104,6 +104,15 @@ async def take_claims(request: Request, unit: Unit, caller: Caller, serial: int,
         request,
         unit.store.folder,
         lambda body: submissions.put_claims(unit, caller, number, _read_list(body, Claims), serial),
+    )
+
+
+async def take_corrections(request: Request, unit: Unit, caller: Caller, serial: int) -> None:
+    """The same for corrections."""
+    await _take_large_body(
+        request,
+        unit.store.folder,
+        lambda body: submissions.put_corrections(unit, caller, _read_list(body, Corrections), serial),
     )
 
 

@@ -20,6 +20,7 @@ from linkage_unit.api.bodies import (
     rows_as_json,
     take_chunk,
     take_claims,
+    take_corrections,
     take_note,
     take_withdrawals,
     take_withdrawn,
@@ -34,6 +35,7 @@ from protocol.studies import (
     MAX_KEYS_PER_PAGE,
     NOTE_MEDIA_TYPE,
     Claims,
+    Corrections,
     Founded,
     KeyPage,
     Mailbox,
@@ -49,7 +51,7 @@ from protocol.studies import (
 from protocol.terms import MAX_PARTIES, Delivery, Terms
 from protocol.wire import PACKED_MEDIA_TYPE
 
-REQUEST_MODELS = (WrappedKey, Withdrawals, Claims, SubmissionSeal, Amendment, Proposal, Acceptance)
+REQUEST_MODELS = (WrappedKey, Withdrawals, Claims, Corrections, SubmissionSeal, Amendment, Proposal, Acceptance)
 
 _NOTHING_OPEN = OpenSubmission(chunks=[], records=0, lists=[], withdrawals=0)
 _NOTE = {"content": {NOTE_MEDIA_TYPE: {"schema": {"type": "string", "format": "binary"}}}}
@@ -190,6 +192,12 @@ async def put_withdrawals(request: Request, unit: TheUnit, caller: StudyOwner, s
 async def put_claims(request: Request, unit: TheUnit, caller: StudyOwner, serial: _Serial, number: _Part) -> None:
     """Stores keys that the caller was served by a run that a restore has lost. The next run gives them back."""
     await take_claims(request, unit, caller, serial, number)
+
+
+@router.put("/{project_id}/submissions/{serial}/corrections", status_code=204, openapi_extra=documented(Corrections))
+async def put_corrections(request: Request, unit: TheUnit, caller: StudyOwner, serial: _Serial) -> None:
+    """Stores whom to part from the other parties' people. It spends a submission, as records do."""
+    await take_corrections(request, unit, caller, serial)
 
 
 @router.put(

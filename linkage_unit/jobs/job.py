@@ -137,8 +137,13 @@ class Job:
             if own.log:
                 lease.generation.write_undo_log(party.position, own.log)
             self._applied[party.position] = own = replace(own, log=None)
-            claims = Keyed(own.claims.refs, own.claims.filters)
-            datasets[party.position] = replace(self._dataset(party, records), withdrawn=own.withdrawn, claims=claims)
+            datasets[party.position] = replace(
+                self._dataset(party, records),
+                withdrawn=own.withdrawn,
+                claims=Keyed(own.claims.refs, own.claims.filters),
+                corrections=own.corrections,
+                undoes=bool(own.undoing),
+            )
             self._report(0)
         return datasets
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from linkage_unit.jobs.leases import Lease
 from linkage_unit.matching.keys import rekeyed
-from linkage_unit.matching.memory import Memory, Undone
+from linkage_unit.matching.memory import Memory, Parted, Undone
+from linkage_unit.matching.partings import changed_refs
 from linkage_unit.store.changes import Applied
 from linkage_unit.store.generations import Generation
 from linkage_unit.store.undo import EarlierMemory
@@ -34,7 +35,7 @@ class UndoLogs:
     def keep(self, now: Memory) -> None:
         """Writes each party's earlier memory to this run's folder, without those who have withdrawn or left.
 
-        What an undo or a claim has put right in this run must not be put wrong again by undoing another file.
+        What an undo, a claim or a parting has put right in this run must stay so when another file is undone.
         """
         has_undone = any(own.undoing for own in self.applied.values())
         has_claims = any(submission.sealed_claims for submission in self.lease.submissions)
@@ -42,6 +43,7 @@ class UndoLogs:
             position: rekeyed(self.latest.keyed(name), now.keyed(name))
             for position, name in (self._names.items() if has_undone or has_claims else ())
         }
+        parted = {name: changed_refs(self.latest.parted.get(name, Parted()), own) for name, own in now.parted.items()}
         for position, own in self.applied.items():
             if own.log_key:
                 memory = self._encrypted(own.log_key)
@@ -56,6 +58,8 @@ class UndoLogs:
                 rows.erase(self.applied[other].withdrawn)
                 if other != position and self.applied[other].successions:  # no later withdrawal would find these refs
                     rows.erase(rows.refs.copy())
+                if other != position:
+                    rows.erase(parted[self._names[other]])
                 if other in mended:
                     rows.erase(mended[other])
             self.lease.generation.write_earlier_memory(position, memory)

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -24,6 +25,7 @@ from linkage_unit.matching.gold import Tags, measure_clusters
 from linkage_unit.matching.keys import Numbers, firsts_of, former_keys, give_keys, merged_before, remembered
 from linkage_unit.matching.memory import Arrays, Dataset, Edges, Keyed, Members, Memory, Names, Rule, Told, Undone
 from linkage_unit.matching.merging import Strengths, merge
+from linkage_unit.matching.partings import Partings, are_regrouped, are_unmerged
 from linkage_unit.search.candidates import Runner, Task
 from linkage_unit.search.kernels.bits import Packed, Rows
 from linkage_unit.search.work import Checkpoints, Work
@@ -74,15 +76,18 @@ def cluster(
     # The people of all the files are numbered one after another.
     *firsts, _ = accumulate((len(file.refs) for file in files), initial=0)
     starts = {file.name: first for file, first in zip(files, firsts, strict=True)}
-    is_new = np.concatenate([np.empty(0, np.bool_), *(file.difference.is_new for file in files)])
-    if len(undone) == 1 and undone[0].is_whole and _is_as_before(files, before):
+    changed = (file.difference.is_new & ~are_regrouped(own) for file, own in zip(files, in_order, strict=True))
+    is_new, partings = np.concatenate([np.empty(0, np.bool_), *changed]), Partings(in_order, before, latest)
+    merged = [merged_before(own, before, latest, are_unmerged(own)) + starts[own.name] for own in in_order]
+    merging, apart = partial(_merged, merged, found, starts, encoding.weak_edge), partings.apart()
+    if len(undone) == 1 and undone[0].is_whole and _is_as_before(files, before) and not partings.have_changed:
         # Another release may have made that run, so it is not left to the matching to come out the same.
         clusters = np.concatenate([before.members[file.name].clusters for file in files])
         found = {names: each._replace(rule=before.edges.get(names, each).rule) for names, each in found.items()}
     else:
-        merged = [merged_before(dataset, before, latest) + starts[dataset.name] for dataset in in_order]
-        clusters = _merged(merged, found, starts, encoding.weak_edge)
-    keys = give_keys(in_order, clusters, ~is_new, latest, [each.memory for each in undone])
+        clusters = merging(*apart)
+    latest = partings.with_keys_back()
+    keys = give_keys(in_order, clusters, ~is_new, latest, [each.memory for each in undone], partings.barred())
     members = {
         file.name: Members(file.refs, file.difference.digests, clusters[starts[file.name] :][: len(file.refs)])
         for file in files
@@ -91,8 +96,10 @@ def cluster(
 
     certainty, told = {}, {}
     if terms.probabilities and encoding.explains:
-        of_clusters = certainties(clusters, _likely(found, starts))
-        certainty = {name: of_clusters[each.clusters] for name, each in members.items()}
+        # A certainty that a parting could change would show that there had been a link.
+        unparted = merging(*(ends[:0] for ends in apart)) if len(apart[0]) else clusters
+        of_people = certainties(unparted, _likely(found, starts))[unparted]
+        certainty = {file.name: of_people[starts[file.name] :][: len(file.refs)] for file in files}
         told["field_weights"] = _held("field_weights", _weights(found), _stamps(files), before, latest)
     if terms.gold:
         tags = Tags.joined([file.gold for file in files if file.gold], firsts)
@@ -107,7 +114,7 @@ def cluster(
     return Clustering(
         keys={name: each.keys for name, each in keyed.items()},
         outcome=StudyOutcome(**figures),
-        memory=Memory(members, edges, keys, told, dropped, former).to_arrays(),
+        memory=Memory(members, edges, keys, told, dropped, former, partings.kept).to_arrays(),
         certainty=certainty,
     )
 
@@ -116,14 +123,18 @@ def _is_as_before(files: list[File], before: Memory) -> bool:
     return [file.name for file in files] == list(before.members) and not any(file.difference.drift for file in files)
 
 
-def _merged(merged: list[Numbers], found: dict[Names, Matched], starts: dict[str, int], no_edge: float) -> Rows:
-    """Each person's cluster. Those of each file whom release 2 `merged` stay together, as one node."""
+def _merged(
+    merged: list[Numbers], found: dict[Names, Matched], starts: dict[str, int], no_edge: float, ones: Rows, others: Rows
+) -> Rows:
+    """Each person's cluster. `ones` stay apart from `others`, and those whom release 2 `merged` together, as a node."""
     owners = np.arange(len(merged), dtype=np.uint32).repeat([len(own) for own in merged])
     firsts = np.concatenate([np.empty(0, np.intp), *merged])
     is_first = firsts == np.arange(len(owners))
     nodes = (np.cumsum(is_first) - 1).astype(np.uint32)[firsts]
-    graph = _graph(found, {name: nodes[start:] for name, start in starts.items()})
-    return np.asarray(merge(owners[is_first], *graph, no_edge=no_edge)[nodes])
+    ends, far_ends, strengths = _graph(found, {name: nodes[start:] for name, start in starts.items()})
+    ends, far_ends = np.append(ends, nodes[ones]), np.append(far_ends, nodes[others])
+    strengths = np.append(strengths, np.full(len(ones), -np.inf))
+    return np.asarray(merge(owners[is_first], ends, far_ends, strengths, no_edge=no_edge)[nodes])
 
 
 def _graph(found: dict[Names, Matched], nodes: dict[str, Rows]) -> tuple[Rows, Rows, Strengths]:

@@ -8,7 +8,7 @@ A record *asks* for a key on one of five grounds, and each ground is settled bef
 4. It had the key in the last run.
 5. It had the key before its last change of key. So a merge that is reversed leaves no trace.
 
-A cluster that gets none of those has a new random key.
+A cluster that gets none of those has a new random key. On no ground does it get one that it was parted from.
 """
 
 import secrets
@@ -40,10 +40,22 @@ class Records(NamedTuple):
     former: Numbers
 
 
+class Bars(NamedTuple):
+    """What partings forbid: `pairs` of `key << 32 | cluster`, and for each key the `owners` that parted somebody."""
+
+    pairs: Numbers
+    owners: NDArray[np.uint64]
+
+
 def give_keys(
-    datasets: Sequence[Dataset], clusters: Rows, is_unchanged: Flags, latest: Memory, undone: Sequence[Memory]
+    datasets: Sequence[Dataset],
+    clusters: Rows,
+    is_unchanged: Flags,
+    latest: Memory,
+    undone: Sequence[Memory],
+    parted: Sequence[Keyed],
 ) -> Packed:
-    """Each cluster's key. The people of the datasets are numbered one after another."""
+    """Each cluster's key. The people of the datasets are numbered one after another, and each has its `parted`."""
     bits = np.uint64(1) << np.arange(len(datasets), dtype=np.uint64)
     absent = [remembered(dataset, latest) for dataset in datasets]
     grounds = [
@@ -54,6 +66,7 @@ def give_keys(
     ]
     # Keys are numbered as in the last run, and those that it did not have come after them.
     lists = [each.keys for ground in grounds for each in ground] + [each.keys for each in absent]
+    lists += [each.keys for each in parted]
     keys, numbers = _numbered(latest.keys, lists)
     numbered = iter(numbers)
     asked = [
@@ -61,19 +74,30 @@ def give_keys(
         for ground in grounds
     ]
 
-    gone, held = np.zeros(len(keys), np.uint64), []
-    for dataset, bit, of_absent in zip(datasets, bits, numbered, strict=True):
+    (gone, shunned), held, barred = np.zeros((2, len(keys)), np.uint64), [], []
+    for dataset, bit, of_absent in zip(datasets, bits, numbered, strict=False):
         own = latest.members.get(dataset.name)
         refs, had = (own.refs, own.clusters.astype(np.intp)) if own else (NO_REFS, np.empty(0, np.intp))
         held.append(_for(dataset, refs, had))
         gone[np.concatenate([of_absent, had[places_of(refs, dataset.refs) < 0]])] |= bit
+    of_datasets = np.split(clusters, np.cumsum([len(dataset.refs) for dataset in datasets]))
+    for dataset, bit, each, of_parted, own_clusters in zip(datasets, bits, parted, numbered, of_datasets, strict=False):
+        places = places_of(each.refs, dataset.refs)
+        barred.append(of_parted[places >= 0] << 32 | own_clusters[places[places >= 0]])
+        shunned[of_parted] |= bit
     *firm, returning, former = asked
     owners = bits.repeat([len(dataset.refs) for dataset in datasets])
-    return inherit_keys(Records(clusters, owners, _joined(held), is_unchanged, former), keys, gone, firm, returning)
+    records = Records(clusters, owners, _joined(held), is_unchanged, former)
+    return inherit_keys(records, keys, gone, firm, returning, Bars(_joined(barred), shunned))
 
 
 def inherit_keys(
-    records: Records, known: Packed, gone: NDArray[np.uint64], firm: Sequence[Numbers], returning: Numbers
+    records: Records,
+    known: Packed,
+    gone: NDArray[np.uint64],
+    firm: Sequence[Numbers],
+    returning: Numbers,
+    bars: Bars | None = None,
 ) -> Packed:
     """Each cluster's key. `gone` has for each of the `known` keys the owners in whose file it named somebody who left.
 
@@ -83,7 +107,7 @@ def inherit_keys(
     lesser key win.
 
     A key never passes from one of an owner's people to another that the owner had beside it. Nor does it pass to a new
-    one while the first is still there, as when a twin turns out to be the better match.
+    one while the first is still there, as when a twin turns out to be the better match, or was parted.
     """
     clusters, owners, held, is_unchanged, former = records
     count = int(clusters.max()) + 1 if len(clusters) else 0
@@ -92,6 +116,8 @@ def inherit_keys(
     leading = np.ascontiguousarray(known[:, :8]).view(">u8").ravel()
     chosen, is_free = np.full(count, -1), np.ones(len(known), np.bool_)
     way_back = np.where(np.append(live | gone, np.uint64(1))[former] == 0, former, -1)
+    bars = bars or Bars(_joined([]), np.zeros_like(gone))
+    way_back[np.isin(held << 32 | clusters, bars.pairs)] = -1  # a former key would show that there was a link
     for asked in (*firm, returning, held, way_back):
         asking = np.flatnonzero((asked >= 0) & (chosen[clusters] < 0))
         if not len(asking := asking[is_free[asked[asking]]]):
@@ -104,11 +130,12 @@ def inherit_keys(
         holders, unchanged, natives = (np.bincount(own, minlength=len(pairs)) for own in voters)
 
         named = _union(len(pairs), places, owners[asking]) | _union(len(pairs), at[holding], owners[holding])
-        is_barred = (present[new] & live[old] | settled[new] & gone[old]) & ~named != 0
+        is_barred = (present[new] & (live[old] | bars.owners[old]) | settled[new] & gone[old]) & ~named != 0
         if asked is returning:
             is_barred |= (live[old] != 0) & (holders == 0)
         if asked is held:  # what the others may not take does not fall to a record that may be somebody else's
             is_barred |= np.isin(old, old[is_barred]) & (unchanged == 0)
+        is_barred |= np.isin(pairs, bars.pairs)
         votes = (np.bincount(places) << 48 | holders << 32 | unchanged << 16 | natives)[~is_barred]
         old, new = old[~is_barred], new[~is_barred]
 
@@ -150,13 +177,13 @@ def former_keys(now: Keyed, name: str, latest: Memory) -> Keyed:
     return Keyed(refs[kept], keys[kept])
 
 
-def merged_before(dataset: Dataset, before: Memory, latest: Memory) -> Numbers:
+def merged_before(dataset: Dataset, before: Memory, latest: Memory, is_unmerged: Flags) -> Numbers:
     """For each of the party's people, the first of them with whom release 2 gave it one key, which may be itself."""
     dropped, own = latest.dropped.get(dataset.name, Dropped()), before.members.get(dataset.name)
     had = _for(dataset, own.refs, own.clusters.astype(np.intp)) if own else np.full(len(dataset.refs), -1)
     _, (of_dropped,) = _numbered(before.keys, [dropped.keys[dropped.is_merged]])
     had = np.where(had >= 0, had, _for(dataset, dropped.refs[dropped.is_merged], of_dropped))
-    firsts, known = np.arange(len(had)), np.flatnonzero(had >= 0)
+    firsts, known = np.arange(len(had)), np.flatnonzero((had >= 0) & ~is_unmerged)
     _, places, groups = np.unique(had[known], return_index=True, return_inverse=True)
     firsts[known] = known[places][groups]
     return firsts

@@ -1,7 +1,7 @@
 """What one run of a study leaves for the next, so that only new and corrected people are searched again."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -13,7 +13,7 @@ from linkage_unit.search.kernels.bits import Hits, Packed, Rows
 from linkage_unit.search.threads import spans
 from protocol.errors import PivotlinkError
 from protocol.match_keys.layout import Strangers
-from protocol.studies import KEY_BYTES
+from protocol.studies import KEY_BYTES, Corrections
 from protocol.wire import REF_BYTES, Chunk, as_strings
 
 Arrays = Mapping[str, NDArray[Any]]
@@ -43,12 +43,24 @@ class Dropped(NamedTuple):
     is_merged: NDArray[np.bool_] = np.empty(0, np.bool_)
 
 
+class Parted(NamedTuple):
+    """Rows of a ref and a key: a party's partings `now`, and the `earlier` ones from before its last file.
+
+    `marked` has those of its people who had a key when another party parted somebody from it.
+    """
+
+    now: Packed = np.empty((0, REF_BYTES + KEY_BYTES), np.uint8)
+    earlier: Packed = now
+    marked: Packed = now
+
+
 @dataclass(frozen=True, repr=False)
 class Dataset:
     """One party's current people. `refs` are distinct, and `people` gives each filter's row among them.
 
     In a study, the refs are sorted. Since the last run, the party has `withdrawn` some refs and made some `claims`.
-    Any other ref that has gone was dropped.
+    Any other ref that has gone was dropped. If it `undoes` the file that the last run left, that comes before its new
+    files, each with its `corrections` or none.
     """
 
     name: str
@@ -59,6 +71,8 @@ class Dataset:
     gold: Packed | None = None  # each filter's gold tag, if the terms have them
     withdrawn: Packed = field(default_factory=NO_REFS.copy)
     claims: Keyed = field(default_factory=Keyed)
+    corrections: Sequence[Corrections | None] = ()
+    undoes: bool = False
 
 
 @dataclass(frozen=True, repr=False)
@@ -116,6 +130,7 @@ class Memory:
     told: dict[str, Told] = field(default_factory=dict)
     dropped: dict[str, Dropped] = field(default_factory=dict)
     former: dict[str, Keyed] = field(default_factory=dict)
+    parted: dict[str, Parted] = field(default_factory=dict)
 
     def keyed(self, name: str) -> Keyed:
         """The keys of a party's people."""
@@ -159,6 +174,8 @@ class Memory:
                 arrays |= {f"dropped_{part}_{number}": array for part, array in dropped._asdict().items()}
             if former := self.former.get(name):
                 arrays |= {f"former_{part}_{number}": array for part, array in former._asdict().items()}
+            if parted := self.parted.get(name):
+                arrays |= {f"parted_{part}_{number}": array for part, array in parted._asdict().items()}
         arrays |= {f"stamps_{name}": each.stamps for name, each in self.told.items()}
         return arrays | {f"edges_{number}": edges.hits for number, edges in enumerate(self.edges.values())}
 
@@ -193,7 +210,12 @@ class Memory:
             for number, name in enumerate(about["parties"])
             if f"former_refs_{number}" in arrays
         }
-        return cls(members, edges, arrays["keys"], told, dropped, former)
+        parted = {
+            name: Parted(*(arrays[f"parted_{part}_{number}"] for part in Parted._fields))
+            for number, name in enumerate(about["parties"])
+            if f"parted_now_{number}" in arrays
+        }
+        return cls(members, edges, arrays["keys"], told, dropped, former, parted)
 
 
 class Undone(NamedTuple):

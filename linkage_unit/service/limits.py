@@ -19,8 +19,8 @@ _CLAIM_BYTES = REF_BYTES + KEY_BYTES
 
 
 def submissions_left(party: Party, terms: Terms) -> int:
-    """How many more of the party's submissions may bring records."""
-    return max(terms.max_submissions - sum(1 for submission in party.submissions if submission.sealed_chunks), 0)
+    """How many more of the party's submissions may bring records or corrections."""
+    return max(terms.max_submissions - sum(submission.is_spent for submission in party.submissions), 0)
 
 
 def require_submission_left(party: Party, terms: Terms) -> None:
@@ -37,7 +37,7 @@ def require_submission_left(party: Party, terms: Terms) -> None:
 def may_undo_drops(party: Party, terms: Terms) -> bool:
     """Drops alone spend no submission, so without a bound an owner could test person after person by the outcome."""
     undone = (party.submissions[submission.undoes - 1] for submission in party.submissions if submission.undoes)
-    return sum(not submission.sealed_chunks for submission in undone) < terms.max_submissions
+    return sum(not submission.is_spent for submission in undone) < terms.max_submissions
 
 
 def require_room_for_chunk(
@@ -84,8 +84,11 @@ def require_room_for_attachment(session: Session, new: Attachment, terms: Terms,
             raise RefusedError(
                 Cause.TOO_LARGE, f"Your notes would pass the {most:,} bytes that this linkage unit keeps for a party."
             )
-    elif (session.scalar(stored.filter_by(submission=new.submission)) or 0) + new.size > people * _CLAIM_BYTES:
-        raise RefusedError(Cause.TOO_MANY_RECORDS, f"The submission would pass the {people:,} claims that it may have.")
+    elif new.kind == PartKind.CLAIMS:
+        claimed = session.scalar(stored.filter_by(submission=new.submission)) or 0
+        if claimed + new.size > people * _CLAIM_BYTES:
+            cause = f"The submission would pass the {people:,} claims that it may have."
+            raise RefusedError(Cause.TOO_MANY_RECORDS, cause)
 
 
 def require_room_for_people(unit: Unit, terms: Terms, party: Party, changes: Sequence[Changes]) -> None:

@@ -147,7 +147,7 @@ def leave(unit: Unit, caller: Caller) -> None:
 
 
 def enact_if_due(unit: Unit, session: Session, project: Project) -> bool:
-    """Puts the open proposal into effect if it waits for nobody. If so, call `finish_amending` after the transaction."""
+    """Puts the open proposal into effect if it waits for nobody. If so, call `finish_amending` after committing."""
     proposal = project.proposal
     if proposal is None or project.to_accept or project.to_join or project.to_be_keyed:
         return False

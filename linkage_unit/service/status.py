@@ -36,6 +36,7 @@ class Received:
     withdrawals: int
     notes: list[int]
     claims: list[int]
+    corrections: bool
     sealed: bool
 
 
@@ -189,7 +190,8 @@ def _received(session: Session, submission: Submission) -> Received:
         chunks = sorted(session.scalars(select(StoredChunk.number).filter_by(**submission.chunk_key)))
         lists = sorted(session.scalars(select(StoredList.number).filter_by(**submission.chunk_key)))
     attached = select(Attachment.number).filter_by(**submission.chunk_key)
-    notes, claims = (
-        sorted(session.scalars(attached.filter_by(kind=kind))) for kind in (PartKind.NOTE, PartKind.CLAIMS)
+    kinds = PartKind.NOTE, PartKind.CLAIMS, PartKind.CORRECTIONS
+    notes, claims, corrections = (sorted(session.scalars(attached.filter_by(kind=kind))) for kind in kinds)
+    return Received(
+        chunks, submission.records, lists, submission.withdrawals, notes, claims, bool(corrections), submission.sealed
     )
-    return Received(chunks, submission.records, lists, submission.withdrawals, notes, claims, submission.sealed)

@@ -28,16 +28,22 @@ from linkage_unit.store.run_ids import time_of_run
 from linkage_unit.store.states import ProjectState, SubmissionState
 from protocol.errors import Cause, RefusedError
 from protocol.messages import Seal
-from protocol.studies import Claims, SubmissionSeal, Withdrawals
+from protocol.studies import Claims, Corrections, SubmissionSeal, Withdrawals
 from protocol.terms import Delivery, Terms
 from protocol.wire import Chunk, is_first_variant
 
 # Enough to tell a repeated call from a mistaken one after a run has erased the part, and too few to prove its content.
 _CHECKSUM_BYTES = 4
 
-# The kinds of part that a seal counts, and what a message calls each. The parts of the first three go after their run.
-_CALLED = {PartKind.CHUNK: "Chunk", PartKind.LIST: "List", PartKind.CLAIMS: "List of claims", PartKind.NOTE: "Note"}
-_SPENT = (PartKind.CHUNK, PartKind.LIST, PartKind.CLAIMS)
+# The kinds of part that a seal counts, and what a message calls each. All but the notes go after their run.
+_CALLED = {
+    PartKind.CHUNK: "Chunk",
+    PartKind.LIST: "List",
+    PartKind.CLAIMS: "List of claims",
+    PartKind.CORRECTIONS: "List of corrections",
+    PartKind.NOTE: "Note",
+}
+_SPENT = tuple(kind for kind in _CALLED if kind is not PartKind.NOTE)
 
 _NOT_YET = {
     Delivery.PAIRS: {
@@ -137,6 +143,19 @@ def put_claims(unit: Unit, caller: Caller, number: int, message: Claims, serial:
         if _attach(unit, session, caller, project, submission, new, content):
             submission.lost_run = max(submission.lost_run or 0, message.run)
             submission.lost_run_at = max(submission.lost_run_at or 0, served_at)
+
+
+def put_corrections(unit: Unit, caller: Caller, message: Corrections, serial: int) -> None:
+    """Adds the submission's one list of corrections, by the same rules. Like records, they need a submission left."""
+    _require_standing(caller, "corrections")
+    content = message.model_dump_json().encode()
+    with changing(unit.store, caller.project_id) as (session, project):
+        party = caller.seat(project)
+        submission = _addressed(caller, party, serial)
+        if not submission.sealed:
+            limits.require_submission_left(party, caller.terms)
+        new = _attachment(submission, PartKind.CORRECTIONS, 0, content)
+        _attach(unit, session, caller, project, submission, new, content)
 
 
 def discard(unit: Unit, caller: Caller, serial: int = 1) -> None:
@@ -248,7 +267,7 @@ def _require_undoable(changes: Changes, party: Party, message: SubmissionSeal) -
         raise RefusedError(Cause.OUT_OF_ORDER, f"{which} can be undone.")
     if changes.is_file:
         raise RefusedError(
-            Cause.INVALID, "An undo has no records and no dropped refs. Send them in the next submission."
+            Cause.INVALID, "An undo has no records, dropped refs or corrections. Send them in the next submission."
         )
     if not hmac.compare_digest(hashlib.sha256(bytes.fromhex(message.undo_key or "")).digest(), party.undo_digest):
         raise RefusedError(Cause.INVALID, f"An undo needs the `undo_key` that submission {message.undoes} came with.")
@@ -266,7 +285,7 @@ def _note_for_undo(
     key = bytes.fromhex(message.undo_key or "")
     if changes.submission.succeeds and party.has_withdrawn:  # for the reason in `Party.note_withdrawal`
         return
-    if not key or not (message.undoes or changes.chunks or limits.may_undo_drops(party, caller.terms)):
+    if not key or not (message.undoes or changes.submission.is_spent or limits.may_undo_drops(party, caller.terms)):
         return
     part = _attachment(changes.submission, PartKind.UNDO_KEY, 0, key)
     unit.store.folder.write_chunk(part, key)
@@ -317,8 +336,10 @@ def _close(session: Session, caller: Caller, party: Party, changes: Changes, mes
     submission.state = SubmissionState.SEALED
     submission.sealed_chunks, submission.sealed_lists = message.chunks, message.lists
     submission.sealed_notes, submission.sealed_claims = message.notes, message.claims
+    submission.sealed_corrections = int(message.corrections)
     submission.stamp, submission.undoes = message.stamp, message.undoes or None
     acts = {"upload": message.chunks, "withdrawal": message.lists, "undo": message.undoes, "claims": message.claims}
+    acts["corrections"] = message.corrections
     for act in filter(acts.get, acts):
         audit(session, party.name, f"{act}-sealed", party.project_id)
     if not any(acts.values()):  # notes alone need no run
@@ -409,7 +430,8 @@ def _how_to_go_on(caller: Caller, sealed: Submission) -> str:
 
 
 def _sealed_parts(submission: Submission) -> dict[PartKind, int]:
-    counts = submission.sealed_chunks, submission.sealed_lists, submission.sealed_claims, submission.sealed_notes
+    attached = submission.sealed_claims, submission.sealed_corrections, submission.sealed_notes
+    counts = submission.sealed_chunks, submission.sealed_lists, *attached
     return {kind: count or 0 for kind, count in zip(_CALLED, counts, strict=True)}
 
 
@@ -421,7 +443,7 @@ def _counts(of: Submission | Changes) -> _Counts:
 
 
 def _counted(message: SubmissionSeal) -> _Counts:
-    counts = message.chunks, message.lists, message.claims, message.notes
+    counts = message.chunks, message.lists, message.claims, int(message.corrections), message.notes
     return _Counts(dict(zip(_CALLED, counts, strict=True)), message.records, message.withdrawals)
 
 
@@ -437,9 +459,10 @@ def _require_complete(changes: Changes, message: SubmissionSeal) -> None:
                 Cause.INCOMPLETE_UPLOAD, f"{_CALLED[kind]} {min(missing)} has not arrived. Send it, and seal again."
             )
     if arrived != counted:
-        chunks, lists, claims, notes = arrived.parts.values()
+        chunks, lists, claims, corrections, notes = arrived.parts.values()
         others = f", and {lists} lists with {arrived.withdrawals} withdrawals" if lists or message.withdrawals else ""
         others += f", and {notes} notes and {claims} lists of claims" if notes or claims else ""
+        others += ", and corrections" if corrections else ""
         raise RefusedError(
             Cause.INCOMPLETE_UPLOAD,
             f"The seal's counts differ from what has arrived: {chunks} chunks with {arrived.records} records, "

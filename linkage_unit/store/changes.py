@@ -14,7 +14,7 @@ from linkage_unit.store.folder import DataFolder
 from linkage_unit.store.generations import Generation
 from linkage_unit.store.models import Attachment, Part, PartKind, Party, StoredChunk, StoredList, Submission
 from linkage_unit.store.undo import EarlierRecords
-from protocol.studies import KEY_BYTES
+from protocol.studies import KEY_BYTES, Corrections
 from protocol.terms import Delivery, Terms
 from protocol.wire import REF_BYTES, Chunk, as_strings, is_among, is_first_variant
 
@@ -55,8 +55,8 @@ class Changes:
 
     @property
     def is_file(self) -> bool:
-        """Whether it has records or dropped refs, which are what an undo takes back."""
-        return bool(self.chunks) or any(part.dropped for part in self.lists)
+        """Whether it has records, dropped refs or corrections, which are what an undo takes back."""
+        return bool(self.chunks or self.of_kind(PartKind.CORRECTIONS)) or any(part.dropped for part in self.lists)
 
     def of_kind(self, kind: PartKind) -> list[Part]:
         """Those of the `parts`, in the order of their numbers."""
@@ -85,6 +85,11 @@ class Changes:
         rows = np.concatenate([np.empty(0, np.uint8), *lists]).reshape(-1, REF_BYTES + KEY_BYTES)
         return Chunk(*np.hsplit(rows, [REF_BYTES]))
 
+    def corrections(self, folder: DataFolder) -> Corrections | None:
+        """Its corrections, if it has any."""
+        contents = map(folder.read_part, self.of_kind(PartKind.CORRECTIONS))
+        return next((Corrections.model_validate_json(content.tobytes()) for content in contents), None)
+
     def undo_key(self, folder: DataFolder) -> bytes | None:
         """The key that came with its seal."""
         return next((folder.read_part(part).tobytes() for part in self.of_kind(PartKind.UNDO_KEY)), None)
@@ -97,7 +102,7 @@ class Applied:
     `claims` are as from `Changes.claims`, and sorted. The party's undo log is that of submission `logged`. `log` has
     its records if the party has submitted, and `log_key` its key if it is a new one. `undoing` is the key of the log
     that the last run left, if that has been undone. `successions` has an earlier home's people and those that replace
-    them, for each new home's first file.
+    them, for each new home's first file. `corrections` has those of each file that counts.
     """
 
     withdrawn: _Refs = field(default_factory=_NO_REFS.copy)
@@ -107,6 +112,7 @@ class Applied:
     log_key: bytes | None = None
     undoing: bytes | None = None
     successions: list[tuple[Chunk, Chunk]] = field(default_factory=list)
+    corrections: list[Corrections | None] = field(default_factory=list)
 
 
 def current_people(
@@ -134,6 +140,7 @@ def current_people(
             now.log = now.logged = now.log_key = None
         if change.is_file and number not in undone:
             sent, dropped = change.sent(folder, terms.record_bytes, on_chunk), change.listed(folder, dropped=True)
+            now.corrections.append(change.corrections(folder))
             if change.submission.succeeds:
                 now.successions.append((people, fold(nobody, sent, withdrawn)))
                 dropped = np.concatenate([dropped, people.refs[~is_among(people.refs, sent.refs)]])

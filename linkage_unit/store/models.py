@@ -393,6 +393,7 @@ class Submission(CheckedRow, Base):
     checksums: Mapped[bytes | None]
     sealed_notes: Mapped[int | None]
     sealed_claims: Mapped[int | None]
+    sealed_corrections: Mapped[int | None]
     stamp: Mapped[str | None]
     undoes: Mapped[int | None]
     succeeds: Mapped[bool | None]  # its records replace all those of an earlier home
@@ -404,6 +405,11 @@ class Submission(CheckedRow, Base):
     def sealed(self) -> bool:
         """Whether it has been closed to further chunks."""
         return self.state is not SubmissionState.OPEN
+
+    @property
+    def is_spent(self) -> bool:
+        """Whether it counts towards the terms' `max_submissions`."""
+        return bool(self.sealed_chunks or self.sealed_corrections)
 
     @property
     def chunk_key(self) -> dict[str, str | int]:
@@ -418,6 +424,7 @@ class PartKind(enum.StrEnum):
     LIST = "withdrawals"
     NOTE = "note"
     CLAIMS = "claims"
+    CORRECTIONS = "corrections"
     UNDO_KEY = "undo-key"
 
 

@@ -13,6 +13,7 @@ def test_the_public_names_are_these_and_all_are_documented():
         *("invite", "join", "link", "status", "delete", "set_passphrase", "Project", "Result"),
         *("check", "draft_schema", "Findings", "Draft"),
         *("dedupe", "Duplicates"),
+        *("correct", "corrections", "Corrected"),
         *("export", "Export", "receipt"),
         *("withdraw", "Withdrawal", "undo", "Undone", "Plan"),
         *("amend", "accept", "Amendment"),

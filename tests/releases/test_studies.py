@@ -84,6 +84,7 @@ def test_a_standing_study_gives_the_same_keys_and_pseudonyms_and_carries_on(stud
         assert link(study, owner)[1] == study.stored_keys(owner)
     assert_a_wrong_file_leaves_no_mark(study)
     assert_a_duplicate_of_a_stored_row_takes_its_key(study)
+    assert_stored_people_can_be_corrected(study)
 
 
 def assert_a_wrong_file_leaves_no_mark(study):
@@ -106,6 +107,17 @@ def assert_a_duplicate_of_a_stored_row_takes_its_key(study):
     (study.folder / "again.csv").write_text(f"{header}\n{again}\n", "utf-8")
     north = link(study, "north")[1]
     assert link(study, "north", "again.csv")[1] == north | {"N99a": north["N05a"]}
+
+
+def assert_stored_people_can_be_corrected(study):
+    before = link(study, "south")[1]
+    lines = pl.DataFrame({"id": ["S14", "S15"], "other_id": [None, "S16"], "decision": ["different", "same"]})
+    data_owner.correct(lines, **study.access("south"))
+    south = link(study, "south")[1]
+    assert south["S14"] != before["S14"] == link(study, "north")[1]["N14a"]
+    assert south["S15"] == south["S16"]
+    data_owner.correct(lines.with_columns(decision=pl.lit("none")), **study.access("south"))
+    assert link(study, "south")[1] == before
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=release_id)

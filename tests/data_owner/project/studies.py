@@ -47,14 +47,14 @@ class Study:
 
     def withdraw(self, ids):
         records, absent, first = self.tables.records, self.tables.absent, self.tables.first
-        self.named = withdrawals.find_people(ids, records, absent, first, REF_KEY)
+        self.named = withdrawals.find_people(ids, self.tables, REF_KEY)
         removal = withdrawals.removing(self.named, records, absent, REF_KEY)
         self._apply(removal.change, first)
         return removal
 
     def readmit(self, ids):
         tables = self.tables
-        named = withdrawals.find_people(ids, tables.records, tables.absent, tables.first, REF_KEY, to_readmit=True)
+        named = withdrawals.find_people(ids, tables, REF_KEY, to_readmit=True)
         self.tables = replaced(tables, absent=marking(tables.absent, named.refs, withdrawn=False))
 
     def _apply(self, change, first):

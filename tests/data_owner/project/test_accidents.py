@@ -12,8 +12,7 @@ from data_owner.encoding.files import EncodedRows
 from data_owner.project import register, withdrawals
 from data_owner.project.plan import Plan
 from data_owner.project.revision import revise
-from data_owner.project.study_tables import read_tables
-from data_owner.reading import ReadOptions
+from data_owner.project.study_tables import StudyTables, read_tables
 from protocol.schema import Schema
 from protocol.terms import Terms
 from tests.data_owner.checks.crowds import admissions, crowd, every, saved
@@ -163,7 +162,7 @@ def test_external_filters_keep_their_refs_when_their_places_shift():
         return revise(tables.records, tables.absent, encoded, REF_KEY, terms, replace=True)
 
     first = link(read_tables(None, None), filters)
-    named = withdrawals.find_people(["20"], first.records, first.absent, ReadOptions(), REF_KEY)
+    named = withdrawals.find_people(["20"], StudyTables(first.records, first.absent, first.set_aside, None), REF_KEY)
     later = withdrawals.removing(named, first.records, first.absent, REF_KEY).change
     assert filters[20].tobytes() not in later.absent["sample"][0]
     shifted = link(later, filters[1:])

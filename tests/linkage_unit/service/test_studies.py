@@ -173,7 +173,7 @@ def test_a_submission_out_of_order_or_over_a_limit_is_refused_and_changes_nothin
 
     party.withdraw(3, 0, first.refs[:2]).raise_for_status()
     arrived = {"chunks": [0], "records": 2, "lists": [0], "withdrawals": 2}
-    assert party.status()["submission"] == arrived | {"notes": [], "claims": []}
+    assert party.status()["submission"] == arrived | {"notes": [], "claims": [], "corrections": False}
     assert other.status() == quiet
     party.call("DELETE", "/submissions/3").raise_for_status()
     assert traces(any_server, second.refs) == 0

@@ -25,6 +25,7 @@ _OPTIONAL: dict[str, dict[str, Any]] = {
         "stamp": sa.Text,
         "sealed_notes": sa.BigInteger,
         "sealed_claims": sa.BigInteger,
+        "sealed_corrections": sa.BigInteger,
         "undoes": sa.BigInteger,
         "succeeds": sa.Boolean,
         "lost_run": sa.BigInteger,
