@@ -18,6 +18,7 @@ from protocol.terms import Delivery, Origin, Terms
 
 MAX_INVITATION_BYTES = 2**20
 _MAX_PURPOSE = 2000  # characters: a paragraph, with the number of an ethics approval
+PRACTICE = "Practice only. All the people are invented."  # the purpose of the page's example
 
 _VERSIONS = "12"  # the second has amendments, and is written only where there are some
 _START = re.compile(r"pivotlink([0-9]{1,4})\.")
@@ -54,6 +55,11 @@ class Agreement(BaseModel):
         if self.terms.gold != bool(schema and schema.gold):
             raise ValueError("the schema and the terms differ on the gold field")
         return self
+
+    @property
+    def is_practice(self) -> bool:
+        """Whether this is the example, whose people are invented."""
+        return self.purpose == PRACTICE
 
 
 def has_filters_by_default(agreement: str) -> bool:
