@@ -6,15 +6,17 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from data_owner.api.judging import linkage_of, report_of
 from data_owner.api.managing import Project, describe
+from data_owner.api.starting import as_names
 from data_owner.messages.errors import Reporter
 from data_owner.output import tables
-from data_owner.project import holding_back, person_keys, results
+from data_owner.project import amending, holding_back, person_keys, results
+from data_owner.project.amendments import Amendment
 from data_owner.project.home import Home
 from data_owner.project.invitation import Agreement
 from data_owner.project.keep_out import KeepOut
@@ -22,7 +24,7 @@ from data_owner.project.session import open_session
 from data_owner.project.source import Source
 from data_owner.project.state import Saved, SubmissionRecord
 from data_owner.project.study_tables import read_tables
-from data_owner.project.withdrawals import CURRENT, find_people
+from data_owner.project.withdrawals import CURRENT, as_rows, find_people
 from data_owner.reading import ReadOptions
 from data_owner.reports.on_links import Linkage, LinksReport
 from protocol.errors import InputError
@@ -47,12 +49,20 @@ class Overview:
     `unanswered` is this owner's own invitation, until the linkage unit is known to have taken its acceptance.
     `unsealed` is a file that was begun, and is not known to be among the `sealed`. `has_sent` is false again once a
     first file is undone.
+
+    `amendments` counts those in effect, and `admission` is the one that invited this home. A home that `succeeds` a
+    lost one has yet to send its first file.
     """
 
     project_id: str
     name: str
     server: str
     agreement: Agreement
+    members: tuple[str, ...]
+    inviter: str
+    amendments: int
+    admission: str | None
+    succeeds: bool
     invitations: dict[str, str]
     invitations_expire_at: datetime | None
     unanswered: str | None
@@ -73,7 +83,8 @@ class Overview:
 class WithdrawalPreview(NamedTuple):
     """How many `people` would go if each of the `lists` were withdrawn, their `ids`, and any notes on the lists.
 
-    `others` are the IDs that only share a person key with somebody on the first list.
+    `others` are the IDs that only share a person key with somebody on the first list. A list `is_unchecked` if the
+    home knows nobody yet, and each of its lines then counts as a person.
     """
 
     lists: list[list[str]]
@@ -81,6 +92,7 @@ class WithdrawalPreview(NamedTuple):
     ids: list[str]
     others: list[str]
     notes: list[str]
+    is_unchecked: bool = False
 
 
 def overview(home: Home) -> Overview:
@@ -99,11 +111,16 @@ def overview(home: Home) -> Overview:
         name=saved.party,
         server=saved.address.url,
         agreement=agreement,
+        members=saved.membership.members,
+        inviter=saved.membership.inviter,
+        amendments=len(saved.amendments),
+        admission=saved.admission,
+        succeeds=saved.is_reinvited and not ledger.file,
         invitations={partner: invitation.to_text() for partner, invitation in invitations.items()},
         invitations_expire_at=saved.invitation_expires_at,
         unanswered=saved.invitation.to_text() if saved.invitation and not saved.introduced else None,
         fingerprint=saved.fingerprint,
-        is_agreed=has_key,
+        is_agreed=has_key and saved.is_seated,
         is_sealed=saved.sealed,
         has_sent=saved.sealed and bool(ledger.file or not agreement.terms.standing),
         is_pending=bool(ledger.pending and ledger.pending.is_in_outbox),
@@ -157,6 +174,10 @@ def last_tables(home: Home) -> dict[str, pl.DataFrame]:
 def preview_withdrawal(home: Home, lines: list[str], chosen: Collection[str] = ()) -> WithdrawalPreview:
     """Whom a list names, with those of the `others` that are `chosen`. It raises as `withdraw` would for the list."""
     with open_session(home, Reporter()) as session:
+        if session.saved.is_reinvited and not session.saved.ledger.file:
+            rows = as_rows(lines).unique("line", keep="last", maintain_order=True)
+            barred = rows.select(pl.coalesce("id", "person")).to_series().to_list()
+            return WithdrawalPreview([lines], len(barred), barred, [], [], is_unchecked=True)
         held, ref_key = read_tables(home, session.saved.ledger.slot), session.saved.ref_key
         if not (held.first and ref_key):
             raise InputError("Only a standing study that you have sent people to takes withdrawals.", code="no-people")
@@ -175,6 +196,13 @@ def preview_withdrawal(home: Home, lines: list[str], chosen: Collection[str] = (
         others,
         [note for named in found for note in named.notes],
     )
+
+
+def preview_amendment(home: Home, changes: dict[str, Any]) -> Amendment:
+    """What `amend` would propose with these arguments. It raises as that would for an amendment that cannot be."""
+    names = {change: as_names(changes[change]) for change in ("add", "reinvite", "remove")}
+    with open_session(home, Reporter()) as session:
+        return amending.preview(session, changes | names)
 
 
 def as_csv(table: pl.DataFrame) -> bytes:

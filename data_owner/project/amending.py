@@ -42,6 +42,14 @@ def draft(session: Session, changes: dict[str, Any]) -> str:
     return text
 
 
+def preview(session: Session, changes: dict[str, Any]) -> Amendment:
+    """What these changes would do, by the home alone. It raises if they cannot be made."""
+    before = session.saved.membership
+    text = (written := _written(session, changes, before.number + 1)).model_dump_json()
+    before.amended(text)
+    return amendments.as_shown(text, in_effect=False, to_accept=before.must_accept(written))
+
+
 def propose(session: Session, text: str) -> Amendment:
     """Save the proposal with its new seats' secrets, and then send it. Every step can be repeated."""
     read, earlier, status = wire.Amendment.read(text), session.saved.proposal, session.status()

@@ -115,8 +115,12 @@ class Invitation(BaseModel):
     @property
     def offered(self) -> Agreement:
         """The agreement with the terms that the invitee would have."""
-        first = Agreement.model_validate_json(self.agreement)
-        return first.model_copy(update={"terms": Membership.of(self.project_id, first.terms, self.amendments).terms})
+        return Agreement.model_validate_json(self.agreement).model_copy(update={"terms": self.membership.terms})
+
+    @property
+    def membership(self) -> Membership:
+        """The project's members and terms, once the invitee is in."""
+        return Membership.of(self.project_id, Agreement.model_validate_json(self.agreement).terms, self.amendments)
 
     @property
     def sender(self) -> str:

@@ -1,4 +1,4 @@
-"""Starts, resumes and stops a project's operations: plans, links, reports, corrections, withdrawals and undos."""
+"""Starts, resumes and stops a project's operations: links, reports, and whatever changes a standing study."""
 
 import math
 import secrets
@@ -74,6 +74,38 @@ def start_correction(project: OpenProject, file: Records) -> None:
     project.start("Correcting", work)
 
 
+def start_amendment(project: OpenProject, changes: dict[str, Any]) -> None:
+    """Propose the amendment that the owner has confirmed."""
+
+    def work(operation: Operation) -> None:
+        data_owner.amend(**project.access, **changes, retry_for=math.inf, on_note=operation.note)
+        project.status = viewing.peek(project.home)
+
+    project.start("Proposing the amendment", work)
+
+
+def start_acceptance(project: OpenProject, digest: str) -> None:
+    """Accept the amendment that the owner was shown, and no other."""
+
+    def work(operation: Operation) -> None:
+        done = data_owner.accept(**project.access, digest=digest, retry_for=math.inf, on_note=operation.note)
+        project.status = viewing.peek(project.home)
+        operation.note(f"You have accepted amendment {done.number}.")
+
+    project.start("Accepting the amendment", work)
+
+
+def start_admission(project: OpenProject, digest: str) -> None:
+    """Hand the study's key to the newcomers of the amendment that the owner was shown, and of no other."""
+
+    def work(operation: Operation) -> None:
+        if not (amendment := viewing.peek(project.home).amendment) or amendment.digest != digest:
+            raise InputError("That amendment is no longer open. Nothing was done.", code="other-amendment")
+        project.status = data_owner.status(**project.access, on_note=operation.note)
+
+    project.start("Letting the newcomers in", work)
+
+
 def resume(project: OpenProject) -> None:
     """Carry on with a link that was under way when the page last ran."""
     if project.operation is None and project.stored().is_linking:
@@ -128,6 +160,8 @@ def start_withdrawal(project: OpenProject, *lists: list[str]) -> None:
                     raise
                 people, is_behind = people + withdrawn, True
             project.remember(withdrawing=[other for other in project.stored().withdrawing if other != ids])
+        if project.overview().succeeds:  # nobody is erased before the first file, as a note has said
+            return
         operation.note(f"{outcomes.withdrawal(people)} Results and exports that you have saved still hold them.")
         if not is_behind:
             _fetch(project, operation)

@@ -36,6 +36,8 @@ def of_project(project: OpenProject, overview: Overview, stored: PageState) -> N
             return NextStep("link", "care", operation.title, "Waiting for the linkage unit, which cannot be reached")
         return NextStep("link", "busy", operation.title, operation.waiting.rstrip(".") or "Wait for it to finish")
     has_file_to_send = stored.has_file_to_send(overview)
+    if project.trouble and project.trouble.code == "locked-out":
+        return NextStep("ended", "bad", "Locked out", "Download what you need, and delete it")
     if has_ended(project) and not overview.result:
         return NextStep("ended", "bad", "Ended", "Delete it, and start again")
     if has_ended(project) and overview.agreement.terms.standing:
@@ -50,6 +52,13 @@ def of_project(project: OpenProject, overview: Overview, stored: PageState) -> N
         return NextStep("unfinished", "care", "Withdrawal interrupted", "Finish the withdrawal")
     if overview.is_held_back and overview.unsealed and not has_file_to_send:
         return NextStep("held-back", "care", "File held back", "Waiting for the linkage unit's answer")
+    if status and (amendment := status.amendment):
+        if overview.name in amendment.to_accept:
+            return NextStep("amendment", "care", "Amendment proposed", "Read it, and accept it if you agree")
+        if amendment.by == overview.name and amendment.to_join:
+            return NextStep("amendment", "plain", "Waiting for newcomers", "Send the invitations")
+        if amendment.by == overview.name and not amendment.to_accept:
+            return NextStep("amendment", "care", "Newcomers have joined", "Let them in")
     if not has_file_to_send and (overview.is_pending or (overview.has_sent and not overview.result)):
         return NextStep("link", "care", "Records sent", "Get the result")
     if overview.result and not has_file_to_send:
@@ -59,7 +68,11 @@ def of_project(project: OpenProject, overview: Overview, stored: PageState) -> N
     if not overview.is_agreed:
         if overview.invitations:
             return NextStep("invite", "plain", "Waiting for partners", "Send the invitations")
-        return NextStep("invite", "plain", "Waiting for the key", "Ask the inviter to open this project")
+        if overview.admission:
+            return NextStep("invite", "plain", "Waiting to be let in", "Wait for the amendment to take effect")
+        return NextStep("invite", "plain", "Waiting to be let in", "Ask the inviter to open this project")
+    if project.succeeds and not has_file_to_send:
+        return NextStep("succeeds", "care", "Needs your file", "Give any old withdrawal lists, and then all your rows")
     if not has_file_to_send:
         return NextStep("file", "care", "Needs your file", "Choose your file")
     return NextStep("link", "care", "Ready to link", "Send the top-up" if overview.is_sealed else "Link your file")

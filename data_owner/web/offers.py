@@ -15,7 +15,7 @@ class Offer:
     def __init__(self, text: str) -> None:
         self.invitation = parse_invitation(text)
         self.agreement = self.invitation.offered
-        self.name = self.invitation.party or self.agreement.terms.names[1]
+        self.name = self.invitation.invitee
         self.text = self.invitation.to_text()
         self.key = hashlib.sha256(self.text.encode()).hexdigest()[:12]  # the same however often it is opened
         self.form = Form()
@@ -28,4 +28,5 @@ class Offer:
 
     def leads_to(self, overview: Overview) -> bool:
         """Whether this home came of accepting the invitation."""
-        return (overview.project_id, overview.name) == (self.invitation.project_id, self.name)
+        seat = self.invitation.project_id, self.name, next(reversed(self.invitation.amendments), None)
+        return (overview.project_id, overview.name, overview.admission) == seat

@@ -70,6 +70,11 @@ class OpenProject:
         return self.operation is not None and self.operation.is_running
 
     @property
+    def succeeds(self) -> bool:
+        """Whether its next file replaces all that a lost home has sent."""
+        return self.overview().succeeds and (self.status is None or self.status.succeeds)
+
+    @property
     def is_locked(self) -> bool:
         try:
             self.home.load()
@@ -161,10 +166,11 @@ class OpenProject:
         try:
             if (overview := self.overview()).unanswered:  # `status` would join, and only the owner may decide that
                 return
-            if self.is_busy or (overview.is_agreed and not overview.is_held_back):
-                self.status = viewing.peek(self.home)
-            else:  # which also takes the steps of the key agreement, and has a file that is held back dropped
-                self.status = data_owner.status(**self.access)
-            self.trouble = None
+            is_settled = overview.is_agreed and not overview.is_held_back
+            status = viewing.peek(self.home) if self.is_busy or is_settled else None
+            if not status or not (self.is_busy or len(status.amendments) == overview.amendments):
+                # This also takes the steps of the key agreement, saves amendments, and has a held-back file dropped.
+                status = data_owner.status(**self.access)
+            self.status, self.trouble = status, None
         except PivotlinkError as error:
             self.trouble = error

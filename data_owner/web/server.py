@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 
 from data_owner.messages.errors import as_told
 from data_owner.web.guard import Guard
-from data_owner.web.routes import choosing, correcting, joining, later, projects, reading, starting
+from data_owner.web.routes import amending, choosing, correcting, joining, later, projects, reading, starting
 from data_owner.web.screens import Screen
 from data_owner.web.workspace import Workspace
 from protocol.errors import InputError
@@ -35,7 +35,7 @@ def create_app(workspace: Workspace, root: str) -> FastAPI:
     for kind, suffix in (("text/javascript", ".js"), ("text/css", ".css"), ("image/svg+xml", ".svg")):
         mimetypes.add_type(kind, suffix)  # Windows's registry may say otherwise, and the browser would refuse the file
     app.mount("/static", StaticFiles(packages=[("data_owner.web", "static")]))
-    for module in (choosing, correcting, joining, later, projects, reading, starting):
+    for module in (amending, choosing, correcting, joining, later, projects, reading, starting):
         app.include_router(module.router)
 
     @app.exception_handler(HTTPException)

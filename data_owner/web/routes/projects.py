@@ -100,6 +100,9 @@ def link(screen: Here, form: Posted, key: str) -> Response:
         forms.refuse_if_stale(form, project.stored().sha256)
         if overview.fingerprint and "compared" not in form:
             raise InputError("Compare the fingerprint with your partners first, and tick the box.", code="not-compared")
+        if project.succeeds and not project.is_busy:  # the file replaces people, so its plan is shown first
+            linking.start_plan(project, replace=True, readmit=[])
+            return screen.go(f"/projects/{key}/top-up")
     if not project.is_busy:
         linking.start_link(project)
     return screen.go(f"/projects/{key}")
