@@ -55,7 +55,7 @@ def withdraw(session: Session, ids: IdList) -> Withdrawn:
             kept_lists.keep(session, ids)
         raise
     send_kept_lists(session)
-    if session.status().sealed:
+    if (status := session.status()).sealed and not status.succeeds:  # a new home is shown no run before its first file
         results.wait_for_run(session, "the run that erases these people at the linkage unit")
     if side := history.noting_gap(session, session.status()).behind:
         people = removal.people + removal.already
