@@ -14,7 +14,8 @@ from pydantic import Field, ValidationError
 
 from protocol.errors import InputError, describe_faults
 from protocol.messages import Hex128, Hex256, Reply, Request, Token
-from protocol.terms import MAX_KEEP_DAYS, MAX_PARTIES, MAX_SUBMISSIONS, PartyName, Terms
+from protocol.names import PartyName
+from protocol.terms import MAX_KEEP_DAYS, MAX_PARTIES, MAX_SUBMISSIONS, Terms
 
 MAX_AMENDMENTS = 1000  # proposals in a study's life
 
@@ -154,7 +155,7 @@ class Membership:
         if len(names) > MAX_PARTIES:
             yield f"a study has at most {MAX_PARTIES} parties, counting those that have gone"
         if (amendment.max_submissions or MAX_SUBMISSIONS) < self.terms.max_submissions:
-            yield f"max_submissions can only be raised, and is {self.terms.max_submissions} now"
+            yield f"the cap on submissions can only be raised, and is {self.terms.max_submissions} now"
         if not (locked_out or amendment.add or amendment.max_submissions or amendment.keep_days):
             yield "it changes nothing"
 

@@ -1,6 +1,6 @@
 """One error tree, arranged by what a caller does next. No message holds a cell value, key, token or filter."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from enum import StrEnum
 from typing import Any
 
@@ -75,18 +75,57 @@ class RefusedError(PivotlinkError):
         self.detail = detail
 
 
-def describe_faults(faults: Iterable[Mapping[str, Any]], *, whole: str = "", unknown_key: str = "") -> str:
-    """Pydantic's faults in one line, each with its place and without the offending value.
+# By pydantic's type of fault, or the first word of that. Its own messages speak of Python, and are never shown.
+_FAULTS = {
+    "value_error": "{error}",
+    "missing": "this is missing",
+    "extra_forbidden": "there is no such setting",
+    "greater_than": "should be more than {gt:,}",
+    "greater_than_equal": "should be at least {ge:,}",
+    "less_than": "should be less than {lt:,}",
+    "less_than_equal": "should be at most {le:,}",
+    "too_short": "should have at least {min_length:,} entries",
+    "too_long": "should have at most {max_length:,} entries",
+    "string_too_short": "is too short",
+    "string_too_long": "should have at most {max_length:,} characters",
+    "string_type": "should be text",
+    "enum": "should be {expected}",
+    "literal": "should be {expected}",
+    "int": "should be a whole number",
+    "float": "should be a number",
+    "finite": "should be a finite number",
+    "bool": "should be true or false",
+    "list": "should be a list in square brackets",
+    "tuple": "should be a list in square brackets",
+    "dict": "should have keys and values",
+    "model": "should have keys and values",
+    "json": "is not valid JSON",
+}
+
+
+def plain_faults(faults: Iterable[Mapping[str, Any]]) -> Iterator[tuple[Mapping[str, Any], str]]:
+    """Each of pydantic's faults with what is wrong in our own words, which never have the offending value."""
+    for fault in faults:
+        if (kind := fault["type"]) != "default_factory_not_called":  # only a consequence of another fault
+            words = _FAULTS.get(kind) or _FAULTS.get(kind.partition("_")[0], "is not in the right form")
+            yield fault, words.format_map(fault.get("ctx", {}))
+
+
+def describe_faults(
+    faults: Iterable[Mapping[str, Any]], *, whole: str = "", unknown_key: str = "", words: Mapping[str, str] = {}
+) -> str:
+    """The faults of a document in one line, for whoever wrote it, each after the keys that lead to it.
 
     `whole` names the place of a fault in the document as a whole. The name of an unknown key is its writer's text:
-    where that must not be repeated, `unknown_key` is said in its stead.
+    where that must not be repeated, `unknown_key` is said in its stead. `words` are the caller's own for a type of
+    fault, or for the name of a model whose keys are wanted.
     """
     lines = []
-    for fault in faults:
-        path, message = fault["loc"], fault["msg"].removeprefix("Value error, ")
+    for fault, message in plain_faults(faults):
+        path, message = fault["loc"], words.get(fault.get("ctx", {}).get("class_name", fault["type"]), message)
         if unknown_key and fault["type"] == "extra_forbidden":
             path, message = path[:-1], unknown_key
-        if fault["type"] != "default_factory_not_called":  # only a consequence of another fault
-            place = ".".join(map(str, path)) or whole
-            lines.append(f"{place}: {message}" if place else message)
+        steps = (f" (entry {step + 1})" if isinstance(step, int) else f".{step}" for step in path if step != "[key]")
+        place = "".join(steps).removeprefix(".") or whole
+        lines.append(f"{place}: {message}" if place else message)
     return "; ".join(dict.fromkeys(lines))

@@ -33,16 +33,12 @@ _MAX_FAULTS_CHARACTERS = 2_000  # of a message
 # The parser's memory grows with the square of the parts of a key such as a.b.c, so they are counted before it runs.
 _DEEP_KEY = re.compile(rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{MAX_DEPTH}}}""")
 _NEW = object()
-_PLAIN_WORDS = {
-    ".[key]": "",
-    "Extra inputs are not permitted": "there is no such setting; check its spelling and the table that it is in",
-    "Field required": "this is missing",
-    "Input should be a valid dictionary or instance of FieldSpec": 'write a kind in quotes, such as "name"',
-    "Input should be a valid dictionary or instance of Encoding": "should be a table, [encoding]",
-    "Input should be a valid dictionary or instance of Expectations": "should be a table, as in { max_missing = 0.5 }",
-    "Input should be a valid tuple": "should be a list in square brackets",
-    "Input should be a valid dictionary": "should be a table, [fields]",
-    "Input should": "should",
+_TOML_WORDS = {
+    "extra_forbidden": "there is no such setting; check its spelling and the table that it is in",
+    "FieldSpec": 'write a kind in quotes, such as "name"',
+    "Encoding": "should be a table, [encoding]",
+    "Expectations": "should be a table, as in { max_missing = 0.5 }",
+    "dict_type": "should be a table, [fields]",
 }
 
 
@@ -261,9 +257,7 @@ def parse_schema(text: str | Mapping[str, Any], profile: Profile | str | None = 
     try:
         return Schema.model_validate(_with_profile(tables, profile), context=_NEW)
     except ValidationError as error:
-        faults = describe_faults(error.errors())
-    for jargon, plain in _PLAIN_WORDS.items():
-        faults = faults.replace(jargon, plain)
+        faults = describe_faults(error.errors(), words=_TOML_WORDS)
     if len(faults) > _MAX_FAULTS_CHARACTERS:
         faults = f"{faults[:_MAX_FAULTS_CHARACTERS]}, and more"
     raise InputError(f"The schema has faults: {faults}", code="schema-faults", faults=faults)

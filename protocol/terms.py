@@ -1,21 +1,13 @@
 """The terms of a project: fixed before any upload, and all that the linkage unit knows of the encoding."""
 
-import re
 from collections.abc import Callable, Iterator
 from enum import StrEnum
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
-    Field,
-    ValidationError,
-    field_validator,
-    model_validator,
-)
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from protocol.match_keys.layout import MOST_RECORDS, Layout
+from protocol.names import PartyName
 
 MIN_FILTER_BITS = 8
 MAX_FILTER_BITS = 16_384  # so that the set bits of a pair can be counted in 16 bits
@@ -91,20 +83,6 @@ def default_submissions(keep_days: int | None) -> int:
 
 
 _TERMS_OF_FILTERS = ("measure", "threshold", "floor", "method", "recall", "min_set_bits", "max_set_bits", "calibration")
-
-
-def _usable_party_name(name: str) -> str:
-    """A name is also that of a file of its invitation, on any system, and an actor in the audit trail."""
-    if not re.fullmatch(r"\w([\w .&'-]{0,58}\w)?", name):
-        raise ValueError(
-            "name a party with up to 60 letters, digits, spaces and . & ' - _, from a letter or digit to one"
-        )
-    if re.fullmatch(r"server|operator|(con|prn|aux|nul|com[0-9]|lpt[0-9])(\..*)?", name.casefold()):
-        raise ValueError("this name is reserved; choose another")
-    return name
-
-
-PartyName = Annotated[str, AfterValidator(_usable_party_name)]
 
 
 class Calibration(BaseModel):
@@ -206,7 +184,7 @@ class Terms(BaseModel):
     @model_validator(mode="after")
     def _bounds_are_ordered(self) -> Self:
         if self.filter_bits > MAX_FILTER_BITS and not self.match_keys:
-            raise ValueError(f"filter_bits must be at most {MAX_FILTER_BITS}")
+            raise ValueError(f"a filter has at most {MAX_FILTER_BITS:,} bits")
         if not self.min_set_bits <= self.max_set_bits <= self.filter_bits:
             raise ValueError("min_set_bits must not exceed max_set_bits, nor max_set_bits exceed filter_bits")
         if self.calibration and self.calibration.complete_bits >= self.filter_bits:

@@ -14,8 +14,8 @@ from pydantic import ValidationError
 from data_owner.api.managing import Project, describe
 from data_owner.encoding import Encoding, ExternalFilters, SchemaEncoding, encoding_of
 from data_owner.messages.catalogue import PYTHON
-from data_owner.messages.errors import Note, ProjectEndedError, Reporter, ignore
-from data_owner.messages.terms import what_the_unit_can_do
+from data_owner.messages.errors import Caution, Note, ProjectEndedError, Reporter, ignore
+from data_owner.messages.terms import refusal_of_terms, what_the_unit_can_do
 from data_owner.output import destinations
 from data_owner.output.destinations import exposure, files_among
 from data_owner.project import handshake
@@ -26,8 +26,9 @@ from data_owner.project.network import Address, checked_address, checked_choice
 from data_owner.project.passphrase import refuse_if_weak
 from data_owner.project.session import Session, open_session
 from data_owner.project.transport import Transport
-from protocol.errors import Cause, InputError, PivotlinkError, RefusedError, describe_faults
-from protocol.messages import Role
+from protocol.errors import Cause, InputError, PivotlinkError, RefusedError
+from protocol.messages import Role, State
+from protocol.names import refuse_unfit
 from protocol.schema import Profile, Schema, as_profile, refuse_settings_of_filters
 from protocol.terms import Delivery, Measure, Method, Pairing, Terms
 
@@ -74,8 +75,8 @@ def invite(
     """Create a project, and return the other owner's invitation or, with `partners`, a dict of invitations by name.
 
     Give `schema`, a schema file's path or a dict, or `external_bits`, the length of filters made elsewhere. A term
-    left as None takes its default. Called again with the same arguments, it returns the same invitations, but
-    for those that are spent. With `invitations`, a folder, each partner's is also written there as NAME.txt.
+    left as None takes its default. With `invitations`, a folder, each partner's is also written there as NAME.txt.
+    Called again with the same arguments, it says so and returns those that are not spent. It refuses if all are.
 
     People are sent as match keys, unless `profile` or the schema names `filters` or `paper`. A linkage unit could name
     most people from filters, so they are only for one that the owners would trust with the names. `measure`, a number
@@ -87,6 +88,9 @@ def invite(
     named = as_names(partners)
     result = result or (Delivery.KEYS if standing or len(named) > 1 else Delivery.PAIRS)
     own, reporter = _home(home, passphrase), Reporter(PYTHON.notes(on_note))
+    parties = (_as_typed(name or "inviter"), *(named or ["joiner"])) if name or named else None
+    if not own.in_use:
+        refuse_unfit(parties or ())
     chosen: dict[str, object] = {
         "measure": measure,
         "threshold": threshold,
@@ -98,7 +102,7 @@ def invite(
         "max_variants": max_variants,
         "grades": grades and result == Delivery.PAIRS,
         "probabilities": grades and not _has_grades_alone(own),
-        "parties": (_as_typed(name or "inviter"), *(named or ["joiner"])) if name or named else None,
+        "parties": parties,
         "result": result,
         "standing": standing,
         "max_submissions": max_submissions,
@@ -117,19 +121,23 @@ def invite(
     if folder := Path(invitations) if named and invitations is not None else None:
         files = destinations.claim_invitations(folder, named, overwrite=overwrite, sparing=files_among(schema, ca_file))
     with own.locked(), closing(Transport(address, reporter)) as transport:
-        if not own.in_use:
+        if is_new := not own.in_use:
             _protect(own, passphrase)
             own.save(handshake.as_inviter(transport, address, api_key, agreement))
         session = Session(own, transport, reporter)
         saved = session.saved
         is_repeat = (saved.role, saved.address.url, saved.first_agreed) == (Role.INVITER, address.url, agreement)
         unspent = {partner: seat.invitation for partner, seat in saved.seats.items()}
-        if not (is_repeat and (unspent or named)):
+        if not (is_repeat and unspent):
             raise _in_use(own)
         _protect(own, passphrase)  # if it is given only now, in a repeated call
         session.update(address=address)
         handshake.introduce(session)
-        session.status()
+        status = session.status()
+        if not is_new:
+            used = "" if status.state is State.INVITED else " They have been used."
+            cause = f"{own.folder} has this project already, so no new one was made, and its invitations are the same."
+            reporter.note(Caution(cause + used, code="invited-already"))
         _warn_of_exposure(session)
 
     texts = {partner: invitation.to_text() for partner, invitation in unspent.items()}
@@ -304,7 +312,7 @@ def _draw_up(
         terms = Terms.model_validate(encoding.terms() | {term: one for term, one in chosen.items() if one is not None})
         return Agreement(terms=terms, schema=schema, purpose=_as_typed(purpose or "") or None)
     except ValidationError as error:
-        raise InputError(f"The terms have faults: {describe_faults(error.errors())}", code="terms-faults") from None
+        raise refusal_of_terms(error) from None
 
 
 def _encoding_for(given: "SchemaSource", profile: Profile | str | None, home: Home) -> SchemaEncoding:

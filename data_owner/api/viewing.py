@@ -1,9 +1,9 @@
 """What a home holds, for a face that keeps showing it. Nothing here takes its lock, or is public."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,12 +13,12 @@ import polars as pl
 from data_owner.api.judging import linkage_of, report_of
 from data_owner.api.managing import Project, describe
 from data_owner.api.starting import as_names
-from data_owner.messages.errors import Reporter
+from data_owner.messages.errors import Caution, Reporter
 from data_owner.output import tables
 from data_owner.project import amending, holding_back, person_keys, results
 from data_owner.project.amendments import Amendment
 from data_owner.project.home import Home
-from data_owner.project.invitation import Agreement
+from data_owner.project.invitation import Agreement, Invitation
 from data_owner.project.keep_out import KeepOut
 from data_owner.project.session import open_session
 from data_owner.project.source import Source
@@ -132,6 +132,28 @@ def overview(home: Home) -> Overview:
         run=0 if gives_pairs else ledger.run,
         result="pairs" if gives_pairs and result else result,
     )
+
+
+def cautions_on(invitation: Invitation, homes: Iterable[Home]) -> list[Caution]:
+    """Why an invitation may not be one to accept, for the screen that shows it. Nothing is sent.
+
+    The codes are `invitation-expired`, by this computer's clock, and `own-invitation` if one of the `homes` has made
+    it. Neither bars `join`: the clock may be wrong, and one person may play both owners for a trial. Homes that do not
+    open are passed over. An invitation of release 2 has no `expires_at`, and none shows whether it has been used.
+    """
+    cautions = []
+    if invitation.expires_at and invitation.expires_at <= datetime.now(UTC):
+        cause = f"This invitation expired on {invitation.expires_at:%Y-%m-%d}. Ask {invitation.sender} for a new one."
+        cautions.append(Caution(cause, code="invitation-expired"))
+    for home in homes:
+        with suppress(InputError, OSError):
+            if ((saved := home.load()).project_id, saved.party) == (invitation.project_id, invitation.sender):
+                cause = (
+                    f"This is your own invitation, from the project in {home.folder}. Send it to {invitation.invitee}. "
+                    "It works once, so if you accept it here, they cannot."
+                )
+                return [*cautions, Caution(cause, code="own-invitation", home=home.folder)]
+    return cautions
 
 
 def _uploads(saved: Saved) -> tuple[list[Upload], Upload | None]:

@@ -29,6 +29,7 @@ _PASSING = {"home-busy", "large-request-lost", "unit-away", "unit-away-by-proxy"
 _MISUSES = {
     "bad-choice",
     "bad-flag",
+    "bad-party-name",
     "bad-recoding",
     "bad-url",
     "bad-wait",

@@ -130,8 +130,6 @@ def invite(
         write_invitations(files, invited := {"joiner": invited}, say)
     if isinstance(invited, dict):
         report(invitations={invitee: invitation_path(invitations, invitee) for invitee in invited})
-    if not invited:  # every partner has joined already
-        return
     if isinstance(invited, dict):
         say("Send each partner its own invitation, by a way that the linkage unit cannot read, and delete your copy:")
         say("\n".join(f"  {invitation_path(invitations, invitee)}" for invitee in invited))

@@ -379,6 +379,9 @@ CATALOGUE: Catalogue = {
             page="Give the new project another name.",
         )
     ],
+    "invited-already": [
+        Remedy("For a new project, give another {}.", Option("home"), page="For a new project, choose another name.")
+    ],
     "no-passphrase": [
         Remedy("Set PIVOTLINK_PASSPHRASE or run the command in a terminal. In Python, pass `passphrase`.", page="")
     ],

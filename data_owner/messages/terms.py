@@ -2,12 +2,38 @@
 
 from collections.abc import Iterator
 
+from pydantic import ValidationError
+
 from data_owner.messages.deliveries import delivery_words
 from data_owner.messages.encodings import Line, encoding_words
 from data_owner.messages.errors import Caution, Note
 from protocol.amendments import Amendment
+from protocol.errors import InputError, plain_faults
 from protocol.schema import FieldSpec, Schema
 from protocol.terms import Delivery, Origin, Pairing, Terms
+
+# What an owner can choose, where the term's own name does not say it.
+_SUBJECTS = {
+    "filter_bits": "the length of the filters",
+    "keep_days": "the number of days to keep the study",
+    "max_records": "the most people that an owner may send",
+    "max_submissions": "the cap on submissions",
+    "max_variants": "the most names and addresses of one person",
+    "pairs": "the choice of pairs",
+    "standing": "the choice of a standing study",
+    **dict.fromkeys(("parties", "add", "reinvite", "remove"), "the list of owners"),
+}
+
+
+def refusal_of_terms(error: ValidationError) -> InputError:
+    """Why the terms or the amendment that an owner has chosen cannot be, in sentences."""
+    sentences = []
+    for fault, words in plain_faults(error.errors()):
+        term, *entry = fault["loc"] or [""]
+        subject = term and _SUBJECTS.get(term, f"the {term.replace('_', ' ')}")
+        sentence = f"{'a name in ' if entry else ''}{subject} {words}".strip()
+        sentences.append(f"{sentence[0].upper()}{sentence[1:]}.")
+    return InputError(" ".join(dict.fromkeys(sentences)), code="terms-faults")
 
 
 def term_rows(terms: Terms, schema: Schema | None, submissions_left: int | None = None) -> dict[str, str]:

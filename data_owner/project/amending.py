@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from data_owner.messages.errors import Caution, Note
+from data_owner.messages.terms import refusal_of_terms
 from data_owner.project import amendments, handshake
 from data_owner.project.amendments import Amendment
 from data_owner.project.client import Status
@@ -15,7 +16,8 @@ from data_owner.project.session import Session
 from data_owner.project.state import OwnProposal, Stage
 from protocol import amendments as wire
 from protocol.amendments import Acceptance, Proposal, digest_of
-from protocol.errors import Cause, InputError, RefusedError, describe_faults
+from protocol.errors import Cause, InputError, RefusedError
+from protocol.names import refuse_unfit, spelt_as_in
 
 _CHANGES = {"add", "reinvite", "remove", "max_submissions", "keep_days"}
 
@@ -23,6 +25,9 @@ _CHANGES = {"add", "reinvite", "remove", "max_submissions", "keep_days"}
 def draft(session: Session, changes: dict[str, Any]) -> str:
     """The text of the amendment that makes these changes. If the call is a repeat, it is the earlier call's."""
     _require_standing(session)
+    names = session.terms.names
+    changes = changes | {key: [spelt_as_in(names, name) for name in changes[key]] for key in ("reinvite", "remove")}
+    refuse_unfit(changes["add"], taken=names)
     asked, own = _written(session, changes, number=1), session.saved.proposal
     # A proposal that is ready takes effect first, unless the new one deals with its seats in another way.
     if not (own and {*asked.invited, *asked.remove} & set(own.seats)):
@@ -71,6 +76,9 @@ def propose(session: Session, text: str) -> Amendment:
         cause = "This amendment takes the place of the one that was open, whose invitations and acceptances are void."
         session.reporter.note(Caution(cause, code="amendment-superseded"))
     handshake.offer_shares(session)
+    if own.seats and (opened := session.status().proposal) and opened.text == text:  # only now is the expiry known
+        own = own.expiring(opened.invitation_expires_at)
+        session.update(proposal=own)
     invitations = {name: seat.invitation.to_text() for name, seat in own.seats.items()}
     return replace(_as_it_stands(session, text), invitations=invitations)
 
@@ -131,7 +139,7 @@ def _written(session: Session, changes: dict[str, Any], number: int) -> wire.Ame
     try:
         return wire.Amendment.model_validate(changes | heading | {"by": session.name})
     except ValidationError as error:
-        raise InputError(f"The amendment has faults: {describe_faults(error.errors())}", code="terms-faults") from None
+        raise refusal_of_terms(error) from None
 
 
 def _is_repeat(session: Session, own: OwnProposal, asked: wire.Amendment, status: Status) -> bool:

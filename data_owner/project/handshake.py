@@ -43,6 +43,7 @@ def as_inviter(transport: Transport, address: Address, api_key: str, agreement: 
                 secret=_secret(),
                 agreement=text,
                 party=name if is_study else None,
+                expires_at=founded.invitation_expires_at.astimezone(UTC),
             ),
             private_key=_private_key(agreement),
         )

@@ -7,11 +7,19 @@ import re
 import zlib
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
-from data_owner.messages.errors import printable
 from protocol.amendments import Amendment, Membership
-from protocol.errors import InputError, describe_faults
+from protocol.errors import InputError
 from protocol.messages import Hex128, Hex256, Token
 from protocol.schema import Profile, Schema, named_profile, naming
 from protocol.terms import Delivery, Origin, Terms
@@ -89,6 +97,7 @@ class Invitation(BaseModel):
     secret: Hex256 = Field(repr=False)
     agreement: AgreementText
     party: str | None = Field(None, description="Whose seat in a study it is.")
+    expires_at: AwareDatetime | None = Field(None, description="Only for showing. The linkage unit decides.")
     amendments: tuple[str, ...] = Field(
         (), exclude_if=lambda texts: not texts, description="Those in effect, and last the one that offers this seat."
     )
@@ -147,10 +156,10 @@ def parse_invitation(text: str) -> Invitation:
     try:
         compressed = base64.b32decode(packed.upper() + "=" * (-len(packed) % 8))
         return Invitation.model_validate_json(zlib.decompressobj().decompress(compressed, MAX_INVITATION_BYTES))
-    except ValidationError as error:
+    except ValidationError:
         raise InputError(
-            f"This release cannot use the invitation ({printable(describe_faults(error.errors()))[:300]}). "
-            "It is probably too old for the project: upgrade to the same release of Pivotlink as the other owner.",
+            "The invitation has something that this release does not know. It is probably too old for the project: "
+            "upgrade to the same release of Pivotlink as the other owner.",
             code="client-too-old",
         ) from None
     except (ValueError, zlib.error):

@@ -1,6 +1,7 @@
 """What a home remembers, the stages that it goes through, and which secret each stage erases."""
 
 from collections.abc import Iterable
+from datetime import datetime
 from enum import StrEnum
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple, Self, get_args
@@ -57,6 +58,14 @@ class OwnProposal(_Record):
 
     text: str
     seats: dict[str, Seat] = Field(repr=False)
+
+    def expiring(self, moment: datetime) -> Self:
+        """With invitations that say when they expire."""
+        seats = {
+            name: seat.model_copy(update={"invitation": seat.invitation.model_copy(update={"expires_at": moment})})
+            for name, seat in self.seats.items()
+        }
+        return self.model_copy(update={"seats": seats})
 
 
 class KeptAmendment(_Record):

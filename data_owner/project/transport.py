@@ -195,6 +195,8 @@ class Transport:
 
         status = f"HTTP {response.status}"
         problem = _problem(response)
+        if problem and problem.code == Cause.NO_SUCH_ROUTE and not self._has_answered:
+            self._refuse_any_path()
         self._has_answered |= problem is not None or response.status == httpx.codes.TOO_MANY_REQUESTS
         detail = printable(problem.detail[:1000]) if problem else status
         if response.status in _PASSING_STATUSES and not (problem and problem.code in _LASTING_CAUSES):
@@ -212,6 +214,15 @@ class Transport:
             url=self._url,
             status=response.status,
         )
+
+    def _refuse_any_path(self) -> None:
+        """The first request is for a route that every release has, so it is the address that is wrong."""
+        if (url := httpx.URL(self._address.url)).path != "/":
+            raise RefusedError(
+                Cause.NO_SUCH_ROUTE,
+                f"A linkage unit answers, but has nothing under the path {printable(url.path)}. "
+                f"Check its address, which may be just {printable(str(url.copy_with(path='')))}.",
+            )
 
     def _explain_proxy(self, refusal: str) -> Exception:
         """httpcore gives an HTTP proxy's status and its words, which are not repeated, or a sentence about SOCKS."""

@@ -18,6 +18,7 @@ from linkage_unit.store.models import Party, Project, StoredAmendment
 from linkage_unit.store.states import PartyState, ProjectState
 from protocol.amendments import Acceptance, Amendment, Proposal, digest_of
 from protocol.errors import Cause, InputError, RefusedError
+from protocol.names import spelt_as_in
 from protocol.terms import Origin
 
 
@@ -88,9 +89,9 @@ def revoke(store: Store, project_id: str, name: str) -> bool:
     with store.database.write() as session:
         require_project(session, project_id)
         project = session.get_one(Project, project_id, with_for_update=True)
-        party = next((party for party in project.remaining if party.name.casefold() == name.casefold()), None)
-        if party is None:
-            names = ", ".join(party.name for party in project.remaining)
+        parties = {party.name: party for party in project.remaining}
+        if (party := parties.get(spelt_as_in(list(parties), name))) is None:
+            names = ", ".join(parties)
             raise InputError(f"The project has no such party. Its parties are: {names}.", code="no-such-party")
         if not party.locked:
             seats.lock_out(session, party)

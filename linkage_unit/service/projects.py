@@ -61,7 +61,7 @@ def require_keep_days(unit: Unit, keep_days: int | None) -> None:
     if (keep_days or 0) > (most := unit.settings.max_keep_days):
         raise RefusedError(
             Cause.INVALID,
-            f"keep_days: this linkage unit keeps a standing study for at most {most:,} days. "
+            f"This linkage unit keeps a standing study for at most {most:,} days. "
             "Ask for no more than that, or ask its operator to allow more.",
         )
 

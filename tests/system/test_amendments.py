@@ -8,6 +8,7 @@ import pytest
 
 import data_owner
 from data_owner import InputError, MismatchError, ProjectEndedError, StoppedError
+from data_owner.project.invitation import parse_invitation
 from tests.system.owners import Owner, Owners
 from tests.system.test_restores import own_unit  # noqa: F401
 from tests.system.test_standing import OURS, PEOPLE, THEIRS, begin, keys_of
@@ -23,6 +24,27 @@ def code_of(kind, call, **options):
     with pytest.raises(kind) as raised:
         call(**options)
     return raised.value.code
+
+
+def test_organisations_go_by_their_real_names(owners, server):
+    names = "St Mary’s Hospital", "University Hospital (North)", "Charité – Berlin", "Acme Health Ltd."
+    ours, theirs, third, fourth = names
+    inviter, folder = owners.inviter, owners.inviter.folder / "invitations"
+    owners.invite(standing=True, name=ours, partners=[theirs, third], invitations=folder)
+    owners.joiner.run("join", "--invitation", folder / f"{theirs}.txt")
+    newcomer(owners, "third", (folder / f"{third}.txt").read_text())
+    inviter.status()
+    assert code_of(InputError, data_owner.amend, home=inviter.home, add="St. Marys Hospital") == "bad-party-name"
+    inviter.run("amend", "--add", fourth, "--remove", "charité - berlin", "--invitations", folder)
+    invitation = (folder / f"{fourth}.txt").read_text()
+    assert parse_invitation(invitation).expires_at
+    data_owner.accept(home=owners.joiner.home)
+    newcomer(owners, "fourth", invitation)
+    project = inviter.status()
+    assert (project.parties, project.removed) == (names, (third,))
+    assert all(name in " ".join(data_owner.receipt(home=inviter.home).split()) for name in names)
+    server.command("revoke", project.project_id, "St Mary's Hospital")
+    assert owners.joiner.status().locked == (ours,)
 
 
 def test_an_owner_is_added_by_the_commands_and_another_is_removed(owners, relay):

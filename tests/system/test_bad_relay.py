@@ -131,7 +131,7 @@ def test_an_invitation_with_such_a_term_is_refused_before_any_call(owners, relay
     agreement = json.loads(invitation.agreement)
     agreement["terms"]["novelty"] = True
     relay.requests.clear()
-    with pytest.raises(InputError, match=r"terms\.novelty.* too old"):
+    with pytest.raises(InputError, match="too old"):
         owners.join(invitation.model_copy(update={"agreement": json.dumps(agreement)}).to_text())
     assert not relay.requests
 

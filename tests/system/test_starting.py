@@ -7,6 +7,9 @@ import pytest
 
 import data_owner
 from data_owner import InputError, ProjectEndedError, RefusedError
+from data_owner.api.viewing import cautions_on
+from data_owner.project.home import Home
+from data_owner.project.invitation import parse_invitation
 from tests.servers import Server
 from tests.system.owners import TIMEOUT, Owners, in_background
 from tests.system.relay import Reply
@@ -55,9 +58,22 @@ def test_a_wrong_api_key_leaves_the_home_free(owners):
     assert owners.meet().fingerprint
 
 
+def test_a_wrong_path_in_the_address_is_named(owners):
+    url, owners.url = owners.url, f"{owners.url}/v1"
+    with pytest.raises(RefusedError, match=rf"nothing under the path /v1\. .* just {url}\.$"):
+        owners.invite()
+
+
+def test_an_owner_is_told_of_its_own_invitation(owners):
+    invitation, homes = parse_invitation(owners.invite()), [Home(owner.home) for owner in owners]
+    assert [caution.code for caution in cautions_on(invitation, homes)] == ["own-invitation"]
+    assert cautions_on(invitation, homes[1:]) == []
+
+
 def test_invite_and_join_can_be_repeated(owners, relay):
     invitation = owners.invite()
-    assert owners.invite() == invitation
+    assert owners.invite(on_note=owners.inviter.notes.append) == invitation
+    assert owners.inviter.was_told("no new one was made")
     assert owners.join(invitation).fingerprint == owners.join(invitation).fingerprint
     assert relay.routes.count("POST /v1/projects") == 1
 
@@ -103,6 +119,7 @@ def test_an_expired_invitation_ends_the_inviters_wait(tmp_path, task):
             with pytest.raises(ProjectEndedError, match="invitation expired"):
                 command()
         time.sleep(1)  # the inviter was told the deadline in whole seconds
+        assert [caution.code for caution in cautions_on(parse_invitation(invitation), [])] == ["invitation-expired"]
         with pytest.raises(RefusedError, match="expired"):
             owners.join(invitation)
         owners.inviter.delete()

@@ -92,7 +92,8 @@ def test_three_owners_agree_on_one_key_that_the_unit_never_sees(study, relay):
     spent.append(second.saved["private_key"])
     assert second.status().waiting_for == (INVITER,)
     key = study.agreed_key()
-    assert study.invite(standing=True) == {}
+    with pytest.raises(InputError, match="already the home"):
+        study.invite(standing=True)
     assert len({(owner.saved["fingerprint"], owner.saved["export_key"]) for owner in study.owners.values()}) == 1
     assert not [secret for secret in spent for owner in study.owners.values() if secret in json.dumps(owner.saved)]
     seen = b"".join(request.body + repr((request.path, request.headers)).encode() for request in relay.requests)
@@ -261,10 +262,15 @@ def test_bad_names_and_terms_are_named(study, relay):
     study.folder.mkdir()
     (study.folder / f"{FIRST}.txt").write_text("notes of a meeting")
     for options, cause in (
-        ({"partners": [FIRST, FIRST.upper()]}, "each once"),
-        ({"partners": ["../elsewhere"]}, "name a party with"),
+        ({"partners": [FIRST, FIRST.upper()]}, "could be mistaken for"),
+        ({"partners": ["../elsewhere"]}, "^The name '../elsewhere' should have only letters"),
+        (
+            {"partners": [f"site {number}" for number in range(20)]},
+            r"^The list of owners should have at most 20 entries\.$",
+        ),
+        ({"standing": True, "keep_days": 0}, r"^The number of days to keep the study should be at least 1\.$"),
         ({"result": "pairs"}, "need the result keys"),
-        ({"keep_days": 30}, "only a standing project keeps encodings"),
+        ({"keep_days": 30}, "Only a standing project keeps encodings"),
         ({"invitations": study.folder}, "is not an invitation"),
     ):
         with pytest.raises(InputError, match=cause):

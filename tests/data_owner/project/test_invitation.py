@@ -99,7 +99,7 @@ def test_any_value_in_the_agreement_is_taken_as_it_is_or_refused(part, place, va
         (TEXT[:50] + TEXT[51:], "checksum"),
         (TEXT.replace("pivotlink1", "pivotlink3"), "later release"),
         (TEXT + "\n" + holding(CONTENT | {"project_id": "f" * 32}), "more than one"),
-        (holding(CONTENT | {"agreement": '{"terms": {"filter_bits": 1024}, "schema": null}'}), "schema is needed"),
+        (holding(CONTENT | {"agreement": '{"terms": {"filter_bits": 1024}, "schema": null}'}), "does not know"),
         ("x" * (MAX_INVITATION_BYTES + 1), "too long"),
     ],
     ids=lambda value: value[:16],
