@@ -14,14 +14,14 @@ from data_owner.output.destinations import Destination, FileInUseError, export_f
 from data_owner.project import history
 from data_owner.project.home import Home
 from data_owner.project.session import Session, open_session
-from data_owner.project.state import ExportRecord
+from data_owner.project.state import ExportRecord, Saved
 from protocol.errors import InputError, PivotlinkError
 from protocol.messages import State
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from data_owner.reading import Reading, Records
+    from data_owner.reading import Input, Reading, ReadOptions, Records
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,7 +101,7 @@ def export(
         tables = read_tables(own, saved.ledger.slot)
         selection = Selection(
             records,
-            options,
+            _reading_of(records, options, tables.first, saved),
             schema,
             saved.linked_columns,
             tables.first,
@@ -148,6 +148,25 @@ def export(
         check_code=record.check_code,
         run=record.run,
     )
+
+
+def _reading_of(file: "Input", given: "ReadOptions", first: "ReadOptions | None", saved: Saved) -> "ReadOptions":
+    """Row numbers stand for the linked people only in the very file that was linked, read as it was then."""
+    from data_owner.project.source import Source  # loads the table library
+
+    if not (first and first.numbers_rows):
+        if given.numbers_rows:
+            raise InputError("Your records were linked under IDs, and not by row numbers.", code="not-numbered")
+        return given
+    linked = saved.submissions[-1]
+    if Source(file, first).digests()[0] != (linked.file_sha256 or linked.frame_sha256):
+        raise StoppedError(
+            f"Your IDs are the row numbers of {linked.file_name or 'the data frame that you linked'}, and {file} is "
+            "another or has changed. Its rows could be put on other people, so nothing was exported. Export from the "
+            "one that you linked, exactly as it was.",
+            code="other-file-numbered",
+        )
+    return first
 
 
 def _export_key(session: Session) -> bytes:

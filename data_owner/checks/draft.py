@@ -97,7 +97,7 @@ def draft_schema(path: Input, options: ReadOptions) -> Drafted:
     schema = schema_of(used)
     split = {c.name: [plain(c.header)] for c in used if sum(c.header == other.header for other in used) > 1}
     options = replace(options, columns={**options.columns, **split}, without=())
-    if row_id:
+    if row_id and not options.numbers_rows:
         options = replace(options, id_column=_spelling(row_id.header, table.headers))
 
     # Any column will do in place of the IDs, and a field that cannot be read must not keep the others from a draft.
@@ -233,7 +233,7 @@ def spelled_out(options: ReadOptions, schema: Schema, headers: list[str]) -> Rea
     }
     return replace(
         options,
-        id_column=[*exactly([options.id_column]), ""][0],
+        id_column=options.id_column if options.numbers_rows else [*exactly([options.id_column]), ""][0],
         person_column=[*exactly([options.person_column or ""]), None][0],
         columns={name: found for name, found in columns.items() if found},
     )

@@ -74,6 +74,12 @@ class Review:
         is_thorough: bool = False,
         on_values: Callable[[pl.DataFrame], None] = ignore,
     ) -> None:
+        if options.numbers_rows and terms and terms.standing:
+            raise InputError(
+                "A standing study cannot have row numbers as IDs. A later file would give them to other people, and a "
+                "withdrawal would erase the wrong person.",
+                code="row-numbers-in-standing",
+            )
         self._path, self._schema, self._options, self._on_values = path, schema, options, on_values
         self.preparation = Preparation(path, schema, options, terms)
         self.checks = CHECKS[self.preparation.encoding.name]

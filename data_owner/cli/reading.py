@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from data_owner.messages.remedies import ROW_NUMBERS
 from data_owner.reading import DateOrder, DayNumbers, HiddenRows, Quotes, Reading
 from protocol.errors import InputError
 
@@ -22,7 +23,7 @@ def _flag(metavar: str | None, description: str) -> Any:
 
 def _reading(
     *,
-    id_column: Annotated[str, _flag("HEADER", "The column of your own IDs.")] = "id",
+    id_column: Annotated[str, _flag("HEADER", f'The column of your own IDs, or "{ROW_NUMBERS}".')] = "id",
     person_column: Annotated[
         str | None, _flag("HEADER", "Rows with the same value in this column are one person.")
     ] = None,

@@ -94,7 +94,10 @@ def _about_ids(table: Table, lacking: Lacking, free: dict[int, str]) -> Iterator
         if repeating and not distinct and not people and not lacking.ids.get("person"):
             yield Note(cause, code="no-id-column-but-people", suggestion=repeating[0])
         else:
-            yield Note(cause, code="no-id-column", suggestion=[*distinct, *people, _UNKNOWN][0])
+            found = [*distinct, *people]
+            yield Note(
+                cause, code="no-id-column", suggestion=[*found, _UNKNOWN][0], seems_to_have_none=not found or None
+            )
     if header := lacking.ids.get("person"):
         near = _near(header, {key: _typable(table.headers[at]) for at, key in free.items()})
         cause = f"It has no person column {header!r}."

@@ -55,7 +55,10 @@ class Selection:
             "the person column": people,
             "a column that linkage reads": [*schema.fields, *stated, *named, *linked.fields],
         }
-        table = open_table(path, options, [*keep, *(name for names in groups.values() for name in names)])
+        if options.numbers_rows:  # the kept headers must not lead to another sheet than the one that was numbered
+            table = MappedTable(path, schema, options).table
+        else:
+            table = open_table(path, options, [*keep, *(name for names in groups.values() for name in names)])
         self._headers, self._shown = table.headers, table.shown
         self.notes: list[str] = list(table.notes)
         id_at = self._id_column(options.id_column, linked.ids)

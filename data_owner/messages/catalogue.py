@@ -5,7 +5,7 @@ page all take the remedies from here, and each shows them in its own way. A code
 """
 
 from data_owner.messages.faces import Face, as_argument, as_command, as_flags, as_function
-from data_owner.messages.remedies import Catalogue, Command, Option, Remedy
+from data_owner.messages.remedies import ROW_NUMBERS, Catalogue, Command, Option, Remedy
 
 _AMEND = Command("amend")
 _CHECK = Command("check")
@@ -31,6 +31,8 @@ _UNIX = Option("day_numbers", "unix")
 _IF_WRONG_COLUMN = Remedy("If it is the wrong column, name the right one with {}.", _ITS_COLUMN)
 _IF_RIGHT = Remedy("If it is right as it is, pass {}.", _ACCEPT)
 _IF_LACKING = Remedy("If the file lacks it, pass {}.", _WITHOUT)
+_IF_NO_IDS = "If it has none, and this is no standing study, number its rows with {}."
+_NUMBERED = Option("id_column", ROW_NUMBERS)
 _EITHER_ORDER = Remedy("Pass {} or {}.", Option("date_order", "{best}"), Option("date_order", "{rival}"))
 
 CATALOGUE: Catalogue = {
@@ -43,11 +45,14 @@ CATALOGUE: Catalogue = {
             page="Add a header row to the file.",
         )
     ],
-    "no-id-chosen": [
-        Remedy("If your file has none, add a column that numbers its rows."),
-        Remedy("Name one with {}.", Option("id_column")),
+    "no-id-chosen": [Remedy("Name one with {}.", Option("id_column")), Remedy(_IF_NO_IDS, _NUMBERED)],
+    "no-id-column": [
+        Remedy("Name one with {}.", Option("id_column", "{suggestion}")),
+        Remedy(_IF_NO_IDS, _NUMBERED, when="seems_to_have_none"),
     ],
-    "no-id-column": [Remedy("Name one with {}.", Option("id_column", "{suggestion}"))],
+    "row-numbers-in-standing": [
+        Remedy("Export it with an ID that stays with its record, and name that with {}.", Option("id_column", "HEADER"))
+    ],
     "no-id-column-but-people": [
         Remedy(
             "If rows with the same {suggestion} are one person, pass {}.",
@@ -180,7 +185,7 @@ CATALOGUE: Catalogue = {
         )
     ],
     # Drafts and checks
-    "draft-no-id": [Remedy("Add one that is headed id, or name yours with {}.", Option("id_column", "HEADER"))],
+    "draft-no-id": [Remedy("Name the file's with {}.", Option("id_column", "HEADER")), Remedy(_IF_NO_IDS, _NUMBERED)],
     "draft-sex-as-numbers": [
         Remedy("To use letters instead, if 1 is male and 2 female, draft again with {}.", _TO_LETTERS)
     ],

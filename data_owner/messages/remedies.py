@@ -14,6 +14,8 @@ Facts = Mapping[str, object]
 
 # Values that stand for what the owner has to choose, as in `--id-column HEADER`.
 PLACEHOLDERS = frozenset({"FIELD", "HEADER", "TO"})
+# As the ID column, it gives each row its number in the file. A face offers it beside the file's own headers.
+ROW_NUMBERS = "(row number)"
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """Which rows are fit to link. The others are set aside with a reason; a repeated ID stops the run."""
 
 from enum import StrEnum
+from functools import reduce
+from operator import and_
 
 import numpy as np
 import polars as pl
@@ -8,6 +10,7 @@ from numpy.typing import NDArray
 
 from data_owner.cleaning import has_enough
 from data_owner.columns.mapping import MappedTable
+from data_owner.messages.remedies import ROW_NUMBERS
 from data_owner.reading import RawBatch
 from protocol.errors import InputError
 from protocol.schema import Schema
@@ -47,8 +50,13 @@ def judge_rows(
     batch: RawBatch, values: pl.DataFrame, is_enough: pl.Series, table: MappedTable, required: list[str]
 ) -> pl.DataFrame:
     """The columns `row`, `reason` (null if fit) and `id` (null for a footer or the like, which is nobody's record)."""
-    ids, first = batch.rows["id"], next(filter(table.headers_of, values.columns))
-    is_header = (ids == table.id_header) & batch.cells[first].str.starts_with(table.headers_of(first)[0])
+    ids = batch.rows["id"]
+    headed = (
+        batch.cells[field].str.starts_with(table.headers_of(field)[0])
+        for field in values.columns
+        if table.headers_of(field)
+    )
+    is_header = reduce(and_, headed) if table.id_header == ROW_NUMBERS else (ids == table.id_header) & next(headed)
     is_totals = ids.str.contains(TOTALS_LABEL)
     is_empty = values.select(pl.all_horizontal(pl.all().is_null())).to_series()
     lacks_required = values.select(pl.any_horizontal(False, pl.col(required).is_null())).to_series()

@@ -1,10 +1,14 @@
 """From a file of any format, or a data frame, to a table of text cells."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import polars as pl
+
+from data_owner.messages.errors import Note
+from data_owner.messages.remedies import ROW_NUMBERS
 from data_owner.reading.delimited import open_delimited
 from data_owner.reading.fhir import PERSON, is_fhir, open_fhir
 from data_owner.reading.frames import Frame, Input
@@ -35,7 +39,24 @@ def open_table(path: Input, options: ReadOptions, expected: Collection[str] = ()
             path=path,
             limit=MAX_COLUMNS,
         )
-    return table
+    return _numbered(table) if options.numbers_rows else table
+
+
+def _numbered(table: Table) -> Table:
+    """With one more column, of each row's number."""
+    at, first = len(table.headers), next(place for place, header in enumerate(table.headers) if header)
+
+    def read(positions: Sequence[int], ids: Collection[int] = (), longest: int | None = None) -> Iterator[pl.DataFrame]:
+        real = [place for place in positions if place != at] or [first]  # no format gives rows without a column
+        for batch in table.read(real, set(ids) - {at}, longest):
+            yield batch.with_columns(pl.col("row").cast(pl.String).alias(str(at))) if at in positions else batch
+
+    cause = (
+        "The IDs are the rows' numbers, as a spreadsheet shows them. Keep this file as it is: once it is sorted or "
+        "exported again, they belong to other people."
+    )
+    notes = (*table.notes, Note(cause, code="rows-numbered"))
+    return replace(table, headers=[*table.headers, ROW_NUMBERS], read=read, notes=notes)
 
 
 def options_for(path: Input, given: ReadOptions) -> ReadOptions:

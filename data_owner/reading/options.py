@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self, TypedDict, TypeVar, Unpack
 
 from pydantic import AliasChoices, Field
 
+from data_owner.messages.remedies import ROW_NUMBERS
 from protocol.errors import InputError
 
 _STORED_AS = Field(validation_alias=AliasChoices("conventions", "precedent"))  # the second in version 1 of the tables
@@ -111,6 +112,11 @@ class ReadOptions:
     without: Sequence[str] = ()
     accept: Sequence[str] = ()
     conventions: Annotated[Mapping[str, Conventions], _STORED_AS] = field(default_factory=dict)
+
+    @property
+    def numbers_rows(self) -> bool:
+        """Whether each row's ID is its number, which means something only in this very file."""
+        return self.id_column == ROW_NUMBERS
 
 
 def read_options(**reading: Unpack[Reading]) -> ReadOptions:

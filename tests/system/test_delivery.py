@@ -21,6 +21,36 @@ def refusal_of(function, *arguments, **options):
     return refusal.value.code
 
 
+def test_row_numbers_stand_for_ids_only_in_the_one_file_that_was_linked(owners, task, tmp_path):
+    (inviter, joiner), numbered = owners, {"id_column": "(row number)"}
+    left = pl.read_csv(inviter.file, infer_schema=False)
+    rows = left.select(pl.exclude("id"), mark=pl.int_range(pl.len()) % 3)
+    inviter.file.write_text(rows.write_csv() + ",".join(rows.columns) + "\n")
+    owners.invite(home=tmp_path / "standing", standing=True)
+    assert (
+        refusal_of(data_owner.check, inviter.file, home=tmp_path / "standing", **numbered) == "row-numbers-in-standing"
+    )
+    assert (
+        refusal_of(data_owner.link, inviter.file, home=tmp_path / "standing", **numbered) == "row-numbers-in-standing"
+    )
+
+    owners.meet(result="keys")
+    with pytest.raises(InputError, match=r'--id-column "\(row number\)"'):
+        inviter.link()
+    linking = in_background(inviter.link, **numbered)
+    theirs = joiner.link().rows
+    result = linking.result(TIMEOUT)
+    assert result.set_aside_rows.rows() == [(62, "repeats the header")]
+    linked = [(int(row) - 2, other) for row, _, other in result.rows.join(theirs, on="person").rows()]
+    assert {(left["id"][at], other) for at, other in linked} == read_truth(task)
+
+    options = {"keep": "mark", "recipient": "A Team"}
+    assert data_owner.export(inviter.file, home=inviter.home, **options).people == 60
+    rows.sort("surname").write_csv(inviter.file)
+    assert refusal_of(data_owner.export, inviter.file, home=inviter.home, yes=True, **options) == "other-file-numbered"
+    assert refusal_of(data_owner.export, joiner.file, home=joiner.home, **options, **numbered) == "not-numbered"
+
+
 def test_exports_join_for_one_recipient_with_or_without_the_linkage_unit(server, task, tmp_path):
     left, right = (pl.read_csv(task / f"{side}.csv", infer_schema=False) for side in ("left", "right"))
     left = left.with_columns(mark=pl.int_range(100, 100 + pl.len()).shuffle(1)).rename({"id": "no", "street": "where"})
