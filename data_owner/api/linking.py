@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from data_owner.api.withdrawing import Ids, as_id_list
 from data_owner.messages.catalogue import PYTHON
-from data_owner.messages.errors import Reporter, ignore
+from data_owner.messages.errors import Caution, Reporter, ignore
 from data_owner.output.destinations import LINKS_REPORT, Destination, files_among
 from data_owner.project.home import Home
 from data_owner.project.network import checked_choice
@@ -196,6 +196,8 @@ def link(
                 destination.write(received.lines, received.set_aside, received.changes, reporter.note)
 
         received = results.receive(session, write, and_others=not sent.is_sealed)
+        if session.is_asked_to_accept:  # an owner whose files a scheduler sends may never ask for the status
+            reporter.note(Caution("An amendment of the study is waiting for you.", code="amendment-awaits-you"))
         if page:
             judging.write_report(session, source, by, page)
         return _as_result(session, received, sent.plan)

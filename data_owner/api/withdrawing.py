@@ -20,12 +20,14 @@ Ids = str | os.PathLike[str] | Iterable[str | int]  # the path of a file with on
 class Withdrawal:
     """How many `people` a list has withdrawn, and how many of its people were `already` out.
 
-    `unknown_lines` has the numbers, from 1, of the lines that name nobody.
+    `unknown_lines` has the numbers, from 1, of the lines that name nobody. They are not yet `erased` at the linkage
+    unit if the home is a reinvited one, whose first file does that.
     """
 
     people: int
     already: int
     unknown_lines: list[int]
+    erased: bool = True
 
 
 def as_id_list(ids: Ids) -> Path | list[str]:
@@ -63,4 +65,4 @@ def withdraw(
                 raise InputError(cause, code="withdrawal-too-late")
             raise InputError(cause, code="withdrawal-too-early")
         done = taking_back.withdraw(session, as_id_list(ids))
-    return Withdrawal(people=done.people, already=done.already, unknown_lines=done.unknown)
+    return Withdrawal(people=done.people, already=done.already, unknown_lines=done.unknown, erased=done.erased)

@@ -58,6 +58,7 @@ def amend(
     if paths:
         say("Send each invitation to its owner, by a way that the linkage unit cannot read, and delete your copy:")
         say("\n".join(f"  {path}" for path in paths.values()))
+        say("Before you hand on the key, ask each of them whether it was they who joined.")
     if proposed.to_accept:
         say(f"Ask {', '.join(proposed.to_accept)} to run `data-owner accept`.")
     say(f"The amendment is {progress_of(proposed)}.")

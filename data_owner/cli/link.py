@@ -117,6 +117,9 @@ def withdraw(
             on_progress=on_progress,
         )
     answers.report(**answers.fields_of(done))
+    if not done.erased:
+        say(f"Lines that are kept out: {done.people:,}. Nobody is erased until you link a file of all your rows.")
+        return
     say(outcomes.withdrawal(done.people, done.already))
     say(
         "Results and exports that you have written still hold them. For a new result, run `data-owner link` without a "

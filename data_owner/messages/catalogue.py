@@ -7,6 +7,7 @@ page all take the remedies from here, and each shows them in its own way. A code
 from data_owner.messages.faces import Face, as_argument, as_command, as_flags, as_function
 from data_owner.messages.remedies import ROW_NUMBERS, Catalogue, Command, Option, Remedy
 
+_ACCEPT_AMENDMENT = Command("accept")
 _AMEND = Command("amend")
 _CHECK = Command("check")
 _DEDUPE = Command("dedupe")
@@ -588,6 +589,7 @@ CATALOGUE: Catalogue = {
             page="To add its rows to the others, send it as new and corrected rows.",
         ),
     ],
+    "not-all-rows": [Remedy("Send a file of all your rows, and not a top-up.")],
     "ids-reused": [Remedy("Check that the IDs have not shifted or been numbered afresh, and give new people new IDs.")],
     "many-changed": [Remedy("Check that no column has been sorted or moved apart from the others.")],
     "person-values-lost": [Remedy("Export the file again, with its person column filled.")],
@@ -669,6 +671,10 @@ CATALOGUE: Catalogue = {
             page="With a new invitation, join as a new project, and delete this one.",
         )
     ],
+    "amendment-awaits-you": [
+        Remedy("Read it with {}. If you agree, use {}.", _STATUS, _ACCEPT_AMENDMENT, page="Read it before you accept.")
+    ],
+    "study-shortened": [Remedy("If you did not mean that, propose a greater number before the others accept.")],
     "amendment-lost": [
         Remedy("The inviter must propose it again, with {}.", _AMEND, page="The inviter must propose it again.")
     ],

@@ -56,16 +56,22 @@ def term_rows(terms: Terms, schema: Schema | None, submissions_left: int | None 
     return {label: text for label, text in rows.items() if text}
 
 
-def changes_of(amendment: Amendment) -> tuple[str, ...]:
-    """A sentence for each thing that an amendment does."""
-    cap, days = amendment.max_submissions, amendment.keep_days
+def changes_of(amendment: Amendment, before: Terms | None = None) -> tuple[str, ...]:
+    """A sentence for each thing that an amendment does. One that is still open is compared with the terms `before`."""
+    cap, days, shift = amendment.max_submissions, amendment.keep_days, ""
+    if days and before and before.keep_days and (gain := days - before.keep_days):
+        shift = f", which is {_days(abs(gain))} {'later' if gain > 0 else 'sooner'} than was agreed"
     return (
         *(f"{name} joins the study, and gets its key." for name in amendment.add),
         *(f"The home of {name} is locked out, and a new one gets the study's key." for name in amendment.reinvite),
         *(f"{name} is removed, and its records are erased at the linkage unit." for name in amendment.remove),
         *([f"Each owner may send records {cap:,} times."] if cap else []),
-        *([f"The study is erased {days:,} days after its creation."] if days else []),
+        *([f"The study is erased {_days(days)} after its creation{shift}."] if days else []),
     )
+
+
+def _days(count: int) -> str:
+    return "1 day" if count == 1 else f"{count:,} days"
 
 
 def what_the_unit_can_do(terms: Terms) -> Note:

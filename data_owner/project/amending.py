@@ -52,7 +52,7 @@ def preview(session: Session, changes: dict[str, Any]) -> Amendment:
     before = session.saved.membership
     text = (written := _written(session, changes, before.number + 1)).model_dump_json()
     before.amended(text)
-    return amendments.as_shown(text, in_effect=False, to_accept=before.must_accept(written))
+    return amendments.as_shown(text, in_effect=False, before=before.terms, to_accept=before.must_accept(written))
 
 
 def propose(session: Session, text: str) -> Amendment:
@@ -75,6 +75,9 @@ def propose(session: Session, text: str) -> Amendment:
     if status.proposal and status.proposal.text != text:
         cause = "This amendment takes the place of the one that was open, whose invitations and acceptances are void."
         session.reporter.note(Caution(cause, code="amendment-superseded"))
+    if read.keep_days and read.keep_days < (agreed := session.terms.keep_days or 0):
+        cause = f"This shortens the study, whose {agreed:,} days count from its creation, and not from today."
+        session.reporter.note(Caution(cause, code="study-shortened"))
     handshake.offer_shares(session)
     if own.seats and (opened := session.status().proposal) and opened.text == text:  # only now is the expiry known
         own = own.expiring(opened.invitation_expires_at)
@@ -126,6 +129,9 @@ def _require_standing(session: Session) -> None:
 
 def _as_member(session: Session) -> Status:
     status = session.status()
+    if session.saved.admission and not session.saved.is_seated:
+        cause = "The amendment that invites you has not taken effect yet. Only the other owners need to accept it."
+        raise InputError(cause, code="not-agreed-yet")
     if not session.saved.is_seated or (session.schema and not session.saved.has_reached(Stage.AGREED)):
         raise InputError(
             "The owners have not finished agreeing on the study's key, so you cannot amend it or accept a change yet.",

@@ -17,6 +17,7 @@ from data_owner.project.state import KeptAmendment, Saved
 from protocol import amendments as wire
 from protocol.amendments import AmendmentRecord, Membership, digest_of
 from protocol.errors import InputError
+from protocol.terms import Terms
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,14 +44,19 @@ class Amendment:
 
 
 def as_shown(
-    text: str, *, in_effect: bool, to_accept: tuple[str, ...] = (), to_join: tuple[str, ...] = ()
+    text: str,
+    *,
+    in_effect: bool,
+    before: Terms | None = None,
+    to_accept: tuple[str, ...] = (),
+    to_join: tuple[str, ...] = (),
 ) -> Amendment:
-    """The amendment with this text."""
+    """The amendment with this text, which would change the terms `before` it."""
     read = wire.Amendment.read(text)
     return Amendment(
         **read.model_dump(exclude={"version", "previous", "nonce"}),
         digest=digest_of(text),
-        changes=changes_of(read),
+        changes=changes_of(read, before),
         in_effect=in_effect,
         to_accept=to_accept,
         to_join=to_join,
@@ -96,8 +102,9 @@ def open_proposal(saved: Saved, status: Status) -> Amendment | None:
     """The verified proposal that has not taken effect yet. Whom it waits for to accept follows from the tags alone."""
     if not (proposal := status.proposal):
         return None
+    before = saved.membership_after(len(saved.amendments))
     if _can_verify(saved):
-        to_accept = _still_to_accept(saved, saved.membership_after(len(saved.amendments)), proposal)
+        to_accept = _still_to_accept(saved, before, proposal)
     elif proposal.text == saved.admission:
         to_accept = tuple(name for name in saved.membership.members if name in proposal.to_accept)
     else:
@@ -106,7 +113,7 @@ def open_proposal(saved: Saved, status: Status) -> Amendment | None:
     if read.number < saved.last_proposal:
         raise _forged("is older than one that you have proposed or accepted since")
     to_join = tuple(name for name in read.invited if name in proposal.to_join)
-    return as_shown(proposal.text, in_effect=False, to_accept=to_accept, to_join=to_join)
+    return as_shown(proposal.text, in_effect=False, before=before.terms, to_accept=to_accept, to_join=to_join)
 
 
 def _can_verify(saved: Saved) -> bool:

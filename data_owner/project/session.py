@@ -41,6 +41,7 @@ class Session:
         self.gives_pairs = self.terms.result is Delivery.PAIRS
         self.client = client_for(self.terms)(transport, self.saved.project_id, self.saved.token)
         self.has_confirmed = False  # so that an owner who waits for an answer posts its confirmation once a command
+        self.is_asked_to_accept = False  # an amendment, by the last status
         self._patience, self._told = transport.patience, ""
         self._has_lock = self._has_told_of_loss = False
 
@@ -109,6 +110,7 @@ class Session:
             )
         self.check_seat(status.party)
         self._follow_amendments(status)
+        self.is_asked_to_accept = bool(status.proposal and self.name in status.proposal.to_accept)
         if not {*status.waiting_for, *status.departed, *status.locked} <= set(self.terms.names):
             raise MismatchError(
                 "The linkage unit names a party that is not in the agreement. Tell its operator.", code="other-seats"

@@ -36,7 +36,8 @@ def stops_of(
     if _is_cut_short(encoded, before, after):
         yield Caution("The file ends in the middle of a row, so it seems to be cut short.", code="cut-short")
     people = plan.corrected + plan.dropped + plan.unchanged
-    yield from on_drops(plan.dropped, people)
+    if are_many_drops(dropped := plan.dropped, people):
+        yield Caution(f"The file would drop {dropped:,} of your {people:,} people.", code="drops-many", count=dropped)
     yield from list(_on_reused(seen)) or _on_many_changed(seen, people)
     yield from _on_lost_values(seen, before)
     if sent_before and plan.new + plan.corrected + plan.dropped:
@@ -46,10 +47,9 @@ def stops_of(
     yield from _on_other_source(seen, before, people)
 
 
-def on_drops(dropped: int, people: int) -> Iterator[Caution]:
-    """The stop for a file that lacks many of the people whom the linkage unit holds."""
-    if dropped > max(min(_FEW_DEPARTURES, people / 2), _DEPARTURES * people):
-        yield Caution(f"The file would drop {dropped:,} of your {people:,} people.", code="drops-many", count=dropped)
+def are_many_drops(dropped: int, people: int) -> bool:
+    """Whether a file lacks more of the people whom the linkage unit holds than leave in the ordinary way."""
+    return dropped > max(min(_FEW_DEPARTURES, people / 2), _DEPARTURES * people)
 
 
 def listed(rows: pl.Series) -> str:

@@ -33,8 +33,13 @@ def as_first_file(session: Session, revision: Revision) -> Revision:
         notes.append(Caution(cause, code="withdraw-again"))
     plan = revision.plan
     dropped = max(status.people - plan.new, 0)
-    found = stops.on_drops(max(dropped - plan.left_out, 0), status.people)
-    return replace(revision, notes=notes, plan=replace(plan, dropped=dropped, stops=(*plan.stops, *found)))
+    if stops.are_many_drops(dropped - plan.left_out, status.people):
+        cause = (
+            f"A new home's first file replaces all that the lost one sent, so this one would drop {dropped:,} of your "
+            f"{status.people:,} people."
+        )
+        plan = replace(plan, stops=(*plan.stops, Caution(cause, code="not-all-rows", count=dropped)))
+    return replace(revision, notes=notes, plan=replace(plan, dropped=dropped))
 
 
 def keep_out(session: Session, ids: withdrawals.IdList) -> int:

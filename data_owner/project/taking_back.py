@@ -41,6 +41,7 @@ class Withdrawn(NamedTuple):
     people: int
     already: int
     unknown: list[int]
+    erased: bool = True
 
 
 def withdraw(session: Session, ids: IdList) -> Withdrawn:
@@ -61,7 +62,7 @@ def withdraw(session: Session, ids: IdList) -> Withdrawn:
         people = removal.people + removal.already
         outcome = f"The people on the list are withdrawn, and erased at the linkage unit: {people:,}."
         raise history.behind(side, outcome, withdrawn=people)
-    return removal
+    return removal._replace(erased=not status.succeeds)
 
 
 def send_kept_lists(session: Session) -> None:

@@ -217,7 +217,7 @@ def _describe(project: ProjectOverview) -> list[str]:
 
 def _people(party: PartyOverview) -> str:
     """Such as `5000+40`: a study party's people at the last good run, and the records that it has sent since."""
-    if party.left or not party.joined:
+    if party.left or not (party.joined or party.people):  # a reinvited seat keeps its people
         return "left" if party.left else "-"
     return f"{party.people}+{party.records}" if party.people and party.records else str(party.people or party.records)
 

@@ -51,6 +51,11 @@ def test_an_owner_is_added_by_the_commands_and_another_is_removed(owners, relay)
     inviter, joiner = begin(owners, standing=True, max_submissions=1), owners.joiner
     before, folder = keys_of(inviter), inviter.folder / "invitations"
     assert code_of(InputError, data_owner.amend, home=joiner.home, add="west") == "invalid-amendment"
+    shortened = inviter.run("amend", "--keep-days", "365").stderr
+    assert "This shortens the study" in shortened
+    assert "1,461 days sooner" in data_owner.accept(home=joiner.home, dry_run=True).changes[0]
+    joiner.link(file=None)
+    assert joiner.was_told("An amendment of the study is waiting for you")
     inviter.run("amend", "--add", "west", "--max-submissions", "5", "--invitations", folder)
     invitation = (folder / "west.txt").read_text().strip()
     assert data_owner.amend(home=inviter.home, add="west", max_submissions=5).invitations == {"west": invitation}
@@ -93,8 +98,10 @@ def test_a_reinvited_home_keeps_the_keys_and_leaves_the_withdrawn_out(owners, pr
     assert code_of(ProjectEndedError, data_owner.withdraw, ids=["R21"], home=lost.home) == "locked-out"
     lost.delete()
     inviter.status()
-    assert code_of(StoppedError, new.link, file=THEIRS[:10]) == "plan-stops"
-    assert data_owner.withdraw(["R50"], home=new.home).people == 1
+    with pytest.raises(StoppedError, match="and not a top-up"):
+        new.link(file=THEIRS[:10])
+    ahead = data_owner.withdraw(["R50"], home=new.home)
+    assert (ahead.people, ahead.erased) == (1, False)
     renumbered = THEIRS.with_columns(pl.col("id").replace("R46", "X46"))
     assert new.link(file=renumbered).rows_left_out == 4
     assert keys_of(new) == {one: key for one, key in before.items() if one != "R50"}

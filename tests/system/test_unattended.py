@@ -80,7 +80,7 @@ def test_a_study_runs_on_json_alone_which_holds_no_cell_key_or_token(owners, tmp
     inviter.link(file=short, replace=True, yes=True)
     assert told(inviter, "undo")["people_dropped"] == 50
     (ids := tmp_path / "ids.txt").write_text(f"{rows[0]['id']}\npatient-nobody\n")
-    assert told(inviter, "withdraw", ids) == {"people": 1, "already": 0, "unknown_lines": [2]}
+    assert told(inviter, "withdraw", ids) == {"people": 1, "already": 0, "unknown_lines": [2], "erased": True}
     told(inviter, "receipt")
     secrets = [owner.saved[name] for owner in owners for name in ("token", "master", "ref_key", "export_key")]
     secrets += [owners.api_key, invitation.read_text()[20:60], read_rows(inviter.out)[1]["person"], "patient-"]
