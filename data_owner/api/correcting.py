@@ -76,19 +76,16 @@ def corrections(
     *, home: str | os.PathLike[str], passphrase: str | None = None, on_note: Callable[[str], None] = ignore
 ) -> "pl.DataFrame":
     """The corrections in force, oldest first, in the columns that `correct` takes. It asks only the home."""
-    from data_owner.project.corrections import listed
-    from data_owner.project.study_tables import among, read_tables
+    from data_owner.project.corrections import dormant, listed
+    from data_owner.project.study_tables import read_tables
 
     with open_session(Home(Path(home), passphrase), Reporter(PYTHON.notes(on_note))) as session:
         _require_standing(session)
         tables = read_tables(session.home, session.saved.ledger.slot)
-        kept, refs = tables.corrections, tables.records["ref"]
-        if count := kept.filter(
-            ~among("ref", refs) | kept["other_ref"].is_not_null() & ~among("other_ref", refs)
-        ).height:
+        if count := dormant(tables.corrections, tables.records):
             cause = f"Corrections that are not listed, since they name somebody who is dropped: {count:,}."
             session.reporter.note(Caution(f"{cause} They count again if that person returns.", code="not-listed"))
-        return listed(kept, tables.records, session.ref_key)
+        return listed(tables.corrections, tables.records, session.ref_key)
 
 
 def _require_standing(session: Session) -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Unpack
 from data_owner.messages.catalogue import PYTHON
 from data_owner.messages.errors import Caution, Reporter, StoppedError, ignore
 from data_owner.output.destinations import Destination, FileInUseError, export_form, exposure, files_among
-from data_owner.project import history
+from data_owner.project import handshake, history
 from data_owner.project.home import Home
 from data_owner.project.session import Session, open_session
 from data_owner.project.state import ExportRecord, Saved
@@ -82,7 +82,7 @@ def export(
     kept, disclosed = ([names] if isinstance(names, str) else list(names) for names in (keep, disclose))
     own, inputs = Home(Path(home), passphrase), files_among(records)
 
-    with open_session(own, Reporter(), retry_for=0) as session, session.locked():
+    with open_session(own, Reporter(tell), retry_for=0) as session, session.locked():
         export_key = _export_key(session)
         destination = None
         if out is not None:
@@ -191,10 +191,10 @@ def _export_key(session: Session) -> bytes:
 def _ask_the_unit(session: Session, *, yes: bool) -> list[str]:
     """Stop unless the home is known to have every withdrawal. Returns what is to be said of later runs."""
     try:
-        status = session.status()
+        handshake.hand_on(session, status := session.status())
     except PivotlinkError as error:
         if session.saved.ledger.is_old_copy or not session.saved.ledger.in_step:
-            raise history.behind("home", "Nothing was written.") from None
+            raise history.stop("home", "Nothing was written.") from None
         if not session.terms.standing or error.code == "project-gone":
             return ["The linkage unit is away, or no longer has the study, so it could not be asked for a later run."]
         cause = "The linkage unit could not be asked whether this home has every withdrawal and the latest keys."

@@ -72,7 +72,7 @@ def exit_status(error: PivotlinkError) -> int:
         return FAILED
     if error.code in _PASSING or error.facts.get("because") in _PASSING:
         return NOT_YET
-    if isinstance(error, StoppedError) or error.code in _FINDINGS:
+    if isinstance(error, StoppedError) or error.code in _FINDINGS or error.facts.get("is_stop"):
         return STOPPED
     return WRONG_USAGE if error.code in _MISUSES else FAILED
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import polars as pl
 
 from data_owner.messages.errors import Caution, Note
-from data_owner.project import history, person_keys, register, repairs, results, selection, sending, served, submitting
+from data_owner.project import history, person_keys, register, repairs, results, selection, served, submitting
 from data_owner.project.correction_files import Correcting, Keys, Outcome, read_lines
 from data_owner.project.corrections import for_the_unit
 from data_owner.project.session import Session
@@ -14,6 +14,7 @@ from data_owner.project.source import Source
 from data_owner.project.state import Pending, UndoPoint
 from data_owner.project.study_tables import StudyTables, among, read_tables, variants_of
 from data_owner.project.submitting import Contents
+from data_owner.project.taking_back import catch_up
 from data_owner.project.withdrawals import listed_lines
 from protocol.errors import InputError
 
@@ -32,12 +33,12 @@ def correct(session: Session, source: Source, *, dry_run: bool) -> Done:
     """Record a file's corrections, and wait for the run that follows them. A file that changes none is not sent."""
     sha256, lines = source.digests()[0], read_lines(source)
     if not dry_run:
-        sending.drop_held_back(session)
-        submitting.settle(session)
+        catch_up(session)
     history.refuse_if_behind(session, session.status(), "Nothing was corrected.")
     if not session.saved.ledger.file:
         raise InputError("Your records have not been sent yet.", code="no-file")
-    before, last = read_tables(session.home, session.saved.ledger.slot), session.saved.submissions[-1:]
+    before = read_tables(session.home, session.saved.ledger.slot)
+    last = [record for record in session.saved.submissions if record.is_correction or record.rows or record.undoes][-1:]
     is_repeated = any(sha256 in (record.file_sha256, record.frame_sha256) for record in last)
     file = Correcting(lines, before, session.ref_key, is_repeated=is_repeated)
     _note_idle_lines(session, file, is_repeated=is_repeated)

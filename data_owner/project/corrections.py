@@ -129,6 +129,12 @@ def for_the_unit(corrections: pl.DataFrame, records: pl.DataFrame) -> Correction
     )
 
 
+def dormant(corrections: pl.DataFrame, records: pl.DataFrame) -> int:
+    """How many name somebody who is not among the records."""
+    refs = records["ref"]
+    return corrections.filter(~among("ref", refs) | ~IS_PARTING & ~among("other_ref", refs)).height
+
+
 def listed(corrections: pl.DataFrame, records: pl.DataFrame, ref_key: bytes) -> pl.DataFrame:
     """The `id`, `other_id` and `decision` of each correction whose people are all among the records."""
     people = records.filter(among("ref", pl.concat([corrections["ref"], corrections["other_ref"]]))).sort("id")

@@ -95,9 +95,14 @@ def noting_gap(session: Session, status: Status) -> Gap:
 
 
 def refuse_if_behind(session: Session, status: Status, outcome: str) -> None:
-    """Stop unless both sides have the same past. `outcome` says what the command has done, or has not."""
+    """Stop unless both sides have the same past. `outcome` says what the command has not done."""
     if side := noting_gap(session, status).behind:
-        raise behind(side, outcome)
+        raise stop(side, outcome)
+
+
+def stop(side: Literal["home", "unit"], outcome: str) -> MismatchError:
+    """The error for a side that is found to be behind before anything is sent."""
+    return behind(side, outcome, is_stop=True)
 
 
 def behind(side: Literal["home", "unit"], outcome: str, **facts: object) -> MismatchError:

@@ -21,14 +21,18 @@ _TABLE = "to-withdraw"
 def keep(session: Session, ids: IdList) -> None:
     """Keep a list, and erase at once the keys of those on it whom the home knows, so that no export has them."""
     lines = load_lines(ids) if isinstance(ids, Path) else list(ids)
+    tables, removal = read_tables(session.home, session.saved.ledger.slot), None
+    try:
+        removal = removing(find_people(ids, tables, session.ref_key), tables.records, session.ref_key)
+    except InputError as error:  # which the owner hears of now, and not in some later command's notes
+        if error.code != "no-known-ids":  # the linkage unit may know of more people than this home does
+            raise
     if lines not in (kept := _read(session)):
         _write(session, [*kept, lines])
-    tables = read_tables(session.home, session.saved.ledger.slot)
-    with suppress(InputError):  # the linkage unit may know of more people than this home does
-        named = find_people(lines, tables, session.ref_key)
-        change = removing(named, tables.records, tables.absent, session.ref_key).change
-        person_keys.forget_absent(session, replace(tables, records=change.records, absent=change.absent))
-    cause = "The linkage unit may not have this withdrawal yet. Your next withdraw, link or undo sends it first."
+    if removal:
+        with suppress(InputError):  # damaged keys never bar a withdrawal
+            person_keys.forget_absent(session, replace(tables, records=removal.records, absent=removal.absent))
+    cause = "The linkage unit may not have this withdrawal yet. It goes before anything else that you send."
     session.reporter.note(Caution(cause, code="withdrawal-kept"))
 
 

@@ -73,7 +73,8 @@ def receive(session: Session, write: Callable[[Received], None], *, and_others: 
         write(received := last_received(session))  # the linkage unit may have forgotten the study
         return received
     rows, status = download(session, wait_for_run(session, "the run", and_others=and_others))
-    history.refuse_if_behind(session, status, "No result was written.")
+    if side := history.noting_gap(session, status).behind:
+        raise history.behind(side, "No result was written.")
     lines, changed = person_keys.compare(session, tables.records, keys := as_table(rows), status.run)
     if session.terms.standing:
         served.remember(session, keys, status)

@@ -30,11 +30,13 @@ from protocol.terms import Terms
 
 
 @dataclass(frozen=True, repr=False)
-class Change:
+class Revision:
     """A study's tables as they will be, and the submission that brings the linkage unit there.
 
     `variants` has the `ref` and `filter` of the new and corrected people, and `withdrawals` the refs to erase.
-    Those of them that are `dropped` may come back, and then get their keys again.
+    Those of them that are `dropped` may come back, and then get their keys again. `regrouped` has those that take
+    nobody out of the study, since rows of theirs go on under another ref. The `corrections` have followed such rows.
+    `set_aside` has the columns row and reason, and `left_out` counts rows.
     """
 
     records: pl.DataFrame
@@ -42,16 +44,6 @@ class Change:
     variants: pl.DataFrame
     withdrawals: pl.Series
     dropped: pl.Series
-
-
-@dataclass(frozen=True, repr=False)
-class Revision(Change):
-    """The change that a file makes. `set_aside` has the columns row and reason, and `left_out` counts rows.
-
-    `regrouped` has the withdrawals that take nobody out of the study, since rows of theirs go on under another ref.
-    The `corrections` have followed such rows.
-    """
-
     regrouped: pl.Series
     corrections: pl.DataFrame
     set_aside: pl.DataFrame

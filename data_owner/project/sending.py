@@ -12,8 +12,6 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
-import polars as pl
-
 from data_owner.messages.errors import Caution
 from data_owner.project import history, holding_back, register, served
 from data_owner.project.history import Fate
@@ -23,9 +21,7 @@ from data_owner.project.session import Session
 from data_owner.project.state import Pending, Stage
 from data_owner.project.study_tables import StudyTables, erase_tables, read_absent, read_tables, write_tables
 from protocol.errors import Cause, InputError, RefusedError
-from protocol.studies import (
-    OpenSubmission,
-)
+from protocol.studies import OpenSubmission
 
 REFS, SET_ASIDE = "refs", "set-aside"  # the tables of pairs
 
@@ -82,27 +78,26 @@ def finish(session: Session, parts: Parts | None = None, before_seal: Callable[[
         if not session.terms.standing:
             raise sealed_elsewhere(session)
         return False
-    # After a later submission the list is another copy's. A reinvited home's first file could not be undone after one.
-    is_succession = session.saved.is_reinvited and pending.file and not session.saved.ledger.file
-    if session.terms.standing and status.sealed <= record.number and not is_succession:
-        absent = read_absent(session.home, session.saved.ledger.spare_slot)
-        if status.withdrawn or absent["withdrawn"].any():
-            leave_keep_out_list(session, absent)
     stamps = (*history.stamps_of(status)[: record.number - 1], record.stamp or str(record.number))
-    ledger = session.saved.ledger.once_sealed(stamps)
+    ledger, slot = session.saved.ledger.once_sealed(stamps), session.saved.ledger.spare_slot
+    # After a later submission the list is another copy's. A reinvited home's first file could not be undone after one.
+    is_succession = session.saved.is_reinvited and not (session.saved.ledger.file and ledger.file)
+    is_due = session.terms.standing and status.sealed <= record.number and not is_succession
+    if is_due and (status.withdrawn or pending.has_corrections or read_absent(session.home, slot)["withdrawn"].any()):
+        leave_keep_out_list(session, read_tables(session.home, slot))
     session.enter(Stage.SEALED, sealed=True, submissions=(*session.saved.submissions, record), ledger=ledger)
     tidy(session)
     return True
 
 
-def leave_keep_out_list(session: Session, absent: pl.DataFrame) -> None:
-    """Have the linkage unit keep who is withdrawn, in case this home is lost."""
+def leave_keep_out_list(session: Session, tables: StudyTables) -> None:
+    """Have the linkage unit keep who is withdrawn and what is corrected, in case this home is lost."""
     try:
-        session.client.put_keep_out_list(KeepOut(session.saved).packed(absent))
+        session.client.put_keep_out_list(KeepOut(session.saved).packed(tables))
     except RefusedError as refusal:
         if refusal.code != Cause.TOO_LARGE:
             raise
-        cause = "The linkage unit cannot list so many withdrawn people. Keep your lists, in case this home is lost."
+        cause = "The linkage unit cannot keep so many withdrawals and corrections for a new home. Keep your lists."
         session.reporter.note(Caution(cause, code="keep-out-too-large"))
 
 

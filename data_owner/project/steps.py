@@ -85,7 +85,7 @@ def carry_on(session: Session, *, yes: bool) -> None:
         if gap.behind == "unit" and yes:
             repairs.repair_unit(session, read_tables(session.home, session.saved.ledger.slot), gap)
         elif gap.behind:
-            raise history.behind(gap.behind, "Nothing was sent or written.")
+            raise history.stop(gap.behind, "Nothing was sent or written.")
     if not session.saved.ledger.file:
         raise InputError("Your records have not been sent yet.", code="no-file")
 
@@ -95,7 +95,7 @@ def rehearse_without_file(session: Session, *, yes: bool) -> Sent:
     ledger, side = session.saved.ledger, history.gap_of(session, session.status()).behind
     pending = ledger.pending if sending.can_finish(session) else None
     if side and not ((side == "unit" and yes) or (pending and pending.record.is_repair)):
-        raise history.behind(side, "Nothing was sent or written.")
+        raise history.stop(side, "Nothing was sent or written.")
     if pending:
         session.reporter.note(f"The {pending.kind} that an earlier command began to send would be finished.")
     elif side:
@@ -129,7 +129,7 @@ def _refuse_if_sealed_elsewhere(session: Session) -> None:
 def _send_file(session: Session, request: Request, key: bytes | None, ledger: Ledger, gap: Gap) -> Sent:
     _refuse_if_sealed_elsewhere(session)
     if gap.behind and not (request.replace or (request.yes and gap.behind == "unit")):
-        raise history.behind(gap.behind, "Nothing was sent or written.")
+        raise history.stop(gap.behind, "Nothing was sent or written.")
     if session.gives_pairs:
         return _send_whole(session, request, key)
     return _send_changes(session, request, key, read_tables(session.home, ledger.slot), gap)

@@ -1,9 +1,10 @@
-"""A reinvited home, up to its first file: it takes over the seat's past and its withdrawn people from a lost home."""
+"""A reinvited home, up to its first file: it takes over a lost home's past, withdrawn people and corrections."""
 
 from dataclasses import replace
 
 from data_owner.messages.errors import Caution, Note
 from data_owner.project import handshake, history, sending, stops, withdrawals
+from data_owner.project.corrections import dormant
 from data_owner.project.keep_out import KeepOut
 from data_owner.project.revision import Revision
 from data_owner.project.session import Session
@@ -17,8 +18,7 @@ def take_over(session: Session) -> None:
     handshake.introduce(session)
     handshake.wait_until_open(session)
     status = session.status()
-    absent = KeepOut(session.saved).unpacked(session.client.keep_out_list())
-    tables = replace(read_tables(session.home, None), absent=absent)
+    tables = KeepOut(session.saved).unpacked(session.client.keep_out_list(), read_tables(session.home, None))
     sending.keep(session, tables, stamps=history.stamps_of(status)[: status.inherited])
 
 
@@ -26,8 +26,13 @@ def as_first_file(session: Session, revision: Revision) -> Revision:
     """With what the owner must know if the file replaces the people of a lost home, whom no table here has."""
     if not (session.saved.is_reinvited and (status := session.status()).succeeds):
         return revision
-    cause = "This file replaces all that your lost home sent. Its corrections are gone, so give them again afterwards."
-    notes = [*revision.notes, Note(cause, code="succeeds")]
+    notes = [*revision.notes, Note("This file replaces all that your lost home sent.", code="succeeds")]
+    if count := dormant(revision.corrections, revision.records):
+        cause = (
+            f"Corrections of your lost home that name somebody who is not recognised in this file: {count:,}. If they "
+            "are here under another ID, correct them again."
+        )
+        notes.append(Caution(cause, code="corrections-dormant"))
     if not all(status.stamps[: status.inherited] or [None]):  # release 2 stamped nothing
         cause = "Only your lost home knew whom you withdrew under release 2, so this file may bring them back."
         notes.append(Caution(cause, code="withdraw-again"))
@@ -45,9 +50,9 @@ def as_first_file(session: Session, revision: Revision) -> Revision:
 def keep_out(session: Session, ids: withdrawals.IdList) -> int:
     """Bar the lines of a list from the first file, before which the home knows nobody. Returns how many they are."""
     tables, rows = read_tables(session.home, session.saved.ledger.slot), withdrawals.as_rows(ids)
-    absent = KeepOut(session.saved).barring(tables.absent, rows)
-    sending.keep(session, replace(tables, absent=absent))
-    sending.leave_keep_out_list(session, absent)
+    tables = KeepOut(session.saved).barring(tables, rows)
+    sending.keep(session, tables)
+    sending.leave_keep_out_list(session, tables)
     cause = (
         "This home has sent no file yet, so it cannot check the list. Whoever has one of its lines as an ID or a "
         "person value is left out of your files. If the linkage unit still holds them, your first file erases them."

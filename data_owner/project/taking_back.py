@@ -32,7 +32,7 @@ from data_owner.project.withdrawals import IdList, Named, find_people, removing
 from protocol.errors import InputError
 
 # A side that is behind fails a list only if it knows nobody on it.
-_FAULTS_OF_A_LIST = ("no-ids", "no-known-ids", "ids-or-people", "line-means-two", "out-of-step", "unit-behind")
+_FAULTS_OF_A_LIST = ("nobody-sent", "no-known-ids", "ids-or-people", "line-means-two", "out-of-step", "unit-behind")
 
 
 class Withdrawn(NamedTuple):
@@ -52,7 +52,7 @@ def withdraw(session: Session, ids: IdList) -> Withdrawn:
     try:
         removal = _send_list(session, ids)
     except (UnreachableError, NotYetError):
-        if session.saved.sealed:
+        if session.saved.sealed or session.saved.ledger.pending or session.saved.is_reinvited:
             kept_lists.keep(session, ids)
         raise
     send_kept_lists(session)
@@ -63,6 +63,14 @@ def withdraw(session: Session, ids: IdList) -> Withdrawn:
         outcome = f"The people on the list are withdrawn, and erased at the linkage unit: {people:,}."
         raise history.behind(side, outcome, withdrawn=people)
     return removal._replace(erased=not status.succeeds)
+
+
+def catch_up(session: Session) -> None:
+    """Do what earlier commands have left: an interrupted submission, the key of an amendment, and kept lists."""
+    sending.drop_held_back(session)
+    submitting.settle(session)
+    handshake.hand_on(session, session.status())
+    send_kept_lists(session)
 
 
 def send_kept_lists(session: Session) -> None:
@@ -93,9 +101,9 @@ def _send_list(session: Session, ids: IdList) -> Withdrawn:
     if gap.missed:
         before = repairs.OldHome.from_notes(session, before, gap).tables
     named = _look_up(session, ids, before, gap)
-    removal = removing(named, before.records, named.absent, session.ref_key)
-    records = removal.change.records
-    absent = KeepOut(session.saved).noting(removal.change.absent, named.lines, before.records, records)
+    removal = removing(named, before.records, session.ref_key)
+    records = removal.records
+    absent = KeepOut(session.saved).noting(removal.absent, named.lines, before.records, records)
     corrections = handed_on(before.corrections, before.records, records, session.ref_key)
     after = replace(before, records=records, absent=absent, corrections=corrections)
     if (left := selection.without_carrier(after.records) - selection.without_carrier(before.records)) > 0:
@@ -128,7 +136,7 @@ def _look_up(session: Session, ids: IdList, tables: StudyTables, gap: Gap) -> Na
         named = find_people(ids, tables, session.ref_key, keep_out=KeepOut(session.saved))
     except InputError as error:
         if error.code == "no-known-ids" and gap.behind:
-            raise history.behind(gap.behind, "This home knows nobody on the list.") from None
+            raise history.stop(gap.behind, "This home knows nobody on the list.") from None
         raise
     for note in named.notes:
         session.reporter.note(note)
@@ -157,12 +165,13 @@ def undo(session: Session, number: int | None, *, dry_run: bool) -> TakenBack:
     status, pending = session.status(), session.saved.ledger.pending
     if pending and pending.is_file and history.fate_of(pending, status) is not Fate.SEALED:
         _refuse_another(pending.record, number)
-        if dry_run or sending.abandon(session, undo=None):  # or a rerun would take back the file before it
+        if dry_run:
+            return TakenBack(pending.record)
+        if sending.abandon(session, undo=None):  # or a rerun would take back the file before it
+            catch_up(session)
             return TakenBack(pending.record)
     if not dry_run:
-        submitting.settle(session)
-        handshake.hand_on(session, session.status())
-        send_kept_lists(session)
+        catch_up(session)
     status, ledger = session.status(), session.saved.ledger
     if ledger.pending and ledger.pending.is_file:  # sealed, and left as it is by a dry run
         ledger = ledger.once_sealed(history.stamps_of(status))

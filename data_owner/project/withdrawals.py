@@ -11,7 +11,6 @@ from data_owner.encoding.files import RowTally
 from data_owner.messages.errors import Caution, StoppedError
 from data_owner.project.corrections import with_the_same
 from data_owner.project.keep_out import KeepOut
-from data_owner.project.revision import Change
 from data_owner.project.study_tables import StudyTables, among, hash_ids, hash_person_values, marking, recording
 from data_owner.reading import ReadOptions
 from data_owner.reading.other_files import load_lines
@@ -44,9 +43,10 @@ class Named:
 
 
 class Removal(NamedTuple):
-    """The change that withdraws a list's people, how many they are, and how many of them were withdrawn before."""
+    """The two tables once a list's people are withdrawn, how many they are, and how many were withdrawn before."""
 
-    change: Change
+    records: pl.DataFrame
+    absent: pl.DataFrame
     people: int
     already: int
 
@@ -184,18 +184,11 @@ def _refuse_two_people(what: str, meant: pl.DataFrame, options: ReadOptions) -> 
     )
 
 
-def removing(named: Named, records: pl.DataFrame, absent: pl.DataFrame, ref_key: bytes) -> Removal:
+def removing(named: Named, records: pl.DataFrame, ref_key: bytes) -> Removal:
     """Take these people out of the records, and keep them out."""
-    after = marking(recording(absent, named.rows, ref_key, withdrawn=True), named.refs, withdrawn=True)
-    before = absent.filter("withdrawn")["ref"].unique()
-    change = Change(
-        records=records.filter(~among("id", named.rows["id"])),
-        absent=after,
-        variants=records.select("ref", "filter").clear(),
-        withdrawals=named.refs.filter(~named.refs.is_in(before.implode())).sort(),
-        dropped=records["ref"].clear(),
-    )
-    return Removal(change, named.people, int(named.refs.is_in(before.implode()).sum()))
+    after = marking(recording(named.absent, named.rows, ref_key, withdrawn=True), named.refs, withdrawn=True)
+    already = named.absent.filter("withdrawn", among("ref", named.refs))["ref"].n_unique()
+    return Removal(records.filter(~among("id", named.rows["id"])), after, named.people, already)
 
 
 def _read(ids: IdList) -> pl.DataFrame:

@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 
 from linkage_unit.matching.edges import File
 from linkage_unit.matching.encodings import encoding_of
-from linkage_unit.matching.memory import Dataset, Dropped, Edges, Keyed, Members, Memory, places_of
+from linkage_unit.matching.memory import Dataset, Dropped, Edges, Keyed, Members, Memory, Parted, places_of
 from linkage_unit.search.candidates import Runner, Task
 from linkage_unit.search.kernels.bits import Packed
 from linkage_unit.search.work import Work
 from protocol.terms import Delivery, Pairing, Terms
-from protocol.wire import as_strings, is_among
+from protocol.wire import REF_BYTES, as_strings, is_among
 
 _Places = NDArray[np.intp]
 
@@ -76,8 +76,14 @@ def succeeded(memory: Memory, heirs: Heirs) -> Memory:
     former, dropped = memory.former.get(name, Keyed()), memory.dropped.get(name, Dropped())
     former_refs, former_order = _renamed(former.refs, heirs)
     is_absent = ~is_among(dropped.refs, heirs.new)  # an heir may have had another key from a file that was undone
+    parted = memory.parted.get(name, Parted())
+    now, marked = (
+        np.hstack([heirs.of(rows[:, :REF_BYTES]), rows[:, REF_BYTES:]]) for rows in (parted.now, parted.marked)
+    )
     return replace(
         memory,
+        # An undo brings the earlier refs back, so their partings stay too.
+        parted=memory.parted | {name: parted._replace(now=np.vstack([parted.now, now]), marked=marked)},
         members=memory.members | {name: Members(refs, own.digests[order], own.clusters[order])},
         edges=edges,
         former=memory.former | {name: Keyed(former_refs, former.keys[former_order])},

@@ -10,7 +10,7 @@ import data_owner
 from data_owner import InputError, MismatchError, ProjectEndedError, StoppedError
 from data_owner.project.invitation import parse_invitation
 from tests.system.owners import Owner, Owners
-from tests.system.test_restores import own_unit  # noqa: F401
+from tests.system.test_restores import cut_off, own_unit  # noqa: F401
 from tests.system.test_standing import OURS, PEOPLE, THEIRS, begin, keys_of
 
 
@@ -88,7 +88,7 @@ def test_an_owner_is_added_by_the_commands_and_another_is_removed(owners, relay)
 
 
 @pytest.mark.parametrize("profile", ["match-keys", "filters"])
-def test_a_reinvited_home_keeps_the_keys_and_leaves_the_withdrawn_out(owners, profile):
+def test_a_reinvited_home_keeps_the_keys_and_leaves_the_withdrawn_out(owners, relay, profile):
     inviter, lost = begin(owners, standing=True, profile=profile), owners.joiner
     data_owner.withdraw(["R25", "R45", "R46", "R47"], home=lost.home)
     lost.link(readmit=["R47"])
@@ -98,17 +98,18 @@ def test_a_reinvited_home_keeps_the_keys_and_leaves_the_withdrawn_out(owners, pr
     assert code_of(ProjectEndedError, data_owner.withdraw, ids=["R21"], home=lost.home) == "locked-out"
     lost.delete()
     inviter.status()
+    cut_off(relay, "GET /", lambda: data_owner.withdraw(["R51"], home=new.home, retry_for=0))
     with pytest.raises(StoppedError, match="and not a top-up"):
         new.link(file=THEIRS[:10])
     ahead = data_owner.withdraw(["R50"], home=new.home)
     assert (ahead.people, ahead.erased) == (1, False)
     renumbered = THEIRS.with_columns(pl.col("id").replace("R46", "X46"))
-    assert new.link(file=renumbered).rows_left_out == 4
-    assert keys_of(new) == {one: key for one, key in before.items() if one != "R50"}
+    assert new.link(file=renumbered).rows_left_out == 5
+    assert keys_of(new) == {one: key for one, key in before.items() if one not in ("R50", "R51")}
     assert data_owner.withdraw(["R25", "R21"], home=new.home).already == 1
     assert code_of(InputError, data_owner.undo, home=new.home) == "nothing-to-undo"
     new.link(file=THEIRS, readmit=["R45"])
-    assert set(THEIRS["id"]) - set(keys_of(new)) == {"R21", "R25", "R46", "R50"}
+    assert set(THEIRS["id"]) - set(keys_of(new)) == {"R21", "R25", "R46", "R50", "R51"}
 
     third = newcomer(owners, "third", data_owner.amend(home=inviter.home, reinvite="joiner").invitations["joiner"])
     inviter.status()
@@ -118,6 +119,8 @@ def test_a_reinvited_home_keeps_the_keys_and_leaves_the_withdrawn_out(owners, pr
 
 def test_the_inviters_seat_is_given_a_new_home_once_the_operator_has_revoked_it(owners, server):
     lost, joiner = begin(owners, standing=True), owners.joiner
+    data_owner.withdraw(["R2"], home=lost.home)
+    lost.link(file=None)
     before, project = keys_of(lost), lost.status().project_id
     with pytest.raises(data_owner.PivotlinkError):
         data_owner.amend(home=joiner.home, reinvite="inviter")
@@ -125,9 +128,10 @@ def test_the_inviters_seat_is_given_a_new_home_once_the_operator_has_revoked_it(
     assert code_of(ProjectEndedError, lost.status) == "locked-out"
 
     new = newcomer(owners, "new", data_owner.amend(home=joiner.home, reinvite="inviter").invitations["inviter"])
-    joiner.link(file=None)
-    new.link(file=OURS)
-    data_owner.undo(home=new.home)
+    data_owner.receipt(home=joiner.home)  # which hands on the key too
+    for _ in range(2):
+        new.link(file=OURS)
+        data_owner.undo(home=new.home)
     new.link(file=OURS)
     assert keys_of(new) == before
     west = newcomer(owners, "west", data_owner.amend(home=new.home, add="west").invitations["west"])

@@ -8,6 +8,7 @@ import pytest
 
 import data_owner
 from data_owner import InputError, StoppedError
+from tests.system.test_amendments import newcomer
 from tests.system.test_match_keys import FIELDS, PEOPLE, link_in_turn
 from tests.system.test_match_keys_studies import again
 from tests.system.test_own_duplicates import sharing
@@ -150,3 +151,42 @@ def test_corrections_outlast_a_restore_of_either_side(own_unit):  # noqa: F811
     shutil.rmtree(owner.home)
     old.rename(owner.home)
     assert (keys(owner, file=OURS, replace=True), keys(other), listed(owner)) == (ours, theirs, lines)
+
+
+@pytest.mark.parametrize("profile", ["match-keys", "filters"])
+def test_corrections_outlast_the_loss_of_the_home(owners, profile):
+    twin = PEOPLE[24:25].with_columns(id=pl.lit("T24"), given_name=pl.col("given_name") + "a")
+    ours = pl.concat([OURS, twin]).with_columns(MRN="P" + pl.col("id").replace("T24", "R24"))
+    THEIRS.write_csv(owners.inviter.file)
+    owners.meet(schema={"encoding": {"profile": profile}, "fields": FIELDS}, standing=True, result="keys")
+    other, lost = owners
+    other.link_until_waiting()
+    lost.link(file=ours, person_column="MRN")
+    lines = ["R21,,different", "DR20,,different", "R24,T24,different", "R2,R22,same", "R23,,different"]
+    correct(lost, *lines, "R4,R5,same")
+    before, theirs = keys(lost), keys(other)
+
+    new = newcomer(owners, "new", data_owner.amend(home=other.home, reinvite="joiner").invitations["joiner"])
+    other.status()
+    data_owner.withdraw(["R4"], home=new.home)
+    now = keys(new, file=ours.filter(pl.col("id") != "R23"), person_column="MRN", yes=True)
+    assert now == {one: key for one, key in before.items() if one not in ("R4", "R5", "R23")}
+    assert (listed(new), keys(other)) == (lines[:-1], theirs)
+
+    third = newcomer(owners, "third", data_owner.amend(home=other.home, reinvite="joiner").invitations["joiner"])
+    other.status()
+    moved = ours.with_columns(postcode=pl.when(id="R21").then(pl.lit("ZZ1 1ZZ")).otherwise("postcode"))
+    assert keys(third, file=moved, person_column="MRN") == now | {"R23": before["R23"]}
+    assert correct(third, *lines).submission is None
+    correct(third, "R21,,none")
+    assert keys(third)["R21"] == theirs["R21"]
+
+
+def test_a_correction_first_sends_a_kept_withdrawal_and_hands_on_the_key(owners, relay):
+    owner, other = begin(owners)
+    west = newcomer(owners, "west", data_owner.amend(home=owner.home, add="west").invitations["west"])
+    data_owner.accept(home=other.home)
+    cut_off(relay, "GET /", lambda: data_owner.withdraw(["R1"], home=owner.home, retry_for=0))
+    correct(owner, "R2,R3,same")
+    assert data_owner.export(OURS.with_columns(ward=7), keep="ward", recipient="A", home=owner.home).people == 38
+    assert west.status().fingerprint == other.status().fingerprint

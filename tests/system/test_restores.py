@@ -1,6 +1,7 @@
 """A wrong file and its undo, an old copy of a home, and a linkage unit that is restored from a backup."""
 
 import shutil
+from functools import partial
 from itertools import count
 
 import polars as pl
@@ -79,6 +80,22 @@ def test_a_wrong_file_is_stopped_and_if_sent_can_be_undone_but_not_its_withdrawa
         data_owner.undo(home=owner.home)
 
 
+def test_lists_that_the_unit_could_not_take_leave_the_exports_at_once_and_go_with_the_next_command(owners, relay):
+    owner = begin(owners, standing=True)
+    for lines in (["R1"], ["R1"], ["nobody"], ["R2", "R25"]):
+        cut_off(relay, "GET /", partial(data_owner.withdraw, lines, home=owner.home, retry_for=0))
+    relay.on("GET /", lambda request: None)
+    with pytest.raises(InputError, match="is empty"):
+        data_owner.withdraw([""], home=owner.home, retry_for=0)
+    relay.behave()
+    assert (export(owner).people, owner.status().submissions) == (37, 1)
+
+    owner.link()
+    assert (set(keys_of(owner)), owner.status().submissions) == (ids(OURS) - {"R1", "R2", "R25"}, 3)
+    assert owner.was_told("has withdrawn nobody")
+    assert not Home(owner.home).has_table("to-withdraw")
+
+
 def test_a_first_file_can_be_undone_before_the_others_have_sent_theirs(owners):
     owner = owners.inviter
     OURS.write_csv(owner.file)
@@ -103,6 +120,7 @@ def test_a_killed_withdrawal_is_not_lost_to_a_second_copy_of_the_home(owners, re
             data_owner.withdraw(["R1"], home=owner.home)
         with pytest.raises(MismatchError, match="old copy"):
             export(owner, yes=True)
+        assert "old copy" in owner.run("link", "--out", owner.out, expected=3).stderr
         assert owner.link(replace=True).records_sent == 0
     else:  # the other copy's list lies at the linkage unit, where this one's was
         cut_off(relay, "POST /submissions/2/seal", lambda: data_owner.withdraw(["R2"], home=copy, retry_for=0))

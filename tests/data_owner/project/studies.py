@@ -46,10 +46,10 @@ class Study:
         return self._apply(*self.revise(*arguments, **options))
 
     def withdraw(self, ids):
-        records, absent, first = self.tables.records, self.tables.absent, self.tables.first
         self.named = withdrawals.find_people(ids, self.tables, REF_KEY)
-        removal = withdrawals.removing(self.named, records, absent, REF_KEY)
-        self._apply(removal.change, first)
+        removal = withdrawals.removing(self.named, self.tables.records, REF_KEY)
+        self.unit = {ref: filters for ref, filters in self.unit.items() if ref not in set(self.named.refs)}
+        self.tables = replaced(self.tables, records=removal.records, absent=removal.absent)
         return removal
 
     def readmit(self, ids):

@@ -78,7 +78,19 @@ def test_a_wrong_file_is_stopped_and_if_it_is_forced_the_right_one_restores_ever
     for repaired in (study, undone):
         assert (repaired.refs, repaired.unit) == (before, unit)
         assert stop in stops(repaired.revise(file, is_whole)[0])
-        assert repaired.withdraw(["R7", "R20"]).change.withdrawals.to_list() == sorted([before["R7"], before["R20"]])
+        repaired.withdraw(["R7", "R20"])
+        assert set(repaired.named.refs) == {before["R7"], before["R20"]}
+
+
+def test_a_column_sorted_alone_lost_person_values_and_exchanged_twins_are_stopped():
+    twins = pl.concat([PEOPLE[:60], PEOPLE[:1].with_columns(id=pl.lit("T0"), given_name=pl.lit("Wanda"))])
+    study = Study(twins, Schema(fields={name: FIELDS[name] for name in FIELDS if name != "health_no"}))
+    assert stops(study.revise(under(["T0", "R0"], twins[[0, -1]]))[0]) == ["ids-reused"]
+    assert stops(study.revise(twins.with_columns(pl.col("given_name").shift(1, fill_value="Ann")))[0]) == [
+        "many-changed"
+    ]
+    blank = ADMISSIONS.with_columns(MRN=pl.when(every(10)).then("MRN"))
+    assert "person-values-lost" in stops(Study(ADMISSIONS, person_column="MRN").revise(blank)[0])
 
 
 def test_ordinary_files_pass(study):
@@ -163,7 +175,7 @@ def test_external_filters_keep_their_refs_when_their_places_shift():
 
     first = link(read_tables(None, None), filters)
     named = withdrawals.find_people(["20"], StudyTables(first.records, first.absent, first.set_aside, None), REF_KEY)
-    later = withdrawals.removing(named, first.records, first.absent, REF_KEY).change
+    later = withdrawals.removing(named, first.records, REF_KEY)
     assert filters[20].tobytes() not in later.absent["sample"][0]
     shifted = link(later, filters[1:])
     assert (stops(shifted), shifted.left_out, len(shifted.variants)) == (["ids-reused"], 1, 0)
@@ -261,4 +273,5 @@ def test_the_ids_of_an_undone_file_go_to_the_people_who_really_have_them(study):
     study.withdraw(["NR9"])
     assert study.link(new).plan == Plan(new=29, unchanged=197, left_out=1)
     assert ("NR9" in study.refs, study.refs["NR5"]) == (False, wrong["NR4"])
-    assert study.withdraw(["NR5"]).change.withdrawals.to_list() == [wrong["NR4"]]
+    study.withdraw(["NR5"])
+    assert study.named.refs.to_list() == [wrong["NR4"]]

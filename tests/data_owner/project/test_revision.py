@@ -156,7 +156,7 @@ def test_withdrawn_people_stay_out_under_every_name_and_dropped_ones_may_return(
     of = {value: ADMISSIONS.filter(pl.col("MRN") == value) for value in ("72", "73", "76", "77")}
     study.link(ADMISSIONS.filter(~pl.col("MRN").is_in(["76", "77"])), replace=True)
     removal = study.withdraw([of["72"]["id"][0], "73", of["76"]["id"][0]])
-    assert (removal.people, len(removal.change.withdrawals)) == (3, 3)
+    assert (removal.people, len(study.named.refs)) == (3, 3)
 
     new_value = pl.concat([of["72"][1], of["72"][1].with_columns(id=pl.lit("B1"))]).with_columns(MRN=pl.lit("900"))
     new_ids = pl.concat([of["73"], of["76"]]).with_columns(id="B-" + pl.col("id"))

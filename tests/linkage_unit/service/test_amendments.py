@@ -1,10 +1,12 @@
 """Members come and go, and terms change, by plain REST."""
 
 import json
+import re
 import secrets
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+from linkage_unit.api.v2 import router
 from protocol.amendments import Amendment, Membership, digest_of
 from protocol.terms import Terms
 from protocol.wire import Chunk
@@ -82,7 +84,9 @@ def test_a_removed_party_is_locked_out_at_once_and_erased_when_the_others_have_a
     before = registry.keys()
     deaths.call("PUT", "/withdrawn", content=sent[2].refs[0].tobytes()).raise_for_status()
     propose(registry, remove=["deaths"])
-    assert rest.refusal(deaths.call("GET", "/keys")) == "locked-out"
+    for route in router.routes[1:]:  # all but the one that creates a study
+        path = re.sub(r"\{\w+\}", "1", route.path.partition("{project_id}")[2])
+        assert rest.refusal(deaths.call(*route.methods, path)) == "locked-out"
     assert studies.traces(server, sent[2].filters) == len(sent[2])
     assert refused(registry, keep_days=100) == "invalid"  # it must settle the locked seat
     accept(hospital)
@@ -171,3 +175,19 @@ def test_a_reinvited_home_s_people_keep_their_keys_also_after_a_wrong_first_file
     assert hospital.submit(withdrawn=own.refs[25:26])["undoable"] == 0
     assert len(hospital.keys()) == 28
     assert studies.traces(any_server, own.refs[25:26], sent[1].refs[25:26], sent[1].filters[[25, 29]]) == 0
+
+
+def test_a_parting_holds_when_its_seat_gets_a_new_home(server):
+    (registry, lost, deaths), sent = studies.running_study(server, seed=67)
+    shared, others = lost.keys(), registry.keys()
+    ref = next(ref for ref, key in shared.items() if key in others.values())
+    parted = {"parted": [{"ref": ref, "person": shared[ref]}]}
+    lost.call("PUT", "/submissions/2/corrections", json=parted).raise_for_status()
+    lost.seal(2, corrections=True).raise_for_status()
+    before = lost.keys()
+    assert before[ref] not in others.values()
+
+    hospital = rest.join(*propose(registry, reinvite=["St Anne's"]))
+    accept(deaths)
+    hospital.submit(own := under_new_refs(sent[1], 68))
+    assert (in_order(hospital.keys(), own), registry.keys()) == (in_order(before, sent[1]), others)
