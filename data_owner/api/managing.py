@@ -125,17 +125,13 @@ def receipt(
 ) -> str:
     """A plain page for a data protection officer: the parties, the terms, what was sent, and who can learn what.
 
-    It is made from the home alone. A standing study's linkage unit is asked, to warn of a side that is behind, and
-    to hand on the key of an amendment that waits for that.
+    It is made from the home alone. A standing study's linkage unit is asked once, to warn of a side that is behind.
     """
-    with open_session(Home(Path(home), passphrase), Reporter(PYTHON.notes(on_note)), retry_for=0) as session:
+    with open_session(Home(Path(home), passphrase), Reporter(), retry_for=0) as session:
         side: Literal["home", "unit"] | None = "home" if session.saved.ledger.is_old_copy else None
         if session.terms.standing:
             with suppress(PivotlinkError):
                 side = history.gap_of(session, session.status()).behind
-                if session.saved.proposal:
-                    with session.locked(wait=0):
-                        handshake.hand_on(session, session.status())
     if side:
         PYTHON.notes(on_note)(outcomes.behind(side))
     return receipt_text(session.saved)

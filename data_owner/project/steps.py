@@ -255,7 +255,9 @@ def _submit(
         return False
     ledger, record = session.saved.ledger, submitting.new_record(session, contents, is_repair=bool(old), **told)
     if registers := session.terms.standing and (is_inexact or not ledger.is_registered):
-        contents = contents.in_full(session)
+        whole = contents.in_full(session)
+        # A lost home's withdrawn people go with all its others. Naming them again would bar the undo.
+        contents = replace(whole, withdrawn=contents.withdrawn) if session.status().succeeds else whole
     point = UndoPoint(
         record=record,
         is_at_unit=contents.changes_records,

@@ -77,9 +77,7 @@ def succeeded(memory: Memory, heirs: Heirs) -> Memory:
     former_refs, former_order = _renamed(former.refs, heirs)
     is_absent = ~is_among(dropped.refs, heirs.new)  # an heir may have had another key from a file that was undone
     parted = memory.parted.get(name, Parted())
-    now, marked = (
-        np.hstack([heirs.of(rows[:, :REF_BYTES]), rows[:, REF_BYTES:]]) for rows in (parted.now, parted.marked)
-    )
+    now, _, marked = (np.hstack([heirs.of(rows[:, :REF_BYTES]), rows[:, REF_BYTES:]]) for rows in parted)
     return replace(
         memory,
         # An undo brings the earlier refs back, so their partings stay too.

@@ -10,7 +10,7 @@ import data_owner
 from data_owner import InputError, MismatchError, ProjectEndedError, StoppedError
 from data_owner.project.invitation import parse_invitation
 from tests.system.owners import Owner, Owners
-from tests.system.test_restores import cut_off, own_unit  # noqa: F401
+from tests.system.test_restores import cut_off, export, own_unit  # noqa: F401
 from tests.system.test_standing import OURS, PEOPLE, THEIRS, begin, keys_of
 
 
@@ -128,7 +128,7 @@ def test_the_inviters_seat_is_given_a_new_home_once_the_operator_has_revoked_it(
     assert code_of(ProjectEndedError, lost.status) == "locked-out"
 
     new = newcomer(owners, "new", data_owner.amend(home=joiner.home, reinvite="inviter").invitations["inviter"])
-    data_owner.receipt(home=joiner.home)  # which hands on the key too
+    export(joiner)  # which hands on the key too
     for _ in range(2):
         new.link(file=OURS)
         data_owner.undo(home=new.home)

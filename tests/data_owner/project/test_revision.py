@@ -164,7 +164,7 @@ def test_withdrawn_people_stay_out_under_every_name_and_dropped_ones_may_return(
     assert study.link(pl.concat([new_value[1], new_ids]).with_columns(MRN=None)).left_out == 1 + new_ids.height
     study.link(ADMISSIONS)
     study.assert_is_as(ADMISSIONS.filter(~pl.col("MRN").is_in(["72", "73", "76"])), person_column="MRN")
-    assert study.withdraw(["72"])[1:] == (0, 1)
+    assert study.withdraw(["72"])[2:] == (0, 1)
 
 
 def test_a_row_that_moves_to_a_withdrawn_person_goes_and_a_stranger_under_its_number_stays():
