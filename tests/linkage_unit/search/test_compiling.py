@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from linkage_unit.search.kernels.bits import frozen
-from linkage_unit.search.kernels.compiling import kernel, keyed_files
+from linkage_unit.search.kernels.compiling import USED, kernel
 from tests import ROOT
 
 IMPORTS = """
@@ -159,7 +159,7 @@ def imported(statement, name, path, root):
 def unkeyed_uses(root, pattern):
     """For each kernel, the files that it uses and that its cache entry is not keyed on."""
     return {
-        f"{path.stem}.{name}": files_used(path, name, root, set()) - set(keyed_files(path))
+        f"{path.stem}.{name}": files_used(path, name, root, set()) - {path, ROOT / "plumbing/compiling.py", *USED}
         for path in root.glob(pattern)
         if "@kernel" in path.read_text(encoding="utf-8")
         for name, statements in definitions(path).items()
