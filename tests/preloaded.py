@@ -31,6 +31,7 @@ for package in ("data_owner", "linkage_unit"):
             import_module(module.name)
 
 import_module("linkage_unit.matching.pipeline").warm_up()
+import_module("linkage_unit.matching.pipeline").warm_up(filters=True)
 import_module("sqlalchemy.orm").configure_mappers()
 import_module("protocol.text").to_ascii("é")  # which unpacks its table
 import_module("chardet").detect("Müller".encode("cp1252"))  # which loads its models

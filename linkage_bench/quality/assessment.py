@@ -121,11 +121,10 @@ def _scored_links(left: EncodedFile, right: EncodedFile, terms: Terms, lowest: f
 
 def _joined_links(left: Upload, right: Upload, layout: Layout) -> tuple[Rows, Rows, Floats]:
     """The links of match keys with no threshold, and their chances."""
-    files = (People.of(to_words(side.records), side.people) for side in (left, right))
-    ours, theirs = (Slots.of(people.words, people.starts) for people in files)
+    ours, theirs = (People.of(side.records, side.people) for side in (left, right))
     decoys = [side.strangers for side in (left, right) if isinstance(side.strangers, Decoys)]
-    pairs = shared_tags(ours, theirs, Work(_THREADS))
-    matches, chances, *_ = decide(*pairs, decoys, (ours.people, theirs.people), layout, threshold=0)
+    shared = shared_tags([Slots(people.rows, people.starts) for people in (ours, theirs)], Work(_THREADS))[0, 1]
+    matches, chances, *_ = decide(shared, decoys, (len(ours), len(theirs)), layout, threshold=0)
     return *matches.paired(Pairing.ONE_TO_ONE), chances[matches.is_one_to_one]
 
 

@@ -1,6 +1,6 @@
 """Running a search on an existing Dask cluster, as tiles of a left shard against a right shard.
 
-The join of match keys is cut the other way: a tile is one band of slots, for everybody.
+The join of match keys is cut the other way: a worker gets one band of tags, for everybody, and none of their atoms.
 
 A tile's filters travel as the argument of its task, not as scattered data. So the scheduler can hand the tile to
 another worker when one dies, and the filters never enter a worker's store, which is all that Dask spills to disk.
@@ -8,12 +8,12 @@ another worker when one dies, and the filters never enter a worker's store, whic
 
 import logging
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import dask.config
 import numpy as np
@@ -34,6 +34,9 @@ _EXACT_SHARD = 1_000_000
 _HASHED_SHARD = 5_000_000
 _FEWEST_SHARDS = 3  # so that even a small search has nine tiles to share out
 _WAIT_FOR_WORKERS = 10  # seconds; the wait for the scheduler is Dask's own setting
+
+_T = TypeVar("_T")
+_R = TypeVar("_R")
 
 
 @dataclass(frozen=True, repr=False)  # Dask logs the arguments of a task that fails
@@ -85,15 +88,9 @@ class Cluster:
     address: str
 
     def __call__(self, task: Task, left: Words, right: Packed, work: Work) -> Found:
-        dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"})  # tiles are meant to be large
-        logger = logging.getLogger("distributed")
-        logger.handlers, logger.propagate = [], True  # into the server's structured log
         parts, tally = [], Tally(work.max_pairs)
-        with ExitStack() as stack:
-            with _cluster_may_be_away():
-                client = stack.enter_context(Client(self.address))  # closing it withdraws the tiles that are still out
-                client.run_on_scheduler(keep_no_messages)
-            for hits in _search_tiles(client, task, left, right, work):
+        with closing(self._search_tiles(task, left, right, work)) as found:
+            for hits in found:
                 parts.append(hits)
                 if task is JOIN:
                     refuse_too_many_hits(sum(map(len, parts)), len(left), len(right), work)
@@ -101,37 +98,57 @@ class Cluster:
                     tally.resume(tally.pairs + len(hits))
         return Found(join(parts), comparisons=0)
 
+    def spread(self, work: Callable[[_T], _R], items: Iterable[_T], waiting: Callable[[], None]) -> Iterator[_R]:
+        """As `Spreader.spread`."""
+        return (result for _, result in self._completed(work, items, waiting))
 
-def _search_tiles(client: Client, task: Task, left: Words, right: Packed, work: Work) -> Iterator[Hits]:
-    tiles = _places(task, len(left), len(right))
-    waiting = []
-    for tile in tiles:
-        if (saved := work.load(tile.name)) is None:
-            waiting.append(tile)
-        else:
-            yield saved
-
-    running: dict[Future[Hits], _Place] = {}
-    while waiting or running:
-        with _cluster_may_be_away():
-            client.wait_for_workers(1, _WAIT_FOR_WORKERS)
-            # One tile a worker, and left shard by left shard: no worker is given more than it is working on.
-            for _ in range(min(len(waiting), len(client.nthreads()) - len(running))):
-                place = waiting.pop(0)
-                argument = Tile(task, *place.cut(left, right), work.max_pairs)
-                running[client.submit(search_tile, argument, pure=False)] = place
-            with suppress(TimeoutError):  # in time to notice a cancelled job
-                wait(list(running), timeout=1, return_when="FIRST_COMPLETED")
-            finished = {future: future.result() for future in running if future.done()}
-        for future, found in finished.items():
-            place = running.pop(future)
-            hits = found.copy()
+    def _search_tiles(self, task: Task, left: Words, right: Packed, work: Work) -> Generator[Hits, None, None]:
+        places, due = _places(task, len(left), len(right)), []
+        for place in places:
+            if (saved := work.load(place.name)) is None:
+                due.append(place)
+            else:
+                yield saved
+        unfinished = set(range(len(due)))
+        tiles = (Tile(task, *place.cut(left, right), work.max_pairs) for place in due)
+        for number, found in self._completed(
+            search_tile, tiles, lambda: work.report(1 - len(unfinished) / len(places))
+        ):
+            unfinished.remove(number)
+            place, hits = due[number], found.copy()
             hits["left"] += place.rows.start
             hits["right"] += place.queries.start
             hits["total"] += place.band or 0
             work.save(place.name, hits)
             yield hits
-        work.report(1 - (len(waiting) + len(running)) / len(tiles))
+
+    def _completed(
+        self, work: Callable[[_T], _R], items: Iterable[_T], waiting: Callable[[], None]
+    ) -> Iterator[tuple[int, _R]]:
+        """Each item's number and result. No worker is given more than the one item that it is working on."""
+        dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"})  # tiles are meant to be large
+        logger = logging.getLogger("distributed")
+        logger.handlers, logger.propagate = [], True  # into the server's structured log
+        numbered, running = enumerate(items), dict["Future[_R]", int]()
+        coming = next(numbered, None)
+        with ExitStack() as stack:
+            with _cluster_may_be_away():
+                client = stack.enter_context(Client(self.address))  # closing it withdraws the tiles that are still out
+                client.run_on_scheduler(keep_no_messages)
+            while coming or running:
+                with _cluster_may_be_away():
+                    client.wait_for_workers(1, _WAIT_FOR_WORKERS)
+                    workers = len(client.nthreads())
+                while coming and len(running) < max(workers, 1):
+                    with _cluster_may_be_away():
+                        running[client.submit(work, coming[1], pure=False)] = coming[0]
+                    coming = next(numbered, None)
+                with _cluster_may_be_away():
+                    with suppress(TimeoutError):  # in time to notice a cancelled job
+                        wait(list(running), timeout=1, return_when="FIRST_COMPLETED")
+                    finished = {future: future.result() for future in running if future.done()}
+                yield from ((running.pop(future), result) for future, result in finished.items())
+                waiting()
 
 
 @contextmanager

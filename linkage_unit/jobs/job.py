@@ -12,15 +12,16 @@ from numpy.typing import NDArray
 
 from linkage_unit.jobs.leases import Lease
 from linkage_unit.logs import log, log_error
+from linkage_unit.rows import Records
 from linkage_unit.settings import Settings
 from linkage_unit.store import Store
 from linkage_unit.store.archives import DamagedError
-from linkage_unit.store.changes import Applied, Changes, current_people, distinct_refs, without_gold
+from linkage_unit.store.changes import Applied, Changes, current_people, distinct_refs
 from linkage_unit.store.generations import Generation
 from linkage_unit.store.models import Party
 from protocol.pairs import CHANCE, DIFFERS, pack_chances
 from protocol.terms import Delivery, Terms
-from protocol.wire import REF_BYTES, Chunk
+from protocol.wire import REF_BYTES
 
 if TYPE_CHECKING:  # the compiler loads in the background, so the matcher is imported where it is used
     from linkage_unit.matching.memory import Dataset, Memory, Undone
@@ -140,19 +141,20 @@ class Job:
             datasets[party.position] = replace(
                 self._dataset(party, records),
                 withdrawn=own.withdrawn,
-                claims=Keyed(own.claims.refs, own.claims.filters),
+                claims=Keyed(own.claims.refs, own.claims.filters[:]),
                 corrections=own.corrections,
                 undoes=bool(own.undoing),
             )
             self._report(0)
         return datasets
 
-    def _dataset(self, party: Party, records: Chunk) -> "Dataset":
+    def _dataset(self, party: Party, records: Records) -> "Dataset":
         from linkage_unit.matching.memory import Dataset
 
-        refs, people = distinct_refs(self._store.folder, records.refs)
-        filters, gold = without_gold(self._store.folder, records.filters, self.lease.terms)
-        return Dataset(party.name, refs, filters, people, party.strangers(self.lease.terms), gold)
+        terms, (refs, people) = self.lease.terms, distinct_refs(records.refs)
+        filters = records.filters.cut(slice(terms.filter_bytes))
+        gold = records.filters.cut(slice(terms.filter_bytes, None))[:] if terms.gold else None
+        return Dataset(party.name, refs, filters, people, party.strangers(terms), gold)
 
     def _after_successions(self, latest: "Memory", undone: list["Undone"]) -> tuple["Memory", list["Undone"]]:
         """The memories that the run starts from, with the refs of each new home in place of the earlier one's."""
@@ -190,7 +192,7 @@ class Job:
         sides = [_Linked.of(left.refs, links.left), _Linked.of(right.refs, links.right)]
         positions, results, details = list(datasets), {}, _details(links, lease.terms)
         del left, right
-        datasets.clear()  # which frees the filters' files
+        datasets.clear()
         for position, own, partners in zip(positions, sides, sides[::-1], strict=True):
             self._report(0)
             blocks = _sorted_pairs(own, partners, details)

@@ -17,6 +17,7 @@ from linkage_unit.settings import Settings
 from linkage_unit.store import Store
 from linkage_unit.store.archives import is_disk_full
 from linkage_unit.store.database import is_away
+from protocol.terms import Terms
 
 _SWEEP_SECONDS = 2  # an expired project is refused at once, and this is how long its files may outlast that
 _RETRY_SECONDS = 1  # so that a lasting fault neither spins nor floods the log
@@ -41,6 +42,7 @@ class Worker:
         self._runners = [_Runner() for _ in range(settings.max_jobs)]
         self._looking = threading.Lock()  # one free runner looks for work, and the others wait behind it
         self._compiled = threading.Event()
+        self._expects_filters, self._has_filters = threading.Event(), False
         self._stopping = threading.Event()
         self._wake = threading.Event()
         self._matchers: list[threading.Thread] = []
@@ -67,6 +69,12 @@ class Worker:
     def repeat(self, chore: Callable[[], None]) -> None:
         """Does another chore as often as the sweep, until `stop`."""
         self._repeat(chore, _SWEEP_SECONDS)
+
+    def expect(self, terms: Terms) -> None:
+        """Has the kernels for a new project's filters compiled while its owners are still joining."""
+        if not (terms.match_keys or self._has_filters):
+            self._expects_filters.set()
+            self.wake()
 
     def wake(self) -> None:
         """Spares a newly queued run the wait for the next poll."""
@@ -121,14 +129,17 @@ class Worker:
                 self._compile()
             elif claimable(self._store, self._settings, self._held()):
                 return
+            elif self._expects_filters.is_set():
+                self._expects_filters.clear()
+                self._compile(filters=True)
             elif self._wake.wait(POLL_SECONDS):
                 self._wake.clear()
 
-    def _compile(self) -> None:
+    def _compile(self, *, filters: bool = False) -> None:
         try:
             from linkage_unit.matching.pipeline import warm_up
 
-            warm_up()
+            warm_up(filters=filters)
         except Exception as error:  # trying again would fail again, while owners waited
             log_error("kernels-failed", error)
             self.fault = error
@@ -136,6 +147,7 @@ class Worker:
             self._on_fault()
         else:
             self._compiled.set()
+            self._has_filters |= filters
             log("kernels-compiled")
 
     def _run(self, runner: _Runner, lease: Lease) -> None:

@@ -69,7 +69,7 @@ def cluster(
     if len(undone) > 1:  # the rules that were chosen before one may have been chosen with the other
         before = replace(before, edges={})
     in_order = sorted(datasets, key=lambda dataset: dataset.name)
-    files = [File(dataset, before.members.get(dataset.name), threads) for dataset in in_order]
+    files = [File(dataset, before.members.get(dataset.name)) for dataset in in_order]
     with Work(threads, max_pairs, checkpoints, on_progress).keeping_in_touch() as work:
         found = find_edges(files, before, encoding, terms, work, runner)
 

@@ -5,10 +5,12 @@
 A *match* is a pair of people whose score reaches its threshold. A *link* is a match that the terms' pairing keeps.
 """
 
+import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from itertools import combinations
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,6 +41,25 @@ class Side:
 
     people: People
     strangers: Strangers | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class Study:
+    """A study's files, how each differs from the last run's, and that run's edges by the places of their two files."""
+
+    sides: Sequence[Side]
+    differences: Sequence[Difference]
+    earlier: Mapping[tuple[int, int], Edges]
+
+    @property
+    def pairs(self) -> list[tuple[int, int]]:
+        """The places of every two files."""
+        return list(combinations(range(len(self.sides)), 2))
+
+    def scope(self, places: Sequence[int]) -> str:
+        """A name for checkpoints, which are of the very people that these files have."""
+        digests = (self.differences[place].digests.tobytes() for place in places)
+        return f"{places} {hashlib.sha256(b''.join(digests)).hexdigest()}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -127,6 +148,15 @@ class Comparison(ABC):
     def __init__(self, left: Side, right: Side, terms: Terms, work: Work, runner: Runner) -> None:
         self._left, self._right, self._terms, self._work, self._runner = left, right, terms, work, runner
 
+    @classmethod
+    def among(cls, study: Study, terms: Terms, work: Work, runner: Runner) -> Iterator[Self]:
+        """The comparisons of a study's `pairs`. An encoding may search all the files at once."""
+        for done, places in enumerate(study.pairs):
+            # Every pair has an equal share of the progress, which so shows no size.
+            part = work.scope(study.scope(places), done / len(study.pairs), (done + 1) / len(study.pairs))
+            yield cls(study.sides[places[0]], study.sides[places[1]], terms, part, runner)
+            part.report(1)
+
     @abstractmethod
     def matches(self) -> Matches:
         """All the matches of the two files."""
@@ -154,7 +184,7 @@ class Comparison(ABC):
     def updated(self, earlier: Edges, left: Difference, right: Difference) -> Matches | None:
         """The matches at the earlier threshold, from a search for only the people who have changed since.
 
-        An encoding that searches afresh at every run gives None.
+        An encoding that decides afresh at every run gives None.
         """
         return None
 

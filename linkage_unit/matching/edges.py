@@ -1,18 +1,16 @@
 """The edges of a study: the matches of every two files, found afresh or updated."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
 
-from linkage_unit.matching.comparison import Comparison, Floats, Likely, Matches, Side
+from linkage_unit.matching.comparison import Comparison, Floats, Likely, Matches, Side, Study
 from linkage_unit.matching.encodings import Encoding
 from linkage_unit.matching.gold import Tags
 from linkage_unit.matching.memory import Dataset, Difference, Edges, Members, Memory, Names, Rule
 from linkage_unit.matching.people import People
 from linkage_unit.search.candidates import Runner
-from linkage_unit.search.kernels.bits import to_words
 from linkage_unit.search.work import Work
 from protocol.messages import Caveat
 from protocol.terms import Pairing, Terms
@@ -25,10 +23,10 @@ _MOST_DRIFT = 0.5
 class File:
     """One party's people in this run."""
 
-    def __init__(self, dataset: Dataset, before: Members | None, threads: int) -> None:
+    def __init__(self, dataset: Dataset, before: Members | None) -> None:
         self.name, self.refs = dataset.name, dataset.refs
         self.gold = None if dataset.gold is None else Tags.of(dataset.gold, dataset.people)
-        self.side = Side(People.of(to_words(dataset.filters, threads), dataset.people), dataset.strangers)
+        self.side = Side(People.of(dataset.filters, dataset.people), dataset.strangers)
         self.difference = Difference(dataset.refs, self.side.people, before)
 
 
@@ -46,18 +44,14 @@ def find_edges(
 ) -> dict[Names, Matched]:
     """The matches of each pair of the files, which are in the order of their names."""
     files = [file for file in files if len(file.refs)]
-    pairs = list(combinations(files, 2))
+    names = {(i, j): (left.name, right.name) for (i, left), (j, right) in combinations(enumerate(files), 2)}
+    earlier = {places: before.edges[own] for places, own in names.items() if own in before.edges}
+    study = Study([file.side for file in files], [file.difference for file in files], earlier)
     found: dict[Names, Matched] = {}
-    for done, (left, right) in enumerate(pairs):
-        names = left.name, right.name
-        # Checkpoints are of these very people. Every pair has an equal share of the progress, which so shows no size.
-        content = hashlib.sha256(left.difference.digests.tobytes() + right.difference.digests.tobytes()).hexdigest()
-        part = work.scope(f"{names} {content}", done / len(pairs), (done + 1) / len(pairs))
-        comparison = encoding.load()(left.side, right.side, terms, part, runner)
-        matched = _updated(comparison, before.edges.get(names), left, right) or _across(comparison, terms)
+    for (i, j), comparison in zip(study.pairs, encoding.load().among(study, terms, work, runner), strict=True):
+        matched = _updated(comparison, earlier.get((i, j)), files[i], files[j]) or _across(comparison, terms)
         caveats = {*matched.rule.caveats, *([Caveat.CROWDS] if matched.matches.left_out else [])}
-        found[names] = matched._replace(rule=replace(matched.rule, caveats=tuple(sorted(caveats))))
-        part.report(1)
+        found[names[i, j]] = matched._replace(rule=replace(matched.rule, caveats=tuple(sorted(caveats))))
     return found
 
 

@@ -65,11 +65,7 @@ class FilterComparison(Comparison):
 
     def updated(self, earlier: Edges, left: Difference, right: Difference) -> Matches:
         """As `Comparison.updated`."""
-        ours, theirs = left.now[earlier.hits["left"]], right.now[earlier.hits["right"]]
-        kept = earlier.hits[is_kept := (ours >= 0) & (theirs >= 0)]
-        kept["left"], kept["right"] = ours[is_kept], theirs[is_kept]
-
-        threshold = earlier.rule.threshold
+        kept, threshold = earlier.unchanged(left, right), earlier.rule.threshold
         found = self._search(np.arange(len(left.is_new)), np.flatnonzero(right.is_new), threshold, "right")
         # The few new people are the queries on this side too, so that the cost goes with their number.
         more = self._search(np.flatnonzero(left.is_new), np.flatnonzero(~right.is_new), threshold, "left", swap=True)

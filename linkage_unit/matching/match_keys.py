@@ -1,28 +1,44 @@
 """Two files of match keys, from the tags that people share to their matches. docs/spec/scoring.md has the method.
 
-A join finds every pair that shares a tag, and it is quick. So a study joins its files afresh at every run.
+A join finds every pair that shares a tag. A study keeps those pairs, so that a top-up joins only the people who have
+changed. Which of the pairs are matches is decided afresh at every run.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import log2
-from typing import NamedTuple, cast
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.matching.comparison import FEWEST_LINKS, Comparison, Judgement, Likely, Matches, Pairs, matters
+from linkage_unit.matching.comparison import (
+    FEWEST_LINKS,
+    Comparison,
+    Judgement,
+    Likely,
+    Matches,
+    Pairs,
+    Side,
+    Study,
+    matters,
+)
 from linkage_unit.matching.identifiers import find_vetoes
 from linkage_unit.matching.probabilities import Candidates, chances_of
-from linkage_unit.search.join import Slots, shared_tags
-from linkage_unit.search.kernels.bits import Rows
+from linkage_unit.search.candidates import Runner
+from linkage_unit.search.join import Shared, Slots, most_pairs, shared_tags
 from linkage_unit.search.threads import unlocked_property
+from linkage_unit.search.work import TooManyPairsError, Work
 from protocol.match_keys.evidence import Floats, agreeing, field_digits, has_required
 from protocol.match_keys.layout import Decoys, Layout
 from protocol.match_keys.patterns import BLANK, EQUAL, Patterns, distinct, from_text
 from protocol.messages import Caveat
+from protocol.terms import Terms
 
 THRESHOLD = 0.5  # a match is likelier true than false
 _NEAR_MISS = 0.01  # a pair of a lower chance hardly moves a certainty
+_JOINING = 0.8  # of the progress
+_FEW_CHANGED = 0.1  # of a study's people. With more, it saves little to leave the others out of the join
 
 _MANY_SLOTS_DIGIT, _IN_USE = 5, 0.1  # for more than 16 slots
 _OUTNUMBER = 4
@@ -52,11 +68,21 @@ class Decided(NamedTuple):
 class MatchKeyComparison(Comparison):
     """A score is the model's z, and a strength is the log of the pair's odds."""
 
+    @classmethod
+    def among(cls, study: Study, terms: Terms, work: Work, runner: Runner) -> Iterator[Self]:
+        """As `Comparison.among`. One join serves all the files."""
+        joining = work.scope(study.scope(range(len(study.sides))), stop=_JOINING)
+        shared = _joined(study, joining, runner) if study.pairs else {}
+        comparisons = super().among(study, terms, work.scope("deciding", _JOINING), runner)
+        for places, comparison in zip(study.pairs, comparisons, strict=True):
+            comparison._shared = shared.pop(places)
+            yield comparison
+
     def matches(self) -> Matches:
         """As `Comparison.matches`."""
         likely, kept = self._decided.matches, self._decided.chance > THRESHOLD
         own = likely.left[kept], likely.right[kept], likely.scores[kept], likely.strengths[kept]
-        return Matches(*own, THRESHOLD, apart=likely.apart)
+        return Matches(*own, THRESHOLD, kept=self._shared, apart=likely.apart)
 
     def likely(self) -> Likely:
         """As `Comparison.likely`."""
@@ -107,11 +133,15 @@ class MatchKeyComparison(Comparison):
         sides = self._left, self._right
         if len(decoys := [side.strangers for side in sides if isinstance(side.strangers, Decoys)]) != 2:
             raise ValueError("Match keys cannot be linked without both owners' decoys.")
-        left, right = (Slots.of(side.people.words, side.people.starts) for side in sides)
-        pairs = shared_tags(left, right, self._work.scope("join", stop=0.9))
-        decided = decide(*pairs, decoys, (left.people, right.people), self._layout, _NEAR_MISS)
+        sizes = len(self._left.people), len(self._right.people)
+        decided = decide(self._shared, decoys, sizes, self._layout, _NEAR_MISS)
         self._work.report(1)
         return decided
+
+    @unlocked_property
+    def _shared(self) -> Shared:
+        joining = self._work.scope("join", stop=_JOINING)
+        return shared_tags(_slots([self._left, self._right]), joining, self._runner)[0, 1]
 
     def _grades(self, chance: Floats, patterns: Patterns) -> NDArray[np.bool_]:
         """A sure link is likely, agrees in most of a usual record and in its personal fields, and is equal in the
@@ -135,18 +165,36 @@ class MatchKeyComparison(Comparison):
         return cast(Layout, self._terms.match_keys)
 
 
+def _slots(sides: Sequence[Side]) -> list[Slots]:
+    return [Slots(side.people.rows, side.people.starts) for side in sides]
+
+
+def _joined(study: Study, work: Work, runner: Runner) -> dict[tuple[int, int], Shared]:
+    """The pairs that share a tag. Where few people have changed, the others' pairs are those of the last run."""
+    files, changes = _slots(study.sides), study.differences
+    is_new = [own.is_new for own in changes]
+    is_known = all((i, j) in study.earlier or is_new[i].all() or is_new[j].all() for i, j in study.pairs)
+    if not is_known or np.concatenate(is_new).mean() > _FEW_CHANGED:
+        return shared_tags(files, work, runner)
+    shared = shared_tags(files, work, runner, only=is_new)
+    for (i, j), earlier in study.earlier.items():
+        both = np.concatenate([earlier.unchanged(changes[i], changes[j]), shared[i, j]])
+        if len(both) > most_pairs(files[i], files[j], work):
+            raise TooManyPairsError(work.max_pairs)
+        shared[i, j] = both.take(np.argsort(both["left"].astype(np.uint64) << 32 | both["right"], kind="stable"))
+    return shared
+
+
 def decide(
-    left: Rows,
-    right: Rows,
-    patterns: Patterns,
+    shared: Shared,
     decoys: list[Decoys],
     sizes: tuple[int, int],
     layout: Layout,
     threshold: float = THRESHOLD,
 ) -> Decided:
     """The matches among the pairs that share a tag, which are sorted by the left person and then by the right."""
-    allowed = has_required(patterns, layout)
-    left, right, patterns = left[allowed], right[allowed], patterns[allowed]
+    allowed = has_required(shared["pattern"], layout)
+    left, right, patterns = (shared[column][allowed] for column in ("left", "right", "pattern"))
     of_decoys = from_text([text for own in decoys for text in own.patterns], patterns.shape[1])
     counts = np.array([count for own in decoys for count in own.patterns.values()], np.float64) * has_required(
         of_decoys, layout

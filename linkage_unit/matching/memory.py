@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkage_unit.matching.people import People
-from linkage_unit.search.kernels.bits import Hits, Packed, Rows
+from linkage_unit.rows import StoredRows
+from linkage_unit.search.kernels.bits import Hits, Packed, Rows, to_words
 from linkage_unit.search.threads import spans
 from protocol.errors import PivotlinkError
 from protocol.match_keys.layout import Strangers
@@ -20,7 +21,7 @@ Arrays = Mapping[str, NDArray[Any]]
 Names = tuple[str, str]  # of two parties in alphabetical order
 
 _VERSION = 1
-_AT_ONCE = 2**16  # filters, whose working takes 25 MB
+_AT_ONCE = 2**14  # words, whose working stays in the processor's cache
 NO_REFS: Packed = np.empty((0, REF_BYTES), np.uint8)
 _PERSON = np.dtype([("digest", "<u8"), ("cluster", "<u4"), ("key", np.uint8, KEY_BYTES)])
 
@@ -65,7 +66,7 @@ class Dataset:
 
     name: str
     refs: Packed
-    filters: Packed
+    filters: Packed | StoredRows
     people: Rows
     strangers: Strangers | None = None  # with match keys
     gold: Packed | None = None  # each filter's gold tag, if the terms have them
@@ -106,6 +107,13 @@ class Edges:
 
     rule: Rule
     hits: Hits
+
+    def unchanged(self, left: "Difference", right: "Difference") -> Hits:
+        """The hits of people who are still as they were, by their places now."""
+        ours, theirs = left.now[self.hits["left"]], right.now[self.hits["right"]]
+        kept = self.hits[is_kept := (ours >= 0) & (theirs >= 0)]
+        kept["left"], kept["right"] = ours[is_kept], theirs[is_kept]
+        return kept
 
 
 @dataclass(frozen=True, repr=False)
@@ -257,10 +265,12 @@ def places_of(refs: Packed, among: Packed) -> NDArray[np.intp]:
 
 def _digests(people: People) -> NDArray[np.uint64]:
     """64 bits that change with a person's filters, whatever their order. They guard against chance, not malice."""
-    factors = np.arange(1, 2 * people.words.shape[1], 2, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    sums = np.empty(len(people.words), np.uint64)
-    for part in spans(len(sums), _AT_ONCE):
-        mixed = people.words[part] * factors
-        mixed ^= mixed >> np.uint64(32)
-        sums[part] = (mixed * factors).sum(axis=1)
+    parts = []
+    for words in map(to_words, people.rows.blocks()):
+        factors = np.arange(1, 2 * words.shape[1], 2, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+        for part in spans(len(words), max(_AT_ONCE // len(factors), 1)):
+            mixed = words[part] * factors
+            mixed ^= mixed >> np.uint64(32)
+            parts.append(mixed @ factors)
+    sums = np.concatenate([np.empty(0, np.uint64), *parts])
     return np.add.reduceat(sums ^ sums >> np.uint64(29), people.starts[:-1]) if len(people) else sums

@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.search.kernels.bits import NO_ROW, Rows, Words, frozen, take
+from linkage_unit.rows import StoredRows
+from linkage_unit.search.kernels.bits import NO_ROW, Packed, Rows, Words, frozen, take, to_words
 from linkage_unit.search.pairs import Groups
 from linkage_unit.search.threads import spans, unlocked_property
 
@@ -18,17 +19,18 @@ _PAIRS_AT_ONCE = 2**14  # of people; with 16 variants each, their pairs of filte
 
 @dataclass(frozen=True)
 class People:
-    """Person p has the filters `words[starts[p]:starts[p + 1]]`, which are that person's variants."""
+    """Person p has the `rows[starts[p]:starts[p + 1]]`: a filter for each variant, or records of match keys."""
 
-    words: Words
+    rows: StoredRows
     starts: NDArray[np.int64]
 
     @classmethod
-    def of(cls, words: Words, owners: Numbers | None = None) -> Self:
+    def of(cls, filters: Packed | Words | StoredRows, owners: Numbers | None = None) -> Self:
         """`owners` gives each filter's person, counting up from 0. Without it, each filter is a person."""
+        rows = StoredRows.of(filters)
         if owners is None or not len(owners) or owners[-1] == len(owners) - 1:
-            return cls(words, np.arange(len(words) + 1))
-        return cls(words, np.searchsorted(owners, np.arange(int(owners[-1]) + 2)))
+            return cls(rows, np.arange(len(rows) + 1))
+        return cls(rows, np.searchsorted(owners, np.arange(int(owners[-1]) + 2, dtype=owners.dtype)))
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -36,7 +38,12 @@ class People:
     @property
     def have_variants(self) -> bool:
         """Whether anyone has more than one filter. If not, a filter's row is its person."""
-        return len(self.words) > len(self)
+        return len(self.rows) > len(self)
+
+    @unlocked_property
+    def words(self) -> Words:
+        """All the filters at once, which the join of match keys never asks for."""
+        return to_words(self.rows.whole())
 
     @unlocked_property
     def owners(self) -> Rows:

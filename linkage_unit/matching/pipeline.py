@@ -6,20 +6,23 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from linkage_unit.matching.clusters import cluster
 from linkage_unit.matching.comparison import Floats, Side, field_agreement, field_weights, rounded_share
 from linkage_unit.matching.encodings import encoding_of
 from linkage_unit.matching.gold import Tags, measure_links
+from linkage_unit.matching.memory import Dataset
 from linkage_unit.matching.people import Numbers, People
+from linkage_unit.rows import StoredRows
 from linkage_unit.search.buckets import GROUP, share_a_table
 from linkage_unit.search.candidates import Runner, Task
 from linkage_unit.search.exact import Plan, lowest_price, search
-from linkage_unit.search.join import Slots, shared_tags
 from linkage_unit.search.kernels.bits import Packed, Rows, to_words
 from linkage_unit.search.similarity import Threshold
 from linkage_unit.search.work import Checkpoints, Work
-from protocol.match_keys.layout import Strangers
+from protocol.match_keys.layout import Decoys, FieldLayout, Layout, Strangers
 from protocol.messages import Caveat, Outcome
 from protocol.terms import MAX_PAIRS, Measure, Terms
+from protocol.wire import REF_BYTES
 
 
 @dataclass(frozen=True)
@@ -38,8 +41,8 @@ class Links:
 
 
 def link(
-    left: Packed,
-    right: Packed,
+    left: Packed | StoredRows,
+    right: Packed | StoredRows,
     terms: Terms,
     *,
     threads: int,
@@ -64,7 +67,7 @@ def link(
     """
     with Work(threads, max_pairs, checkpoints, on_progress).scope(scope).keeping_in_touch() as work:
         ours, theirs = (
-            Side(People.of(to_words(filters, threads), owners), own)
+            Side(People.of(filters, owners), own)
             for filters, owners, own in zip((left, right), people, strangers, strict=True)
         )
         comparison = encoding_of(terms).load()(ours, theirs, terms, work, runner)
@@ -86,18 +89,23 @@ def link(
     return Links(*linked.people, outcome, judged.sure, judged.chances, judged.differs)
 
 
-def warm_up(*, everything: bool = False) -> None:
-    """Get the kernels of a small job with default terms ready, which is what a first user waits for.
+def warm_up(*, filters: bool = False, everything: bool = False) -> None:
+    """Compile the kernels of match keys, or those of a small job with `filters`, before any owner waits for them.
 
-    Those of large files, LSH and match keys are compiled by the first job that needs them, or here with `everything`.
+    Those for large files of filters and for LSH are compiled by the first job that needs them, or with `everything`.
     """
-    filters = np.random.default_rng(0).integers(256, size=(256, 64), dtype=np.uint8)  # enough to estimate a threshold
-    link(filters, filters, Terms(filter_bits=512), threads=1)
+    some = np.random.default_rng(0).integers(256, size=(256, 64), dtype=np.uint8)  # enough to estimate a threshold
+    if everything or not filters:
+        layout = Layout(version=2, fields=(FieldLayout(entropy=200, minhash_entropy=0),))
+        terms = Terms(filter_bits=8 * layout.record_bytes, match_keys=layout, probabilities=True)
+        records, decoys = some.reshape(32, -1)[:, : layout.record_bytes].copy(), Decoys(people=32, patterns={})
+        refs, people = np.arange(32, dtype=np.uint8).repeat(REF_BYTES).reshape(32, -1), np.arange(32, dtype=np.uint32)
+        cluster([Dataset(name, refs, records, people, decoys) for name in "ab"], terms, None, threads=1)
+    if everything or filters:
+        link(some, some, Terms(filter_bits=512), threads=1)
     if everything:
-        words, threshold = to_words(filters), Threshold(Measure.DICE, 1)
+        words, threshold = to_words(some), Threshold(Measure.DICE, 1)
         lowest_price(words, words, threshold)
-        search(Plan("rings", 2, 1).build(words, threshold, 1), filters, Work(1))
+        search(Plan("rings", 2, 1).build(words, threshold, 1), some, Work(1))
         masks = np.full((1, words.shape[1], GROUP), 255, np.uint64)
-        share_a_table(words, words, Task(threshold, masks=masks).run(words, filters, Work(1)).hits, masks)
-        slots = Slots.of(to_words(filters.reshape(-1, 256)), np.arange(len(filters) // 4 + 1))
-        shared_tags(slots, slots, Work(1))
+        share_a_table(words, words, Task(threshold, masks=masks).run(words, some, Work(1)).hits, masks)

@@ -43,7 +43,7 @@ def find_heirs(
     """One to one, the people of a seat's `new` home who are those of its `old` one. A ref in both stays itself."""
     if not (len(old.refs) and len(new.refs)):
         return Heirs(old.name, old.refs[:0], new.refs[:0])
-    before, after = (File(dataset, None, work.threads) for dataset in (old, new))
+    before, after = (File(dataset, None) for dataset in (old, new))
     digests = before.difference.digests, after.difference.digests
     olds, news = _equal(*digests, _clusters(old, memory))
 

@@ -1,9 +1,10 @@
 """Finding candidates: the pairs of filters that reach a threshold, exactly or by LSH, or that share a tag."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,9 @@ from protocol.terms import Method, Terms
 # records in a sample of the share `_SEEN / n`. One that is like n / 4 records does so once in a thousand.
 _SEEN = 8
 _CROWDS = (4096, 512, 64)  # the sizes that are tried in turn, so that no more records are left out than need be
+
+_T = TypeVar("_T")
+_R = TypeVar("_R")
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,14 @@ JOIN = Task(None)
 
 # What runs a task: `Task.run` in this process, or something that spreads its shards over a cluster.
 Runner = Callable[[Task, Words, Packed, Work], Found]
+
+
+@runtime_checkable
+class Spreader(Protocol):
+    """A runner that also takes the bands of a join."""
+
+    def spread(self, work: Callable[[_T], _R], items: Iterable[_T], waiting: Callable[[], None]) -> Iterator[_R]:
+        """`work` on every item, with the results in any order. `waiting` is called about once a second."""
 
 
 class Approximation:

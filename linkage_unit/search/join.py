@@ -1,197 +1,355 @@
-"""The search for match keys: the pairs of people who share a tag, and then the tallies of those pairs' atoms.
+"""The search for match keys: the pairs of people in different files who share a tag, and the patterns of their atoms.
 
-The tags are cut into bands by their top bits. Each band is sorted on its own, and gives the pairs that are
-neighbours in it. An honest upload has no tag twice. One that is there often all the same links nobody, so the pairs
-never outnumber the tags.
+It is a hash join in four passes, none of which holds a file. The files are cut into *blocks* of people, and the tags
+into *bands* by their top bits. A slot's *place* is its block and its number there.
+
+1. Each block's tags are dealt into bands, as *keys*: the tag's low bits, and then the slot's place.
+2. In each band, equal tags of different files give a *hit*, which goes to the later slot's block.
+3. Each block sends the atoms of its hits on to the earlier slot's block.
+4. Each block compares those with its own, and sums them up for each pair of people.
+
+An honest upload has no tag twice. One that is there often all the same links nobody, so the hits stay in proportion to
+the tags.
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple, Self
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.search.kernels.bits import Rows, Words, frozen
+from linkage_unit.rows import StoredRows
+from linkage_unit.search.candidates import Runner, Spreader, Task
+from linkage_unit.search.kernels.bits import Rows
 from linkage_unit.search.kernels.compiling import inlined, kernel
-from linkage_unit.search.kernels.instructions import popcount
-from linkage_unit.search.threads import each, spans, streamed
+from linkage_unit.search.kernels.instructions import item, popcount, prefetch
+from linkage_unit.search.spill import Keys, Spill, Starts, dealt
+from linkage_unit.search.threads import streamed
 from linkage_unit.search.work import TooManyPairsError, Work
-from protocol.match_keys.layout import RECORD_SLOTS, TAG_BYTES
-from protocol.match_keys.patterns import MINHASH_ATOMS, PRESENT_ATOMS, WHOLE_ATOMS, Patterns, Tallies, patterns_of
+from protocol.match_keys.layout import ATOM_BYTES, RECORD_SLOTS, TAG_BYTES
+from protocol.match_keys.patterns import MINHASH_ATOMS, PRESENT_ATOMS, WHOLE_ATOMS, Tallies, patterns_of
 
-_TAG_BITS = 8 * TAG_BYTES
-_TAG_WORDS = RECORD_SLOTS * TAG_BYTES // 4  # of 32 bits, which come before a record's atoms
-# Each band is a pass over both files, which may not fit in memory, so their number does not grow. A band of a million
-# people a side takes 100 MB.
-_BAND_BITS = 4
-_PERSON_BITS = 29  # of a sorted key: the file, and the person. The other 35 are of the tag
-_LONGEST_RUN = 4  # of equal keys. Two are a pair, and more are equal by chance in those 35 bits
-_MOST_THREADS = 4
-_PAIRS_AT_ONCE = 2**15
+Shared = NDArray[np.void]  # the `left` and `right` people of pairs, in that order, and each one's `pattern`
 
-_Keys = NDArray[np.uint64]
-_Starts = NDArray[np.int64]
+_TAG_BITS, _TAGS_BYTES = 8 * TAG_BYTES, RECORD_SLOTS * TAG_BYTES  # a record's tags come before its atoms
+_SLOT_BITS, _SLOT = 20, 2**20 - 1  # of a place
+_BLOCK_BYTES, _BAND_KEYS = 2**24, 2**21
+# A band is dealt again, into parts whose hash table stays in the processor's cache.
+_PART_BITS, _TABLE_BITS, _LONGEST_CHAIN = 8, 16, 128
+_BY_CHANCE = 2  # a tag may be there once for each file, and so many times more, since a key has only some of its bits
+_HEAD = 3  # words that go before a hit's atoms: the earlier slot, the later person, and the top of the tag
+_AHEAD = 8  # hits between fetching a slot and reading it
+_MOST_THREADS = 4  # each takes about 100 MB
+
+_T = TypeVar("_T")
+_R = TypeVar("_R")
+_Words = NDArray[np.uint32]
 
 
 class Slots(NamedTuple):
-    """A file's records, as 16-bit and as 32-bit words. Person p has the records from `starts[p]` to `starts[p + 1]`."""
+    """A file's `records`. Person p has those from `starts[p]` to `starts[p + 1]`."""
 
-    halves: NDArray[np.uint16]
-    words: NDArray[np.uint32]
-    starts: _Starts
-
-    @classmethod
-    def of(cls, records: Words, starts: _Starts) -> Self:
-        """Views of the records, without a copy."""
-        return cls(frozen(records).view(np.uint16), frozen(records).view(np.uint32), starts)
-
-    @property
-    def people(self) -> int:
-        return len(self.starts) - 1
+    records: StoredRows
+    starts: Starts
 
 
-def shared_tags(left: Slots, right: Slots, work: Work) -> tuple[Rows, Rows, Patterns]:
-    """The pairs that share a tag, by left person and then by right, and their patterns."""
-    pairs = work.once("pairs", lambda: _pairs(left, right, work.scope("bands", stop=0.7)))
-    ours, theirs = (pairs >> 32).astype(np.uint32), pairs.astype(np.uint32)
-    fields = (left.words.shape[1] - _TAG_WORDS) // RECORD_SLOTS
-    patterns, slots = np.empty((len(pairs), fields + 1), np.uint8), np.zeros(len(pairs), np.int32)
+class _Block(NamedTuple):
+    """Some people of one `file`. They are numbered from `first`, through all the files."""
 
-    def compare(part: slice) -> None:
-        tallies = np.zeros((part.stop - part.start, fields, 3), np.uint16)
-        _tally(*left, *right, ours[part], theirs[part], tallies, slots[part])
-        patterns[part] = patterns_of(tallies, np.maximum(slots[part], 1))
+    file: int
+    first: int
+    starts: Starts
 
-    each(compare, spans(len(pairs), _PAIRS_AT_ONCE), work.threads)
+    def owners(self) -> Rows:
+        """Each record's person within the block."""
+        return np.arange(len(self.starts) - 1, dtype=np.uint32).repeat(np.diff(self.starts))
+
+
+@dataclass(frozen=True, repr=False)  # Dask logs the arguments of a task that fails
+class Band:
+    """The `keys` of a range of tags, whose low `place_bits` are places. `files` has each block's file."""
+
+    keys: Keys
+    place_bits: int
+    files: Rows
+
+    def hits(self) -> tuple[Keys, Starts]:
+        """By the later slot's block: that slot's number, with the earlier slot's place above it."""
+        keys, starts = dealt(self.keys, (self.keys >> 64 - _PART_BITS).astype(np.uint32), 2**_PART_BITS)
+        before, doubled = np.empty((2, np.diff(starts).max()), np.int32)
+        chain, room, count = np.empty(_LONGEST_CHAIN + 1, np.uint64), 0, len(keys) // 2 + 1
+        while count > room:
+            hits, blocks = np.empty(room := count, np.uint64), np.empty(count, np.uint32)
+            table = np.full(2**_TABLE_BITS, -1, np.int32)
+            count = _find_hits(keys, starts, self.place_bits, self.files, table, before, doubled, chain, hits, blocks)
+        return dealt(hits[:count], blocks[:count], len(self.files))
+
+
+def shared_tags(
+    files: Sequence[Slots],
+    work: Work,
+    runner: Runner = Task.run,
+    only: Sequence[NDArray[np.bool_]] | None = None,
+) -> dict[tuple[int, int], Shared]:
+    """For every two files, by their places, the pairs that share a tag. With `only`, one of each must be marked."""
+    join = _Join(files, work)
+    shared = work.once("pairs", partial(join.run, runner, only))
     work.report(1)
-    return ours[slots > 0], theirs[slots > 0], patterns[slots > 0]
+    by_files, of_right = {}, np.searchsorted(join.firsts, shared["right"], "right") - 1
+    for left, (start, stop) in enumerate(pairwise(np.searchsorted(shared["left"], join.firsts))):
+        for right in range(left + 1, len(files)):
+            by_files[left, right] = own = shared[start:stop][of_right[start:stop] == right]
+            own["left"] -= np.uint32(join.firsts[left])
+            own["right"] -= np.uint32(join.firsts[right])
+    return by_files
 
 
-def _pairs(left: Slots, right: Slots, work: Work) -> _Keys:
-    """The distinct pairs of all the bands, in order, as the left person times 2**32 and the right one."""
-    most = work.max_pairs + 4 * min(left.people, right.people)  # room for every true link and the usual strangers
-    pairs, waiting = np.empty(0, np.uint64), list[_Keys]()
-    with streamed(_band_pairs, _bands(left, right), min(work.threads, _MOST_THREADS)) as found:
-        for done, own in enumerate(found, 1):
-            waiting.append(own)
-            if done == 2**_BAND_BITS or sum(map(len, waiting)) > 4 * len(pairs):
-                pairs, waiting = _distinct(np.concatenate([pairs, *waiting])), []
-            if len(pairs) > most:
-                raise TooManyPairsError(work.max_pairs)
-            work.report(done / 2**_BAND_BITS)
-    return pairs
+def most_pairs(left: Slots, right: Slots, work: Work) -> int:
+    """The limit for two files, which leaves room for every true link and the usual strangers."""
+    return work.max_pairs + 4 * (min(len(left.starts), len(right.starts)) - 1)
 
 
-def _bands(left: Slots, right: Slots) -> Iterator[_Keys]:
-    """Each band's keys. A person's tags are in order, so a band begins where the last one ended."""
-    sides = [(side, RECORD_SLOTS * side.starts[:-1]) for side in (left, right)]
-    expected = RECORD_SLOTS * (len(left.words) + len(right.words)) >> _BAND_BITS
-    for band in range(2**_BAND_BITS):
-        parts = []
-        for number, (side, cursors) in enumerate(sides):
-            person = 0
-            while person < side.people:
-                keys = np.empty(expected + 1024, np.uint64)
-                person, count = _gather(side.halves, side.starts, cursors, person, number, band, keys)
-                parts.append(keys[:count])
-        yield np.concatenate(parts)
+class _Join:
+    def __init__(self, files: Sequence[Slots], work: Work) -> None:
+        self._files, self._work = files, work
+        self.firsts = np.cumsum([0, *(len(file.starts) - 1 for file in files)])  # each file's first person
+        width = files[0].records.shape[1]
+        self._fields = (width - _TAGS_BYTES) // (RECORD_SLOTS * ATOM_BYTES)
+        self._blocks: list[_Block] = []
+        records = min(_BLOCK_BYTES // width, _SLOT // RECORD_SLOTS * 3 // 4)  # which leaves room to end at a person
+        for number, (_, starts) in enumerate(files):
+            cuts = np.unique(np.searchsorted(starts, [*range(0, starts[-1], records), starts[-1]])).tolist()
+            first = int(self.firsts[number])
+            self._blocks += [_Block(number, first + at, starts[at : stop + 1]) for at, stop in pairwise(cuts)]
+        self._place_bits = _SLOT_BITS + len(self._blocks).bit_length()
+        self._slots = RECORD_SLOTS * sum(len(file.records) for file in files)
+        self._band_bits = (self._slots // _BAND_KEYS).bit_length()
 
+    def run(self, runner: Runner, only: Sequence[NDArray[np.bool_]] | None) -> Shared:
+        with ExitStack() as spills:
+            keys = spills.enter_context(self._spill(2**self._band_bits, 2, self._slots))
+            for own in self._each(partial(self._keys, self._wanted(only)), range(len(self._blocks)), 0, 0.3):
+                keys.add(*own)
 
-def _band_pairs(keys: _Keys) -> _Keys:
-    keys.sort()
-    pairs = np.empty(len(keys), np.uint64)
-    return _distinct(pairs[: _neighbours(keys, pairs)])
+            hits = spills.enter_context(self._spill(len(self._blocks), 2, int(keys.sizes.sum()) // 2))
+            for own in self._hits(keys, runner):
+                hits.add(*own)
+            keys.close()
 
+            atoms = spills.enter_context(self._spill(len(self._blocks), _HEAD + self._fields, int(hits.sizes.sum())))
+            for sent in self._each(partial(self._atoms, hits), np.flatnonzero(hits.sizes).tolist(), 0.6, 0.8):
+                atoms.add(*sent)
+            hits.close()
 
-def _distinct(keys: _Keys) -> _Keys:
-    keys.sort()
-    return keys.compress(np.append(True, keys[1:] != keys[:-1])[: len(keys)])
+            shared = self._limited(self._each(partial(self._shared, atoms), range(len(self._blocks)), 0.8, 1))
+        if only is None:
+            return shared
+        is_marked = np.concatenate(only)
+        return shared[is_marked[shared["left"]] | is_marked[shared["right"]]]
+
+    def _spill(self, buckets: int, width: int, rows: int) -> Spill:
+        return Spill(buckets, width, partial(self._files[0].records.scratch, 4 * width * rows))
+
+    def _each(self, work: Callable[[_T], _R], items: Sequence[_T], start: float, stop: float) -> Iterator[_R]:
+        with streamed(work, items, min(self._work.threads, _MOST_THREADS)) as results:
+            yield from self._reporting(results, len(items), start, stop)
+
+    def _reporting(self, results: Iterable[_R], count: int, start: float, stop: float) -> Iterator[_R]:
+        for done, result in enumerate(results):
+            self._work.report(start + (stop - start) * done / count)
+            yield result
+
+    def _records(self, block: _Block, columns: slice = slice(None)) -> _Words:
+        return self._files[block.file].records.cut(columns)[block.starts[0] : block.starts[-1]].view(np.uint32)
+
+    def _wanted(self, only: Sequence[NDArray[np.bool_]] | None) -> NDArray[np.uint8]:
+        """A Bloom filter of the marked people's tags, so that a top-up deals hardly any others."""
+        if only is None:
+            return np.full(1, 255, np.uint8)
+        rows = [np.flatnonzero(own.repeat(np.diff(file.starts))) for file, own in zip(self._files, only, strict=True)]
+        wanted = np.zeros(2 ** (2 * RECORD_SLOTS * sum(map(len, rows))).bit_length(), np.uint8)
+        for file, own in zip(self._files, rows, strict=True):
+            _mark(file.records.cut(slice(_TAGS_BYTES))[own].view(np.uint32), wanted)
+        return wanted
+
+    def _keys(self, wanted: NDArray[np.uint8], number: int) -> tuple[Keys, Starts]:
+        tags = self._records(self._blocks[number], slice(_TAGS_BYTES))
+        keys, bands = np.empty(RECORD_SLOTS * len(tags), np.uint64), np.empty(RECORD_SLOTS * len(tags), np.uint32)
+        count = _make_keys(tags, wanted, number << _SLOT_BITS, self._place_bits, self._band_bits, keys, bands)
+        return dealt(keys[:count], bands[:count], 2**self._band_bits)
+
+    def _hits(self, keys: Spill, runner: Runner) -> Iterator[tuple[Keys, Starts]]:
+        files, bands = np.array([block.file for block in self._blocks], np.uint32), range(len(keys.sizes))
+
+        def band(number: int) -> Band:
+            return Band(keys.take(number).view(np.uint64).ravel(), self._place_bits, files)
+
+        if isinstance(runner, Spreader):
+            found = runner.spread(Band.hits, map(band, bands), partial(self._work.report, 0.3))
+            return self._reporting(found, len(bands), 0.3, 0.6)
+        return self._each(lambda number: band(number).hits(), bands, 0.3, 0.6)
+
+    def _atoms(self, hits: Spill, number: int) -> tuple[_Words, Starts]:
+        block, own = self._blocks[number], hits.take(number).view(np.uint64).ravel()
+        own, starts = dealt(own, (own >> 2 * _SLOT_BITS).astype(np.uint32), len(self._blocks))
+        atoms = np.empty((len(own), _HEAD + self._fields), np.uint32)
+        _gather_atoms(self._records(block), block.owners() + np.uint32(block.first), own, atoms)
+        return atoms, starts
+
+    def _shared(self, atoms: Spill, number: int) -> Shared:
+        block, theirs = self._blocks[number], atoms.take(number)
+        people = block.owners().take(theirs[:, 0] // RECORD_SLOTS)
+        order, starts = dealt(np.arange(len(theirs), dtype=np.uint64), people, len(block.starts) - 1)
+        pairs, slots = np.empty(len(theirs), np.uint64), np.zeros(len(theirs), np.int32)
+        tallies, count = np.zeros((len(theirs), self._fields, 3), np.uint16), 0
+        if len(theirs):
+            count = _tally(self._records(block), theirs, order, starts, pairs, slots, tallies)
+        order = np.argsort(pairs[:count])
+        shared = np.empty(count, [("left", "u4"), ("right", "u4"), ("pattern", "u1", self._fields + 1)])
+        shared["left"], shared["right"] = (pairs[order] >> 32) + block.first, pairs[order] & 2**32 - 1
+        shared["pattern"] = patterns_of(tallies[order], slots[order])
+        return shared
+
+    def _limited(self, found: Iterator[Shared]) -> Shared:
+        parts, counts = [], np.zeros((len(self._files), len(self._files)), np.int64)
+        most = np.array([[most_pairs(left, right, self._work) for right in self._files] for left in self._files])
+        for block, shared in zip(self._blocks, found, strict=True):
+            files = np.searchsorted(self.firsts, shared["right"], "right") - 1
+            counts[block.file] += np.bincount(files, minlength=len(self._files))
+            if (counts > most).any():
+                raise TooManyPairsError(self._work.max_pairs)
+            parts.append(shared)
+        return np.concatenate(parts)
 
 
 @inlined
-def _tag(halves: NDArray[np.uint16], slot: int) -> int:
-    record, at = slot // RECORD_SLOTS, 3 * (slot % RECORD_SLOTS)
-    low, middle, high = halves[record, at], halves[record, at + 1], halves[record, at + 2]
-    return int(np.int64(low) | np.int64(middle) << 16 | np.int64(high) << 32)
+def _tag(records: _Words, slot: int) -> int:
+    """Two tags take three words."""
+    at = slot // RECORD_SLOTS * records.shape[1] + 3 * (slot % RECORD_SLOTS) // 2
+    both = np.int64(item(records, at)) | np.int64(item(records, at + 1)) << 32
+    return int(both >> 16 * (slot & 1) & 2**_TAG_BITS - 1)
+
+
+@inlined
+def _atoms_at(records: _Words, slot: int, fields: int) -> int:
+    return int(slot // RECORD_SLOTS * records.shape[1] + _TAGS_BYTES // 4 + slot % RECORD_SLOTS * fields)
 
 
 @kernel
-def _gather(
-    halves: NDArray[np.uint16],
-    starts: _Starts,
-    cursors: _Starts,
-    first: int,
-    side: int,
-    band: int,
-    keys: _Keys,
-) -> tuple[int, int]:
-    """The band's keys from the person `first` on, until `keys` is full. Returns the next person, and their count."""
+def _mark(tags: _Words, wanted: NDArray[np.uint8]) -> None:
+    for slot in range(RECORD_SLOTS * len(tags)):
+        tag = _tag(tags, slot)
+        wanted[tag >> 3 & len(wanted) - 1] |= 1 << (tag & 7)
+
+
+@kernel
+def _make_keys(
+    tags: _Words, wanted: NDArray[np.uint8], first: int, place_bits: int, band_bits: int, keys: Keys, bands: Rows
+) -> int:
     count = 0
-    for person in range(first, len(cursors)):
-        slot, stop = cursors[person], RECORD_SLOTS * starts[person + 1]
-        while slot < stop:
-            tag = _tag(halves, slot)
-            if tag >> _TAG_BITS - _BAND_BITS > band:
-                break
-            if count == len(keys):
-                cursors[person] = slot
-                return person, count
-            keys[count] = tag << _PERSON_BITS | side << _PERSON_BITS - 1 | person
-            count, slot = count + 1, slot + 1
-        cursors[person] = slot
-    return len(cursors), count
-
-
-@kernel
-def _neighbours(keys: _Keys, pairs: _Keys) -> int:
-    """The pairs of a left and a right person in each short run of the sorted keys. Returns their count."""
-    count = start = 0
-    right, shift = np.uint64(1 << _PERSON_BITS - 1), np.uint64(_PERSON_BITS)
-    for stop in range(1, len(keys) + 1):
-        if stop == len(keys) or (keys[stop] ^ keys[start]) >> shift:
-            if stop - start <= _LONGEST_RUN:
-                for one in range(start, stop - 1):
-                    for other in range(one + 1, stop):
-                        if keys[other] & ~keys[one] & right:
-                            pairs[count] = keys[one] % right << np.uint64(32) | keys[other] % right
-                            count += 1
-            start = stop
+    for record in range(len(tags)):
+        for within in range(RECORD_SLOTS):
+            slot = RECORD_SLOTS * record + within
+            tag, at = _tag(tags, slot), np.uint64(count)
+            keys[at], bands[at] = tag << place_bits | first | slot, tag >> _TAG_BITS - band_bits
+            count += item(wanted, tag >> 3 & len(wanted) - 1) >> (tag & 7) & 1
     return count
 
 
 @kernel
+def _find_hits(
+    keys: Keys,
+    starts: Starts,
+    place_bits: int,
+    files: Rows,
+    table: NDArray[np.int32],
+    before: NDArray[np.int32],
+    doubled: NDArray[np.int32],
+    chain: Keys,
+    hits: Keys,
+    blocks: Rows,
+) -> int:
+    """`table` has the last key with each hash, and `before` each key's predecessor. All hits count, stored or not."""
+    count, most = 0, files[-1] + 1 + _BY_CHANCE
+    hash_shift, hash_mask = np.uint64(64 - _PART_BITS - _TABLE_BITS), np.uint64(2**_TABLE_BITS - 1)
+    tag_shift, place_mask = np.uint64(place_bits), (1 << place_bits) - 1
+    for part in range(len(starts) - 1):
+        start, doubles = starts[part], 0
+        for at in range(start, starts[part + 1]):
+            hashed = item(keys, at) >> hash_shift & hash_mask
+            earlier = table[hashed]
+            before[np.uint64(at - start)], table[hashed], doubled[np.uint64(doubles)] = earlier, at, at
+            doubles += earlier >= start
+        for double in range(doubles):
+            at, length = item(doubled, double), 0
+            if table[item(keys, at) >> hash_shift & hash_mask] != at:
+                continue
+            while at >= start and length <= _LONGEST_CHAIN:
+                chain[np.uint64(length)], at, length = item(keys, at), item(before, at - start), length + 1
+            for one in range(length - 1 if length <= _LONGEST_CHAIN else 0):
+                key, equal = item(chain, one), 0
+                for other in range(length if length > most else 0):
+                    equal += (key ^ item(chain, other)) >> tag_shift == 0
+                for other in range(one + 1, length if equal <= most else 0):
+                    if (key ^ item(chain, other)) >> tag_shift == 0:
+                        places = np.int64(key) & place_mask, np.int64(item(chain, other)) & place_mask
+                        early, late = min(places), max(places)
+                        if item(files, early >> _SLOT_BITS) != item(files, late >> _SLOT_BITS):
+                            if count < len(hits):
+                                hits[count], blocks[count] = early << _SLOT_BITS | late & _SLOT, late >> _SLOT_BITS
+                            count += 1
+    return count
+
+
+@kernel
+def _gather_atoms(records: _Words, people: Rows, hits: Keys, atoms: _Words) -> None:
+    fields = atoms.shape[1] - _HEAD
+    for at in range(len(hits)):
+        coming = np.int64(item(hits, min(at + _AHEAD, len(hits) - 1))) & _SLOT
+        prefetch(records, coming // RECORD_SLOTS * records.shape[1] + 3 * (coming % RECORD_SLOTS) // 2)
+        prefetch(records, _atoms_at(records, coming, fields))
+        hit = np.int64(hits[at])
+        slot = hit & _SLOT
+        atoms[at, 0], atoms[at, 1] = hit >> _SLOT_BITS & _SLOT, item(people, slot // RECORD_SLOTS)
+        atoms[at, 2] = _tag(records, slot) >> 16
+        for field in range(fields):
+            atoms[at, _HEAD + field] = item(records, _atoms_at(records, slot, fields) + field)
+
+
+@kernel
 def _tally(
-    our_halves: NDArray[np.uint16],
-    our_words: NDArray[np.uint32],
-    our_starts: _Starts,
-    their_halves: NDArray[np.uint16],
-    their_words: NDArray[np.uint32],
-    their_starts: _Starts,
-    ours: Rows,
-    theirs: Rows,
-    tallies: Tallies,
+    records: _Words,
+    theirs: _Words,
+    order: Keys,
+    starts: Starts,
+    pairs: Keys,
     slots: NDArray[np.int32],
-) -> None:
-    """`patterns.tally`, summed over each pair's shared slots, which a merge of the two people's tags finds."""
-    fields = tallies.shape[1]
-    for pair in range(len(ours)):
-        one, our_stop = RECORD_SLOTS * our_starts[ours[pair]], RECORD_SLOTS * our_starts[ours[pair] + 1]
-        other, their_stop = RECORD_SLOTS * their_starts[theirs[pair]], RECORD_SLOTS * their_starts[theirs[pair] + 1]
-        while one < our_stop and other < their_stop:
-            our_tag, their_tag = _tag(our_halves, one), _tag(their_halves, other)
-            if our_tag == their_tag:
-                slots[pair] += 1
-                for field in range(fields):
-                    differ = np.uint64(
-                        _atoms(our_words, one, fields, field) ^ _atoms(their_words, other, fields, field)
-                    )
-                    differ |= differ >> np.uint64(1)
-                    tallies[pair, field, 0] += differ & np.uint64(PRESENT_ATOMS) != 0
-                    tallies[pair, field, 1] += differ & np.uint64(MINHASH_ATOMS | WHOLE_ATOMS) == 0
-                    tallies[pair, field, 2] += popcount(~differ & np.uint64(MINHASH_ATOMS))
-            one, other = one + (our_tag <= their_tag), other + (their_tag <= our_tag)
-
-
-@inlined
-def _atoms(words: NDArray[np.uint32], slot: int, fields: int, field: int) -> np.uint32:
-    return np.uint32(words[slot // RECORD_SLOTS, _TAG_WORDS + slot % RECORD_SLOTS * fields + field])
+    tallies: Tallies,
+) -> int:
+    """`patterns.tally`, summed over each pair's shared slots. Returns the number of pairs."""
+    count, fields = 0, tallies.shape[1]
+    for person in range(len(starts) - 1):
+        first = count
+        for at in range(starts[person], starts[person + 1]):
+            prefetch(theirs, np.int64(item(order, min(at + _AHEAD, len(order) - 1))) * theirs.shape[1])
+            hit = item(order, at)
+            slot, key = np.int64(theirs[hit, 0]), np.uint64(person << 32 | theirs[hit, 1])
+            if _tag(records, slot) >> 16 != theirs[hit, 2]:
+                continue
+            pair = first
+            while pair < count and item(pairs, pair) != key:
+                pair += 1
+            own, count = np.uint64(pair), max(count, pair + 1)
+            pairs[own] = key
+            slots[own] += 1
+            for field in range(fields):
+                differ = np.uint64(item(records, _atoms_at(records, slot, fields) + field) ^ theirs[hit, _HEAD + field])
+                differ |= differ >> np.uint64(1)
+                tallies[own, field, 0] += differ & np.uint64(PRESENT_ATOMS) != 0
+                tallies[own, field, 1] += differ & np.uint64(MINHASH_ATOMS | WHOLE_ATOMS) == 0
+                tallies[own, field, 2] += popcount(~differ & np.uint64(MINHASH_ATOMS))
+    return count

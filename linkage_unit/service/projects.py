@@ -53,6 +53,7 @@ def create(unit: Unit, key_name: str, terms: Terms, result: Delivery) -> Founded
         audit(session, f"key:{key_name}", "project-created", project.id)
         for position, name in enumerate(terms.parties):
             audit(session, name, "invited" if position else "joined", project.id)
+    unit.worker.expect(terms)
     return Founded(project_id=project.id, token=token, join_tokens=join_tokens, invitation_expires_at=moment(deadline))
 
 

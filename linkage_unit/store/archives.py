@@ -9,9 +9,11 @@ import errno
 import os
 import shutil
 import sqlite3
+import struct
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 from zipfile import ZipFile
@@ -21,6 +23,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 from sqlalchemy.exc import DBAPIError
 
+from linkage_unit.rows import Scratch, StoredRows
 from plumbing.files import atomic_file, sync_folder
 from protocol.errors import PivotlinkError
 from protocol.messages import ResultSum
@@ -29,6 +32,7 @@ Arrays = dict[str, NDArray[Any]]
 
 _VERSION = 1
 _PIECE_BYTES = 2**20
+_MEMBER_HEADER = struct.Struct("<26xHH")  # in a ZIP file. It ends in the lengths of the two fields that follow it
 BLOCK_BYTES = 2**20  # a page is checked in whole blocks
 
 # The file is gone, its sector is bad, or a damaged offset led outside it.
@@ -87,17 +91,43 @@ def expecting(what: str, path: Path) -> Iterator[None]:
         raise damaged(what, path) from None
 
 
-def write(path: Path, arrays: Mapping[str, NDArray[Any]], *, concurrent: bool = False) -> None:
+def write(path: Path, arrays: Mapping[str, NDArray[Any] | StoredRows], *, concurrent: bool = False) -> None:
     """Stores the arrays, whole or not at all. `concurrent` is that of `atomic_file`."""
     require_room(path.parent, sum(array.nbytes for array in arrays.values()))
-    with atomic_file(path, concurrent=concurrent) as file:
-        np.savez(file, allow_pickle=False, format=_VERSION, names=list(arrays), **arrays)
+    with atomic_file(path, concurrent=concurrent) as file, ZipFile(file, "w") as archive:
+        for name, array in {"format": np.array(_VERSION), "names": np.array(list(arrays)), **arrays}.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                if isinstance(array, StoredRows):
+                    header = {"descr": "|u1", "fortran_order": False, "shape": array.shape}
+                    np.lib.format.write_array_header_1_0(member, header)
+                    member.writelines(block.ravel().data for block in array.blocks())
+                else:
+                    np.lib.format.write_array(member, np.asanyarray(array), allow_pickle=False)
 
 
 def read(what: str, path: Path, names: Iterable[str] | None = None) -> Arrays:
     """The named arrays of a file, or all of them."""
     with _opened(what, path) as archive:
         return {name: _array(archive, name) for name in (_names(archive) if names is None else names)}
+
+
+def read_rows(what: str, path: Path, name: str, scratch: Scratch) -> StoredRows:
+    """An array of rows of bytes, which stays in the file once it has passed its checksum."""
+    with _opened(what, path) as archive, archive.open(f"{name}.npy") as member, path.open("rb") as file:
+        np.lib.format.read_magic(member)
+        (rows, width), *_ = np.lib.format.read_array_header_1_0(member)
+        file.seek(archive.getinfo(member.name).header_offset)
+        before = sum(_MEMBER_HEADER.unpack(file.read(_MEMBER_HEADER.size))) + member.tell()
+        part = partial(mapped, what, path, file.tell() + before, (rows, width))
+        while member.read(_PIECE_BYTES):
+            pass
+    return StoredRows([part], np.array([0, rows]), range(width), scratch=scratch)
+
+
+def mapped(what: str, path: Path, offset: int, shape: tuple[int, int]) -> NDArray[np.uint8]:
+    """Rows of bytes in a file, which stays open for as long as they are referred to."""
+    with expecting(what, path):
+        return np.asarray(np.memmap(path, np.uint8, "r", offset, shape))
 
 
 def check(what: str, path: Path) -> None:

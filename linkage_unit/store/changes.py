@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import IO, Self
+from functools import partial
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy.orm import Session
 
-from linkage_unit.store.archives import require_room
+from linkage_unit.rows import Records, StoredRows
 from linkage_unit.store.database import parts_of
 from linkage_unit.store.folder import DataFolder
 from linkage_unit.store.generations import Generation
@@ -18,7 +19,7 @@ from protocol.studies import KEY_BYTES, Corrections
 from protocol.terms import Delivery, Terms
 from protocol.wire import REF_BYTES, Chunk, as_strings, is_among, is_first_variant
 
-_ROWS_PER_COPY = 2**14  # so that merging needs no third copy of the filters
+_NOBODY = np.empty(0, np.int64)
 _NO_REFS = np.empty((0, REF_BYTES), np.uint8)
 
 _Refs = NDArray[np.uint8]
@@ -62,28 +63,26 @@ class Changes:
         """Those of the `parts`, in the order of their numbers."""
         return [part for part in self.parts if part.kind == kind]
 
-    def sent(self, folder: DataFolder, filter_bytes: int, on_chunk: Callable[[], None]) -> Chunk:
-        """The records of all the chunks in their order, mapped from disk rather than held in memory."""
-        if not (records := sum(chunk.records for chunk in self.chunks)):
-            return _room_for(0, filter_bytes)
-        require_room(folder.root, records * (REF_BYTES + filter_bytes))
-        with folder.scratch() as refs, folder.scratch() as filters:
-            for chunk in map(folder.read_chunk, self.chunks):
-                refs.write(chunk.refs.data)
-                filters.write(chunk.filters.data)
-                on_chunk()
-            return Chunk(_mapped(refs, records), _mapped(filters, records))
+    def sent(self, folder: DataFolder, width: int, on_chunk: Callable[[], None]) -> Records:
+        """The records of all the chunks in their order. Each chunk is checked, and its filters stay in its file."""
+        starts = np.cumsum([0, *(chunk.records for chunk in self.chunks)])
+        refs = np.empty((starts[-1], REF_BYTES), np.uint8)
+        for chunk, own in zip(self.chunks, np.split(refs, starts[1:]), strict=False):
+            own[:] = folder.read_all_refs(chunk)
+            on_chunk()
+        parts = [partial(folder.map_filters, chunk, width) for chunk in self.chunks]
+        return Records(refs, StoredRows(parts, starts, range(width), scratch=folder.scratch))
 
     def listed(self, folder: DataFolder, *, dropped: bool) -> _Refs:
         """The refs that it drops, or those that it withdraws."""
         lists = (part for part in self.lists if bool(part.dropped) == dropped)
         return np.concatenate([_NO_REFS, *map(folder.read_list, lists)])
 
-    def claims(self, folder: DataFolder) -> Chunk:
+    def claims(self, folder: DataFolder) -> Records:
         """The refs that it claims keys for, each with its key in the place of a filter."""
         lists = map(folder.read_part, self.of_kind(PartKind.CLAIMS))
         rows = np.concatenate([np.empty(0, np.uint8), *lists]).reshape(-1, REF_BYTES + KEY_BYTES)
-        return Chunk(*np.hsplit(rows, [REF_BYTES]))
+        return Records.of(Chunk(*np.hsplit(rows, [REF_BYTES])))
 
     def corrections(self, folder: DataFolder) -> Corrections | None:
         """Its corrections, if it has any."""
@@ -106,26 +105,27 @@ class Applied:
     """
 
     withdrawn: _Refs = field(default_factory=_NO_REFS.copy)
-    claims: Chunk = field(default_factory=lambda: _room_for(0, KEY_BYTES))
+    claims: Records = field(default_factory=lambda: _nobody(KEY_BYTES))
     logged: int | None = None
     log: EarlierRecords | None = None
     log_key: bytes | None = None
     undoing: bytes | None = None
-    successions: list[tuple[Chunk, Chunk]] = field(default_factory=list)
+    successions: list[tuple[Records, Records]] = field(default_factory=list)
     corrections: list[Corrections | None] = field(default_factory=list)
 
 
 def current_people(
     folder: DataFolder, party: Party, changes: Sequence[Changes], terms: Terms, on_chunk: Callable[[], None]
-) -> tuple[Chunk, Applied]:
+) -> tuple[Records, Applied]:
     """All the party's records after the `changes`. A person's variants keep their order.
 
     A study's are sorted by ref. For pairs there is one submission, which keeps its order, since that breaks ties.
     """
     if terms.result is Delivery.PAIRS:
         return changes[0].sent(folder, terms.record_bytes, on_chunk), Applied()
-    kept, nobody = Generation.holding(folder, party), _room_for(0, terms.record_bytes)
-    people, now = kept.read_people(party.position) if kept else nobody, Applied(logged=party.logged)
+    kept, nobody = Generation.holding(folder, party), _nobody(terms.record_bytes)
+    people = kept.read_people(party.position, folder.scratch) if kept else nobody
+    now = Applied(logged=party.logged)
     if kept and party.logged and changes and not changes[0].is_file:
         now.log = kept.read_undo_log(party.position)
     undone = {change.submission.undoes for change in changes}
@@ -135,7 +135,7 @@ def current_people(
         if change.submission.undoes and now.log and key:
             # All that the file sent goes first, since those whom it only corrected come back.
             people = fold(people, nobody, now.log.sent)
-            sent, now.undoing = now.log.replaced.decrypted(key), key
+            sent, now.undoing = Records.of(now.log.replaced.decrypted(key)), key
         if change.submission.undoes or change.is_file:
             now.log = now.logged = now.log_key = None
         if change.is_file and number not in undone:
@@ -172,26 +172,21 @@ def count_people(folder: DataFolder, party: Party, changes: Sequence[Changes]) -
     return int(first_variants(people.refs).sum())
 
 
-def fold(people: Chunk, sent: Chunk, removed: _Refs) -> Chunk:
+def fold(people: Records, sent: Records, removed: _Refs) -> Records:
     """The sorted `people` after one submission, which has `sent` some records and `removed` some refs.
 
     The records replace all the variants of their refs, and then the removals apply. So a ref that is both sent and
     removed is removed.
     """
-    old = np.flatnonzero(~is_among(people.refs, np.concatenate([sent.refs, removed])))
+    old = np.flatnonzero(~is_among(people.refs, np.concatenate([sent.refs, removed]))) if len(people.refs) else _NOBODY
     new = np.flatnonzero(~is_among(sent.refs, removed))
     new = new[np.argsort(as_strings(sent.refs)[new], kind="stable")]
-    if not len(old) and np.array_equal(new, np.arange(len(sent))):
+    if not len(old) and np.array_equal(new, np.arange(len(sent.refs))):
         return sent
     # Merging two sorted lists spares a top-up the sorting of everyone.
     places = np.searchsorted(as_strings(people.refs)[old], as_strings(sent.refs)[new])
-    is_new = np.insert(np.zeros(len(old), np.bool_), places, True)
-    merged = _room_for(len(is_new), people.filters.shape[1])
-    for source, rows, targets in ((people, old, np.flatnonzero(~is_new)), (sent, new, np.flatnonzero(is_new))):
-        for start in range(0, len(rows), _ROWS_PER_COPY):
-            taken, put = (numbers[start : start + _ROWS_PER_COPY] for numbers in (rows, targets))
-            merged.refs[put], merged.filters[put] = source.refs[taken], source.filters[taken]
-    return merged
+    order = np.insert(old, places, len(people.refs) + new)
+    return Records(np.vstack([people.refs, sent.refs]).take(order, axis=0), people.filters.merged(sent.filters, order))
 
 
 def first_variants(refs: _Refs) -> NDArray[np.bool_]:
@@ -199,42 +194,15 @@ def first_variants(refs: _Refs) -> NDArray[np.bool_]:
     return is_first_variant(refs)[: len(refs)]
 
 
-def distinct_refs(folder: DataFolder, refs: _Refs) -> tuple[_Refs, NDArray[np.uint32]]:
-    """Each person's ref, and each record's person. Refs that need a copy are mapped from disk."""
+def distinct_refs(refs: _Refs) -> tuple[_Refs, NDArray[np.uint32]]:
+    """Each person's ref, and each record's person."""
     firsts = first_variants(refs)
-    people = np.cumsum(firsts, dtype=np.uint32) - np.uint32(1)
-    if firsts.all():
-        return refs, people
-    require_room(folder.root, int(firsts.sum()) * REF_BYTES)
-    with folder.scratch() as file:
-        file.write(refs.compress(firsts, axis=0).data)
-        return _mapped(file, int(firsts.sum())), people
+    return refs if firsts.all() else refs.compress(firsts, axis=0), np.cumsum(firsts, dtype=np.uint32) - np.uint32(1)
 
 
-def without_gold(
-    folder: DataFolder, records: NDArray[np.uint8], terms: Terms
-) -> tuple[NDArray[np.uint8], NDArray[np.uint8] | None]:
-    """The filters of these records, and their gold tags. Filters that need a copy are mapped from disk."""
-    if not terms.gold:
-        return records, None
-    filters, tags = np.hsplit(records, [terms.filter_bytes])
-    if not len(records):
-        return filters, tags
-    require_room(folder.root, filters.size)
-    with folder.scratch() as file:
-        for start in range(0, len(filters), _ROWS_PER_COPY):
-            file.write(filters[start : start + _ROWS_PER_COPY].tobytes())
-        return _mapped(file, len(filters)), tags.copy()
+def _bare(refs: _Refs) -> Records:
+    return Records.of(Chunk(refs, np.empty((len(refs), 0), np.uint8)))
 
 
-def _mapped(file: IO[bytes], rows: int) -> NDArray[np.uint8]:
-    file.flush()
-    return np.asarray(np.memmap(file, np.uint8, "r")).reshape(rows, -1)
-
-
-def _bare(refs: _Refs) -> Chunk:
-    return Chunk(refs, np.empty((len(refs), 0), np.uint8))
-
-
-def _room_for(records: int, filter_bytes: int) -> Chunk:
-    return Chunk(np.empty((records, REF_BYTES), np.uint8), np.empty((records, filter_bytes), np.uint8))
+def _nobody(width: int) -> Records:
+    return Records.of(Chunk(_NO_REFS, np.empty((0, width), np.uint8)))

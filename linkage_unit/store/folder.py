@@ -75,8 +75,10 @@ class DataFolder:
         self.root = root
         self._projects = root / "projects"
 
-    def scratch(self) -> IO[bytes]:
-        """A file with no name, which vanishes with the process however that ends."""
+    def scratch(self, size: int = 0) -> IO[bytes]:
+        """A file with no name, which vanishes with the process however that ends. There is room for `size` bytes."""
+        if size:
+            require_room(self.root, size)
         return tempfile.TemporaryFile(dir=self.root)
 
     def project_ids(self) -> list[str]:
@@ -94,13 +96,16 @@ class DataFolder:
 
     def read_refs(self, chunk: StoredChunk) -> NDArray[np.uint8]:
         """A chunk's distinct refs, one a row."""
-        refs = self.read_chunk(chunk).refs
+        refs = self.read_all_refs(chunk)
         return refs[is_first_variant(refs)]
 
-    def read_chunk(self, chunk: StoredChunk) -> Chunk:
-        """A chunk's refs and filters."""
-        refs, filters = np.split(self.read_part(chunk), [chunk.records * REF_BYTES])
-        return Chunk(refs.reshape(chunk.records, -1), filters.reshape(chunk.records, -1))
+    def read_all_refs(self, chunk: StoredChunk) -> NDArray[np.uint8]:
+        """The ref of each of a chunk's records, once the whole file has passed its checksum."""
+        return self.read_part(chunk)[: chunk.records * REF_BYTES].reshape(-1, REF_BYTES)
+
+    def map_filters(self, chunk: StoredChunk, width: int) -> NDArray[np.uint8]:
+        """The filters of a chunk that has just passed its checksum."""
+        return archives.mapped(_UPLOAD, self.path_of(chunk), chunk.records * REF_BYTES, (chunk.records, width))
 
     def read_list(self, withdrawals: StoredList) -> NDArray[np.uint8]:
         """The refs of a withdrawal list, one a row."""

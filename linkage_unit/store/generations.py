@@ -18,12 +18,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from linkage_unit.rows import Records, Scratch
 from linkage_unit.store import archives
 from linkage_unit.store.archives import Sums, make_folder
 from linkage_unit.store.folder import DataFolder
 from linkage_unit.store.models import Party, Run
 from linkage_unit.store.undo import EarlierMemory, EarlierRecords
-from protocol.wire import Chunk
 
 _PEOPLE_PER_BLOCK = 2**15  # a page of keys reads and checks whole blocks, and this many make one of 1 MiB
 _MEMORY = "memory-"  # before each of the matcher's names, so that none can be `format` or `names`
@@ -76,13 +76,14 @@ class Generation:
         """Call it under the lease. No write makes the folder, so a job that has lost its lease cannot bring it back."""
         make_folder(self.path)
 
-    def write_people(self, position: int, people: Chunk) -> None:
+    def write_people(self, position: int, people: Records) -> None:
         """Stores all of a party's records, sorted by ref."""
         archives.write(self.people_file(position), {"refs": people.refs, "filters": people.filters})
 
-    def read_people(self, position: int) -> Chunk:
+    def read_people(self, position: int, scratch: Scratch) -> Records:
         """What `write_people` stored."""
-        return Chunk(**archives.read(_KEPT, self.people_file(position), ["refs", "filters"]))
+        filters = archives.read_rows(_KEPT, self.people_file(position), "filters", scratch)
+        return Records(self.read_refs(position), filters)
 
     def read_refs(self, position: int) -> NDArray[np.uint8]:
         """The refs of `read_people` alone."""

@@ -13,6 +13,7 @@ import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import NDArray
 
+from linkage_unit.rows import Records
 from linkage_unit.store.archives import Arrays
 from protocol.wire import REF_BYTES, Chunk, is_among
 
@@ -64,9 +65,9 @@ class EarlierRecords:
     sent: _Bytes
 
     @classmethod
-    def of(cls, key: bytes, people: Chunk, sent: _Bytes, dropped: _Bytes) -> Self:
+    def of(cls, key: bytes, people: Records, sent: _Bytes, dropped: _Bytes) -> Self:
         """What it takes to have these `people` again after the file."""
-        touched = is_among(people.refs, np.concatenate([sent, dropped]))
+        touched = np.flatnonzero(is_among(people.refs, np.concatenate([sent, dropped])))
         return cls(EncryptedRows.of(key, people.refs[touched], people.filters[touched]), sent)
 
     def without(self, withdrawn: _Bytes) -> Self:

@@ -22,8 +22,8 @@ from linkage_bench.privacy.slots.propagation import propagate
 from linkage_bench.privacy.slots.view import Graph, Pairs, View
 from linkage_bench.privacy.trials import Trial, schema_of
 from linkage_bench.privacy.views import FilterView
+from linkage_unit.rows import StoredRows
 from linkage_unit.search.join import Slots, shared_tags
-from linkage_unit.search.kernels.bits import to_words
 from linkage_unit.search.work import Work
 from protocol.errors import InputError
 from protocol.schema import Schema
@@ -96,10 +96,11 @@ def test_the_attackers_view_of_two_owners_is_the_linkage_units():
     set_up = SetUp(overlap=0.5, households=0.5)
     submissions, _ = submit(generate(set_up, 300, 0)[0], set_up, 0)
     sides = (
-        Slots.of(to_words(sent.records), np.arange(0, len(sent.records) + 1, len(sent.records) // len(sent.refs)))
+        Slots(StoredRows.of(sent.records), np.arange(0, len(sent.records) + 1, len(sent.records) // len(sent.refs)))
         for sent in submissions
     )
-    left, right, patterns = shared_tags(*sides, Work(1))
+    shared = shared_tags(list(sides), Work(1))[0, 1]
+    left, right, patterns = shared["left"], shared["right"], shared["pattern"]
     pairs = View.of(submissions, 5).pairs
     assert len(left) > 75  # the true pairs
     assert pairs.ends.tolist() == [left.tolist(), (right + len(submissions[0].refs)).tolist()]

@@ -13,6 +13,7 @@ from linkage_unit.search.work import TooManyPairsError, Work
 from protocol.terms import Terms
 from tests.linkage_unit import studies
 from tests.linkage_unit.dask_cluster import DaskCluster
+from tests.linkage_unit.matching import test_match_keys
 from tests.linkage_unit.matching.reference import Saved, families, pairs_of
 from tests.linkage_unit.matching.version1.test_comparison import joined, plain_join, random_tags
 from tests.linkage_unit.rest import planted_pairs, submit, two_sides
@@ -55,7 +56,17 @@ def test_the_pairs_equal_those_of_one_process(cluster, hashed):
     assert {name.rsplit("-", 3)[0] for name in saved} == {"tile-0-1000", "tile-1000-2000", "tile-2000-3000"}
 
 
-def test_a_join_of_match_keys_is_spread_band_by_band(cluster):
+def test_a_join_is_spread_by_ranges_of_tags_and_outlasts_a_worker(cluster, monkeypatch):
+    monkeypatch.setattr("linkage_unit.search.join._BAND_KEYS", 6000)
+    (sides, expected), victim = test_match_keys.three_files(), cluster.workers[-1]
+    victim.send_signal(signal.SIGSTOP)  # so that it holds a band when it dies
+    work = Work(1, on_progress=lambda share: share > 0.5 and victim.kill())  # once the seventh of eight is back
+    assert test_match_keys.joined(sides, work, runner=Cluster(cluster.address)) == expected
+    assert victim.wait(10) == -signal.SIGKILL
+    cluster.add_workers(1)
+
+
+def test_a_join_of_match_keys_1_is_spread_band_by_band(cluster):
     left, right, saved = *random_tags(0, (60, 50), 300), Saved()
     assert joined(left, right, Work(1, checkpoints=saved), Cluster(cluster.address)) == plain_join(left, right) != {}
     assert len(saved) == 16

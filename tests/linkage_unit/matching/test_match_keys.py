@@ -1,5 +1,6 @@
 """Match keys from the owners' records to their links, in one process."""
 
+from itertools import combinations
 from random import Random
 
 import numpy as np
@@ -10,8 +11,8 @@ from linkage_bench.in_process import link_uploads, upload_of
 from linkage_unit.matching.clusters import cluster
 from linkage_unit.matching.memory import Dataset
 from linkage_unit.matching.pipeline import link
+from linkage_unit.rows import StoredRows
 from linkage_unit.search.join import Slots, shared_tags
-from linkage_unit.search.kernels.bits import to_words
 from linkage_unit.search.work import TooManyPairsError, Work
 from protocol.match_keys.patterns import as_text
 from protocol.messages import Caveat
@@ -39,7 +40,38 @@ def linked(left, right, schema=FOUR, **terms):
 
 
 def slots_of(upload):
-    return Slots.of(to_words(upload.records), np.searchsorted(upload.people, np.arange(upload.people[-1] + 2)))
+    return Slots(StoredRows.of(upload.records), np.searchsorted(upload.people, np.arange(upload.people[-1] + 2)))
+
+
+def joined(sides, work, **options):
+    shared = shared_tags(list(map(slots_of, sides)), work, **options)
+    return {
+        places: list(zip(own["left"].tolist(), own["right"].tolist(), as_text(own["pattern"]), strict=True))
+        for places, own in shared.items()
+    }
+
+
+def three_files():
+    """Their uploads, and what a comparison of every pair gives."""
+    rows = [variants[0] for variants in awkward_people(5, 70)]
+    sides = uploads(rows[:45], rows[25:]) + uploads(rows[10:55], rows[:1])[:1]
+    slots = [[reference.unpacked(own.tobytes(), 4) for own in side.records.reshape(45, -1)] for side in sides]
+    return sides, {
+        (i, j): [
+            (left, right, reference.pattern_of([(one[tag], other[tag]) for tag in shared]))
+            for left, one in enumerate(slots[i])
+            for right, other in enumerate(slots[j])
+            if (shared := one.keys() & other.keys())
+        ]
+        for i, j in combinations(range(3), 2)
+    }
+
+
+@pytest.fixture
+def as_if_large(monkeypatch):
+    monkeypatch.setattr("linkage_unit.search.join._BLOCK_BYTES", 40_000)
+    monkeypatch.setattr("linkage_unit.search.join._BAND_KEYS", 4000)
+    monkeypatch.setattr("linkage_unit.search.spill._HELD_BYTES", 20_000)
 
 
 def mistyped(row, field):
@@ -50,41 +82,65 @@ def same(places):
     return [(place, place) for place in places]
 
 
-@pytest.mark.parametrize("threads", [1, 2])
-def test_the_join_equals_a_comparison_of_every_pair(threads):
-    rows = [variants[0] for variants in awkward_people(5, 70)]
-    sides = uploads(rows[:45], rows[25:])
-    ours, theirs = ([reference.unpacked(own.tobytes(), 4) for own in side.records.reshape(45, -1)] for side in sides)
-    expected = [
-        (left, right, reference.pattern_of([(one[tag], other[tag]) for tag in shared]))
-        for left, one in enumerate(ours)
-        for right, other in enumerate(theirs)
-        if (shared := one.keys() & other.keys())
-    ]
-    left, right, patterns = shared_tags(*map(slots_of, sides), Work(threads))
-    assert list(zip(left.tolist(), right.tolist(), as_text(patterns), strict=True)) == expected
-    assert len({pattern for *_, pattern in expected}) > 15
+def test_the_join_equals_a_comparison_of_every_pair(request):
+    sides, expected = three_files()
+    assert len({pattern for *_, pattern in expected[0, 1]}) > 15
+    assert joined(sides, Work(1)) == expected
+    request.getfixturevalue("as_if_large")
+    assert joined(sides, Work(2)) == expected
+    marks = np.random.default_rng(0).random((3, 45)) < 0.2
+    assert joined(sides, Work(2), only=marks) == {
+        (i, j): [pair for pair in own if marks[i, pair[0]] or marks[j, pair[1]]] for (i, j), own in expected.items()
+    }
+
+
+def test_tags_that_differ_only_in_bits_that_a_key_lacks_are_not_shared():
+    left, right = uploads(PEOPLE[:1], PEOPLE[1:2])
+    right.records[0, :6] = left.records[0, :6]
+    assert len(joined([left, right], Work(1))[0, 1]) == 1
+    right.records[0, 5] ^= 0x80
+    assert joined([left, right], Work(1))[0, 1] == []
 
 
 def test_a_faulty_client_s_repeated_or_unsorted_tags_make_no_flood():
     left, right = uploads(PEOPLE[:50], PEOPLE[:50])
     repeated = left._replace(records=np.tile(left.records[:18], (50, 1)))
-    assert len(shared_tags(slots_of(repeated), slots_of(right), Work(1))[0]) == 0
+    assert joined([repeated, right], Work(1))[0, 1] == []
     unsorted = left._replace(records=left.records.reshape(50, 18, -1)[:, ::-1].reshape(left.records.shape))
-    ours, theirs, _ = shared_tags(slots_of(unsorted), slots_of(right), Work(1))
-    assert np.array_equal(ours, theirs)
+    assert joined([unsorted, right], Work(1)) == joined([left, right], Work(1))
 
 
 def test_the_pairs_are_limited_and_kept_as_a_checkpoint():
-    left, right = uploads(PEOPLE[:2], PEOPLE[:200])
+    sides = left, right = uploads(PEOPLE[:2], PEOPLE[:200])
     # Each of the right file's people has one of the first left person's tags.
     right.records[::18, :6] = left.records[:18, :96].reshape(-1, 6)[:200]
     with pytest.raises(TooManyPairsError):
-        shared_tags(slots_of(left), slots_of(right), Work(1, max_pairs=20))
+        joined(sides, Work(1, max_pairs=20))
     saved = Saved()
-    first = shared_tags(slots_of(left), slots_of(right), Work(1, checkpoints=saved))
-    again = shared_tags(slots_of(left), slots_of(right), Work(1, max_pairs=20, checkpoints=saved))
-    assert all(map(np.array_equal, first, again))
+    assert joined(sides, Work(1, checkpoints=saved)) == joined(sides, Work(1, max_pairs=20, checkpoints=saved))
+
+
+def test_a_top_up_joins_only_the_changed_and_finds_what_a_first_run_would(monkeypatch):
+    terms = Terms(**encoding_of(FOUR).terms(), result="keys")
+    sides = uploads(PEOPLE[:200], PEOPLE[100:300])
+    refs = np.arange(200, dtype=np.uint8).repeat(16).reshape(200, 16)
+
+    def files(*kept):
+        rows = [np.isin(side.people, own) for side, own in zip(sides, kept, strict=True)]
+        return [
+            Dataset(name, refs[own], side.records[mask], np.arange(len(own), dtype="u4").repeat(18), side.strangers)
+            for name, side, own, mask in zip("ab", sides, kept, rows, strict=True)
+        ]
+
+    first = cluster(files(np.r_[:150, 160:200], np.r_[5:200]), terms, None, threads=1)
+    now, asked = files(np.r_[:190], np.r_[:200]), []
+    afresh = cluster(now, terms, None, threads=1).memory["edges_0"]
+    monkeypatch.setattr(
+        "linkage_unit.matching.match_keys.shared_tags",
+        lambda *arguments, only: asked.extend(map(sum, only)) or shared_tags(*arguments, only=only),
+    )
+    assert cluster(now, terms, first.memory, threads=1).memory["edges_0"].tobytes() == afresh.tobytes()
+    assert (asked, len(afresh) >= 90) == ([10, 5], True)
 
 
 def test_errors_blanks_moves_and_swapped_names_are_linked():

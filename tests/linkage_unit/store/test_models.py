@@ -44,7 +44,7 @@ def test_three_parties_and_two_runs_keep_their_rows_and_files_apart_and_go_toget
             assert [folder.load_checkpoint(run, "step")[0] for run in runs] == [1, 2]
             for seed, submission in enumerate(submissions):
                 (chunk,) = parts_of(session, StoredChunk, submission)
-                assert (folder.read_chunk(chunk).refs == rest.records(2, seed).refs).all()
+                assert (folder.read_all_refs(chunk) == rest.records(2, seed).refs).all()
         assert [folder.read_pairs(run, project.parties[at], 0, 1)[0][0] for run, at in results] == list(range(6))
 
         with store.database.write() as session:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from linkage_unit.rows import Records
 from linkage_unit.store.archives import DamagedError
 from linkage_unit.store.changes import first_variants, fold
 from linkage_unit.store.generations import Generation
@@ -11,24 +12,28 @@ from tests.linkage_unit import rest
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_a_fold_equals_a_dictionary_of_refs(seed, monkeypatch):
-    monkeypatch.setattr("linkage_unit.store.changes._ROWS_PER_COPY", 4)
+def test_a_fold_equals_a_dictionary_of_refs(seed, tmp_path, monkeypatch):
+    monkeypatch.setattr("linkage_unit.rows._BLOCK_BYTES", 128)
     random = np.random.default_rng(seed)
     pool = np.unique(random.choice(np.uint8([0, 0, 0, 32, 255]), (25, 16)), axis=0)  # zeros end a string in NumPy
-    people, expected = rest.records(0), {}
-    for _ in range(8):
+    people, expected = Records.of(rest.records(0)), {}
+    for step in range(8):
         refs = random.permutation(pool)[: random.choice([0, 3, 15])]
         refs = np.repeat(refs, random.integers(1, 4, len(refs)), axis=0)
         sent = Chunk(refs, random.integers(256, size=(len(refs), 32), dtype=np.uint8))
         withdrawn = random.choice(pool, random.choice([0, 4, 200]))
-        people = fold(people, sent, withdrawn)
+        people = fold(people, Records.of(sent), withdrawn)
+        if step % 3 == 0:
+            (generation := Generation(tmp_path / str(step))).create()
+            generation.write_people(0, people)
+            people = generation.read_people(0, people.filters.scratch)
 
         new = {}
         for ref, bits in zip(rest.hexes(sent.refs), rest.hexes(sent.filters), strict=True):
             new.setdefault(ref, []).append(bits)
         expected = {ref: variants for ref, variants in (expected | new).items() if ref not in rest.hexes(withdrawn)}
         rows = [(ref, bits) for ref in sorted(expected) for bits in expected[ref]]
-        assert list(zip(rest.hexes(people.refs), rest.hexes(people.filters), strict=True)) == rows
+        assert list(zip(rest.hexes(people.refs), rest.hexes(people.filters.whole()), strict=True)) == rows
         assert rest.hexes(people.refs[first_variants(people.refs)]) == sorted(expected)
 
 
