@@ -45,6 +45,23 @@ def as_strings(refs: NDArray[np.uint8]) -> NDArray[np.bytes_]:
     return np.ascontiguousarray(refs).view(f"S{REF_BYTES}").ravel()
 
 
+def order_of(refs: NDArray[np.uint8]) -> NDArray[np.intp]:
+    """The places of the refs, one a row, in a stable sort."""
+    prefixes = np.ascontiguousarray(refs).view(">u8")[:, 0].astype(np.uint64)
+    if not (prefixes[1:] >= prefixes[:-1]).all():  # a stable sort takes one pass over refs that are in order already
+        order = np.argsort(prefixes)  # which is several times as fast as that of whole refs
+        if np.diff(prefixes[order]).all():
+            return order
+    return np.argsort(as_strings(refs), kind="stable")
+
+
+def ranks_of(refs: NDArray[np.uint8]) -> NDArray[np.intp]:
+    """Each ref's place in that order."""
+    ranks = np.empty(len(refs), np.intp)
+    ranks[order_of(refs)] = np.arange(len(refs))
+    return ranks
+
+
 def is_among(refs: NDArray[np.uint8], others: NDArray[np.uint8]) -> NDArray[np.bool_]:
     """For each ref, whether it is one of the `others`."""
     if not len(others):

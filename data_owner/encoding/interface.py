@@ -118,6 +118,7 @@ class Encoding(ABC):
         keys: tuple[bytes, bytes],
         on_progress: Progress = lambda step, share: None,
         roles: Roles | None = None,
+        with_decoys: bool = True,
     ) -> Upload:
         """The records to send. Unless an encoding says otherwise, they are the encoded rows themselves.
 

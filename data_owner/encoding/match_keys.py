@@ -158,6 +158,7 @@ class MatchKeys(SchemaEncoding):
         keys: tuple[bytes, bytes],
         on_progress: Progress = lambda step, share: None,
         roles: Roles | None = None,
+        with_decoys: bool = True,
     ) -> Upload:
         import numpy as np
 
@@ -166,8 +167,18 @@ class MatchKeys(SchemaEncoding):
         if not len(refs):  # a submission that only withdraws people
             return super().upload(encoded, people, refs, keys)
         progress = partial(on_progress, "Choosing tags")
-        slots = Slots(encoded, people, refs, self.layout, keys, self.seat, roles=roles, on_progress=progress)
-        return Upload(np.full(len(refs), slots.records), slots.of, slots.decoys())
+        slots = Slots(
+            encoded,
+            people,
+            refs,
+            self.layout,
+            keys,
+            self.seat,
+            roles=roles,
+            with_decoys=with_decoys,
+            on_progress=progress,
+        )
+        return Upload(np.full(len(refs), slots.records), slots.of, slots.decoys() if with_decoys else None)
 
     def coverage(
         self, encoded: Filters, people: NDArray[np.uint32], master: bytes, roles: Roles | None = None
@@ -218,6 +229,7 @@ class MatchKeys1(MatchKeys):
         keys: tuple[bytes, bytes],
         on_progress: Progress = lambda step, share: None,
         roles: Roles | None = None,
+        with_decoys: bool = True,
     ) -> Upload:
         import numpy as np
 

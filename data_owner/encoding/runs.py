@@ -3,6 +3,7 @@
 import timeit
 from collections.abc import Callable
 from functools import cache
+from importlib.util import find_spec
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -11,9 +12,11 @@ from numpy.typing import NDArray
 
 Values = NDArray[np.uint64]
 Numbers = NDArray[np.int64]
+_Flags = NDArray[np.bool_]
 _Key = TypeVar("_Key", np.int64, np.uint64, np.uint32)
 
-ROW_BITS = 28  # of a key that is sorted. So values count as the same if their low 36 bits are
+ROW_BITS = 28  # of a key that is sorted. So values count as the same if 36 of their bits are
+_LARGE = 30_000
 _TRIED_KEYS = 2**15  # which are sorted in about a millisecond
 
 
@@ -27,13 +30,29 @@ class Runs(NamedTuple):
     goes_on: NDArray[np.bool_]
 
 
-def find_runs(values: Values, is_complete: NDArray[np.bool_]) -> Runs:
-    """The runs among the complete rows."""
-    keys = values << ROW_BITS
-    keys |= np.arange(len(keys), dtype=np.uint64)
-    if not is_complete.all():
-        keys = keys.compress(is_complete)
-    keys = sorted_keys(keys)
+def is_large(rows: int) -> bool:
+    """Whether so many rows go through `kernels.py`. They save more time there than the first compiling takes."""
+    return rows >= _LARGE and _can_compile()
+
+
+@cache
+def _can_compile() -> bool:
+    return find_spec("numba") is not None  # an owner's own package does without it
+
+
+def find_runs(values: Values, is_complete: _Flags, is_wanted: _Flags | None = None, shift: int = ROW_BITS) -> Runs:
+    """The runs among the complete rows, by 36 bits from bit `shift` on. Those without a wanted row may be left out."""
+    if is_large(len(values)):
+        from data_owner.encoding.kernels import sift
+
+        is_wanted = is_complete if is_wanted is None else is_wanted & is_complete
+        wanted, rows = np.flatnonzero(is_wanted), np.empty(len(values) + 1, np.int64)
+        words = 2 ** min(max(len(wanted) // 6, len(values) // 256).bit_length(), 24)  # about 16 bits for each
+        once, twice = np.zeros(words, np.uint64), np.zeros(-(-words // 4), np.uint64)
+        rows = rows[: sift(values, shift, is_complete & ~is_wanted, wanted, once, twice, rows)]
+    else:
+        rows = np.flatnonzero(is_complete)
+    keys = sorted_keys(values.take(rows) >> np.uint64(shift) << np.uint64(ROW_BITS) | rows.view(np.uint64))
     is_repeat = np.zeros(len(keys) + 1, np.bool_)  # of the value before
     np.less(keys[1:] ^ keys[:-1], 1 << ROW_BITS, out=is_repeat[1 : len(keys)])
     places = np.flatnonzero(is_repeat[:-1] | is_repeat[1:])

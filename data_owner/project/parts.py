@@ -28,7 +28,7 @@ from protocol.studies import (
     SubmissionSeal,
     Withdrawals,
 )
-from protocol.wire import MAX_CHUNK_BYTES, REF_BYTES, Chunk, pack
+from protocol.wire import MAX_CHUNK_BYTES, REF_BYTES, Chunk, order_of, pack
 
 # Small enough to pass a slow line within the timeout, and large enough for the longest upload's chunk numbers.
 CHUNK_BYTES = MAX_CHUNK_BYTES // 2
@@ -62,11 +62,11 @@ class Parts:
         self._terms, self._refs, self._given = session.terms, refs, (encoded, people)
         self._gold = gold
         encoding = session.encoding_under(session.saved.membership_after(amendments).terms)
-        self._upload = encoding.upload(encoded, people, refs, keys, session.reporter.progress, roles)
+        self._upload = encoding.upload(encoded, people, refs, keys, session.reporter.progress, roles, has_decoys)
         if gold is not None:
             self._upload = with_tags(self._upload, gold)
 
-        order = np.argsort(np.ascontiguousarray(refs).view(f"S{REF_BYTES}").ravel(), kind="stable")
+        order = order_of(refs)
         order = order[roles.is_sent[order]] if roles else order
         # Each cut moves back to the first record of its person, which leaves the chunk well within the limit.
         ends, rows = np.cumsum(self._upload.counts[order]), CHUNK_BYTES // (REF_BYTES + self._terms.record_bytes)
@@ -80,7 +80,7 @@ class Parts:
         self.seal = SubmissionSeal(
             chunks=len(self._people),
             records=len(order),
-            decoys=self._upload.decoys if has_decoys else None,
+            decoys=self._upload.decoys,
             histogram=self._upload.histogram,
         )
 

@@ -21,7 +21,7 @@ from linkage_unit.store.generations import Generation
 from linkage_unit.store.models import Party
 from protocol.pairs import CHANCE, DIFFERS, pack_chances
 from protocol.terms import Delivery, Terms
-from protocol.wire import REF_BYTES
+from protocol.wire import ranks_of
 
 if TYPE_CHECKING:  # the compiler loads in the background, so the matcher is imported where it is used
     from linkage_unit.matching.memory import Dataset, Memory, Undone
@@ -47,10 +47,7 @@ class _Linked(NamedTuple):
 
     @classmethod
     def of(cls, refs: NDArray[np.uint8], people: NDArray[np.uint32]) -> "_Linked":
-        ranks = np.empty(len(refs), np.uint32)
-        # A stable sort takes one pass over refs that are in order already, as our own client sends them.
-        ranks[np.argsort(refs.view(f"S{REF_BYTES}").ravel(), kind="stable")] = np.arange(len(refs), dtype=np.uint32)
-        return cls(refs, people, ranks[people])
+        return cls(refs, people, ranks_of(refs)[people].astype(np.uint32))
 
 
 class Job:

@@ -111,7 +111,7 @@ class Edges:
     def unchanged(self, left: "Difference", right: "Difference") -> Hits:
         """The hits of people who are still as they were, by their places now."""
         ours, theirs = left.now[self.hits["left"]], right.now[self.hits["right"]]
-        kept = self.hits[is_kept := (ours >= 0) & (theirs >= 0)]
+        kept = self.hits.compress(is_kept := (ours >= 0) & (theirs >= 0))
         kept["left"], kept["right"] = ours[is_kept], theirs[is_kept]
         return kept
 

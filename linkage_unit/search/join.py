@@ -149,7 +149,7 @@ class _Join:
         if only is None:
             return shared
         is_marked = np.concatenate(only)
-        return shared[is_marked[shared["left"]] | is_marked[shared["right"]]]
+        return shared.compress(is_marked[shared["left"]] | is_marked[shared["right"]])
 
     def _spill(self, buckets: int, width: int, rows: int) -> Spill:
         return Spill(buckets, width, partial(self._files[0].records.scratch, 4 * width * rows))
@@ -208,10 +208,10 @@ class _Join:
         tallies, count = np.zeros((len(theirs), self._fields, 3), np.uint16), 0
         if len(theirs):
             count = _tally(self._records(block), theirs, order, starts, pairs, slots, tallies)
-        order = np.argsort(pairs[:count])
+        by_pair = np.argsort(pairs[:count])
         shared = np.empty(count, [("left", "u4"), ("right", "u4"), ("pattern", "u1", self._fields + 1)])
-        shared["left"], shared["right"] = (pairs[order] >> 32) + block.first, pairs[order] & 2**32 - 1
-        shared["pattern"] = patterns_of(tallies[order], slots[order])
+        shared["left"], shared["right"] = (pairs[by_pair] >> 32) + block.first, pairs[by_pair] & 2**32 - 1
+        shared["pattern"] = patterns_of(tallies[by_pair], slots[by_pair])
         return shared
 
     def _limited(self, found: Iterator[Shared]) -> Shared:
@@ -227,7 +227,7 @@ class _Join:
 
 
 @inlined
-def _tag(records: _Words, slot: int) -> int:
+def _tag(records: _Words, slot: int | np.int64) -> int:
     """Two tags take three words."""
     at = slot // RECORD_SLOTS * records.shape[1] + 3 * (slot % RECORD_SLOTS) // 2
     both = np.int64(item(records, at)) | np.int64(item(records, at + 1)) << 32
@@ -235,7 +235,7 @@ def _tag(records: _Words, slot: int) -> int:
 
 
 @inlined
-def _atoms_at(records: _Words, slot: int, fields: int) -> int:
+def _atoms_at(records: _Words, slot: int | np.int64, fields: int) -> int:
     return int(slot // RECORD_SLOTS * records.shape[1] + _TAGS_BYTES // 4 + slot % RECORD_SLOTS * fields)
 
 

@@ -1,16 +1,16 @@
 """A whole file of signatures as the recipes see it: its holders, and each row's value in a recipe."""
 
 from collections.abc import Iterator
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 from numpy.typing import NDArray
 
 from data_owner.encoding.holders import Entropies, find_holders
 from data_owner.encoding.interface import Filters
-from data_owner.encoding.minhashes import DAY, FIELD_BYTES, PRESENT, BlockFunction, Columns, transposed
-from data_owner.encoding.runs import ROW_BITS, Numbers, Runs, Values, find_runs
-from data_owner.encoding.slots.frequencies import Floats, Population, count_holders, numbered, pieces_of
+from data_owner.encoding.minhashes import DAY, FIELD_BYTES, PRESENT, WHOLE, BlockFunction, Columns, transposed
+from data_owner.encoding.runs import ROW_BITS, Numbers, Runs, Values, find_runs, is_large, sorted_keys
+from data_owner.encoding.slots.frequencies import Population, count_holders, numbered, pieces_of
 from data_owner.encoding.slots.ladder import Recipe, ladder_of
 from protocol.match_keys.layout import Layout
 
@@ -35,10 +35,10 @@ class File:
 
     def __init__(self, signatures: Filters, people: Numbers, ranks: Numbers, layout: Layout, master: bytes) -> None:
         """`people` never decreases. `ranks[p]` is the place of person p in the order of the refs."""
-        self.layout = layout
+        self.layout, self.is_large = layout, is_large(len(people))
         words = BlockFunction(master, "2/factors").streams(np.arange(len(layout.fields), dtype=np.uint64), 1)
         self._factors = words.view("<u8")[:, 0] | 1
-        order = np.argsort(ranks[people], kind="stable")
+        order = sorted_keys(ranks[people] << ROW_BITS | np.arange(len(people))) & (1 << ROW_BITS) - 1
         self.columns, self.people = transposed(signatures, order), people[order]
         _fill_blanks(self.columns, self.people)
         if layout.swappable:
@@ -55,7 +55,6 @@ class File:
             for column in self.columns:
                 column[:] = column.take(order)
         self.holder_count = int(self.holders[-1]) + 1
-        self._everybody = Population(layout, self.columns, self.holders)
         marks = [np.isin(_days_of(self.columns, place), days) for place, days in self._defaults.items()]
         self._vague_dates = [
             place
@@ -63,11 +62,22 @@ class File:
             if 2 * np.count_nonzero(own) < len(own) and not layout.fields[place].required
         ]
         self.has_default_day: Flags = np.any([np.zeros(len(self.people), np.bool_), *marks], axis=0)
-        rows = np.flatnonzero(self.has_default_day)
-        self._among_those = Population(layout, self.columns[:, rows], self.holders[rows])
+
+    @cached_property
+    def _everybody(self) -> Population:
+        return Population(self.layout, self.columns, self.holders)
+
+    @cached_property
+    def _among_those(self) -> Population:
+        return Population(self.layout, self.columns[:, self.has_default_day], self.holders[self.has_default_day])
 
     def values(self, recipe: Recipe, columns: Columns) -> Values:
         """Each row's value in the recipe: a keyed multilinear hash of its pieces."""
+        if self.is_large:
+            from data_owner.encoding.kernels import find_values
+
+            find_values(columns, *self.terms(recipe), recipe.mirrored, values := np.empty(columns.shape[1], np.uint64))
+            return values
         pieces = {field: pieces_of(columns, field, lanes) for field, lanes in recipe.pieces}
         if recipe.mirrored and (names := self.layout.swappable):
             both = [pieces[name] for name in names]
@@ -77,13 +87,22 @@ class File:
             values += own * self._factors[field]
         return values
 
-    def compared(self, rows: Numbers) -> Columns:
-        """These rows as their atoms show them. A date on a default day is a blank there.
+    def terms(self, recipe: Recipe) -> tuple[Numbers, Values]:
+        """The recipe as `find_values` takes it."""
+        fields, terms = [], []
+        for field, lanes in sorted(recipe.pieces, key=lambda piece: piece[0] not in (self.layout.swappable or ())):
+            own = [FIELD_BYTES * field + byte for byte in lanes or range(WHOLE, FIELD_BYTES)]
+            fields.append(field)
+            terms.append([*(4 * own)[:4], 256 ** len(own) - 1])
+        return np.array(terms, np.int64), self._factors[fields]
+
+    def compared(self, columns: Columns) -> Columns:
+        """Some of the rows as their atoms show them. A date on a default day is a blank there.
 
         Otherwise namesakes of any age would be alike in it, and the person's true birth date would be as unlike it as a
         parent's. But a required date stays, and so do those of a file that mostly has only the year.
         """
-        columns = self.columns.take(rows, axis=1)
+        columns = columns.copy()
         for place in self._vague_dates:
             columns[FIELD_BYTES * place :][:FIELD_BYTES, np.isin(_days_of(columns, place), self._defaults[place])] = 0
         return columns
@@ -95,7 +114,7 @@ class File:
     def searched_runs(self) -> Iterator[Runs]:
         """The rows that have a value in common, in each of the `searched` recipes."""
         for recipe in self.searched:
-            yield find_runs(self.values(recipe, self.columns) >> np.uint64(ROW_BITS), self.is_complete(recipe))
+            yield find_runs(self.values(recipe, self.columns), self.is_complete(recipe))
 
     def entropies(self) -> Entropies:
         """What each row's values say: their field's entropy, or log2(n / k) if that is less.
@@ -120,16 +139,15 @@ class File:
             )
         return entropies
 
-    def strangers(self, recipe: Recipe, partners: int) -> tuple[Floats, Floats]:
-        """As `Population.strangers`. People on a default day may be of one community, whose names are common in it and
+    def passes(self, recipe: Recipe, partners: float, narrow: float, wide: float, is_open: Flags) -> NDArray[np.uint8]:
+        """As `Population.passes`. People on a default day may be of one community, whose names are common in it and
         rare in the file. So they expect at least as many strangers as they would among themselves.
         """
-        expected = self._everybody.strangers(recipe, partners)
+        passed = self._everybody.passes(recipe, partners, narrow, wide, np.flatnonzero(is_open))
         if self._defaults:
-            rows = self.has_default_day
-            for own, theirs in zip(expected, self._among_those.strangers(recipe, partners), strict=True):
-                own[rows] = np.maximum(own[rows], _CAUTION * theirs)
-        return expected
+            own = np.flatnonzero(is_open[self.has_default_day])
+            passed[self.has_default_day] &= self._among_those.passes(recipe, _CAUTION * partners, narrow, wide, own)
+        return passed
 
 
 def _searched(layout: Layout, people: int) -> list[Recipe]:

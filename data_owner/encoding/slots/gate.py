@@ -20,8 +20,9 @@ from numpy.typing import NDArray
 
 from data_owner.encoding.interface import Roles, Seat
 from data_owner.encoding.minhashes import FIELD_BYTES, PRESENT
-from data_owner.encoding.runs import ROW_BITS, Numbers, find_runs
+from data_owner.encoding.runs import Numbers, find_runs
 from data_owner.encoding.slots.file import File, Flags
+from data_owner.encoding.slots.frequencies import DECOY_NARROW, DECOY_WIDE, TAG_NARROW, TAG_WIDE
 from data_owner.encoding.slots.ladder import Recipe, is_personal, of_a_household
 
 # A tag may be expected in so many strangers. These are the widest gates under which the attacks of docs/privacy.md keep
@@ -100,10 +101,12 @@ def admit(
     roles: Roles,
     draw: np.uint64,
     on_progress: Callable[[float], None],
+    *,
+    with_decoys: bool = True,
 ) -> Admitted:
     """`draw` is an odd number that only this owner knows.
 
-    People who are not sent take their turns too, so that the decoys are those of the whole file.
+    `with_decoys`, people who are not sent take their turns too, so that the decoys are those of the whole file.
     """
     roles = Roles(*(flags[file.people] for flags in roles))  # of each row
     starts = np.flatnonzero(np.diff(file.people, prepend=-1))
@@ -117,8 +120,11 @@ def admit(
     gates = _Gates(file, seat, slots)
     allowed = [place for place, recipe in enumerate(recipes) if gates.allow(recipe)]
 
+    is_asked = roles.has_tags & (roles.is_sent | with_decoys)
+
     def examine(place: int) -> tuple[Flags, Numbers]:
-        return _examine(file, recipes[place], gates.of(recipes[place], place), seat.partners, roles, draw)
+        gate, is_open = gates.of(recipes[place], place), is_asked & (taken < slots)  # a thread may see too many as open
+        return _examine(file, recipes[place], gate, seat.partners, roles, draw, is_open)
 
     with ThreadPoolExecutor(min(pl.thread_pool_size(), 4)) as pool:  # each takes about 60 bytes a row
         for first in range(0, len(allowed), _AT_ONCE):
@@ -136,7 +142,7 @@ def admit(
                 taken += is_usable
                 tags[place], decoys[place] = np.packbits(is_usable), pairs[:, has_room[pairs].all(axis=0)]
             on_progress(first / len(allowed))
-            if taken.min() == slots:
+            if taken.min(initial=slots, where=is_asked) == slots:
                 break
     on_progress(1)
     counts = np.empty(len(starts), np.int64)
@@ -148,25 +154,20 @@ def _household_share(file: File) -> float:
     """The share of the holders who have another's surname, address and the like. Without such fields, all do."""
     if not (recipe := of_a_household(file.layout)).pieces:
         return 1
-    rows, goes_on = find_runs(file.values(recipe, file.columns) >> np.uint64(ROW_BITS), file.is_complete(recipe))
+    rows, goes_on = find_runs(file.values(recipe, file.columns), file.is_complete(recipe))
     ones, others = file.holders[rows[:-1][goes_on]], file.holders[rows[1:][goes_on]]
     return len(np.union1d(ones[ones != others], others[ones != others])) / file.holder_count
 
 
 def _examine(
-    file: File, recipe: Recipe, gate: _Gate, partners: int, roles: Roles, draw: np.uint64
+    file: File, recipe: Recipe, gate: _Gate, partners: int, roles: Roles, draw: np.uint64, is_open: Flags
 ) -> tuple[Flags, Numbers]:
-    """The rows that may send the recipe's tag, and its decoys."""
-    for_tags, for_decoys = file.strangers(recipe, partners)
-    is_wide = gate.is_needy | gate.is_turn
-    is_usable = ((for_tags < gate.narrow) | (is_wide & (for_tags < gate.wide))) & roles.has_tags
+    """Of the open rows, those that may send the recipe's tag, and its decoys."""
+    passed = file.passes(recipe, partners, gate.narrow, gate.wide, is_open)
+    is_usable = passed & (TAG_NARROW | TAG_WIDE * (gate.is_needy | gate.is_turn).view(np.uint8)) != 0
 
     values = file.values(recipe, file.columns)
-    # Rows with one value are equally rare, unless their names are in each other's places or one has a default day.
-    may_repeat = file.is_complete(recipe)
-    if not recipe.mirrored:
-        may_repeat &= (for_decoys < gate.wide) | file.has_default_day
-    rows, goes_on = find_runs(values >> np.uint64(ROW_BITS), may_repeat & roles.has_tags)
+    rows, goes_on = find_runs(values, file.is_complete(recipe) & roles.has_tags, passed != 0)
     if not len(rows):
         return is_usable, np.empty((2, 0), np.int64)
     starts = np.append(0, np.flatnonzero(~goes_on) + 1)
@@ -185,5 +186,5 @@ def _examine(
     two = np.flatnonzero(changes == 1)
     pairs = np.stack([rows[starts[two]], rows[starts[two] + lengths[two] - 1]])
     # In two files, only one of the two rows could have the turn.
-    most = np.where(gate.is_needy[pairs].sum(axis=0) + gate.is_turn >= 2, gate.wide, gate.narrow)
-    return is_usable, pairs[:, (values[pairs[0]] == values[pairs[1]]) & (for_decoys[pairs] < most).all(axis=0)]
+    needed = np.where(gate.is_needy[pairs].sum(axis=0) + gate.is_turn >= 2, DECOY_WIDE, DECOY_NARROW)
+    return is_usable, pairs[:, (values[pairs[0]] == values[pairs[1]]) & (passed[pairs] & needed).all(axis=0)]

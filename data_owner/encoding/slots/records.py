@@ -1,6 +1,8 @@
 """What an owner uploads with match keys: each person's slots, and the patterns of the file's decoys."""
 
 from collections.abc import Callable
+from functools import cached_property
+from itertools import accumulate, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +17,10 @@ from data_owner.encoding.slots.ladder import recipes_for, records_for
 from data_owner.encoding.slots.sealing import Sealer
 from protocol.match_keys.layout import RECORD_SLOTS, TAG_BYTES, Decoys, Layout
 from protocol.match_keys.patterns import Patterns, patterns_of, tally
+from protocol.wire import ranks_of
 
 _SLOTS_AT_ONCE = 2**19  # whose working takes about 100 MB with five fields
+_SLOTS_IN_KERNELS = 2**15  # whose working stays in the processor's cache
 
 
 class Slots:
@@ -36,19 +40,19 @@ class Slots:
         seat: Seat,
         *,
         roles: Roles | None = None,
+        with_decoys: bool = True,
         on_progress: Callable[[float], None] = lambda share: None,
     ) -> None:
         refs = np.ascontiguousarray(refs)
         self._seeds = refs.view("<u8")[:, 0]
-        ranks = np.argsort(np.argsort(refs.view("S16").ravel(), kind="stable"))
-        self._file = file = File(signatures, people.astype(np.int64), ranks, layout, keys[0])
+        self._file = file = File(signatures, people.astype(np.int64), ranks_of(refs), layout, keys[0])
         self._sealer, self._recipes = Sealer(layout, *keys), recipes_for(layout, len(refs), seat.partners)
         self.records = records_for(layout, len(refs))  # of each person
         self.slots = RECORD_SLOTS * self.records
         draw = BlockFunction(keys[1], "2/draw")(np.zeros(2, np.uint64))[0, 0] | 1
         roles = roles or Roles(*np.ones((2, len(refs)), np.bool_))
         self._tags, self.real_tags, self._decoys = admit(
-            file, self._recipes, self.slots, seat, roles, draw, on_progress
+            file, self._recipes, self.slots, seat, roles, draw, on_progress, with_decoys=with_decoys
         )
 
         self._variants = np.bincount(file.people)
@@ -61,8 +65,37 @@ class Slots:
 
     def of(self, people: NDArray[np.integer]) -> Filters:
         """The records of these people, who are among those sent: `self.records` for each, one after another."""
-        parts = np.array_split(people, 1 + len(people) * self.slots // _SLOTS_AT_ONCE)
-        return np.concatenate([self._records(part) for part in parts if len(part)])
+        records = np.empty((len(people) * self.records, self._file.layout.record_bytes), np.uint8)
+        size = (_SLOTS_IN_KERNELS if self._file.is_large else _SLOTS_AT_ONCE) // self.slots
+        for start in range(0, len(people), size):
+            part, own = people[start : start + size], records[start * self.records :][: size * self.records]
+            if self._file.is_large:
+                self._fill(part, own)
+            else:
+                own[:] = self._records(part)
+        return records
+
+    def _fill(self, people: NDArray[np.integer], records: Filters) -> None:
+        """As `_records`, in kernels."""
+        from data_owner.encoding.kernels import list_slots
+
+        file, variants = self._file, self._variants[people]
+        rows, owners = rows_of(self._starts[people], variants), np.arange(len(people)).repeat(variants)
+        columns, seeds = file.columns.take(rows, axis=1), self._seeds[people]
+        lacking, values = self.slots - self.real_tags[people], np.empty(len(rows), np.uint64)
+        slots = np.empty((len(people), self.slots + 1, 2), np.uint64)  # one more takes what is not kept
+        ends = np.arange(len(people)) * slots.shape[1]
+        list_slots(*self._listed, self._tags, columns, rows, owners, lacking, values, ends, slots.reshape(-1, 2))
+        inputs = self._sealer.inputs(file.compared(columns), seeds[owners])
+        self._sealer.records(slots[:, :-1], seeds, inputs, records)
+
+    @cached_property
+    def _listed(self) -> tuple[Numbers, Numbers, Values]:
+        """The recipes as `list_slots` takes them."""
+        terms, factors = map(np.concatenate, zip(*map(self._file.terms, self._recipes), strict=True))
+        spans = pairwise(accumulate((len(recipe.pieces) for recipe in self._recipes), initial=0))
+        listed = [(recipe.number, *span, recipe.mirrored) for recipe, span in zip(self._recipes, spans, strict=True)]
+        return np.array(listed, np.int64), terms, factors
 
     def _records(self, people: NDArray[np.integer]) -> Filters:
         counts = self._variants[people]
@@ -91,7 +124,7 @@ class Slots:
         """For each recipe: the places of the rows that have a slot of it, and those slots' secrets and atoms."""
         file, sealer = self._file, self._sealer
         columns, seeds = file.columns.take(rows, axis=1), self._seeds[file.people[rows]]
-        inputs, sealed = sealer.inputs(file.compared(rows), seeds), []
+        inputs, sealed = sealer.inputs(file.compared(columns), seeds), []
         for recipe, real, dummy in zip(self._recipes, is_real, is_dummy, strict=True):
             real, dummy = np.flatnonzero(real), np.flatnonzero(dummy)
             if not len(own := np.concatenate([real, dummy])):
@@ -120,7 +153,7 @@ class Slots:
             if len(own):
                 columns = file.columns.take(rows.ravel(), axis=1)
                 secrets = sealer.secrets(file.values(recipe, columns), recipe, are_real=True)
-                inputs = sealer.inputs(file.compared(rows.ravel()), self._seeds[file.people[rows.ravel()]])
+                inputs = sealer.inputs(file.compared(columns), self._seeds[file.people[rows.ravel()]])
                 atoms = sealer.atoms(secrets, sealer.chosen(recipe, inputs))
                 np.add.at(tallies, np.searchsorted(pairs, own), tally(*np.split(atoms, 2)))
         return patterns_of(tallies, slots)

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from data_owner.encoding.interface import Choice, Filters, Roles
 from data_owner.encoding.slots.file import File, Flags
 from protocol.match_keys.layout import Layout
+from protocol.wire import ranks_of
 
 # A person who had less than a quarter of their values to themselves is sent again once they have half. Twins have
 # about half anyway, and sending one again would show the linkage unit whose relative has just left.
@@ -22,8 +23,7 @@ def choose(
     earlier: NDArray[np.uint8],
 ) -> Choice:
     """`earlier` is the last choice's `own`. See `Slots` for the other arguments."""
-    ranks = np.argsort(np.argsort(np.ascontiguousarray(refs).view("S16").ravel(), kind="stable"))
-    own = _own_percentages(File(signatures, people.astype(np.int64), ranks, layout, master), roles.has_tags)
+    own = _own_percentages(File(signatures, people.astype(np.int64), ranks_of(refs), layout, master), roles.has_tags)
     is_sent = roles.is_sent | ((earlier < _CROWDED) & (own >= _FREED))
     return Choice(is_sent, np.where(is_sent, own, earlier))
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from data_owner.encoding.minhashes import FIELD_BYTES, MINHASHES, PRESENT, WHOLE, BlockFunction, Columns
 from data_owner.encoding.runs import Values
-from data_owner.encoding.slots.ladder import RECIPES, Recipe
-from protocol.match_keys.layout import Layout
+from data_owner.encoding.slots.ladder import RECIPES, Recipe, ladder_of
+from protocol.match_keys.layout import RECORD_SLOTS, Layout
 from protocol.match_keys.patterns import LANES
 
 Inputs = NDArray[np.uint8]  # [row, byte]: the bytes that atoms are made of
@@ -32,7 +32,12 @@ class Sealer:
         # be the same in every pair with these values, and the linkage unit could count the pairs of Jon and John.
         words = BlockFunction(master, "2/lanes").streams(np.arange(RECIPES, dtype=np.uint64), MINHASHES // 4)
         lanes = words.view("<u4").argsort(axis=1, kind="stable")[:, :LANES]
-        self._bytes = np.hstack([lanes, np.tile([WHOLE, WHOLE + 1, WHOLE + 2, PRESENT, PRESENT], (RECIPES, 1))])
+        others = np.tile([WHOLE, WHOLE + 1, WHOLE + 2, PRESENT, PRESENT], (RECIPES, 1))
+        self._bytes = np.hstack([lanes, others]).astype(np.uint8)
+        # [recipe, field]: where the field's inputs begin. A mirrored recipe has the same for both names.
+        self._sources = np.tile(FIELD_BYTES * np.arange(len(layout.fields)), (RECIPES, 1))
+        mirrored = [recipe.number for recipe in ladder_of(layout) if recipe.mirrored]
+        self._sources[np.ix_(mirrored, layout.swappable or ())] = FIELD_BYTES * len(layout.fields)
 
     def inputs(self, columns: Columns, seeds: Values) -> Inputs:
         """The rows' signatures as atoms take them. `seeds` are the first eight bytes of each row's ref.
@@ -50,11 +55,8 @@ class Sealer:
         return np.hstack([fields, either]).reshape(len(seeds), -1)
 
     def chosen(self, recipe: Recipe, inputs: Inputs) -> Inputs:
-        """[row, 16 * field + atom]: the bytes of the recipe's atoms. A mirrored recipe has the same for both names."""
-        fields = np.arange(len(self._layout.fields))
-        if recipe.mirrored and self._layout.swappable:
-            fields[list(self._layout.swappable)] = len(fields)
-        chosen = inputs.take((FIELD_BYTES * fields[:, None] + self._bytes[recipe.number]).ravel(), axis=1)
+        """[row, 16 * field + atom]: the bytes of the recipe's atoms."""
+        chosen = inputs.take((self._sources[recipe.number, :, None] + self._bytes[recipe.number]).ravel(), axis=1)
         # The last two are 0 for a value. A blank's are made from its first two, so that they differ from recipe to
         # recipe. Two blanks that happened to have equal ones would otherwise pass for different values in every slot.
         in_twos = chosen.view(np.uint16).reshape(-1, _ATOMS // 2)
@@ -79,3 +81,27 @@ class Sealer:
             # The product gathers the top two bits of a word's four bytes in its own top byte.
             atoms[part] = (hashes.view("<u4") >> 6 & 0x03030303) * np.uint32(0x01041040) >> 24
         return atoms.view("<u4")
+
+    def records(self, slots: Values, seeds: Values, inputs: Inputs, records: NDArray[np.uint8]) -> None:
+        """All of the above in kernels. Fills the `records` of some people, whose `slots` are as from `list_slots`."""
+        from data_owner.encoding import kernels
+
+        blocks = slots.copy().reshape(-1, 2)
+        dummies = np.flatnonzero(blocks.view("<u2")[:, 5] != 0)
+        blocks.view("<u2")[:, 5], blocks.view("<u4")[:, 3] = 0, 0
+        secrets = self._real(blocks)[:, 0].copy()
+        own = blocks.take(dummies, axis=0)
+        own[:, 0] += seeds.take(dummies // slots.shape[1])
+        secrets[dummies] = self._dummy(own)[:, 0]
+        secrets = secrets.reshape(slots.shape[:2])
+        nearly = (secrets >> 16).astype(np.uint32) & ~np.uint32(511) | np.arange(slots.shape[1], dtype=np.uint32)
+        nearly.sort(axis=1)  # three times as fast as with all 48 bits
+        kernels.put_in_order(nearly, secrets, slots, blocks, records.view(np.uint16))
+
+        counters = np.empty((_AT_ONCE, 2 * len(self._layout.fields), 2), "<u8")
+        counters[:, :, 1] = np.arange(counters.shape[1])
+        for start in range(0, len(blocks), _AT_ONCE):
+            own, words = blocks[start : start + _AT_ONCE], records[start // RECORD_SLOTS :].view(np.uint32)
+            kernels.count_blocks(own, counters)
+            keys = self._atoms(counters[: len(own)]).view(np.uint8)
+            kernels.seal(own, inputs, self._bytes, self._sources, keys, words)

@@ -148,7 +148,7 @@ def _searched_runs(tagger: Tagger, columns: Columns, people: int) -> Iterator[Ru
     strong = sum(recipe.entropy >= 10 * (log2(people) + _SLOT_MARGIN) for recipe in tagger.recipes)
     step = max(strong, _STRONG_SLOTS) // _SEARCHED_SLOTS
     for slot in range(SLOTS_1 - 1, SLOTS_1 - 1 - step * _SEARCHED_SLOTS, -step):
-        yield find_runs(tagger.values(slot, columns), tagger.is_complete(slot, columns))
+        yield find_runs(tagger.values(slot, columns), tagger.is_complete(slot, columns), shift=0)
 
 
 def find_usable(
@@ -166,7 +166,7 @@ def find_usable(
         is_usable, strangers = tagger.is_complete(slot, file.columns), None
         if not _is_plainly_closed(slot, tagger, file.columns, is_usable, is_first):
             values = tagger.values(slot, file.columns)
-            strangers = _cancel(find_runs(values, is_usable), file, is_usable, values, dummies())
+            strangers = _cancel(find_runs(values, is_usable, shift=0), file, is_usable, values, dummies())
         if strangers is None:
             is_closed[slot] = True
             return np.zeros(0, np.int64)

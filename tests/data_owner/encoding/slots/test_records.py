@@ -2,6 +2,7 @@ import hashlib
 import json
 import re
 from collections import Counter
+from functools import partial
 from random import Random
 
 import numpy as np
@@ -88,7 +89,7 @@ def test_signatures_equal_the_specification(schema, data):
 @pytest.mark.parametrize(
     ("seed", "count", "seat", "sent"), [(0, 1, (0, 1), 1), (1, 30, (1, 1), 30), (2, 30, (3, 4, True), 12)]
 )
-def test_an_upload_equals_the_specification(seed, count, seat, sent):
+def test_an_upload_equals_the_specification(seed, count, seat, sent, monkeypatch):
     schema = Schema(fields=FOUR.fields | {"street": "code" if seat[1] > 1 else "text"})
     people = awkward_people(seed, count)
     for rows in people[:: 1 + seed]:  # few enough to be compared as blanks, with the last seed
@@ -96,7 +97,20 @@ def test_an_upload_equals_the_specification(seed, count, seat, sent):
     for at, rows in enumerate(people[:9]):
         rows[0][:2] = ["nguyen", "hung"] if at == 8 else ["hung", "nguyen"] if at % 2 else [rows[0][0], "nguyen"]
     options = {"seat": seat, "sent": set(refs_of(people)[-sent:])}
-    assert by_product(schema, people, **options) == by_reference(schema, people, **options)
+    assert by_product(schema, people, **options) == (expected := by_reference(schema, people, **options))
+    monkeypatch.setattr("data_owner.encoding.runs._LARGE", 0)
+    assert by_product(schema, people, **options) == expected
+
+
+def test_the_kernels_equal_numpy_and_a_top_up_needs_no_decoys(monkeypatch):
+    people = awkward_people(3, 2100)  # more rows than the kernels take at once, and enough for common values
+    sent = set(refs_of(people)[::50])
+    whole, top_up = by_product(FOUR, people), by_product(FOUR, people, sent=sent)[0]
+    monkeypatch.setattr("data_owner.encoding.runs._LARGE", 0)
+    assert by_product(FOUR, people) == whole
+    assert sum(whole[1].values()) > 10
+    monkeypatch.setitem(globals(), "Slots", partial(Slots, with_decoys=False))
+    assert by_product(FOUR, people, sent=sent)[0] == top_up
 
 
 def test_published_vectors():
