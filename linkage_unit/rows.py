@@ -70,10 +70,10 @@ class StoredRows:
         return (self[start : start + size] for start in range(0, len(self), size))
 
     def whole(self) -> Bytes:
-        """All the rows as one array. A large one is mapped from a scratch file."""
+        """All the rows as one array. Stored ones are mapped from a scratch file."""
         if self.held is not None:
             return self.held
-        if self.nbytes <= _BLOCK_BYTES:
+        if not self.nbytes:
             return self[:]
         with self.scratch(self.nbytes) as file:
             file.writelines(block.data for block in self.blocks())
@@ -92,7 +92,6 @@ class StoredRows:
             np.append(self.starts[:-1], others.starts + self.starts[-1]),
             self.columns,
             np.append(places[0], places[1] + self.starts[-1])[order],
-            others.scratch if self.held is not None else self.scratch,
         )
 
 

@@ -34,12 +34,10 @@ def test_the_owner_s_install_has_what_its_code_imports_and_nothing_else():
     providers = packages_distributions()
     needed = names(providers[module][0] for module in imported - {*packages, *sys.stdlib_module_names})
     owner, whole = OWNER["project"], WHOLE["project"]
-    assert needed == names(owner["dependencies"] + owner["optional-dependencies"]["stats"]) | {
-        "socksio",
-        "starlette",
-    }  # httpx and FastAPI bring those
-    assert set(owner["dependencies"]) < set(whole["dependencies"])
-    assert owner["optional-dependencies"].items() <= whole["optional-dependencies"].items()
+    extras, brought = owner["optional-dependencies"], {"llvmlite", "pydantic-core", "socksio", "starlette"}
+    assert needed == names(owner["dependencies"] + extras["fast"] + extras["stats"]) | brought
+    assert set(owner["dependencies"] + extras["fast"]) < set(whole["dependencies"])
+    assert extras["stats"] == whole["optional-dependencies"]["stats"]
     assert (owner["version"], owner["requires-python"]) == (whole["version"], whole["requires-python"])
 
 

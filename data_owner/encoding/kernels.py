@@ -183,8 +183,7 @@ def count_blocks(slots: _Values, blocks: _Values) -> None:
             blocks[slot, block, 0] = secret
 
 
-@intrinsic
-def _atoms(_: Any, inputs: Any, field: Any, chosen: Any, recipe: Any, keys: Any, a: Any, b: Any) -> Any:
+def _type_atoms(_: Any, inputs: Any, field: Any, chosen: Any, recipe: Any, keys: Any, a: Any, b: Any) -> Any:
     """A field's word of atoms, as in `Sealer.chosen` and `Sealer.atoms`. A number is a place in the array before it."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -217,6 +216,9 @@ def _atoms(_: Any, inputs: Any, field: Any, chosen: Any, recipe: Any, keys: Any,
         return builder.bitcast(builder.trunc(gathered, ir.VectorType(byte, 4)), word)
 
     return types.uint32(inputs, types.int64, chosen, types.int64, keys, types.int64, types.int64), emit
+
+
+_atoms = intrinsic(_type_atoms)
 
 
 @kernel

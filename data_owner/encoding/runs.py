@@ -52,7 +52,9 @@ def find_runs(values: Values, is_complete: _Flags, is_wanted: _Flags | None = No
         rows = rows[: sift(values, shift, is_complete & ~is_wanted, wanted, once, twice, rows)]
     else:
         rows = np.flatnonzero(is_complete)
-    keys = sorted_keys(values.take(rows) >> np.uint64(shift) << np.uint64(ROW_BITS) | rows.view(np.uint64))
+    keys: Values = values.take(rows) >> shift << ROW_BITS
+    keys |= rows.view(np.uint64)
+    keys = sorted_keys(keys)
     is_repeat = np.zeros(len(keys) + 1, np.bool_)  # of the value before
     np.less(keys[1:] ^ keys[:-1], 1 << ROW_BITS, out=is_repeat[1 : len(keys)])
     places = np.flatnonzero(is_repeat[:-1] | is_repeat[1:])

@@ -149,7 +149,7 @@ class Job:
         from linkage_unit.matching.memory import Dataset
 
         terms, (refs, people) = self.lease.terms, distinct_refs(records.refs)
-        filters = records.filters.cut(slice(terms.filter_bytes))
+        filters = replace(records.filters.cut(slice(terms.filter_bytes)), scratch=self._store.folder.scratch)
         gold = records.filters.cut(slice(terms.filter_bytes, None))[:] if terms.gold else None
         return Dataset(party.name, refs, filters, people, party.strangers(terms), gold)
 

@@ -21,7 +21,7 @@ from linkage_unit.search.similarity import Threshold
 from linkage_unit.search.work import Checkpoints, Work
 from protocol.match_keys.layout import Decoys, FieldLayout, Layout, Strangers
 from protocol.messages import Caveat, Outcome
-from protocol.terms import MAX_PAIRS, Measure, Terms
+from protocol.terms import MAX_PAIRS, Delivery, Measure, Terms
 from protocol.wire import REF_BYTES
 
 
@@ -97,7 +97,7 @@ def warm_up(*, filters: bool = False, everything: bool = False) -> None:
     some = np.random.default_rng(0).integers(256, size=(256, 64), dtype=np.uint8)  # enough to estimate a threshold
     if everything or not filters:
         layout = Layout(version=2, fields=(FieldLayout(entropy=200, minhash_entropy=0),))
-        terms = Terms(filter_bits=8 * layout.record_bytes, match_keys=layout, probabilities=True)
+        terms = Terms(filter_bits=8 * layout.record_bytes, match_keys=layout, result=Delivery.KEYS, probabilities=True)
         records, decoys = some.reshape(32, -1)[:, : layout.record_bytes].copy(), Decoys(people=32, patterns={})
         refs, people = np.arange(32, dtype=np.uint8).repeat(REF_BYTES).reshape(32, -1), np.arange(32, dtype=np.uint32)
         cluster([Dataset(name, refs, records, people, decoys) for name in "ab"], terms, None, threads=1)

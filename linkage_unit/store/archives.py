@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 from sqlalchemy.exc import DBAPIError
 
-from linkage_unit.rows import Scratch, StoredRows
+from linkage_unit.rows import StoredRows
 from plumbing.files import atomic_file, sync_folder
 from protocol.errors import PivotlinkError
 from protocol.messages import ResultSum
@@ -111,7 +111,7 @@ def read(what: str, path: Path, names: Iterable[str] | None = None) -> Arrays:
         return {name: _array(archive, name) for name in (_names(archive) if names is None else names)}
 
 
-def read_rows(what: str, path: Path, name: str, scratch: Scratch) -> StoredRows:
+def read_rows(what: str, path: Path, name: str) -> StoredRows:
     """An array of rows of bytes, which stays in the file once it has passed its checksum."""
     with _opened(what, path) as archive, archive.open(f"{name}.npy") as member, path.open("rb") as file:
         np.lib.format.read_magic(member)
@@ -121,7 +121,7 @@ def read_rows(what: str, path: Path, name: str, scratch: Scratch) -> StoredRows:
         part = partial(mapped, what, path, file.tell() + before, (rows, width))
         while member.read(_PIECE_BYTES):
             pass
-    return StoredRows([part], np.array([0, rows]), range(width), scratch=scratch)
+    return StoredRows([part], np.array([0, rows]), range(width))
 
 
 def mapped(what: str, path: Path, offset: int, shape: tuple[int, int]) -> NDArray[np.uint8]:

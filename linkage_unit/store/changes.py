@@ -71,7 +71,7 @@ class Changes:
             own[:] = folder.read_all_refs(chunk)
             on_chunk()
         parts = [partial(folder.map_filters, chunk, width) for chunk in self.chunks]
-        return Records(refs, StoredRows(parts, starts, range(width), scratch=folder.scratch))
+        return Records(refs, StoredRows(parts, starts, range(width)))
 
     def listed(self, folder: DataFolder, *, dropped: bool) -> _Refs:
         """The refs that it drops, or those that it withdraws."""
@@ -124,7 +124,7 @@ def current_people(
     if terms.result is Delivery.PAIRS:
         return changes[0].sent(folder, terms.record_bytes, on_chunk), Applied()
     kept, nobody = Generation.holding(folder, party), _nobody(terms.record_bytes)
-    people = kept.read_people(party.position, folder.scratch) if kept else nobody
+    people = kept.read_people(party.position) if kept else nobody
     now = Applied(logged=party.logged)
     if kept and party.logged and changes and not changes[0].is_file:
         now.log = kept.read_undo_log(party.position)

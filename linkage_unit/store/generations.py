@@ -18,7 +18,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.rows import Records, Scratch
+from linkage_unit.rows import Records
 from linkage_unit.store import archives
 from linkage_unit.store.archives import Sums, make_folder
 from linkage_unit.store.folder import DataFolder
@@ -80,9 +80,9 @@ class Generation:
         """Stores all of a party's records, sorted by ref."""
         archives.write(self.people_file(position), {"refs": people.refs, "filters": people.filters})
 
-    def read_people(self, position: int, scratch: Scratch) -> Records:
+    def read_people(self, position: int) -> Records:
         """What `write_people` stored."""
-        filters = archives.read_rows(_KEPT, self.people_file(position), "filters", scratch)
+        filters = archives.read_rows(_KEPT, self.people_file(position), "filters")
         return Records(self.read_refs(position), filters)
 
     def read_refs(self, position: int) -> NDArray[np.uint8]:

@@ -4,6 +4,7 @@ import inspect
 import json
 import os
 import sys
+from contextlib import suppress
 from enum import EnumType
 from importlib.metadata import distribution
 from typing import Literal, get_args, get_origin
@@ -70,5 +71,6 @@ for script in distribution("pivotlink").entry_points:
     typer.Typer.__call__ = lambda app, *_, name=script.name, **__: calls.update(
         commands(name, typer.main.get_command(app))
     )
-    script.load()()
+    with suppress(SystemExit):
+        script.load()()
 json.dump({"calls": calls, "classes": classes}, sys.stdout, default=str)

@@ -83,8 +83,9 @@ class Population:
         columns, holders = self._distinct[field]
         counts = of_values = holders.astype(np.int32)
         if lanes:
-            groups = pieces_of(columns, 0, lanes) if len(lanes) <= 2 else numbered(pieces_of(columns, 0, lanes))
-            counts = np.bincount(groups := groups.astype(np.intp), holders).astype(np.int32)
+            pieces = pieces_of(columns, 0, lanes)
+            groups = (pieces if len(lanes) <= 2 else numbered(pieces)).astype(np.intp)
+            counts = np.bincount(groups, holders).astype(np.int32)
             of_values = counts.take(groups) * (of_values > 0)
         # Good and Turing's estimate (1953) of how often a piece that one holder has is in another file of this size.
         unseen = min((2 * np.count_nonzero(counts == 2) + 1) / (np.count_nonzero(counts == 1) + 1), _MOST_UNSEEN)

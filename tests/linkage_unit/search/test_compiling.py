@@ -171,6 +171,9 @@ def test_no_kernel_uses_a_file_outside_its_key():
     uses = unkeyed_uses(ROOT, "linkage_*/**/*.py")
     assert {"rings._probe", "rivals._probe", "slices._transpose"} <= uses.keys()
     assert {name: files for name, files in uses.items() if files} == {}
+    owners = ROOT / "data_owner/encoding/kernels.py"
+    used = set().union(*(files_used(owners, name, ROOT, set()) for name in definitions(owners)))
+    assert used == {owners, ROOT / "plumbing/compiling.py"}
 
 
 @pytest.mark.parametrize(

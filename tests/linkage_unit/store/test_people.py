@@ -26,7 +26,7 @@ def test_a_fold_equals_a_dictionary_of_refs(seed, tmp_path, monkeypatch):
         if step % 3 == 0:
             (generation := Generation(tmp_path / str(step))).create()
             generation.write_people(0, people)
-            people = generation.read_people(0, people.filters.scratch)
+            people = generation.read_people(0)
 
         new = {}
         for ref, bits in zip(rest.hexes(sent.refs), rest.hexes(sent.filters), strict=True):
