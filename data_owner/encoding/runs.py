@@ -52,7 +52,7 @@ def find_runs(values: Values, is_complete: _Flags, is_wanted: _Flags | None = No
         rows = rows[: sift(values, shift, is_complete & ~is_wanted, wanted, once, twice, rows)]
     else:
         rows = np.flatnonzero(is_complete)
-    keys: Values = values.take(rows) >> shift << ROW_BITS
+    keys = values.take(rows) >> np.uint64(shift) << np.uint64(ROW_BITS)
     keys |= rows.view(np.uint64)
     keys = sorted_keys(keys)
     is_repeat = np.zeros(len(keys) + 1, np.bool_)  # of the value before
