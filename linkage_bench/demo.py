@@ -222,7 +222,7 @@ def findings(task: Path, linkages: Mapping[Profile, Linkage], exposures: Mapping
         f"Some links between records that differ. Only the demo can set them side by side:\n\n{examples}\n\n"
         f"{len(truth):,} people are in both files.\n\n{table}\n\n"
         "The last three lines were measured just now, on the same files under another key. A person counts as named\n"
-        "if one guess gives their given name or surname. docs/privacy.md has the attacks in full."
+        "if one guess gives their given name or surname. docs/measurements/privacy.md has the attacks in full."
     )
 
 

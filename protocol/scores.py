@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Counts = NDArray[np.int32]
 
-# "By trial" means on the public and generated tasks of docs/quality.md. Each lies on a wide plateau.
+# "By trial" means on the public and generated tasks of docs/measurements/quality.md. Each lies on a wide plateau.
 COMMONNESS_RANKS = slice(1, 6)  # the neighbours that show a record's commonness. The nearest may be its partner
 _CONFLICT = 0.6  # what a share of the record costs if it differs, where it earns 1 if it agrees. By trial
 _COMMONNESS = 0.5  # the part of the two records' mean commonness that is taken off their score. By trial

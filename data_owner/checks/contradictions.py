@@ -35,7 +35,7 @@ _YEARS_OF_EVENTS = 30  # few extracts span more, and most populations' births do
 _EVENT = re.compile(r"admi[st]|discharg|death|died|^dod$|visit|diagnos|aufnahme|entlass|sterbe|deces|ingreso|ricovero")
 _OLDEST, _IMPLAUSIBLE = 115, 0.1  # the greatest age, and more birth dates beyond it than slips and placeholders make
 
-_OFTEN_MISSING = 0.2  # twice the share of blanks that costs 0.01 to 0.08 of F1 in docs/quality.md
+_OFTEN_MISSING = 0.2  # twice the share of blanks that costs 0.01 to 0.08 of F1 in docs/measurements/quality.md
 # Many people have none of these, and many owners do not ask for them.
 _OPTIONAL, _OFTEN_MISSING_IF_OPTIONAL = (Attribute.MIDDLE_NAME, Attribute.PHONE, Attribute.OTHER), 0.5
 

@@ -23,7 +23,7 @@ from protocol.errors import InputError
 from protocol.schema import Kind, Schema
 from protocol.terms import Terms
 
-_ENOUGH_FIELDS = 3  # two names alone link namesakes; docs/quality.md has the figures
+_ENOUGH_FIELDS = 3  # two names alone link namesakes; docs/measurements/quality.md has the figures
 _MANY_EQUAL = 0.01  # of the rows; distinct people with three fields are equal far less often than this
 
 _TRACKED = 50_000  # so a value in more than one row in 50,000 is never forgotten

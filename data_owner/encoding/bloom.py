@@ -49,7 +49,7 @@ _RULES = {
     (Profile.FILTERS, 1): Rules(
         evidence_by_kind={Kind.NAME: 10, Kind.DATE: 11, Kind.TEXT: 8, Kind.CODE: 8, Kind.CATEGORY: 4, Kind.NUMBER: 5}
     ),
-    # These figures gave the best links in a search over public and generated tasks (docs/quality.md).
+    # These figures gave the best links in a search over public and generated tasks (docs/measurements/quality.md).
     (Profile.FILTERS, 2): Rules(
         evidence_by_kind={
             Kind.NAME: 20,

@@ -1,4 +1,4 @@
-"""The arithmetic of the key agreement, as set out in docs/protocol.md. No I/O and no randomness."""
+"""The arithmetic of the key agreement, as set out in docs/spec/protocol.md. No I/O and no randomness."""
 
 import hashlib
 import hmac

@@ -29,7 +29,7 @@ KEY = bytes(32)  # of a rehearsal: nothing leaves the process, and a fixed key g
 
 _REPEATED = 0.05  # of the filters; a sound register has fewer people under a second number
 _FILL = 0.15, 0.5  # a complete record sets 27% of a filter, and one of the paper's profile about 36%
-_GINI = 0.5  # of the bit frequencies; the public tasks of docs/quality.md have far less
+_GINI = 0.5  # of the bit frequencies; the public tasks of docs/measurements/quality.md have far less
 _FEW_FILTERS = 100  # fewer are uneven by chance
 _FILL_BARS = 100
 _AT_ONCE = 500  # copies, whose coefficients with every filter take about 25 MB

@@ -1,4 +1,7 @@
-"""A benchmark for re-identification methods, after Torra and Domingo-Ferrer. docs/reidentification.md describes it."""
+"""A benchmark for re-identification methods, after Torra and Domingo-Ferrer.
+
+docs/measurements/reidentification.md describes it.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

@@ -42,7 +42,8 @@ def _match_keys_1() -> "type[Comparison]":
 
 
 _ENCODINGS: dict[EncodingName, Encoding] = {
-    # A strength is the score less the threshold. The weak edge was found by trial on the region in docs/quality.md.
+    # A strength is the score less the threshold. The weak edge was found by trial on the region in
+    # docs/measurements/quality.md.
     "filters": Encoding(_filters, weak_edge=0.05),
     # A strength is the log of the odds, so a weak edge is true 19 times in 20.
     "match-keys": Encoding(_match_keys, weak_edge=3, explains=True),

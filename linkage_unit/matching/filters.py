@@ -32,7 +32,7 @@ from protocol.terms import Delivery, Measure
 
 # An estimated threshold suits links that stand alone. In a study, a match must also pass the rules of the clustering,
 # which refuse some of the false ones, so it may score this much less. It was found by trial on the region in
-# docs/quality.md.
+# docs/measurements/quality.md.
 _ALLOWANCE = 0.01
 # Of what twins differ in. Of 2,000 generated twins, three differed in less, such as Mark and Marko, and so did two
 # thirds of corrected records.

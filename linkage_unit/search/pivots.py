@@ -28,7 +28,8 @@ _Numbers = NDArray[np.int64]
 # 32 KB and 512 KB of 1,024-bit filters.
 _TILE, _ROWS = 256, 4096
 
-# Centring. These were found by trial, on the workloads of docs/performance.md, and leave a quarter fewer candidates.
+# Centring. These were found by trial, on the workloads of docs/measurements/performance.md, and leave a quarter fewer
+# candidates.
 ROUNDS = 3  # of assigning a sample and moving the pivots, as in k-means
 RECORDS_PER_PIVOT = 48  # in each round's sample
 _MARGIN = 0.1  # a pivot gets a bit that its records have more often than all do, by this much of the way to always

@@ -65,7 +65,7 @@ def test_encode_speed_names_a_python_without_clkhash(tmp_path):
 
 
 def test_the_docs_show_every_harder_task():
-    page = (ROOT / "docs/quality.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/measurements/quality.md").read_text(encoding="utf-8")
     assert [name for name in HARDER if f"| {name} |" not in page] == []
 
 

@@ -78,7 +78,7 @@ def grade_text(suite, folder, task, text):
 
 
 def test_the_public_names_are_these_and_documented():
-    manual = (ROOT / "docs" / "reidentification.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs/measurements/reidentification.md").read_text(encoding="utf-8")
     assert reid.__all__ == ["Grade", "disjoin", "grade", "mask", "run_baselines", "synthesize", "write_suite"]
     assert all(getattr(reid, name).__name__ == name and f"`{name}" in manual for name in reid.__all__)
     assert not hasattr(reid, "absent")

@@ -63,7 +63,7 @@ def test_the_containers_share_only_what_they_must():
 
 def test_dask_serves_its_logs_and_metrics_only_on_loopback():
     """It serves them even with --no-dashboard, and by default on every interface."""
-    manual = re.findall(r"^dask .+", (ROOT / "docs/scale.md").read_text(), re.MULTILINE)
+    manual = re.findall(r"^dask .+", (ROOT / "docs/measurements/scale.md").read_text(), re.MULTILINE)
     commands = [*manual, *(" ".join(SERVICES[name]["command"]) for name in ("scheduler", "worker"))]
     assert ["--dashboard-address 127.0.0.1:" in command for command in commands] == 4 * [True]
 

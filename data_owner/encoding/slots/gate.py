@@ -25,8 +25,9 @@ from data_owner.encoding.slots.file import File, Flags
 from data_owner.encoding.slots.frequencies import DECOY_NARROW, DECOY_WIDE, TAG_NARROW, TAG_WIDE
 from data_owner.encoding.slots.ladder import Recipe, is_personal, of_a_household
 
-# A tag may be expected in so many strangers. These are the widest gates under which the attacks of docs/privacy.md keep
-# within their limits. A stranger who shares a whole value, or three MinHashes, tells the linkage unit far more.
+# A tag may be expected in so many strangers. These are the widest gates under which the attacks of
+# docs/measurements/privacy.md keep within their limits. A stranger who shares a whole value, or three MinHashes, tells
+# the linkage unit far more.
 _NARROW, _NARROW_FOR_WHOLE, _WIDE, _NEARLY_WHOLE = 0.17, 0.06, 0.2, 3
 _HALVED_AT = 48  # the place among the recipes; later ones find fewer pairs that no earlier one has found
 _SMALL = 2000  # people. With fewer, a list of them leaves an attacker few to choose from

@@ -1,4 +1,4 @@
-"""A study's key agreement straight from docs/protocol.md. It shares no code with `data_owner`."""
+"""A study's key agreement straight from docs/spec/protocol.md. It shares no code with `data_owner`."""
 
 import hashlib
 import hmac
