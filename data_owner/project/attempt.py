@@ -21,6 +21,7 @@ _GREETING = "setup_socks5_connection"
 logging.getLogger("httpcore.socks").addFilter(lambda record: f"{_GREETING}.started" not in record.getMessage())
 
 _PIECE_BYTES = 2**14  # so much must move to end a silence, or a reply that drips would never end
+_FAST_SECONDS = 0.1
 
 
 class Request(NamedTuple):
@@ -95,9 +96,13 @@ class Attempt:
         return Reply(response.status_code, response.headers, b"".join(pieces))
 
     def _pieces(self, body: bytes) -> Iterator[bytes]:
-        for start in range(0, len(body), _PIECE_BYTES):
+        start, began = 0, time.monotonic()
+        while start < len(body):
             self._move()
-            yield body[start : start + _PIECE_BYTES]
+            # A fast line gets ever larger pieces, which take a fraction of the processor's time.
+            size = max(start // 4 if self._moved_at - began < _FAST_SECONDS else 0, _PIECE_BYTES)
+            yield body[start : start + size]
+            start += size
 
     def _move(self) -> None:
         if self._is_left:

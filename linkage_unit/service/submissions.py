@@ -22,7 +22,7 @@ from linkage_unit.service.repeated_refs import compare_all, compare_on_arrival, 
 from linkage_unit.store.archives import DamagedError
 from linkage_unit.store.changes import Changes
 from linkage_unit.store.database import audit, delete_parts, erase
-from linkage_unit.store.folder import chunk_content, digest_of, has_digest
+from linkage_unit.store.folder import Content, chunk_content, digest_of, has_digest
 from linkage_unit.store.models import Attachment, Part, PartKind, Party, Project, StoredChunk, StoredList, Submission
 from linkage_unit.store.run_ids import time_of_run
 from linkage_unit.store.states import ProjectState, SubmissionState
@@ -308,7 +308,7 @@ def _require_strangers(counts: Seal | SubmissionSeal, terms: Terms, party: Party
         raise RefusedError(Cause.INVALID, "A decoy's pattern has a digit for each field, and one more.")
 
 
-def _mend(unit: Unit, submission: Submission, part: Part, content: bytes) -> None:
+def _mend(unit: Unit, submission: Submission, part: Part, content: Content) -> None:
     """A part that comes again before the seal replaces a damaged file."""
     if not submission.sealed:
         try:
@@ -378,7 +378,7 @@ def _has_arrived(
     project: Project,
     submission: Submission,
     new: Part,
-    content: bytes,
+    content: Content,
 ) -> bool:
     """Whether this very part came before. If not, it must be one that the submission can take."""
     old = session.get(type(new), object_mapper(new).primary_key_from_instance(new))

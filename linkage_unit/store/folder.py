@@ -43,6 +43,8 @@ from protocol.wire import REF_BYTES, Chunk, is_first_variant
 
 PROJECT_ID = re.compile(r"[0-9a-f]{32}")
 
+Content = bytes | memoryview
+
 _FIRST_NAMES = ("inviter", "joiner")
 _UPLOAD, _RESULT = "An upload", "Your result"
 _PAIRS_PER_CHECK = 2**19
@@ -53,17 +55,17 @@ def new_project_id() -> str:
     return secrets.token_hex(16)
 
 
-def chunk_content(chunk: Chunk) -> bytes:
+def chunk_content(chunk: Chunk) -> memoryview:
     """The bytes of a chunk's file. They are the same whether the chunk came packed or as JSON."""
-    return chunk.refs.tobytes() + chunk.filters.tobytes()
+    return np.concatenate([chunk.refs, chunk.filters], axis=None).data
 
 
-def digest_of(content: bytes) -> bytes:
+def digest_of(content: Content) -> bytes:
     """The checksum of a chunk or a list. It guards against accidents, and is much faster than SHA-256."""
     return xxhash.xxh3_128_digest(content)
 
 
-def has_digest(content: bytes, digest: bytes) -> bool:
+def has_digest(content: Content, digest: bytes) -> bool:
     """Whether the content fits a stored digest. Those of release 1 are SHA-256, and twice as long."""
     return digest == (hashlib.sha256(content).digest() if len(digest) == 32 else digest_of(content))
 
@@ -85,7 +87,7 @@ class DataFolder:
         """The projects that have a folder, whether or not the database still knows them."""
         return [path.name for path in self._projects.glob("*") if PROJECT_ID.fullmatch(path.name)]
 
-    def write_chunk(self, chunk: Part, content: bytes) -> None:
+    def write_chunk(self, chunk: Part, content: Content) -> None:
         """Stores a part's bytes, as from `chunk_content`. The caller holds the lock, and then adds the row."""
         require_room(self.root, len(content))
         path = self.path_of(chunk)

@@ -7,9 +7,10 @@ reaches those that a large one sends.
 """
 
 import hashlib
+import struct
 from collections import Counter
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import combinations, islice
 from typing import NamedTuple
 
@@ -129,7 +130,7 @@ def _dice(number: int) -> Callable[[int], int]:
     def words() -> Iterator[int]:
         for block in range(2**16):
             digest = hashlib.sha256(b"pivotlink/match-keys/2/recipe" + number.to_bytes(2) + block.to_bytes(2)).digest()
-            yield from (high << 8 | low for high, low in zip(digest[::2], digest[1::2], strict=True))
+            yield from struct.unpack(">16H", digest)
 
     stream = words()
     return lambda sides: next(stream) % sides
@@ -161,11 +162,13 @@ def _draw(layout: Layout, aim: int, roll: Callable[[int], int], uses: Counter[tu
 
 def entropy_of(layout: Layout, pieces: Pieces) -> int:
     """Each MinHash of a field tells the same share of what the earlier ones have left untold."""
-    total = 0
-    for place, lanes in pieces.items():
-        field = layout.fields[place]
-        untold = field.entropy if lanes else 0
-        for _ in lanes:
-            untold = untold * max(field.entropy - field.minhash_entropy, 0) // field.entropy
-        total += field.entropy - untold
-    return total
+    fields = layout.fields
+    return sum(_told(fields[at].entropy, fields[at].minhash_entropy, len(lanes)) for at, lanes in pieces.items())
+
+
+@cache
+def _told(entropy: int, minhash_entropy: int, lanes: int) -> int:
+    untold = entropy if lanes else 0
+    for _ in range(lanes):
+        untold = untold * max(entropy - minhash_entropy, 0) // entropy
+    return entropy - untold

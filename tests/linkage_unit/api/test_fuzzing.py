@@ -34,7 +34,8 @@ def test_no_request_breaks_the_server_or_its_description(server, tmp_path):
         "get_study_status|get_keys": keyed,
         "leave_key_share|leave_confirmation|leave_wrapped_key|get_mailbox": mailing,
         "put_study_chunk|put_withdrawals|discard_submission|seal_submission": studies.study(server)[0],
-        "put_claims|put_note|get_note": studies.study(server)[0],
+        "put_claims|put_note|get_note|put_corrections|put_withdrawn|get_withdrawn": studies.study(server)[0],
+        "propose_amendment|accept_amendment": studies.study(server)[0],
         "leave_study": studies.study(server)[0],
     }
     config = "phases.coverage.unexpected-methods = []\n"  # these never reach a route, and the refusals' test has one

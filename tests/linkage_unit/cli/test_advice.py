@@ -69,7 +69,7 @@ def test_the_operator_reads_the_cause_and_then_the_advice(tmp_path, monkeypatch,
     monkeypatch.setattr("sys.excepthook", None)  # so would typer's
     monkeypatch.setattr("sys.argv", ["linkage-unit", *arguments.split()])
     for option in typer.main.get_command(app).commands["projects"].params:
-        monkeypatch.delenv(option.envvar, raising=False)
+        monkeypatch.delenv(option.envvar or "-", raising=False)
     assert CliRunner().invoke(app, "keys add registry").exit_code == 0
     with pytest.raises(SystemExit) as caught:
         main()
