@@ -64,11 +64,13 @@ def ranks_of(refs: NDArray[np.uint8]) -> NDArray[np.intp]:
 
 def is_among(refs: NDArray[np.uint8], others: NDArray[np.uint8]) -> NDArray[np.bool_]:
     """For each ref, whether it is one of the `others`."""
-    if not len(others):
+    if not (len(refs) and len(others)):
         return np.zeros(len(refs), np.bool_)
-    ordered = np.sort(as_strings(others))
-    nearest = ordered.take(np.searchsorted(ordered, as_strings(refs)), mode="clip")
-    return np.asarray(nearest == as_strings(refs))
+    # A person's records follow each other, and are looked up once.
+    others, is_first = others.compress(is_first_variant(others), axis=0), is_first_variant(refs)
+    ordered, people = as_strings(others)[order_of(others)], as_strings(refs)[is_first]
+    nearest = ordered.take(np.searchsorted(ordered, people), mode="clip")
+    return np.asarray(nearest == people)[np.cumsum(is_first) - 1]
 
 
 def count_set_bits(filters: NDArray[np.uint8]) -> NDArray[np.uint16]:

@@ -17,9 +17,8 @@ from linkage_unit.store.models import Attachment, Part, PartKind, Party, StoredC
 from linkage_unit.store.undo import EarlierRecords
 from protocol.studies import KEY_BYTES, Corrections
 from protocol.terms import Delivery, Terms
-from protocol.wire import REF_BYTES, Chunk, as_strings, is_among, is_first_variant
+from protocol.wire import REF_BYTES, Chunk, as_strings, is_among, is_first_variant, order_of
 
-_NOBODY = np.empty(0, np.int64)
 _NO_REFS = np.empty((0, REF_BYTES), np.uint8)
 
 _Refs = NDArray[np.uint8]
@@ -178,9 +177,9 @@ def fold(people: Records, sent: Records, removed: _Refs) -> Records:
     The records replace all the variants of their refs, and then the removals apply. So a ref that is both sent and
     removed is removed.
     """
-    old = np.flatnonzero(~is_among(people.refs, np.concatenate([sent.refs, removed]))) if len(people.refs) else _NOBODY
+    old = np.flatnonzero(~is_among(people.refs, np.concatenate([sent.refs, removed])))
     new = np.flatnonzero(~is_among(sent.refs, removed))
-    new = new[np.argsort(as_strings(sent.refs)[new], kind="stable")]
+    new = new[order_of(sent.refs.take(new, axis=0))]
     if not len(old) and np.array_equal(new, np.arange(len(sent.refs))):
         return sent
     # Merging two sorted lists spares a top-up the sorting of everyone.
