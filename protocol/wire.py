@@ -70,7 +70,7 @@ def is_among(refs: NDArray[np.uint8], others: NDArray[np.uint8]) -> NDArray[np.b
     others, is_first = others.compress(is_first_variant(others), axis=0), is_first_variant(refs)
     ordered, people = as_strings(others)[order_of(others)], as_strings(refs)[is_first]
     nearest = ordered.take(np.searchsorted(ordered, people), mode="clip")
-    return np.asarray(nearest == people)[np.cumsum(is_first) - 1]
+    return np.asarray(nearest == people).take(np.cumsum(is_first) - 1)
 
 
 def count_set_bits(filters: NDArray[np.uint8]) -> NDArray[np.uint16]:

@@ -109,7 +109,8 @@ class File:
 
     def is_complete(self, recipe: Recipe) -> Flags:
         """Whether each row has all the recipe's fields."""
-        return reduce(np.bitwise_and, (self.columns[FIELD_BYTES * at + PRESENT] for at, _ in recipe.pieces)) != 0
+        marks = (self.columns[FIELD_BYTES * field + PRESENT] for field, _ in recipe.pieces)
+        return np.asarray(reduce(np.bitwise_and, marks) != 0)
 
     def searched_runs(self) -> Iterator[Runs]:
         """The rows that have a value in common, in each of the `searched` recipes."""
