@@ -1,14 +1,18 @@
-"""The report on an owner's links. It is made from the home and the file, and nothing here sends anything."""
+"""The report on an owner's links, and its file with the result joined on. Nothing here sends anything."""
 
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+import polars as pl
+
 from data_owner.checks import examine
 from data_owner.columns.mapping import MappedTable
 from data_owner.encoding.files import as_people
 from data_owner.output.destinations import Destination, FileInUseError
+from data_owner.output.tables import as_csv
 from data_owner.project import results
 from data_owner.project.home import Home
 from data_owner.project.session import Session
@@ -48,8 +52,7 @@ def report_of(session: Session, source: Source | None, by: Sequence[str]) -> Lin
     """It has the file's groups only if `source` is the very file that was linked."""
     linkage, found = linkage_of(session), None
     if source and session.schema:
-        _refuse_another_file(session, source)
-        source = _as_linked(session.home, source, session.schema)
+        source = _last_linked(session, source, session.schema)
         found = examine(
             source.path,
             session.schema,
@@ -62,6 +65,30 @@ def report_of(session: Session, source: Source | None, by: Sequence[str]) -> Lin
             held = read_tables(session.home, session.saved.ledger.slot).records["id"]
             found = replace(found, population=found.population.only(held))
     return report_on_links(linkage, found, by)
+
+
+def with_result(session: Session, source: Source) -> bytes:
+    """The file that was last linked as CSV, with the result's columns before its own. They are blank without a link."""
+    assert session.schema  # filters that were made elsewhere have no table
+    source = _last_linked(session, source, session.schema)
+    columns, received = MappedTable(source.path, session.schema, source.options), results.last_received(session)
+    table, ids = columns.table, pl.concat(batch.rows.select("row", "id") for batch in columns)
+    if received.set_aside is not None:  # such a row may have another person's ID
+        ids = ids.filter(~pl.col("row").is_in(received.set_aside["row"].cast(ids["row"].dtype).implode()))
+    positions = [at for at, header in enumerate(table.headers) if header]
+    as_stored = [at for at in positions if table.headers[at] in (columns.id_header, columns.person_header)]
+    cells = pl.concat(table.read(positions, as_stored)).select("row", *map(str, positions))
+    cells = cells.with_columns(table.shown[at](cells[str(at)]).alias(str(at)) for at in table.shown if at in positions)
+    lines = ids.join(received.lines, on="id").drop("id")
+    added = lines.columns[1:]
+    joined = cells.join(lines, on="row", how="left", maintain_order="left").select(*added, *map(str, positions))
+    headers = [*(f"pivotlink_{name}" for name in added), *(table.headers[at] for at in positions)]
+    return BOM_UTF8 + as_csv(joined, headers).content  # by which Excel knows the accents of names
+
+
+def _last_linked(session: Session, source: Source, schema: Schema) -> Source:
+    _refuse_another_file(session, source)
+    return _as_linked(session.home, source, schema)
 
 
 def _refuse_another_file(session: Session, source: Source) -> None:

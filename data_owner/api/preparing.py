@@ -33,6 +33,7 @@ class Glance:
     format: str
     cells: dict[str, list[str | None]]
     few_values: dict[str, list[str]]
+    notes: tuple[str, ...]
 
     @property
     def headers(self) -> list[str]:
@@ -47,12 +48,12 @@ class Proposal(NamedTuple):
 
 
 def glance(path: Path, options: ReadOptions) -> Glance:
-    """Open a file, whatever its columns."""
-    table, sample = open_sampled(path, options)
+    """Open a file, whatever its columns. Row numbers are none of them."""
+    table, sample = open_sampled(path, replace(options, id_column="id") if options.numbers_rows else options)
     cells = first_cells(table, nameable(table), _ROWS_SHOWN)
     counts = {header: Counter(filter(None, own)) for header, own in sample.items()}
     values = {header: sorted(own) for header, own in counts.items() if len(own) <= _FEW_VALUES}
-    return Glance(table.description, {header: own.to_list() for header, own in cells.items()}, values)
+    return Glance(table.description, {header: own.to_list() for header, own in cells.items()}, values, table.notes)
 
 
 def propose(path: Path, options: ReadOptions, headers: list[str]) -> Proposal:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from data_owner.api.judging import linkage_of, report_of
+from data_owner.api.judging import linkage_of, report_of, with_result
 from data_owner.api.managing import Project, describe
 from data_owner.api.starting import as_names
 from data_owner.messages.errors import Caution, Reporter
@@ -183,6 +183,12 @@ def last_report(
     """The report on the home's result."""
     with open_session(home, reporter) as session:
         return report_of(session, Source(*file) if file else None, by)
+
+
+def last_file_with_result(home: Home, file: Path, options: ReadOptions) -> bytes:
+    """As CSV. It raises unless this is the very file that was last linked."""
+    with open_session(home, Reporter()) as session:
+        return with_result(session, Source(file, options))
 
 
 def last_tables(home: Home) -> dict[str, pl.DataFrame]:

@@ -10,8 +10,8 @@ from data_owner.checks.population import Population
 from data_owner.checks.review import Frequent, Review
 from data_owner.cleaning import Fault
 from data_owner.encoding import SchemaEncoding
-from data_owner.encoding.files import EncodedFile, EncodedRows, RowTally, as_people
-from data_owner.messages.errors import Caution, ignore
+from data_owner.encoding.files import EncodedFile, EncodedRows, Preparation, RowTally, as_people
+from data_owner.messages.errors import Caution, Note, ignore
 from data_owner.reading import Input, ReadOptions, Table
 from protocol.errors import InputError
 from protocol.schema import Kind, Schema
@@ -42,7 +42,8 @@ class Examination:
     """`stop` is why `link` would refuse a file that can be read, and each of the `warnings` is a `Caution`.
 
     `measures` are the figures of the encoding. The commonest values and the `population` are plaintext, for the
-    owner's eyes only. Notes and warnings hold none.
+    owner's eyes only. Notes and warnings hold none. Nor does `to_correct`, which has a `row`, a `column` and a `fault`
+    in each line.
     """
 
     path: Input
@@ -51,6 +52,7 @@ class Examination:
     rows: int
     people: int
     set_aside: dict[str, RowTally]
+    to_correct: pl.DataFrame
     fields: list[FieldFindings]
     measures: Measures
     notes: list[str]
@@ -94,6 +96,7 @@ def examine(
         rows=preparation.survey.rows,
         people=len(encoded.labels),
         set_aside=set_aside,
+        to_correct=_to_correct(preparation, set_aside, encoded.notes),
         fields=[_findings(review, name, spec.kind) for name, spec in schema.fields.items()],
         measures=measures,
         notes=[note for note in encoded.notes if not isinstance(note, Caution)],
@@ -104,6 +107,24 @@ def examine(
         table=preparation.columns.table,
         population=review.traits.of_people(encoded_rows.rows, encoded),
     )
+
+
+def _to_correct(preparation: Preparation, set_aside: dict[str, RowTally], notes: list[str]) -> pl.DataFrame:
+    faults = [*(("", f"set aside: {reason}", tally) for reason, tally in set_aside.items()), *preparation.faulty_rows()]
+    faults += [
+        (preparation.columns.person_header or "", "a placeholder, or shared with somebody plainly different", tally)
+        for note in notes
+        if isinstance(note, Note)
+        and note.code == "not-one-person"
+        and isinstance(tally := note.facts["tally"], RowTally)
+    ]
+    lists = [
+        rows.cast(pl.Int64).to_frame("row").with_columns(column=pl.lit(header), fault=pl.lit(fault))
+        for header, fault, tally in faults
+        for rows in tally.parts
+        if len(rows)
+    ]
+    return pl.concat(lists).sort("row", maintain_order=True) if lists else pl.DataFrame()
 
 
 def _findings(review: Review, name: str, kind: Kind) -> FieldFindings:

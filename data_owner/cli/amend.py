@@ -75,7 +75,7 @@ def accept(
     access: dict[str, Any] = {"home": home, "passphrase": passphrase_of(home), "proxy": proxy, "no_proxy": no_proxy}
     _show(shown := data_owner.accept(**access, dry_run=True, wait=wait, on_note=say))
     if shown.add or shown.reinvite:
-        say("Whoever has the study's key could, together with the linkage unit, decode your records.")
+        say("Whoever has that secret, the study's key, could, together with the linkage unit, decode your records.")
     if not (yes or shown.in_effect) and can_ask():
         typer.confirm("Accept it?", abort=True, err=True)
     accepted = data_owner.accept(**access, digest=shown.digest, wait=wait, on_note=say)

@@ -17,6 +17,7 @@ def ui(
         Path | None,
         typer.Option(metavar="DIR", help="Where new projects are kept. By default, Pivotlink in your home."),
     ] = None,
+    example: Annotated[bool, typer.Option("--example", help="Begin with the example, on invented people.")] = False,
 ) -> None:
     """Open a page on this computer that does all of an owner's work."""
     from data_owner.web.server import serve  # loads the web framework, which the list of commands can do without
@@ -27,4 +28,4 @@ def ui(
         if not no_browser:  # some browsers do not return until they are closed
             Thread(target=webbrowser.open, args=[one_time_address], daemon=True).start()
 
-    serve(folder or Path.home() / "Pivotlink", port, on_listening)
+    serve(folder or Path.home() / "Pivotlink", port, on_listening, with_example=example)

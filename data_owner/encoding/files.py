@@ -75,14 +75,16 @@ class EncodedFile:
 
 @dataclass
 class RowTally:
-    """How many rows share some trait, and the first few of them."""
+    """How many rows share some trait, the first few of them, and all their numbers in `parts`."""
 
     count: int = 0
     first: list[int] = field(default_factory=list)
+    parts: list[pl.Series] = field(default_factory=list, repr=False, compare=False)
 
     def add(self, rows: pl.Series) -> None:
         """Count these row numbers too."""
         self.count += len(rows)
+        self.parts.append(rows)
         self.first += rows.head(_ROWS_NAMED - len(self.first)).to_list()
 
     def __str__(self) -> str:
@@ -254,6 +256,15 @@ class Preparation:
                     rows=unreadable.first,
                 )
 
+    def faulty_rows(self) -> Iterator[tuple[str, str, RowTally]]:
+        """Each column's header, or none for the whole row, with a fault and the rows that have it."""
+        for name, faults in self.faults.items():
+            header = " + ".join(self.columns.headers_of(name))
+            yield header, "unreadable, and taken as missing", faults[Fault.UNREADABLE]
+            yield header, "impossible, and encoded as written", faults[Fault.IMPOSSIBLE]
+        yield "", "fewer cells than the header", self._short_rows
+        yield "", "more cells than other rows", self._long_rows
+
     def notes(self) -> list[str]:
         """What is said of the columns and cells, once the file has been read."""
         notes = [*self.columns.notes, *self.survey.notes]
@@ -322,6 +333,7 @@ def on_separated(people: People, consequence: str) -> Iterator[Note]:
             f"Rows whose person value is a placeholder, or is shared with somebody plainly different: {count:,} "
             f"({tally}). {consequence} Correct those values, or leave them blank.",
             code="not-one-person",
+            tally=tally,
         )
 
 

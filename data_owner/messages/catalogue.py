@@ -354,7 +354,7 @@ CATALOGUE: Catalogue = {
         Remedy(
             "For the latest keys, run {} without a file, and export again.",
             _LINK,
-            page="Get the current keys, and export again.",
+            page="Get the current person keys, and export again.",
         )
     ],
     # Homes

@@ -14,6 +14,7 @@ class DeliveryWords:
     you_get: str
     about_the_result: str
     about_the_report: str
+    how_to_join: str
 
     # Ending one's part
     ending: str
@@ -33,12 +34,14 @@ _WORDS = {
         you_get="The IDs of your people who are also in the other file.",
         about_the_result="Your linked IDs, with the pseudonyms that you and your partner share.",
         about_the_report="How good the links are, group by group.",
+        how_to_join="To put your data beside your partner's, join your ref to their partner_ref. Your ref and their "
+        "ref are never equal.",
         ending="Delete the project",
         how_to_end="delete the project",
         lost_by_ending=(
             "The linkage unit erases the project for both of you. If your partner has not got its result yet, it never "
             "will.",
-            "Your keys, result and report are erased from this computer.",
+            "The project's folder, with your result and report, is erased from this computer.",
         ),
         ended_when="either owner deletes it",
         kept_in_the_home="The linked IDs",
@@ -52,12 +55,14 @@ _WORDS = {
         you_get="A random person key for every row. You are not told who was matched.",
         about_the_result="Each ID with its person key. Keep it to yourself: a researcher gets an export.",
         about_the_report="How good the links are.",
+        how_to_join="Do not give person keys to a partner or a researcher. Each owner makes an export, and the "
+        "researcher joins those.",
         ending="Leave the study",
         how_to_end="leave the study",
         lost_by_ending=(
             "The linkage unit erases your encodings, links and person keys. The others carry on, and you cannot join "
             "again.",
-            "Your keys, result and report are erased from this computer, so you can make no more exports.",
+            "The project's folder is erased from this computer, with your result, so you can make no more exports.",
         ),
         ended_when="its last owner leaves",
         kept_in_the_home="The IDs with their person keys, and the key for exports,",
@@ -66,6 +71,19 @@ _WORDS = {
         "whether another owner holds that person. Owners who compare their keys learn whom they share.",
         owner_is_not_given="another owner's IDs, encodings or counts",
     ),
+}
+
+
+# Every column that a result can have.
+COLUMNS = {
+    "id": "Your own ID, as your file has it.",
+    "ref": "A pseudonym of your person. Your partner's result has it as partner_ref.",
+    "partner_ref": "The pseudonym of the same person in your partner's file. Their result has it as ref.",
+    "grade": "Whether the link is sure or doubtful.",
+    "probability": "The chance that the link is right, from 0 to 1.",
+    "differs": "The fields in which the two records disagree. It is blank with Bloom filters.",
+    "person": "The person key: a random number that the study gives to one person, whichever owners have them.",
+    "certainty": "The chance that the person key is right, from 0 to 1. It is blank with Bloom filters.",
 }
 
 

@@ -17,6 +17,7 @@ class EncodingWords(ABC):
     title: ClassVar[str]
     profiles: ClassVar[tuple[Profile, ...]]  # those of a schema that give this encoding. The page offers the first
     when_to_choose: ClassVar[str]
+    in_plain_words: ClassVar[str]  # what the linkage unit can learn. In the page, a key is always a person key
     faster_search: ClassVar[str] = ""  # what `lsh` is for, if the encoding has it
 
     # Before an owner invites or joins
@@ -75,11 +76,16 @@ class EncodingWords(ABC):
 class FilterWords(EncodingWords):
     """Bloom filters, whether Pivotlink or another program has made them."""
 
-    title = "Bloom filters"
+    title = "Weaker privacy: Bloom filters"
     profiles = (Profile.FILTERS, Profile.PAPER)
     when_to_choose = (
-        "Only for a linkage unit that you would trust with the names. It can compare every pair, and our own attack "
-        "names most people from filters without the key."
+        "Only for a linkage unit that you would trust with the names. With a list of the same population, it could "
+        "work out who most of your people are."
+    )
+    in_plain_words = (
+        "The linkage unit is sent Bloom filters: scrambled patterns that are alike if the people are alike. It learns "
+        "how many people you send, and which are linked. With a list of the same population, it could work out who "
+        "most of them are. Go on only if you would trust it with the names themselves."
     )
     faster_search = "For files of a million people or more. It may miss about 1 link in 200."
     sent_as = (
@@ -151,11 +157,16 @@ class FilterWords(EncodingWords):
 class MatchKeyWords(EncodingWords):
     """Match keys: tags that find a few pairs, and sealed comparisons of those pairs."""
 
-    title = "Match keys"
+    title = "Stronger privacy"
     profiles = (Profile.MATCH_KEYS,)
     when_to_choose = (
-        "The right choice for nearly everybody. The linkage unit can compare only the few pairs that share a tag, and "
-        "has no frequencies to count."
+        "The right choice for nearly everybody. The linkage unit can compare only the few records that look alike, "
+        "and in our own attacks could name hardly more people than by guessing."
+    )
+    in_plain_words = (
+        "The linkage unit is sent scrambled codes, with which it can compare only the few records that look alike. It "
+        "learns how many people you send, which are linked, and in which fields they agree, but no name or other "
+        "value. In our own attacks it could name hardly more people than by guessing."
     )
     sent_as = (
         "People are sent as match keys, so the linkage unit sees only which few pairs share a tag, and how their "
@@ -236,6 +247,10 @@ class MatchKey1Words(MatchKeyWords):
     top_ups = (
         "a file need hold only the changes, but each sends all your people again. The linkage unit sees which slots "
         "have changed, also for people who only share a value with someone who came or went"
+    )
+    in_plain_words = (
+        "The linkage unit is sent scrambled codes. It learns how many people you send, which are linked, and in which "
+        "fields they agree. With a list of the same population, it may recognise some people."
     )
     threshold_scale = " of the highest score"
     people_of_a_top_up = "added or corrected"

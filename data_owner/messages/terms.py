@@ -62,8 +62,8 @@ def changes_of(amendment: Amendment, before: Terms | None = None) -> tuple[str, 
     if days and before and before.keep_days and (gain := days - before.keep_days):
         shift = f", which is {_days(abs(gain))} {'later' if gain > 0 else 'sooner'} than was agreed"
     return (
-        *(f"{name} joins the study, and gets its key." for name in amendment.add),
-        *(f"The home of {name} is locked out, and a new one gets the study's key." for name in amendment.reinvite),
+        *(f"{name} joins the study, and gets the owners' secret." for name in amendment.add),
+        *(f"The home of {name} is locked out, and a new one gets the owners' secret." for name in amendment.reinvite),
         *(f"{name} is removed, and its records are erased at the linkage unit." for name in amendment.remove),
         *([f"Each owner may send records {cap:,} times."] if cap else []),
         *([f"The study is erased {_days(days)} after its creation{shift}."] if days else []),

@@ -1,6 +1,7 @@
 """How the owner has chosen to read a file: from a form, from a remedy, and as the API takes it."""
 
 from collections.abc import Collection
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, Self, cast
 
@@ -9,6 +10,7 @@ from starlette.datastructures import ImmutableMultiDict
 
 from data_owner.checks.draft import exact_headers
 from data_owner.columns.mapping import PERSON_COLUMN
+from data_owner.messages.remedies import ROW_NUMBERS
 from data_owner.reading import Reading, ReadOptions, options_for, read_options
 
 Form = ImmutableMultiDict[str, str]
@@ -91,11 +93,19 @@ class Choices(BaseModel):
             }
         )
 
+    def fits(self, headers: list[str]) -> bool:
+        """Whether a table with these headers has every column that is chosen."""
+        named = (self.id_column, self.person_column, *chain(*self.columns.values()))
+        return all(exact_headers([header], headers) for header in named if header and header != ROW_NUMBERS)
+
+    def with_settings(self, form: Form) -> Self:
+        """With what the form says under "If it was read wrongly"."""
+        return self.model_copy(update={name: form.get(name) or None for name in SETTINGS})
+
     def after_form(self, form: Form, fields: list[str]) -> Self:
         """With what the form has. What was said of a field's values does not go for another column."""
-        settings = {name: form.get(name) or None for name in SETTINGS}
         if "id_column" not in form:  # no column was offered, as when the file could not be opened
-            return self.model_copy(update=settings)
+            return self.with_settings(form)
         chosen = {field: list(filter(None, form.getlist(f"column:{field}"))) for field in fields}
         columns = {field: headers for field, headers in chosen.items() if headers and LACKING not in headers}
         same = [field for field in columns if columns[field] == self.columns.get(field)]
@@ -108,9 +118,8 @@ class Choices(BaseModel):
             }
             for field in same
         }
-        return self.model_copy(
-            update=settings
-            | {
+        return self.with_settings(form).model_copy(
+            update={
                 "id_column": form["id_column"],
                 "person_column": form.get("person_column") or None,
                 "columns": columns,

@@ -2,6 +2,7 @@
 
 import math
 import secrets
+from collections.abc import Callable
 from typing import Any
 
 import data_owner
@@ -62,11 +63,12 @@ def start_undo(project: OpenProject, submission: int) -> None:
     project.start("Taking back your last file", work)
 
 
-def start_correction(project: OpenProject, file: Records) -> None:
+def start_correction(project: OpenProject, file: Records, on_done: Callable[[], None]) -> None:
     """Send the corrections that the owner has confirmed, which also gets the keys as they then are."""
 
     def work(operation: Operation) -> None:
         done = data_owner.correct(file, **project.access, **_patiently(operation))
+        on_done()
         operation.note(outcomes.corrected(done.recorded, done.taken_back, done.keys_changed))
         if project.overview().result:
             _report(project, operation)
@@ -74,11 +76,12 @@ def start_correction(project: OpenProject, file: Records) -> None:
     project.start("Correcting", work)
 
 
-def start_amendment(project: OpenProject, changes: dict[str, Any]) -> None:
+def start_amendment(project: OpenProject, changes: dict[str, Any], on_done: Callable[[], None]) -> None:
     """Propose the amendment that the owner has confirmed."""
 
     def work(operation: Operation) -> None:
         data_owner.amend(**project.access, **changes, retry_for=math.inf, on_note=operation.note)
+        on_done()
         project.status = viewing.peek(project.home)
 
     project.start("Proposing the amendment", work)
@@ -234,7 +237,7 @@ def _link(project: OpenProject, top_up: TopUp | None, operation: Operation) -> N
 def _report(project: OpenProject, operation: Operation) -> None:
     stored, overview, reporter = project.stored(), project.overview(), Reporter(operation.note, operation.progress)
     operation.progress("Reporting", 0)
-    choices = None if stored.has_file_to_send(overview) else stored.choices
+    choices = stored.current(overview)
     source = (choices.file, choices.options) if choices else None
     try:
         page, verdict = viewing.last_report(project.home, source, stored.report_by, reporter)

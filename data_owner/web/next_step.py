@@ -63,7 +63,7 @@ def of_project(project: OpenProject, overview: Overview, stored: PageState) -> N
         return NextStep("link", "care", "Records sent", "Get the result")
     if overview.result and not has_file_to_send:
         if status and 0 < overview.run < status.run:  # pairs have no numbered run
-            return NextStep("link", "care", "Newer keys are ready", "Get the current keys")
+            return NextStep("link", "care", "Newer person keys are ready", "Get the current person keys")
         return NextStep("result", "good", "Linked", "Download the result and the report")
     if not overview.is_agreed:
         if overview.invitations:

@@ -5,12 +5,11 @@ from threading import Lock
 
 from data_owner.api.viewing import Overview
 from data_owner.project.invitation import parse_invitation
-from data_owner.web.choices import Form
 from data_owner.web.operations import Operation
 
 
 class Offer:
-    """`form` is the last acceptance, and `operation` is its work. One answer at a time holds the `lock`."""
+    """`operation` is the work of the last acceptance. One answer at a time holds the `lock`."""
 
     def __init__(self, text: str) -> None:
         self.invitation = parse_invitation(text)
@@ -18,7 +17,6 @@ class Offer:
         self.name = self.invitation.invitee
         self.text = self.invitation.to_text()
         self.key = hashlib.sha256(self.text.encode()).hexdigest()[:12]  # the same however often it is opened
-        self.form = Form()
         self.operation: Operation | None = None
         self.lock = Lock()
 

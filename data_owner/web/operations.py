@@ -1,32 +1,12 @@
 """Calls that go on in the background while the page is reloaded or closed, and their failures as they can be shown."""
 
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from threading import Event, Thread
 
-from data_owner.messages.errors import SLEEP, Note, UnreachableError, as_told
+from data_owner.messages.errors import SLEEP, Note, as_told
 from protocol.errors import PivotlinkError
 
 _MOMENT_SECONDS = 0.6  # work that ends within this is shown as done, with no waiting screen between
-_BRIEF_SECONDS = 15  # longer than a linkage unit gets for its first answer
-
-
-@contextmanager
-def briefly() -> Iterator[None]:
-    """For a call that the browser waits for, which has no Stop: it gives up on a linkage unit that stops answering."""
-    deadline = time.monotonic() + _BRIEF_SECONDS
-
-    def sleep(seconds: float) -> None:
-        if time.monotonic() + seconds > deadline:
-            raise UnreachableError("The linkage unit did not answer in time.", code="unit-away")
-        time.sleep(seconds)
-
-    before = SLEEP.set(sleep)
-    try:
-        yield
-    finally:
-        SLEEP.reset(before)
 
 
 class _Stop(BaseException):

@@ -24,6 +24,7 @@ class PageState(BaseModel):
 
     version: Literal[1] = 1
     choices: Choices | None = None
+    earlier: list[Choices] = []  # the files that were linked before it, the last one first
     stamp: tuple[int, int] | None = None
     headers: list[str] = []
     summary: str = ""
@@ -43,6 +44,15 @@ class PageState(BaseModel):
         if overview.agreement.terms.standing:
             return self.is_new and self.sha256 not in overview.files[self.submissions :]
         return self.is_new and not overview.is_sealed
+
+    def current(self, overview: Overview) -> Choices | None:
+        """The file that was last checked, unless it is still to be sent."""
+        return None if self.has_file_to_send(overview) else self.choices
+
+    def linked(self, overview: Overview) -> list[Choices]:
+        """Each file that the page has linked, as it was read, with the last one first."""
+        current = self.current(overview)
+        return [current, *(one for one in self.earlier if one.file != current.file)] if current else self.earlier
 
     def fates(self, overview: Overview) -> list[tuple[str, Fate]]:
         """What has become of each file that was held back, by its name."""

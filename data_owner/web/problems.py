@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from data_owner.messages.catalogue import CATALOGUE
 from data_owner.messages.errors import Caution, Note
-from data_owner.messages.remedies import PLACEHOLDERS, Facts, Together, remedies_for
+from data_owner.messages.remedies import PLACEHOLDERS, ROW_NUMBERS, Facts, Together, remedies_for
 from data_owner.web.choices import Change
 from protocol.errors import PivotlinkError, RefusedError
 
@@ -114,6 +114,8 @@ def _label(changes: list[Change]) -> str:
     """What a button does. It is empty where the page has no button, as for an encoding, which is only an example."""
     option, field, _, value = changes[-1]
     match option:
+        case "id_column" if value == ROW_NUMBERS:
+            return "Number the rows"
         case "id_column":
             return f"Take the IDs from “{value}”"
         case "person_column":

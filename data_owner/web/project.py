@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Callable
 from pathlib import Path
-from threading import Lock
+from threading import Lock, RLock
 from typing import Any, NamedTuple
 
 import data_owner
@@ -55,6 +55,7 @@ class OpenProject:
         self._project_id: str | None = None
         self._result: tuple[str, Linkage, list[str]] | None = None
         self._lock = Lock()
+        self._opening = RLock()  # so that nothing reads the home while its passphrase changes
 
     @property
     def title(self) -> str:
@@ -90,12 +91,14 @@ class OpenProject:
 
     def protect(self, passphrase: str) -> None:
         """Encrypt the home under a new passphrase."""
-        data_owner.set_passphrase(passphrase, **self.access)
-        self.unlock(passphrase)
+        with self._opening:
+            data_owner.set_passphrase(passphrase, **self.access)
+            self.unlock(passphrase)
 
     def overview(self) -> Overview:
         """As the home is now. A command may have changed it, or put another project there."""
-        overview = viewing.overview(self.home)
+        with self._opening:
+            overview = viewing.overview(self.home)
         if self._project_id not in (None, overview.project_id):
             self.operation = self.top_up = self.status = self.trouble = self._result = None
         self._project_id = overview.project_id
@@ -105,11 +108,13 @@ class OpenProject:
         """The counts of the result, and the names of its tables."""
         assert overview.result
         if not (self._result and self._result[0] == overview.result):
-            self._result = overview.result, viewing.last_linkage(self.home), list(viewing.last_tables(self.home))
+            with self._opening:
+                self._result = overview.result, viewing.last_linkage(self.home), list(viewing.last_tables(self.home))
         return self._result[1:]
 
     def stored(self) -> PageState:
-        return read_page_state(self.home)
+        with self._opening:
+            return read_page_state(self.home)
 
     def remember(self, **changes: object) -> None:
         """Change what is stored."""
@@ -120,9 +125,10 @@ class OpenProject:
         """Note a file that has been checked, in place of any other."""
         self.refuse_if_busy()
         self.operation = self.top_up = None  # whatever went wrong before was about another file
-        overview = self.overview()
-        held_back = self.stored().held_back if overview.is_held_back else []  # whose fate is still to be told
-        self.remember(**about, submissions=len(overview.files), is_linking=False, held_back=held_back, report_by=[])
+        overview, stored = self.overview(), self.stored()
+        held_back = stored.held_back if overview.is_held_back else []  # whose fate is still to be told
+        about |= {"held_back": held_back, "earlier": stored.linked(overview), "submissions": len(overview.files)}
+        self.remember(**about, is_linking=False, report_by=[])
 
     def start(self, title: str, work: Callable[[Operation], None]) -> None:
         """Begin the project's one operation."""

@@ -7,7 +7,8 @@ from fastapi import Depends, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from data_owner.messages.deliveries import delivery_words
+from data_owner.api.practising import has_example
+from data_owner.messages.deliveries import COLUMNS, delivery_words
 from data_owner.messages.encodings import encoding_words
 from data_owner.messages.outcomes import behind, measured
 from data_owner.messages.terms import term_rows, who_learns_what
@@ -29,12 +30,15 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters.update(n="{:,}".format, percent="{:.1%}".format, field_title=field_title, problem=problem_of)
+_TEMPLATES.filters.update(minute="{:%Y-%m-%d %H:%M %Z}".format)
 _TEMPLATES.globals.update(
     behind=behind,
     delivery_words=delivery_words,
     encoding_words=encoding_words,
+    has_example=has_example,
     measured=measured,
     problems_of=problems_of,
+    result_columns=COLUMNS,
     settings=SETTINGS,
     term_rows=term_rows,
     who_learns_what=who_learns_what,
@@ -49,14 +53,27 @@ class Screen:
     def __init__(self, request: Request) -> None:
         self.workspace: Workspace = request.app.state.workspace
         self.root: str = request.app.state.root
+        self.path: str = request.scope["path"]
         self.is_refresh = "x-refresh" in request.headers  # the page's script is bringing a screen up to date
 
+    @property
+    def form(self) -> choices.Form:
+        """What was last typed or posted at this address."""
+        return self.workspace.drafts.of(self.path)
+
+    def finish(self) -> None:
+        """The form has done its work, and is empty from now on."""
+        self.workspace.drafts.keep(self.path, choices.Form())
+
     def show(self, template: str, *, status: int = 200, **facts: object) -> Response:
-        """Render a screen, with whatever is to be said of the last action."""
+        """Render a screen, with its form and whatever is to be said of the last action. Its help has its name."""
         notices = []
         if not self.is_refresh:
             notices, self.workspace.notices = self.workspace.notices, []
-        page = _TEMPLATES.get_template(template).render({"error": None, **facts}, root=self.root, notices=notices)
+        facts = {"error": None, "form": self.form, "topic": template.removesuffix(".html"), **facts}
+        project = facts.get("project") or getattr(facts.get("setup"), "project", None)
+        facts["example"] = self.workspace.example if project and project is self.workspace.practice else None
+        page = _TEMPLATES.get_template(template).render(facts, root=self.root, notices=notices)
         return HTMLResponse(page.encode(errors="replace"), status)
 
     def go(self, path: str) -> Response:
@@ -86,7 +103,8 @@ def report(page: str, name: str, *, is_to_save: bool) -> Response:
     )
 
 
-async def _form(request: Request) -> choices.Form:
+async def form_of(request: Request) -> choices.Form:
+    """The request's body."""
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
@@ -95,5 +113,11 @@ async def _form(request: Request) -> choices.Form:
     return choices.Form(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
 
 
+async def _kept_form(request: Request) -> choices.Form:
+    screen, form = Screen(request), await form_of(request)
+    screen.workspace.drafts.keep(screen.path, form)
+    return form
+
+
 Here = Annotated[Screen, Depends(Screen)]
-Posted = Annotated[choices.Form, Depends(_form)]
+Posted = Annotated[choices.Form, Depends(_kept_form)]

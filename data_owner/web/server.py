@@ -15,8 +15,19 @@ from starlette.exceptions import HTTPException
 
 from data_owner.messages.errors import as_told
 from data_owner.web.guard import Guard
-from data_owner.web.routes import amending, choosing, correcting, joining, later, projects, reading, starting
-from data_owner.web.screens import Screen
+from data_owner.web.privacy import OFFERED
+from data_owner.web.routes import (
+    amending,
+    choosing,
+    correcting,
+    joining,
+    later,
+    practising,
+    projects,
+    reading,
+    starting,
+)
+from data_owner.web.screens import Screen, form_of
 from data_owner.web.workspace import Workspace
 from protocol.errors import InputError
 
@@ -35,8 +46,16 @@ def create_app(workspace: Workspace, root: str) -> FastAPI:
     for kind, suffix in (("text/javascript", ".js"), ("text/css", ".css"), ("image/svg+xml", ".svg")):
         mimetypes.add_type(kind, suffix)  # Windows's registry may say otherwise, and the browser would refuse the file
     app.mount("/static", StaticFiles(packages=[("data_owner.web", "static")]))
-    for module in (amending, choosing, correcting, joining, later, projects, reading, starting):
+    for module in (amending, choosing, correcting, joining, later, practising, projects, reading, starting):
         app.include_router(module.router)
+
+    @app.post("/drafts/{path:path}", status_code=204)
+    async def keep_draft(request: Request, path: str, at: float) -> None:
+        workspace.drafts.keep(f"/{path}", await form_of(request), at)
+
+    @app.get("/help")
+    def show_help(request: Request) -> Response:
+        return Screen(request).show("help.html", profiles=OFFERED)
 
     @app.exception_handler(HTTPException)
     @app.exception_handler(RequestValidationError)
@@ -54,7 +73,7 @@ def create_app(workspace: Workspace, root: str) -> FastAPI:
     return app
 
 
-def serve(folder: Path, port: int, on_listening: Callable[[str, str], None]) -> None:
+def serve(folder: Path, port: int, on_listening: Callable[[str, str], None], *, with_example: bool = False) -> None:
     """`on_listening` gets the page's address, and another that leads there once and so may go into a command line."""
     try:
         listener = socket.create_server(("127.0.0.1", port))
@@ -80,6 +99,8 @@ def serve(folder: Path, port: int, on_listening: Callable[[str, str], None]) -> 
         for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises the signal again once it has drained
             signal.signal(number, server.handle_exit)
         workspace.projects()  # which carries on with any link that was under way
+        if with_example:
+            workspace.start_example()
         on_listening(f"http://127.0.0.1:{port}/?token={token}", f"http://127.0.0.1:{port}/?ticket={ticket}")
         server.run([listener])
     workspace.close(_DRAIN_SECONDS)

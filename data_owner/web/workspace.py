@@ -1,5 +1,6 @@
 """All that one run of the page has open: the homes on this computer, and the files and invitations being looked at."""
 
+import json
 import re
 import secrets
 from contextlib import suppress
@@ -9,11 +10,15 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from data_owner.api.exporting import Export
+from data_owner.api.practising import Example, start_example
 from data_owner.messages.errors import Caution
 from data_owner.output.destinations import replacing
 from data_owner.project.home import Home
 from data_owner.web import linking
+from data_owner.web.drafts import Drafts
 from data_owner.web.offers import Offer
+from data_owner.web.operations import Operation
 from data_owner.web.privacy import Privacy
 from data_owner.web.problems import problem_of
 from data_owner.web.project import OpenProject, key_of
@@ -22,6 +27,7 @@ from data_owner.web.setups import Setup
 from protocol.errors import InputError, PivotlinkError
 
 _MOST_HELD = 8  # a checked file takes some memory for each of its rows
+_LABEL_BYTES = 200  # more than a linkage unit's label has
 
 _Thing = TypeVar("_Thing")
 
@@ -34,11 +40,26 @@ class _OtherHomes(BaseModel):
 
 
 class Notice(NamedTuple):
-    """What the next screen says of the last action, perhaps with the key of a file that it has written."""
+    """What the next screen says of the last action."""
 
     text: str
-    file: str | None = None
     tone: str = "busy"
+
+
+class Start(NamedTuple):
+    """The `operation` that starts a project in this `home`."""
+
+    home: Path
+    operation: Operation
+
+
+class Exported(NamedTuple):
+    """An export that was saved as `out`, with the number of its `rows` in place of them."""
+
+    done: Export
+    rows: int
+    out: Path
+    notes: list[str]
 
 
 class Held(Generic[_Thing]):
@@ -55,6 +76,9 @@ class Held(Generic[_Thing]):
     def get(self, key: str) -> _Thing | None:
         return self._things.get(key)
 
+    def newest_first(self) -> list[tuple[str, _Thing]]:
+        return list(reversed(self._things.items()))
+
     def drop(self, key: str) -> None:
         self._things.pop(key, None)
 
@@ -64,10 +88,15 @@ class Workspace:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.last_folder = folder, Path.cwd()
-        self.setups, self.written = Held[Setup](), Held[Path]()
+        self.setups, self.exports, self.drafts = Held[Setup](), Held[Exported](), Drafts()
+        self.receipts = Held[tuple[str, Path]]()  # the last of each project that was deleted, with its title
+        self.starts: dict[str, Start] = {}  # by the key of the setup
         self.offers: dict[str, Offer] = {}
         self.protection = Protection()
         self.starting = Lock()  # so that a form which is sent twice starts one project
+        self.example: Example | None = None
+        self.preparing_example: Operation | None = None
+        self.is_example_due = False  # it was asked for, and has not been shown yet
         self.notices: list[Notice] = []
         self.unused_key = secrets.token_hex(6)  # for the `Privacy` of the next project that is begun
         self._others = folder / "other-homes.json"
@@ -78,12 +107,29 @@ class Workspace:
     def projects(self) -> list[OpenProject]:
         """Every home that has a project, by name."""
         near = [path.parent for parent in (self.folder, Path.cwd()) for path in parent.glob("*/pivotlink.json")]
+        near += [self.example.home] if self.example else []
         folders = {folder.resolve() for folder in (*near, Path.cwd(), *self._other_homes()) if is_home(folder)}
         return sorted(map(self.open, folders), key=lambda project: (project.title.casefold(), project.folder))
 
     def project(self, key: str) -> OpenProject | None:
         project = self._open.get(key) or next((one for one in self.projects() if one.key == key), None)
         return project if project and is_home(project.folder) else None
+
+    @property
+    def practice(self) -> OpenProject | None:
+        """The example's project."""
+        return self.open(self.example.home) if self.example else None
+
+    def start_example(self) -> None:
+        """There is one at a time."""
+
+        def work(_: Operation) -> None:
+            self.example = start_example()
+
+        with self.starting:
+            self.is_example_due = True
+            if not (self.example or (self.preparing_example and self.preparing_example.is_running)):
+                self.preparing_example = Operation("Setting up the example", work)
 
     def open(self, folder: Path) -> OpenProject:
         """The project in this home. When it is first seen, a link that was under way carries on."""
@@ -139,8 +185,12 @@ class Workspace:
             self.notices.append(Notice(problem_of(note).text))
 
     def forget(self, project: OpenProject) -> None:
-        """Let go of a deleted project, and of its passphrase."""
+        """Let go of a deleted project, of its passphrase, and of what was typed for it. The example ends with it."""
+        if (example := self.example) and project is self.practice:
+            self.example = None
+            example.close()
         self._open.pop(project.key, None)
+        self.drafts.forget(f"/projects/{project.key}")
 
     def home_for(self, name: str) -> Path:
         """Where a new project of this name goes."""
@@ -149,7 +199,8 @@ class Workspace:
                 "Name the project with up to 80 letters, digits, spaces and hyphens. The name is also its folder's.",
                 code="bad-project-name",
             )
-        if Home(home := self.folder / name).in_use:
+        starting = [start.home.name.casefold() for start in self.starts.values() if start.operation.is_running]
+        if Home(home := self.folder / name).in_use or name.casefold() in starting:
             raise InputError(f"You have a project called “{name}” already.", code="home-in-use")
         return home
 
@@ -157,10 +208,13 @@ class Workspace:
         """Stop every operation. The next start takes up those that were linking."""
         operations = [project.operation for project in self._open.values() if project.operation]
         operations += [offer.operation for offer in self.offers.values() if offer.operation]
+        operations += [start.operation for start in self.starts.values()]
         for operation in operations:
             operation.stop()
         for operation in operations:
             operation.wait(seconds)
+        if self.example:
+            self.example.close()
 
     def _other_homes(self) -> list[Path]:
         try:
@@ -170,8 +224,15 @@ class Workspace:
 
 
 def is_home(folder: Path) -> bool:
-    """Whether this folder holds a project. One that this user may not look into does not."""
+    """Whether this folder holds a project. One that this user may not look into does not.
+
+    Nor does a linkage unit's, whose label has the same name as a home's state.
+    """
     try:
-        return Home(folder).state_file.is_file()
+        if not (file := Home(folder).state_file).is_file():
+            return False
     except OSError:
         return False
+    with suppress(OSError, ValueError, TypeError):  # a home that is damaged is a home
+        return file.stat().st_size > _LABEL_BYTES or "installation" not in json.loads(file.read_bytes())
+    return True

@@ -15,21 +15,21 @@ router = APIRouter()
 
 @router.get("/projects/{key}/amend")
 def ask_amendment(screen: Here, key: str) -> Response:
-    return _screen(screen, key, Form())
+    return _screen(screen, key)
 
 
 @router.post("/projects/{key}/amend")
 def amend(screen: Here, form: Posted, key: str) -> Response:
     project = screen.project(key)
     if form.get("action") == "edit":
-        return _screen(screen, key, form)
+        return _screen(screen, key)
     try:
         ahead = viewing.preview_amendment(project.home, changes := _changes(form))
         if form.get("action") != "propose":
-            return _screen(screen, key, form, ahead=ahead)
-        linking.start_amendment(project, changes)
+            return _screen(screen, key, ahead=ahead)
+        linking.start_amendment(project, changes, screen.finish)
     except PivotlinkError as error:
-        return _screen(screen, key, form, error=error, status=400)
+        return _screen(screen, key, error=error, status=400)
     return screen.go(f"/projects/{key}")
 
 
@@ -61,7 +61,7 @@ def _changes(form: Form) -> dict[str, Any]:
     }
 
 
-def _screen(screen: Screen, key: str, form: Form, *, status: int = 200, **facts: object) -> Response:
+def _screen(screen: Screen, key: str, *, status: int = 200, **facts: object) -> Response:
     project = screen.project(key)
     facts = {"ahead": None} | facts
-    return screen.show("amend.html", status=status, project=project, overview=project.overview(), form=form, **facts)
+    return screen.show("amend.html", status=status, project=project, overview=project.overview(), **facts)

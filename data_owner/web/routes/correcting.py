@@ -22,7 +22,7 @@ _BLANK_LINES = 3
 
 @router.get("/projects/{key}/correct")
 def ask_corrections(screen: Here, key: str) -> Response:
-    return _screen(screen, screen.project(key), Form())
+    return _screen(screen, screen.project(key), screen.form)
 
 
 @router.post("/projects/{key}/correct")
@@ -35,7 +35,7 @@ def correct(screen: Here, form: Posted, key: str) -> Response:
         project.let_go()
         file = _file(project, form)
         if form.get("action") == "send":
-            linking.start_correction(project, file)
+            linking.start_correction(project, file, screen.finish)
             return screen.go(f"/projects/{key}")
         ahead = data_owner.correct(file, **project.access, dry_run=True, retry_for=0, on_note=notes.append)
     except PivotlinkError as error:
@@ -72,12 +72,15 @@ def _screen(
     lines = _lines(form) + [
         (one, other or "", "none") for at, (one, other, _) in enumerate(kept) if str(at) == form.get("end")
     ]
+    if "end" in form:  # so that its line is kept as if it had been typed, and is added once
+        others = [(name, value) for name, value in form.multi_items() if name not in (*_COLUMNS, "end")]
+        typed = [cell for line in lines for cell in zip(_COLUMNS, line, strict=True)]
+        screen.workspace.drafts.keep(screen.path, Form([*others, *typed]))
     return screen.show(
         "correct.html",
         status=status,
         error=error,
         project=project,
-        form=form,
         kept=kept,
         hidden=hidden,
         lines=lines if ahead else [*lines, *[("", "", "")] * _BLANK_LINES],

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Response
 
 import data_owner
-from data_owner.api import starting
+from data_owner.api import starting, viewing
 from data_owner.api.starting import Declined
 from data_owner.messages.errors import Note
 from data_owner.web import forms
@@ -39,6 +39,7 @@ def open_invitation(screen: Here, form: Posted) -> Response:
         offer = screen.workspace.offer(form.get("invitation", ""))
     except PivotlinkError as error:
         return screen.show("invitation.html", status=400, error=error)
+    screen.finish()
     return screen.go(f"/join/{offer.key}")
 
 
@@ -58,7 +59,7 @@ def answer(screen: Here, form: Posted, key: str) -> Response:
         if form.get("action") == "decline":
             return screen.go(_decline(screen.workspace, offer))
         if not offer.is_being_accepted:
-            offer.form, offer.operation = form, None
+            offer.operation = None
             try:
                 _accept(screen.workspace, offer, form)
             except PivotlinkError as error:
@@ -113,6 +114,7 @@ def _decline(workspace: Workspace, offer: Offer) -> str:
         return f"/projects/{project.key}/delete"
     del workspace.offers[offer.key]
     workspace.protection.forget(offer.key)
+    workspace.drafts.forget(f"/join/{offer.key}")
     workspace.notices.append(Notice(told))
     return "/"
 
@@ -122,7 +124,8 @@ def _offer(screen: Screen, offer: Offer, error: PivotlinkError | None) -> Respon
     begun = workspace.project_of(offer)
     if begun and not begun.overview().unanswered:  # whatever failed after that, the owner has joined
         workspace.protection.forget(offer.key)
-        offer.form, offer.operation = Form(), None
+        offer.operation = None
+        screen.finish()
         return screen.go(f"/projects/{begun.key}")
     return screen.show(
         "offer.html",
@@ -130,6 +133,7 @@ def _offer(screen: Screen, offer: Offer, error: PivotlinkError | None) -> Respon
         error=error,
         offer=offer,
         begun=begun,
+        cautions=viewing.cautions_on(offer.invitation, [project.home for project in workspace.projects()]),
         protection=workspace.protection,
         folder=workspace.folder,
     )

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -17,11 +18,13 @@ from data_owner.web.choices import SETTINGS, Choices, Form
 from data_owner.web.folders import typed_path
 from data_owner.web.problems import problem_of, problems_of
 from data_owner.web.project import OpenProject
-from data_owner.web.screens import Here, Posted, Screen, needed
-from data_owner.web.workspace import Notice
+from data_owner.web.screens import Here, Posted, Screen, download, needed
+from data_owner.web.workspace import Exported, Notice
 from protocol.errors import InputError, PivotlinkError
 
 router = APIRouter()
+
+_OF_AN_EXPORT = (*SETTINGS, "id_column")
 
 
 @router.get("/projects/{key}/top-up")
@@ -30,6 +33,8 @@ def ask_top_up(screen: Here, key: str) -> Response:
     is_busy, stored = project.is_busy, project.stored()  # in this order, so that an ended operation has its plan
     if not stored.has_file_to_send(project.overview()) or (is_busy and not project.top_up):
         return screen.go(f"/projects/{key}")
+    if screen.form.get("file") != stored.sha256:  # it was typed for another file
+        screen.finish()
     return screen.show("top_up.html", project=project, stored=stored, is_busy=is_busy, top_up=project.top_up)
 
 
@@ -48,6 +53,7 @@ def top_up(screen: Here, form: Posted, key: str) -> Response:
         linking.start_plan(project, replace=form.get("mode") == "replace", readmit=forms.lines(form, "readmit"))
     elif shown and shown.plan and shown.key == form.get("plan") and ("yes" in form or not shown.plan.stops):
         linking.start_link(project, shown)
+        screen.finish()
         return screen.go(f"/projects/{key}")
     return screen.go(f"/projects/{key}/top-up")
 
@@ -93,41 +99,45 @@ def settle_withdrawal(screen: Here, form: Posted, key: str) -> Response:
 
 @router.get("/projects/{key}/withdraw")
 def ask_withdrawal(screen: Here, key: str) -> Response:
-    return screen.show("withdraw.html", project=screen.project(key), text="", preview=None)
+    return screen.show("withdraw.html", project=screen.project(key), preview=None)
 
 
 @router.post("/projects/{key}/withdraw")
 def withdraw(screen: Here, form: Posted, key: str) -> Response:
     project, text, chosen = screen.project(key), form.get("ids", ""), set(form.getlist("other"))
     if form.get("action") == "edit":
-        return screen.show("withdraw.html", project=project, text=text, preview=None)
+        return screen.show("withdraw.html", project=project, preview=None)
     try:
         preview = viewing.preview_withdrawal(project.home, text.splitlines(), chosen)
     except InputError as error:
-        return screen.show("withdraw.html", status=400, error=error, project=project, text=text, preview=None)
+        return screen.show("withdraw.html", status=400, error=error, project=project, preview=None)
     # A confirmation counts only for the very people whom its screen showed.
     shown = hashlib.sha256(json.dumps([preview.people, sorted(preview.ids)]).encode()).hexdigest()
     is_confirmed = form.get("action") == "withdraw"
     if is_confirmed and form.get("shown") == shown:
         linking.start_withdrawal(project, *preview.lists)
+        screen.finish()
         return screen.go(f"/projects/{key}")
     return screen.show(
-        "withdraw.html", project=project, text=text, preview=preview, chosen=chosen, shown=shown, differs=is_confirmed
+        "withdraw.html", project=project, preview=preview, chosen=chosen, shown=shown, differs=is_confirmed
     )
 
 
 @router.get("/projects/{key}/export")
 def ask_export(screen: Here, key: str, file: str = "") -> Response:
-    project = screen.project(key)
-    if not (choices := _to_export(project, file)):
+    project, form = screen.project(key), screen.form
+    if not (choices := _to_export(project, file or form.get("file", ""))):
         return screen.go(f"/choose/export?key={key}")
-    return _export_form(screen, project, choices, Form())
+    if form.get("file") == str(choices.file):
+        return _export_form(screen, project, _as_typed(choices, form), form)
+    of_any_file = [(name, value) for name, value in form.multi_items() if name in ("recipient", "keep")]
+    return _export_form(screen, project, choices, Form(of_any_file))
 
 
 @router.post("/projects/{key}/export")
 def export(screen: Here, form: Posted, key: str) -> Response:
     project = screen.project(key)
-    choices = needed(_to_export(project, form.get("file", ""))).after_form(form, []).after_remedies(form, [])
+    choices = _as_typed(needed(_to_export(project, form.get("file", ""))), form)
     if "remedy" in form or form.get("action") == "read":
         return _export_form(screen, project, choices, form)
     keep, notes = form.getlist("keep"), list[str]()
@@ -151,14 +161,17 @@ def export(screen: Here, form: Posted, key: str) -> Response:
         )
     except PivotlinkError as error:
         return _export_form(screen, project, choices, form, error)
-    return screen.show(
-        "exported.html",
-        project=project,
-        done=done,
-        out=out,
-        file=screen.workspace.written.add(out),
-        problems=list(map(problem_of, notes)),
-    )
+    screen.finish()
+    exported = Exported(replace(done, rows=done.rows.clear()), done.rows.height, out, notes)
+    return screen.go(f"/projects/{key}/exports/{screen.workspace.exports.add(exported)}")
+
+
+@router.get("/projects/{key}/exports/{which}")
+def show_export(screen: Here, key: str, which: str, save: bool = False) -> Response:
+    exported = needed(screen.workspace.exports.get(which))
+    if save:
+        return download(exported.out.read_bytes(), exported.out.name)
+    return screen.show("exported.html", project=screen.project(key), **exported._asdict())
 
 
 @router.get("/projects/{key}/delete")
@@ -188,17 +201,25 @@ def delete(screen: Here, form: Posted, key: str) -> Response:
         )
     screen.workspace.forget(project)
     told = " ".join([f"“{project.title}” is erased from this computer.", *(problem_of(note).text for note in notes)])
-    screen.workspace.notices.append(Notice(told, screen.workspace.written.add(receipt) if receipt else None))
+    screen.workspace.notices.append(Notice(told))
+    if receipt and receipt.exists():  # the example's has gone with it
+        screen.workspace.receipts.add((project.title, receipt))
     return screen.go("/")
 
 
 def _to_export(project: OpenProject, file: str) -> Choices | None:
-    """The file that was named, or else the one that was linked, which is read as it was then."""
-    stored = project.stored()
-    linked = None if stored.has_file_to_send(project.overview()) else stored.choices
-    if linked and file in ("", str(linked.file)) and linked.file.is_file():
-        return linked
-    return Choices(file=Path(file)) if file else None
+    """The file that was named, or else the last that was linked. One that was linked is read as it was then."""
+    found = (choices for choices in _linked_files(project) if file in ("", str(choices.file)))
+    return next(found, Choices(file=Path(file)) if file else None)
+
+
+def _linked_files(project: OpenProject) -> list[Choices]:
+    return [choices for choices in project.stored().linked(project.overview()) if choices.file.is_file()]
+
+
+def _as_typed(choices: Choices, form: Form) -> Choices:
+    choices = choices.model_copy(update={"id_column": form.get("id_column", choices.id_column)})
+    return choices.with_settings(form).after_remedies(form, [])
 
 
 def _export_form(
@@ -209,8 +230,8 @@ def _export_form(
         glance = preparing.glance(choices.file, choices.options)
     except InputError as fault:
         error = error or fault
-    problems = [  # this screen can change how the file is read, and nothing about its columns
-        problem._replace(buttons=[button for button in problem.buttons if button.option in SETTINGS])
+    problems = [  # this screen can change how the file is read and its ID column, and no other column
+        problem._replace(buttons=[button for button in problem.buttons if button.option in _OF_AN_EXPORT])
         for problem in (problems_of(error) if error else [])
     ]
     refused = str(error.facts["headers"]).split("\n") if error and error.code == "column-identifies" else []
@@ -223,6 +244,7 @@ def _export_form(
         project=project,
         form=form,
         choices=choices,
+        others=[other.file for other in _linked_files(project) if other.file != choices.file],
         out=next(name for name in names if not os.path.lexists(name)),
         is_stale=bool(project.status and project.status.run > project.overview().run),
         glance=glance,

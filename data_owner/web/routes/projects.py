@@ -22,6 +22,8 @@ _FIRST_ANSWER_SECONDS = 1.5
 
 @router.get("/")
 def listing(screen: Here) -> Response:
+    if screen.workspace.is_example_due and not screen.is_refresh:
+        return screen.go("/example")
     rows: list[tuple[OpenProject, viewing.Overview | None, next_step.NextStep]] = []
     for project in screen.workspace.projects():
         try:
@@ -33,11 +35,22 @@ def listing(screen: Here) -> Response:
             project.ask(patience=0)
         rows.append((project, overview, next_step.of_project(project, overview, project.stored())))
     return screen.show(
-        "projects.html", rows=rows, folder=screen.workspace.folder, start_key=screen.workspace.unused_key
+        "projects.html",
+        rows=rows,
+        folder=screen.workspace.folder,
+        start_key=screen.workspace.unused_key,
+        receipts=screen.workspace.receipts.newest_first(),
     )
 
 
+@router.get("/receipts/{key}")
+def last_receipt(screen: Here, key: str) -> Response:
+    _, path = needed(screen.workspace.receipts.get(key))
+    return download(path.read_bytes(), path.name)
+
+
 @router.get("/projects/{key}")
+@router.get("/projects/{key}/unlock")
 def show(screen: Here, key: str) -> Response:
     project, error = screen.project(key), None
     try:
@@ -69,6 +82,7 @@ def show(screen: Here, key: str) -> Response:
         has_ended=next_step.has_ended(project),
         is_away=isinstance(project.trouble, UnreachableError),
         result=result,
+        form=screen.workspace.drafts.of(f"{screen.path}/network"),
         command=stored.choices and link_command(str(stored.choices.file), str(project.folder), stored.choices.reading),
     )
 
@@ -140,7 +154,8 @@ def make_report(screen: Here, form: Posted, key: str) -> Response:
     return screen.go(f"/projects/{key}")
 
 
-@router.post("/projects/{key}/settings")
+@router.post("/projects/{key}/network")
+@router.post("/projects/{key}/passphrase")
 def change_settings(screen: Here, form: Posted, key: str) -> Response:
     project = screen.project(key)
     try:
@@ -176,6 +191,15 @@ def links_report(screen: Here, key: str, save: bool = False) -> Response:
 def receipt(screen: Here, key: str) -> Response:
     project = screen.project(key)
     return download(data_owner.receipt(**project.access), f"{project.title} receipt.txt")
+
+
+@router.get("/projects/{key}/joined")
+def joined(screen: Here, key: str) -> Response:
+    project = screen.project(key)
+    needed((overview := project.overview()).result)
+    choices = needed(project.stored().current(overview))
+    table = viewing.last_file_with_result(project.home, choices.file, choices.options)
+    return download(table, f"{choices.file.stem} with the result.csv")
 
 
 @router.get("/projects/{key}/tables/{name}")

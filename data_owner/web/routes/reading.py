@@ -8,8 +8,9 @@ from fastapi import APIRouter, Response
 
 from data_owner.api.viewing import as_csv
 from data_owner.checks.examination import FieldFindings
+from data_owner.messages.remedies import ROW_NUMBERS
 from data_owner.web import linking
-from data_owner.web.choices import LACKING, Change
+from data_owner.web.choices import LACKING
 from data_owner.web.privacy import OFFERED
 from data_owner.web.problems import problem_of, problems_of
 from data_owner.web.screens import Here, Posted, Screen, download, needed, report
@@ -22,8 +23,16 @@ router = APIRouter()
 @router.get("/file/{key}")
 def show(screen: Here, key: str) -> Response:
     setup = needed(screen.workspace.setups.get(key))
+    if not setup.operation.is_running:  # what was typed and never sent, or a file that was saved again, is checked now
+        choices = setup.choices_in(screen.form)
+        screen.finish()
+        if choices != setup.choices or setup.is_outdated:
+            setup.check(choices)
+            setup.operation.wait()
     if setup.operation.is_running:
         return screen.show("checking.html", setup=setup, key=key)
+    if not screen.is_refresh and setup.may_continue():
+        return screen.go(_go_on(screen, setup, key))
     found = setup.report and setup.report.found
     stop = setup.operation.error or (found and found.stop)
     notes = [problem_of(note) for note in (*found.warnings, *found.notes)] if found else []
@@ -35,6 +44,7 @@ def show(screen: Here, key: str) -> Response:
         notes=[one for one in notes if one.tone == "plain"],
         examples={field.name: _examples(field) for field in found.fields} if found else {},
         lacking=LACKING,
+        row_numbers=None if setup.project and setup.project.overview().agreement.terms.standing else ROW_NUMBERS,
         profiles=OFFERED,
     )
 
@@ -50,18 +60,15 @@ def change(screen: Here, form: Posted, key: str) -> Response:
         return screen.go(f"/choose/schema?key={key}")
     if setup.operation.is_running:
         return screen.go(f"/file/{key}")
-    headers = setup.glance.headers if setup.glance else []
-    choices = setup.choices.after_form(form, list(setup.fields)).after_remedies(form, headers)
-    for name in setup.proposed.keys() & form.getlist("add"):
-        choices = choices.after(Change("column", name, value=setup.proposed[name].header), headers)
-
+    choices = setup.choices_in(form)
+    screen.finish()
     is_checked = setup.is_ready and choices == setup.choices
     if is_checked and form.get("action") == "continue":
         return screen.go(_go_on(screen, setup, key))
     if is_checked and form.get("action") == "duplicates":
         setup.find_duplicates()
     else:
-        setup.check(choices)
+        setup.check(choices, to_continue=form.get("action") == "continue")
     setup.operation.wait()
     return screen.go(f"/file/{key}")
 
@@ -85,6 +92,12 @@ def check_report(screen: Here, key: str, shareable: bool = False) -> Response:
     setup = needed(screen.workspace.setups.get(key))
     page = needed(setup.report).as_html(is_shareable=shareable)
     return report(page, f"{setup.file.stem}-check.html", is_to_save=shareable)
+
+
+@router.get("/file/{key}/to-correct")
+def rows_to_correct(screen: Here, key: str) -> Response:
+    setup = needed(screen.workspace.setups.get(key))
+    return download(as_csv(needed(setup.report).found.to_correct), f"{setup.file.stem}-to-correct.csv")
 
 
 @router.get("/file/{key}/duplicates")

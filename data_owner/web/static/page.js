@@ -1,9 +1,10 @@
-// Five conveniences. Every screen also works without them.
+// Six conveniences. Every screen also works without them.
 "use strict";
 
 const main = document.querySelector("main");
 
-// 1. A screen that waits for something fetches itself again, and changes only the sections that have changed.
+// 1. A screen that waits for something fetches itself again, and changes the sections that have changed, but for one
+// that is being typed in.
 let drawn = sectionsOf(main);
 
 function sectionsOf(element) {
@@ -16,6 +17,7 @@ async function refresh() {
     const reply = await fetch(main.dataset.live, { headers: { "X-Refresh": "1" } });
     notice.hidden = reply.status !== 403;
     const fresh = new DOMParser().parseFromString(await reply.text(), "text/html").querySelector("main");
+    if (document.querySelector("form[aria-busy]")) return; // its answer is on the way, and must not be overtaken
     if (fresh && fresh.dataset.live !== main.dataset.live) return location.replace(main.dataset.live);
     if (fresh) redraw(fresh);
   } catch {
@@ -28,6 +30,8 @@ function redraw(fresh) {
   const sections = sectionsOf(fresh);
   const focused = document.activeElement.id;
   const open = [...main.querySelectorAll("details[open][id]")].map((details) => details.id);
+  const typedIn = document.activeElement.matches("[type=text], [type=password]") && document.activeElement.closest("main > *");
+  if (typedIn && sections.has(typedIn.id)) sections.set(typedIn.id, drawn.get(typedIn.id));
   for (const section of [...main.children]) {
     if (sections.get(section.id) !== drawn.get(section.id)) section.remove();
   }
@@ -51,6 +55,7 @@ document.addEventListener("change", ({ target }) => {
   const reader = new FileReader(); // it heeds a byte-order mark, which File.text() does not
   reader.onload = () => {
     box.value = reader.result;
+    box.dispatchEvent(new Event("input", { bubbles: true }));
     if ("submit" in target.dataset) box.form.requestSubmit();
   };
   reader.readAsText(file.slice(0, Number(target.dataset.most)));
@@ -83,3 +88,20 @@ document.addEventListener("change", ({ target }) => {
   const part = target.closest("[data-keep]");
   if (part) navigator.sendBeacon(part.dataset.keep, new URLSearchParams({ [target.name]: target.value }));
 });
+
+// 6. Pivotlink is sent a form as it is typed, without any passphrase, and shows it again until it has done its work.
+document.addEventListener("input", ({ target }) => {
+  if (!target.form) return;
+  const body = new URLSearchParams(new FormData(target.form));
+  for (const name of ["passphrase", "again"]) body.delete(name);
+  const { root } = document.body.dataset;
+  const path = target.form.getAttribute("action").slice(root.length).split("?")[0];
+  const address = `${root}/drafts${path}?at=${Date.now() / 1000}`;
+  // A beacon outlives the screen, but must be small.
+  if (!navigator.sendBeacon(address, body)) fetch(address, { method: "POST", body }).catch(() => {});
+});
+
+// So a screen that came of posting its own form can be fetched afresh by a reload or by Back, without posting again.
+if ([...document.forms].some((form) => form.getAttribute("action").split("?")[0] === location.pathname)) {
+  history.replaceState(null, "", location.href);
+}

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from linkage_bench.processes import clean_environment
@@ -13,6 +14,7 @@ from tests.servers import wait_for
 
 DATA_OWNER = str(Path(sys.executable).with_name("data-owner"))
 PATIENCE_MS = 120_000
+DESK, PHONE = {"width": 1280, "height": 900}, {"width": 360, "height": 740}
 expect.set_options(timeout=PATIENCE_MS)
 
 
@@ -76,7 +78,7 @@ class Window:
 
     def __init__(self, browser, **settings):
         self.faults = []
-        self.context = browser.new_context(viewport={"width": 1280, "height": 900}, **settings)
+        self.context = browser.new_context(viewport=DESK, **settings)
         self.context.set_default_timeout(PATIENCE_MS)
         self.context.on("request", self._watch)
         self.context.on("dialog", lambda dialog: (self.faults.append("a script ran"), dialog.dismiss()))
@@ -129,6 +131,19 @@ class Tab:
     def sees(self, text):
         expect(self.page.locator("main, .notices").get_by_text(text).filter(visible=True).first).to_be_visible()
 
+    def is_usable(self):
+        """The screen has help, breaks none of axe's rules, and fits a phone."""
+        page = self.page
+        address, topic = self.control("Help with this screen").get_attribute("href").split("#")
+        assert f'id="{topic}"' in page.request.get(self.ui.origin + address).text()
+        page.set_viewport_size(PHONE)
+        found, width = Axe().run(page), page.evaluate("document.documentElement.scrollWidth")
+        page.set_viewport_size(DESK)
+        assert not found.violations_count, [
+            (one["id"], one["nodes"][0]["html"]) for one in found.response["violations"]
+        ]
+        assert width <= PHONE["width"]
+
     def download(self, name):
         with self.page.expect_download() as started:
             self.control(name).click()
@@ -138,7 +153,7 @@ class Tab:
         """From the screen of a checked file."""
         self.press("Continue")
         own = {"Project name": name, "Your organisation": "Registry", "Partners": partners}
-        self.fill(own | {"Address": server.url, "API key": server.api_key})
+        self.fill(own | {"Address": server.url, "Access code": server.api_key})
         for label in ticks:
             self.tick(label)
         if passphrase := more.get("passphrase"):

@@ -18,22 +18,26 @@ def test_a_lost_home_is_reinvited_and_keeps_its_keys_but_for_those_withdrawn_aga
     inviter.fill({"Files that each owner may send": "2"})
     inviter.press("Continue")
     inviter.sees("can only be raised, and is")
+    inviter.is_usable()
     inviter.fill({"Files that each owner may send": "200"})
     inviter.press("Continue")
     inviter.sees("Locked out at once")
     inviter.press("Propose it")
 
     joiner.open_invitation(inviter.download("Save the invitation for joiner"))
+    joiner.is_usable()
     joiner.press("Accept and join")
     joiner.sees("Waiting to be let in")
     inviter.tick("I have asked")
     assert not data_owner.status(home=joiner.ui.home("Linkage with inviter")).fingerprint
+    inviter.is_usable()
     inviter.press("Let them in")
 
     joiner.press("Give a withdrawal list")
     joiner.fill({"IDs or patient numbers, one on each line": f"id\n{FIRST['id'][0]}"})
     joiner.press("Continue")
     joiner.sees("Withdraw 1 person?")
+    joiner.is_usable()
     joiner.press("Withdraw these people")
     joiner.sees("it cannot check the list")
     PEOPLE.head(100).write_csv(joiner.ui.folder / "all.csv")
@@ -41,6 +45,8 @@ def test_a_lost_home_is_reinvited_and_keeps_its_keys_but_for_those_withdrawn_aga
         joiner.press(name)
     joiner.tick("We have compared the fingerprint")
     joiner.press("Show what would change")
+    joiner.sees("What it would change")
+    joiner.is_usable()
     joiner.press("Encode and send")
     del keys[FIRST["id"][0]]
     assert dict(pl.read_csv(joiner.download("Download the result")).select("id", "person").rows()) == keys

@@ -38,7 +38,7 @@ def refuse(_):
 def test_no_error_reload_or_screen_between_makes_a_start_unencrypted(owner, server):
     tab = owner("registry")
     form = {"Project name": "A", "Your organisation": "Registry", "Partners": "Hospital", "Address": server.url}
-    form |= {"API key": server.api_key}
+    form |= {"Access code": server.api_key}
     check_own_file(tab)
     tab.start_project(SimpleNamespace(url=server.url, api_key="wrong"), "A", "Hospital", passphrase=WORDS)
     tab.sees("The project was not started")

@@ -13,6 +13,7 @@ def test_a_faulty_line_is_named_and_a_correction_is_sent_and_taken_back(owner, s
     tab.choose("Decision in line 2", "The same person")
     tab.press("Continue")
     tab.sees("set aside: line 2")
+    tab.is_usable()
     tab.fill({"Other ID in line 2": "R2"})
     tab.press("Continue")
     tab.sees("Corrections to record: 1")

@@ -84,7 +84,7 @@ def test_a_top_up_is_dropped_even_if_the_unit_is_away_and_is_sent_only_when_chos
     study.begin_top_up()
     assert data_owner.status(home=study.home).records_sent == 300
     tab.press("Do not send this file")
-    assert "Get the current keys" not in tab.page.content()
+    assert "Get the current person keys" not in tab.page.content()
     tab.sees(DROPPED)
     assert data_owner.status(home=study.home).records_sent == 200
     assert study.held() == set(FIRST["id"])
@@ -130,7 +130,7 @@ def test_a_pending_withdrawal_stays_when_a_file_is_held_back(study, relay):
     study.tab.press("Do not send this file")
     study.tab.sees(DROPPED)
     assert Home(study.home).load().ledger.pending
-    study.tab.press("Get the current keys")
+    study.tab.press("Get the current person keys")
     study.tab.sees("Result of run 2")
     assert study.held() == set(FIRST["id"]) - {"R1"}
 

@@ -8,6 +8,7 @@ import pytest
 
 import data_owner
 from data_owner.project.home import Home
+from tests.servers import wait_for
 from tests.system.owners import TIMEOUT, in_background
 from tests.system.page.browsing import ForkedUi
 from tests.system.page.test_interruptions import PEOPLE, SCHEMA, Forms, start  # noqa: F401
@@ -41,14 +42,19 @@ def test_a_top_up_says_what_holds_it_up_and_can_be_stopped(start, relay, fault, 
     assert page.held() == set(PEOPLE["id"])
 
 
-def test_starting_a_project_gives_up_on_a_unit_that_stops_answering(owner, server, relay):
+def test_a_start_that_hangs_can_be_cancelled(owner, server, relay):
     tab = owner("registry")
     check_own_file(tab)
-    relay.on("PUT /handshake/key-share", relay.hang)
-    relay.api_key, began = server.api_key, time.monotonic()
+    relay.behaviour, relay.api_key = relay.hang, server.api_key
     tab.start_project(relay, "Mine", "Hospital")
+    tab.press("Cancel")
+    assert not tab.ui.home("Mine").exists()
+    relay.behave()
+    relay.on("PUT /handshake/key-share", relay.hang)
+    tab.press("Start the project")
+    wait_for(lambda: any(route.endswith("/key-share") for route in relay.routes))
+    tab.press("Cancel")
     tab.sees("The project was started")
-    assert time.monotonic() - began < 45
 
 
 class Joining(Forms):

@@ -14,8 +14,8 @@ SCHEMAS = {
     "paper.toml": f'encoding.profile = "paper"\n{FIELDS}',
     "keys.toml": f'encoding.profile = "match-keys"\n{FIELDS}',
 }
-WARNING = "our own attack names most people from filters without the key. Go on only if"
-TAGS = "sees only which few pairs share a tag"
+WARNING = "it could work out who most of them are. Go on only if"
+TAGS = "could name hardly more people than by guessing"
 
 
 @pytest.fixture
@@ -63,7 +63,7 @@ def started(tab, server, seen):
 @pytest.mark.parametrize("has_script", [True, False], ids=["script", "no script"])
 def test_filters_stay_chosen_through_errors_other_files_and_back(begin, server, has_script):
     tab = begin(has_script=has_script)
-    is_chosen(tab, "Match keys")
+    is_chosen(tab, "Stronger privacy")
     radio(tab, "Bloom filters").check()
     tab.press("Use a schema file")
     tab.press("broken.toml")
@@ -89,7 +89,7 @@ def test_filters_stay_chosen_through_errors_other_files_and_back(begin, server, 
     tab.open()
     tab.press("Start a project")
     choose(tab, "few.csv")
-    is_chosen(tab, "Match keys")
+    is_chosen(tab, "Stronger privacy")
 
 
 def test_a_choice_that_was_never_sent_outlasts_the_browsers_back(begin):
@@ -109,10 +109,10 @@ def test_a_schema_file_never_overrules_the_owner(begin, server):
     choose(tab, "paper.toml")  # the owner has not chosen yet
     is_chosen(tab, "Bloom filters")
 
-    radio(tab, "Match keys").check()
+    radio(tab, "Stronger privacy").check()
     choose(tab, "Continue")
     tab.sees("The schema names the profile paper, but match-keys was chosen.")
-    is_chosen(tab, "Match keys")
+    is_chosen(tab, "Stronger privacy")
     tab.press("Use a schema file")
     tab.press("paper.toml")
     tab.sees("The schema names the profile paper")
@@ -132,7 +132,7 @@ def test_terms_are_not_fixed_under_another_encoding_than_their_screen_showed(beg
 
     tab.page = first
     own = {"Project name": "Study", "Your organisation": "Registry", "Partners": "Hospital"}
-    tab.fill(own | {"Address": server.url, "API key": server.api_key})
+    tab.fill(own | {"Address": server.url, "Access code": server.api_key})
     tab.press("Start the project")
     tab.sees("The encoding was changed after that screen was shown.")
     tab.sees(WARNING)

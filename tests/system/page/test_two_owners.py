@@ -79,7 +79,7 @@ def test_raw_exports_become_links_through_a_wrong_column_an_absent_server_and_a_
     hospital.sees("Linked")
     hospital.press("Linkage with Registry")
     results = [tab.download("Download the result") for tab in (registry, hospital)]
-    assert not hospital.control("Get the current keys").count()
+    assert not hospital.control("Get the current person keys").count()
 
     hospital.unfold("Add link rates")
     hospital.tick("Ward")
@@ -98,8 +98,10 @@ def test_raw_exports_become_links_through_a_wrong_column_an_absent_server_and_a_
 
     hospital.press("Delete the project")
     hospital.sees("What will be lost")
+    hospital.is_usable()
     hospital.tick("I understand")
     hospital.press("Delete the project")
+    hospital.page.reload()
     assert "This owner deleted the project" in hospital.download("Download it").read_text()
     assert not home.exists()
 
@@ -118,7 +120,7 @@ def test_a_standing_study_is_topped_up_undone_withdrawn_from_exported_and_left(o
     rows.head(-40).write_csv(folder / "registry.csv")
     rows.tail(40).write_csv(folder / "later.csv")
     check_own_file(registry)
-    registry.tick("Match keys")
+    registry.tick("Stronger privacy")
     registry.press("Check again")
     registry.start_project(server, "Study", "Hospital", "A standing study", passphrase="correct horse")
     invitation = registry.download("Save the invitation").read_text()
@@ -172,9 +174,9 @@ def test_a_standing_study_is_topped_up_undone_withdrawn_from_exported_and_left(o
     assert not set(keys["id"]) & set(rows["tumour_no"][:2])
 
     registry.press("Export")
+    registry.fill({"Recipient": "Survival team"})
     registry.press("Choose another file")
     registry.press("registry.csv")
-    registry.fill({"Recipient": "Survival team"})
     for header in ("site", "surname"):
         registry.tick(re.compile(f"^\\s*{header}"))
     registry.press("Export")
@@ -183,6 +185,7 @@ def test_a_standing_study_is_topped_up_undone_withdrawn_from_exported_and_left(o
     registry.press("Export")
     data_owner.link(None, home=partner)
     code = data_owner.export(exports / "hospital.csv", keep="Ward", recipient="Survival team", home=partner).check_code
+    registry.page.reload()
     registry.sees(code)
     assert table(folder / "registry-export.csv").columns == ["person", "site"]
 
@@ -236,7 +239,7 @@ def test_a_damaged_or_expired_invitation_is_explained_and_leaves_nothing(owner, 
         invitation = data_owner.invite(server.url, home=home, api_key=server.api_key, schema=draft)
         deadline = time.time() + 5  # which is no earlier than the unit's
         hospital.press("Join a project")
-        for text, answer in ((invitation[:-30], "damaged or cut short"), (invitation, "You are invited")):
+        for text, answer in ((invitation[:-30], "damaged or cut short"), (invitation, "Your answer")):
             hospital.fill({"Or paste it here": text})
             hospital.press("Read the terms")
             hospital.sees(answer)
@@ -244,9 +247,10 @@ def test_a_damaged_or_expired_invitation_is_explained_and_leaves_nothing(owner, 
         wait_for(lambda: time.time() > deadline)
         with pytest.raises(data_owner.ProjectEndedError):
             data_owner.status(home=home)
+        hospital.page.reload()
+        hospital.sees(re.compile("expired"))
         hospital.press("Accept and join")
         hospital.sees("You have not joined")
-        hospital.sees(re.compile("expired"))
     assert not list(hospital.ui.folder.glob("Pivotlink/*"))
 
 
@@ -264,7 +268,7 @@ def test_a_study_with_grades_and_a_gold_field_shows_its_measure_and_exports_cert
     registry.sees("Only to measure the links")
     registry.press("Continue")
     registry.fill({"Project name": "Gold", "Your organisation": "Registry", "Partners": "Hospital"})
-    registry.fill({"Address": server.url, "API key": server.api_key})
+    registry.fill({"Address": server.url, "Access code": server.api_key})
     registry.tick("Person keys")
     registry.unfold("More terms")
     registry.tick("Say how sure")
