@@ -5,7 +5,9 @@ import re
 import resource
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -18,8 +20,8 @@ _KEYS = "keys.csv"
 # Each stage ends when both owners have printed this.
 _STAGES = {
     "read, clean and encode": "Encoding: 100%",
-    "make refs and upload": "Uploading: 100%",
-    "choose the threshold, search and solve": "Matching: 100%",
+    "make the records and upload": "Uploading: 100%",
+    "match": "Matching: 100%",
     "download and write": "The matches are in",
 }
 
@@ -94,27 +96,45 @@ class Cost:
 
 def run_top_up(task: Path, folder: Path, share: float, terms: Sequence[str] = ()) -> tuple[Cost, Cost]:
     """Link a task folder without this share of its left file, and then send that share. Returns the two costs."""
-    unit, left, right = folders = [folder / name for name in ("unit", "left", "right")]
-    for each in folders:
-        each.mkdir()
     rows = pl.read_csv(task / "left.csv", infer_schema=False, glob=False)
     held_back = max(1, round(share * len(rows)))
     rows[:-held_back].write_csv(folder / "first.csv")
     rows[-held_back:].write_csv(folder / "later.csv")
+    with _study(task, folder, ["left", "right"], "--standing", *terms) as link:
+        first = link({"left": folder / "first.csv", "right": task / "right.csv"})
+        return first, link({"left": folder / "later.csv"})
 
-    with local_unit(unit) as server:
 
-        def link(owner: Path, file: Path, beside: Callable[[], None] = lambda: None) -> None:
-            with started(owner, "data-owner link", str(file), "--out", _KEYS, "--home", "home") as child:
-                beside()
-                while not (child.has_finished() or server.child.has_finished()):  # a large run may take hours
-                    time.sleep(0.05)
+def run_study(task: Path, folder: Path, owners: int, people: int) -> Cost:
+    """Link so many owners once. Each has its own random sample of the task's left file or, in turn, of its right."""
+    files = {f"owner-{number}": folder / f"{number}.csv" for number in range(owners)}
+    for number, file in enumerate(files.values()):
+        rows = pl.read_csv(task / ("left.csv", "right.csv")[number % 2], infer_schema=False, glob=False)
+        rows.sample(min(people, len(rows)), seed=number).write_csv(file)
+    with _study(task, folder, list(files), "--result", "keys") as link:
+        return link(files)
 
-        study = "--standing", "--partner", "right", "--invitations", str(folder)
-        demo.invite(left, task, server.url, server.api_key, *study, *terms)
-        demo.join(right, (folder / "right.txt").read_text(encoding="utf-8"))
-        first = _cost(server.child, lambda: link(left, folder / "first.csv", lambda: link(right, task / "right.csv")))
-        return first, _cost(server.child, lambda: link(left, folder / "later.csv"))
+
+@contextmanager
+def _study(task: Path, folder: Path, names: list[str], *terms: str) -> Iterator[Callable[[dict[str, Path]], Cost]]:
+    """A study that everybody has joined, as a function that has some of its owners link their files at once."""
+    for name in ("unit", *names):
+        (folder / name).mkdir()
+
+    def link(files: dict[str, Path]) -> None:
+        arguments = "--out", _KEYS, "--home", "home"
+        with ExitStack() as stack:
+            commands = (started(folder / own, "data-owner link", str(file), *arguments) for own, file in files.items())
+            children = list(map(stack.enter_context, commands))
+            while not (all(child.has_finished() for child in children) or server.child.has_finished()):
+                time.sleep(0.05)  # a large run may take hours
+
+    with local_unit(folder / "unit") as server:
+        seats = "--name", names[0], *(f"--partner={name}" for name in names[1:]), "--invitations", str(folder)
+        demo.invite(folder / names[0], task, server.url, server.api_key, *seats, *terms)
+        for name in names[1:]:
+            demo.join(folder / name, (folder / f"{name}.txt").read_text(encoding="utf-8"))
+        yield lambda files: _cost(server.child, partial(link, files))
 
 
 def _cost(server: Child, work: Callable[[], None]) -> Cost:

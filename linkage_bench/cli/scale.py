@@ -1,4 +1,4 @@
-"""`linkage-bench lsh`, `end-to-end`, `peers`, `top-up` and `load`: benchmarks of large linkages. They need Linux."""
+"""`linkage-bench lsh`, `end-to-end`, `peers`, `top-up`, `owners` and `load`: large linkages. They need Linux."""
 
 import sys
 from dataclasses import astuple
@@ -114,6 +114,23 @@ def top_up(
     for name, cost in (("first run", first), ("top-up", later)):
         typer.echo(f"| {name} | {' | '.join(f'{seconds:.1f} s' for seconds in cost)} |")
     typer.echo(f"| ratio | {' | '.join(f'{part / whole:.3f}' for part, whole in zip(later, first, strict=True))} |")
+
+
+def owners(
+    task: Annotated[Path, typer.Argument(exists=True, help="A folder as `people` writes it.")],
+    most: Annotated[int, typer.Option(min=3, max=20, help="The owners of the larger study.")] = 5,
+    people: Annotated[int, typer.Option(min=1, help="Of each owner.")] = 100_000,
+) -> None:
+    """Link two owners and then more, and give the cost of each study, in all and for each owner."""
+    from linkage_bench.scale import run_study
+    from linkage_unit.matching.pipeline import warm_up
+
+    warm_up()
+    typer.echo("| owners | time | CPU of the linkage unit | CPU of the owners | time each |\n" + "| ---: " * 5 + "|")
+    for count in (2, most):
+        with TemporaryDirectory(prefix="pivotlink-") as folder:
+            cost = astuple(run_study(task.resolve(), Path(folder), count, people))
+        typer.echo(f"| {count} | {' | '.join(f'{seconds:.1f} s' for seconds in (*cost, cost[0] / count))} |")
 
 
 def load(

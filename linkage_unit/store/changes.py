@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sqlalchemy.orm import Session
 
 from linkage_unit.rows import Records, StoredRows
+from linkage_unit.search.threads import streamed
 from linkage_unit.store.database import parts_of
 from linkage_unit.store.folder import DataFolder
 from linkage_unit.store.generations import Generation
@@ -66,9 +67,13 @@ class Changes:
         """The records of all the chunks in their order. Each chunk is checked, and its filters stay in its file."""
         starts = np.cumsum([0, *(chunk.records for chunk in self.chunks)])
         refs = np.empty((starts[-1], REF_BYTES), np.uint8)
-        for chunk, own in zip(self.chunks, np.split(refs, starts[1:]), strict=False):
-            own[:] = folder.read_all_refs(chunk)
-            on_chunk()
+
+        def check(number: int) -> None:
+            refs[starts[number] : starts[number + 1]] = folder.read_all_refs(self.chunks[number])
+
+        with streamed(check, range(len(self.chunks)), threads=2) as checked:  # one reads while the other sums
+            for _ in checked:
+                on_chunk()
         parts = [partial(folder.map_filters, chunk, width) for chunk in self.chunks]
         return Records(refs, StoredRows(parts, starts, range(width)))
 

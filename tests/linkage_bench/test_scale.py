@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from linkage_bench.people import write_task
-from linkage_bench.scale import run_end_to_end, run_top_up
+from linkage_bench.scale import run_end_to_end, run_study, run_top_up
 from linkage_bench.search.multihash import time_multihash
 from linkage_unit.search.similarity import Threshold
 from protocol.terms import Measure
@@ -53,3 +53,10 @@ def test_the_top_up_benchmark_sends_the_rows_that_it_held_back(tmp_path):
     assert len((tmp_path / "later.csv").read_text().splitlines()) == 1 + 20
     assert len((tmp_path / "left/keys.csv").read_text().splitlines()) == 1 + 200
     assert all(cost.owner_seconds > 0 for cost in costs)
+
+
+@needs_proc
+def test_the_benchmark_of_several_owners_gives_each_its_keys(tmp_path):
+    write_task(tmp_path / "task", left=80, right=80, overlap=0.5, error_rate=0.1, seed=1)
+    assert run_study(tmp_path / "task", tmp_path, owners=3, people=50).unit_seconds > 0
+    assert [len(path.read_text().splitlines()) for path in tmp_path.glob("owner-*/keys.csv")] == [1 + 50] * 3
