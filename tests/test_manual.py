@@ -4,7 +4,7 @@ import re
 
 from tests import ROOT
 
-PAGES = {path: path.read_text("utf-8") for path in (ROOT / "README.md", *(ROOT / "docs").rglob("*.md"))}
+PAGES = {path: path.read_text("utf-8") for path in (*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md"))}
 PROSE = {path: re.sub(r"(?s)```.*?```", "", text) for path, text in PAGES.items()}
 
 
@@ -39,6 +39,6 @@ def test_the_source_cites_only_pages_that_exist():
 def test_the_buttons_that_the_manual_names_are_in_the_page():
     sources = [*(ROOT / "data_owner/web/templates").iterdir(), ROOT / "data_owner/messages/deliveries.py"]
     screens = "".join(path.read_text("utf-8") for path in sources)
-    guides = " ".join(" ".join(PROSE[ROOT / "docs" / name].split()) for name in ("tutorial.md", "page.md"))
+    guides = " ".join(" ".join(PROSE[ROOT / "docs" / name].split()) for name in ("tutorial.md", "guide.md"))
     named = set(re.findall(r"(?:[Pp]ress|[Oo]pen|Go to) \*\*(.+?)\*\*", guides))
     assert {name for name in named if name not in screens} == {"Read 1 as M and 2 as F"}  # which comes from the advice

@@ -41,7 +41,7 @@ _PREAMBLE = """\
 _ON_THE_PROFILE = """\
 # People are sent as match keys. A field can have required = true: no link is made unless it agrees.
 # On the given name, that parts twins.
-# Bloom filters are only for a linkage unit that you would trust with the names; see docs/choosing-an-encoding.md.
+# Bloom filters are only for a linkage unit that you would trust with the names; see docs/guide.md.
 # With them, weight = 2 makes a field count for more.
 # encoding.profile = "filters\""""
 _ON_NUMBERS = """\

@@ -1,4 +1,4 @@
-"""What a script is told: the exit status, and the one object that `--json` prints. docs/unattended.md has both.
+"""What a script is told: the exit status, and the one object that `--json` prints. docs/commands.md has both.
 
 A command gives its part with `report`. Only counts, names, paths and terms belong there: no cell, key or token.
 """

@@ -444,7 +444,7 @@ CATALOGUE: Catalogue = {
     ],
     "proxy-password": [
         Remedy(
-            "Give them with {}. If it takes only your Windows sign-in, see docs/networks.md.",
+            "Give them with {}. If it takes only your Windows sign-in, see docs/commands.md.",
             Option("proxy", "http://USER:PASSWORD@HOST:PORT"),
             page="Give them under Network settings, as in http://USER:PASSWORD@HOST:PORT.",
         )

@@ -175,7 +175,7 @@ def distrust(server: str, error: ssl.SSLCertVerificationError) -> UnreachableErr
     if number in _STRICT_CHECKS:
         return UnreachableError(
             f"{cause} From 3.13 on, Python holds certificates to RFC 5280, which a home-made authority often breaks. "
-            "Ask the linkage unit's operator to issue them again as docs/networks.md shows, or use Python 3.12.",
+            "Ask the linkage unit's operator to issue them again as docs/operations.md shows, or use Python 3.12.",
             code="nonconforming-certificate",
         )
     if number in _WRONG_TIME_OR_NAME:

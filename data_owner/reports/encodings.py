@@ -85,7 +85,7 @@ class _OfFilters(Reporting[Exposure]):
         "Filters are pseudonymised, not anonymous. These figures can reveal a weak encoding, but cannot rule one out: "
         "a linkage unit with a list of a similar population may still re-identify people.",
         "With match keys, which a new project gets unless it names filters, the linkage unit can compare only a few "
-        "pairs, and has no frequencies to count. See docs/choosing-an-encoding.md.",
+        "pairs, and has no frequencies to count. See docs/guide.md.",
     )
     without_field_agreement = (
         "A Bloom filter does not show which of its fields agree, so this is not known. Match keys show it."
@@ -147,7 +147,7 @@ class _OfMatchKeys(Reporting[Coverage]):
     caveats = (
         "Match keys are pseudonymised, not anonymous. The linkage unit cannot tell a tag from a dummy in one upload, "
         "but it sees which of your people share a tag with another owner's, and how their fields agree. "
-        "See docs/match-keys.md.",
+        "See docs/threat-model.md.",
     )
     without_field_agreement = "It is given only with 100 links or more."
     has_one_threshold = False

@@ -1,7 +1,7 @@
 """A simulation: some of a file's people are damaged and linked back to it, to see how many would be found.
 
 The encoder and the scores are the real ones. The threshold is the one that the known answers would choose, which the
-linkage unit comes close to without them. docs/reports.md compares the rehearsal with real linkages.
+linkage unit comes close to without them. docs/measurements/quality.md compares it with real linkages.
 """
 
 from collections.abc import Callable, Sequence

@@ -79,7 +79,7 @@ def readdress_home(home, url, old=STORED_URL, passphrase=None):
 
 
 def edit_home(home, change, passphrase=None):
-    """Changes the text of a home's state, and leaves it as its release would have: encrypted as docs/home.md says."""
+    """Changes the text of a home's state, and leaves it encrypted as its release would have."""
     saved = home / "pivotlink.json"
     text = saved.read_text("utf-8")
     if passphrase:
@@ -111,7 +111,7 @@ def restamped(content):
 
 
 def readdress_invitation(invitation, url, old=STORED_URL):
-    """Follows docs/protocol.md, and changes nothing but the address."""
+    """Follows docs/spec/protocol.md, and changes nothing but the address."""
     version, payload, _ = invitation.split(".")
     content = zlib.decompress(base64.b32decode(payload.upper() + "=" * (-len(payload) % 8))).decode()
     packed = base64.b32encode(zlib.compress(readdress(content, url, old).encode(), 9))

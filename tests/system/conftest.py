@@ -31,7 +31,7 @@ def authority(tmp_path_factory):
     if not shutil.which("openssl"):
         pytest.skip("the recipe needs openssl")
     folder = tmp_path_factory.mktemp("authority")
-    recipe = re.search(r"```sh\n(openssl.*?)```", (ROOT / "docs/networks.md").read_text(), re.DOTALL)[1]
+    recipe = re.search(r"```sh\n(openssl.*?)```", (ROOT / "docs/operations.md").read_text(), re.DOTALL)[1]
     recipe = recipe.replace("linkage.example.org", f"{HOST},IP:127.0.0.1")
     recipe += 'openssl req -x509 -key ca.key -subj "/CN=Linkage CA" -out lax.pem'
     subprocess.run(["sh", "-eu", "-c", recipe], cwd=folder, check=True, capture_output=True)

@@ -1,4 +1,4 @@
-"""The commands of docs/studies.md, run as they are printed, from the invitations to the analysis file."""
+"""The commands of the study in docs/guide.md, run as they are printed, from the invitations to the analysis file."""
 
 import hashlib
 import json
@@ -16,7 +16,7 @@ from tests.data_owner.checks.crowds import run
 from tests.forking import Forked
 from tests.system.owners import finish, read_rows
 
-MANUAL = (ROOT / "docs/studies.md").read_text()
+MANUAL = (ROOT / "docs/guide.md").read_text("utf-8").partition("## A study with five owners")[2].partition("\n## ")[0]
 
 
 def follow_the_manual(folder, server):

@@ -55,9 +55,9 @@ def test_a_link_has_its_probability_and_names_the_fields_that_differ(owners, mon
 
     said("link", "--out", out, "--home", home)  # which knows the file as its own
     monkeypatch.chdir(out.parent)
-    manual, names = (ROOT / "docs/linking.md").read_text(encoding="utf-8"), {}
+    manual, names = (ROOT / "docs/python.md").read_text(encoding="utf-8"), {}
     PEOPLE[:200].select("id", exposed=pl.col("sex") == "F").write_csv("cohort.csv")
-    exec(re.search(r"## How sure each link is.*?```python\n(.*?)```", manual, re.DOTALL)[1], names)
+    exec(re.search(r"## A sensitivity analysis.*?```python\n(.*?)```", manual, re.DOTALL)[1], names)
     assert names["risk_ratio"](names["links"]) == pytest.approx(1, abs=0.25)
 
 

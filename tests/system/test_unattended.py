@@ -25,7 +25,7 @@ from tests.system.owners import TIMEOUT, Owners, finish, read_rows, read_truth, 
 from tests.system.relay import Reply
 from tests.system.test_standing import OURS, begin
 
-MANUAL = (ROOT / "docs/unattended.md").read_text("utf-8")
+MANUAL = (ROOT / "docs/commands.md").read_text("utf-8").partition("## Scripts")[2]
 KEYS = json.loads(re.search(r"(?s)```json\n(.*?)```", MANUAL)[1]).keys()
 
 

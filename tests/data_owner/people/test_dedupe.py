@@ -204,7 +204,8 @@ def test_no_input_is_overwritten(folder, out):
 
 
 def test_the_manuals_way_to_link_the_people(folder):
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/duplicates.md").read_text(), re.DOTALL)[1], {})
+    manual = (ROOT / "docs/python.md").read_text(encoding="utf-8")
+    exec(re.search(r"## Adding a person column.*?```python\n(.*?)```", manual, re.DOTALL)[1], {})
     schema, options = load_schema(folder / "schema.toml"), ReadOptions(person_column="person")
     encoded = encode_file(folder / "with-people.csv", schema, bytes(32), options)
     assert encoded.ids[:3].to_list() == ["r0", "=1+1", "007"]
