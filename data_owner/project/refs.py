@@ -78,9 +78,9 @@ class Recognition:
 
     @property
     def also_withdrawn(self) -> pl.Series:
-        """The refs of present people whose own rows turn out to be a withdrawn person's."""
+        """The refs of present or dropped people whose own rows turn out to be a withdrawn person's."""
         rows = self.left_out.filter(_IS_SURE)["row"]
-        return self.pairs.filter("by_id", "held", _IS_SURE, among("row", rows))["ref"]
+        return self.pairs.filter("by_id", ~pl.col("withdrawn"), _IS_SURE, among("row", rows))["ref"]
 
     def _tally(self, column: str, by: str) -> Tally:
         """An ID or a value is judged by whoever has it now or, if nobody has, by those who had it."""

@@ -12,7 +12,7 @@ from data_owner.encoding.gold import tags_by_person
 from data_owner.messages.errors import Caution, Note
 from data_owner.people.grouping import People, group_rows
 from data_owner.people.screening import UNENCODABLE, Reason
-from data_owner.project.corrections import following, handed_on
+from data_owner.project.corrections import following, handed_on, with_the_same
 from data_owner.project.plan import Plan
 from data_owner.project.refs import Recognition, absent_after, assign, kept_apart, own_claims
 from data_owner.project.stops import listed, stops_of
@@ -23,6 +23,7 @@ from data_owner.project.study_tables import (
     as_screened,
     is_pair_in,
     marking,
+    recording,
     variants_of,
 )
 from protocol.errors import InputError
@@ -118,14 +119,30 @@ def revise(
         retagged = revised.filter(among("ref", _retagged(records, revised)), ~among("ref", differing))
         variants = pl.concat([variants, variants_of(retagged, terms.max_variants)[0]]).sort("ref", maintain_order=True)
 
-    elsewhere = absent.filter("held")["ref"]
+    elsewhere, absent_before = absent.filter("held")["ref"], absent
     absent = absent_after(absent, seen, merge.claims, merge.before, after, ref_key)
     absent = absent.with_columns(held=False) if replace else absent
     known = seen.known.filter("held").select("ref").unique().sort("ref")
-    leaving = known.filter(~among("ref", pl.concat([revised["ref"], absent.filter("held")["ref"]])))
-    regrouped = leaving.filter(among("ref", claims.filter("by_id")["ref"]))["ref"]
-    is_withdrawn = among("ref", seen.also_withdrawn) & ~among("ref", regrouped)
+    is_gone = ~among("ref", pl.concat([revised["ref"], absent.filter("held")["ref"]]))
+    leaving, is_regrouped = known.filter(is_gone), among("ref", claims.filter("by_id")["ref"])
+    regrouped = leaving.filter(is_regrouped)["ref"]
+    found = seen.also_withdrawn.unique().to_frame().filter(is_gone, ~is_regrouped)["ref"]
+    is_withdrawn = among("ref", found)
     dropped = leaving.filter(~is_withdrawn)["ref"]
+
+    # Whoever the owner has called the same as a withdrawn person is withdrawn first, and the file is then judged again.
+    if len(going := with_the_same(found, corrections)) > len(found):
+        is_going = among("ref", going)
+        kept_out = recording(absent_before, records.filter(is_going), ref_key, withdrawn=True)
+        tables = records.filter(~is_going), marking(kept_out, going, withdrawn=True)
+        as_asked = partial(revise, replace=replace, ids_are_people=ids_are_people, sent_before=sent_before)
+        again = as_asked(*tables, encoded, ref_key, terms, corrections=corrections)
+        cause = "People who go too, since you have called them the same as one who turns out to have withdrawn"
+        return dataclasses.replace(
+            again,
+            withdrawals=pl.concat([again.withdrawals, known.filter(is_going)["ref"]]).sort(),
+            notes=[*again.notes, Caution(f"{cause}: {len(going) - len(found):,}.", code="same-go-too")],
+        )
 
     # Those whom only another copy of the home has sent are sent again, but need not have changed.
     altered = after.filter(merge.rows["row"].is_in(seen.changed["row"].implode()))["ref"]

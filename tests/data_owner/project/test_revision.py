@@ -1,12 +1,15 @@
 """Top-ups, held against one file of all the rows; and withdrawals. No linkage unit is needed for either."""
 
 import random
+from dataclasses import replace as replaced
 
 import polars as pl
 import pytest
 
 from data_owner import InputError
 from data_owner.messages.errors import Caution
+from data_owner.project.register import withdrawn_refs
+from data_owner.project.study_tables import CORRECTIONS, completed
 from protocol.schema import Schema
 from tests.data_owner.checks.crowds import admissions, crowd
 from tests.data_owner.project.studies import FIELDS, Study, stops
@@ -179,6 +182,22 @@ def test_a_row_that_moves_to_a_withdrawn_person_goes_and_a_stranger_under_its_nu
     assert (len(revision.withdrawals), len(revision.dropped), revision.plan.dropped) == (1, 0, 0)
     assert "B0" not in study.refs
     assert "R0" in study.refs
+
+
+@pytest.mark.parametrize("dropped", ["nobody", "B0", "C0"])
+def test_whoever_was_called_the_same_goes_with_somebody_who_turns_out_to_have_withdrawn(dropped):
+    second = ADMISSIONS.filter(pl.col("MRN") == "70").with_columns(id=pl.lit("B0"), MRN=pl.lit("900"))
+    rows = pl.concat([ADMISSIONS, second, other := crowd(1, seed=7).with_columns(id=pl.lit("C0"), MRN=pl.lit("901"))])
+    study = Study(rows, person_column="MRN")
+    refs = study.refs
+    study.link(rows.filter(pl.col("id") != dropped), replace=True)
+    study.withdraw(["70"])
+    same = completed(pl.DataFrame({"ref": [refs["B0"]], "other_ref": [refs["C0"]], "is_same": True}), CORRECTIONS)
+    study.tables = replaced(study.tables, corrections=same)
+    revision = study.link(pl.concat([second.with_columns(MRN=pl.lit("70")), ADMISSIONS[-1:]]))
+    assert {refs["B0"], refs["C0"]} <= set(withdrawn_refs(study.tables)) - set(study.unit) - set(study.refs.values())
+    assert (revision.plan.dropped, cautions(revision)) == (0, ["same-go-too"])
+    assert study.link(pl.concat([other, ADMISSIONS[-1:]])).left_out == 1
 
 
 def test_people_who_are_grouped_anew_are_not_counted_as_withdrawn():
