@@ -3,7 +3,6 @@
 import timeit
 from collections.abc import Callable
 from functools import cache
-from importlib.util import find_spec
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -37,7 +36,14 @@ def is_large(rows: int) -> bool:
 
 @cache
 def _can_compile() -> bool:
-    return find_spec("numba") is not None  # an owner's own package does without it
+    """An owner's own package does without numba, and may find one that is too old, or made for another numpy."""
+    try:
+        from data_owner.encoding.kernels import number
+
+        number(np.zeros(1, np.uint32), np.zeros(2, np.uint64), np.empty(1, np.int32))
+    except Exception:  # numpy gives the same results
+        return False
+    return True
 
 
 def find_runs(values: Values, is_complete: _Flags, is_wanted: _Flags | None = None, shift: int = ROW_BITS) -> Runs:

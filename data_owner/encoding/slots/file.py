@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property, reduce
+from threading import Lock
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,6 +63,7 @@ class File:
             if 2 * np.count_nonzero(own) < len(own) and not layout.fields[place].required
         ]
         self.has_default_day: Flags = np.any([np.zeros(len(self.people), np.bool_), *marks], axis=0)
+        self._counting = Lock()  # from Python 3.12 on, each thread would otherwise work out a cached property
 
     @cached_property
     def _everybody(self) -> Population:
@@ -144,10 +146,12 @@ class File:
         """As `Population.passes`. People on a default day may be of one community, whose names are common in it and
         rare in the file. So they expect at least as many strangers as they would among themselves.
         """
-        passed = self._everybody.passes(recipe, partners, narrow, wide, np.flatnonzero(is_open))
-        if self._defaults:
+        with self._counting:
+            everybody, among_those = self._everybody, self._among_those if self._defaults else None
+        passed = everybody.passes(recipe, partners, narrow, wide, np.flatnonzero(is_open))
+        if among_those:
             own = np.flatnonzero(is_open[self.has_default_day])
-            passed[self.has_default_day] &= self._among_those.passes(recipe, _CAUTION * partners, narrow, wide, own)
+            passed[self.has_default_day] &= among_those.passes(recipe, _CAUTION * partners, narrow, wide, own)
         return passed
 
 

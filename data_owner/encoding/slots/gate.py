@@ -124,7 +124,8 @@ def admit(
     is_asked = roles.has_tags & (roles.is_sent | with_decoys)
 
     def examine(place: int) -> tuple[Flags, Numbers]:
-        gate, is_open = gates.of(recipes[place], place), is_asked & (taken < slots)  # a thread may see too many as open
+        # `taken` grows meanwhile, so a thread may see too many rows as open. `has_room` below puts that right.
+        gate, is_open = gates.of(recipes[place], place), is_asked & (taken < slots)
         return _examine(file, recipes[place], gate, seat.partners, roles, draw, is_open)
 
     with ThreadPoolExecutor(min(pl.thread_pool_size(), 4)) as pool:  # each takes about 60 bytes a row

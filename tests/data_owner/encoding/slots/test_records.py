@@ -1,8 +1,9 @@
 import hashlib
 import json
 import re
+import sys
 from collections import Counter
-from functools import partial
+from functools import cache, partial
 from random import Random
 
 import numpy as np
@@ -11,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from data_owner.columns.headers import attributes_of
+from data_owner.encoding import runs
 from data_owner.encoding.interface import Roles, Seat
 from data_owner.encoding.match_keys import layout_of
 from data_owner.encoding.slots.decoys import summarise
@@ -107,10 +109,19 @@ def test_the_kernels_equal_numpy_and_a_top_up_needs_no_decoys(monkeypatch):
     sent = set(refs_of(people)[::50])
     whole, top_up = by_product(FOUR, people), by_product(FOUR, people, sent=sent)[0]
     monkeypatch.setattr("data_owner.encoding.runs._LARGE", 0)
+    assert runs.is_large(0)
     assert by_product(FOUR, people) == whole
     assert sum(whole[1].values()) > 10
     monkeypatch.setitem(globals(), "Slots", partial(Slots, with_decoys=False))
     assert by_product(FOUR, people, sent=sent)[0] == top_up
+
+
+def test_a_large_file_is_encoded_without_a_numba_that_does_not_work(monkeypatch):
+    expected = by_product(FOUR, CROWD)
+    monkeypatch.setitem(sys.modules, "data_owner.encoding.kernels", None)  # as when numba refuses the numpy beside it
+    monkeypatch.setattr(runs, "_can_compile", cache(runs._can_compile.__wrapped__))
+    monkeypatch.setattr(runs, "_LARGE", 0)
+    assert by_product(FOUR, CROWD) == expected
 
 
 def test_published_vectors():
