@@ -98,7 +98,9 @@ class Cluster:
                     tally.resume(tally.pairs + len(hits))
         return Found(join(parts), comparisons=0)
 
-    def spread(self, work: Callable[[_T], _R], items: Iterable[_T], waiting: Callable[[], None]) -> Iterator[_R]:
+    def spread(
+        self, work: Callable[[_T], _R], items: Iterable[_T], waiting: Callable[[], None]
+    ) -> Generator[_R, None, None]:
         """As `Spreader.spread`."""
         return (result for _, result in self._completed(work, items, waiting))
 

@@ -1,6 +1,6 @@
 """Finding candidates: the pairs of filters that reach a threshold, exactly or by LSH, or that share a tag."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -61,8 +61,10 @@ Runner = Callable[[Task, Words, Packed, Work], Found]
 class Spreader(Protocol):
     """A runner that also takes the bands of a join."""
 
-    def spread(self, work: Callable[[_T], _R], items: Iterable[_T], waiting: Callable[[], None]) -> Iterator[_R]:
-        """`work` on every item, with the results in any order. `waiting` is called about once a second."""
+    def spread(
+        self, work: Callable[[_T], _R], items: Iterable[_T], waiting: Callable[[], None]
+    ) -> Generator[_R, None, None]:
+        """`work` on every item, in any order, until this is closed. `waiting` is called about once a second."""
 
 
 class Approximation:

@@ -13,7 +13,7 @@ the tags.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -36,7 +36,7 @@ from protocol.match_keys.patterns import MINHASH_ATOMS, PRESENT_ATOMS, WHOLE_ATO
 Shared = NDArray[np.void]  # the `left` and `right` people of pairs, in that order, and each one's `pattern`
 
 _TAG_BITS, _TAGS_BYTES = 8 * TAG_BYTES, RECORD_SLOTS * TAG_BYTES  # a record's tags come before its atoms
-_SLOT_BITS, _SLOT = 20, 2**20 - 1  # of a place
+_SLOT_BITS, _SLOT = 20, 2**20 - 1  # the low bits of a place, and their mask. No block has more slots
 _BLOCK_BYTES, _BAND_KEYS = 2**24, 2**21
 # A band is dealt again, into parts whose hash table stays in the processor's cache.
 _PART_BITS, _TABLE_BITS, _LONGEST_CHAIN = 8, 16, 128
@@ -189,9 +189,10 @@ class _Join:
             return Band(keys.take(number).view(np.uint64).ravel(), self._place_bits, files)
 
         if isinstance(runner, Spreader):
-            found = runner.spread(Band.hits, map(band, bands), partial(self._work.report, 0.3))
-            return self._reporting(found, len(bands), 0.3, 0.6)
-        return self._each(lambda number: band(number).hits(), bands, 0.3, 0.6)
+            with closing(runner.spread(Band.hits, map(band, bands), partial(self._work.report, 0.3))) as found:
+                yield from self._reporting(found, len(bands), 0.3, 0.6)
+        else:
+            yield from self._each(lambda number: band(number).hits(), bands, 0.3, 0.6)
 
     def _atoms(self, hits: Spill, number: int) -> tuple[_Words, Starts]:
         block, own = self._blocks[number], hits.take(number).view(np.uint64).ravel()
@@ -255,6 +256,7 @@ def _make_keys(
         for within in range(RECORD_SLOTS):
             slot = RECORD_SLOTS * record + within
             tag, at = _tag(tags, slot), np.uint64(count)
+            # The key is written in any case, and the next one overwrites it unless the tag is wanted.
             keys[at], bands[at] = tag << place_bits | first | slot, tag >> _TAG_BITS - band_bits
             count += item(wanted, tag >> 3 & len(wanted) - 1) >> (tag & 7) & 1
     return count
@@ -273,7 +275,11 @@ def _find_hits(
     hits: Keys,
     blocks: Rows,
 ) -> int:
-    """`table` has the last key with each hash, and `before` each key's predecessor. All hits count, stored or not."""
+    """Returns the number of hits, which may be more than there was room for.
+
+    In each part, `table` has the last key with each hash, `before` each key's predecessor with its hash, and `doubled`
+    the keys that have one. Those that end such a `chain` are followed back, and its keys are compared with each other.
+    """
     count, most = 0, files[-1] + 1 + _BY_CHANCE
     hash_shift, hash_mask = np.uint64(64 - _PART_BITS - _TABLE_BITS), np.uint64(2**_TABLE_BITS - 1)
     tag_shift, place_mask = np.uint64(place_bits), (1 << place_bits) - 1
@@ -338,7 +344,7 @@ def _tally(
             prefetch(theirs, np.int64(item(order, min(at + _AHEAD, len(order) - 1))) * theirs.shape[1])
             hit = item(order, at)
             slot, key = np.int64(theirs[hit, 0]), np.uint64(person << 32 | theirs[hit, 1])
-            if _tag(records, slot) >> 16 != theirs[hit, 2]:
+            if _tag(records, slot) >> 16 != theirs[hit, 2]:  # the keys were equal, but they lack the tags' top bits
                 continue
             pair = first
             while pair < count and item(pairs, pair) != key:

@@ -20,7 +20,7 @@ _HELD_BYTES = 2**28
 class Spill(ExitStack):
     """Rows of `width` words. Any thread may `add` some, and then any may `take` a bucket.
 
-    Once 256 MB are held, they go to a scratch file, with each bucket's rows together.
+    Once 256 MB are held, they go to a scratch file, with each bucket's rows together. Closing frees both.
     """
 
     def __init__(self, buckets: int, width: int, scratch: Callable[[], IO[bytes]]) -> None:
@@ -30,6 +30,7 @@ class Spill(ExitStack):
         self._file: IO[bytes] | None = None
         self._held: list[tuple[NDArray[np.uint32], list[int]]] = []
         self._written: list[NDArray[np.int64]] = []  # for each write, where in the file each bucket begins
+        self.callback(self._held.clear)
 
     def add(self, rows: NDArray[Any], starts: Starts) -> None:
         """Bucket b gets the rows from `starts[b]` to `starts[b + 1]`."""
@@ -58,7 +59,7 @@ class Spill(ExitStack):
         sizes = [self._file.tell()]
         sizes += [self._file.write(np.concatenate(self._pieces(bucket)).data) for bucket in range(len(self.sizes))]
         self._written.append(np.cumsum(sizes))
-        self._held = []
+        self._held.clear()
 
 
 def dealt(keys: Keys, buckets: NDArray[np.uint32], count: int) -> tuple[Keys, Starts]:

@@ -127,7 +127,10 @@ def read_rows(what: str, path: Path, name: str) -> StoredRows:
 def mapped(what: str, path: Path, offset: int, shape: tuple[int, int]) -> NDArray[np.uint8]:
     """Rows of bytes in a file, which stays open for as long as they are referred to."""
     with expecting(what, path):
-        return np.asarray(np.memmap(path, np.uint8, "r", offset, shape))
+        try:
+            return np.asarray(np.memmap(path, np.uint8, "r", offset, shape))
+        except ValueError:  # it has been cut short since its check
+            raise damaged(what, path) from None
 
 
 def check(what: str, path: Path) -> None:

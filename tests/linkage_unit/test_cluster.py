@@ -4,6 +4,7 @@ import sys
 from collections import Counter
 
 import pytest
+from distributed import Client
 
 from linkage_unit.jobs.cluster import Cluster
 from linkage_unit.matching.pipeline import link
@@ -64,6 +65,21 @@ def test_a_join_is_spread_by_ranges_of_tags_and_outlasts_a_worker(cluster, monke
     assert test_match_keys.joined(sides, work, runner=Cluster(cluster.address)) == expected
     assert victim.wait(10) == -signal.SIGKILL
     cluster.add_workers(1)
+
+
+def test_a_join_that_is_stopped_leaves_no_client(cluster, monkeypatch):
+    monkeypatch.setattr("linkage_unit.search.join._BAND_KEYS", 6000)
+    clients = []
+    monkeypatch.setattr("linkage_unit.jobs.cluster.Client", lambda at: clients.append(Client(at)) or clients[-1])
+
+    def stop(share):
+        if share > 0.3:
+            raise InterruptedError
+
+    sides = test_match_keys.uploads(*[test_match_keys.PEOPLE[:40]] * 2)
+    with pytest.raises(InterruptedError) as stopped:  # whose traceback keeps the join's frames alive
+        test_match_keys.joined(sides, Work(1, on_progress=stop), runner=Cluster(cluster.address))
+    assert [client.status for client in clients] == ["closed"], stopped
 
 
 def test_a_join_of_match_keys_1_is_spread_band_by_band(cluster):

@@ -60,6 +60,16 @@ def test_a_damaged_file_is_refused_or_still_reads_as_it_was_written(tmp_path):
     assert refused > 500
 
 
+def test_a_file_that_is_cut_short_or_removed_after_its_check_is_damaged(tmp_path):
+    generation = Generation(tmp_path)
+    generation.write_people(0, Records.of(rest.records(100, bits=128)))
+    filters, path = generation.read_people(0).filters, generation.people_file(0)
+    for spoil in (lambda: path.write_bytes(path.read_bytes()[:3000]), lambda: path.write_bytes(b""), path.unlink):
+        spoil()
+        with pytest.raises(DamagedError):
+            filters[:]
+
+
 def test_a_file_of_a_later_format_is_refused(tmp_path):
     np.savez(Generation(tmp_path).memory_file, format=2)
     with pytest.raises(DamagedError, match="later release"):
