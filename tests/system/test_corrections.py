@@ -82,7 +82,7 @@ def test_corrections_outlast_later_files_and_can_be_taken_back(owners, profile):
 def test_a_correction_is_spent_and_an_undo_or_a_new_twin_does_not_show_the_link(owners, relay):
     owner, other = begin(owners, max_submissions=5)
     before, theirs = keys(owner), keys(other)
-    cut_off(relay, "POST /seal", lambda: correct(owner, "R21,,different", "R2,R22,same", retry_for=0))
+    cut_off(relay, "POST /submissions/2/seal", lambda: correct(owner, "R21,,different", "R2,R22,same", retry_for=0))
     assert correct(owner, "R21,,different", "R2,R22,same").keys_changed == 2
     data_owner.undo(home=owner.home)
     assert (keys(owner), keys(other), listed(owner)) == (before, theirs, [])
@@ -92,7 +92,8 @@ def test_a_correction_is_spent_and_an_undo_or_a_new_twin_does_not_show_the_link(
     assert correct(owner, "R21,,again").keys_changed == 1
     # The other owner's R21 turns out to be somebody else of ours, and the duplicate of R20 is left to carry itself.
     other.link(file=PEOPLE[3:4].with_columns(id=pl.lit("R21")), yes=True)
-    now = keys(owner, file=OURS.filter(pl.col("id") != "R20"), replace=True)
+    # The new person spends a submission, whichever of the two was the carrier.
+    now = keys(owner, file=pl.concat([OURS.filter(pl.col("id") != "R20"), PEOPLE[61:62]]), replace=True)
     assert not {before["R20"], before["R21"], parted["R21"]} & set(now.values())
     assert now["DR20"] != keys(other)["R20"]
     with pytest.raises(InputError) as refusal:
