@@ -14,7 +14,7 @@ _SIGNS = ".&'-_()+!@·«»"
 # Signs that a word processor puts for those of the keyboard.
 _AS_ON_A_KEYBOARD = str.maketrans("‘’ʼ‐‑–—", "'''----")
 _RESERVED = re.compile(r"server|operator|(con|prn|aux|nul|com[0-9]|lpt[0-9])(\..*)?")
-_DEVICE = re.compile(r"(con|prn|aux|nul|com[0-9]|lpt[0-9]) *(\..*)?")  # as Windows reads a file's name
+DEVICE = re.compile(r"(con|prn|aux|nul|com[0-9]|lpt[0-9]) *(\..*)?")  # as Windows reads a file's name
 # Cyrillic and Greek letters whose capitals look Latin, and Latin ones that look like each other or like digits.
 _TWINS = str.maketrans("авекмнорстухјѕіαβεζηικμνορτυχi10", "abekmhopctyxjslabezhlkmnoptyxllo")
 # Accents, and the letters and marks that show as nothing.
@@ -49,7 +49,7 @@ def refuse_unfit(new: Iterable[str], taken: Sequence[str] = ()) -> None:
     seen = {_look(name): name for name in taken}
     for name in new:
         fault, look = _fault(name), _look(name)
-        if not fault and _DEVICE.fullmatch(unicodedata.normalize("NFKC", name).casefold()):
+        if not fault and DEVICE.fullmatch(unicodedata.normalize("NFKC", name).casefold()):
             fault = "is reserved by Windows"
         elif not fault and look in (_look("server"), _look("operator"), ""):
             fault = "does not read as an owner's"

@@ -179,7 +179,7 @@ def _export_key(session: Session) -> bytes:
         )
     if not session.schema:
         raise InputError(
-            "The owners of this study made their filters elsewhere, so they share no key to make pseudonyms with. "
+            "The owners of this study made their filters elsewhere, so they share no secret to make pseudonyms with. "
             "Join your files on the person keys of your results, which the linkage unit knows too.",
             code="export-without-key",
         )
@@ -197,16 +197,16 @@ def _ask_the_unit(session: Session, *, yes: bool) -> list[str]:
             raise history.stop("home", "Nothing was written.") from None
         if not session.terms.standing or error.code == "project-gone":
             return ["The linkage unit is away, or no longer has the study, so it could not be asked for a later run."]
-        cause = "The linkage unit could not be asked whether this home has every withdrawal and the latest keys."
+        cause = "The linkage unit could not be asked whether this home has every withdrawal and the latest person keys."
         if yes:
             return [Caution(cause, code="stop-passed")]
         raise StoppedError(f"{cause} {error} Nothing was written.", code="unit-not-asked", because=error.code) from None
     history.refuse_if_behind(session, status, "Nothing was written.")
     run = session.saved.ledger.run
     if status.run > run:
-        cause = f"Your keys are from run {run}, and the linkage unit has run {status.run}."
+        cause = f"Your person keys are from run {run}, and the linkage unit has run {status.run}."
     elif status.state in (State.QUEUED, State.MATCHING):
-        cause = f"Your keys are from run {run}, and the linkage unit is about to have a later one."
+        cause = f"Your person keys are from run {run}, and the linkage unit is about to have a later one."
     else:
         return []
     return [Caution(f"{cause} Some people may not join with an export from that run.", code="later-run")]

@@ -99,15 +99,26 @@ def status(
 
     The linkage unit also drops what it has of a file that the owner chose, in the page, not to send.
     """
-    own = Home(Path(home), passphrase)
-    with open_session(own, Reporter(PYTHON.notes(on_note)), proxy=checked_choice(proxy, no_proxy)) as session:
+    return refresh(Home(Path(home), passphrase), proxy, no_proxy=no_proxy, on_note=PYTHON.notes(on_note), lets_in=True)
+
+
+def refresh(
+    home: Home,
+    proxy: str | None = None,
+    *,
+    no_proxy: bool = False,
+    on_note: Callable[[str], None] = ignore,
+    lets_in: bool = False,
+) -> Project:
+    """`status` for a face that calls it unasked. The newcomers of an amendment get the key only if it `lets_in`."""
+    with open_session(home, Reporter(on_note), proxy=checked_choice(proxy, no_proxy)) as session:
         try:
             # The inviter learns the fingerprint here, and so can compare it before sending any record.
             # A busy home has a `link` running, which does the same.
             with suppress(HomeBusyError), session.locked(wait=0):
                 _drop_held_back(session)
                 handshake.introduce(session)
-                handshake.advance(session, found := session.status(), is_ready=False)
+                handshake.advance(session, found := session.status(), is_ready=False, lets_in=lets_in)
                 history.noting_gap(session, found)
             return describe(session)
         except ProjectEndedError:

@@ -111,7 +111,7 @@ def invite(
     agreement = _draw_up(schema, profile, external_bits, chosen, purpose, own)
     if not re.fullmatch(r"[!-~]+", api_key := api_key.strip()):
         raise InputError(
-            "An API key is needed, in ASCII with no spaces. The linkage unit's operator issues them.",
+            "An API key (access code) is needed, in ASCII with no spaces. The linkage unit's operator issues them.",
             code="bad-api-key",
         )
 
@@ -145,7 +145,7 @@ def invite(
         reporter.note(f"These have joined already, and need no invitation: {', '.join(spent)}.")
     if saved.seats and saved.master:
         reporter.note(
-            Note("Your partners cannot send records until you hand out the study's key.", code="hand-out-key")
+            Note("Your partners cannot send records until you hand out the owners' secret.", code="hand-out-key")
         )
     if folder:
         destinations.write_invitations(files, texts, reporter.note)
@@ -259,7 +259,7 @@ def _warn_of_exposure(session: Session) -> None:
     if session.terms.standing and not session.home.is_protected:
         session.reporter.note(
             Note(
-                f"{session.home.folder} will hold this study's keys for years, and has no passphrase.",
+                f"{session.home.folder} will hold this study's secrets for years, and has no passphrase.",
                 code="home-unprotected",
             )
         )

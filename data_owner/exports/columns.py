@@ -139,7 +139,7 @@ class Selection:
             )
         if not (has_certainty or is_in_file):
             raise InputError(
-                "The keys of this study have no certainty, since its terms do not ask for grades.", code="no-certainty"
+                "This study's person keys have no certainty, since its terms ask for no grades.", code="no-certainty"
             )
         return has_certainty
 

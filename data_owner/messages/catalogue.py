@@ -352,7 +352,7 @@ CATALOGUE: Catalogue = {
     ],
     "later-run": [
         Remedy(
-            "For the latest keys, run {} without a file, and export again.",
+            "For the latest person keys, run {} without a file, and export again.",
             _LINK,
             page="Get the current person keys, and export again.",
         )
@@ -637,7 +637,7 @@ CATALOGUE: Catalogue = {
             "To send it what it has lost, run {} with {} and no file.",
             _LINK,
             Option("yes"),
-            page="Send it what it has lost. That loses no key, and brings back nobody who has withdrawn.",
+            page="Send it what it has lost. That loses no person key, and brings back nobody who has withdrawn.",
         )
     ],
     "caught-up": [

@@ -65,10 +65,10 @@ _WORDS = {
             "The project's folder is erased from this computer, with your result, so you can make no more exports.",
         ),
         ended_when="its last owner leaves",
-        kept_in_the_home="The IDs with their person keys, and the key for exports,",
-        owner_learns="It learns the purpose, the fields, a key for each of its own people, which of its own people are "
-        "taken for one, who has joined, sent or left, and the estimated share of false links. A key does not show "
-        "whether another owner holds that person. Owners who compare their keys learn whom they share.",
+        kept_in_the_home="The IDs with their person keys, and the secret for exports,",
+        owner_learns="It learns the purpose, the fields, a person key for each of its own people, which of its own "
+        "people are taken for one, who has joined, sent or left, and the estimated share of false links. A person key "
+        "does not show whether another owner holds that person. Owners who compare theirs learn whom they share.",
         owner_is_not_given="another owner's IDs, encodings or counts",
     ),
 }

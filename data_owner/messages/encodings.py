@@ -90,13 +90,13 @@ class FilterWords(EncodingWords):
     faster_search = "For files of a million people or more. It may miss about 1 link in 200."
     sent_as = (
         "People are sent as Bloom filters, so the linkage unit can compare every pair, and could re-identify them. "
-        "With a list of the same population, our own attack names most people from filters without the key. Go on "
+        "With a list of the same population, our own attack names most people from filters without the secret. Go on "
         "only if you would trust this linkage unit with the names themselves."
     )
     needs_trust = True
     description = (
-        "Bloom filters, from which the linkage unit could name most people without the key. They are only for a unit "
-        "that you would trust with the names"
+        "Bloom filters, from which the linkage unit could name most people without the secret. They are only for a "
+        "unit that you would trust with the names"
     )
     variants_seen = (
         "The linkage unit sees how many each person has and how alike they are. Each is one more try at a match"
@@ -105,7 +105,7 @@ class FilterWords(EncodingWords):
     why_no_estimate = "the terms fix the threshold, or the links are too few"
     people_of_a_top_up = "sent"
     hidden_of_the_fields = "the fields"
-    without_the_key = "A linkage unit with a list of the same population could name most people without the key."
+    without_the_key = "A linkage unit with a list of the same population could name most people without the secret."
 
     def threshold(self) -> str:
         terms = self._terms
@@ -187,7 +187,7 @@ class MatchKeyWords(EncodingWords):
     why_no_estimate = "the links are too few"
     people_of_a_top_up = "sent"
     hidden_of_the_fields = "the fields' names"
-    without_the_key = "Without the key, our own attacks on match keys name hardly more people than a blind guess."
+    without_the_key = "Without the secret, our own attacks on match keys name hardly more people than a blind guess."
     owner_learns = "With 100 links or more, it learns how often each field agrees or is blank, to the nearest 5%."
     kept_for_top_ups = (
         "The encodings in the home are keyed hashes of each field. They are not sent, and can be decoded."
@@ -254,7 +254,7 @@ class MatchKey1Words(MatchKeyWords):
     )
     threshold_scale = " of the highest score"
     people_of_a_top_up = "added or corrected"
-    without_the_key = "A linkage unit with a list of the same population may recognise some people without the key."
+    without_the_key = "A linkage unit with a list of the same population may recognise some people without the secret."
 
     _THRESHOLD = "chosen from what strangers score in the owners' own files"
 

@@ -158,7 +158,7 @@ def corrected(recorded: int, taken_back: int, keys_changed: int) -> str:
     done = f"Corrections recorded: {recorded:,}. Taken back: {taken_back:,}."
     if not (recorded or taken_back):
         done = "The corrections are as this file has them already, so nothing was sent and no submission was used."
-    return f"{done} IDs whose key has changed since your last result: {keys_changed:,}."
+    return f"{done} IDs whose person key has changed since your last result: {keys_changed:,}."
 
 
 def behind(side: Literal["home", "unit"]) -> Caution:
@@ -179,7 +179,7 @@ def undo_ahead(number: int, file_name: str | None) -> str:
     """What an undo will do."""
     return (
         f"This takes back {_submission(number, file_name)}. The study is matched without it, and people get back the "
-        "keys that they had. The submission stays spent, and nobody who has withdrawn comes back."
+        "person keys that they had. The submission stays spent, and nobody who has withdrawn comes back."
     )
 
 
@@ -187,7 +187,7 @@ def undone(number: int, file_name: str | None) -> str:
     """What an undo has done."""
     return (
         f"You have taken back {_submission(number, file_name)}. Results and exports that any owner has written since "
-        "it was sent may have wrong keys, so tell the other owners."
+        "it was sent may have wrong person keys, so tell the other owners."
     )
 
 

@@ -87,7 +87,7 @@ def who_learns_what(terms: Terms) -> Iterator[Line]:
     gold = ["It sees who has a gold number, and which owners' people have the same one."] if terms.gold else []
     yield "Linkage unit", " ".join([*encoding.unit_learns(), *names, *encoding.unit_also_learns(), *gold])
     fields = encoding.hidden_of_the_fields
-    yield "", f"It is not given anybody's name, other values or ID, {fields}, the purpose, or the owners' key."
+    yield "", f"It is not given anybody's name, other values or ID, {fields}, the purpose, or the owners' secret."
     yield (
         "",
         f"Encodings are pseudonymised data, not anonymous data. {encoding.without_the_key} One that colludes with an "
@@ -111,8 +111,8 @@ def _owner_learns(terms: Terms) -> Iterator[str]:
     yield delivery.owner_learns
     if terms.standing:
         yield (
-            "It sees when a run follows a submission. A key that changes hints that another owner holds that person, "
-            "and so does one that comes back when a withdrawn person is let back in."
+            "It sees when a run follows a submission. A person key that changes hints that another owner holds that "
+            "person, and so does one that comes back when a withdrawn person is let back in."
         )
     if terms.grades or terms.probabilities:
         yield f"With grades, {_grades(terms)}."
@@ -123,8 +123,8 @@ def _owner_learns(terms: Terms) -> Iterator[str]:
 
 def _of_a_study(terms: Terms, schema: Schema | None, left: int | None) -> dict[str, str]:
     rows = {
-        "Result": "keys: each owner gets a random key for each of its people, matched or not. Nobody is told who else "
-        "holds a person, but owners who compare their keys or exports learn it",
+        "Result": "person keys: each owner gets a random one for each of its people, matched or not. Nobody is told "
+        "who else holds a person, but owners who compare their person keys or exports learn it",
         "Standing": "no: each owner sends one file, and the linkage unit erases the encodings after one run",
     }
     if terms.standing:
@@ -139,8 +139,8 @@ def _of_a_study(terms: Terms, schema: Schema | None, left: int | None) -> dict[s
         )
         rows["Top-ups"] = encoding_words(terms).top_ups
     if schema:
-        rows["Study key"] = (
-            "every party gets the one key of the encoding, and may keep it after leaving. Any party, together with "
+        rows["Secret"] = (
+            "every party gets the one secret of the encoding, and may keep it after leaving. Any party, together with "
             "the linkage unit, could decode everyone's records"
         )
     return rows
@@ -160,8 +160,8 @@ def _grades(terms: Terms) -> str:
         if not terms.match_keys:
             return "none, and the column certainty is blank, since with filters it would show who was linked"
         return (
-            "each key comes with its certainty, the chance that it is right. One below 1 shows that another owner "
-            "holds somebody similar, or this very person, and so does one that changes between runs"
+            "each person key comes with its certainty, the chance that it is right. One below 1 shows that another "
+            "owner holds somebody similar, or this very person, and so does one that changes between runs"
         )
     if terms.probabilities:
         return (

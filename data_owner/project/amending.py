@@ -134,7 +134,7 @@ def _as_member(session: Session) -> Status:
         raise InputError(cause, code="not-agreed-yet")
     if not session.saved.is_seated or (session.schema and not session.saved.has_reached(Stage.AGREED)):
         raise InputError(
-            "The owners have not finished agreeing on the study's key, so you cannot amend it or accept a change yet.",
+            "The owners have not finished agreeing on their secret, so you cannot amend it or accept a change yet.",
             code="not-agreed-yet",
         )
     return status

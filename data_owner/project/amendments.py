@@ -146,7 +146,7 @@ def _amended(before: Membership, text: str) -> Membership:
 
 def _forged(fault: str) -> MismatchError:
     return MismatchError(
-        f"The linkage unit shows an amendment that {fault}. You have handed the study's key to nobody on account of "
+        f"The linkage unit shows an amendment that {fault}. You have handed the owners' secret to nobody on account of "
         "it. Tell the other owners and the operator.",
         code="amendment-forged",
     )

@@ -138,7 +138,7 @@ class Client:
             page = self._call("GET", route, accept=_PACKED)
             count, spare = divmod(len(page), row_type(status.terms).itemsize)
             if spare or count > MAX_KEYS_PER_PAGE:
-                cause = "The linkage unit sent a broken page of keys. Tell its operator."
+                cause = "The linkage unit sent a broken page of person keys. Tell its operator."
                 raise MismatchError(cause, code="broken-pages")
             yield page
             offset += count

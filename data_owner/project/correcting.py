@@ -46,9 +46,7 @@ def correct(session: Session, source: Source, *, dry_run: bool) -> Done:
     if file.new or file.ended:
         repairs.refuse_if_spent(session, 1)
     if any(not row["other_ref"] for row in file.new) and not _has_keys_coming(session):
-        cause = (
-            f"Nobody can be parted from a key before the first run, which waits for {', '.join(status.waiting_for)}."
-        )
+        cause = f"Nobody can be parted before the first run, which waits for {', '.join(status.waiting_for)}."
         raise InputError(cause, code="no-keys-yet")
     if dry_run:
         return done
@@ -67,7 +65,7 @@ def _note_idle_lines(session: Session, file: Correcting, *, is_repeated: bool) -
         session.reporter.note(Note(cause, code="idle-lines"))
     if file.parted_before and not is_repeated:
         cause = (
-            "Lines whose person was parted before, and keeps their present key: "
+            "Lines whose person was parted before, and keeps their present person key: "
             f"{listed_lines(pl.Series(file.parted_before))}. If that key is wrong too, give the decision 'again'."
         )
         session.reporter.note(Caution(cause, code="parted-before"))

@@ -118,10 +118,11 @@ def offer_shares(session: Session) -> None:
         session.client.put_mail(position, exchange.share())
 
 
-def advance(session: Session, status: Status, *, is_ready: bool = True) -> bool:
+def advance(session: Session, status: Status, *, is_ready: bool = True, lets_in: bool = True) -> bool:
     """Take every step that needs no waiting, and say whether this party's share of the agreement is done.
 
     An owner of pairs who `is_ready` for the other's upload confirms the key. One who is not only derives it.
+    One who `lets_in` also hands the key on to the newcomers of its amendment.
     """
     has_ended = status.state is State.FAILED and not session.saved.admission
     if session.schema and not (session.saved.has_reached(Stage.AGREED) or has_ended):
@@ -131,7 +132,8 @@ def advance(session: Session, status: Status, *, is_ready: bool = True) -> bool:
             _hand_out_key(session, status)
         else:
             _collect_key(session)
-    hand_on(session, status)
+    if lets_in:
+        hand_on(session, status)
     return not session.schema or session.saved.has_reached(Stage.AGREED)
 
 
@@ -152,7 +154,7 @@ def hand_on(session: Session, status: Status) -> None:
         if found and not (found.to_join or found.to_accept):
             _key_new_seats(session, own)
     except (MismatchError, RefusedError) as error:
-        session.reporter.note(Caution(f"The key was not handed on. {error.args[0]}", code="key-not-handed-on"))
+        session.reporter.note(Caution(f"The secret was not handed on. {error.args[0]}", code="key-not-handed-on"))
 
 
 def _key_new_seats(session: Session, own: OwnProposal) -> None:
@@ -167,7 +169,7 @@ def _key_new_seats(session: Session, own: OwnProposal) -> None:
         kept = KeptAmendment(text=own.text, noted_at=datetime.now(UTC))
         session.update(proposal=None, lost_amendments=(*session.saved.lost_amendments, kept))
         session.status()
-        session.reporter.note(f"You have handed the study's key to {', '.join(own.seats)}.")
+        session.reporter.note(f"You have handed the owners' secret to {', '.join(own.seats)}.")
 
 
 def key_so_far(session: Session) -> bytes | None:
@@ -224,8 +226,8 @@ def _awaited(session: Session, status: Status) -> str:
         steps += [f"{', '.join(found.to_accept)} to accept the amendment"] if found.to_accept else []
     steps += [f"{', '.join(absent)} to join"] if absent else []
     if session.schema and (own := session.saved.invitation):
-        steps.append(f"{own.sender} to hand out the key, by linking or by asking for the status")
-    return ", and for ".join(steps) or "the other parties to agree on the key"
+        steps.append(f"{own.sender} to hand out the owners' secret, by linking or by asking for the status")
+    return ", and for ".join(steps) or "the other parties to agree on their secret"
 
 
 def _agree_as_a_pair(session: Session, is_ready: bool) -> None:
@@ -361,7 +363,7 @@ def _naming(party: str) -> Iterator[None]:
     try:
         yield
     except MismatchError as error:
-        error.args = (f"The key agreement with {party} failed. {error.args[0]}",)
+        error.args = (f"Agreeing on a secret with {party} failed. {error.args[0]}",)
         error.facts["party"] = party
         raise
 

@@ -19,7 +19,7 @@ START_AGAIN = "No record was sent. Delete the project, and start again with a ne
 
 # In this order: another key spoils all three tags, and another schema spoils the encoder's as well.
 _MISMATCHES = {
-    "key": "The other owner's key differs from yours, or the linkage unit changed a message on the way.",
+    "key": "The other owner's secret differs from yours, or the linkage unit changed a message on the way.",
     "terms": "The other owner's terms or schema differ from yours, so the invitation was changed on the way.",
     "encoder": "The other owner's encoder differs from yours. Install the same release of Pivotlink on both sides.",
 }
@@ -44,7 +44,7 @@ class Exchange:
         theirs = bytes.fromhex(partner.public_key)
         if not hmac.compare_digest(partner.tag, self._share_tag(self.role.partner, theirs)):
             raise MismatchError(
-                "The other owner's key share was not made with this invitation, "
+                "The other owner's part of the secret was not made with this invitation, "
                 f"or the linkage unit changed it on the way. {START_AGAIN}",
                 code="key-share-forged",
             )
@@ -53,7 +53,7 @@ class Exchange:
             shared = private_key.exchange(X25519PublicKey.from_public_bytes(theirs))
         except ValueError:  # a point of low order, which would force a known secret
             raise MismatchError(
-                f"The other owner's key share is not a usable key. {START_AGAIN}", code="key-share-unusable"
+                f"The other owner's part of the secret is unusable. {START_AGAIN}", code="key-share-unusable"
             ) from None
         ours = private_key.public_key().public_bytes_raw()
         public_keys = (ours, theirs) if self.role is Role.INVITER else (theirs, ours)
@@ -121,7 +121,7 @@ def unwrap(wrapped: WrappedKey, pairwise_key: bytes, exchange: str) -> bytes:
         return aes_key_unwrap(derive(pairwise_key, exchange, "wrap"), bytes.fromhex(wrapped.wrapped))
     except InvalidUnwrap:
         raise MismatchError(
-            f"The study's key was not wrapped for you, or the linkage unit changed it on the way. {START_AGAIN}",
+            f"The owners' secret was not wrapped for you, or the linkage unit changed it on the way. {START_AGAIN}",
             code="wrapped-key-forged",
         ) from None
 

@@ -27,7 +27,7 @@ def compare(session: Session, records: pl.DataFrame, served: pl.DataFrame, run: 
         records.select("id", "ref", "carrier").drop_nulls(["id", "ref"]).unique("id").join(served, on="ref", how="left")
     )
     if rows["person"].has_nulls() or rows["ref"].n_unique() != served.height:
-        cause = "The linkage unit's keys are not for the people that this home has sent."
+        cause = "The linkage unit's person keys are not for the people that this home has sent."
         if not session.terms.standing:
             raise MismatchError(f"{cause} Tell its operator.", code="other-people")
         session.update_ledger(in_step=False)

@@ -162,7 +162,7 @@ def repair_unit(session: Session, tables: StudyTables, gap: Gap) -> None:
         )
     )
     if claims and not claims.run_id:
-        session.reporter.note(Note("Its lost runs were made by release 2, so some of their keys may change."))
+        session.reporter.note(Note("Its lost runs were made by release 2, so some person keys may change."))
     undo = None if contents.changes_records else session.saved.ledger.undo
     pending = Pending(record=record, has_decoys=bool(record.people_sent), claims=claims, undo=undo, registers=True)
     submitting.submit(session, pending, contents, gap.stamps)

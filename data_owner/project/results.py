@@ -150,7 +150,7 @@ def download(session: Session, status: Status) -> tuple[NDArray[np.void], Status
             cause = "The result was cut short or damaged on its way from the linkage unit, and was not written."
             raise UnreachableError(cause, code="damaged-download")
         return rows, status
-    raise RefusedError(Cause.CONFLICT, "New runs kept replacing the keys while they were fetched. Try again later.")
+    raise RefusedError(Cause.CONFLICT, "New runs kept replacing the person keys. Try again later.")
 
 
 def as_table(rows: NDArray[np.void], fields: Sequence[str] = ()) -> pl.DataFrame:

@@ -172,7 +172,7 @@ def revise(
 
 def _on_losses(seen: Recognition, regrouped: pl.Series, stops: tuple[Note, ...]) -> Iterator[Note]:
     if len(others := seen.ids.others) and not stops:
-        cause = f"Rows with a known ID that are taken as other people, and get other keys: {listed(others)}."
+        cause = f"Rows with a known ID that are taken as other people, and get other person keys: {listed(others)}."
         yield Caution(cause, code="taken-as-others", rows=others.to_list())
     if len(left_out := seen.left_out["row"].unique().sort()):
         cause = f"Rows left out, because their people were withdrawn: {listed(left_out)}."
@@ -181,7 +181,7 @@ def _on_losses(seen: Recognition, regrouped: pl.Series, stops: tuple[Note, ...])
         cause = f"Rows that are kept, as somebody else's under a withdrawn ID or person value: {listed(reusing)}."
         yield Caution(cause, code="withdrawn-ids-reused", rows=reusing.to_list())
     if len(regrouped):
-        cause = f"People whose rows this file groups anew, so that their keys may change: {len(regrouped):,}."
+        cause = f"People whose rows this file groups anew, so that their person keys may change: {len(regrouped):,}."
         yield Note(cause, code="regrouped")
 
 
@@ -252,7 +252,7 @@ def _merge(
             raise
         raise InputError(
             "Many of this file's person values were sent before, for people who are plainly different. "
-            "They would get each other's keys. Export the file with the same person values as the earlier ones.",
+            "They would get each other's person keys. Export the file with the same person values as the earlier ones.",
             code="person-values-differ",
         ) from None
     return _Merge(untouched, before, new, rows, people, claims, rows.filter(values != rows["person"])["row"])

@@ -25,7 +25,7 @@ def remember(session: Session, served: pl.DataFrame, status: Status) -> None:
 def keys(session: Session, withdrawn: pl.Series) -> pl.DataFrame:
     """The `ref` and `person` of all but the withdrawn."""
     if (table := _read_if_sound(session)) is None:
-        cause = "Your home's record of its keys is missing or damaged, so those that the linkage unit has lost change."
+        cause = "Your home's record of its person keys is missing or damaged, so any that the linkage unit lost change."
         session.reporter.note(Caution(cause, code="keys-not-claimed"))
         return _COLUMNS.to_frame()
     return table.filter(~among("ref", withdrawn))

@@ -108,8 +108,8 @@ def _send_list(session: Session, ids: IdList) -> Withdrawn:
     after = replace(before, records=records, absent=absent, corrections=corrections)
     if (left := selection.without_carrier(after.records) - selection.without_carrier(before.records)) > 0:
         cause = (
-            f"Duplicates whose links went through somebody on the list: {left:,}. They keep their key, but gain no new "
-            "links until you next link a file, which sends them again."
+            f"Duplicates whose links went through somebody on the list: {left:,}. They keep their person key, but gain "
+            "no new links until you next link a file, which sends them again."
         )
         session.reporter.note(Note(cause, code="carrier-withdrawn"))
     person_keys.forget_absent(session, after)  # first, so that no export has them after a crash
@@ -144,8 +144,8 @@ def _look_up(session: Session, ids: IdList, tables: StudyTables, gap: Gap) -> Na
         if others := len(person_keys.sharing_keys(session, pl.Series(named.ids, dtype=pl.String))):
             cause = (
                 f"Other IDs of yours that have the same person key as somebody on the list: {others:,}. They may be "
-                "the same people under another number, and they stay in the study. Find them by the key in your last "
-                "result, and withdraw them too if they are."
+                "the same people under another number, and they stay in the study. Find them by the person key in "
+                "your last result, and withdraw them too if they are."
             )
             session.reporter.note(Caution(cause, code="same-key-stays"))
     return named

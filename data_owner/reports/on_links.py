@@ -29,7 +29,7 @@ _FEW_LINKS = 100  # with fewer, one link is over 1% of them
 _LOW_RECALL = 0.95
 _CERTAIN = 0.9  # a study has no grades, so its keys are counted as doubtful below this
 _DOUBTFUL_LINK = Handicap("Doubtful links", "Of the people who were linked.", pl.col("is_doubtful"))
-_DOUBTFUL_KEY = Handicap("Doubtful keys", f"Their certainty is under {_CERTAIN:.0%}.", pl.col("is_doubtful"))
+_DOUBTFUL_KEY = Handicap("Doubtful person keys", f"Their certainty is under {_CERTAIN:.0%}.", pl.col("is_doubtful"))
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

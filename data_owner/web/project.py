@@ -9,7 +9,7 @@ from threading import Lock, RLock
 from typing import Any, NamedTuple
 
 import data_owner
-from data_owner.api import viewing
+from data_owner.api import managing, viewing
 from data_owner.api.viewing import Overview
 from data_owner.project.home import Home
 from data_owner.project.plan import Plan
@@ -176,7 +176,7 @@ class OpenProject:
             status = viewing.peek(self.home) if self.is_busy or is_settled else None
             if not status or not (self.is_busy or len(status.amendments) == overview.amendments):
                 # This also takes the steps of the key agreement, saves amendments, and has a held-back file dropped.
-                status = data_owner.status(**self.access)
+                status = managing.refresh(self.home)
             self.status, self.trouble = status, None
         except PivotlinkError as error:
             self.trouble = error

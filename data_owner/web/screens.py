@@ -31,6 +31,7 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.filters.update(n="{:,}".format, percent="{:.1%}".format, field_title=field_title, problem=problem_of)
 _TEMPLATES.filters.update(minute="{:%Y-%m-%d %H:%M %Z}".format)
+_TEMPLATES.filters.update(full_stop=lambda words: words.removesuffix(".") + ".")  # a name may end in one, as "Ltd."
 _TEMPLATES.globals.update(
     behind=behind,
     delivery_words=delivery_words,
@@ -65,10 +66,13 @@ class Screen:
         """The form has done its work, and is empty from now on."""
         self.workspace.drafts.keep(self.path, choices.Form())
 
-    def show(self, template: str, *, status: int = 200, **facts: object) -> Response:
-        """Render a screen, with its form and whatever is to be said of the last action. Its help has its name."""
+    def show(self, template: str, *, status: int = 200, is_passing: bool = False, **facts: object) -> Response:
+        """Render a screen, with its form and whatever is to be said of the last action. Its help has its name.
+
+        One that `is_passing` gives way to another by itself, and leaves the notices for that.
+        """
         notices = []
-        if not self.is_refresh:
+        if not (self.is_refresh or is_passing):
             notices, self.workspace.notices = self.workspace.notices, []
         facts = {"error": None, "form": self.form, "topic": template.removesuffix(".html"), **facts}
         project = facts.get("project") or getattr(facts.get("setup"), "project", None)

@@ -25,8 +25,10 @@ from data_owner.web.project import OpenProject, key_of
 from data_owner.web.protection import Protection
 from data_owner.web.setups import Setup
 from protocol.errors import InputError, PivotlinkError
+from protocol.names import DEVICE
 
 _MOST_HELD = 8  # a checked file takes some memory for each of its rows
+_NAME_BYTES = 255  # of a folder
 _LABEL_BYTES = 200  # more than a linkage unit's label has
 
 _Thing = TypeVar("_Thing")
@@ -194,9 +196,12 @@ class Workspace:
 
     def home_for(self, name: str) -> Path:
         """Where a new project of this name goes."""
-        if not re.fullmatch(r"\w([\w .,&'()-]{0,78}[\w)])?", name := " ".join(name.split())):
+        name = " ".join(name.split()).rstrip(". ")  # Windows would drop those
+        is_fit = re.fullmatch(r'\w[^<>:"/\\|?*]{0,79}', name) and name.isprintable()
+        if not is_fit or len(name.encode()) > _NAME_BYTES or DEVICE.fullmatch(name.casefold()):
             raise InputError(
-                "Name the project with up to 80 letters, digits, spaces and hyphens. The name is also its folder's.",
+                "The project's name is also its folder's. Begin it with a letter or a digit, keep to 80 characters, "
+                'and leave out < > : " / \\ | ? and *. Windows also reserves a few names, such as CON.',
                 code="bad-project-name",
             )
         starting = [start.home.name.casefold() for start in self.starts.values() if start.operation.is_running]

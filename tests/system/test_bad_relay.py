@@ -33,13 +33,15 @@ def assert_stops(owner, relay, cause):
 def test_a_swapped_public_key_stops_both_owners(owners, relay):
     own = Exchange("0" * 32, Role.JOINER, secrets.token_bytes(32), secrets.token_bytes(32)).share()
     relay.edit_replies("GET /handshake", lambda reply: reply["key_share"].update(public_key=own.public_key))
-    with pytest.raises(MismatchError, match="key share"):
+    with pytest.raises(MismatchError, match="part of the secret"):
         owners.meet()
     for owner in owners:
-        assert_stops(owner, relay, "key share")
+        assert_stops(owner, relay, "part of the secret")
 
 
-@pytest.mark.parametrize(("message", "cause"), [("key_share", "key share"), ("confirmation", "key differs")])
+@pytest.mark.parametrize(
+    ("message", "cause"), [("key_share", "part of the secret"), ("confirmation", "secret differs")]
+)
 def test_a_reflected_message_stops_the_run(owners, relay, message, cause):
     owners.meet()
     own = 0 if message == "key_share" else -1
@@ -51,7 +53,9 @@ def test_a_reflected_message_stops_the_run(owners, relay, message, cause):
     assert_stops(owners.inviter, relay, cause)
 
 
-@pytest.mark.parametrize(("message", "cause"), [("key_share", "key share"), ("confirmation", "key differs")])
+@pytest.mark.parametrize(
+    ("message", "cause"), [("key_share", "part of the secret"), ("confirmation", "secret differs")]
+)
 def test_a_message_replayed_from_another_project_stops_the_run(owners, relay, server, task, tmp_path, message, cause):
     Owners(tmp_path / "earlier", task, relay.url, server.api_key).meet()
     earlier_joiners = posted(relay, message)[-1]
@@ -62,9 +66,9 @@ def test_a_message_replayed_from_another_project_stops_the_run(owners, relay, se
 
 def test_an_invitation_with_another_secret_stops_both_owners(owners, relay):
     altered = parse_invitation(owners.invite()).model_copy(update={"secret": "0" * 64})
-    with pytest.raises(MismatchError, match="key share"):
+    with pytest.raises(MismatchError, match="part of the secret"):
         owners.join(altered.to_text())
-    assert_stops(owners.inviter, relay, "key share")
+    assert_stops(owners.inviter, relay, "part of the secret")
 
 
 def test_an_invitation_with_another_schema_stops_both_owners(owners, relay):

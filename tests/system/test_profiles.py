@@ -11,7 +11,7 @@ from data_owner.project.invitation import Agreement, parse_invitation
 from tests.system.owners import finish
 
 FIELDS = {"given_name": "name", "surname": "name", "birth_date": "date"}
-WARNING = "our own attack names most people from filters without the key"
+WARNING = "our own attack names most people from filters without the secret"
 TAGS = "sees only which few pairs share a tag, and how their fields agree"
 
 

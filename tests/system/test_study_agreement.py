@@ -169,7 +169,7 @@ def test_swapped_mail_stops_the_agreement(study, relay):
 
     study.join(study.invite())
     relay.behaviour = swap
-    with pytest.raises(MismatchError, match=f"with {FIRST} failed.*key share"):
+    with pytest.raises(MismatchError, match=f"with {FIRST} failed.*part of the secret"):
         study.key(INVITER)
     assert not wrapped_keys(relay)
 
@@ -216,10 +216,10 @@ def test_a_party_that_is_shown_another_list_gets_no_key(study, relay):
         return Reply(reply.status, reply.body.replace(SECOND.encode(), b"Intruder"))
 
     relay.behaviour = rename
-    with pytest.raises(MismatchError, match=f"with {INVITER} failed.*key share"):
+    with pytest.raises(MismatchError, match=f"with {INVITER} failed.*part of the secret"):
         study.join({FIRST: altered.to_text()})
     relay.behave()
-    with pytest.raises(MismatchError, match=f"with {FIRST} failed.*key share"):
+    with pytest.raises(MismatchError, match=f"with {FIRST} failed.*part of the secret"):
         study.key(INVITER)
     assert not wrapped_keys(relay)
 

@@ -47,7 +47,7 @@ def open_invitation(screen: Here, form: Posted) -> Response:
 def show(screen: Here, key: str) -> Response:
     offer = needed(screen.workspace.offers.get(key))
     if offer.is_being_accepted:
-        return screen.show("joining.html", offer=offer)
+        return screen.show("joining.html", is_passing=True, offer=offer)
     return _offer(screen, offer, offer.operation.error if offer.operation else None)
 
 

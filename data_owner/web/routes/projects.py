@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Response
 
 import data_owner
-from data_owner.api import viewing
+from data_owner.api import managing, viewing
 from data_owner.messages.errors import UnreachableError
 from data_owner.messages.faces import link_command
 from data_owner.reports.on_links import verdict_on
@@ -162,7 +162,8 @@ def change_settings(screen: Here, form: Posted, key: str) -> Response:
         project.refuse_if_busy()
         project.let_go()
         if "route" in form:
-            data_owner.status(**project.access, **forms.proxy(form))
+            managing.refresh(project.home, **forms.proxy(form))
+            screen.finish()  # a proxy's address may have a password
             notice = "The linkage unit was reached that way, which this project now uses."
         else:
             project.protect(forms.new_passphrase(form))

@@ -30,7 +30,7 @@ def show(screen: Here, key: str) -> Response:
             setup.check(choices)
             setup.operation.wait()
     if setup.operation.is_running:
-        return screen.show("checking.html", setup=setup, key=key)
+        return screen.show("checking.html", is_passing=True, setup=setup, key=key)
     if not screen.is_refresh and setup.may_continue():
         return screen.go(_go_on(screen, setup, key))
     found = setup.report and setup.report.found

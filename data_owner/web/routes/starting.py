@@ -31,7 +31,7 @@ def terms(screen: Here, key: str) -> Response:
     if not (start := workspace.starts.get(key)):
         return _terms(screen, key)
     if start.operation.is_running:
-        return screen.show("starting.html", key=key, operation=start.operation)
+        return screen.show("starting.html", is_passing=True, key=key, operation=start.operation)
     if not workspace.setups.get(key):  # it has become the project's
         return screen.go(f"/projects/{key_of(start.home.resolve())}")
     if not screen.is_refresh:
@@ -107,8 +107,11 @@ def _start(screen: Screen, form: Form, key: str) -> None:
                 if not is_whole:  # the project's own screen carries on, and says what still fails
                     workspace.notices.append(Notice(_STARTED_ALL_THE_SAME, tone="care"))
                 checked.hand_to(project, is_new=True)
+                for tried, one in workspace.setups.newest_first():
+                    if one.privacy is checked.privacy:  # each file that was tried has a copy of the access code
+                        workspace.protection.forget(tried)
+                        workspace.drafts.forget(f"/file/{tried}/terms")
                 workspace.setups.drop(key)
-                workspace.protection.forget(key)
                 workspace.drafts.forget(f"/file/{key}")
 
     workspace.starts[key] = Start(home, operation := Operation("Starting the project", work))

@@ -36,7 +36,7 @@ def test_a_share_counts_in_its_own_project_only():
 
 
 def test_a_public_key_that_would_force_the_secret_is_refused():
-    with pytest.raises(MismatchError, match="not a usable key"):
+    with pytest.raises(MismatchError, match="is unusable"):
         exchange(Role.INVITER).master(KeyShare(**AGREED["joiner_share_to_refuse"]))
 
 

@@ -3,6 +3,9 @@
 import polars as pl
 
 import data_owner
+from data_owner.api import viewing
+from data_owner.project.home import Home
+from tests.servers import wait_for
 from tests.system.page.test_holding_back import FIRST, Project
 from tests.system.page.test_interruptions import PEOPLE
 
@@ -28,6 +31,10 @@ def test_a_lost_home_is_reinvited_and_keeps_its_keys_but_for_those_withdrawn_aga
     joiner.is_usable()
     joiner.press("Accept and join")
     joiner.sees("Waiting to be let in")
+    inviter.sees("I have asked")
+    viewing.hold_back(home := Home(study.home))  # which the open page settles by itself, but lets nobody in by that
+    wait_for(lambda: not viewing.overview(home).is_held_back)
+    inviter.page.reload()
     inviter.tick("I have asked")
     assert not data_owner.status(home=joiner.ui.home("Linkage with inviter")).fingerprint
     inviter.is_usable()

@@ -68,7 +68,12 @@ def test_what_is_typed_outlasts_errors_other_screens_and_a_changed_file(owner, s
     tab.choose("Postcode", "postcode")
     tab.press("Continue")
 
-    form = {"Project name": "A", "Your organisation": "Registry", "Partners": "Hospital", "Address": server.url}
+    form = {
+        "Project name": "St Mary’s – Acme Ltd.",
+        "Your organisation": "Registry",
+        "Partners": "Hospital",
+        "Address": server.url,
+    }
     tab.fill(form)
     with tab.page.expect_response(lambda reply: server.api_key in (reply.request.post_data or "")):
         tab.fill({"Access code": server.api_key})
@@ -86,7 +91,7 @@ def test_what_is_typed_outlasts_errors_other_screens_and_a_changed_file(owner, s
     tab.tick("Matched pairs")
     tab.press("Start the project")
     invitation = tab.download("Save the invitation").read_text()
-    assert "postcode" in data_owner.status(home=tab.ui.home("A")).schema.fields
+    assert "postcode" in data_owner.status(home=tab.ui.home("St Mary’s – Acme Ltd")).schema.fields
 
     tab.type_passphrase("correct horse battery")
     tab.press("Set the passphrase")
