@@ -119,8 +119,11 @@ def test_an_export_offers_every_linked_file_and_reads_another_as_it_is_told(owne
     for name in ("Choose another file", "wards.csv"):
         tab.press(name)
     tab.unfold("If it was read wrongly")
-    tab.fill({"Text encoding": "windows-1250", "Recipient": "Team"})
+    tab.fill({"Text encoding": "czech", "Recipient": "Team"})
     tab.choose("ID column", "number")
     tab.page.get_by_role("checkbox", name="ward").check()
+    tab.press("Export")
+    tab.fill({"Text encoding": "windows-1250"})
+    tab.press("Read it again")
     tab.press("Export")
     assert pl.read_csv(tab.download("Download a copy"))["ward"].to_list() == ["Třebíč"] * FIRST.height
