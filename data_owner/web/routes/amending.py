@@ -61,7 +61,7 @@ def _changes(form: Form) -> dict[str, Any]:
     }
 
 
-def _screen(screen: Screen, key: str, *, status: int = 200, **facts: object) -> Response:
+def _screen(screen: Screen, key: str, *, status: int = 200, **facts: Any) -> Response:
     project = screen.project(key)
     facts = {"ahead": None} | facts
     return screen.show("amend.html", status=status, project=project, overview=project.overview(), **facts)
