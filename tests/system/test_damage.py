@@ -50,7 +50,7 @@ def written(owner, **options):
 
 
 @pytest.mark.parametrize(
-    ("stage", "files", "words"), [(sealed, 3, None), (done, 3, None), (standing, 7, "some random words")]
+    ("stage", "files", "words"), [(sealed, 3, None), (done, 3, None), (standing, 8, "some random words")]
 )
 def test_every_file_of_a_home_damaged_in_every_way(owners, relay, tmp_path, monkeypatch, stage, files, words):
     monkeypatch.setitem(passphrase._COST, "n", 2)
@@ -71,7 +71,7 @@ def test_every_file_of_a_home_damaged_in_every_way(owners, relay, tmp_path, monk
             assert damage.NAMES_DAMAGE.search(outcome.replace(str(path), ""))
             assert "whole home from a backup" in outcome
             refused.add(path)
-    assert len(refused) == files  # in a study, the state, the keys, their changes and one set of four tables
+    assert len(refused) == files  # a study has its state, keys, changes, kept list and one set of four tables
 
 
 def test_no_flipped_bit_in_a_home_changes_the_result(owners, relay, tmp_path):
