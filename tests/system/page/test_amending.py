@@ -34,7 +34,8 @@ def test_a_lost_home_is_reinvited_and_keeps_its_keys_but_for_those_withdrawn_aga
     inviter.sees("I have asked")
     viewing.hold_back(home := Home(study.home))  # which the open page settles by itself, but lets nobody in by that
     wait_for(lambda: not viewing.overview(home).is_held_back)
-    inviter.page.reload()
+    with home.locked(wait=60):  # so the page has done all that it would
+        assert viewing.overview(home).invitations
     inviter.tick("I have asked")
     assert not data_owner.status(home=joiner.ui.home("Linkage with inviter")).fingerprint
     inviter.is_usable()
