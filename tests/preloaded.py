@@ -7,7 +7,7 @@ import gc
 from importlib import import_module
 from pkgutil import walk_packages
 
-from tests.speedups import collect_rarely, derive_each_key_once
+from tests.speedups import clean_the_probes_once, collect_rarely, derive_each_key_once
 
 # Dask reads its variables as it is imported. The other two are scripts.
 LEFT_OUT = ("linkage_unit.jobs.cluster", "linkage_unit.store.migrations.", "data_owner.__main__")
@@ -39,4 +39,5 @@ templates = import_module("data_owner.web.screens")._TEMPLATES
 for name in templates.list_templates():
     templates.get_template(name)
 derive_each_key_once()
+clean_the_probes_once()
 gc.freeze()  # or each child's collector would write to, and so copy, every page of the parent

@@ -1,6 +1,9 @@
 """What pytest's process and `tests.preloaded` both do to save time. None of it changes a result."""
 
 import gc
+import pickle
+import subprocess
+import sys
 from functools import cache
 
 
@@ -21,3 +24,15 @@ def derive_each_key_once():
             self.derive = cache(lambda typed: scrypt(*given, **cost).derive(typed))
 
     passphrase.Scrypt = Remembered
+
+
+def clean_the_probes_once():
+    """Each command would clean them again for the encoder's digest. Another process does it, as polars cannot fork."""
+    from data_owner.cleaning import probes
+
+    script = (
+        "import pickle, sys; from data_owner.cleaning.probes import Kind, _cleaned;"
+        "pickle.dump({(kind, at): _cleaned(kind, at) for kind in Kind for at in (1, 2)}, sys.stdout.buffer)"
+    )
+    cleaned = pickle.loads(subprocess.check_output([sys.executable, "-c", script]))
+    probes._cleaned = lambda kind, version: cleaned[kind, version]

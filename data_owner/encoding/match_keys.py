@@ -7,6 +7,7 @@ never sent. Only the whole file shows which tags are one person's alone, and `sl
 from __future__ import annotations
 
 import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -131,11 +132,15 @@ class MatchKeys(SchemaEncoding):
         import numpy as np
 
         from data_owner.cleaning import cleaned_probes
+        from data_owner.encoding.slots.ladder import ladder_of
+        from data_owner.encoding.slots.records import Slots
 
+        # Every command asks for this, so the probe has a single record, and the other recipes count as text.
         signatures, people = self.encoder(master).encode(cleaned_probes(self.schema).head(1)), np.zeros(1, np.uint32)
-        first = MatchKeys(self.schema, self.seat._replace(position=0))  # whichever owner this is
-        records = first.upload(signatures, people, _some_refs(1), (master, master)).records(people)
-        return hashlib.sha256(super().digest(master) + records.tobytes()).digest()
+        first = self.seat._replace(position=0)  # whichever owner this is
+        record = Slots(signatures, people, _some_refs(1), self.layout, (master, master), first, records=1).of(people)
+        ladder = json.dumps(ladder_of(self.layout)).encode()
+        return hashlib.sha256(super().digest(master) + record.tobytes() + ladder).digest()
 
     def choose(
         self,

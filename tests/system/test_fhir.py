@@ -58,7 +58,7 @@ def test_a_study_from_a_bulk_export_to_the_researchers_file(owners, profile, dra
     top_up = saved(hospital.folder / "since.ndjson.gz", [replaced("older", "Patient/R31"), *resources(OURS[:MOVED])])
     hospital.link(file=top_up)
     assert keys_of(hospital) == first | {"older": first["R31"]}
-    hospital.link(file=OURS[40:45])
+    hospital.link(file=OURS[40:45], yes=True)  # a table has no `link`, and so no person values
     assert keys_of(hospital) == first | {"older": first["R31"]}
     export = data_owner.export(hospital.file, keep="state", recipient="Research", home=hospital.home)
     assert (export.rows.height, export.people) == (151, 150)

@@ -108,8 +108,9 @@ def count_holders(values: NDArray[np.int32], holders: Numbers, length: int = 0) 
 
 def pieces_of(columns: Columns, field: int, lanes: tuple[int, ...]) -> Pieces:
     """Each row's bytes in these lanes of a field or, without lanes, those of its whole value, as one number."""
-    pieces = np.zeros(columns.shape[1], np.uint32)
-    for byte in reversed(lanes or range(WHOLE, FIELD_BYTES)):
+    *others, last = lanes or range(WHOLE, FIELD_BYTES)
+    pieces: Pieces = columns[FIELD_BYTES * field + last].astype(np.uint32)
+    for byte in reversed(others):
         pieces <<= 8
         pieces |= columns[FIELD_BYTES * field + byte]
     return pieces

@@ -166,6 +166,8 @@ def _examine(
 ) -> tuple[Flags, Numbers]:
     """Of the open rows, those that may send the recipe's tag, and its decoys."""
     passed = file.passes(recipe, partners, gate.narrow, gate.wide, is_open)
+    if not passed.any():
+        return passed != 0, np.empty((2, 0), np.int64)
     is_usable = passed & (TAG_NARROW | TAG_WIDE * (gate.is_needy | gate.is_turn).view(np.uint8)) != 0
 
     values = file.values(recipe, file.columns)

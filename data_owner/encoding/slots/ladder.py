@@ -62,14 +62,14 @@ def records_for(layout: Layout, people: int) -> int:
     return max(min(wanted, MOST_RECORDS, _MOST_BYTES // (REF_BYTES + layout.record_bytes)), _FEWEST_RECORDS)
 
 
-def recipes_for(layout: Layout, people: int, partners: int) -> list[Recipe]:
+def recipes_for(layout: Layout, people: int, partners: int, records: int) -> list[Recipe]:
     """The recipes that such a file looks at, in order. Weak ones come last, if there are not enough others."""
 
     def is_weak(recipe: Recipe) -> bool:
         margin = _MARGIN if any(lanes for _, lanes in recipe.pieces) else 2 * _MARGIN
         return 1 << recipe.entropy + margin < (people * partners) ** 10
 
-    return sorted(ladder_of(layout), key=is_weak)[: _SPARE * RECORD_SLOTS * records_for(layout, people)]
+    return sorted(ladder_of(layout), key=is_weak)[: _SPARE * RECORD_SLOTS * records]
 
 
 def is_personal(recipe: Recipe, layout: Layout) -> bool:

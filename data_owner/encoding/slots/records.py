@@ -41,13 +41,14 @@ class Slots:
         *,
         roles: Roles | None = None,
         with_decoys: bool = True,
+        records: int | None = None,
         on_progress: Callable[[float], None] = lambda share: None,
     ) -> None:
         refs = np.ascontiguousarray(refs)
         self._seeds = refs.view("<u8")[:, 0]
         self._file = file = File(signatures, people.astype(np.int64), ranks_of(refs), layout, keys[0])
-        self._sealer, self._recipes = Sealer(layout, *keys), recipes_for(layout, len(refs), seat.partners)
-        self.records = records_for(layout, len(refs))  # of each person
+        self.records = records or records_for(layout, len(refs))  # of each person
+        self._sealer, self._recipes = Sealer(layout, *keys), recipes_for(layout, len(refs), seat.partners, self.records)
         self.slots = RECORD_SLOTS * self.records
         draw = BlockFunction(keys[1], "2/draw")(np.zeros(2, np.uint64))[0, 0] | 1
         roles = roles or Roles(*np.ones((2, len(refs)), np.bool_))

@@ -43,7 +43,8 @@ def trial_pairs(people: People, set_up: SetUp, keys: int) -> tuple[Numbers, Numb
     """
     layout, everybody, found = people.encoding.layout, np.arange(len(people)), []
     size, partners = round(len(people) / (1 - set_up.overlap / 2) / set_up.owners), set_up.owners - 1
-    recipes, slots = ladder.recipes_for(layout, size, partners), RECORD_SLOTS * ladder.records_for(layout, size)
+    records = ladder.records_for(layout, size)
+    recipes, slots = ladder.recipes_for(layout, size, partners, records), RECORD_SLOTS * records
     roles = Roles(*np.ones((2, len(people)), np.bool_))
     rng = np.random.default_rng(0)
     weaknesses = tuple(each for each in set_up.weaknesses if each != "repeated tags")  # or there would be no decoys
