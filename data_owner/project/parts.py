@@ -32,6 +32,8 @@ from protocol.wire import MAX_CHUNK_BYTES, REF_BYTES, Chunk, order_of, pack
 
 # Small enough to pass a slow line within the timeout, and large enough for the longest upload's chunk numbers.
 CHUNK_BYTES = MAX_CHUNK_BYTES // 2
+# An upload of gigabytes needs a fast line anyway, and each chunk costs the linkage unit a wait for its disk.
+_LARGE_UPLOAD_BYTES, _LARGE_CHUNK_BYTES = 2**31, MAX_CHUNK_BYTES * 15 // 16
 _CHUNKS_AT_ONCE = 4  # match keys are made recipe by recipe, which is slow for a few people at a time
 
 OUTBOX = "outbox"  # a study's variants to send, and its refs to withdraw or drop, which have no filter
@@ -69,7 +71,9 @@ class Parts:
         order = order_of(refs)
         order = order[roles.is_sent[order]] if roles else order
         # Each cut moves back to the first record of its person, which leaves the chunk well within the limit.
-        ends, rows = np.cumsum(self._upload.counts[order]), CHUNK_BYTES // (REF_BYTES + self._terms.record_bytes)
+        ends, width = np.cumsum(self._upload.counts[order]), REF_BYTES + self._terms.record_bytes
+        self._chunk_bytes = _LARGE_CHUNK_BYTES if width * ends.max(initial=0) > _LARGE_UPLOAD_BYTES else CHUNK_BYTES
+        rows = self._chunk_bytes // width
         cuts = np.searchsorted(ends, np.arange(rows, ends.max(initial=0), rows), "right")
         self._people = np.split(order, cuts) if len(order) else []
 
@@ -138,7 +142,7 @@ class Parts:
 
     def digest(self) -> str:
         """Equal only for parts whose chunks are the same."""
-        digest, (encoded, people) = hashlib.sha256(CHUNK_BYTES.to_bytes(8)), self._given
+        digest, (encoded, people) = hashlib.sha256(self._chunk_bytes.to_bytes(8)), self._given
         for array in (self._refs.take(people, axis=0), encoded, *(() if self._gold is None else [self._gold])):
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()

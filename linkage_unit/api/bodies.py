@@ -3,6 +3,7 @@
 import asyncio
 import io
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import IO, Any, TypeVar
 
 import numpy as np
@@ -39,8 +40,9 @@ PACKED_CHUNK = (
     "then each record's 16-byte ref, packed filter and, with `gold`, 8-byte tag."
 )
 
-# Bodies wait on disk, and few are in memory at once however many owners upload: one is checked as another is written.
-_large_bodies_in_memory = asyncio.Semaphore(2)
+# Few bodies are in memory at once however many owners upload. Two may arrive there, and any others wait on disk. Two
+# are handled at a time: one is checked as another is written.
+_arriving_in_memory, _large_bodies_in_memory = asyncio.Semaphore(2), asyncio.Semaphore(2)
 
 
 class _Records(Records):
@@ -135,10 +137,12 @@ def wants_packed(request: Request) -> bool:
 
 async def _take_large_body(request: Request, folder: DataFolder, handle: Callable[[bytes], None]) -> None:
     """Receives a part of a submission, and passes it to `handle` in a thread."""
-    with folder.scratch() as body:
-        await copy_body(request, body, MAX_CHUNK_BYTES)
-        async with _large_bodies_in_memory:
-            await run_in_threadpool(lambda: handle(body.read()))
+    has_room = not _arriving_in_memory.locked()
+    async with _arriving_in_memory if has_room else nullcontext():
+        with io.BytesIO() if has_room else folder.scratch() as body:
+            await copy_body(request, body, MAX_CHUNK_BYTES)
+            async with _large_bodies_in_memory:
+                await run_in_threadpool(lambda: handle(body.read()))
 
 
 def _read_list(body: bytes, model: type[Model]) -> Model:

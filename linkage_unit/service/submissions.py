@@ -85,7 +85,7 @@ def put_chunk(unit: Unit, caller: Caller, number: int, chunk: Chunk, serial: int
         )
         with _advising_on(unit, submission):
             new.compared = compare_on_arrival(session, unit.store.folder, submission, new, refs)
-        unit.store.folder.write_chunk(new, content)
+        unit.store.folder.write_chunk(new, content, is_first=not submission.records)
         session.add(new)
         if not submission.records:
             audit(session, party.name, "upload-started", project.id)

@@ -87,11 +87,14 @@ class DataFolder:
         """The projects that have a folder, whether or not the database still knows them."""
         return [path.name for path in self._projects.glob("*") if PROJECT_ID.fullmatch(path.name)]
 
-    def write_chunk(self, chunk: Part, content: Content) -> None:
-        """Stores a part's bytes, as from `chunk_content`. The caller holds the lock, and then adds the row."""
+    def write_chunk(self, chunk: Part, content: Content, *, is_first: bool = True) -> None:
+        """Stores a part's bytes, as from `chunk_content`. The caller holds the lock, and then adds the row.
+
+        Unless it may be the submission's first, its folders are known to be on disk.
+        """
         require_room(self.root, len(content))
         path = self.path_of(chunk)
-        for folder in reversed(path.parents[:4]):
+        for folder in reversed(path.parents[:4]) if is_first or not path.parent.is_dir() else ():
             make_folder(folder)
         with atomic_file(path, concurrent=True) as file:
             file.write(content)
