@@ -124,35 +124,46 @@ def sift(
     return count
 
 
+@inlined
+def _has_tag(tags: _Bytes, row: int) -> np.uint64:
+    return u(tags[u(row >> 3)] >> (~row & 7) & 1)
+
+
 @kernel
 def list_slots(
-    recipes: _Numbers,
-    terms: _Numbers,
-    factors: _Values,
+    listed: tuple[_Numbers, _Numbers, _Values],
     tags: _Bytes,
     columns: _Bytes,
     rows: _Numbers,
     owners: _Numbers,
+    short: _Numbers,
     lacking: _Numbers,
-    values: _Values,
+    scratch: tuple[_Values, _Values],
     ends: _Numbers,
     slots: _Values,
 ) -> None:
     """Lists the slots of each row's owner, from `ends` on: the value, and `row << 32 | is a dummy << 16 | recipe`.
 
-    Each of the `recipes` has its number, where its terms begin and end, and whether it is mirrored. The rows of one
-    owner follow each other, and the first gets dummies while the owner is `lacking` any.
+    Each listed recipe has its number, where its terms begin and end, and whether it is mirrored. The `short` rows are
+    the first of their owners, and get as many dummies as they are `lacking`.
     """
+    (recipes, terms, factors), (values, picked) = listed, scratch
     for place in range(len(recipes)):
         number, start, stop, mirrored = recipes[place, 0], recipes[place, 1], recipes[place, 2], recipes[place, 3]
         find_values(columns, terms[start:stop], factors[start:stop], mirrored > 0, values)
-        owner, own = u(2**63), tags[place]
-        for at in range(len(rows)):
-            is_first, owner = u(owners[at]) != owner, u(owners[at])
-            is_real = own[u(rows[at] >> 3)] >> 7 - (rows[at] & 7) & 1
-            is_dummy, end = is_first & (is_real == 0) & (lacking[owner] > 0), ends[owner]
-            slots[u(end), 0], slots[u(end), 1] = values[at], at << 32 | is_dummy << 16 | number
-            ends[owner], lacking[owner] = end + is_real + is_dummy, lacking[owner] - is_dummy
+        count, own = u(0), tags[place]
+        for at in range(len(rows)):  # with no branch to mispredict
+            picked[count] = at
+            count += _has_tag(own, rows[at])
+        for row in picked[:count]:
+            end = u(ends[u(owners[row])])
+            slots[end, 0], slots[end, 1], ends[u(owners[row])] = values[row], row << u(32) | u(number), end + u(1)
+        for at in range(len(short)):
+            first = short[at]
+            if lacking[at] and not _has_tag(own, rows[first]):
+                last = ends[owners[first]]
+                slots[last, 0], slots[last, 1] = values[first], first << 32 | 1 << 16 | number
+                ends[owners[first]], lacking[at] = last + 1, lacking[at] - 1
 
 
 @kernel

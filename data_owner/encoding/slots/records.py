@@ -83,12 +83,13 @@ class Slots:
         file, variants = self._file, self._variants[people]
         rows, owners = rows_of(self._starts[people], variants), np.arange(len(people)).repeat(variants)
         columns, seeds = file.columns.take(rows, axis=1), self._seeds[people]
-        lacking, values = self.slots - self.real_tags[people], np.empty(len(rows), np.uint64)
-        slots = np.empty((len(people), self.slots + 1, 2), np.uint64)  # one more takes what is not kept
-        ends = np.arange(len(people)) * slots.shape[1]
-        list_slots(*self._listed, self._tags, columns, rows, owners, lacking, values, ends, slots.reshape(-1, 2))
+        lacking, slots = self.slots - self.real_tags[people], np.empty((len(people) * self.slots, 2), np.uint64)
+        short, lacking = (np.cumsum(variants) - variants)[lacking > 0], lacking[lacking > 0]
+        scratch = np.empty(len(rows), np.uint64), np.empty(len(rows), np.uint64)
+        ends = np.arange(len(people)) * self.slots
+        list_slots(self._listed, self._tags, columns, rows, owners, short, lacking, scratch, ends, slots)
         inputs = self._sealer.inputs(file.compared(columns), seeds[owners])
-        self._sealer.records(slots[:, :-1], seeds, inputs, records)
+        self._sealer.records(slots.reshape(len(people), -1, 2), seeds, inputs, records)
 
     @cached_property
     def _listed(self) -> tuple[Numbers, Numbers, Values]:
