@@ -19,7 +19,7 @@ from protocol.terms import EncodingName
 from protocol.wire import REF_BYTES
 
 MANY_WITH_FEW_TAGS = 0.02  # of the people; the same share of repeated rows earns a warning
-_MANY_ROWS = 1_000_000  # from here the exact search of filters takes minutes; docs/measurements/scale.md has the times
+_MANY_ROWS = 1_000_000  # from here the exact search of filters takes minutes
 _ROWS_AT_ONCE = 20_000
 
 

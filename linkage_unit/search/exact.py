@@ -47,7 +47,7 @@ _PIVOT_COUNTS = (64, 256, 512, 1024, 2048, 4096)  # time changes slowly with the
 _SKETCH_WIDTHS = (2, 4, 6, 8, 10, 12, 16)  # in words, up to the whole of a 1,024-bit filter
 _BLOCKS_PER_PIVOT = 12  # a partition's last block is half empty on average, which then wastes at most 4% of the lanes
 
-# The rest, and the factors in `price_plans`, were fitted by trial to the workloads and the CPU of
+# The rest, and the factors in `price_plans`, were fitted by trial to the workloads of
 # docs/measurements/performance.md, with and without AVX-512. A wrong one costs time and no pairs.
 _CENTRING_GAIN = 0.25  # standard deviations by which centring moves records out of a query's ring
 _SPILLING_BYTES = 100_000  # sketches slow down as a partition's outgrow the cache: by a half, at half of this size
@@ -201,7 +201,7 @@ class Tuning:
     """Settings for experiments. A project uses the defaults."""
 
     pivots: int | None = None  # their number, in place of the one that would be chosen
-    capacity: int = 1000  # entries in an M-tree's node; the quickest in figure 7 of docs/measurements/performance.md
+    capacity: int = 1000  # entries in an M-tree's node; the quickest in figure 7 of docs/measurements/paper.md
     plain: bool = False  # `pivot` as published, without sketches or bit slices; the other methods always are
 
 
