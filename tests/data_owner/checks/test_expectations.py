@@ -74,7 +74,7 @@ def test_expectations_survive_being_stored(draft):
         ({"years": [2000, 1900]}, "earlier of the two"),
         ({"values": ["F"]}, 'kind "category" can expect values'),
         ({"shapes": ["99999"]}, "N for a digit"),
-        ({"max_missing": 50}, "less than or equal to 1"),
+        ({"max_missing": 50}, "at most 1"),
     ],
 )
 def test_a_mistaken_expectation_is_named(expect, fault):
