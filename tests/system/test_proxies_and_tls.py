@@ -89,7 +89,7 @@ def test_the_stricter_check_is_explained_and_the_manual_s_recipe_passes_it(owner
 
     if sys.version_info < (3, 13):
         monkeypatch.setattr(ssl, "create_default_context", as_from_python_3_13)
-    with pytest.raises(UnreachableError, match=r"key usage.*3\.13.*networks\.md") as refusal:
+    with pytest.raises(UnreachableError, match=r"key usage.*3\.13.*operations\.md") as refusal:
         owners.invite(ca_file=authority / "lax.pem")
     assert "--ca-file" not in str(refusal.value)
     assert owners.invite(ca_file=ca_file)
@@ -132,7 +132,7 @@ def test_the_home_remembers_the_way_and_any_command_can_change_it(owners, proxy,
     assert goes_by_proxy(*join, "--proxy", url)
     assert goes_by_proxy(*join)
     assert goes_by_proxy("status")
-    assert not goes_by_proxy("receipt")
+    assert goes_by_proxy("receipt")  # which asks whether the home or the linkage unit is behind
     monkeypatch.setenv("HTTPS_PROXY", url)
     assert not goes_by_proxy("status", "--no-proxy")
     assert not goes_by_proxy("status")

@@ -26,7 +26,7 @@ def test_a_script_is_stopped_unless_it_says_yes_and_is_not_asked_before_an_undo(
     keys, link = keys_of(owner), ("link", saved(owner.folder, OURS[:10]), "--replace", "--out", owner.out)
     for flags in (["--dry-run"], []):
         said = owner.run(*link, *flags, expected=3).stderr
-        assert all(words in said for words in ("30 dropped and 10 unchanged", "leave out --replace", "pass --yes"))
+        assert all(words in said for words in ("30 dropped and 10 unchanged", "--replace, leave it out", "pass --yes"))
     assert (owner.status().submissions, keys_of(owner)) == (1, keys)
 
     owner.run(*link, "--yes")
