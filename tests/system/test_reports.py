@@ -55,7 +55,7 @@ def test_it_gives_a_verdict_and_shows_the_group_that_was_linked_less(link, tmp_p
     assert "Column “surname” has no table" in said
     assert all(part in said for part in ("Female", "1950s", "Sure", "Estimated share of false links", "Simulation"))
     assert f"No cut {round(linked, -1):,}" in said
-    assert ("Being equal counts for" in said) == (profile == "match-keys")
+    assert ("Agreeing counts for" in said) == (profile == "match-keys")
     cells = {"island", *PEOPLE["surname"], *PEOPLE["birth_date"], *PEOPLE["id"], *PEOPLE["health_no"]}
     assert not {cell.lower() for cell in cells} & set(said.lower().split())
     assert stat.S_IMODE((tmp_path / "report.html").stat().st_mode) == 0o600
