@@ -30,7 +30,7 @@ class Runs(NamedTuple):
 
 
 def is_large(rows: int) -> bool:
-    """Whether so many rows go through `kernels.py`. They save more time there than the first compiling takes."""
+    """Whether so many rows go through `kernels.py`. Fewer would not repay the first compiling."""
     return rows >= _LARGE and _can_compile()
 
 

@@ -18,7 +18,7 @@ from linkage_unit.search.candidates import Runner, Task
 from linkage_unit.search.kernels.bits import Packed
 from linkage_unit.search.work import Work
 from protocol.terms import Delivery, Pairing, Terms
-from protocol.wire import REF_BYTES, as_strings, is_among
+from protocol.wire import REF_BYTES, is_among, order_of
 
 _Places = NDArray[np.intp]
 
@@ -92,7 +92,7 @@ def succeeded(memory: Memory, heirs: Heirs) -> Memory:
 def _renamed(refs: Packed, heirs: Heirs) -> tuple[Packed, _Places]:
     """The refs with their heirs in their places and sorted again, and the place that each had."""
     renamed = heirs.of(refs)
-    order = np.argsort(as_strings(renamed))
+    order = order_of(renamed)
     return renamed[order], order
 
 
