@@ -20,7 +20,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 import llvmlite.binding
 import numba
 import numpy as np
-from numba.extending import overload, register_jitable
+from numba.extending import intrinsic, overload, register_jitable
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -60,6 +60,16 @@ def inlined(function: Callable[_P, _R]) -> Callable[_P, _R]:
     Unlike `njit`, this does not compile it again for every constant that it is given.
     """
     return cast(Callable[_P, _R], register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def _type_lowest_bit(_: Any, word: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], context.get_constant(numba.boolean, True))
+
+    return numba.int64(numba.uint64), emit
+
+
+lowest_bit: _Function = intrinsic(_type_lowest_bit)  # in a kernel, its position in a word that is not zero
 
 
 @cache

@@ -1,6 +1,8 @@
 """The inner loops of match keys, compiled for large files. Each caller has the same step in numpy, with equal results.
 
-Indexes are unsigned where it matters, since numba otherwise tests each for a negative one.
+Indexes are unsigned where it matters, since numba otherwise tests each for a negative one. Rows are picked by *marks*,
+64 to a word. To append those that pass a test would make the place of each write wait for a read, and many virtual
+machines then hold up all later reads too, as a guard against Spectre.
 """
 
 from typing import Any
@@ -13,15 +15,17 @@ from numba.extending import intrinsic
 from numpy import uint64 as u
 from numpy.typing import NDArray
 
-from plumbing.compiling import cpu_features, inlined, kernel
+from plumbing.compiling import cpu_features, inlined, kernel, lowest_bit
 
 _Bytes = NDArray[np.uint8]
-_Flags = NDArray[np.bool_]
 _Small = NDArray[np.int32]
 _Numbers = NDArray[np.int64]
 _Words = NDArray[np.uint32]
 _Values = NDArray[np.uint64]
+_Floats = NDArray[np.float64]
 
+NAME_BITS = 22  # for a row, which leave ten for a recipe
+SLOT_BITS = 14  # so many slots are sorted at once, and their working stays in the processor's cache
 _ROWS_AT_ONCE = 2048  # whose values stay in the first-level cache
 _SCATTER = 0x9E3779B97F4A7C15  # Fibonacci hashing
 _SHUFFLE = "llvm.x86.ssse3.pshuf.b.128"  # picks sixteen bytes at once
@@ -33,7 +37,7 @@ def _columns(columns: _Bytes, term: _Numbers, start: int) -> tuple[_Bytes, _Byte
 
 
 @inlined
-def _piece(own: tuple[_Bytes, _Bytes, _Bytes, _Bytes], mask: np.uint32, row: int) -> np.uint32:
+def _piece(own: tuple[_Bytes, _Bytes, _Bytes, _Bytes], mask: np.uint32, row: int | np.uint32) -> np.uint32:
     low = np.uint32(own[0][row]) | np.uint32(own[1][row]) << 8
     high = np.uint32(own[2][row]) | np.uint32(own[3][row]) << 8
     return np.uint32(np.uint32(low | high << 16) & mask)
@@ -77,51 +81,53 @@ def number(pieces: _Words, table: _Values, places: _Small) -> None:
 def pass_limits(
     places: _Small,
     fields: _Numbers,
-    counts: _Small,
-    shares: NDArray[np.float64],
+    pieces: tuple[_Words, _Small, _Floats],
     limits: tuple[float, float, float],
-    rows: _Numbers,
+    is_open: _Values,
+    scratch: tuple[_Words, _Small, _Floats],
     passed: _Bytes,
 ) -> None:
-    """As `Population.passes`."""
-    people, narrow, wide = limits
-    for at in range(len(rows)):
-        row, for_tag, for_decoy = u(rows[at]), people, people
-        for field in fields:
-            share = u(counts[u(places[u(field), row])])
-            for_tag, for_decoy = for_tag * shares[share, 0], for_decoy * shares[share, 1]
-        passed[row] = (for_tag < narrow) | (for_tag < wide) << 1 | (for_decoy < narrow) << 2 | (for_decoy < wide) << 3
-
-
-@inlined
-def _bits(value: np.uint64, words: int) -> tuple[np.uint64, np.uint64]:
-    """A value's word in a Bloom filter of at most 2**24, and its two bits there. They follow from its low 36 bits."""
-    return value >> u(12) & u(words - 1), u(1) << (value & u(63)) | u(1) << (value >> u(6) & u(63))
+    """As `Population.passes`. `pieces` has each value's piece, each piece's count, and each field's `unseen`."""
+    (of_values, counts, unseen), (people, narrow, wide), (rows, own, expected) = pieces, limits, scratch
+    for_tags, for_decoys = expected[0], expected[1]
+    for start in range(0, len(is_open), len(rows) // 64):
+        count = u(0)
+        for word in range(start, min(start + len(rows) // 64, len(is_open))):
+            marks = is_open[word]
+            while marks:
+                rows[count], count, marks = 64 * word + lowest_bit(marks), count + u(1), marks & marks - u(1)
+        for at in range(count):
+            for_tags[at] = for_decoys[at] = people
+        for place in range(len(fields)):
+            values, least = places[fields[place]], unseen[place]
+            for at in range(count):
+                own[at] = counts[of_values[np.uint32(values[rows[at]])]]
+            for at in range(count):
+                for_tags[at] *= max(own[at] - 1.0, least)
+                for_decoys[at] *= max(own[at] - 2.0, least)
+        for at in range(count):
+            tag, decoy = for_tags[at], for_decoys[at]
+            own[at] = (tag < narrow) | (tag < wide) << 1 | (decoy < narrow) << 2 | (decoy < wide) << 3
+        for at in range(count):
+            passed[rows[at]] = own[at]
 
 
 @kernel
-def sift(
-    values: _Values, shift: int, is_other: _Flags, wanted: _Numbers, once: _Values, twice: _Values, rows: _Numbers
-) -> int:
-    """The `wanted` and other rows in runs with a wanted one, and some whole runs more. Returns their number."""
-    count = 0
-    for row in wanted:
-        word, bits = _bits(values[u(row)] >> u(shift), len(once))
-        if once[word] & bits == bits:
-            twice[word & u(len(twice) - 1)] |= bits
-        once[word] |= bits
-    for row in range(len(values) if len(wanted) < len(values) else 0):
-        word, bits = _bits(values[row] >> u(shift), len(once))
-        rows[u(count)] = row
-        count += is_other[row] & (once[word] & bits == bits)
-    for row in rows[:count]:
-        word, bits = _bits(values[u(row)] >> u(shift), len(twice))
-        twice[word] |= bits
-    for row in wanted:
-        word, bits = _bits(values[u(row)] >> u(shift), len(twice))
-        rows[u(count)] = row
-        count += twice[word] & bits == bits
-    return count
+def probe(values: _Values, shift: int, asked: _Values, bloom: _Values, adds: bool, found: _Values) -> None:
+    """Marks the `asked` rows whose values a Bloom filter has, and perhaps `adds` each in its turn.
+
+    A value has two bits in one of at most 2**24 words. They follow from its 36 bits from bit `shift` on.
+    """
+    for word in range(len(asked)):
+        marks, hits = asked[word], u(0)
+        while marks:
+            bit = u(lowest_bit(marks))
+            value, marks = values[u(64 * word) + bit] >> u(shift), marks & marks - u(1)
+            at, bits = value >> u(12) & u(len(bloom) - 1), u(1) << (value & u(63)) | u(1) << (value >> u(6) & u(63))
+            hits |= u(bloom[at] & bits == bits) << bit
+            if adds:
+                bloom[at] |= bits
+        found[word] |= hits
 
 
 @inlined
@@ -135,63 +141,80 @@ def list_slots(
     tags: _Bytes,
     columns: _Bytes,
     rows: _Numbers,
-    owners: _Numbers,
-    short: _Numbers,
+    asked: _Numbers,
     lacking: _Numbers,
-    scratch: tuple[_Values, _Values],
-    ends: _Numbers,
-    slots: _Values,
-) -> None:
-    """Lists the slots of each row's owner, from `ends` on: the value, and `row << 32 | is a dummy << 16 | recipe`.
+    blocks: _Values,
+    names: _Words,
+) -> int:
+    """Lists the tags of the `asked` places among the rows or, with `lacking`, so many dummies. Returns their number.
 
-    Each listed recipe has its number, where its terms begin and end, and whether it is mirrored. The `short` rows are
-    the first of their owners, and get as many dummies as they are `lacking`.
+    A slot's block is its value and its recipe's number, and its name has that number above the row's place. Each listed
+    recipe has its number, where its terms begin and end, and whether it is mirrored.
     """
-    (recipes, terms, factors), (values, picked) = listed, scratch
+    (recipes, terms, factors), count = listed, u(0)
     for place in range(len(recipes)):
         number, start, stop, mirrored = recipes[place, 0], recipes[place, 1], recipes[place, 2], recipes[place, 3]
-        find_values(columns, terms[start:stop], factors[start:stop], mirrored > 0, values)
-        count, own = u(0), tags[place]
-        for at in range(len(rows)):  # with no branch to mispredict
-            picked[count] = at
-            count += _has_tag(own, rows[at])
-        for row in picked[:count]:
-            end = u(ends[u(owners[row])])
-            slots[end, 0], slots[end, 1], ends[u(owners[row])] = values[row], row << u(32) | u(number), end + u(1)
-        for at in range(len(short)):
-            first = short[at]
-            if lacking[at] and not _has_tag(own, rows[first]):
-                last = ends[owners[first]]
-                slots[last, 0], slots[last, 1] = values[first], first << 32 | 1 << 16 | number
-                ends[owners[first]], lacking[at] = last + 1, lacking[at] - 1
+        first, own = count, tags[place]
+        for at in range(len(lacking)):
+            if lacking[at] and not _has_tag(own, rows[asked[at]]):
+                names[count], count, lacking[at] = asked[at], count + u(1), lacking[at] - 1
+        for some in range(len(lacking), len(asked), 64):
+            marks = u(0)
+            for at in range(min(64, len(asked) - some)):
+                marks |= _has_tag(own, rows[u(asked[u(some + at)])]) << u(at)
+            while marks:
+                names[count], count, marks = asked[u(some + lowest_bit(marks))], count + u(1), marks & marks - u(1)
+        for slot in range(first, count):
+            blocks[slot, 0], blocks[slot, 1] = 0, number
+        for term in range(start + mirrored, stop):
+            ones, mask, factor = _columns(columns, terms[term], 0), np.uint32(terms[term, 4]), factors[term]
+            if mirrored and term == start + 1:
+                others, lesser = _columns(columns, terms[start], 0), factors[start]
+                for slot in range(first, count):
+                    one, other = _piece(ones, mask, names[slot]), _piece(others, mask, names[slot])
+                    blocks[slot, 0] += u(min(one, other)) * lesser + u(max(one, other)) * factor
+            elif mask == 255:
+                for slot in range(first, count):
+                    blocks[slot, 0] += u(ones[0][names[slot]]) * factor
+            else:
+                for slot in range(first, count):
+                    blocks[slot, 0] += u(_piece(ones, mask, names[slot])) * factor
+        for slot in range(first, count):
+            names[slot] |= number << NAME_BITS
+    return int(count)
 
 
 @kernel
-def put_in_order(nearly: _Words, secrets: _Values, slots: _Values, ordered: _Values, tags: NDArray[np.uint16]) -> None:
-    """Each person's secrets and the other words of their `slots`, by their tags. The `tags` are those of the records.
-
-    `nearly` has the slots' numbers in its low nine bits, and is sorted by the top of their tags.
-    """
-    size, tag_bits = secrets.shape[1], u(2**48 - 1)
-    for person in range(len(secrets)):
-        own = ordered[person * size : (person + 1) * size]
-        for place in range(size):
-            slot, at = u(nearly[person, place] & 511), place
-            while at and own[u(at - 1), 0] & tag_bits > secrets[person, slot] & tag_bits:
-                own[at, 0], own[at, 1], at = own[at - 1, 0], own[at - 1, 1], at - 1
-            own[u(at), 0], own[u(at), 1] = secrets[person, slot], slots[person, slot, 1]
-    for place in range(len(ordered)):
-        for half in range(3):
-            tags[place >> 4, 3 * (place & 15) + half] = ordered[place, 0] >> u(16 * half)
+def deal(secrets: _Values, names: _Words, owners: _Numbers, ends: _Numbers, nearly: _Words) -> None:
+    """Gives each slot's number, below the top of its tag, to its row's owner. Its name goes beside its secret."""
+    for slot in range(len(secrets)):
+        owner = u(owners[names[slot] & np.uint32(2**NAME_BITS - 1)])
+        nearly[u(ends[owner])] = secrets[slot, 0] >> u(16 + SLOT_BITS) << u(SLOT_BITS) | u(slot)
+        secrets[slot, 1], ends[owner] = names[slot], ends[owner] + 1
 
 
 @kernel
-def count_blocks(slots: _Values, blocks: _Values) -> None:
-    """Gives each slot's secret to all its blocks, which have their counters already."""
-    for slot in range(len(slots)):
-        secret = slots[slot, 0]
-        for block in range(blocks.shape[1]):
-            blocks[slot, block, 0] = secret
+def put_in_order(nearly: _Words, secrets: _Values, blocks: _Values, tags: NDArray[np.uint16]) -> None:
+    """Finishes the sorting of each person's slots, and writes their `tags`. Each slot's `blocks` get its secret."""
+    size, flat = nearly.shape[1], nearly.ravel()
+    slot_mask, tag_mask = np.uint32(2**SLOT_BITS - 1), u(2**48 - 1)
+    for person in range(len(nearly)):
+        for place in range(person * size + 1, (person + 1) * size):
+            at = u(place)
+            while (
+                flat[at - u(1)] ^ flat[at] <= slot_mask
+                and at > person * size
+                and secrets[flat[at - u(1)] & slot_mask, 0] & tag_mask > secrets[flat[at] & slot_mask, 0] & tag_mask
+            ):
+                flat[at - u(1)], flat[at], at = flat[at], flat[at - u(1)], at - u(1)
+    for record in range(len(flat) // 16):
+        for within in range(16):
+            place = u(16 * record + within)
+            secret = secrets[flat[place] & slot_mask, 0]
+            for half in range(3):
+                tags[record, 3 * within + half] = secret >> u(16 * half)
+            for block in range(blocks.shape[1]):
+                blocks[place, block, 0] = secret
 
 
 def _type_atoms(_: Any, inputs: Any, field: Any, chosen: Any, recipe: Any, keys: Any, a: Any, b: Any) -> Any:
@@ -199,7 +222,7 @@ def _type_atoms(_: Any, inputs: Any, field: Any, chosen: Any, recipe: Any, keys:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         byte, word = ir.IntType(8), ir.IntType(32)
-        sixteen, four = ir.VectorType(byte, 16), ir.VectorType(word, 4)
+        sixteen = ir.VectorType(byte, 16)
 
         def load(array: int, at: int, further: int = 0) -> Any:
             data = cgutils.create_struct_proxy(signature.args[array])(context, builder, value=arguments[array]).data
@@ -221,10 +244,10 @@ def _type_atoms(_: Any, inputs: Any, field: Any, chosen: Any, recipe: Any, keys:
         x = builder.select(is_low, pick(load(0, 1), places), pick(load(0, 1, 1), places))
         firsts = ir.VectorType(word, 16)([16] * 14 + [0, 1])
         x = builder.and_(x, builder.shuffle_vector(builder.or_(x, sixteen([1] * 16)), sixteen([-1] * 16), firsts))
-        hashes = builder.bitcast(builder.add(builder.mul(load(4, 5), x), load(4, 6)), four)
-        tops = builder.and_(builder.lshr(hashes, four([6] * 4)), four([0x03030303] * 4))
-        gathered = builder.lshr(builder.mul(tops, four([0x01041040] * 4)), four([24] * 4))
-        return builder.bitcast(builder.trunc(gathered, ir.VectorType(byte, 4)), word)
+        hashes = builder.add(builder.mul(load(4, 5), x), load(4, 6))
+        in_turn = ir.VectorType(word, 32)([16 * bit + atom for atom in range(16) for bit in (0, 1)])
+        signs = builder.shuffle_vector(builder.add(hashes, hashes), hashes, in_turn)
+        return builder.bitcast(builder.icmp_signed("<", signs, signs.type(None)), word)
 
     return types.uint32(inputs, types.int64, chosen, types.int64, keys, types.int64, types.int64), emit
 
@@ -233,13 +256,16 @@ _atoms = intrinsic(_type_atoms)
 
 
 @kernel
-def seal(slots: _Values, inputs: _Bytes, chosen: _Bytes, sources: _Numbers, keys: _Bytes, records: _Words) -> None:
+def seal(
+    slots: _Words, secrets: _Values, inputs: _Bytes, chosen: _Bytes, sources: _Numbers, keys: _Bytes, records: _Words
+) -> None:
     """Fills in the atoms at the end of each record. `sources[recipe, field]` is the place of that field's inputs."""
     fields = sources.shape[1]
     first = records.shape[1] - 16 * fields
     for slot in range(len(slots)):
-        row, recipe = np.int64(slots[slot, 1] >> u(32)), np.int64(slots[slot, 1] & u(2**16 - 1))
+        name = np.int64(secrets[slots[slot] & np.uint32(2**SLOT_BITS - 1), 1])
+        row, recipe = name & 2**NAME_BITS - 1, name >> NAME_BITS
         for field in range(fields):
             source, a = row * inputs.shape[1] + sources[u(recipe), field], 16 * (2 * fields * slot + field)
             word = _atoms(inputs, source, chosen, 16 * recipe, keys, a, a + 16 * fields)
-            records[slot >> 4, u(first + (slot & 15) * fields + field)] = word
+            records[u(slot >> 4), u(first + (slot & 15) * fields + field)] = word

@@ -49,15 +49,8 @@ def _can_compile() -> bool:
 def find_runs(values: Values, is_complete: _Flags, is_wanted: _Flags | None = None, shift: int = ROW_BITS) -> Runs:
     """The runs among the complete rows, by 36 bits from bit `shift` on. Those without a wanted row may be left out."""
     if is_large(len(values)):
-        from data_owner.encoding.kernels import sift
-
-        is_wanted = is_complete if is_wanted is None else is_wanted & is_complete
-        wanted, rows = np.flatnonzero(is_wanted), np.empty(len(values) + 1, np.int64)
-        words = 2 ** min(max(len(wanted) // 6, len(values) // 256).bit_length(), 24)  # about 16 bits for each
-        once, twice = np.zeros(words, np.uint64), np.zeros(-(-words // 4), np.uint64)
-        rows = rows[: sift(values, shift, is_complete & ~is_wanted, wanted, once, twice, rows)]
-    else:
-        rows = np.flatnonzero(is_complete)
+        is_complete = _sifted(values, shift, is_complete, is_complete if is_wanted is None else is_wanted)
+    rows = np.flatnonzero(is_complete)
     keys = values.take(rows) >> np.uint64(shift) << np.uint64(ROW_BITS)
     keys |= rows.view(np.uint64)
     keys = sorted_keys(keys)
@@ -65,6 +58,29 @@ def find_runs(values: Values, is_complete: _Flags, is_wanted: _Flags | None = No
     np.less(keys[1:] ^ keys[:-1], 1 << ROW_BITS, out=is_repeat[1 : len(keys)])
     places = np.flatnonzero(is_repeat[:-1] | is_repeat[1:])
     return Runs((keys.take(places) & (1 << ROW_BITS) - 1).view(np.int64), is_repeat[1:].take(places)[:-1])
+
+
+def _sifted(values: Values, shift: int, is_complete: _Flags, is_wanted: _Flags) -> _Flags:
+    """The complete rows in runs with a wanted one, and some whole runs more."""
+    from data_owner.encoding.kernels import probe
+
+    def bloom_for(marks: Values) -> Values:  # of about 16 bits for each, and sparser where most rows only ask
+        return np.zeros(2 ** min(max(int(np.bitwise_count(marks).sum()) // 6, len(marks) // 8).bit_length(), 24), "u8")
+
+    complete = marks_of(is_complete)
+    wanted, kept = complete & marks_of(is_wanted), np.zeros_like(complete)
+    probe(values, shift, wanted, once := bloom_for(wanted), True, kept)
+    probe(values, shift, complete ^ wanted, once, False, kept)
+    probe(values, shift, kept, twice := bloom_for(kept), True, kept)
+    probe(values, shift, wanted & ~kept, twice, False, kept)
+    return np.unpackbits(kept.view(np.uint8), count=len(values), bitorder="little").view(np.bool_)
+
+
+def marks_of(flags: _Flags) -> Values:
+    """A bit for each flag, as the kernels take them."""
+    marks = np.zeros(len(flags) // 64 + 1, "<u8")
+    marks.view(np.uint8)[: -(-len(flags) // 8)] = np.packbits(flags, bitorder="little")
+    return marks
 
 
 def rows_of(starts: Numbers, counts: Numbers) -> Numbers:

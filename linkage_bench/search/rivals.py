@@ -15,8 +15,8 @@ from linkage_unit.search.kernels.bits import (
     sample,
     take,
 )
-from linkage_unit.search.kernels.compiling import kernel
-from linkage_unit.search.kernels.instructions import item, lowest_bit
+from linkage_unit.search.kernels.compiling import kernel, lowest_bit
+from linkage_unit.search.kernels.instructions import item
 from linkage_unit.search.kernels.slices import rarest_first
 from linkage_unit.search.similarity import Threshold
 

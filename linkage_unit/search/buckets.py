@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkage_unit.search.kernels.bits import HIT, PENDING, Counts, Hits, Rows, Words, compare, record
-from linkage_unit.search.kernels.compiling import inlined, kernel
+from linkage_unit.search.kernels.compiling import inlined, kernel, lowest_bit
 from linkage_unit.search.kernels.instructions import (
     LANE_WORDS,
     VECTOR_POPCOUNT,
@@ -20,7 +20,6 @@ from linkage_unit.search.kernels.instructions import (
     borrowed,
     item,
     load,
-    lowest_bit,
     popcount_each,
     prefetch,
     spread,

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkage_unit.search.kernels.bits import HIT, NO_ROW, Hits, Packed, Rows, Words, frozen, join, record, to_words
-from linkage_unit.search.kernels.compiling import inlined, kernel
-from linkage_unit.search.kernels.instructions import lowest_bit, prefetch
+from linkage_unit.search.kernels.compiling import inlined, kernel, lowest_bit
+from linkage_unit.search.kernels.instructions import prefetch
 from linkage_unit.search.threads import each, shares, spans
 from linkage_unit.search.work import Found, TooManyPairsError, Work
 from protocol.match_keys.layout import TAG_BYTES_1

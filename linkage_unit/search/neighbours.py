@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from linkage_unit.search.blocks import Blocks, Boxes
 from linkage_unit.search.kernels.bits import NO_ROW, Counts, Rows, Words, common_bits, frozen, popcounts, sample, take
-from linkage_unit.search.kernels.compiling import inlined, kernel
+from linkage_unit.search.kernels.compiling import inlined, kernel, lowest_bit
 from linkage_unit.search.kernels.instructions import (
     CHUNK,
     DIGITS,
@@ -22,7 +22,6 @@ from linkage_unit.search.kernels.instructions import (
     UNIT,
     all_set,
     item,
-    lowest_bit,
     read_counters,
     store,
     within_limit,

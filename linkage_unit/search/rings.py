@@ -26,8 +26,8 @@ from linkage_unit.search.kernels.bits import (
     take,
 )
 from linkage_unit.search.kernels.columns import STRIDE, all_distances, stride_distances, to_columns
-from linkage_unit.search.kernels.compiling import inlined, kernel
-from linkage_unit.search.kernels.instructions import LANE_WORDS, at_most, borrowed, item, load, lowest_bit, spread
+from linkage_unit.search.kernels.compiling import inlined, kernel, lowest_bit
+from linkage_unit.search.kernels.instructions import LANE_WORDS, at_most, borrowed, item, load, spread
 from linkage_unit.search.similarity import Threshold, radii
 
 # Filters, their popcounts, their sketches and their slack.

@@ -148,9 +148,9 @@ class File:
         """
         with self._counting:
             everybody, among_those = self._everybody, self._among_those if self._defaults else None
-        passed = everybody.passes(recipe, partners, narrow, wide, np.flatnonzero(is_open))
+        passed = everybody.passes(recipe, partners, narrow, wide, is_open)
         if among_those:
-            own = np.flatnonzero(is_open[self.has_default_day])
+            own = is_open[self.has_default_day]
             passed[self.has_default_day] &= among_those.passes(recipe, _CAUTION * partners, narrow, wide, own)
         return passed
 

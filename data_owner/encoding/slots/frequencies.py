@@ -1,35 +1,31 @@
 """How common the pieces of each row are among some people, and so how many strangers are expected to have its tag."""
 
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from data_owner.encoding.minhashes import FIELD_BYTES, PRESENT, WHOLE, Columns
-from data_owner.encoding.runs import ROW_BITS, Numbers, is_large, sorted_keys
+from data_owner.encoding.runs import ROW_BITS, Numbers, is_large, marks_of, sorted_keys
 from data_owner.encoding.slots.ladder import Recipe, entropy_of
 from protocol.match_keys.layout import Layout
 
 Pieces = NDArray[np.uint32]
 Floats = NDArray[np.float64]
+_Flags = NDArray[np.bool_]
 
 _MOST_UNSEEN = 0.3
-
+_AT_ONCE = 960  # rows in a kernel, whose working stays in the first-level cache
 
 # What `Population.passes` says of a row: for a tag and for a decoy, whether it is below the narrow and the wide limit.
 TAG_NARROW, TAG_WIDE, DECOY_NARROW, DECOY_WIDE = 1, 2, 4, 8
 
 
 class _Frequencies(NamedTuple):
-    """The `counts` of the holders who have the piece of each distinct value of a field, and `shares[count]`.
-
-    A share is that of the other holders. The first, for a tag, leaves out one. The second, for a decoy, leaves out two,
-    as two people in different files each leave out themselves. A blank's count is 0, and its shares are infinite.
-    """
+    """The `counts` of the holders who have each piece, and the number that stands in for those `unseen` in the file."""
 
     counts: NDArray[np.int32]
-    shares: Floats
+    unseen: float
 
 
 class Population:
@@ -37,7 +33,7 @@ class Population:
 
     def __init__(self, layout: Layout, columns: Columns, holders: Numbers) -> None:
         self._layout, self._count = layout, 1 + int(np.count_nonzero(np.diff(holders)))
-        self._of_whole = cache(lambda field: self._frequencies(field, ()))
+        self._known: dict[tuple[int, tuple[int, ...]], _Frequencies] = {}
         # The distinct values are numbered through all the fields. Each has its bytes, and the count of its holders.
         self._places, self._firsts = np.empty((len(layout.fields), len(holders)), np.int32), [0]
         self._distinct: list[tuple[Columns, Floats]] = []
@@ -51,50 +47,60 @@ class Population:
             self._places[field] = places + self._firsts[-1]
             self._firsts.append(self._firsts[-1] + len(counts))
 
-    def passes(self, recipe: Recipe, partners: float, narrow: float, wide: float, rows: Numbers) -> NDArray[np.uint8]:
+    def passes(self, recipe: Recipe, partners: float, narrow: float, wide: float, is_open: _Flags) -> NDArray[np.uint8]:
         """Which limits the strangers are below who are expected to have a row's value, if each partner has such people.
 
-        Only these `rows` are looked at, and the others pass none.
+        Only the open rows are looked at, which must have all the recipe's fields. For a tag, a piece's count leaves
+        out one holder. For a decoy it leaves out two, as two people in different files each leave out themselves.
         """
-        counts, tables = np.empty(self._firsts[-1], np.int32), list[Floats]()
+        pieces, tables = np.empty(self._firsts[-1], np.uint32), list[_Frequencies]()
+        people, passed = float(partners * self._count), np.zeros(len(is_open), np.uint8)
         for field, lanes in recipe.pieces:
-            own = self._frequencies(field, lanes) if lanes else self._of_whole(field)
-            np.add(own.counts, sum(map(len, tables)), out=counts[self._firsts[field] : self._firsts[field + 1]])
-            tables.append(own.shares)
-        fields, shares = np.array([field for field, _ in recipe.pieces]), np.concatenate(tables)
-        people, passed = float(partners * self._count), np.zeros(self._places.shape[1], np.uint8)
+            own, first = self._pieces(field, lanes), sum(len(table.counts) for table in tables)
+            np.add(own, first, out=pieces[self._firsts[field] : self._firsts[field + 1]])
+            tables.append(self._frequencies(field, lanes, own))
+            people /= self._count
+        fields, counts = np.array([field for field, _ in recipe.pieces]), np.concatenate([own for own, _ in tables])
+        unseen = np.array([table.unseen for table in tables])
         if is_large(len(passed)):
             from data_owner.encoding.kernels import pass_limits
 
-            pass_limits(self._places, fields, counts, shares, (people, float(narrow), float(wide)), rows, passed)
+            scratch = np.empty(_AT_ONCE, np.uint32), np.empty(_AT_ONCE, np.int32), np.empty((2, _AT_ONCE))
+            limits = people, float(narrow), float(wide)
+            pass_limits(self._places, fields, (pieces, counts, unseen), limits, marks_of(is_open), scratch, passed)
             return passed
-        expected = np.array(people)
-        for field in fields:
-            expected = expected * shares.take(counts.take(self._places[field].take(rows)), axis=0)
+        expected, rows = np.array(people), np.flatnonzero(is_open)
+        for field, least in zip(fields, unseen, strict=True):
+            others = counts.take(pieces.take(self._places[field].take(rows))) - np.array([[1.0], [2.0]])
+            expected = expected * others.clip(min=least)
         (tag_narrow, decoy_narrow), (tag_wide, decoy_wide) = (
-            (expected < most).view(np.uint8).T for most in (narrow, wide)
+            (expected < most).view(np.uint8) for most in (narrow, wide)
         )
         passed[rows] = (
             tag_narrow * TAG_NARROW | tag_wide * TAG_WIDE | decoy_narrow * DECOY_NARROW | decoy_wide * DECOY_WIDE
         )
         return passed
 
-    def _frequencies(self, field: int, lanes: tuple[int, ...]) -> _Frequencies:
+    def _pieces(self, field: int, lanes: tuple[int, ...]) -> Pieces:
+        """A small number for the piece of each of the field's distinct values."""
         columns, holders = self._distinct[field]
-        counts = of_values = holders.astype(np.int32)
-        if lanes:
-            pieces = pieces_of(columns, 0, lanes)
-            groups = (pieces if len(lanes) <= 2 else numbered(pieces)).astype(np.intp)
-            counts = np.bincount(groups, holders).astype(np.int32)
-            of_values = counts.take(groups) * (of_values > 0)
+        if not lanes:
+            return np.arange(len(holders), dtype=np.uint32)
+        pieces = pieces_of(columns, 0, lanes)
+        return pieces if len(lanes) <= 2 else numbered(pieces).view(np.uint32)
+
+    def _frequencies(self, field: int, lanes: tuple[int, ...], pieces: Pieces) -> _Frequencies:
+        if known := self._known.get((field, lanes)):
+            return known
+        counts = np.bincount(pieces, self._distinct[field][1]).astype(np.int32)
         # Good and Turing's estimate (1953) of how often a piece that one holder has is in another file of this size.
         unseen = min((2 * np.count_nonzero(counts == 2) + 1) / (np.count_nonzero(counts == 1) + 1), _MOST_UNSEEN)
         # In a few dozen rows nearly every piece is alone, and what it is assumed to say is the better guess.
         unseen = min(unseen, self._count / 2 ** (entropy_of(self._layout, {field: lanes}) // 10))
-        others = np.arange(-2.0, counts.max(initial=0)).clip(min=unseen) / self._count
-        shares = np.column_stack([others[1:], others[:-1]])
-        shares[0] = np.inf
-        return _Frequencies(of_values, shares)
+        found = _Frequencies(counts, float(unseen))
+        if len(lanes) < 2:  # longer ones seldom come again
+            self._known[field, lanes] = found
+        return found
 
 
 def count_holders(values: NDArray[np.int32], holders: Numbers, length: int = 0) -> Numbers:

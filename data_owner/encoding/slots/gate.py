@@ -165,13 +165,14 @@ def _examine(
     file: File, recipe: Recipe, gate: _Gate, partners: int, roles: Roles, draw: np.uint64, is_open: Flags
 ) -> tuple[Flags, Numbers]:
     """Of the open rows, those that may send the recipe's tag, and its decoys."""
-    passed = file.passes(recipe, partners, gate.narrow, gate.wide, is_open)
+    is_complete = file.is_complete(recipe)
+    passed = file.passes(recipe, partners, gate.narrow, gate.wide, is_open & is_complete)
     if not passed.any():
         return passed != 0, np.empty((2, 0), np.int64)
     is_usable = passed & (TAG_NARROW | TAG_WIDE * (gate.is_needy | gate.is_turn).view(np.uint8)) != 0
 
     values = file.values(recipe, file.columns)
-    rows, goes_on = find_runs(values, file.is_complete(recipe) & roles.has_tags, passed != 0)
+    rows, goes_on = find_runs(values, is_complete & roles.has_tags, passed != 0)
     if not len(rows):
         return is_usable, np.empty((2, 0), np.int64)
     starts = np.append(0, np.flatnonzero(~goes_on) + 1)

@@ -1,7 +1,7 @@
 """What an owner uploads with match keys: each person's slots, and the patterns of the file's decoys."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -20,7 +20,6 @@ from protocol.match_keys.patterns import Patterns, patterns_of, tally
 from protocol.wire import ranks_of
 
 _SLOTS_AT_ONCE = 2**19  # whose working takes about 100 MB with five fields
-_SLOTS_IN_KERNELS = 2**15  # whose working stays in the processor's cache
 
 
 class Slots:
@@ -67,7 +66,7 @@ class Slots:
     def of(self, people: NDArray[np.integer]) -> Filters:
         """The records of these people, who are among those sent: `self.records` for each, one after another."""
         records = np.empty((len(people) * self.records, self._file.layout.record_bytes), np.uint8)
-        size = (_SLOTS_IN_KERNELS if self._file.is_large else _SLOTS_AT_ONCE) // self.slots
+        size = _SLOTS_AT_ONCE // self.slots
         for start in range(0, len(people), size):
             part, own = people[start : start + size], records[start * self.records :][: size * self.records]
             if self._file.is_large:
@@ -78,18 +77,22 @@ class Slots:
 
     def _fill(self, people: NDArray[np.integer], records: Filters) -> None:
         """As `_records`, in kernels."""
-        from data_owner.encoding.kernels import list_slots
+        from data_owner.encoding.kernels import NAME_BITS, SLOT_BITS, list_slots
 
         file, variants = self._file, self._variants[people]
         rows, owners = rows_of(self._starts[people], variants), np.arange(len(people)).repeat(variants)
-        columns, seeds = file.columns.take(rows, axis=1), self._seeds[people]
-        lacking, slots = self.slots - self.real_tags[people], np.empty((len(people) * self.slots, 2), np.uint64)
-        short, lacking = (np.cumsum(variants) - variants)[lacking > 0], lacking[lacking > 0]
-        scratch = np.empty(len(rows), np.uint64), np.empty(len(rows), np.uint64)
-        ends = np.arange(len(people)) * self.slots
-        list_slots(self._listed, self._tags, columns, rows, owners, short, lacking, scratch, ends, slots)
-        inputs = self._sealer.inputs(file.compared(columns), seeds[owners])
-        self._sealer.records(slots.reshape(len(people), -1, 2), seeds, inputs, records)
+        columns, seeds = file.columns.take(rows, axis=1), self._seeds[people][owners]
+        inputs, firsts = self._sealer.inputs(file.compared(columns), seeds), np.append(0, np.cumsum(variants))
+        listing, size = partial(list_slots, self._listed, self._tags, columns, rows), 2**SLOT_BITS // self.slots
+        blocks, names = np.empty((2**SLOT_BITS, 2), np.uint64), np.empty(2**SLOT_BITS + 1, np.uint32)
+        for start in range(0, len(people), size):
+            lacking, own = self.slots - self.real_tags[people[start : start + size]], firsts[start : start + size + 1]
+            real, count = listing(np.arange(own[0], own[-1]), lacking[:0], blocks, names), len(lacking) * self.slots
+            if real < count:
+                listing(own[:-1][lacking > 0], lacking[lacking > 0], blocks[real:], names[real:])
+                blocks[real:count, 0] += seeds.take(names[real:count] & 2**NAME_BITS - 1)
+            filled = records[start * self.records :][: len(lacking) * self.records]
+            self._sealer.fill(filled, self.slots, (blocks[:real], blocks[real:count]), names, owners - start, inputs)
 
     @cached_property
     def _listed(self) -> tuple[Numbers, Numbers, Values]:

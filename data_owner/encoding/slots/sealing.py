@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from data_owner.encoding.minhashes import FIELD_BYTES, MINHASHES, PRESENT, WHOLE, BlockFunction, Columns
-from data_owner.encoding.runs import Values
+from data_owner.encoding.runs import Numbers, Values
 from data_owner.encoding.slots.ladder import RECIPES, Recipe, ladder_of
 from protocol.match_keys.layout import RECORD_SLOTS, Layout
 from protocol.match_keys.patterns import LANES
@@ -18,7 +18,7 @@ from protocol.match_keys.patterns import LANES
 Inputs = NDArray[np.uint8]  # [row, byte]: the bytes that atoms are made of
 
 _ATOMS = 16  # of a field
-_AT_ONCE = 2048  # slots, whose working stays in the processor's cache
+_AT_ONCE = 1200  # slots, whose working stays in the processor's cache
 
 
 class Sealer:
@@ -38,6 +38,8 @@ class Sealer:
         self._sources = np.tile(FIELD_BYTES * np.arange(len(layout.fields)), (RECIPES, 1))
         mirrored = [recipe.number for recipe in ladder_of(layout) if recipe.mirrored]
         self._sources[np.ix_(mirrored, layout.swappable or ())] = FIELD_BYTES * len(layout.fields)
+        self._counters = np.empty((_AT_ONCE, 2 * len(layout.fields), 2), "<u8")
+        self._counters[:, :, 1] = np.arange(2 * len(layout.fields))
 
     def inputs(self, columns: Columns, seeds: Values) -> Inputs:
         """The rows' signatures as atoms take them. `seeds` are the first eight bytes of each row's ref.
@@ -82,26 +84,32 @@ class Sealer:
             atoms[part] = (hashes.view("<u4") >> 6 & 0x03030303) * np.uint32(0x01041040) >> 24
         return atoms.view("<u4")
 
-    def records(self, slots: Values, seeds: Values, inputs: Inputs, records: NDArray[np.uint8]) -> None:
-        """All of the above in kernels. Fills the `records` of some people, whose `slots` are as from `list_slots`."""
+    def fill(
+        self,
+        records: NDArray[np.uint8],
+        slots: int,
+        blocks: tuple[Values, Values],
+        names: NDArray[np.uint32],
+        owners: Numbers,
+        inputs: Inputs,
+    ) -> None:
+        """All of the above in kernels, for the `records` of some people who have so many `slots` each.
+
+        The `blocks` of their tags and of their dummies, and the `names` of both, are as from `list_slots`. `owners` has
+        each row's person among them.
+        """
         from data_owner.encoding import kernels
 
-        blocks = slots.copy().reshape(-1, 2)
-        dummies = np.flatnonzero(blocks.view("<u2")[:, 5] != 0)
-        blocks.view("<u2")[:, 5], blocks.view("<u4")[:, 3] = 0, 0
-        secrets = self._real(blocks)[:, 0].copy()
-        own = blocks.take(dummies, axis=0)
-        own[:, 0] += seeds.take(dummies // slots.shape[1])
-        secrets[dummies] = self._dummy(own)[:, 0]
-        secrets = secrets.reshape(slots.shape[:2])
-        nearly = (secrets >> 16).astype(np.uint32) & ~np.uint32(511) | np.arange(slots.shape[1], dtype=np.uint32)
+        secrets = self._real(blocks[0])
+        if len(blocks[1]):
+            secrets = np.concatenate([secrets, self._dummy(blocks[1])])
+        nearly = np.empty((len(secrets) // slots, slots), np.uint32)
+        kernels.deal(secrets, names, owners, np.arange(0, nearly.size, slots), nearly.ravel())
         nearly.sort(axis=1)  # three times as fast as with all 48 bits
-        kernels.put_in_order(nearly, secrets, slots, blocks, records.view(np.uint16))
 
-        counters = np.empty((_AT_ONCE, 2 * len(self._layout.fields), 2), "<u8")
-        counters[:, :, 1] = np.arange(counters.shape[1])
-        for start in range(0, len(blocks), _AT_ONCE):
-            own, words = blocks[start : start + _AT_ONCE], records[start // RECORD_SLOTS :].view(np.uint32)
-            kernels.count_blocks(own, counters)
-            keys = self._atoms(counters[: len(own)]).view(np.uint8)
-            kernels.seal(own, inputs, self._bytes, self._sources, keys, words)
+        size, tags, words = len(self._counters) // slots, records.view(np.uint16), records.view(np.uint32)
+        for start in range(0, len(nearly), size):
+            own, first = nearly[start : start + size], start * slots // RECORD_SLOTS
+            kernels.put_in_order(own, secrets, self._counters, tags[first:])
+            keys = self._atoms(self._counters[: own.size]).view(np.uint8)
+            kernels.seal(own.ravel(), secrets, inputs, self._bytes, self._sources, keys, words[first:])

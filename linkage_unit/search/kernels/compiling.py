@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import ParamSpec, TypeVar
 
 from plumbing import compiling
-from plumbing.compiling import CompileError, cpu_features, inlined
+from plumbing.compiling import CompileError, cpu_features, inlined, lowest_bit
 from protocol.match_keys import layout, patterns
 
-__all__ = ["USED", "CompileError", "cpu_features", "inlined", "kernel"]
+__all__ = ["USED", "CompileError", "cpu_features", "inlined", "kernel", "lowest_bit"]
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")

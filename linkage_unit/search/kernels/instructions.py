@@ -83,16 +83,6 @@ def popcount(_: Any, word: Any) -> Any:
 
 
 @_instruction
-def lowest_bit(_: Any, word: Any) -> Any:
-    """The position of the lowest set bit of a word that is not zero."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], _BIT(1))
-
-    return types.int64(types.uint64), emit
-
-
-@_instruction
 def item(_: Any, array: Any, offset: Any) -> Any:
     """`array.flat[offset]`, without the test for a negative index that keeps loops from being vectorised."""
     return array.dtype(array, _OFFSET), lambda context, builder, *call: builder.load(_address(context, builder, *call))

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkage_unit.search.kernels.bits import NO_ROW, Rows, Words, aligned_zeros, bit_frequencies
-from linkage_unit.search.kernels.compiling import inlined, kernel
+from linkage_unit.search.kernels.compiling import inlined, kernel, lowest_bit
 from linkage_unit.search.kernels.instructions import (
     DIGITS,
     LANE_WORDS,
@@ -20,7 +20,6 @@ from linkage_unit.search.kernels.instructions import (
     all_set,
     item,
     load,
-    lowest_bit,
     prefetch,
     spread,
     store,

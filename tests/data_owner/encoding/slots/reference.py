@@ -304,7 +304,10 @@ def gate_of(layout, number, place, rows, holders, seat, slots):
 def strangers_of(layout, number, rows, holders, partners):
     """For each row, the strangers who are expected to have its value: for a tag, and for a decoy."""
     total = len(set(holders))
-    expected = [[float(partners * total)] * 2 for _ in rows]
+    start = float(partners * total)
+    for _ in ladder(layout)[number][0]:
+        start /= total
+    expected = [[start] * 2 for _ in rows]
     for place, lanes in ladder(layout)[number][0].items():
         held = {(holder, row[place]) for holder, row in zip(holders, rows, strict=True) if row[place] != BLANK}
         counts = Counter(piece_of(signed, lanes) for _, signed in held)
@@ -315,7 +318,7 @@ def strangers_of(layout, number, rows, holders, partners):
         for own, row in zip(expected, rows, strict=True):
             for kind in (0, 1):
                 others = max(counts[piece_of(row[place], lanes)] - 1 - kind, unseen)
-                own[kind] *= math.inf if row[place] == BLANK else others / total
+                own[kind] *= math.inf if row[place] == BLANK else others
     return expected
 
 
