@@ -9,6 +9,7 @@ from typing import IO, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from linkage_unit.search.threads import each, end_piece
 from protocol.wire import Chunk
 
 Bytes = NDArray[np.uint8]  # [row, byte]
@@ -64,10 +65,32 @@ class StoredRows:
             copy[_as_slice(own)] = source[_as_slice(places[own] - self.starts[part])]
         return copy
 
+    def span(self, start: int, stop: int) -> Bytes:
+        """These rows, to be read and let go of. Those that lie together in one part are not copied."""
+        part = int(np.searchsorted(self.starts, start, "right")) - 1
+        if self.order is None and start < stop <= self.starts[part + 1]:
+            first, columns = self.starts[part], slice(self.columns.start, self.columns.stop)
+            rows = np.ascontiguousarray(self.parts[part]()[start - first : stop - first, columns])
+        else:
+            rows = self[start:stop]
+        rows.flags.writeable = False
+        return rows
+
+    def cuts(self, size: int) -> list[int]:
+        """Places from 0 to the end, at most `size` apart. A span between two does not run into a large part."""
+        large = np.flatnonzero(8 * np.diff(self.starts) >= size) if self.order is None else self.starts[:0]
+        edges = sorted({0, len(self), *self.starts[large].tolist(), *self.starts[large + 1].tolist()})
+        return [*(cut for start, stop in pairwise(edges) for cut in range(start, stop, size)), len(self)]
+
     def blocks(self) -> Iterator[Bytes]:
         """All the rows, some megabytes at a time."""
-        size = max(_BLOCK_BYTES // max(len(self.columns), 1), 1)
-        return (self[start : start + size] for start in range(0, len(self), size))
+        for start, stop in pairwise(self.cuts(max(_BLOCK_BYTES // max(len(self.columns), 1), 1))):
+            yield self.span(start, stop)
+            end_piece()
+
+    def check(self) -> None:
+        """Opens every part, and so raises for a damaged one that nothing has read."""
+        each(lambda part: len(part()), self.parts, threads=2)  # one reads while the other sums
 
     def whole(self) -> Bytes:
         """All the rows as one array. Stored ones are mapped from a scratch file."""

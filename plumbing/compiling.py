@@ -3,6 +3,10 @@
 numba's `cache=True` is not enough by itself. It watches only the file that a kernel is in, while a kernel also inlines
 functions and freezes constants from others. And it trusts whatever it reads back. So numba caches each kernel in
 a temporary folder, and we keep that folder's files as one entry, under a hash of the sources and with a checksum.
+
+Many virtual machines guard against Spectre by holding up every read until the places of all earlier writes are known. A
+loop whose writes go where its reads say then does one step at a time, and takes four times as long. So the kernels read
+`four_items` before they write, or note their finds as the bits of a word and then go through those by `lowest_bit`.
 """
 
 import hashlib
@@ -21,6 +25,7 @@ import llvmlite.binding
 import numba
 import numpy as np
 from numba.extending import intrinsic, overload, register_jitable
+from numpy.typing import NDArray
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -72,6 +77,12 @@ def _type_lowest_bit(_: Any, word: Any) -> Any:
 lowest_bit: _Function = intrinsic(_type_lowest_bit)  # in a kernel, its position in a word that is not zero
 
 
+@inlined
+def four_items(array: NDArray[Any], at: int) -> tuple[Any, Any, Any, Any]:
+    """Those from `at` on."""
+    return array[np.uint64(at)], array[np.uint64(at + 1)], array[np.uint64(at + 2)], array[np.uint64(at + 3)]
+
+
 @cache
 def cpu_features() -> frozenset[str]:
     """The extensions that kernels are compiled for, such as `avx512f`: the host's, unless numba is told otherwise."""
@@ -84,9 +95,11 @@ def cpu_features() -> frozenset[str]:
 
 def _kind_of(value: Any) -> object:
     """All that `numba.typeof` goes by. That is too slow to ask at every call."""
-    if isinstance(value, np.ndarray):
-        return value.dtype, value.ndim, value.flags.num
-    return tuple(map(_kind_of, value)) if isinstance(value, tuple) else type(value)
+    if not isinstance(value, tuple):
+        return type(value)
+    return tuple(
+        [(own.dtype, own.ndim, own.flags.num) if isinstance(own, np.ndarray) else _kind_of(own) for own in value]
+    )
 
 
 @cache

@@ -42,16 +42,33 @@ def atomic_file(path: Path, *, concurrent: bool = False) -> Iterator[BinaryIO]:
     A lone writer's draft has a fixed name, so that the next write erases what a killed process left behind. Where
     several processes may write the same path at once, pass `concurrent`, and each gets a draft of its own.
     """
-    draft = path.with_name(f"{secrets.token_hex(8)}.draft") if concurrent else draft_of(path)
+    draft = new_draft(path.parent) if concurrent else draft_of(path)
     try:
         draft.unlink(missing_ok=True)
-        with open(draft, "xb", opener=create_private) as file:
+        with durable_file(draft) as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
-        _rename(draft, path)
+        publish(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def new_draft(folder: Path) -> Path:
+    """A name that no other writer has."""
+    return folder / f"{secrets.token_hex(8)}.draft"
+
+
+@contextmanager
+def durable_file(draft: Path) -> Iterator[BinaryIO]:
+    """A new file, whose content is on the disk when the block ends."""
+    with open(draft, "xb", opener=create_private) as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def publish(draft: Path, path: Path) -> None:
+    """Give a durable file its name."""
+    _rename(draft, path)
     sync_folder(path.parent)
 
 

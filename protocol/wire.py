@@ -36,7 +36,7 @@ class Chunk:
 
 def is_first_variant(refs: NDArray[np.uint8]) -> NDArray[np.bool_]:
     """For each ref, one a row, whether it differs from the one before, and so begins a person."""
-    low, high = np.ascontiguousarray(refs).view(np.uint64).T
+    low, high = (refs if refs.strides[1] == 1 else refs.copy()).view(np.uint64).T
     return np.concatenate([[True], (low[1:] != low[:-1]) | (high[1:] != high[:-1])])
 
 

@@ -55,13 +55,15 @@ class Upload(NamedTuple):
     """What the linkage unit gets of a file.
 
     Person p has `counts[p]` records. `records` makes those of the given people, so that they need never be held all at
-    once. The `decoys`, or the `histogram` of match keys 1, go with the seal.
+    once. The `decoys`, or the `histogram` of match keys 1, go with the seal. It `needs_many` people at a time if it
+    makes their records recipe by recipe, which is slow for a few.
     """
 
     counts: NDArray[np.int64]
     records: Callable[[NDArray[np.integer]], Filters]
     decoys: Decoys | None = None
     histogram: Histogram | None = None
+    needs_many: bool = False
 
 
 class Encoder(Protocol):

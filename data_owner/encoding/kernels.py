@@ -1,8 +1,7 @@
 """The inner loops of match keys, compiled for large files. Each caller has the same step in numpy, with equal results.
 
 Indexes are unsigned where it matters, since numba otherwise tests each for a negative one. Rows are picked by *marks*,
-64 to a word. To append those that pass a test would make the place of each write wait for a read, and many virtual
-machines then hold up all later reads too, as a guard against Spectre.
+64 to a word.
 """
 
 from typing import Any
@@ -15,7 +14,7 @@ from numba.extending import intrinsic
 from numpy import uint64 as u
 from numpy.typing import NDArray
 
-from plumbing.compiling import cpu_features, inlined, kernel, lowest_bit
+from plumbing.compiling import cpu_features, four_items, inlined, kernel, lowest_bit
 
 _Bytes = NDArray[np.uint8]
 _Small = NDArray[np.int32]
@@ -187,10 +186,13 @@ def list_slots(
 @kernel
 def deal(secrets: _Values, names: _Words, owners: _Numbers, ends: _Numbers, nearly: _Words) -> None:
     """Gives each slot's number, below the top of its tag, to its row's owner. Its name goes beside its secret."""
+    for first in range(0, len(secrets), 4):
+        (a, b, c, d), mask = four_items(names, first), np.uint32(2**NAME_BITS - 1)
+        for at, owner in enumerate((owners[a & mask], owners[b & mask], owners[c & mask], owners[d & mask])):
+            slot, end = u(first + at), ends[u(owner)]
+            secrets[slot, 1], ends[u(owner)] = end << 32 | names[slot], end + 1
     for slot in range(len(secrets)):
-        owner = u(owners[names[slot] & np.uint32(2**NAME_BITS - 1)])
-        nearly[u(ends[owner])] = secrets[slot, 0] >> u(16 + SLOT_BITS) << u(SLOT_BITS) | u(slot)
-        secrets[slot, 1], ends[owner] = names[slot], ends[owner] + 1
+        nearly[secrets[slot, 1] >> u(32)] = secrets[slot, 0] >> u(16 + SLOT_BITS) << u(SLOT_BITS) | u(slot)
 
 
 @kernel
@@ -263,7 +265,7 @@ def seal(
     fields = sources.shape[1]
     first = records.shape[1] - 16 * fields
     for slot in range(len(slots)):
-        name = np.int64(secrets[slots[slot] & np.uint32(2**SLOT_BITS - 1), 1])
+        name = np.int64(np.uint32(secrets[slots[slot] & np.uint32(2**SLOT_BITS - 1), 1]))
         row, recipe = name & 2**NAME_BITS - 1, name >> NAME_BITS
         for field in range(fields):
             source, a = row * inputs.shape[1] + sources[u(recipe), field], 16 * (2 * fields * slot + field)

@@ -183,7 +183,8 @@ class MatchKeys(SchemaEncoding):
             with_decoys=with_decoys,
             on_progress=progress,
         )
-        return Upload(np.full(len(refs), slots.records), slots.of, slots.decoys() if with_decoys else None)
+        decoys = slots.decoys() if with_decoys else None
+        return Upload(np.full(len(refs), slots.records), slots.of, decoys, needs_many=not slots.is_large)
 
     def coverage(
         self, encoded: Filters, people: NDArray[np.uint32], master: bytes, roles: Roles | None = None
@@ -244,7 +245,7 @@ class MatchKeys1(MatchKeys):
             return super().upload(encoded, people, refs, keys)
         progress = partial(on_progress, "Finding repeated tags")
         vectors = Vectors(encoded, people, refs, self.layout, keys, progress)
-        return Upload(np.ones(len(refs), np.int64), vectors.of, histogram=vectors.histogram)
+        return Upload(np.ones(len(refs), np.int64), vectors.of, histogram=vectors.histogram, needs_many=True)
 
     def coverage(
         self, encoded: Filters, people: NDArray[np.uint32], master: bytes, roles: Roles | None = None

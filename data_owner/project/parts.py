@@ -4,6 +4,7 @@ import hashlib
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -34,7 +35,7 @@ from protocol.wire import MAX_CHUNK_BYTES, REF_BYTES, Chunk, order_of, pack
 CHUNK_BYTES = MAX_CHUNK_BYTES // 2
 # An upload of gigabytes needs a fast line anyway, and each chunk costs the linkage unit a wait for its disk.
 _LARGE_UPLOAD_BYTES, _LARGE_CHUNK_BYTES = 2**31, MAX_CHUNK_BYTES * 15 // 16
-_CHUNKS_AT_ONCE = 4  # match keys are made recipe by recipe, which is slow for a few people at a time
+_CHUNKS_AHEAD = 4
 
 OUTBOX = "outbox"  # a study's variants to send, and its refs to withdraw or drop, which have no filter
 NOTE, CORRECTIONS = "outbox-note", "outbox-corrections"
@@ -149,15 +150,16 @@ class Parts:
 
     def chunks(self, numbers: list[int]) -> Iterator[tuple[int, bytes]]:
         """These packed chunks, with their numbers. The next few are made while the caller sends some."""
-        batches = [numbers[start : start + _CHUNKS_AT_ONCE] for start in range(0, len(numbers), _CHUNKS_AT_ONCE)]
+        size = _CHUNKS_AHEAD if self._upload.needs_many else 1
+        batches = iter([numbers[start : start + size] for start in range(0, len(numbers), size)])
         with ThreadPoolExecutor(1) as pool:
-            coming = deque(pool.submit(self._packed, batch) for batch in batches[:1])
-            for place, batch in enumerate(batches, 1):
-                coming.extend(pool.submit(self._packed, later) for later in batches[place : place + 1])
-                yield from zip(batch, coming.popleft().result(), strict=True)
+            coming = deque(pool.submit(self._packed, batch) for batch in islice(batches, _CHUNKS_AHEAD // size))
+            while coming:
+                coming.extend(pool.submit(self._packed, batch) for batch in islice(batches, 1))
+                yield from coming.popleft().result()
 
-    def _packed(self, numbers: list[int]) -> list[bytes]:
+    def _packed(self, numbers: list[int]) -> list[tuple[int, bytes]]:
         people, counts = [self._people[number] for number in numbers], self._upload.counts
         refs = [self._refs[own].repeat(counts[own], axis=0) for own in people]
         records = np.split(self._upload.records(np.concatenate(people)), np.cumsum(list(map(len, refs))))
-        return [pack(Chunk(*chunk), self._terms) for chunk in zip(refs, records, strict=False)]
+        return [(number, pack(Chunk(*own), self._terms)) for number, *own in zip(numbers, refs, records, strict=False)]

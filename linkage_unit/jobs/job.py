@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from linkage_unit.jobs.leases import Lease
 from linkage_unit.logs import log, log_error
-from linkage_unit.rows import Records
+from linkage_unit.rows import Records, StoredRows
+from linkage_unit.search.threads import between_pieces
 from linkage_unit.settings import Settings
 from linkage_unit.store import Store
 from linkage_unit.store.archives import DamagedError
@@ -77,7 +78,8 @@ class Job:
             self.lease.prepare()
             try:
                 deliver = self._cluster if self.lease.terms.result is Delivery.KEYS else self._link
-                deliver(self._gather())
+                with between_pieces(partial(self._report, 0)):
+                    deliver(self._gather())
             except TooManyPairsError as error:
                 self.lease.fail(str(error))
             except DamagedError as error:
@@ -129,9 +131,9 @@ class Job:
         lease.renew()  # the lists are complete only if the run was still ours
         for party in lease.parties:
             changes = [change for position, change in sealed if position == party.position]
-            records, own = current_people(self._store.folder, party, changes, lease.terms, partial(self._report, 0))
+            records, own = current_people(self._store.folder, party, changes, lease.terms)
             if changes and lease.terms.standing:
-                lease.generation.write_people(party.position, records)
+                records = lease.generation.write_people(party.position, records)
             if own.log:
                 lease.generation.write_undo_log(party.position, own.log)
             self._applied[party.position] = own = replace(own, log=None)
@@ -186,9 +188,11 @@ class Job:
             gold=gold,
             **self._conditions(),
         )
+        for side in (left, right):  # a run that went on from its checkpoints may have read none of them
+            StoredRows.of(side.filters).check()
         sides = [_Linked.of(left.refs, links.left), _Linked.of(right.refs, links.right)]
         positions, results, details = list(datasets), {}, _details(links, lease.terms)
-        del left, right
+        del left, right, side
         datasets.clear()
         for position, own, partners in zip(positions, sides, sides[::-1], strict=True):
             self._report(0)

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from linkage_unit.matching.people import People
 from linkage_unit.rows import StoredRows
 from linkage_unit.search.kernels.bits import Hits, Packed, Rows, to_words
-from linkage_unit.search.threads import spans
+from linkage_unit.search.kernels.compiling import kernel
+from linkage_unit.search.kernels.instructions import word_at
 from protocol.errors import PivotlinkError
 from protocol.match_keys.layout import Strangers
 from protocol.studies import KEY_BYTES, Corrections
@@ -21,7 +22,7 @@ Arrays = Mapping[str, NDArray[Any]]
 Names = tuple[str, str]  # of two parties in alphabetical order
 
 _VERSION = 1
-_AT_ONCE = 2**14  # words, whose working stays in the processor's cache
+_ODD = 0x9E3779B97F4A7C15
 NO_REFS: Packed = np.empty((0, REF_BYTES), np.uint8)
 _PERSON = np.dtype([("digest", "<u8"), ("cluster", "<u4"), ("key", np.uint8, KEY_BYTES)])
 
@@ -265,12 +266,19 @@ def places_of(refs: Packed, among: Packed) -> NDArray[np.intp]:
 
 def _digests(people: People) -> NDArray[np.uint64]:
     """64 bits that change with a person's filters, whatever their order. They guard against chance, not malice."""
-    parts = []
-    for words in map(to_words, people.rows.blocks()):
-        factors = np.arange(1, 2 * words.shape[1], 2, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-        for part in spans(len(words), max(_AT_ONCE // len(factors), 1)):
-            mixed = words[part] * factors
-            mixed ^= mixed >> np.uint64(32)
-            parts.append(mixed @ factors)
-    sums = np.concatenate([np.empty(0, np.uint64), *parts])
+    sums, done = np.empty(len(people.rows), np.uint64), 0
+    for block in people.rows.blocks():
+        _sum_rows(block if block.shape[1] % 8 == 0 else to_words(block).view(np.uint8), sums[done:])
+        done += len(block)
     return np.add.reduceat(sums ^ sums >> np.uint64(29), people.starts[:-1]) if len(people) else sums
+
+
+@kernel
+def _sum_rows(rows: Packed, sums: NDArray[np.uint64]) -> None:
+    for row in range(len(rows)):
+        total, factor = np.uint64(0), np.uint64(_ODD)
+        for at in range(row * rows.shape[1], (row + 1) * rows.shape[1], 8):
+            mixed = (np.uint64(word_at(rows, at)) | np.uint64(word_at(rows, at + 4)) << np.uint64(32)) * factor
+            total += (mixed ^ mixed >> np.uint64(32)) * factor
+            factor += np.uint64(2) * np.uint64(_ODD)
+        sums[row] = total

@@ -69,7 +69,8 @@ def chances_of(candidates: Candidates, layout: Layout) -> Chances:
     weights, strangers = np.zeros(features.shape[1] + 1), decoys
     for round_ in range(_ROUNDS + 1):
         c = max(sizes[0] - true, 1) * max(sizes[1] - true, 1) / within
-        links = greedy_places(left, right, z[places])
+        ranks = np.unique(z, return_inverse=True)[1]  # numbers of 16 bits are sorted several times as fast
+        links = greedy_places(left, right, ranks.astype(np.min_scalar_type(-len(z)))[places])
         made = np.bincount(places[links], minlength=len(z)).astype(np.float64)
         chance, unforetold = kinds.limited(_logistic(z - np.log(c)), made, c * strangers, c)
         true = max(float(made @ chance), 0.5)

@@ -47,7 +47,7 @@ def is_unrivalled(matches: ScoredPairs) -> _Marks:
     return wins
 
 
-def greedy_places(left: Rows, right: Rows, scores: NDArray[np.int64] | NDArray[np.float64]) -> NDArray[np.int64]:
+def greedy_places(left: Rows, right: Rows, scores: NDArray[np.signedinteger | np.float64]) -> NDArray[np.int64]:
     """The places of the pairs that the greedy rule links. The pairs are sorted by left row and then by right."""
     order = np.argsort(-scores, kind="stable")
     is_link = np.zeros(len(order), np.bool_)

@@ -22,11 +22,11 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.rows import StoredRows
+from linkage_unit.rows import Bytes, StoredRows
 from linkage_unit.search.candidates import Runner, Spreader, Task
 from linkage_unit.search.kernels.bits import Rows
-from linkage_unit.search.kernels.compiling import inlined, kernel
-from linkage_unit.search.kernels.instructions import item, popcount, prefetch
+from linkage_unit.search.kernels.compiling import four_items, inlined, kernel, lowest_bit
+from linkage_unit.search.kernels.instructions import item, popcount, prefetch, word_at
 from linkage_unit.search.spill import Keys, Spill, Starts, dealt
 from linkage_unit.search.threads import streamed
 from linkage_unit.search.work import TooManyPairsError, Work
@@ -79,13 +79,13 @@ class Band:
 
     def hits(self) -> tuple[Keys, Starts]:
         """By the later slot's block: that slot's number, with the earlier slot's place above it."""
-        keys, starts = dealt(self.keys, (self.keys >> 64 - _PART_BITS).astype(np.uint32), 2**_PART_BITS)
-        before, doubled = np.empty((2, np.diff(starts).max()), np.int32)
+        keys, starts = dealt(self.keys, self.keys.view(np.uint8)[7::8].astype(np.uint32), 2**_PART_BITS)
+        before = np.empty(np.diff(starts).max(), np.int32)
         chain, room, count = np.empty(_LONGEST_CHAIN + 1, np.uint64), 0, len(keys) // 2 + 1
         while count > room:
             hits, blocks = np.empty(room := count, np.uint64), np.empty(count, np.uint32)
             table = np.full(2**_TABLE_BITS, -1, np.int32)
-            count = _find_hits(keys, starts, self.place_bits, self.files, table, before, doubled, chain, hits, blocks)
+            count = _find_hits(keys, starts, self.place_bits, self.files, table, before, chain, hits, blocks)
         return dealt(hits[:count], blocks[:count], len(self.files))
 
 
@@ -121,8 +121,8 @@ class _Join:
         self._fields = (width - _TAGS_BYTES) // (RECORD_SLOTS * ATOM_BYTES)
         self._blocks: list[_Block] = []
         records = min(_BLOCK_BYTES // width, _SLOT // RECORD_SLOTS * 3 // 4)  # which leaves room to end at a person
-        for number, (_, starts) in enumerate(files):
-            cuts = np.unique(np.searchsorted(starts, [*range(0, starts[-1], records), starts[-1]])).tolist()
+        for number, (rows, starts) in enumerate(files):
+            cuts = np.unique(np.searchsorted(starts, rows.cuts(records))).tolist()
             first = int(self.firsts[number])
             self._blocks += [_Block(number, first + at, starts[at : stop + 1]) for at, stop in pairwise(cuts)]
         self._place_bits = _SLOT_BITS + len(self._blocks).bit_length()
@@ -152,7 +152,7 @@ class _Join:
         return shared.compress(is_marked[shared["left"]] | is_marked[shared["right"]])
 
     def _spill(self, buckets: int, width: int, rows: int) -> Spill:
-        return Spill(buckets, width, partial(self._files[0].records.scratch, 4 * width * rows))
+        return Spill(buckets, rows, width, self._files[0].records.scratch)
 
     def _each(self, work: Callable[[_T], _R], items: Sequence[_T], start: float, stop: float) -> Iterator[_R]:
         with streamed(work, items, min(self._work.threads, _MOST_THREADS)) as results:
@@ -163,21 +163,21 @@ class _Join:
             self._work.report(start + (stop - start) * done / count)
             yield result
 
-    def _records(self, block: _Block, columns: slice = slice(None)) -> _Words:
-        return self._files[block.file].records.cut(columns)[block.starts[0] : block.starts[-1]].view(np.uint32)
+    def _records(self, block: _Block) -> Bytes:
+        return self._files[block.file].records.span(block.starts[0], block.starts[-1])
 
     def _wanted(self, only: Sequence[NDArray[np.bool_]] | None) -> NDArray[np.uint8]:
         """A Bloom filter of the marked people's tags, so that a top-up deals hardly any others."""
         if only is None:
             return np.full(1, 255, np.uint8)
         rows = [np.flatnonzero(own.repeat(np.diff(file.starts))) for file, own in zip(self._files, only, strict=True)]
-        wanted = np.zeros(2 ** (2 * RECORD_SLOTS * sum(map(len, rows))).bit_length(), np.uint8)
+        wanted = np.zeros(2 ** (4 * RECORD_SLOTS * sum(map(len, rows))).bit_length(), np.uint8)
         for file, own in zip(self._files, rows, strict=True):
-            _mark(file.records.cut(slice(_TAGS_BYTES))[own].view(np.uint32), wanted)
+            _mark(file.records.cut(slice(_TAGS_BYTES))[own], wanted)
         return wanted
 
     def _keys(self, wanted: NDArray[np.uint8], number: int) -> tuple[Keys, Starts]:
-        tags = self._records(self._blocks[number], slice(_TAGS_BYTES))
+        tags = self._records(self._blocks[number])
         keys, bands = np.empty(RECORD_SLOTS * len(tags), np.uint64), np.empty(RECORD_SLOTS * len(tags), np.uint32)
         count = _make_keys(tags, wanted, number << _SLOT_BITS, self._place_bits, self._band_bits, keys, bands)
         return dealt(keys[:count], bands[:count], 2**self._band_bits)
@@ -228,20 +228,23 @@ class _Join:
 
 
 @inlined
-def _tag(records: _Words, slot: int | np.int64) -> int:
-    """Two tags take three words."""
-    at = slot // RECORD_SLOTS * records.shape[1] + 3 * (slot % RECORD_SLOTS) // 2
-    both = np.int64(item(records, at)) | np.int64(item(records, at + 1)) << 32
-    return int(both >> 16 * (slot & 1) & 2**_TAG_BITS - 1)
+def _tag_at(records: Bytes, slot: int | np.int64) -> int:
+    return int(slot // RECORD_SLOTS * records.shape[1] + slot % RECORD_SLOTS * TAG_BYTES)
 
 
 @inlined
-def _atoms_at(records: _Words, slot: int | np.int64, fields: int) -> int:
-    return int(slot // RECORD_SLOTS * records.shape[1] + _TAGS_BYTES // 4 + slot % RECORD_SLOTS * fields)
+def _tag(records: Bytes, slot: int | np.int64) -> int:
+    at = _tag_at(records, slot)
+    return int(np.int64(word_at(records, at)) | np.int64(word_at(records, at + 2)) << 16)
+
+
+@inlined
+def _atoms_at(records: Bytes, slot: int | np.int64, fields: int) -> int:
+    return int(slot // RECORD_SLOTS * records.shape[1] + _TAGS_BYTES + slot % RECORD_SLOTS * fields * ATOM_BYTES)
 
 
 @kernel
-def _mark(tags: _Words, wanted: NDArray[np.uint8]) -> None:
+def _mark(tags: Bytes, wanted: NDArray[np.uint8]) -> None:
     for slot in range(RECORD_SLOTS * len(tags)):
         tag = _tag(tags, slot)
         wanted[tag >> 3 & len(wanted) - 1] |= 1 << (tag & 7)
@@ -249,16 +252,16 @@ def _mark(tags: _Words, wanted: NDArray[np.uint8]) -> None:
 
 @kernel
 def _make_keys(
-    tags: _Words, wanted: NDArray[np.uint8], first: int, place_bits: int, band_bits: int, keys: Keys, bands: Rows
+    tags: Bytes, wanted: NDArray[np.uint8], first: int, place_bits: int, band_bits: int, keys: Keys, bands: Rows
 ) -> int:
     count = 0
     for record in range(len(tags)):
         for within in range(RECORD_SLOTS):
             slot = RECORD_SLOTS * record + within
             tag, at = _tag(tags, slot), np.uint64(count)
-            # The key is written in any case, and the next one overwrites it unless the tag is wanted.
-            keys[at], bands[at] = tag << place_bits | first | slot, tag >> _TAG_BITS - band_bits
-            count += item(wanted, tag >> 3 & len(wanted) - 1) >> (tag & 7) & 1
+            if item(wanted, tag >> 3 & len(wanted) - 1) >> (tag & 7) & 1:
+                keys[at], bands[at] = tag << place_bits | first | slot, tag >> _TAG_BITS - band_bits
+                count += 1
     return count
 
 
@@ -270,65 +273,78 @@ def _find_hits(
     files: Rows,
     table: NDArray[np.int32],
     before: NDArray[np.int32],
-    doubled: NDArray[np.int32],
     chain: Keys,
     hits: Keys,
     blocks: Rows,
 ) -> int:
     """Returns the number of hits, which may be more than there was room for.
 
-    In each part, `table` has the last key with each hash, `before` each key's predecessor with its hash, and `doubled`
-    the keys that have one. Those that end such a `chain` are followed back, and its keys are compared with each other.
+    In each part, `table` has the last key with each hash, and `before` each key's predecessor with its hash. Those that
+    end such a `chain` are followed back, and its keys are compared with each other.
     """
     count, most = 0, files[-1] + 1 + _BY_CHANCE
-    hash_shift, hash_mask = np.uint64(64 - _PART_BITS - _TABLE_BITS), np.uint64(2**_TABLE_BITS - 1)
     tag_shift, place_mask = np.uint64(place_bits), (1 << place_bits) - 1
     for part in range(len(starts) - 1):
-        start, doubles = starts[part], 0
-        for at in range(start, starts[part + 1]):
-            hashed = item(keys, at) >> hash_shift & hash_mask
-            earlier = table[hashed]
-            before[np.uint64(at - start)], table[hashed], doubled[np.uint64(doubles)] = earlier, at, at
-            doubles += earlier >= start
-        for double in range(doubles):
-            at, length = item(doubled, double), 0
-            if table[item(keys, at) >> hash_shift & hash_mask] != at:
-                continue
-            while at >= start and length <= _LONGEST_CHAIN:
-                chain[np.uint64(length)], at, length = item(keys, at), item(before, at - start), length + 1
-            for one in range(length - 1 if length <= _LONGEST_CHAIN else 0):
-                key, equal = item(chain, one), 0
-                for other in range(length if length > most else 0):
-                    equal += (key ^ item(chain, other)) >> tag_shift == 0
-                for other in range(one + 1, length if equal <= most else 0):
-                    if (key ^ item(chain, other)) >> tag_shift == 0:
+        start, stop = starts[part], starts[part + 1]
+        _enter(keys, start, stop, table, before)
+        for first in range(start, stop, 64):
+            doubled = np.uint64(0)
+            for at in range(min(stop - first, 64)):
+                doubled |= np.uint64(item(before, first - start + at) >= start) << np.uint64(at)
+            while doubled:
+                at, length, doubled = first + lowest_bit(doubled), 0, doubled & doubled - np.uint64(1)
+                if table[_hashed(item(keys, at))] != at:
+                    continue
+                while at >= start and length <= _LONGEST_CHAIN:
+                    chain[np.uint64(length)], at, length = item(keys, at), item(before, at - start), length + 1
+                for one in range(length - 1 if length <= _LONGEST_CHAIN else 0):
+                    key, equal = item(chain, one), 0
+                    for other in range(length if length > most else 0):
+                        equal += (key ^ item(chain, other)) >> tag_shift == 0
+                    for other in range(one + 1, length if equal <= most else 0):
                         places = np.int64(key) & place_mask, np.int64(item(chain, other)) & place_mask
                         early, late = min(places), max(places)
-                        if item(files, early >> _SLOT_BITS) != item(files, late >> _SLOT_BITS):
+                        is_equal = (key ^ item(chain, other)) >> tag_shift == 0
+                        if is_equal and item(files, early >> _SLOT_BITS) != item(files, late >> _SLOT_BITS):
                             if count < len(hits):
                                 hits[count], blocks[count] = early << _SLOT_BITS | late & _SLOT, late >> _SLOT_BITS
                             count += 1
     return count
 
 
+@inlined
+def _hashed(key: np.uint64) -> np.uint64:
+    return key >> np.uint64(64 - _PART_BITS - _TABLE_BITS) & np.uint64(2**_TABLE_BITS - 1)
+
+
+@inlined
+def _enter(keys: Keys, start: int, stop: int, table: NDArray[np.int32], before: NDArray[np.int32]) -> None:
+    fours = stop - (stop - start) % 4
+    for first in range(start, fours, 4):
+        for at, key in enumerate(four_items(keys, first)):
+            before[np.uint64(first + at - start)], table[_hashed(key)] = table[_hashed(key)], first + at
+    for at in range(fours, stop):
+        before[at - start], table[_hashed(keys[at])] = table[_hashed(keys[at])], at
+
+
 @kernel
-def _gather_atoms(records: _Words, people: Rows, hits: Keys, atoms: _Words) -> None:
+def _gather_atoms(records: Bytes, people: Rows, hits: Keys, atoms: _Words) -> None:
     fields = atoms.shape[1] - _HEAD
     for at in range(len(hits)):
         coming = np.int64(item(hits, min(at + _AHEAD, len(hits) - 1))) & _SLOT
-        prefetch(records, coming // RECORD_SLOTS * records.shape[1] + 3 * (coming % RECORD_SLOTS) // 2)
+        prefetch(records, _tag_at(records, coming))
         prefetch(records, _atoms_at(records, coming, fields))
         hit = np.int64(hits[at])
         slot = hit & _SLOT
         atoms[at, 0], atoms[at, 1] = hit >> _SLOT_BITS & _SLOT, item(people, slot // RECORD_SLOTS)
         atoms[at, 2] = _tag(records, slot) >> 16
         for field in range(fields):
-            atoms[at, _HEAD + field] = item(records, _atoms_at(records, slot, fields) + field)
+            atoms[at, _HEAD + field] = word_at(records, _atoms_at(records, slot, fields) + ATOM_BYTES * field)
 
 
 @kernel
 def _tally(
-    records: _Words,
+    records: Bytes,
     theirs: _Words,
     order: Keys,
     starts: Starts,
@@ -353,7 +369,8 @@ def _tally(
             pairs[own] = key
             slots[own] += 1
             for field in range(fields):
-                differ = np.uint64(item(records, _atoms_at(records, slot, fields) + field) ^ theirs[hit, _HEAD + field])
+                ours = word_at(records, _atoms_at(records, slot, fields) + ATOM_BYTES * field)
+                differ = np.uint64(ours ^ theirs[hit, _HEAD + field])
                 differ |= differ >> np.uint64(1)
                 tallies[own, field, 0] += differ & np.uint64(PRESENT_ATOMS) != 0
                 tallies[own, field, 1] += differ & np.uint64(MINHASH_ATOMS | WHOLE_ATOMS) == 0

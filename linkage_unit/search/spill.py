@@ -1,6 +1,5 @@
 """Dealing more rows into buckets than fit in memory, and taking them out a bucket at a time."""
 
-from collections.abc import Callable
 from contextlib import ExitStack
 from threading import Lock
 from typing import IO, Any
@@ -8,25 +7,26 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.search.kernels.compiling import kernel
-from linkage_unit.search.kernels.instructions import item
+from linkage_unit.rows import Scratch
+from linkage_unit.search.kernels.compiling import four_items, inlined, kernel
 
 Keys = NDArray[np.uint64]
 Starts = NDArray[np.int64]
 
-_HELD_BYTES = 2**28
+_HELD_BYTES, _MOST_WRITES = 2**28, 12
 
 
 class Spill(ExitStack):
-    """Rows of `width` words. Any thread may `add` some, and then any may `take` a bucket.
+    """At most so many `rows` of `width` words. Any thread may `add` some, and then any may `take` a bucket.
 
-    Once 256 MB are held, they go to a scratch file, with each bucket's rows together. Closing frees both.
+    Once 256 MB are held, and a twelfth of the whole, they go to a scratch file with each bucket's rows together. So a
+    bucket is read back in a few large pieces. Closing frees both.
     """
 
-    def __init__(self, buckets: int, width: int, scratch: Callable[[], IO[bytes]]) -> None:
+    def __init__(self, buckets: int, rows: int, width: int, scratch: Scratch) -> None:
         super().__init__()
         self.sizes = np.zeros(buckets, np.int64)
-        self._width, self._scratch, self._lock = width, scratch, Lock()
+        self._width, self._bytes, self._scratch, self._lock = width, 4 * width * rows, scratch, Lock()
         self._file: IO[bytes] | None = None
         self._held: list[tuple[NDArray[np.uint32], list[int]]] = []
         self._written: list[NDArray[np.int64]] = []  # for each write, where in the file each bucket begins
@@ -37,7 +37,7 @@ class Spill(ExitStack):
         with self._lock:
             self.sizes += np.diff(starts)
             self._held.append((rows.reshape(-1).view(np.uint32), (starts * self._width).tolist()))
-            if sum(words.nbytes for words, _ in self._held) > _HELD_BYTES:
+            if sum(words.nbytes for words, _ in self._held) > max(_HELD_BYTES, self._bytes // _MOST_WRITES):
                 self._write()
 
     def take(self, bucket: int) -> NDArray[np.uint32]:
@@ -55,7 +55,7 @@ class Spill(ExitStack):
         return [words[starts[bucket] : starts[bucket + 1]] for words, starts in self._held]
 
     def _write(self) -> None:
-        self._file = self._file or self.enter_context(self._scratch())
+        self._file = self._file or self.enter_context(self._scratch(self._bytes))
         sizes = [self._file.tell()]
         sizes += [self._file.write(np.concatenate(self._pieces(bucket)).data) for bucket in range(len(self.sizes))]
         self._written.append(np.cumsum(sizes))
@@ -71,12 +71,26 @@ def dealt(keys: Keys, buckets: NDArray[np.uint32], count: int) -> tuple[Keys, St
 
 @kernel
 def _deal(keys: Keys, buckets: NDArray[np.uint32], ordered: Keys, starts: Starts) -> None:
-    counts, cursors = starts[2:], starts[1:]
-    for bucket in buckets:
+    """Four keys are read before any is written, for the reason that `plumbing.compiling` gives."""
+    counts, cursors, fours = starts[2:], starts[1:], len(keys) // 4 * 4
+    for at in range(0, fours, 4):
+        for bucket in four_items(buckets, at):
+            counts[bucket] += 1
+    for bucket in buckets[fours:]:
         counts[bucket] += 1
     for bucket in range(1, len(counts)):
         counts[bucket] += counts[bucket - 1]
-    for at in range(len(keys)):
-        bucket = item(buckets, at)
-        place = cursors[bucket]
-        ordered[np.uint64(place)], cursors[bucket] = item(keys, at), place + 1
+    for at in range(0, fours, 4):
+        (a, b, c, d), own = four_items(buckets, at), four_items(keys, at)
+        places = _next(cursors, a), _next(cursors, b), _next(cursors, c), _next(cursors, d)
+        for number in range(4):
+            ordered[places[number]] = own[number]
+    for at in range(fours, len(keys)):
+        ordered[_next(cursors, buckets[at])] = keys[at]
+
+
+@inlined
+def _next(cursors: Starts, bucket: np.uint32) -> np.uint64:
+    place = cursors[bucket]
+    cursors[bucket] = place + 1
+    return np.uint64(place)

@@ -40,6 +40,11 @@ def between_pieces(callback: Callable[[], None]) -> Iterator[None]:
         _between_pieces.reset(token)
 
 
+def end_piece() -> None:
+    """Let the caller have its say."""
+    _between_pieces.get()()
+
+
 @contextmanager
 def streamed(work: Callable[[_T], _R], items: Iterable[_T], threads: int) -> Iterator[Iterator[_R]]:
     """The results in order, as they come. The threads run only a little ahead, so they rest when the caller does."""
@@ -49,7 +54,7 @@ def streamed(work: Callable[[_T], _R], items: Iterable[_T], threads: int) -> Ite
         started = deque(pool.submit(work, item) for item in islice(waiting, threads + 1))
         while started:
             result = started.popleft().result()
-            _between_pieces.get()()
+            end_piece()
             started.extend(pool.submit(work, item) for item in islice(waiting, 1))
             yield result
 
@@ -67,7 +72,7 @@ def each(work: Callable[[_T], _R], items: Iterable[_T], threads: int) -> list[_R
     done = []
     for item in items:
         done.append(work(item))
-        _between_pieces.get()()
+        end_piece()
     return done
 
 

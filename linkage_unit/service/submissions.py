@@ -71,7 +71,10 @@ def put_chunk(unit: Unit, caller: Caller, number: int, chunk: Chunk, serial: int
     refs = chunk.refs[is_first_variant(chunk.refs)]
     low, high = prefix_range(refs)
     digest = digest_of(content)
-    with changing(unit.store, caller.project_id) as (session, project):
+    with (
+        unit.store.folder.draft(caller.project_id, caller.position, serial, content) as draft,
+        changing(unit.store, caller.project_id) as (session, project),
+    ):
         party = caller.seat(project)
         submission = _addressed(caller, party, serial)
         key = {**submission.chunk_key, "number": number}
@@ -85,7 +88,7 @@ def put_chunk(unit: Unit, caller: Caller, number: int, chunk: Chunk, serial: int
         )
         with _advising_on(unit, submission):
             new.compared = compare_on_arrival(session, unit.store.folder, submission, new, refs)
-        unit.store.folder.write_chunk(new, content, is_first=not submission.records)
+        unit.store.folder.write_chunk(new, content, draft if submission.records else None)
         session.add(new)
         if not submission.records:
             audit(session, party.name, "upload-started", project.id)

@@ -1,8 +1,9 @@
 """A party's current people: those that the last good run left on disk, with its later submissions applied in order."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from sqlalchemy.orm import Session
 
 from linkage_unit.rows import Records, StoredRows
-from linkage_unit.search.threads import streamed
+from linkage_unit.search.threads import end_piece
 from linkage_unit.store.database import parts_of
 from linkage_unit.store.folder import DataFolder
 from linkage_unit.store.generations import Generation
@@ -63,19 +64,26 @@ class Changes:
         """Those of the `parts`, in the order of their numbers."""
         return [part for part in self.parts if part.kind == kind]
 
-    def sent(self, folder: DataFolder, width: int, on_chunk: Callable[[], None]) -> Records:
-        """The records of all the chunks in their order. Each chunk is checked, and its filters stay in its file."""
+    def sent(self, folder: DataFolder, width: int) -> Records:
+        """The records of all the chunks in their order. Their filters stay in their files.
+
+        A chunk is checked as its filters are first read, since a large upload would otherwise come from the disk twice.
+        So the refs count only once all have been read, or have passed `StoredRows.check`.
+        """
         starts = np.cumsum([0, *(chunk.records for chunk in self.chunks)])
-        refs = np.empty((starts[-1], REF_BYTES), np.uint8)
+        refs, checked = np.empty((starts[-1], REF_BYTES), np.uint8), set[int]()
+        for chunk, (start, stop) in zip(self.chunks, pairwise(starts), strict=True):
+            refs[start:stop] = folder.peek_refs(chunk)
+            end_piece()
 
-        def check(number: int) -> None:
-            refs[starts[number] : starts[number + 1]] = folder.read_all_refs(self.chunks[number])
+        def filters(number: int) -> NDArray[np.uint8]:
+            chunk = self.chunks[number]
+            if number not in checked:
+                folder.require_refs(chunk, refs[starts[number] : starts[number + 1]])
+                checked.add(number)
+            return folder.map_filters(chunk, width)
 
-        with streamed(check, range(len(self.chunks)), threads=2) as checked:  # one reads while the other sums
-            for _ in checked:
-                on_chunk()
-        parts = [partial(folder.map_filters, chunk, width) for chunk in self.chunks]
-        return Records(refs, StoredRows(parts, starts, range(width)))
+        return Records(refs, StoredRows([partial(filters, at) for at in range(len(self.chunks))], starts, range(width)))
 
     def listed(self, folder: DataFolder, *, dropped: bool) -> _Refs:
         """The refs that it drops, or those that it withdraws."""
@@ -119,14 +127,14 @@ class Applied:
 
 
 def current_people(
-    folder: DataFolder, party: Party, changes: Sequence[Changes], terms: Terms, on_chunk: Callable[[], None]
+    folder: DataFolder, party: Party, changes: Sequence[Changes], terms: Terms
 ) -> tuple[Records, Applied]:
     """All the party's records after the `changes`. A person's variants keep their order.
 
     A study's are sorted by ref. For pairs there is one submission, which keeps its order, since that breaks ties.
     """
     if terms.result is Delivery.PAIRS:
-        return changes[0].sent(folder, terms.record_bytes, on_chunk), Applied()
+        return changes[0].sent(folder, terms.record_bytes), Applied()
     kept, nobody = Generation.holding(folder, party), _nobody(terms.record_bytes)
     people = kept.read_people(party.position) if kept else nobody
     now = Applied(logged=party.logged)
@@ -143,7 +151,8 @@ def current_people(
         if change.submission.undoes or change.is_file:
             now.log = now.logged = now.log_key = None
         if change.is_file and number not in undone:
-            sent, dropped = change.sent(folder, terms.record_bytes, on_chunk), change.listed(folder, dropped=True)
+            sent, dropped = change.sent(folder, terms.record_bytes), change.listed(folder, dropped=True)
+            sent.filters.check()
             now.corrections.append(change.corrections(folder))
             if change.submission.succeeds:
                 now.successions.append((people, fold(nobody, sent, withdrawn)))

@@ -25,7 +25,7 @@ import secrets
 import shutil
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -37,7 +37,7 @@ from linkage_unit.settings import RELEASE
 from linkage_unit.store import archives
 from linkage_unit.store.archives import Sums, damaged, expecting, make_folder, require_room
 from linkage_unit.store.models import Part, Party, Run, StoredChunk, StoredList, Submission
-from plumbing.files import atomic_file, sync_folder
+from plumbing.files import atomic_file, durable_file, new_draft, publish, sync_folder
 from protocol.pairs import PAIR_BYTES
 from protocol.wire import REF_BYTES, Chunk, is_first_variant
 
@@ -57,7 +57,10 @@ def new_project_id() -> str:
 
 def chunk_content(chunk: Chunk) -> memoryview:
     """The bytes of a chunk's file. They are the same whether the chunk came packed or as JSON."""
-    return np.concatenate([chunk.refs, chunk.filters], axis=None).data
+    content = np.empty(chunk.refs.size + chunk.filters.size, np.uint8)
+    for own, rows in zip(np.split(content, [chunk.refs.size]), (chunk.refs, chunk.filters), strict=True):
+        own.reshape(rows.shape)[:] = rows  # which copies once, where `concatenate` would flatten them first
+    return content.data
 
 
 def digest_of(content: Content) -> bytes:
@@ -87,14 +90,32 @@ class DataFolder:
         """The projects that have a folder, whether or not the database still knows them."""
         return [path.name for path in self._projects.glob("*") if PROJECT_ID.fullmatch(path.name)]
 
-    def write_chunk(self, chunk: Part, content: Content, *, is_first: bool = True) -> None:
+    @contextmanager
+    def draft(self, project_id: str, position: int, serial: int, content: Content) -> Iterator[Path]:
+        """A file that has a chunk's bytes, unless that has failed. It is written with no lock, so that nobody waits."""
+        draft = new_draft(self._submission(project_id, position, serial))
+        try:
+            try:
+                require_room(self.root, len(content))
+                with durable_file(draft) as file:
+                    file.write(content)
+            except OSError:  # the first chunk has no folder yet. `write_chunk` meets any other cause again
+                draft.unlink(missing_ok=True)
+            yield draft
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def write_chunk(self, chunk: Part, content: Content, draft: Path | None = None) -> None:
         """Stores a part's bytes, as from `chunk_content`. The caller holds the lock, and then adds the row.
 
-        Unless it may be the submission's first, its folders are known to be on disk.
+        Only a submission that has records, and so has its folders on disk, may give a `draft`.
         """
+        if draft and draft.exists():
+            publish(draft, self.path_of(chunk))
+            return
         require_room(self.root, len(content))
         path = self.path_of(chunk)
-        for folder in reversed(path.parents[:4]) if is_first or not path.parent.is_dir() else ():
+        for folder in reversed(path.parents[:4]):
             make_folder(folder)
         with atomic_file(path, concurrent=True) as file:
             file.write(content)
@@ -107,6 +128,20 @@ class DataFolder:
     def read_all_refs(self, chunk: StoredChunk) -> NDArray[np.uint8]:
         """The ref of each of a chunk's records, once the whole file has passed its checksum."""
         return self.read_part(chunk)[: chunk.records * REF_BYTES].reshape(-1, REF_BYTES)
+
+    def peek_refs(self, chunk: StoredChunk) -> NDArray[np.uint8]:
+        """The same without the checksum, so nothing may be made of them before `require_refs`."""
+        chunk.require_sound()
+        with expecting(_UPLOAD, path := self.path_of(chunk)), path.open("rb") as file:
+            content = file.read(chunk.records * REF_BYTES)
+        if len(content) < chunk.records * REF_BYTES:
+            raise damaged(_UPLOAD, path)
+        return np.frombuffer(content, np.uint8).reshape(-1, REF_BYTES)
+
+    def require_refs(self, chunk: StoredChunk, refs: NDArray[np.uint8]) -> None:
+        """Raises unless the chunk's file is sound, and has these refs."""
+        if not np.array_equal(self.read_all_refs(chunk), refs):
+            raise damaged(_UPLOAD, self.path_of(chunk))
 
     def map_filters(self, chunk: StoredChunk, width: int) -> NDArray[np.uint8]:
         """The filters of a chunk that has just passed its checksum."""
@@ -128,7 +163,7 @@ class DataFolder:
     def prune_chunks(self, submission: Submission, keep: Collection[Part]) -> None:
         """Removes every file of a submission but those of the parts to `keep`."""
         for path in set(self.folder_of(submission).glob("*")) - {self.path_of(chunk) for chunk in keep}:
-            path.unlink()
+            path.unlink(missing_ok=True)  # a draft's writer holds no lock
 
     def make_checkpoint_folder(self, run: Run) -> None:
         """Call it under the run's lease. Nothing else makes the folder, so a job that has lost it cannot."""
@@ -209,7 +244,7 @@ class DataFolder:
                 # The move cuts off a job that is still writing. What a crash leaves there is removed next time.
                 shutil.rmtree(path.rename(path.with_name(secrets.token_hex(8))))
             else:
-                path.unlink()
+                path.unlink(missing_ok=True)
         for folder in {path.parent for path in leftovers}:
             sync_folder(folder)
 

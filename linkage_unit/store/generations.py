@@ -76,13 +76,14 @@ class Generation:
         """Call it under the lease. No write makes the folder, so a job that has lost its lease cannot bring it back."""
         make_folder(self.path)
 
-    def write_people(self, position: int, people: Records) -> None:
-        """Stores all of a party's records, sorted by ref."""
-        archives.write(self.people_file(position), {"refs": people.refs, "filters": people.filters})
+    def write_people(self, position: int, people: Records) -> Records:
+        """Stores all of a party's records, sorted by ref. They are quicker to read from there, so it returns those."""
+        archives.write(path := self.people_file(position), {"refs": people.refs, "filters": people.filters})
+        return Records(people.refs, archives.stored_rows(_KEPT, path, "filters"))
 
     def read_people(self, position: int) -> Records:
         """What `write_people` stored."""
-        filters = archives.read_rows(_KEPT, self.people_file(position), "filters")
+        filters = archives.stored_rows(_KEPT, self.people_file(position), "filters", checked=True)
         return Records(self.read_refs(position), filters)
 
     def read_refs(self, position: int) -> NDArray[np.uint8]:

@@ -48,7 +48,7 @@ class Slots:
         self._file = file = File(signatures, people.astype(np.int64), ranks_of(refs), layout, keys[0])
         self.records = records or records_for(layout, len(refs))  # of each person
         self._sealer, self._recipes = Sealer(layout, *keys), recipes_for(layout, len(refs), seat.partners, self.records)
-        self.slots = RECORD_SLOTS * self.records
+        self.slots, self.is_large = RECORD_SLOTS * self.records, file.is_large
         draw = BlockFunction(keys[1], "2/draw")(np.zeros(2, np.uint64))[0, 0] | 1
         roles = roles or Roles(*np.ones((2, len(refs)), np.bool_))
         self._tags, self.real_tags, self._decoys = admit(
@@ -69,7 +69,7 @@ class Slots:
         size = _SLOTS_AT_ONCE // self.slots
         for start in range(0, len(people), size):
             part, own = people[start : start + size], records[start * self.records :][: size * self.records]
-            if self._file.is_large:
+            if self.is_large:
                 self._fill(part, own)
             else:
                 own[:] = self._records(part)

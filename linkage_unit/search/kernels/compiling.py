@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import ParamSpec, TypeVar
 
 from plumbing import compiling
-from plumbing.compiling import CompileError, cpu_features, inlined, lowest_bit
+from plumbing.compiling import CompileError, cpu_features, four_items, inlined, lowest_bit
 from protocol.match_keys import layout, patterns
 
-__all__ = ["USED", "CompileError", "cpu_features", "inlined", "kernel", "lowest_bit"]
+__all__ = ["USED", "CompileError", "cpu_features", "four_items", "inlined", "kernel", "lowest_bit"]
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")

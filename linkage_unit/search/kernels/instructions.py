@@ -89,6 +89,16 @@ def item(_: Any, array: Any, offset: Any) -> Any:
 
 
 @_instruction
+def word_at(_: Any, bytes_: Any, offset: Any) -> Any:
+    """The 32 bits that start at `bytes_.flat[offset]`, however they are aligned."""
+
+    def emit(context: Any, builder: Any, *call: Any) -> Any:
+        return builder.load(builder.bitcast(_address(context, builder, *call), _INT.as_pointer()), align=1)
+
+    return types.uint32(bytes_, _OFFSET), emit
+
+
+@_instruction
 def load(_: Any, words: Any, offset: Any) -> Any:
     """The lanes that start at `words.flat[offset]`."""
 
