@@ -179,7 +179,7 @@ def _numbered(filters: Filters) -> Iterator[Chunk]:
 def _upload(owner: Client, terms: Terms, chunks: Iterable[Chunk]) -> None:
     sizes: list[int] = []
     for chunk in chunks:
-        owner.put_chunk(1, len(sizes), pack(chunk, terms))
+        list(owner.put_chunks(1, [(len(sizes), pack(chunk, terms))]))
         sizes.append(len(chunk))
     owner.seal(1, SubmissionSeal(chunks=len(sizes), records=sum(sizes)))
 

@@ -76,7 +76,8 @@ def is_among(refs: NDArray[np.uint8], others: NDArray[np.uint8]) -> NDArray[np.b
 def count_set_bits(filters: NDArray[np.uint8]) -> NDArray[np.uint16]:
     """How many bits each filter has set."""
     has_words = filters.shape[1] % 8 == 0 and filters.strides[1] == 1  # which are counted eight times as fast
-    return np.asarray(np.bitwise_count(filters.view(np.uint64) if has_words else filters).sum(axis=1, dtype=np.uint16))
+    counts = np.bitwise_count(filters.view(np.uint64) if has_words else filters)
+    return np.asarray(np.einsum("ij->i", counts, dtype=np.uint16))
 
 
 def pack(chunk: Chunk, terms: Terms) -> bytes:

@@ -49,7 +49,7 @@ class Attempt:
     """It begins at once."""
 
     def __init__(self, http: httpx.Client, request: Request, timeout: httpx.Timeout) -> None:
-        self._http, self._timeout = http, timeout
+        self.http, self._timeout = http, timeout
         self._moved_at = time.monotonic()
         self._is_left = False
         self._reply: Future[Reply] = Future()
@@ -71,7 +71,7 @@ class Attempt:
     def leave(self) -> None:
         """Send no more. The client is closed once the thread has let go of it, and must not be used again."""
         self._is_left = True
-        self._reply.add_done_callback(lambda _: self._http.close())
+        self._reply.add_done_callback(lambda _: self.http.close())
 
     def _run(self, request: Request) -> None:
         try:
@@ -80,7 +80,7 @@ class Attempt:
             self._reply.set_exception(error)
 
     def _exchange(self, request: Request) -> Reply:
-        built = self._http.build_request(
+        built = self.http.build_request(
             request.method,
             request.path,
             headers=request.headers | ({"Content-Length": str(len(request.body))} if request.body else {}),
@@ -88,7 +88,7 @@ class Attempt:
             timeout=self._timeout,
             extensions={"trace": self._trace},
         )
-        with closing(self._http.send(built, stream=True)) as response:
+        with closing(self.http.send(built, stream=True)) as response:
             pieces = []
             for piece in response.iter_bytes(_PIECE_BYTES):
                 self._move()

@@ -4,12 +4,14 @@
 shows it as that. So no other code knows that there are two sets of routes.
 """
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Literal, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
 from data_owner.messages.errors import MismatchError, ProjectEndedError, UnreachableError
+from data_owner.project.attempt import Request
 from data_owner.project.transport import Transport
 from protocol import messages
 from protocol.amendments import Acceptance, Proposal
@@ -55,7 +57,7 @@ class Client:
     @classmethod
     def create(cls, transport: Transport, api_key: str, terms: Terms) -> Founded:
         """If a reply is lost, the repeat leaves an empty project behind, which expires."""
-        founded = _parse(Founded, _call(transport, "POST", cls._ROOT, api_key, terms))
+        founded = _parse(Founded, transport.call(_request("POST", cls._ROOT, api_key, terms)))
         if set(founded.join_tokens) != set(terms.names[1:]):
             cause = "The linkage unit made seats for other parties than those you named. Tell its operator."
             raise MismatchError(cause, code="other-seats")
@@ -93,9 +95,12 @@ class Client:
         """That list, or no bytes."""
         return self._call("GET", "/withdrawn", accept=_PACKED)
 
-    def put_chunk(self, submission: int, number: int, packed: bytes) -> None:
-        """Send one packed chunk of new and corrected people."""
-        self._call("PUT", f"{self._submission_route(submission)}/chunks/{number}", packed)
+    def put_chunks(self, submission: int, chunks: Iterable[tuple[int, bytes]], at_once: int = 1) -> Generator[bytes]:
+        """Send packed chunks of new and corrected people, each with its number. It yields as each has arrived."""
+        route = f"{self._ROOT}/{self._project_id}{self._submission_route(submission)}/chunks"
+        requests = (_request("PUT", f"{route}/{number}", self._token, packed) for number, packed in chunks)
+        with self._noting_the_end():
+            yield from self._transport.call_each(requests, at_once)
 
     def put_withdrawals(self, submission: int, number: int, withdrawals: Withdrawals) -> None:
         """Send one list of people to erase."""
@@ -156,9 +161,14 @@ class Client:
     def _call(
         self, method: str, route: str, body: BaseModel | bytes | None = None, token: str = "", accept: str = "*/*"
     ) -> bytes:
-        try:
+        with self._noting_the_end():
             path = f"{self._ROOT}/{self._project_id}{route}"
-            return _call(self._transport, method, path, token or self._token, body, accept)
+            return self._transport.call(_request(method, path, token or self._token, body, accept))
+
+    @contextmanager
+    def _noting_the_end(self) -> Iterator[None]:
+        try:
+            yield
         except RefusedError as refusal:
             if refusal.code == Cause.LOCKED_OUT:
                 raise ProjectEndedError(refusal.detail, code="locked-out") from None
@@ -175,7 +185,7 @@ class PairsClient(Client):
 
     @classmethod
     def create(cls, transport: Transport, api_key: str, terms: Terms) -> Founded:
-        created = _parse(Created, _call(transport, "POST", cls._ROOT, api_key, terms))
+        created = _parse(Created, transport.call(_request("POST", cls._ROOT, api_key, terms)))
         return Founded(**created.model_dump(), join_tokens={terms.names[1]: created.join_token})
 
     def join(self, join_token: str) -> str:
@@ -242,12 +252,10 @@ def client_for(terms: Terms) -> type[Client]:
 
 def check_health(transport: Transport) -> None:
     """Fails unless something that answers as a linkage unit does is at the address."""
-    transport.call("GET", "/healthz", {})
+    transport.call(Request("GET", "/healthz", {}))
 
 
-def _call(
-    transport: Transport, method: str, path: str, token: str, body: BaseModel | bytes | None, accept: str = "*/*"
-) -> bytes:
+def _request(method: str, path: str, token: str, body: BaseModel | bytes | None, accept: str = "*/*") -> Request:
     """One call under a token. A model is sent as JSON, and bytes as they are."""
     headers = {"Authorization": f"Bearer {token}", "Accept": accept}
     if isinstance(body, BaseModel):
@@ -255,7 +263,7 @@ def _call(
         body = body.model_dump_json().encode()
     elif body is not None:
         headers["Content-Type"] = _PACKED
-    return transport.call(method, path, headers, body)
+    return Request(method, path, headers, body or b"")
 
 
 def _parse(reply: type[_Reply], body: bytes, extra: Literal["ignore"] | None = None) -> _Reply:

@@ -33,8 +33,9 @@ from protocol.wire import MAX_CHUNK_BYTES, REF_BYTES, Chunk, order_of, pack
 
 # Small enough to pass a slow line within the timeout, and large enough for the longest upload's chunk numbers.
 CHUNK_BYTES = MAX_CHUNK_BYTES // 2
-# An upload of gigabytes needs a fast line anyway, and each chunk costs the linkage unit a wait for its disk.
-_LARGE_UPLOAD_BYTES, _LARGE_CHUNK_BYTES = 2**31, MAX_CHUNK_BYTES * 15 // 16
+# A large upload needs a fast line anyway, and each chunk costs the linkage unit a wait for its disk. Only match keys 2
+# get the large chunks, since an upload that release 2 began must be cut in the same places to be finished.
+_LARGE_UPLOAD_BYTES, _LARGE_CHUNK_BYTES = 2**28, MAX_CHUNK_BYTES * 15 // 16
 _CHUNKS_AHEAD = 4
 
 OUTBOX = "outbox"  # a study's variants to send, and its refs to withdraw or drop, which have no filter
@@ -73,7 +74,8 @@ class Parts:
         order = order[roles.is_sent[order]] if roles else order
         # Each cut moves back to the first record of its person, which leaves the chunk well within the limit.
         ends, width = np.cumsum(self._upload.counts[order]), REF_BYTES + self._terms.record_bytes
-        self._chunk_bytes = _LARGE_CHUNK_BYTES if width * ends.max(initial=0) > _LARGE_UPLOAD_BYTES else CHUNK_BYTES
+        self.is_large = bool(width * ends.max(initial=0) > _LARGE_UPLOAD_BYTES)
+        self._chunk_bytes = _LARGE_CHUNK_BYTES if self.is_large and encoding.name == "match-keys" else CHUNK_BYTES
         rows = self._chunk_bytes // width
         cuts = np.searchsorted(ends, np.arange(rows, ends.max(initial=0), rows), "right")
         self._people = np.split(order, cuts) if len(order) else []

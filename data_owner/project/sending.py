@@ -8,7 +8,8 @@
 A file that the owner holds back gets no further in step 2, and `drop_held_back` gives it up.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing
 from datetime import UTC, datetime
 from typing import Any
 
@@ -158,10 +159,15 @@ def _upload(session: Session, pending: Pending, parts: Parts, arrived: OpenSubmi
     if parts.corrections and not arrived.corrections:
         session.client.put_corrections(submission, parts.corrections)
     due = sorted(set(range(chunks)).difference(arrived.chunks))
-    for done, (number, packed) in enumerate(parts.chunks(due), chunks - len(due) + 1):
-        _refuse_if_held_back(session, pending)
-        session.client.put_chunk(submission, number, packed)
-        session.reporter.progress("Uploading", done / chunks)
+
+    def unless_held_back() -> Iterator[tuple[int, bytes]]:
+        for chunk in parts.chunks(due):
+            _refuse_if_held_back(session, pending)
+            yield chunk
+
+    with closing(session.client.put_chunks(submission, unless_held_back(), 1 + parts.is_large)) as arrivals:
+        for done, _ in enumerate(arrivals, chunks - len(due) + 1):
+            session.reporter.progress("Uploading", done / chunks)
     if chunks and not due:
         session.reporter.progress("Uploading", 1)
     for number, withdrawals in enumerate(parts.lists):

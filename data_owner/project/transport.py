@@ -3,7 +3,8 @@
 import random
 import ssl
 import time
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from itertools import count
 
@@ -71,21 +72,35 @@ class Transport:
         self._has_answered = False
         self._troubles: set[str] = set()  # what the owner has been told since the last answer
         self._proxy: Proxy | None = None
-        self._http: httpx.Client | None = None
+        self._idle: list[httpx.Client] = []  # each try has a client to itself, which it may have to abandon
 
     def close(self) -> None:
         """Let go of the connections."""
-        if self._http:
-            self._http.close()
+        while self._idle:
+            self._idle.pop().close()
 
-    def call(self, method: str, path: str, headers: dict[str, str], body: bytes | None = None) -> bytes:
+    def call_each(self, requests: Iterable[Request], at_once: int) -> Iterator[bytes]:
+        """`call` for each in turn. So many are under way at once, so that one travels while another is stored."""
+        begun: deque[tuple[Request, Attempt]] = deque()
+        try:
+            for request in requests:
+                begun.append((request, self._begin(request, self._longest_silence(request, 0, None))))
+                if len(begun) == at_once:
+                    yield self.call(*begun.popleft())
+            while begun:
+                yield self.call(*begun.popleft())
+        finally:
+            for _, attempt in begun:
+                attempt.leave()
+
+    def call(self, request: Request, begun: Attempt | None = None) -> bytes:
         """The body of a successful reply. A refusal is raised, and a fault that may pass is tried again."""
-        request, waits = Request(method, path, headers, body or b""), pauses(growth=1.5)
-        failing_since, cut_offs = None, 0
+        failing_since, cut_offs, waits = None, 0, pauses(growth=1.5)
         with ExitStack() as failing:
             for tries in count():
                 try:
-                    return self._send(request, self._longest_silence(request, tries, failing_since))
+                    silence = self._longest_silence(request, tries, failing_since)
+                    return self._send(request, silence, None if tries else begun)
                 except _PassingFaultError as error:
                     fault = error
                 if failing_since is None:
@@ -113,19 +128,22 @@ class Transport:
         seconds = 2 * left if is_laborious else min(left, _SHORTEST_TRY_SECONDS * (tries + 1))
         return min(max(seconds, _SHORTEST_TRY_SECONDS), _LONGEST_TRY_SECONDS)
 
-    def _exchange(self, request: Request, longest_silence: float) -> Reply:
+    def _begin(self, request: Request, longest_silence: float) -> Attempt:
         # Not before the first call, so that a wrong setting stops no command that can do without the linkage unit.
-        http = self._http = self._http or self._client()
-        attempt = Attempt(http, request, httpx.Timeout(longest_silence + 1, connect=_CONNECT_SECONDS))
+        http = self._idle.pop() if self._idle else self._client()
+        return Attempt(http, request, httpx.Timeout(longest_silence + 1, connect=_CONNECT_SECONDS))
+
+    def _exchange(self, request: Request, longest_silence: float, begun: Attempt | None = None) -> Reply:
+        attempt = begun or self._begin(request, longest_silence)
         try:
             while not attempt.ends_within(_GLANCE_SECONDS):
                 SLEEP.get()(0)
                 if attempt.silence >= min(_OVERDUE_SECONDS, longest_silence):
                     self._sit_out(attempt, longest_silence)
         except BaseException:
-            self._http = None
             attempt.leave()
             raise
+        self._idle.append(attempt.http)
         return attempt.reply()
 
     def _sit_out(self, attempt: Attempt, longest_silence: float) -> None:
@@ -177,9 +195,9 @@ class Transport:
             return self._retry_for
         return RETRY_SECONDS if self._has_answered else _FIRST_CONTACT_SECONDS
 
-    def _send(self, request: Request, longest_silence: float) -> bytes:
+    def _send(self, request: Request, longest_silence: float, begun: Attempt | None) -> bytes:
         try:
-            response = self._exchange(request, longest_silence)
+            response = self._exchange(request, longest_silence, begun)
         except httpx.ProxyError as error:
             raise self._explain_proxy(str(error)) from None
         except socksio.SOCKSError:

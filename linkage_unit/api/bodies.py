@@ -1,10 +1,9 @@
 """Bodies, handled by hand: FastAPI would read a declared one before authenticating, and without a limit."""
 
 import asyncio
-import io
 from collections.abc import Callable
-from contextlib import nullcontext
-from typing import IO, Any, TypeVar
+from contextlib import AsyncExitStack, nullcontext
+from typing import Any, TypeVar
 
 import numpy as np
 from fastapi import Request
@@ -40,9 +39,9 @@ PACKED_CHUNK = (
     "then each record's 16-byte ref, packed filter and, with `gold`, 8-byte tag."
 )
 
-# Few bodies are in memory at once however many owners upload. Two may arrive there, and any others wait on disk. Two
-# are handled at a time: one is checked as another is written.
-_arriving_in_memory, _large_bodies_in_memory = asyncio.Semaphore(2), asyncio.Semaphore(2)
+# Few bodies are in memory at once however many owners upload. Four may arrive there, and any others wait on disk. Four
+# are handled at a time, since each waits for the disk.
+_arriving_in_memory, _large_bodies_in_memory = asyncio.Semaphore(4), asyncio.Semaphore(4)
 
 
 class _Records(Records):
@@ -57,28 +56,27 @@ def documented(model: type[BaseModel], *, required: bool = True, packed: str | N
     return {"requestBody": {"required": required, "content": content}}
 
 
-async def copy_body(request: Request, file: IO[bytes], limit: int) -> None:
-    """Streams the request's body into `file`, and rewinds that. A body of more than `limit` bytes is refused."""
+async def _stream_body(request: Request, take: Callable[[bytes], object], limit: int) -> None:
+    """Passes on the request's body, piece by piece. A body of more than `limit` bytes is refused."""
     too_large = RefusedError(Cause.TOO_LARGE, f"The body is larger than this route's limit of {limit:,} bytes.")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
     try:
         async with asyncio.timeout(_SILENCE_SECONDS) as silence:
             async for piece in request.stream():
-                if file.tell() + len(piece) > limit:
+                if (limit := limit - len(piece)) < 0:
                     raise too_large
-                file.write(piece)
+                take(piece)
                 silence.reschedule(asyncio.get_running_loop().time() + _SILENCE_SECONDS)
     except (ClientDisconnect, TimeoutError):
         raise RefusedError(Cause.BAD_REQUEST, "The body broke off. Send the request again.") from None
-    file.seek(0)
 
 
 async def read_message(request: Request, model: type[Model], limit: int = MAX_MESSAGE_BYTES) -> Model:
     """The request's small JSON body as a `model`. An empty body counts as `{}`."""
-    body = io.BytesIO()
-    await copy_body(request, body, limit)
-    return _parse(body.read() or b"{}", model)
+    body = bytearray()
+    await _stream_body(request, body.extend, limit)
+    return _parse(bytes(body) or b"{}", model)
 
 
 async def take_chunk(request: Request, unit: Unit, caller: Caller, serial: int, number: int) -> None:
@@ -137,12 +135,22 @@ def wants_packed(request: Request) -> bool:
 
 async def _take_large_body(request: Request, folder: DataFolder, handle: Callable[[bytes], None]) -> None:
     """Receives a part of a submission, and passes it to `handle` in a thread."""
-    has_room = not _arriving_in_memory.locked()
-    async with _arriving_in_memory if has_room else nullcontext():
-        with io.BytesIO() if has_room else folder.scratch() as body:
-            await copy_body(request, body, MAX_CHUNK_BYTES)
-            async with _large_bodies_in_memory:
-                await run_in_threadpool(lambda: handle(body.read()))
+    async with AsyncExitStack() as stack:
+        pieces: list[bytes] = []
+        file = stack.enter_context(folder.scratch()) if _arriving_in_memory.locked() else None
+        await stack.enter_async_context(nullcontext() if file else _arriving_in_memory)
+        await _stream_body(request, file.write if file else pieces.append, MAX_CHUNK_BYTES)
+
+        def whole() -> bytes:
+            if file:
+                file.seek(0)
+                return file.read()
+            body = b"".join(pieces)
+            pieces.clear()
+            return body
+
+        async with _large_bodies_in_memory:
+            await run_in_threadpool(lambda: handle(whole()))
 
 
 def _read_list(body: bytes, model: type[Model]) -> Model:
