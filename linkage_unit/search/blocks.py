@@ -154,7 +154,9 @@ def _probe(
             size, start = item(sizes, q), q * offsets.shape[1]
             prefetch(lacking, following + min(8 * visit, planes.size - 1))  # the next block arrives meanwhile
             # The smallest record needs the fewest common bits, so what it may miss bounds the whole block.
-            out, read = rule_out(planes, offsets, start, start + size, size - item(needed, size + smallest), lanes)
+            out, read = rule_out(
+                planes, offsets, start, start + size, size - item(needed, size + smallest), lanes, None
+            )
             positions += read
             survivor_count = list_survivors(out, members, lanes, survivors)
             for at in range(survivor_count):

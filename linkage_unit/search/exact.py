@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkage_unit.search.blocks import BlockIndex
+from linkage_unit.search.departures import DepartureIndex
 from linkage_unit.search.kernels.bits import HIT, Hits, Packed, Words, join, popcounts, sample, take, to_words
 from linkage_unit.search.kernels.columns import to_columns
 from linkage_unit.search.kernels.instructions import LANES, VECTOR_POPCOUNT
@@ -113,6 +114,8 @@ class Plan:
     def build(self, words: Words, threshold: Threshold, threads: int) -> Index:
         """This plan's index over `words`."""
         pivots = farthest_first_in_sample(words, self.pivots) if self.pivots else origin(words)
+        if self.kernel == "blocks" and self.pivots:
+            return DepartureIndex(words, threshold, *centre(words, pivots, threads), threads)
         if self.kernel == "blocks":
             return BlockIndex(words, threshold, pivots, threads)
         return RingIndex(words, threshold, *centre(words, pivots, threads), self.sketch_words)

@@ -124,7 +124,7 @@ def _scan(
             needed = max(1, math.ceil(item(dice, kth) * (size + smallest) / 2 - 1e-6))  # rounding must not lose a tie
             if needed > size:
                 continue
-            out, _ = rule_out(planes, offsets, start, start + size, size - needed, digits)
+            out, _ = rule_out(planes, offsets, start, start + size, size - needed, digits, None)
             if all_set(out):
                 continue
             store(lanes, 0, out)

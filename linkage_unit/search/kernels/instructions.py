@@ -15,9 +15,9 @@ from numba.extending import intrinsic, models, overload, register_model
 
 from linkage_unit.search.kernels.compiling import cpu_features
 
-_AVX512 = "avx512f" in cpu_features()
+AVX512 = "avx512f" in cpu_features()
 VECTOR_POPCOUNT = "avx512vpopcntdq" in cpu_features()
-LANE_WORDS = 8 if _AVX512 else 4  # the 64-bit words of a vector register
+LANE_WORDS = 8 if AVX512 else 4  # the 64-bit words of a vector register
 LANES = 64 * LANE_WORDS
 DIGITS = 10  # of a bit-sliced counter, which has a vector for each
 CHUNK = 16  # lanes whose counters are read out at once
@@ -103,7 +103,7 @@ def load(_: Any, words: Any, offset: Any) -> Any:
     """The lanes that start at `words.flat[offset]`."""
 
     def emit(context: Any, builder: Any, *call: Any) -> Any:
-        return builder.load(builder.bitcast(_address(context, builder, *call), _VECTOR.as_pointer()), align=8)
+        return builder.load(builder.bitcast(_address(context, builder, *call), _VECTOR.as_pointer()), align=2)
 
     return _lanes(words, _OFFSET), emit
 
@@ -114,7 +114,7 @@ def store(_: Any, words: Any, offset: Any, lanes: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         target = builder.bitcast(_address(context, builder, signature, arguments), _VECTOR.as_pointer())
-        builder.store(arguments[2], target, align=8)
+        builder.store(arguments[2], target, align=2)
 
     return types.void(words, _OFFSET, _lanes), emit
 
@@ -158,7 +158,7 @@ def add_bits(_: Any, a: Any, b: Any, c: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         a, b, c = arguments
-        if _AVX512:
+        if AVX512:
             # Two instructions, given as truth tables; LLVM's own choice is three or four. The carry is
             # taken from the unit, so that each instruction overwrites a register that is no longer needed.
             ternary = "llvm.x86.avx512.pternlog.q.512"

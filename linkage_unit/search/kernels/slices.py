@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from linkage_unit.search.kernels.bits import NO_ROW, Rows, Words, aligned_zeros, bit_frequencies
 from linkage_unit.search.kernels.compiling import inlined, kernel, lowest_bit
 from linkage_unit.search.kernels.instructions import (
+    AVX512,
     DIGITS,
     LANE_WORDS,
     LANES,
@@ -28,6 +29,7 @@ from linkage_unit.search.threads import each, spans
 
 ROUND = 16  # bit positions read between two looks at who is left: what two `_add_eight`s take
 MAX_ALLOWED = 2**DIGITS - 1
+HEAD_DIGITS = 5  # of what a lane may start with
 _BLOCKS_AT_ONCE = 64
 _AHEAD = 8  # records between fetching one and transposing it
 
@@ -59,19 +61,23 @@ def _transpose(words: Words, rows: Rows, lacking: Words) -> None:
                 lacking[block, 64 * word + lane % 64, lane // 64] = ~(
                     np.uint64(0) if row == NO_ROW else words[row, word]
                 )
-        # Each 64 x 64 square of bits is transposed by swapping its off-diagonal halves, then quarters, and so on.
         for square in range(0, 64 * words.shape[1], 64):
-            step, mask = 32, np.uint64(0xFFFFFFFF)
-            while step:
-                for upper in range(square, square + 64):
-                    if not upper & step:
-                        at = (block * lacking.shape[1] + upper) * LANE_WORDS
-                        a, b = load(lacking, at), load(lacking, at + step * LANE_WORDS)
-                        moved = (a >> spread(step) ^ b) & spread(mask)
-                        store(lacking, at, a ^ moved << spread(step))
-                        store(lacking, at + step * LANE_WORDS, b ^ moved)
-                step >>= 1
-                mask ^= mask << np.uint64(step)
+            transpose_square(lacking, (block * lacking.shape[1] + square) * LANE_WORDS)
+
+
+@inlined
+def transpose_square(vectors: Words, first: int) -> None:
+    """Each word of 64 vectors makes a square of bits. Its off-diagonal halves are swapped, then quarters, and so on."""
+    step, mask = 32, np.uint64(0xFFFFFFFF)
+    while step:
+        for pair in range(32):
+            at = first + (pair + (pair & -step)) * LANE_WORDS
+            a, b = load(vectors, at), load(vectors, at + step * LANE_WORDS)
+            moved = (a >> spread(step) ^ b) & spread(mask)
+            store(vectors, at, a ^ moved << spread(step))
+            store(vectors, at + step * LANE_WORDS, b ^ moved)
+        step >>= 1
+        mask ^= mask << np.uint64(step)
 
 
 def rarest_first(words: Words) -> Rows:
@@ -134,17 +140,54 @@ def _add_eight(block: Words, offsets: Offsets, at: int, ones: Any, twos: Any, fo
 
 
 @inlined
+def _add_pairs(digit: Any, one: Any, other: Any) -> tuple[Any, Any]:
+    """Add two pairs of bits to a digit, and return the pair of carries with it. A pair is a bit and the XOR of both.
+
+    It takes eight instructions where two full adders take ten (Demenkov, Kojevnikov, Kulikov and Yaroslavtsev 2010).
+    """
+    either, unit = one[1] | one[0] ^ digit, one[1] ^ digit
+    return (either ^ unit, either ^ (other[0] ^ unit) & (other[1] ^ spread(-1))), unit ^ other[1]
+
+
+@inlined
+def _add_four(block: Words, offsets: Offsets, at: int, ones: Any) -> Any:
+    a, b = load(block, item(offsets, at)), load(block, item(offsets, at + 1))
+    c, d = load(block, item(offsets, at + 2)), load(block, item(offsets, at + 3))
+    return _add_pairs(ones, (a, a ^ b), (c, c ^ d))
+
+
+@inlined
+def _add_round(block: Words, offsets: Offsets, at: int, d0: Any, d1: Any, d2: Any, d3: Any) -> tuple[Any, ...]:
+    """Add sixteen bit positions to four digits, and return the carry with them."""
+    if AVX512:
+        low, d0, d1, d2 = _add_eight(block, offsets, at, d0, d1, d2)
+        high, d0, d1, d2 = _add_eight(block, offsets, at + 8, d0, d1, d2)
+        carry, d3 = add_bits(d3, low, high)
+        return carry, d0, d1, d2, d3
+    a, d0 = _add_four(block, offsets, at, d0)
+    b, d0 = _add_four(block, offsets, at + 4, d0)
+    first, d1 = _add_pairs(d1, a, b)
+    a, d0 = _add_four(block, offsets, at + 8, d0)
+    b, d0 = _add_four(block, offsets, at + 12, d0)
+    second, d1 = _add_pairs(d1, a, b)
+    (bit, differ), d2 = _add_pairs(d2, first, second)
+    return bit ^ (bit ^ d3) & differ, d0, d1, d2, d3 ^ differ
+
+
+@inlined
 def _digit(number: int, place: int) -> Any:
     return spread(item(_DIGITS, DIGITS * number + place))
 
 
 @inlined
-def rule_out(block: Words, offsets: Offsets, start: int, stop: int, allowed: int, digits: Words) -> tuple[Any, int]:
+def rule_out(
+    block: Words, offsets: Offsets, start: int, stop: int, allowed: int, digits: Words, head: Words | None
+) -> tuple[Any, int]:
     """The lanes whose record lacks more than `allowed` of the bits `offsets.flat[start:stop]`, and the bits read.
 
     Each lane's counter is spread over ten vectors, one a binary digit. It starts `allowed` short of its greatest
     value, so that a carry out of the top digit rules the record out. If any record is left, the counters are
-    written to `digits`.
+    written to `digits`. A `head` has the digits of a number that each lane starts with.
     """
     out = spread(0)
     if allowed > MAX_ALLOWED:
@@ -152,16 +195,26 @@ def rule_out(block: Words, offsets: Offsets, start: int, stop: int, allowed: int
     first = MAX_ALLOWED - allowed
     d0, d1, d2, d3, d4 = _digit(first, 0), _digit(first, 1), _digit(first, 2), _digit(first, 3), _digit(first, 4)
     d5, d6, d7, d8, d9 = _digit(first, 5), _digit(first, 6), _digit(first, 7), _digit(first, 8), _digit(first, 9)
+    if head is not None:
+        out, d0 = add_bits(d0, load(head, 0), out)
+        out, d1 = add_bits(d1, load(head, LANE_WORDS), out)
+        out, d2 = add_bits(d2, load(head, 2 * LANE_WORDS), out)
+        out, d3 = add_bits(d3, load(head, 3 * LANE_WORDS), out)
+        out, d4 = add_bits(d4, load(head, 4 * LANE_WORDS), out)
+        out, d5 = d5 & out, d5 ^ out
+        out, d6 = d6 & out, d6 ^ out
+        if allowed >= 128:
+            out, d7 = d7 & out, d7 ^ out
+            out, d8 = d8 & out, d8 ^ out
+            out, d9 = d9 & out, d9 ^ out
     at = start
     while at < stop:
-        low, d0, d1, d2 = _add_eight(block, offsets, at, d0, d1, d2)
-        high, d0, d1, d2 = _add_eight(block, offsets, at + 8, d0, d1, d2)
-        carry, d3 = add_bits(d3, low, high)
+        carry, d0, d1, d2, d3 = _add_round(block, offsets, at, d0, d1, d2, d3)
         carry, d4 = d4 & carry, d4 ^ carry
         carry, d5 = d5 & carry, d5 ^ carry
         carry, d6 = d6 & carry, d6 ^ carry
-        carry, d7 = d7 & carry, d7 ^ carry
-        if allowed >= 256:  # otherwise the top digits are all ones, and would only pass the carry on
+        if allowed >= 128:  # otherwise the top digits are all ones, and would only pass the carry on
+            carry, d7 = d7 & carry, d7 ^ carry
             carry, d8 = d8 & carry, d8 ^ carry
             carry, d9 = d9 & carry, d9 ^ carry
         out = out | carry
