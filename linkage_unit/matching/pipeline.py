@@ -106,6 +106,7 @@ def warm_up(*, filters: bool = False, everything: bool = False) -> None:
     if everything:
         words, threshold = to_words(some), Threshold(Measure.DICE, 1)
         lowest_price(words, words, threshold)
-        search(Plan("rings", 2, 1).build(words, threshold, 1), some, Work(1))
+        for plan in (Plan("rings", 2, 1), Plan("blocks", 2)):
+            search(plan.build(words, threshold, 1), some, Work(1))
         masks = np.full((1, words.shape[1], GROUP), 255, np.uint64)
         share_a_table(words, words, Task(threshold, masks=masks).run(words, some, Work(1)).hits, masks)

@@ -43,9 +43,9 @@ _Rates = NDArray[np.float64]
 _MOST_WORDS = 64  # of positions that are kept, so that an offset fits in 16 bits
 # A query's positions are listed until a usual record would have this many times the allowed departures, and so many
 # more. Whoever is left then is compared in full.
-_TIMES_ALLOWED, _SPARE = 1.7, 24
+_TIMES_ALLOWED, _SPARE = 1.35, 19
 _GROUP = 64  # queries whose lists stay in the cache while they go through a pivot's blocks
-_EVERY_OFFSET = 0x0001_0001_0001_0001
+_EVERY_OFFSET = np.uint64(0x0001_0001_0001_0001)
 
 # For each byte, the offsets of the positions of its set bits. A vector is read from there, so some zeros follow.
 _BYTE_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
@@ -131,7 +131,7 @@ def _list_positions(staying: Words, lane: int, word: int, offsets: _Offsets, at:
     """Lists, from `at` on, the positions of one word in which a query does not depart. Returns their end."""
     bits = item(staying, (64 * word + (lane & 63)) * LANE_WORDS + (lane >> 6))
     for byte in range(8):
-        first, own = spread((64 * word + 8 * byte) * LANE_WORDS * _EVERY_OFFSET), np.uint64(8 * byte)
+        first, own = spread(np.uint64((64 * word + 8 * byte) * LANE_WORDS) * _EVERY_OFFSET), np.uint64(8 * byte)
         before = popcount(bits & (np.uint64(1) << own) - np.uint64(1))
         store(offsets, at + before, load(_LISTS, np.uint64(8) * (bits >> own & np.uint64(255))) + first)
     return int(at + popcount(bits))
@@ -153,7 +153,7 @@ def _probe(
     spent, staying, offsets, ends = lists
     lanes, survivors, pending = scratch
     found = candidates = visits = reads = waiting = ready = 0
-    padding = spread(positions.shape[1] * LANE_WORDS * _EVERY_OFFSET)
+    padding = spread(np.uint64(positions.shape[1] * LANE_WORDS) * _EVERY_OFFSET)
     for pivot in range(len(pivots)):
         all_distances(columns, len(queries), pivots, pivot, spent)
         for q in range(len(queries)):  # a record is allowed half its key, less this

@@ -1,8 +1,9 @@
 """The exact search: build an index of the left filters, and stream the right ones through it a batch at a time.
 
 Every method and every plan finds the same pairs. For the `pivot` method, the plan is chosen by its price. Rings with
-sketches win where the triangle inequality prunes well, which is at high thresholds. Bit-sliced blocks slow down gently
-where it does not. The work of each is counted on a sample and priced in nanoseconds.
+sketches win at high thresholds, if the processor has a vector popcount. Otherwise bit-sliced blocks do: of departures
+from pivots, or with no pivot where that would not repay its index. The work of each is counted on a sample and priced
+in nanoseconds.
 """
 
 from collections.abc import Iterator
@@ -21,13 +22,13 @@ from linkage_unit.search.kernels.columns import to_columns
 from linkage_unit.search.kernels.instructions import LANES, VECTOR_POPCOUNT
 from linkage_unit.search.mtree import MTreeIndex, build_tree
 from linkage_unit.search.pivots import (
-    RECORDS_PER_PIVOT,
-    ROUNDS,
+    FOR_DEPARTURES,
+    FOR_RINGS,
+    Centring,
     assign,
     centre,
     farthest_first,
     farthest_first_in_sample,
-    origin,
 )
 from linkage_unit.search.rings import RingIndex
 from linkage_unit.search.similarity import Threshold
@@ -44,21 +45,23 @@ _PILOT_PARTS, _PILOT_QUERIES = 8, 64  # separate samples that must all foresee t
 _SAMPLE_RECORDS = 4096
 _SAMPLE_QUERIES = 48
 _FEWEST_PAIRS = 200_000_000  # fewer are searched in the time that planning takes, and so need none of its kernels
-_PIVOT_COUNTS = (64, 256, 512, 1024, 2048, 4096)  # time changes slowly with the count, so doubling is fine enough
+_PIVOT_COUNTS = [2**bits for bits in range(4, 13)]  # time changes slowly with the count, so doubling is fine enough
 _SKETCH_WIDTHS = (2, 4, 6, 8, 10, 12, 16)  # in words, up to the whole of a 1,024-bit filter
-_BLOCKS_PER_PIVOT = 12  # a partition's last block is half empty on average, which then wastes at most 4% of the lanes
+_BLOCKS_PER_PIVOT = 3  # at the least, since a partition's last block is half empty on average
 
 # The rest, and the factors in `price_plans`, were fitted by trial to the workloads of
 # docs/measurements/performance.md, with and without AVX-512. A wrong one costs time and no pairs.
 _CENTRING_GAIN = 0.25  # standard deviations by which centring moves records out of a query's ring
 _SPILLING_BYTES = 100_000  # sketches slow down as a partition's outgrow the cache: by a half, at half of this size
 # Nanoseconds, of which only the proportions matter.
-_COMPARE_WORD = 0.06 if VECTOR_POPCOUNT else 0.25  # one word of a filter against a pivot's
-_SKETCH_WORD = 0.045 if VECTOR_POPCOUNT else 0.25  # one word of a sketch against a query's
+_COMPARE_WORD = 0.06 if VECTOR_POPCOUNT else 0.3  # one word of a filter against a pivot's
+_SKETCH_WORD = 0.045 if VECTOR_POPCOUNT else 0.36  # one word of a sketch against a query's
 _VERIFY = 20.0  # a full comparison of a record that its sketch let through
 _ENTER_RING = 12.0  # finding a query's ring around one pivot
-_READ_POSITION = 0.7 if LANES == 512 else 0.85  # one bit position of a block
-_ENTER_BLOCK = 20.0  # setting up a query's counters for a block
+_READ_POSITION = 0.7  # one bit position of a block
+_ENTER_BLOCK = 20.0 if LANES == 512 else 13.0  # setting up a query's counters for a block
+_LIST_POSITIONS = 42.0  # in which a query does not depart from one pivot
+_ARRANGE = 250.0  # a record's departures in its block
 
 
 class Index(Protocol):
@@ -105,7 +108,10 @@ def _refuse_flood(index: Index, queries: Packed, max_pairs: int) -> None:
 
 @dataclass(frozen=True)
 class Plan:
-    """One way to run the `pivot` method: the kind of index, its number of pivots, and for rings the sketches' width."""
+    """One way to run the `pivot` method: the kind of index, its number of pivots, and for rings the sketches' width.
+
+    Blocks with pivots are of departures.
+    """
 
     kernel: Literal["rings", "blocks"]
     pivots: int
@@ -113,12 +119,12 @@ class Plan:
 
     def build(self, words: Words, threshold: Threshold, threads: int) -> Index:
         """This plan's index over `words`."""
-        pivots = farthest_first_in_sample(words, self.pivots) if self.pivots else origin(words)
-        if self.kernel == "blocks" and self.pivots:
-            return DepartureIndex(words, threshold, *centre(words, pivots, threads), threads)
+        if not self.pivots:
+            return BlockIndex(words, threshold, threads)
+        pivots = farthest_first_in_sample(words, self.pivots)
         if self.kernel == "blocks":
-            return BlockIndex(words, threshold, pivots, threads)
-        return RingIndex(words, threshold, *centre(words, pivots, threads), self.sketch_words)
+            return DepartureIndex(words, threshold, *centre(words, pivots, FOR_DEPARTURES, threads), threads)
+        return RingIndex(words, threshold, *centre(words, pivots, FOR_RINGS, threads), self.sketch_words)
 
 
 def choose_plan(words: Words, queries: Packed, threshold: Threshold, pivots: int | None = None) -> Plan:
@@ -154,7 +160,7 @@ def price_plans(
     record_slack, query_slack = threshold.slack(64 * words.shape[1])
     allowance = query_slack[popcounts(queries), None] + record_slack[popcounts(records)]
 
-    *_, visits, positions = BlockIndex(records, threshold, origin(words), 1).probe_and_count(queries, np.empty(0, HIT))
+    *_, visits, positions = BlockIndex(records, threshold, 1).probe_and_count(queries, np.empty(0, HIT))
     all_blocks = (visits * _ENTER_BLOCK + positions * _READ_POSITION) / len(queries) * count / len(records)
     yield Plan("blocks", 0), all_blocks
 
@@ -162,29 +168,34 @@ def price_plans(
         apart = _distances(_sketches(queries, width), _sketches(records[:512], width))
         return width * _SKETCH_WORD + _VERIFY * float((apart <= allowance[:, :512]).mean())
 
-    best = all_blocks
+    def price_centring(pivot_count: int, how: Centring) -> float:
+        return pivot_count * compare * (count + how.rounds * min(count, how.records * pivot_count)) / query_count
+
+    best, per_allowed = all_blocks, positions / max(visits, 1) / max(float(allowance.mean()), 1)
     sift, width = min((price_sketch(width), width) for width in _SKETCH_WIDTHS)
     for pivot_count in [fixed_pivots] if fixed_pivots else _PIVOT_COUNTS:
-        assigning = pivot_count * compare * (1 + count / query_count)
-        if not fixed_pivots and (3 * pivot_count > count or 1.5 * (assigning + pivot_count * _ENTER_RING) > best):
+        entering = price_centring(pivot_count, FOR_RINGS) + pivot_count * (compare + _ENTER_RING)
+        if not fixed_pivots and (3 * pivot_count > count or 1.5 * entering > best):
             break
         pivots = farthest_first_in_sample(words, pivot_count)
         partitions, distances = assign(records, pivots, 1)
-        gaps = np.abs(_distances(queries, pivots)[:, partitions] - distances) - allowance
-        in_ring = float((gaps <= -_CENTRING_GAIN * gaps.std()).mean())
-        centring = pivot_count * compare * ROUNDS * min(count, RECORDS_PER_PIVOT * pivot_count) / query_count
+        gaps = _distances(queries, pivots)[:, partitions] - distances
+        outside = np.abs(gaps) - allowance
+        in_ring = float((outside <= -_CENTRING_GAIN * outside.std()).mean())
         spills = 1 + min(0.5, 8 * width * count / pivot_count / _SPILLING_BYTES)
-        rings = assigning + centring + pivot_count * _ENTER_RING + in_ring * count * sift * spills
-        yield Plan("rings", pivot_count, width), rings
+        yield Plan("rings", pivot_count, width), (rings := entering + in_ring * count * sift * spills)
         best = min(best, rings)
 
-        blocks_per_pivot = count / pivot_count / LANES
-        if blocks_per_pivot >= _BLOCKS_PER_PIVOT:
-            # A block is visited if its nearest edge is in the ring. The blocks of a band, as many as the root of
-            # the partition's, share out some four standard deviations of distance; and a wider band is read longer.
-            in_reach = float((gaps <= 2 * distances.std() / blocks_per_pivot**0.5).mean())
-            yield Plan("blocks", pivot_count), assigning + in_reach * all_blocks * (1 + 0.5 / blocks_per_pivot**0.5)
-        elif pivot_count >= 1024 and rings > 1.5 * best:
+        if (blocks := count / LANES) >= _BLOCKS_PER_PIVOT * pivot_count:
+            # A block is read for as long as its farthest record needs, and the fewer they are, the farther that is.
+            left = allowance - gaps
+            left = (left + 2 * left.std() * pivot_count / blocks).clip(min=0)
+            reading = (left > 0).mean() * _ENTER_BLOCK / 2 + 1.4 * left.mean() * per_allowed * _READ_POSITION
+            building = price_centring(pivot_count, FOR_DEPARTURES) + _ARRANGE * count / query_count
+            departures = building + pivot_count * _LIST_POSITIONS + blocks * float(reading)
+            yield Plan("blocks", pivot_count), departures
+            best = min(best, departures)
+        if pivot_count >= 256 and rings > (1.5 if pivot_count >= 1024 else 3) * best:
             break  # more pivots would not close that gap
 
 

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.search.blocks import Blocks, Boxes
+from linkage_unit.search.blocks import Blocks
 from linkage_unit.search.kernels.bits import NO_ROW, Counts, Rows, Words, common_bits, frozen, popcounts, sample, take
 from linkage_unit.search.kernels.compiling import inlined, kernel, lowest_bit
 from linkage_unit.search.kernels.instructions import (
@@ -27,7 +27,6 @@ from linkage_unit.search.kernels.instructions import (
     within_limit,
 )
 from linkage_unit.search.kernels.slices import MAX_ALLOWED, Offsets, list_bits, rule_out
-from linkage_unit.search.pivots import origin
 from linkage_unit.search.threads import batches, each, spans
 
 Scores = NDArray[np.float64]
@@ -44,7 +43,7 @@ class Neighbours:
 
     def __init__(self, words: Words, threads: int) -> None:
         self._words, self._threads = frozen(words), threads
-        self._blocks = Blocks(self._words, origin(words), threads)
+        self._blocks = Blocks(self._words, threads)
         self._members = self._blocks.rows
         self._sizes = self._blocks.sizes.take(self._members, mode="clip")
 
@@ -82,7 +81,7 @@ class Neighbours:
         def scan(some_blocks: NDArray[np.int64], batch: slice) -> None:
             order = batch.start + np.argsort(sizes[batch].astype(np.uint16), kind="stable")
             _scan(
-                (self._words, blocks.lacking, self._members, self._sizes, blocks.boxes, some_blocks),
+                (self._words, blocks.lacking, self._members, self._sizes, blocks.bounds, some_blocks),
                 (queries, order, sizes, list_bits(queries, order, sizes[order[-1]], rarity)),
                 (np.empty(LANE_WORDS, np.uint64), np.empty(DIGITS * LANE_WORDS, np.uint64), np.empty(CHUNK, np.int32)),
                 rows,
@@ -107,18 +106,18 @@ def _rank(rows: Rows, dice: Scores, q: int, row: int, score: float) -> None:
 
 @kernel
 def _scan(
-    index: tuple[Words, Words, Rows, Counts, Boxes, NDArray[np.int64]],
+    index: tuple[Words, Words, Rows, Counts, Counts, NDArray[np.int64]],
     batch: tuple[Words, NDArray[np.int64], Counts, Offsets],
     scratch: tuple[Words, Words, Counts],
     rows: Rows,
     dice: Scores,
 ) -> None:
     """The counters of the records that are left give their common bits, so their filters need not be read."""
-    words, lacking, members, member_sizes, boxes, blocks = index
+    words, lacking, members, member_sizes, bounds, blocks = index
     queries, order, sizes, offsets = batch
     lanes, digits, counters = scratch
     for block in blocks:
-        planes, smallest = lacking[block], boxes[block]["smallest"]
+        planes, smallest = lacking[block], bounds[block, 0]
         for at, q in enumerate(order):
             size, start, kth = sizes[q], at * offsets.shape[1], (q + 1) * dice.shape[1] - 1
             needed = max(1, math.ceil(item(dice, kth) * (size + smallest) / 2 - 1e-6))  # rounding must not lose a tie

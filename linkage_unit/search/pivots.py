@@ -4,6 +4,8 @@ A pivot is a filter that distances are measured from, and its partition is the r
 filter is a valid pivot, so no choice here can lose a pair.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,7 +14,6 @@ from linkage_unit.search.kernels.bits import (
     Words,
     bit_frequencies,
     common_bits,
-    frozen,
     popcounts,
     sample,
     take,
@@ -28,16 +29,21 @@ _Numbers = NDArray[np.int64]
 # 32 KB and 512 KB of 1,024-bit filters.
 _TILE, _ROWS = 256, 4096
 
-# Centring. These were found by trial, on the workloads of docs/measurements/performance.md, and leave a quarter fewer
-# candidates.
-ROUNDS = 3  # of assigning a sample and moving the pivots, as in k-means
-RECORDS_PER_PIVOT = 48  # in each round's sample
-_MARGIN = 0.1  # a pivot gets a bit that its records have more often than all do, by this much of the way to always
+
+class Centring(NamedTuple):
+    """So many `rounds` assign a sample of so many `records` for each pivot and move the pivots, as in k-means.
+
+    A pivot gets a bit that its records have more often than all do, by a `margin` of the way to always.
+    """
+
+    rounds: int
+    records: int
+    margin: float
 
 
-def origin(words: Words) -> Words:
-    """The all-zero filter as the only pivot: distance from it is popcount, and its rings are the length filter."""
-    return frozen(np.zeros((1, words.shape[1]), np.uint64))
+# These were found by trial, on the workloads of docs/measurements/performance.md. The first leaves a quarter fewer
+# records in the rings. With the second, a third fewer departures are read than with the first.
+FOR_RINGS, FOR_DEPARTURES = Centring(3, 48, 0.1), Centring(8, 96, -0.02)
 
 
 def farthest_first(words: Words, count: int) -> Words:
@@ -99,22 +105,22 @@ def _lower(words: Words, pivots: Words, labels: _Numbers, apart: _Numbers, least
         least[row] = best
 
 
-def centre(words: Words, pivots: Words, threads: int) -> tuple[Words, Counts, Counts]:
+def centre(words: Words, pivots: Words, how: Centring, threads: int) -> tuple[Words, Counts, Counts]:
     """Move pivots to the centres of their partitions. Returns them, each record's pivot, and its distance from it.
 
     A ring is thin when a pivot is much nearer to its own records than to a usual query. So a pivot should have the bits
     that its records have more often than others do, and none of the accidental bits of any one record.
     """
     frequencies = bit_frequencies(sample(words, 4096, seed=0)).astype(np.float32)
-    notable = frequencies + _MARGIN * (1 - frequencies)
+    notable = np.maximum(frequencies + how.margin * (1 - frequencies), frequencies / 2)
 
     def assign_to(pivots: Words, records: Words) -> tuple[Counts, Counts]:
         bits = np.unpackbits(pivots.view(np.uint8), axis=1, bitorder="little")
         usual = np.einsum("pb,b->p", bits, 1 - 2 * frequencies) + frequencies.sum()
         return assign(records, pivots, threads, usual.astype(np.int32))
 
-    for seed in range(ROUNDS):
-        records = sample(words, RECORDS_PER_PIVOT * len(pivots), seed)
+    for seed in range(how.rounds):
+        records = sample(words, how.records * len(pivots), seed)
         partitions, _ = assign_to(pivots, records)
         counts = np.zeros((len(pivots), len(frequencies)), np.int32)
         _count_bits(records, partitions, counts)

@@ -52,6 +52,15 @@ class TestEveryPlan:
         assert found_by(plan, *filters, threshold) == sorted(brute_force(*filters, threshold))
 
 
+@pytest.mark.parametrize(("bits", "value"), [(1000, 0.9), (1000, 0.55), (72, 0.8), (4200, 0.7)])
+def test_departures_find_the_pairs_of_plain_blocks_with_several_blocks_to_a_pivot_and_to_a_batch(bits, value):
+    left, right = families(bits, bits, (3000, 600), 150, 0.2)
+    threshold = Threshold(Measure.DICE, value)
+    expected = found_by(Plan("blocks", 0), left, right, threshold)
+    assert 20 < len(expected) < 0.9 * len(left) * len(right)
+    assert found_by(Plan("blocks", 3), left, right, threshold, threads=2) == expected
+
+
 @given(filter_sets)
 def test_nearest_records_are_those_of_a_full_sort(filters):
     left, right = filters[0], filters[1][:3]
