@@ -191,8 +191,8 @@ def deal(secrets: _Values, names: _Words, owners: _Numbers, ends: _Numbers, near
         for at, owner in enumerate((owners[a & mask], owners[b & mask], owners[c & mask], owners[d & mask])):
             slot, end = u(first + at), ends[u(owner)]
             secrets[slot, 1], ends[u(owner)] = end << 32 | names[slot], end + 1
-    for slot in range(len(secrets)):
-        nearly[secrets[slot, 1] >> u(32)] = secrets[slot, 0] >> u(16 + SLOT_BITS) << u(SLOT_BITS) | u(slot)
+    for own in range(len(secrets)):
+        nearly[secrets[own, 1] >> u(32)] = secrets[own, 0] >> u(16 + SLOT_BITS) << u(SLOT_BITS) | u(own)
 
 
 @kernel
@@ -211,12 +211,12 @@ def put_in_order(nearly: _Words, secrets: _Values, blocks: _Values, tags: NDArra
                 flat[at - u(1)], flat[at], at = flat[at], flat[at - u(1)], at - u(1)
     for record in range(len(flat) // 16):
         for within in range(16):
-            place = u(16 * record + within)
-            secret = secrets[flat[place] & slot_mask, 0]
+            slot = u(16 * record + within)
+            secret = secrets[flat[slot] & slot_mask, 0]
             for half in range(3):
                 tags[record, 3 * within + half] = secret >> u(16 * half)
             for block in range(blocks.shape[1]):
-                blocks[place, block, 0] = secret
+                blocks[slot, block, 0] = secret
 
 
 def _type_atoms(_: Any, inputs: Any, field: Any, chosen: Any, recipe: Any, keys: Any, a: Any, b: Any) -> Any:

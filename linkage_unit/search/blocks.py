@@ -32,7 +32,7 @@ class Blocks:
         self.sizes = popcounts(words)
         order = np.argsort(self.sizes.astype(np.uint16), kind="stable")  # a radix sort, for keys this narrow
         self.rows = np.append(order, np.full(-len(order) % LANES, NO_ROW)).astype(np.uint32).reshape(-1, LANES)
-        ends = np.arange(0, len(order), LANES)[:, None] + [0, LANES - 1]
+        ends = np.add.outer(np.arange(0, len(order), LANES), (0, LANES - 1))
         self.bounds: Counts = self.sizes[order.take(ends, mode="clip")]
         self.lacking = slice_blocks(words, self.rows, threads)
         self.rarity = rarest_first(sample(words, 2048, seed=0))  # each bit's frequency to about 1%
