@@ -12,12 +12,13 @@ An honest upload has no tag twice. One that is there often all the same links no
 the tags.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,6 +44,7 @@ _PART_BITS, _TABLE_BITS, _LONGEST_CHAIN = 8, 16, 128
 _BY_CHANCE = 2  # a tag may be there once for each file, and so many times more, since a key has only some of its bits
 _HEAD = 3  # words that go before a hit's atoms: the earlier slot, the later person, and the top of the tag
 _AHEAD = 8  # hits between fetching a slot and reading it
+_BLOCKS_AHEAD = 64  # of one whose thread is writing a spill
 _MOST_THREADS = 4  # each takes about 100 MB
 
 _T = TypeVar("_T")
@@ -132,8 +134,7 @@ class _Join:
     def run(self, runner: Runner, only: Sequence[NDArray[np.bool_]] | None) -> Shared:
         with ExitStack() as spills:
             keys = spills.enter_context(self._spill(2**self._band_bits, 2, self._slots))
-            for own in self._each(partial(self._keys, self._wanted(only)), range(len(self._blocks)), 0, 0.3):
-                keys.add(*own)
+            self._fill(keys, partial(self._keys, self._wanted(only)), range(len(self._blocks)), 0, 0.3)
 
             hits = spills.enter_context(self._spill(len(self._blocks), 2, int(keys.sizes.sum()) // 2))
             for own in self._hits(keys, runner):
@@ -141,8 +142,7 @@ class _Join:
             keys.close()
 
             atoms = spills.enter_context(self._spill(len(self._blocks), _HEAD + self._fields, int(hits.sizes.sum())))
-            for sent in self._each(partial(self._atoms, hits), np.flatnonzero(hits.sizes).tolist(), 0.6, 0.8):
-                atoms.add(*sent)
+            self._fill(atoms, partial(self._atoms, hits), np.flatnonzero(hits.sizes).tolist(), 0.6, 0.8)
             hits.close()
 
             shared = self._limited(self._each(partial(self._shared, atoms), range(len(self._blocks)), 0.8, 1))
@@ -157,6 +157,19 @@ class _Join:
     def _each(self, work: Callable[[_T], _R], items: Sequence[_T], start: float, stop: float) -> Iterator[_R]:
         with streamed(work, items, min(self._work.threads, _MOST_THREADS)) as results:
             yield from self._reporting(results, len(items), start, stop)
+
+    def _fill(
+        self,
+        spill: Spill,
+        rows_of: Callable[[int], tuple[Any, Starts]],
+        blocks: Sequence[int],
+        start: float,
+        stop: float,
+    ) -> None:
+        """Twice as many threads as usual, since about half of them wait for the disk."""
+        threads = 2 * min(self._work.threads, _MOST_THREADS)
+        with streamed(lambda block: spill.add(*rows_of(block)), blocks, threads, ahead=_BLOCKS_AHEAD) as results:
+            deque(self._reporting(results, len(blocks), start, stop), maxlen=0)
 
     def _reporting(self, results: Iterable[_R], count: int, start: float, stop: float) -> Iterator[_R]:
         for done, result in enumerate(results):

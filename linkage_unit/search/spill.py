@@ -12,6 +12,7 @@ from linkage_unit.search.kernels.compiling import four_items, inlined, kernel
 
 Keys = NDArray[np.uint64]
 Starts = NDArray[np.int64]
+_Held = list[tuple[NDArray[np.uint32], list[int]]]  # words, and where each bucket's begin
 
 _HELD_BYTES, _MOST_WRITES = 2**28, 12
 
@@ -26,40 +27,45 @@ class Spill(ExitStack):
     def __init__(self, buckets: int, rows: int, width: int, scratch: Scratch) -> None:
         super().__init__()
         self.sizes = np.zeros(buckets, np.int64)
-        self._width, self._bytes, self._scratch, self._lock = width, 4 * width * rows, scratch, Lock()
+        self._width, self._bytes, self._scratch = width, 4 * width * rows, scratch
+        self._adding, self._filing = Lock(), Lock()  # so that one thread adds on while another writes
         self._file: IO[bytes] | None = None
-        self._held: list[tuple[NDArray[np.uint32], list[int]]] = []
+        self._held: _Held = []
         self._written: list[NDArray[np.int64]] = []  # for each write, where in the file each bucket begins
         self.callback(self._held.clear)
 
     def add(self, rows: NDArray[Any], starts: Starts) -> None:
         """Bucket b gets the rows from `starts[b]` to `starts[b + 1]`."""
-        with self._lock:
+        with self._adding:
             self.sizes += np.diff(starts)
             self._held.append((rows.reshape(-1).view(np.uint32), (starts * self._width).tolist()))
-            if sum(words.nbytes for words, _ in self._held) > max(_HELD_BYTES, self._bytes // _MOST_WRITES):
-                self._write()
+            if sum(words.nbytes for words, _ in self._held) <= max(_HELD_BYTES, self._bytes // _MOST_WRITES):
+                return
+            self._filing.acquire()  # first, so that no more is held than two writes take
+            held = self._held.copy()
+            self._held.clear()
+        try:
+            self._file = file = self._file or self.enter_context(self._scratch(self._bytes))
+            sizes = [file.tell()]
+            sizes += [file.write(np.concatenate(_pieces(held, bucket)).data) for bucket in range(len(self.sizes))]
+            self._written.append(np.cumsum(sizes))
+        finally:
+            self._filing.release()
 
     def take(self, bucket: int) -> NDArray[np.uint32]:
         """[row, word]: all that the bucket was given."""
         words, done = np.empty(self.sizes[bucket] * self._width, np.uint32), 0
-        with self._lock:
+        with self._filing:
             for start, stop in (offsets[bucket : bucket + 2].tolist() for offsets in self._written):
                 assert self._file
                 self._file.seek(start)
                 done += self._file.readinto(words[done:][: (stop - start) // 4].data) // 4  # type: ignore[attr-defined]
-        np.concatenate([words[:0], *self._pieces(bucket)], out=words[done:])
+        np.concatenate([words[:0], *_pieces(self._held, bucket)], out=words[done:])
         return words.reshape(-1, self._width)
 
-    def _pieces(self, bucket: int) -> list[NDArray[np.uint32]]:
-        return [words[starts[bucket] : starts[bucket + 1]] for words, starts in self._held]
 
-    def _write(self) -> None:
-        self._file = self._file or self.enter_context(self._scratch(self._bytes))
-        sizes = [self._file.tell()]
-        sizes += [self._file.write(np.concatenate(self._pieces(bucket)).data) for bucket in range(len(self.sizes))]
-        self._written.append(np.cumsum(sizes))
-        self._held.clear()
+def _pieces(held: _Held, bucket: int) -> list[NDArray[np.uint32]]:
+    return [words[starts[bucket] : starts[bucket + 1]] for words, starts in held]
 
 
 def dealt(keys: Keys, buckets: NDArray[np.uint32], count: int) -> tuple[Keys, Starts]:

@@ -46,12 +46,12 @@ def end_piece() -> None:
 
 
 @contextmanager
-def streamed(work: Callable[[_T], _R], items: Iterable[_T], threads: int) -> Iterator[Iterator[_R]]:
+def streamed(work: Callable[[_T], _R], items: Iterable[_T], threads: int, ahead: int = 1) -> Iterator[Iterator[_R]]:
     """The results in order, as they come. The threads run only a little ahead, so they rest when the caller does."""
     pool, waiting = ThreadPoolExecutor(threads, "matching"), iter(items)
 
     def results() -> Iterator[_R]:
-        started = deque(pool.submit(work, item) for item in islice(waiting, threads + 1))
+        started = deque(pool.submit(work, item) for item in islice(waiting, threads + ahead))
         while started:
             result = started.popleft().result()
             end_piece()

@@ -24,15 +24,12 @@ _SEARCH_MARGIN = 20  # tenths of a bit beyond the file's size, so that few stran
 _FEWEST_WITH_DEFAULT, _STANDS_OUT, _USUAL_RANK = 10, 3, 10
 _CAUTION = 4  # since those people are few, and many a common name of theirs is seen only once
 _EXCHANGED = 8  # times as likely in each other's fields
-_FEWEST_ROWS = 1024
+_FEWEST_ROWS, _STRETCH = 1024, 64
 _YEAR = 60  # tenths of a bit: all that a date on a default day says
 
 
-class File:
-    """The rows are sorted by holder, and a person's follow each other.
-
-    `people[row]` is the row's person, and `holders[row]` its holder, which counts up from 0.
-    """
+class Rows:
+    """A person's rows follow each other, and `people[row]` is the row's person."""
 
     def __init__(self, signatures: Filters, people: Numbers, ranks: Numbers, layout: Layout, master: bytes) -> None:
         """`people` never decreases. `ranks[p]` is the place of person p in the order of the refs."""
@@ -44,34 +41,7 @@ class File:
         _fill_blanks(self.columns, self.people)
         if layout.swappable:
             self.columns, self.people = _with_exchanged_names(self.columns, self.people, layout.swappable)
-        self._defaults = _default_days(layout, self.columns, self.people)
         self.searched = _searched(layout, len(ranks))
-
-        firsts = find_holders(layout, self.columns, ranks[self.people], self.searched_runs(), self.entropies())
-        is_first = firsts == np.arange(len(firsts))
-        self.holders = (np.cumsum(is_first) - 1)[firsts][ranks[self.people]]
-        if not is_first.all():
-            order = np.argsort(self.holders, kind="stable")
-            self.people, self.holders = self.people[order], self.holders[order]
-            for column in self.columns:
-                column[:] = column.take(order)
-        self.holder_count = int(self.holders[-1]) + 1
-        marks = [np.isin(_days_of(self.columns, place), days) for place, days in self._defaults.items()]
-        self._vague_dates = [
-            place
-            for place, own in zip(self._defaults, marks, strict=True)
-            if 2 * np.count_nonzero(own) < len(own) and not layout.fields[place].required
-        ]
-        self.has_default_day: Flags = np.any([np.zeros(len(self.people), np.bool_), *marks], axis=0)
-        self._counting = Lock()  # from Python 3.12 on, each thread would otherwise work out a cached property
-
-    @cached_property
-    def _everybody(self) -> Population:
-        return Population(self.layout, self.columns, self.holders)
-
-    @cached_property
-    def _among_those(self) -> Population:
-        return Population(self.layout, self.columns[:, self.has_default_day], self.holders[self.has_default_day])
 
     def values(self, recipe: Recipe, columns: Columns) -> Values:
         """Each row's value in the recipe: a keyed multilinear hash of its pieces."""
@@ -98,6 +68,49 @@ class File:
             terms.append([*(4 * own)[:4], 256 ** len(own) - 1])
         return np.array(terms, np.int64), self._factors[fields]
 
+    def is_complete(self, recipe: Recipe) -> Flags:
+        """Whether each row has all the recipe's fields."""
+        marks = (self.columns[FIELD_BYTES * field + PRESENT] for field, _ in recipe.pieces)
+        return np.asarray(reduce(np.bitwise_and, marks) != 0)
+
+    def searched_runs(self, is_wanted: Flags | None = None) -> Iterator[Runs]:
+        """The rows that have a value in common, in each of the `searched` recipes. See `find_runs`."""
+        for recipe in self.searched:
+            yield find_runs(self.values(recipe, self.columns), self.is_complete(recipe), is_wanted)
+
+
+class File(Rows):
+    """The rows are sorted by holder. `holders[row]` is the row's holder, which counts up from 0."""
+
+    def __init__(self, signatures: Filters, people: Numbers, ranks: Numbers, layout: Layout, master: bytes) -> None:
+        super().__init__(signatures, people, ranks, layout, master)
+        self._defaults = _default_days(layout, self.columns, self.people)
+        firsts = find_holders(layout, self.columns, ranks[self.people], self.searched_runs(), self.entropies())
+        is_first = firsts == np.arange(len(firsts))
+        self.holders = (np.cumsum(is_first) - 1)[firsts][ranks[self.people]]
+        if not is_first.all():
+            order = np.argsort(self.holders, kind="stable")
+            self.people, self.holders = self.people[order], self.holders[order]
+            for field in np.split(self.columns, len(layout.fields)):
+                field[:] = _taken(field, order)
+        self.holder_count = int(self.holders[-1]) + 1
+        marks = [np.isin(_days_of(self.columns, place), days) for place, days in self._defaults.items()]
+        self._vague_dates = [
+            place
+            for place, own in zip(self._defaults, marks, strict=True)
+            if 2 * np.count_nonzero(own) < len(own) and not layout.fields[place].required
+        ]
+        self.has_default_day: Flags = np.any([np.zeros(len(self.people), np.bool_), *marks], axis=0)
+        self._counting = Lock()  # from Python 3.12 on, each thread would otherwise work out a cached property
+
+    @cached_property
+    def _everybody(self) -> Population:
+        return Population(self.layout, self.columns, self.holders)
+
+    @cached_property
+    def _among_those(self) -> Population:
+        return Population(self.layout, self.columns[:, self.has_default_day], self.holders[self.has_default_day])
+
     def compared(self, columns: Columns) -> Columns:
         """Some of the rows as their atoms show them. A date on a default day is a blank there.
 
@@ -108,16 +121,6 @@ class File:
         for place in self._vague_dates:
             columns[FIELD_BYTES * place :][:FIELD_BYTES, np.isin(_days_of(columns, place), self._defaults[place])] = 0
         return columns
-
-    def is_complete(self, recipe: Recipe) -> Flags:
-        """Whether each row has all the recipe's fields."""
-        marks = (self.columns[FIELD_BYTES * field + PRESENT] for field, _ in recipe.pieces)
-        return np.asarray(reduce(np.bitwise_and, marks) != 0)
-
-    def searched_runs(self) -> Iterator[Runs]:
-        """The rows that have a value in common, in each of the `searched` recipes."""
-        for recipe in self.searched:
-            yield find_runs(self.values(recipe, self.columns), self.is_complete(recipe))
 
     def entropies(self) -> Entropies:
         """What each row's values say: their field's entropy, or log2(n / k) if that is less.
@@ -197,10 +200,18 @@ def _with_exchanged_names(columns: Columns, people: Numbers, names: tuple[int, i
     if not len(rows := np.flatnonzero(is_exchanged)):
         return columns, people
     order = np.arange(len(people)).repeat(1 + is_exchanged)
-    columns, added = columns.take(order, axis=1), rows + np.arange(len(rows)) + 1
+    columns, added = _taken(columns, order), rows + np.arange(len(rows)) + 1
     given, surname = (columns[FIELD_BYTES * name :][:FIELD_BYTES] for name in names)
     given[:, added], surname[:, added] = surname[:, added], given[:, added]
     return columns, people[order]
+
+
+def _taken(columns: Columns, order: Numbers) -> Columns:
+    """These rows. If few are out of their order, whole stretches are copied, which is several times as fast."""
+    breaks = np.flatnonzero(np.diff(order) != 1) + 1
+    if len(breaks) > len(order) // _STRETCH:
+        return columns.take(order, axis=1)
+    return np.hstack([columns[:, own[0] : own[-1] + 1] for own in np.split(order, breaks)])
 
 
 def _fill_blanks(columns: Columns, people: Numbers) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from data_owner.encoding.interface import Choice, Filters, Roles
-from data_owner.encoding.slots.file import File, Flags
+from data_owner.encoding.slots.file import Flags, Rows
 from protocol.match_keys.layout import Layout
 from protocol.wire import ranks_of
 
@@ -23,15 +23,19 @@ def choose(
     earlier: NDArray[np.uint8],
 ) -> Choice:
     """`earlier` is the last choice's `own`. See `Slots` for the other arguments."""
-    own = _own_percentages(File(signatures, people.astype(np.int64), ranks_of(refs), layout, master), roles.has_tags)
+    rows = Rows(signatures, people.astype(np.int64), ranks_of(refs), layout, master)
+    own = _own_percentages(rows, roles.has_tags, roles.is_sent | (earlier < _CROWDED))
     is_sent = roles.is_sent | ((earlier < _CROWDED) & (own >= _FREED))
     return Choice(is_sent, np.where(is_sent, own, earlier))
 
 
-def _own_percentages(file: File, has_tags: Flags) -> NDArray[np.uint8]:
-    """Of each carrier's values in the searched recipes, the percentage that no other carrier has."""
+def _own_percentages(file: Rows, has_tags: Flags, is_asked: Flags) -> NDArray[np.uint8]:
+    """Of each carrier's values in the searched recipes, the percentage that no other carrier has.
+
+    It is right only for those who are asked about.
+    """
     had, lost = np.zeros((2, len(file.people)), np.uint8)
-    for recipe, (rows, goes_on) in zip(file.searched, file.searched_runs(), strict=True):
+    for recipe, (rows, goes_on) in zip(file.searched, file.searched_runs(is_asked[file.people]), strict=True):
         had += file.is_complete(recipe)
         runs = np.cumsum(np.append(True, ~goes_on))[: len(rows)]
         counts = has_tags[file.people[rows]]

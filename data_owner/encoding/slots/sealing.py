@@ -18,7 +18,7 @@ from protocol.match_keys.patterns import LANES
 Inputs = NDArray[np.uint8]  # [row, byte]: the bytes that atoms are made of
 
 _ATOMS = 16  # of a field
-_AT_ONCE = 1200  # slots, whose working stays in the processor's cache
+_AT_ONCE = 2400  # slots, whose working stays in the processor's cache
 
 
 class Sealer:
