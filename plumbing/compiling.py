@@ -11,10 +11,13 @@ loop whose writes go where its reads say then does one step at a time, and takes
 
 import hashlib
 import inspect
+import os
 import pickle
+import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar, copy_context
 from functools import cache, wraps
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -38,6 +41,11 @@ _OPTIONS = {"error_model": "numpy"}  # no test for a division by zero
 _CHECKSUM_BYTES = 32
 
 _compiling = Lock()  # numba's settings are the whole process's
+_may_compile = ContextVar("may_compile", default=True)
+
+
+class _NotKeptError(Exception):
+    pass
 
 
 def kernel(function: Callable[_P, _R], used: tuple[Path, ...] = ()) -> Callable[_P, _R]:
@@ -57,6 +65,20 @@ def kernel(function: Callable[_P, _R], used: tuple[Path, ...] = ()) -> Callable[
 
     overload(call, jit_options=_OPTIONS, strict=False)(lambda *_: function)
     return cast(Callable[_P, _R], call)
+
+
+def load_or_compile(warm_up: Callable[[], None]) -> subprocess.Popen[bytes] | None:
+    """Load the kernels that `warm_up` calls or, unless all are kept, return a new process that compiles them.
+
+    In a thread, numba would hold the interpreter for seconds.
+    """
+    only_loading = copy_context()
+    only_loading.run(_may_compile.set, False)
+    with suppress(_NotKeptError):
+        return only_loading.run(warm_up)
+    code, null = f"from {warm_up.__module__} import {warm_up.__name__} as warm_up; warm_up()", subprocess.DEVNULL
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    return subprocess.Popen([sys.executable, "-Pc", code], stdin=null, stdout=null, stderr=null, env=environment)
 
 
 def inlined(function: Callable[_P, _R]) -> Callable[_P, _R]:
@@ -108,7 +130,8 @@ def _compile(function: _Function, stamp: str, types: tuple[Any, ...]) -> _Functi
     # With no folder to write to, numba raises RuntimeError. That or a full disk costs time, and must not fail a job.
     with suppress(OSError, RuntimeError):
         entry = _Entry(function, stamp, types)
-        kept = entry.read()
+        if not ((kept := entry.read()) or _may_compile.get()):
+            raise _NotKeptError
         with _temporary_cache(kept, entry.folder) as folder:
             compiled: _Function = numba.njit([types], nogil=True, cache=True, **_OPTIONS)(function)
             files = {path.relative_to(folder): path.read_bytes() for path in folder.glob("*/*")}

@@ -145,6 +145,7 @@ class Preparation:
         A person has at most `max_variants` filters, which is by default what the encoding gives a new project.
         """
         most = max_variants or self.encoding.max_variants
+        self.encoding.expect(self.survey.rows)
         encoder = self.encoding.encoder(master)
         bounds = self.encoding.set_bit_bounds
         filters = np.empty((self.survey.rows, self.encoding.row_bytes), np.uint8)

@@ -175,6 +175,9 @@ class SchemaEncoding(Encoding):
     def encoder(self, master: bytes) -> Encoder:
         """The encoder under the owners' master key."""
 
+    def expect(self, rows: int) -> None:
+        """Get ready for the `upload` of so many rows, while they are being encoded."""
+
     @abstractmethod
     def short_forms(self, values: pl.DataFrame) -> tuple[pl.Series, pl.DataFrame]:
         """Further variants of some cleaned rows: the place of each one's row, and its values."""

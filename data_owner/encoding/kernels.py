@@ -271,3 +271,18 @@ def seal(
             source, a = row * inputs.shape[1] + sources[u(recipe), field], 16 * (2 * fields * slot + field)
             word = _atoms(inputs, source, chosen, 16 * recipe, keys, a, a + 16 * fields)
             records[u(slot >> 4), u(first + (slot & 15) * fields + field)] = word
+
+
+def warm_up() -> None:
+    """Call each kernel, with nothing to do, as its caller does."""
+    words, small, numbers, values, floats = (np.empty(0, kind) for kind in ("u4", "i4", "i8", "u8", "f8"))
+    flat, table, pairs = np.empty(0, np.uint8), np.empty((0, 0), np.int64), np.empty((0, 0), np.uint64)
+    columns, scratch = flat.reshape(0, 0), (np.empty(64, np.uint32), small, np.empty((2, 0)))
+    find_values(columns, table, values, False, values)
+    number(words, values, small)
+    pass_limits(small.reshape(0, 0), numbers, (words, small, floats), (0.0, 0.0, 0.0), values, scratch, flat)
+    probe(values, 0, values, values, False, values)
+    list_slots((table, table, values), columns, columns, numbers, numbers, numbers, pairs, words)
+    deal(pairs, words, numbers, numbers, words)
+    put_in_order(words.reshape(0, 0), pairs, values.reshape(0, 0, 0), np.empty((0, 0), np.uint16))
+    seal(words, pairs, columns, columns, table, columns, words.reshape(0, 0))

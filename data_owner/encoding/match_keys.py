@@ -123,6 +123,11 @@ class MatchKeys(SchemaEncoding):
 
         return MinHasher(self.schema, self.layout, master)
 
+    def expect(self, rows: int) -> None:
+        from data_owner.encoding.runs import expect
+
+        expect(rows)
+
     def short_forms(self, values: pl.DataFrame) -> tuple[pl.Series, pl.DataFrame]:
         from data_owner.encoding.short_forms import short_forms
 

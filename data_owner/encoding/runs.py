@@ -3,6 +3,7 @@
 import timeit
 from collections.abc import Callable
 from functools import cache
+from subprocess import Popen
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,7 +16,7 @@ _Flags = NDArray[np.bool_]
 _Key = TypeVar("_Key", np.int64, np.uint64, np.uint32)
 
 ROW_BITS = 28  # of a key that is sorted. So values count as the same if 36 of their bits are
-_LARGE = 30_000
+_LARGE, _WORTH_WAITING = 30_000, 1_000_000
 _TRIED_KEYS = 2**15  # which are sorted in about a millisecond
 
 
@@ -30,20 +31,28 @@ class Runs(NamedTuple):
 
 
 def is_large(rows: int) -> bool:
-    """Whether so many rows go through `kernels.py`. Fewer would not repay the first compiling."""
-    return rows >= _LARGE and _can_compile()
+    """Whether so many rows go through `kernels.py` just now. While that is being compiled, numpy serves for most."""
+    compiler = expect(rows)
+    if isinstance(compiler, bool):
+        return compiler
+    return (compiler.wait() if rows >= _WORTH_WAITING else compiler.poll()) == 0
+
+
+def expect(rows: int) -> Popen[bytes] | bool:
+    """Whether the kernels serve so many rows, or the process that compiles them. A few would not repay loading."""
+    return rows >= _LARGE and _compiler()
 
 
 @cache
-def _can_compile() -> bool:
+def _compiler() -> Popen[bytes] | bool:
     """An owner's own package does without numba, and may find one that is too old, or made for another numpy."""
     try:
-        from data_owner.encoding.kernels import number
+        from data_owner.encoding.kernels import warm_up
+        from plumbing.compiling import load_or_compile
 
-        number(np.zeros(1, np.uint32), np.zeros(2, np.uint64), np.empty(1, np.int32))
+        return load_or_compile(warm_up) or True
     except Exception:  # numpy gives the same results
         return False
-    return True
 
 
 def find_runs(values: Values, is_complete: _Flags, is_wanted: _Flags | None = None, shift: int = ROW_BITS) -> Runs:

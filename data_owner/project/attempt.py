@@ -21,7 +21,7 @@ _GREETING = "setup_socks5_connection"
 logging.getLogger("httpcore.socks").addFilter(lambda record: f"{_GREETING}.started" not in record.getMessage())
 
 _PIECE_BYTES = 2**14  # so much must move to end a silence, or a reply that drips would never end
-_FAST_SECONDS = 0.1
+_PIECE_SECONDS = 0.2  # at the pace so far
 
 
 class Request(NamedTuple):
@@ -99,8 +99,8 @@ class Attempt:
         start, began = 0, time.monotonic()
         while start < len(body):
             self._move()
-            # A fast line gets ever larger pieces, which take a fraction of the processor's time.
-            size = max(start // 4 if self._moved_at - began < _FAST_SECONDS else 0, _PIECE_BYTES)
+            # A fast line gets larger pieces, which take a fraction of the processor's time.
+            size = max(int(start * _PIECE_SECONDS / max(self._moved_at - began, 3 * _PIECE_SECONDS)), _PIECE_BYTES)
             yield body[start : start + size]
             start += size
 

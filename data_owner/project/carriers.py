@@ -65,7 +65,9 @@ def with_carriers(
         people = people.with_columns(group=pl.Series(merged).gather(people["group"]))
 
     people = _corrected(people, rows, ties) if any(ties) else people.with_columns(same=pl.lit(None, pl.Binary))
-    people = people.join(_merits(rows, people.filter(pl.col("group").is_duplicated())), on="ref", how="left")
+    is_grouped = pl.col("group").is_duplicated()
+    alone, people = people.filter(~is_grouped).select("ref", pl.col("rank").fill_null(0)), people.filter(is_grouped)
+    people = people.join(_merits(rows, people), on="ref", how="left")
     order = pl.col("same").is_null(), "rank", "merit", "ref"
     people = people.sort(order, descending=[False, False, True, False], nulls_last=True)
     place = pl.int_range(pl.len())
@@ -74,6 +76,7 @@ def with_carriers(
     carrier = pl.when(pl.col("place") > 0).then("first")
     lends = pl.when(pl.col("place") > 0, pl.col("same") == pl.col("same").first().over("group")).then(True)
     roles = people.select("ref", carrier=carrier, rank=rank.cast(pl.UInt32), lends=lends)
+    roles = pl.concat([roles, alone], how="diagonal_relaxed")
     rows = after.drop("carrier", "rank", "lends").join(roles, on="ref", how="left", maintain_order="left")
     return rows.select(after.columns)
 

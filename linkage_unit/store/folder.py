@@ -25,6 +25,7 @@ import secrets
 import shutil
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -283,6 +284,8 @@ class DataFolder:
         doomed = self._projects / new_project_id()
         with suppress(FileNotFoundError):
             folder.rename(doomed)
+            with ThreadPoolExecutor(4) as pool:  # gigabytes take seconds to free, and the owners are waiting
+                pool.map(Path.unlink, doomed.rglob("*.chunk"))
             shutil.rmtree(doomed)
             sync_folder(folder.parent)
 

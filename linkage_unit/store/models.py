@@ -7,6 +7,7 @@ and a run covers submissions. The database deletes them all with their project.
 import enum
 import json
 import time
+from functools import lru_cache
 from typing import ClassVar
 
 from sqlalchemy import (
@@ -32,6 +33,8 @@ from linkage_unit.store.states import PartyState, ProjectState, RunState, Submis
 from protocol.amendments import Amendment, Membership
 from protocol.match_keys.layout import Decoys, Histogram, Strangers
 from protocol.terms import Delivery, Origin, Terms
+
+_terms_of = lru_cache(256)(Terms.model_validate_json)  # every request asks for them
 
 
 class Base(DeclarativeBase):
@@ -97,7 +100,7 @@ class Project(CheckedRow, Base):
     @property
     def founded(self) -> Terms:
         """The terms that it was created with."""
-        return Terms.model_validate_json(self.terms)
+        return _terms_of(self.terms)
 
     @property
     def agreed(self) -> Terms:

@@ -33,7 +33,7 @@ class Rows:
 
     def __init__(self, signatures: Filters, people: Numbers, ranks: Numbers, layout: Layout, master: bytes) -> None:
         """`people` never decreases. `ranks[p]` is the place of person p in the order of the refs."""
-        self.layout, self.is_large = layout, is_large(len(people))
+        self.layout = layout
         words = BlockFunction(master, "2/factors").streams(np.arange(len(layout.fields), dtype=np.uint64), 1)
         self._factors = words.view("<u8")[:, 0] | 1
         order = sorted_keys(ranks[people] << ROW_BITS | np.arange(len(people))) & (1 << ROW_BITS) - 1
@@ -45,7 +45,7 @@ class Rows:
 
     def values(self, recipe: Recipe, columns: Columns) -> Values:
         """Each row's value in the recipe: a keyed multilinear hash of its pieces."""
-        if self.is_large:
+        if is_large(len(self.people)):
             from data_owner.encoding.kernels import find_values
 
             find_values(columns, *self.terms(recipe), recipe.mirrored, values := np.empty(columns.shape[1], np.uint64))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from data_owner.encoding.interface import Filters, Roles, Seat
 from data_owner.encoding.minhashes import BlockFunction
-from data_owner.encoding.runs import ROW_BITS, Numbers, Values, rows_of
+from data_owner.encoding.runs import ROW_BITS, Numbers, Values, is_large, rows_of
 from data_owner.encoding.slots.decoys import summarise
 from data_owner.encoding.slots.file import File, Flags
 from data_owner.encoding.slots.gate import admit
@@ -48,7 +48,7 @@ class Slots:
         self._file = file = File(signatures, people.astype(np.int64), ranks_of(refs), layout, keys[0])
         self.records = records or records_for(layout, len(refs))  # of each person
         self._sealer, self._recipes = Sealer(layout, *keys), recipes_for(layout, len(refs), seat.partners, self.records)
-        self.slots, self.is_large = RECORD_SLOTS * self.records, file.is_large
+        self.slots = RECORD_SLOTS * self.records
         draw = BlockFunction(keys[1], "2/draw")(np.zeros(2, np.uint64))[0, 0] | 1
         roles = roles or Roles(*np.ones((2, len(refs)), np.bool_))
         self._tags, self.real_tags, self._decoys = admit(
@@ -62,6 +62,11 @@ class Slots:
         self.duplicates = len(refs) - file.holder_count
         # Those who send only dummies make no pairs with other files, so the decoys need not stand for them.
         self._apart = min(file.holder_count + int(np.count_nonzero(~roles.has_tags)), len(refs))
+
+    @property
+    def is_large(self) -> bool:
+        """Whether the records are made in kernels."""
+        return is_large(len(self._file.people))
 
     def of(self, people: NDArray[np.integer]) -> Filters:
         """The records of these people, who are among those sent: `self.records` for each, one after another."""

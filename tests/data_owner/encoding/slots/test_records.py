@@ -1,6 +1,8 @@
 import hashlib
 import json
+import os
 import re
+import subprocess
 import sys
 from collections import Counter
 from functools import cache, partial
@@ -100,7 +102,7 @@ def test_an_upload_equals_the_specification(seed, count, seat, sent, monkeypatch
         rows[0][:2] = ["nguyen", "hung"] if at == 8 else ["hung", "nguyen"] if at % 2 else [rows[0][0], "nguyen"]
     options = {"seat": seat, "sent": set(refs_of(people)[-sent:])}
     assert by_product(schema, people, **options) == (expected := by_reference(schema, people, **options))
-    monkeypatch.setattr("data_owner.encoding.runs._LARGE", 0)
+    use_kernels(monkeypatch)
     assert by_product(schema, people, **options) == expected
 
 
@@ -108,8 +110,7 @@ def test_the_kernels_equal_numpy_and_a_top_up_needs_no_decoys(monkeypatch):
     people = awkward_people(3, 2100)  # more rows than the kernels take at once, and enough for common values
     sent = set(refs_of(people)[::50])
     whole, top_up = by_product(FOUR, people), by_product(FOUR, people, sent=sent)[0]
-    monkeypatch.setattr("data_owner.encoding.runs._LARGE", 0)
-    assert runs.is_large(0)
+    use_kernels(monkeypatch)
     assert by_product(FOUR, people) == whole
     assert sum(whole[1].values()) > 10
     monkeypatch.setitem(globals(), "Slots", partial(Slots, with_decoys=False))
@@ -119,9 +120,33 @@ def test_the_kernels_equal_numpy_and_a_top_up_needs_no_decoys(monkeypatch):
 def test_a_large_file_is_encoded_without_a_numba_that_does_not_work(monkeypatch):
     expected = by_product(FOUR, CROWD)
     monkeypatch.setitem(sys.modules, "data_owner.encoding.kernels", None)  # as when numba refuses the numpy beside it
-    monkeypatch.setattr(runs, "_can_compile", cache(runs._can_compile.__wrapped__))
+    monkeypatch.setattr(runs, "_compiler", cache(runs._compiler.__wrapped__))
     monkeypatch.setattr(runs, "_LARGE", 0)
     assert by_product(FOUR, CROWD) == expected
+
+
+def use_kernels(monkeypatch):
+    monkeypatch.setattr(runs, "_LARGE", 0)
+    monkeypatch.setattr(runs, "_WORTH_WAITING", 0)
+    assert runs.is_large(0)
+
+
+def test_a_first_large_file_does_not_wait_for_the_kernels_which_another_process_compiles(tmp_path):
+    check = """
+from plumbing import compiling
+from tests.data_owner.encoding.slots.test_records import *
+expected, runs._LARGE = by_product(FOUR, CROWD), 0
+assert not runs.is_large(0)
+assert by_product(FOUR, CROWD) == expected
+assert runs.expect(0).wait() == 0
+assert compiling.load_or_compile(sys.modules["data_owner.encoding.kernels"].warm_up) is None
+loaded = compiling._compile.cache_info().currsize
+assert runs.is_large(0)
+assert by_product(FOUR, CROWD) == expected
+assert compiling._compile.cache_info().currsize == loaded
+"""
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", check], env=environment, cwd=ROOT, check=True)
 
 
 def test_published_vectors():
