@@ -20,7 +20,7 @@ from linkage_unit.api.bodies import (
     take_chunk,
     wants_packed,
 )
-from linkage_unit.service import handshake, projects, results, submissions
+from linkage_unit.service import handshake, projects, results, seals, submissions
 from linkage_unit.service.status import status
 from protocol.messages import (
     MAX_CHUNKS,
@@ -134,7 +134,7 @@ def discard_upload(unit: TheUnit, caller: Owner) -> None:
 @router.post("/{project_id}/seal", openapi_extra=documented(Seal))
 async def seal_upload(request: Request, unit: TheUnit, caller: Owner) -> Status:
     """Closes the caller's upload for good, and is safe to repeat. The second owner's seal starts the matching."""
-    await run_in_threadpool(submissions.seal, unit, caller, await read_message(request, Seal, MAX_SEAL_BYTES))
+    await run_in_threadpool(seals.seal, unit, caller, await read_message(request, Seal, MAX_SEAL_BYTES))
     return await run_in_threadpool(get_status, unit, caller)
 
 

@@ -26,7 +26,7 @@ from linkage_unit.api.bodies import (
     take_withdrawn,
     wants_packed,
 )
-from linkage_unit.service import amendments, handshake, projects, results, submissions, withdrawn
+from linkage_unit.service import amendments, handshake, projects, results, seals, submissions, withdrawn
 from linkage_unit.service.status import status
 from protocol.amendments import MAX_AMENDMENTS, Acceptance, Amendment, Proposal
 from protocol.messages import MAX_CHUNKS, Confirmation, Join, KeyShare, Records
@@ -226,7 +226,7 @@ def discard_submission(unit: TheUnit, caller: StudyOwner, serial: _Serial) -> No
 async def seal_submission(request: Request, unit: TheUnit, caller: StudyOwner, serial: _Serial) -> StudyStatus:
     """Closes the submission for good, and is safe to repeat. Once every party has sealed, each seal leads to a run."""
     await run_in_threadpool(
-        submissions.seal, unit, caller, await read_message(request, SubmissionSeal, MAX_SEAL_BYTES), serial
+        seals.seal, unit, caller, await read_message(request, SubmissionSeal, MAX_SEAL_BYTES), serial
     )
     return await run_in_threadpool(get_study_status, unit, caller)
 

@@ -13,7 +13,7 @@ from linkage_unit.jobs.round_robin import SLICE_SECONDS, RoundRobin
 from linkage_unit.jobs.scheduling import is_admitted
 from linkage_unit.jobs.worker import Worker
 from linkage_unit.matching import clusters, pipeline
-from linkage_unit.service import Unit, projects, submissions
+from linkage_unit.service import Unit, projects, seals, submissions
 from linkage_unit.settings import Settings
 from linkage_unit.store import open_store
 from linkage_unit.store.models import Run
@@ -65,7 +65,7 @@ class Office:
         for caller, records in zip(callers, SIDES, strict=True):
             submissions.put_chunk(self.unit, caller, 0, records)
             seal = SubmissionSeal if agreed.result is Delivery.KEYS else Seal
-            submissions.seal(self.unit, caller, seal(chunks=1, records=len(records)))
+            seals.seal(self.unit, caller, seal(chunks=1, records=len(records)))
         return callers[0]
 
     def begin(self, terms=PAIRS, *, reports=True):

@@ -11,7 +11,7 @@ from linkage_unit.jobs.expiry import sweep
 from linkage_unit.jobs.job import Job
 from linkage_unit.jobs.leases import Lease, LeaseLostError, claim
 from linkage_unit.jobs.worker import Worker
-from linkage_unit.service import Unit, projects, results, submissions
+from linkage_unit.service import Unit, projects, results, seals, submissions
 from linkage_unit.settings import Settings
 from linkage_unit.store import open_store
 from linkage_unit.store.folder import DataFolder
@@ -53,7 +53,7 @@ class Study:
         for number, message in enumerate(lists):
             submissions.put_withdrawals(self.unit, caller, number, message, serial)
         counts = {"records": len(records), "lists": len(lists), "withdrawals": len(withdrawn) + len(dropped)}
-        submissions.seal(self.unit, caller, SubmissionSeal(chunks=min(len(records), 1), **counts, **seal), serial)
+        seals.seal(self.unit, caller, SubmissionSeal(chunks=min(len(records), 1), **counts, **seal), serial)
 
     def undo(self, position):
         self.submit(position, undoes=self.status(position).undoable, undo_key=UNDO_KEY)

@@ -18,7 +18,7 @@ from linkage_unit.jobs.expiry import sweep
 from linkage_unit.jobs.job import Job
 from linkage_unit.jobs.leases import claim
 from linkage_unit.jobs.worker import Worker
-from linkage_unit.service import Unit, access, oversight, projects, results, submissions
+from linkage_unit.service import Unit, access, oversight, projects, results, seals, submissions
 from linkage_unit.service.retries import Retries
 from linkage_unit.service.verification import Condition, findings
 from linkage_unit.store import archives, open_store
@@ -57,9 +57,9 @@ class Pairs:
         inviter, joiner = self.callers()
         if not get_status(self.unit, inviter).upload.sealed:
             submissions.put_chunk(self.unit, inviter, 1, rest.part(LEFT, 150, 300))  # its refs lie among the first's
-            submissions.seal(self.unit, inviter, Seal(chunks=2, records=300))
+            seals.seal(self.unit, inviter, Seal(chunks=2, records=300))
             submissions.put_chunk(self.unit, joiner, 0, RIGHT)
-            submissions.seal(self.unit, joiner, Seal(chunks=1, records=200))
+            seals.seal(self.unit, joiner, Seal(chunks=1, records=200))
 
     def finish(self):
         self.seal()

@@ -17,7 +17,7 @@ from linkage_unit.api.v1 import get_handshake, get_status
 from linkage_unit.jobs.job import Job
 from linkage_unit.jobs.leases import claim
 from linkage_unit.jobs.worker import Worker
-from linkage_unit.service import Unit, access, handshake, projects, results, submissions
+from linkage_unit.service import Unit, access, handshake, projects, results, seals, submissions
 from linkage_unit.settings import Settings
 from linkage_unit.store import migrations, open_store
 from linkage_unit.store.archives import DamagedError
@@ -198,7 +198,7 @@ def test_every_project_carries_on_to_its_end(old_store):
                 handshake.leave_mail(unit, owner, 1 - owner.position, Confirmation(**rest.CONFIRMATION))
             for owner, side in zip(owners, SIDES.values(), strict=True):
                 submissions.put_chunk(unit, owner, 0, side)
-                submissions.seal(unit, owner, Seal(chunks=1, records=len(side)))
+                seals.seal(unit, owner, Seal(chunks=1, records=len(side)))
 
         with store.database.read() as session:
             assert store.folder.load_checkpoint(session.get(Run, (IDS["matching"], 1)), "threshold") is None
