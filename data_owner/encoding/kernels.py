@@ -204,8 +204,8 @@ def put_in_order(nearly: _Words, secrets: _Values, blocks: _Values, tags: NDArra
         for place in range(person * size + 1, (person + 1) * size):
             at = u(place)
             while (
-                flat[at - u(1)] ^ flat[at] <= slot_mask
-                and at > person * size
+                at > u(person * size)
+                and flat[at - u(1)] ^ flat[at] <= slot_mask
                 and secrets[flat[at - u(1)] & slot_mask, 0] & tag_mask > secrets[flat[at] & slot_mask, 0] & tag_mask
             ):
                 flat[at - u(1)], flat[at], at = flat[at], flat[at - u(1)], at - u(1)

@@ -60,6 +60,11 @@ class Attempt:
         """Seconds since the request or the reply last got on."""
         return time.monotonic() - self._moved_at
 
+    @property
+    def has_failed(self) -> bool:
+        """Whether it has ended with no reply."""
+        return self._reply.done() and self._reply.exception() is not None
+
     def ends_within(self, seconds: float) -> bool:
         """Wait so long at the most."""
         return bool(wait([self._reply], seconds).done)

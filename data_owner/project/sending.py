@@ -147,7 +147,8 @@ def sealed_elsewhere(session: Session) -> InputError:
 
 def _upload(session: Session, pending: Pending, parts: Parts, arrived: OpenSubmission) -> None:
     submission, chunks = pending.record.number, parts.seal.chunks
-    if parts.notes and _has_parts(arrived) and not _is_own_upload(session, submission, parts, arrived):
+    has_strays = max(arrived.chunks, default=-1) >= chunks  # of an upload that was given up, which came late
+    if has_strays or (parts.notes and _has_parts(arrived) and not _is_own_upload(session, submission, parts, arrived)):
         session.client.discard(submission)
         arrived = OpenSubmission(chunks=[], records=0, lists=[], withdrawals=0)
     for number, note in enumerate(parts.notes):

@@ -5,7 +5,7 @@ import ssl
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import count
 
 import httpx
@@ -16,7 +16,7 @@ from data_owner.messages.errors import SLEEP, Note, Reporter, UnreachableError, 
 from data_owner.project.attempt import Attempt, Reply, Request
 from data_owner.project.network import Address, Proxy, distrust, proxy_for, tls_context
 from data_owner.project.patience import Patience
-from protocol.errors import Cause, RefusedError
+from protocol.errors import Cause, InputError, RefusedError
 from protocol.messages import Problem
 
 RETRY_SECONDS = 60.0  # outlasts a restart of the server
@@ -82,13 +82,27 @@ class Transport:
     def call_each(self, requests: Iterable[Request], at_once: int) -> Iterator[bytes]:
         """`call` for each in turn. So many are under way at once, so that one travels while another is stored."""
         begun: deque[tuple[Request, Attempt]] = deque()
+
+        def finish() -> bytes:
+            request, attempt = begun.popleft()
+            if at_once > 1 and attempt.has_failed:  # perhaps in a fault that the last call has sat out
+                attempt.leave()
+                return self.call(request)
+            return self.call(request, attempt)
+
         try:
             for request in requests:
                 begun.append((request, self._begin(request, self._longest_silence(request, 0, None))))
                 if len(begun) == at_once:
-                    yield self.call(*begun.popleft())
+                    yield finish()
             while begun:
-                yield self.call(*begun.popleft())
+                yield finish()
+        except (InputError, RefusedError):  # the caller may discard the upload next, and nothing may arrive after that
+            while begun:
+                request, attempt = begun.popleft()
+                with suppress(_SilenceError, httpx.HTTPError, socksio.SOCKSError):
+                    self._exchange(request, _SHORTEST_TRY_SECONDS, attempt)
+            raise
         finally:
             for _, attempt in begun:
                 attempt.leave()

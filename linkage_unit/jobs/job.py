@@ -177,6 +177,8 @@ class Job:
         from linkage_unit.matching.pipeline import link
 
         lease, (left, right) = self.lease, datasets.values()
+        if self._store.folder.checkpoints(lease.run):  # those number the people as sound refs do
+            _check(datasets)
         people, strangers = (left.people, right.people), (left.strangers, right.strangers)
         gold = [Tags.of(side.gold, side.people) for side in (left, right) if side.gold is not None]
         links = link(
@@ -188,11 +190,10 @@ class Job:
             gold=gold,
             **self._conditions(),
         )
-        for side in (left, right):  # a run that went on from its checkpoints may have read none of them
-            StoredRows.of(side.filters).check()
+        _check(datasets)
         sides = [_Linked.of(left.refs, links.left), _Linked.of(right.refs, links.right)]
         positions, results, details = list(datasets), {}, _details(links, lease.terms)
-        del left, right, side
+        del left, right
         datasets.clear()
         for position, own, partners in zip(positions, sides, sides[::-1], strict=True):
             self._report(0)
@@ -232,6 +233,11 @@ class Job:
         self._pause(self.interrupt)
         if self.interrupt.is_set():
             raise InterruptedJobError
+
+
+def _check(datasets: dict[int, "Dataset"]) -> None:
+    for dataset in datasets.values():
+        StoredRows.of(dataset.filters).check()
 
 
 def _details(links: "Links", terms: Terms) -> list[NDArray[np.uint8]]:

@@ -44,8 +44,8 @@ _PART_BITS, _TABLE_BITS, _LONGEST_CHAIN = 8, 16, 128
 _BY_CHANCE = 2  # a tag may be there once for each file, and so many times more, since a key has only some of its bits
 _HEAD = 3  # words that go before a hit's atoms: the earlier slot, the later person, and the top of the tag
 _AHEAD = 8  # hits between fetching a slot and reading it
-_BLOCKS_AHEAD = 64  # of one whose thread is writing a spill
-_MOST_THREADS = 4  # each takes about 100 MB
+_BLOCKS_AHEAD = 32  # of one whose thread is writing a spill. A job that is paused goes on for about half a second
+_MOST_THREADS = 4  # that compute. Each thread takes about 50 MB
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")

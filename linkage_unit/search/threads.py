@@ -47,7 +47,7 @@ def end_piece() -> None:
 
 @contextmanager
 def streamed(work: Callable[[_T], _R], items: Iterable[_T], threads: int, ahead: int = 1) -> Iterator[Iterator[_R]]:
-    """The results in order, as they come. The threads run only a little ahead, so they rest when the caller does."""
+    """The results in order, as they come. The threads run only so far `ahead`, and rest when the caller does."""
     pool, waiting = ThreadPoolExecutor(threads, "matching"), iter(items)
 
     def results() -> Iterator[_R]:

@@ -93,13 +93,14 @@ class DataFolder:
 
     @contextmanager
     def draft(self, project_id: str, position: int, serial: int, content: Content) -> Iterator[Path]:
-        """A file that has a chunk's bytes, unless that has failed. It is written with no lock, so that nobody waits."""
+        """A file with a chunk's bytes, if it can be had. It is written with no lock, so that nobody waits."""
         draft = new_draft(self._submission(project_id, position, serial))
         try:
             try:
-                require_room(self.root, len(content))
-                with durable_file(draft) as file:
-                    file.write(content)
+                if os.name == "posix":  # elsewhere an open file would keep its project from being erased
+                    require_room(self.root, len(content))
+                    with durable_file(draft) as file:
+                        file.write(content)
             except OSError:  # the first chunk has no folder yet. `write_chunk` meets any other cause again
                 draft.unlink(missing_ok=True)
             yield draft

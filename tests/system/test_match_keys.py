@@ -1,17 +1,23 @@
 """Match keys, from the owners' files to their results, against a real linkage unit."""
 
+import threading
+import time
+
 import polars as pl
 import pytest
 
 import data_owner
 from data_owner import InputError, MismatchError, UnreachableError
 from data_owner.api.viewing import last_linkage
+from data_owner.project import parts
 from data_owner.project.home import Home
 from data_owner.project.invitation import parse_invitation
 from data_owner.reports.on_links import verdict_on
+from protocol.errors import RefusedError
 from protocol.wire import unpack
 from tests.data_owner.checks.crowds import admissions, crowd, run
-from tests.system.owners import read_rows
+from tests.system.owners import TIMEOUT, read_rows
+from tests.system.relay import Reply
 
 FIELDS = {"surname": "name", "given_name": "name", "birth_date": "date", "postcode": "code", "health_no": "code"}
 PEOPLE = crowd(400)
@@ -133,3 +139,33 @@ def test_an_invitation_whose_layout_is_not_its_schemas_is_refused(owners):
     with pytest.raises(MismatchError, match="not those of its schema"):
         owners.join(invitation.model_copy(update={"agreement": altered}).to_text())
     assert not owners.joiner.home.exists()
+
+
+def test_a_large_upload_has_two_chunks_under_way_and_none_after_a_refusal(owners, relay, monkeypatch):
+    monkeypatch.setattr(parts, "_LARGE_UPLOAD_BYTES", 0)
+    monkeypatch.setattr(parts, "_LARGE_CHUNK_BYTES", 200_000)
+    meet(owners, PEOPLE[:200], PEOPLE[50:250])
+    owners.joiner.link_until_waiting()
+    second_is_sent, stored = threading.Event(), []
+
+    def refuse_the_first_and_delay_the_second(request):
+        if request.route == "PUT /chunks/0":
+            assert second_is_sent.wait(TIMEOUT)
+            return Reply.of({"title": "No", "status": 409, "code": "conflict", "detail": "No.", "type": "x"}, 409)
+        if request.route == "PUT /chunks/1":
+            second_is_sent.set()
+            time.sleep(0.5)
+            stored.append(relay.forward(request))
+            return stored[0]
+        return relay.forward(request)
+
+    relay.behaviour = refuse_the_first_and_delay_the_second
+    with pytest.raises(RefusedError, match="No"):
+        owners.inviter.link()
+    assert [reply.status for reply in stored] == [204]
+
+    lost = []
+    relay.on("PUT /chunks/3", lambda request: relay.forward(request) if lost else lost.append(request))
+    owners.link()
+    assert lost
+    assert len(owners.pairs()) == 150
