@@ -85,8 +85,9 @@ def after(monkeypatch, owner, method, action):
 
     def once(*arguments, **options):
         monkeypatch.setattr(owner, method, original)
-        original(*arguments, **options)
+        result = original(*arguments, **options)
         action()
+        return result
 
     monkeypatch.setattr(owner, method, once)
 
