@@ -18,8 +18,16 @@ from linkage_unit.search.kernels.bits import (
     sample,
 )
 from linkage_unit.search.kernels.compiling import kernel
-from linkage_unit.search.kernels.instructions import DIGITS, LANE_WORDS, LANES, borrowed, item, prefetch
-from linkage_unit.search.kernels.slices import Offsets, list_bits, list_survivors, rarest_first, rule_out, slice_blocks
+from linkage_unit.search.kernels.instructions import LANES, borrowed, item, prefetch
+from linkage_unit.search.kernels.slices import (
+    Offsets,
+    add_survivors,
+    list_bits,
+    rarest_first,
+    rule_out,
+    slice_blocks,
+    survivor_room,
+)
 from linkage_unit.search.similarity import Threshold
 
 
@@ -57,11 +65,7 @@ class BlockIndex:
         return _probe(
             (self._words, self._blocks.lacking, self._blocks.rows, self._blocks.bounds, self._needed),
             (queries, order, sizes[order], list_bits(queries, order, int(sizes.max(initial=0)), self._blocks.rarity)),
-            (
-                np.empty(DIGITS * LANE_WORDS, np.uint64),
-                np.empty(LANES, np.uint32),
-                np.empty((PENDING + LANES, 2), np.uint32),
-            ),
+            survivor_room(),
             hits,
         )
 
@@ -70,13 +74,13 @@ class BlockIndex:
 def _probe(
     index: tuple[Words, Words, Rows, Counts, Counts],
     batch: tuple[Words, NDArray[np.int64], Counts, Offsets],
-    scratch: tuple[Words, Rows, Rows],
+    scratch: tuple[Words, Rows],
     hits: Hits,
 ) -> tuple[int, int, int, int]:
     index, batch, scratch, hits = borrowed((index, batch, scratch, hits))
     words, lacking, rows, bounds, needed = index
     queries, order, sizes, offsets = batch
-    lanes, survivors, pending = scratch
+    lanes, pending = scratch
     found = candidates = visits = positions = waiting = 0
     # Block by block, so that a block stays in the cache for the whole batch.
     for block in range(len(rows)):
@@ -95,15 +99,9 @@ def _probe(
                 planes, offsets, start, start + size, size - item(needed, size + smallest), lanes, None
             )
             positions += read
-            survivor_count = list_survivors(out, members, lanes, survivors)
-            for at in range(survivor_count):
-                pending[waiting + at, 0], pending[waiting + at, 1] = survivors[at], order[q]
-            waiting += survivor_count
+            waiting = add_survivors(out, members, item(order, q), lanes, pending, waiting)
             if waiting >= PENDING:
-                found, candidates, waiting = (
-                    compare(words, queries, pending[:waiting], needed, hits, found),
-                    candidates + waiting,
-                    0,
-                )
+                found = compare(words, queries, pending[:waiting], needed, hits, found)
+                candidates, waiting = candidates + waiting, 0
     found, candidates = compare(words, queries, pending[:waiting], needed, hits, found), candidates + waiting
     return found, candidates, visits, positions

@@ -15,7 +15,6 @@ from linkage_unit.search.kernels.bits import NO_ROW, PENDING, Counts, Hits, Rows
 from linkage_unit.search.kernels.columns import STRIDE, all_distances, to_columns
 from linkage_unit.search.kernels.compiling import inlined, kernel, lowest_bit
 from linkage_unit.search.kernels.instructions import (
-    DIGITS,
     LANE_WORDS,
     LANES,
     borrowed,
@@ -28,9 +27,10 @@ from linkage_unit.search.kernels.instructions import (
 from linkage_unit.search.kernels.slices import (
     HEAD_DIGITS,
     ROUND,
-    list_survivors,
+    add_survivors,
     rule_out,
     slice_blocks,
+    survivor_room,
     transpose_square,
 )
 from linkage_unit.search.similarity import Threshold
@@ -113,11 +113,7 @@ class DepartureIndex:
                 np.empty((_GROUP, kept + ROUND + 4 * LANE_WORDS), np.uint16),
                 np.empty(_GROUP, np.int64),
             ),
-            (
-                np.empty(DIGITS * LANE_WORDS, np.uint64),
-                np.empty(LANES, np.uint32),
-                np.empty((PENDING + LANES, 2), np.uint32),
-            ),
+            survivor_room(),
             hits,
         )
 
@@ -143,7 +139,7 @@ def _probe(
     partitions: tuple[Words, _Numbers, _Numbers, Words, _Rates],
     batch: tuple[Words, Words, Words, Counts],
     lists: tuple[_Numbers, Words, _Offsets, _Numbers],
-    scratch: tuple[Words, Rows, Rows],
+    scratch: tuple[Words, Rows],
     hits: Hits,
 ) -> tuple[int, int, int, int]:
     index, partitions, batch, lists, scratch, hits = borrowed((index, partitions, batch, lists, scratch, hits))
@@ -151,7 +147,7 @@ def _probe(
     pivots, firsts, positions, keeps, rates = partitions
     queries, columns, lacking, slack = batch
     spent, staying, offsets, ends = lists
-    lanes, survivors, pending = scratch
+    lanes, pending = scratch
     found = candidates = visits = reads = waiting = ready = 0
     padding = spread(np.uint64(positions.shape[1] * LANE_WORDS) * _EVERY_OFFSET)
     for pivot in range(len(pivots)):
@@ -185,9 +181,7 @@ def _probe(
                     allowed = item(tops, block) - item(spent, group + at)
                     out, read = rule_out(own, offsets, at * offsets.shape[1], item(ends, at), allowed, lanes, head)
                     reads += read
-                    for survivor in range(list_survivors(out, members, lanes, survivors)):
-                        pending[waiting, 0], pending[waiting, 1] = survivors[survivor], group + at
-                        waiting += 1
+                    waiting = add_survivors(out, members, group + at, lanes, pending, waiting)
                     if waiting >= PENDING:
                         found = compare(words, queries, pending[:waiting], needed, hits, found)
                         candidates, waiting = candidates + waiting, 0

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from linkage_unit.search.kernels.bits import NO_ROW, Rows, Words, aligned_zeros, bit_frequencies
+from linkage_unit.search.kernels.bits import NO_ROW, PENDING, Rows, Words, aligned_zeros, bit_frequencies
 from linkage_unit.search.kernels.compiling import inlined, kernel, lowest_bit
 from linkage_unit.search.kernels.instructions import (
     AVX512,
@@ -226,18 +226,22 @@ def rule_out(
     return out, at - start
 
 
+def survivor_room() -> tuple[Words, Rows]:
+    """The scratch of `rule_out` and `add_survivors`."""
+    return np.empty(DIGITS * LANE_WORDS, np.uint64), np.empty((PENDING + LANES, 2), np.uint32)
+
+
 @inlined
-def list_survivors(out: Any, members: Rows, lanes: Words, survivors: Rows) -> int:
-    """Write the rows of the members that were not ruled out into `survivors`, and return how many there are."""
+def add_survivors(out: Any, members: Rows, query: int, lanes: Words, pending: Rows, count: int) -> int:
+    """Add the query's pairs with the members that were not ruled out to so many `pending`, and return their number."""
     if all_set(out):
-        return 0
+        return count
     store(lanes, 0, out)
-    count = 0
     for word in range(LANE_WORDS):
         left = ~item(lanes, word)
         while left:
             row = item(members, 64 * word + lowest_bit(left))
-            survivors[np.uint64(count)] = row
+            pending[np.uint64(count), 0], pending[np.uint64(count), 1] = row, query
             count += row != NO_ROW
             left &= left - np.uint64(1)
     return count
