@@ -136,11 +136,11 @@ def test_the_commands_show_the_study_and_survive_kill_9(study, relay, monkeypatc
 def test_an_interruption_before_and_after_every_call_gives_the_same_key(study, monkeypatch):
     call, tried = Transport.call, []
 
-    def interrupted(transport, method, path, headers, body=None):
-        tried.append(which := (method, path, headers.get("Authorization")))
+    def interrupted(transport, request):
+        tried.append(which := (request.method, request.path, request.headers.get("Authorization")))
         if tried.count(which) == 1:
             raise KeyboardInterrupt
-        reply = call(transport, method, path, headers, body)
+        reply = call(transport, request)
         if tried.count(which) == 2:
             raise KeyboardInterrupt
         return reply
