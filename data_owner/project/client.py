@@ -95,12 +95,14 @@ class Client:
         """That list, or no bytes."""
         return self._call("GET", "/withdrawn", accept=_PACKED)
 
-    def put_chunks(self, submission: int, chunks: Iterable[tuple[int, bytes]], at_once: int = 1) -> Generator[bytes]:
+    def put_chunks(
+        self, submission: int, chunks: Iterable[tuple[int, bytes]], *, in_twos: bool = False
+    ) -> Generator[bytes]:
         """Send packed chunks of new and corrected people, each with its number. It yields as each has arrived."""
         route = f"{self._ROOT}/{self._project_id}{self._submission_route(submission)}/chunks"
         requests = (_request("PUT", f"{route}/{number}", self._token, packed) for number, packed in chunks)
         with self._noting_the_end():
-            yield from self._transport.call_each(requests, at_once)
+            yield from self._transport.call_in_twos(requests) if in_twos else map(self._transport.call, requests)
 
     def put_withdrawals(self, submission: int, number: int, withdrawals: Withdrawals) -> None:
         """Send one list of people to erase."""

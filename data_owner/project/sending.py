@@ -166,7 +166,7 @@ def _upload(session: Session, pending: Pending, parts: Parts, arrived: OpenSubmi
             _refuse_if_held_back(session, pending)
             yield chunk
 
-    with closing(session.client.put_chunks(submission, unless_held_back(), 1 + parts.is_large)) as arrivals:
+    with closing(session.client.put_chunks(submission, unless_held_back(), in_twos=parts.is_large)) as arrivals:
         for done, _ in enumerate(arrivals, chunks - len(due) + 1):
             session.reporter.progress("Uploading", done / chunks)
     if chunks and not due:

@@ -79,13 +79,13 @@ class Transport:
         while self._idle:
             self._idle.pop().close()
 
-    def call_each(self, requests: Iterable[Request], at_once: int) -> Iterator[bytes]:
-        """`call` for each in turn. So many are under way at once, so that one travels while another is stored."""
+    def call_in_twos(self, requests: Iterable[Request]) -> Iterator[bytes]:
+        """`call` for each in turn. Two are under way at once, so that one travels while another is stored."""
         begun: deque[tuple[Request, Attempt]] = deque()
 
         def finish() -> bytes:
             request, attempt = begun.popleft()
-            if at_once > 1 and attempt.has_failed:  # perhaps in a fault that the last call has sat out
+            if attempt.has_failed:  # perhaps in a fault that the last call has sat out
                 attempt.leave()
                 return self.call(request)
             return self.call(request, attempt)
@@ -93,7 +93,7 @@ class Transport:
         try:
             for request in requests:
                 begun.append((request, self._begin(request, self._longest_silence(request, 0, None))))
-                if len(begun) == at_once:
+                if len(begun) == 2:
                     yield finish()
             while begun:
                 yield finish()
