@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import Any, Self
@@ -150,7 +150,7 @@ class Parts:
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
-    def chunks(self, numbers: list[int]) -> Iterator[tuple[int, bytes]]:
+    def chunks(self, numbers: list[int]) -> Generator[tuple[int, bytes]]:
         """These packed chunks, with their numbers. The next few are made while the caller sends some."""
         size = _CHUNKS_AHEAD if self._upload.needs_many else 1
         batches = iter([numbers[start : start + size] for start in range(0, len(numbers), size)])

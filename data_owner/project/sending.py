@@ -162,11 +162,15 @@ def _upload(session: Session, pending: Pending, parts: Parts, arrived: OpenSubmi
     due = sorted(set(range(chunks)).difference(arrived.chunks))
 
     def unless_held_back() -> Iterator[tuple[int, bytes]]:
-        for chunk in parts.chunks(due):
+        for chunk in made:
             _refuse_if_held_back(session, pending)
             yield chunk
 
-    with closing(session.client.put_chunks(submission, unless_held_back(), in_twos=parts.is_large)) as arrivals:
+    # Both are closed here, since the garbage collector could deadlock in joining the thread that makes the chunks.
+    with (
+        closing(parts.chunks(due)) as made,
+        closing(session.client.put_chunks(submission, unless_held_back(), in_twos=parts.is_large)) as arrivals,
+    ):
         for done, _ in enumerate(arrivals, chunks - len(due) + 1):
             session.reporter.progress("Uploading", done / chunks)
     if chunks and not due:

@@ -160,8 +160,11 @@ def test_a_large_upload_has_two_chunks_under_way_and_none_after_a_refusal(owners
         return relay.forward(request)
 
     relay.behaviour = refuse_the_first_and_delay_the_second
-    with pytest.raises(RefusedError, match="No"):
+    threads = set(threading.enumerate())
+    with pytest.raises(RefusedError, match="No") as refusal:  # whose traceback keeps the upload's frames alive
         owners.inviter.link()
+    assert refusal.value.code == "conflict"
+    assert not [thread for thread in set(threading.enumerate()) - threads if thread.name.startswith("ThreadPool")]
     assert [reply.status for reply in stored] == [204]
 
     lost = []
