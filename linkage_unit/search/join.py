@@ -13,7 +13,7 @@ the tags.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
@@ -145,7 +145,8 @@ class _Join:
             self._fill(atoms, partial(self._atoms, hits), np.flatnonzero(hits.sizes).tolist(), 0.6, 0.8)
             hits.close()
 
-            shared = self._limited(self._each(partial(self._shared, atoms), range(len(self._blocks)), 0.8, 1))
+            with closing(self._each(partial(self._shared, atoms), range(len(self._blocks)), 0.8, 1)) as found:
+                shared = self._limited(found)
         if only is None:
             return shared
         is_marked = np.concatenate(only)
@@ -154,7 +155,7 @@ class _Join:
     def _spill(self, buckets: int, width: int, rows: int) -> Spill:
         return Spill(buckets, rows, width, self._files[0].records.scratch)
 
-    def _each(self, work: Callable[[_T], _R], items: Sequence[_T], start: float, stop: float) -> Iterator[_R]:
+    def _each(self, work: Callable[[_T], _R], items: Sequence[_T], start: float, stop: float) -> Generator[_R]:
         with streamed(work, items, min(self._work.threads, _MOST_THREADS)) as results:
             yield from self._reporting(results, len(items), start, stop)
 

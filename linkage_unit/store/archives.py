@@ -111,16 +111,14 @@ def read(what: str, path: Path, names: Iterable[str] | None = None) -> Arrays:
         return {name: _array(archive, name) for name in (_names(archive) if names is None else names)}
 
 
-def stored_rows(what: str, path: Path, name: str, *, checked: bool = False) -> StoredRows:
-    """An array of rows of bytes, which stays in its file. Unless that has just been written, it must be `checked`."""
+def stored_rows(what: str, path: Path, name: str) -> StoredRows:
+    """An array of rows of bytes, which stays in its file. That must have passed `check`, or have just been written."""
     with _opened(what, path) as archive, archive.open(f"{name}.npy") as member, path.open("rb") as file:
         np.lib.format.read_magic(member)
         (rows, width), *_ = np.lib.format.read_array_header_1_0(member)
         file.seek(archive.getinfo(member.name).header_offset)
         before = sum(_MEMBER_HEADER.unpack(file.read(_MEMBER_HEADER.size))) + member.tell()
         part = partial(mapped, what, path, file.tell() + before, (rows, width))
-        while checked and member.read(_PIECE_BYTES):
-            pass
     return StoredRows([part], np.array([0, rows]), range(width))
 
 

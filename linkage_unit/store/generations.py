@@ -83,8 +83,8 @@ class Generation:
 
     def read_people(self, position: int) -> Records:
         """What `write_people` stored."""
-        filters = archives.stored_rows(_KEPT, self.people_file(position), "filters", checked=True)
-        return Records(self.read_refs(position), filters)
+        archives.check(_KEPT, path := self.people_file(position))
+        return Records(self.read_refs(position), archives.stored_rows(_KEPT, path, "filters"))
 
     def read_refs(self, position: int) -> NDArray[np.uint8]:
         """The refs of `read_people` alone."""
