@@ -4,9 +4,9 @@ numba's `cache=True` is not enough by itself. It watches only the file that a ke
 functions and freezes constants from others. And it trusts whatever it reads back. So numba caches each kernel in
 a temporary folder, and we keep that folder's files as one entry, under a hash of the sources and with a checksum.
 
-Many virtual machines guard against Spectre by holding up every read until the places of all earlier writes are known. A
-loop whose writes go where its reads say then does one step at a time, and takes four times as long. So the kernels read
-`four_items` before they write, or note their finds as the bits of a word and then go through those by `lowest_bit`.
+A loop whose writes go where its reads say can take four times as long as it need, probably where a guard against
+Spectre holds up every read until the places of all earlier writes are known. So the kernels read `four_items` before
+they write, or note their finds as the bits of a word and then go through those by `lowest_bit`.
 """
 
 import hashlib
